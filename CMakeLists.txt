@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.26)
+project(Salicon VERSION 0.1.0 LANGUAGES C CXX)
+
+include(tools/cmake/Options.cmake)
+include(tools/cmake/Dependencies.cmake)
+include(tools/cmake/Targets.cmake)
+
+# Everything a user needs, and none of the tests.
+add_custom_target(salicon_tools)
+enable_testing()
+
+foreach(folder ir frontend passes runtime backend tools/driver tools/saliconc tools/gpusim)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+  if(EXISTS ${PROJECT_SOURCE_DIR}/tests/${folder}/CMakeLists.txt)
+    add_subdirectory(tests/${folder})
+  endif()
+endforeach()

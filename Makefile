@@ -1,0 +1,42 @@
+# The README's commands. CMake does the building and tools/setup.sh the installing.
+PREFIX := $(shell tools/setup.sh prefix)
+JOBS ?= $(shell nproc)
+
+export PATH := $(CURDIR)/build/bin:$(PREFIX)/bin:$(PATH)
+export PYTHONPATH := $(CURDIR)/runtime/python
+export CCACHE_BASEDIR := $(CURDIR)
+
+CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_PREFIX_PATH=$(PREFIX) --log-level=WARNING
+
+.PHONY: all demo build-tests test test-all lint format clean
+
+all:
+	@tools/setup.sh build
+	@test -f build/build.ninja || $(CONFIGURE)
+	cmake --build build --parallel $(JOBS) --target salicon_tools
+
+demo: all
+	examples/digits/demo.sh build/demo
+
+build-tests:
+	@tools/setup.sh test
+	@$(CONFIGURE)
+	cmake --build build --parallel $(JOBS)
+
+test: build-tests
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure
+	pytest -m 'not slow'
+
+test-all: test
+	pytest -m slow
+
+lint: build-tests
+	@tools/setup.sh lint
+	python tools/lint.py
+
+format:
+	@tools/setup.sh lint
+	python tools/lint.py --fix
+
+clean:
+	rm -rf build

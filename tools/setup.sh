@@ -1,0 +1,104 @@
+#!/usr/bin/env bash
+# Installs what is missing to build, test or lint Salicon on Debian or Ubuntu.
+#
+#   tools/setup.sh build|test|lint     each stage includes the ones before it
+#   tools/setup.sh prefix              prints the folder that holds the Python tools and ONNX
+#
+# Only system packages need root. Everything else goes in a cache outside the checkout.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+cache=${SALICON_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/salicon}
+venv=$cache/venv
+
+onnx_version=1.22.0
+onnx_sha256=ef40c0aaf0b643857ea9306fc7eddce17eaf9fb0407e4801f1fc5758443a38e0
+
+build_packages=(g++ ccache ninja-build python3-venv llvm-19-dev zlib1g-dev libzstd-dev
+  libprotobuf-dev protobuf-compiler libcli11-dev libfmt-dev nlohmann-json3-dev
+  libgtest-dev libgmock-dev librapidcheck-dev)
+test_packages=(binutils)
+lint_packages=(clang-format-19 clang-tidy-19)
+
+say() { echo "setup: $*" >&2; }
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian or Ubuntu; make sure that you have the equivalents of: $*"
+    return
+  fi
+  local missing=() package as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing system packages, which needs root: ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs a dependency group of pyproject.toml, again whenever the groups change.
+install_python_group() {
+  local stamp=$venv/.installed-$1 wanted
+  wanted=$(sed -n '/^\[dependency-groups\]/,/^$/p' "$root/pyproject.toml" | sha256sum)
+  [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
+  say "installing the '$1' Python packages of pyproject.toml into $venv"
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet 'pip>=25.1'
+  "$venv/bin/pip" install --quiet --no-compile --group "$root/pyproject.toml:$1"
+  echo "$wanted" >"$stamp"
+}
+
+# Distributions ship an ONNX too old to read today's exports, so build the pinned source.
+install_onnx() {
+  local stamp=$venv/.installed-onnx-$onnx_version work=$cache/onnx-build
+  [[ -f $stamp ]] && return
+  say "building ONNX $onnx_version into $venv (once, a few minutes)"
+  rm -rf "$work"
+  "$venv/bin/pip" download --quiet --no-deps --no-binary onnx --dest "$work" "onnx==$onnx_version"
+  echo "$onnx_sha256  $work/onnx-$onnx_version.tar.gz" | sha256sum --check --quiet
+  tar -xzf "$work/onnx-$onnx_version.tar.gz" -C "$work"
+  {
+    "$venv/bin/cmake" -S "$work/onnx-$onnx_version" -B "$work/build" -G Ninja \
+      -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE='-O1 -DNDEBUG' \
+      -DCMAKE_INSTALL_PREFIX="$venv" -DPython3_EXECUTABLE="$venv/bin/python" \
+      -DPython_EXECUTABLE="$venv/bin/python" -DONNX_GEN_PB_TYPE_STUBS=OFF &&
+      "$venv/bin/cmake" --build "$work/build" --parallel "$(nproc)" --target install
+  } >"$work/log" 2>&1 || {
+    tail -n 30 "$work/log" >&2
+    say "building ONNX failed; the whole log is $work/log"
+    exit 1
+  }
+  rm -rf "$work"
+  touch "$stamp"
+}
+
+setup_build() {
+  install_packages "${build_packages[@]}"
+  install_python_group build
+  install_onnx
+}
+
+setup_test() {
+  setup_build
+  install_packages "${test_packages[@]}"
+  install_python_group test
+}
+
+setup_lint() {
+  setup_test
+  install_packages "${lint_packages[@]}"
+  install_python_group lint
+}
+
+case ${1:-} in
+  prefix) echo "$venv" ;;
+  build | test | lint) "setup_$1" ;;
+  *)
+    echo "usage: tools/setup.sh build|test|lint|prefix" >&2
+    exit 2
+    ;;
+esac
