@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/plan.h"
+#include "ir/target.h"
+
+namespace salicon {
+
+/// How one step of the plan is launched. Steps that do the same work share a symbol.
+///
+/// A CPU kernel is the hidden function
+///     void symbol(void* const* arguments, const int64_t* dimensions, int64_t first, int64_t end)
+/// and does the tasks from `first` up to `end`. Tasks are independent and about equally long, and
+/// neighbours share data, so a thread should take a contiguous run. It needs up to 256 KiB of
+/// stack, and buffers aligned to their element size.
+///
+/// A CUDA kernel is `extern "C"`. It takes the step's pointers and then each dimension as an
+/// int64_t, and runs on `tasks` blocks of `threads` threads, both along x, with no dynamic shared
+/// memory. It needs buffers aligned to 16 bytes.
+///
+/// The dimensions are those of Graph::dimensions(). With no tasks there is nothing to launch.
+struct KernelCall {
+  std::string symbol;
+  Expr tasks;
+  int threads = 1;
+};
+
+struct Code {
+  /// One for each step.
+  std::vector<KernelCall> calls;
+  /// CUDA C++ for nvcc, or the LLVM IR that `object` was compiled from.
+  std::string source;
+  /// For the CPU, a position-independent ELF object that needs only libc and libm.
+  std::string object;
+};
+
+/// The target's best schedule for a Contract node. It builds no code and runs no trials.
+Choice chooseSchedule(Value contract, const Target& target);
+
+/// Lowers every step to a kernel and emits them all.
+Code generateCode(const Plan& plan, const Target& target);
+
+}  // namespace salicon

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace salicon {
+
+/// Appends typed nodes to a graph. Operands that do not fit an operation throw Error, with a
+/// message to which the caller adds the node. Axes are never negative. A view or cast that would
+/// change nothing returns its operand.
+class Builder {
+ public:
+  explicit Builder(Graph& graph) : graph_(graph) {}
+
+  Graph& graph() { return graph_; }
+  /// The origin of the nodes that follow.
+  void setOrigin(Origin origin) { origin_ = std::move(origin); }
+
+  /// Refuses now if the condition on dimensions never holds, and on entry if it only may not.
+  void require(Expr condition, const std::string& message);
+
+  Value input(std::string name, TensorType type);
+  Value constant(Tensor tensor);
+  Value scalar(DType dtype, double value);
+  /// The I64 vector `start, start + step, ...`
+  Value iota(Expr count, Expr start = 0, Expr step = 1);
+  /// The I64 scalar that holds an integer expression.
+  Value dimension(Expr expr);
+
+  /// Broadcasts the operands together as NumPy does. Their types must already agree.
+  Value map(Opcode opcode, std::vector<Value> operands);
+  Value map(Opcode opcode, Value lhs, double rhs);
+  Value map(Opcode opcode, double lhs, Value rhs);
+  Value cast(Value value, DType dtype);
+
+  /// Either operand may be a number, which takes the other's type.
+  Value add(auto lhs, auto rhs) { return binary(Opcode::Add, lhs, rhs); }
+  Value sub(auto lhs, auto rhs) { return binary(Opcode::Sub, lhs, rhs); }
+  Value mul(auto lhs, auto rhs) { return binary(Opcode::Mul, lhs, rhs); }
+  Value div(auto lhs, auto rhs) { return binary(Opcode::Div, lhs, rhs); }
+  Value min(auto lhs, auto rhs) { return binary(Opcode::Min, lhs, rhs); }
+  Value max(auto lhs, auto rhs) { return binary(Opcode::Max, lhs, rhs); }
+  Value less(auto lhs, auto rhs) { return binary(Opcode::Less, lhs, rhs); }
+  Value select(Value condition, Value ifTrue, Value ifFalse) {
+    return map(Opcode::Select, {condition, ifTrue, ifFalse});
+  }
+
+  Value view(Value value, ViewStep step);
+  Value reshape(Value value, Shape shape) { return view(value, Reshape{std::move(shape)}); }
+  Value permute(Value value, Axes order) { return view(value, Permute{std::move(order)}); }
+  Value slice(Value value, int axis, Expr start, Expr count, int64_t step = 1) {
+    return view(value, Slice{axis, start, count, step});
+  }
+  Value pad(Value value, std::vector<Expr> before, std::vector<Expr> after, double fill = 0);
+  /// Adds leading axes as needed.
+  Value broadcast(Value value, const Shape& shape);
+
+  Value concat(std::vector<Value> pieces, int axis);
+  /// The indices are I64 and within range: see `check`.
+  Value gather(Value data, Value indices, int axis);
+  Value check(Value condition, Value value, std::string message);
+
+  /// `keepAxes` leaves the reduced axes in the shape, with extent 1.
+  Value reduce(Opcode combiner, Value value, Axes axes, bool keepAxes = false);
+  Value mean(Value value, const Axes& axes, bool keepAxes = false);
+  /// See Contract for the labels.
+  Value contract(Value lhs, Axes lhsLabels, Value rhs, Axes rhsLabels, int resultRank);
+  /// NumPy's matmul, for operands of any rank from 1.
+  Value matmul(Value lhs, Value rhs);
+
+  Value stored(Value value);
+  /// Builds the body that defines `kind` for these operands (ir/composites.cpp).
+  Value composite(CompositeKind kind, std::vector<Value> operands);
+
+  /// A node like `node`, of this or another graph, on operands of the same types as its own.
+  Value copy(Value node, std::vector<Value> operands);
+
+ private:
+  Value binary(Opcode opcode, Value lhs, Value rhs) { return map(opcode, {lhs, rhs}); }
+  Value binary(Opcode opcode, Value lhs, double rhs) { return map(opcode, lhs, rhs); }
+  Value binary(Opcode opcode, double lhs, Value rhs) { return map(opcode, lhs, rhs); }
+
+  Value append(Op op, std::vector<Value> operands, TensorType type);
+  Shape broadcastShape(const Shape& lhs, const Shape& rhs);
+  void requireEqual(Expr lhs, Expr rhs, std::string_view what);
+  /// `value` under a shape whose extents are required to equal its own.
+  Value conform(Value value, const Shape& shape, std::string_view what);
+
+  Graph& graph_;
+  Origin origin_;
+};
+
+}  // namespace salicon

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+namespace salicon {
+
+/// The families of kernels that can compute a contraction.
+enum class Schedule : uint8_t {
+  General,        ///< A reduction loop for each result. Always legal, on every target.
+  VectorTiles,    ///< CPU: a tile of results held in vector registers.
+  RegisterTiles,  ///< CUDA: operands staged in shared memory, a tile of results for each thread.
+  TensorCores,    ///< CUDA: operands staged in shared memory, multiplied by `mma.sync`.
+};
+
+/// A piece of a matrix product: `rows` x `columns` results, summed over `depth` terms.
+struct Tile {
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t depth = 1;
+  bool operator==(const Tile&) const = default;
+};
+
+/// How a back end has chosen to compute a contraction.
+struct Choice {
+  Schedule schedule = Schedule::General;
+  /// What one CPU task or one CUDA block computes, and the depth that it takes at a time.
+  Tile block;
+  /// What one CPU thread, CUDA thread or warp holds in registers.
+  Tile registers;
+  bool operator==(const Choice&) const = default;
+};
+
+}  // namespace salicon

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/ops.h"
+
+namespace salicon {
+
+/// The ONNX node that a node came from, for errors and profiles.
+struct Origin {
+  std::string op;
+  std::string name;
+  bool operator==(const Origin&) const = default;
+};
+
+/// "Conv 'layer1.0.conv1'"
+std::string toString(const Origin& origin);
+
+struct Node;
+
+/// A tensor in SSA form: the result of one node. It lives as long as the node's graph.
+using Value = const Node*;
+
+struct Node {
+  Op op;
+  std::vector<Value> operands;
+  TensorType type;
+  Origin origin;
+  /// Its position in the graph, which is after all its operands.
+  int id = 0;
+  /// Whether the evaluator can compute it now: it depends on no input and no dimension.
+  bool foldable = false;
+
+  DType dtype() const { return type.dtype; }
+  const Shape& shape() const { return type.shape; }
+  int rank() const { return static_cast<int>(type.shape.size()); }
+
+  template <typename Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&op);
+  }
+
+  /// The step, if this is a View of that kind.
+  template <typename Step>
+  const Step* asView() const {
+    const auto* view = as<View>();
+    return view ? std::get_if<Step>(&view->step) : nullptr;
+  }
+
+  bool isMap(Opcode opcode) const { return as<Map>() && as<Map>()->opcode == opcode; }
+};
+
+struct Output {
+  std::string name;
+  Value value = nullptr;
+};
+
+/// A condition on dimensions that could not be proved, and is checked when a run starts.
+struct Requirement {
+  Expr condition;
+  std::string message;
+};
+
+/// Immutable nodes in an order of execution. A pass builds a new graph (see ir/rewrite.h).
+/// Each extent of an input is a constant or a symbol, and those are the only free symbols.
+class Graph {
+ public:
+  /// Appends a node as it is. Builder is the checked way to make one.
+  Value append(Op op, std::vector<Value> operands, TensorType type, Origin origin);
+  void addOutput(std::string name, Value value);
+  void addRequirement(Requirement requirement);
+
+  const std::vector<Value>& nodes() const { return nodes_; }
+  const std::vector<Value>& inputs() const { return inputs_; }
+  const std::vector<Output>& outputs() const { return outputs_; }
+  const std::vector<Requirement>& requirements() const { return requirements_; }
+
+  /// The symbols in the inputs' shapes, in order of first appearance.
+  std::vector<Expr> dimensions() const;
+
+ private:
+  std::vector<std::unique_ptr<Node>> storage_;
+  std::vector<Value> nodes_;
+  std::vector<Value> inputs_;
+  std::vector<Output> outputs_;
+  std::vector<Requirement> requirements_;
+};
+
+/// A fact for every value of one graph.
+template <typename Fact>
+class ValueMap {
+ public:
+  explicit ValueMap(const Graph& graph, const Fact& initial = {})
+      : facts_(graph.nodes().size(), initial) {}
+
+  decltype(auto) operator[](Value value) { return facts_[value->id]; }
+  decltype(auto) operator[](Value value) const { return facts_[value->id]; }
+
+ private:
+  std::vector<Fact> facts_;
+};
+
+/// Who reads each value.
+class Uses {
+ public:
+  explicit Uses(const Graph& graph);
+
+  /// The nodes that read it, each once, in the graph's order.
+  const std::vector<Value>& users(Value value) const { return users_[value]; }
+  bool isOutput(Value value) const { return isOutput_[value]; }
+  bool hasOneUser(Value value) const { return users(value).size() == 1 && !isOutput(value); }
+
+ private:
+  ValueMap<std::vector<Value>> users_;
+  ValueMap<bool> isOutput_;
+};
+
+}  // namespace salicon

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "ir/graph.h"
+
+namespace salicon {
+
+/// One line a node, such as `%2 = add %0, %1 : 2x3 f32`, then one an output.
+std::string toString(const Graph& graph);
+
+/// The name of the node's operation: "add", "reshape", "convolution".
+std::string_view operationName(Value node);
+
+}  // namespace salicon

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace salicon {
+
+/// All that schedules and code generation know about a processor.
+struct CpuTarget {
+  /// As `--arch` spells it: "x86-64-v3", "aarch64".
+  std::string arch;
+  /// LLVM's names for the system and for the instruction set.
+  std::string triple;
+  std::string cpu;
+  int vectorBytes = 16;
+  int vectorRegisters = 16;
+  /// The second-level cache that one core can count on.
+  int64_t cacheBytes = int64_t{256} << 10;
+};
+
+/// The GPUs that a library is built for. Its kernels fit the smallest of them.
+struct CudaTarget {
+  /// Compute capabilities in ascending order, such as 80 for sm_80.
+  std::vector<int> archs;
+  /// Of a typical GPU of the first architecture. It steers tile sizes only.
+  int multiprocessors = 108;
+};
+
+using Target = std::variant<CpuTarget, CudaTarget>;
+
+/// What `--precision` allows a model's F32 values to be rounded to.
+enum class Precision : uint8_t { Model, TF32, FP16, BF16 };
+
+}  // namespace salicon

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace salicon {
+
+/// Throws std::logic_error, naming the node, unless every node reads earlier nodes of this graph,
+/// has the type that its operands give it, and mentions no symbol that the inputs do not bind.
+void verify(const Graph& graph);
+
+}  // namespace salicon

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "ir/plan.h"
+#include "ir/target.h"
+
+namespace salicon {
+
+struct PipelineOptions {
+  Precision precision = Precision::Model;
+  /// The back end's choice of schedule for a Contract node.
+  std::function<Choice(Value contract)> choose;
+  /// If set, sees the graph after each stage, to print or verify it.
+  std::function<void(std::string_view stage, const Graph& graph)> observe;
+};
+
+/// Optimises an imported graph, fuses it into kernels and plans its memory.
+Plan buildPlan(Graph graph, const PipelineOptions& options);
+
+}  // namespace salicon
