@@ -64,7 +64,10 @@ class Expr {
 
  private:
   friend class ExprTable;
-  const ExprNode* node_ = nullptr;
+  struct Interned {};
+  Expr(const ExprNode* node, Interned) : node_(node) {}
+
+  const ExprNode* node_;
 };
 
 Expr operator+(Expr lhs, Expr rhs);

@@ -127,4 +127,7 @@ struct Composite {
 using Op = std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Check, Reduce, Contract,
                         Stored, Composite>;
 
+/// The integer expressions that an operation holds, besides those that its result's shape shows.
+std::vector<Expr> expressionsOf(const Op& op);
+
 }  // namespace salicon

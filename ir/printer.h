@@ -9,7 +9,7 @@ namespace salicon {
 /// One line a node, such as `%2 = add %0, %1 : 2x3 f32`, then one an output.
 std::string toString(const Graph& graph);
 
-/// The name of the node's operation: "add", "reshape", "convolution".
-std::string_view operationName(Value node);
+/// The operation and its attributes: "add", "concat[axis 1]".
+std::string toString(const Op& op);
 
 }  // namespace salicon

@@ -1,0 +1,116 @@
+// The meaning of each composite, in primitives.
+#include "ir/builder.h"
+#include "ir/error.h"
+
+namespace salicon {
+namespace {
+
+void checkConvolution(Builder& b, const Convolution& conv, Value image, Value filters) {
+  if (image->rank() < 3 || filters->rank() != image->rank()) {
+    refuse("a convolution needs an image and filters of one rank, at least 3, not {} and {}",
+           toString(image->shape()), toString(filters->shape()));
+  }
+  const size_t spatial = image->rank() - 2;
+  if (conv.strides.size() != spatial || conv.dilations.size() != spatial ||
+      conv.padBefore.size() != spatial || conv.padAfter.size() != spatial) {
+    refuse("strides, dilations and pads must be given for {} spatial axes", spatial);
+  }
+  if (!isStatic(filters->shape())) refuse("the filters' shape must be fixed");
+  if (conv.groups < 1 || filters->shape()[0].value() % conv.groups != 0) {
+    refuse("{} filters do not divide into {} groups", filters->shape()[0].value(), conv.groups);
+  }
+  b.require(equal(image->shape()[1], filters->shape()[1] * conv.groups),
+            fmt::format("the image has {} channels, and the filters expect {}",
+                        toString(image->shape()[1]), toString(filters->shape()[1] * conv.groups)));
+}
+
+/// A contraction over windows. Channels are the innermost axis of the sum and of the result,
+/// which is what leads the layout pass to store images channels-last.
+Value define(Builder& b, const Convolution& conv, const std::vector<Value>& operands) {
+  Value image = operands[0];
+  Value filters = operands[1];
+  checkConvolution(b, conv, image, filters);
+  const int spatial = image->rank() - 2;
+  const Shape filterShape = filters->shape();
+
+  std::vector<Expr> before{0, 0};
+  std::vector<Expr> after{0, 0};
+  before.insert(before.end(), conv.padBefore.begin(), conv.padBefore.end());
+  after.insert(after.end(), conv.padAfter.begin(), conv.padAfter.end());
+  image = b.pad(image, before, after);
+  for (int i = 0; i < spatial; ++i) {
+    image = b.view(image,
+                   Window{2 + i, filterShape[2 + i].value(), conv.strides[i], conv.dilations[i]});
+  }
+  const auto splitGroups = [&](Value value, int axis, Expr perGroup) {
+    Shape shape = value->shape();
+    shape[axis] = perGroup;
+    shape.insert(shape.begin() + axis, conv.groups);
+    return b.reshape(value, std::move(shape));
+  };
+  image = splitGroups(image, 1, filterShape[1]);
+  filters = splitGroups(filters, 0, floorDiv(filterShape[0], conv.groups));
+
+  // Labels: the result is [batch, positions..., group, filter], summed over [taps..., channel].
+  const int group = spatial + 1;
+  const int filter = spatial + 2;
+  const int firstTap = spatial + 3;
+  const int channel = firstTap + spatial;
+  Axes imageLabels{0, group, channel};
+  Axes filterLabels{group, filter, channel};
+  Axes channelsFirst{0, group};
+  for (int i = 0; i < spatial; ++i) {
+    imageLabels.push_back(1 + i);
+    channelsFirst.push_back(1 + i);
+  }
+  for (int i = 0; i < spatial; ++i) {
+    imageLabels.push_back(firstTap + i);
+    filterLabels.push_back(firstTap + i);
+  }
+  const Value sums = b.contract(image, imageLabels, filters, filterLabels, firstTap);
+
+  Shape channelsLast(sums->shape().begin(), sums->shape().begin() + group);
+  channelsLast.push_back(filterShape[0]);
+  return b.permute(b.reshape(sums, channelsLast), channelsFirst);
+}
+
+Value define(Builder& b, const Softmax& softmax, const std::vector<Value>& operands) {
+  const DType dtype = operands[0]->dtype();
+  const Value x = b.cast(operands[0], computeType(dtype));
+  const Value shifted = b.sub(x, b.reduce(Opcode::Max, x, {softmax.axis}, true));
+  const Value powers = b.map(Opcode::Exp, {shifted});
+  const Value total = b.reduce(Opcode::Add, powers, {softmax.axis}, true);
+  return b.cast(
+      softmax.logarithm ? b.sub(shifted, b.map(Opcode::Log, {total})) : b.div(powers, total),
+      dtype);
+}
+
+/// The variance is taken after the mean is subtracted, so that a large offset loses nothing.
+Value define(Builder& b, const Normalization& norm, const std::vector<Value>& operands) {
+  const DType dtype = operands[0]->dtype();
+  const Value x = b.cast(operands[0], computeType(dtype));
+  const Value centred = b.sub(x, b.mean(x, norm.axes, true));
+  const Value variance = b.mean(b.mul(centred, centred), norm.axes, true);
+  const Value scale = b.div(1.0, b.map(Opcode::Sqrt, {b.add(variance, norm.epsilon)}));
+  return b.cast(b.mul(centred, scale), dtype);
+}
+
+}  // namespace
+
+Value Builder::composite(CompositeKind kind, std::vector<Value> operands) {
+  auto body = std::make_shared<Graph>();
+  Builder inner(*body);
+  std::vector<Value> inputs;
+  inputs.reserve(operands.size());
+  for (Value operand : operands) {
+    inputs.push_back(inner.input(std::to_string(inputs.size()), operand->type));
+  }
+  const Value result = std::visit([&](const auto& of) { return define(inner, of, inputs); }, kind);
+  body->addOutput("result", result);
+  for (const Requirement& requirement : body->requirements()) {
+    require(requirement.condition, requirement.message);
+  }
+  return append(Composite{std::move(kind), std::move(body)}, std::move(operands), result->type);
+}
+
+}  // namespace salicon

@@ -1,0 +1,20 @@
+#include "ir/plan.h"
+
+#include <algorithm>
+
+namespace salicon {
+
+std::vector<Origin> originsOf(const Group& group) {
+  std::vector<Origin> origins;
+  for (Value node : group.nodes) {
+    // A view costs nothing, and may have come with an operand from a node that runs elsewhere.
+    const bool works = !node->as<View>() || node == group.results.front();
+    if (works && !node->as<Constant>() && !node->origin.op.empty() &&
+        std::ranges::find(origins, node->origin) == origins.end()) {
+      origins.push_back(node->origin);
+    }
+  }
+  return origins;
+}
+
+}  // namespace salicon

@@ -1,0 +1,83 @@
+#include "ir/printer.h"
+
+#include <fmt/ranges.h>
+
+#include "ir/overloaded.h"
+
+namespace salicon {
+namespace {
+
+std::string constantToString(const Tensor& tensor) {
+  constexpr int64_t kMostShown = 8;
+  if (tensor.size() > kMostShown) return "constant";
+  std::vector<std::string> elements;
+  elements.reserve(tensor.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) elements.push_back(toString(tensor.at(i)));
+  return fmt::format("constant[{}]", fmt::join(elements, ", "));
+}
+
+std::string compositeToString(const CompositeKind& kind) {
+  return std::visit(Overloaded{
+                        [](const Convolution& conv) {
+                          return fmt::format("convolution[strides {}, groups {}]",
+                                             fmt::join(conv.strides, " "), conv.groups);
+                        },
+                        [](const Softmax& softmax) {
+                          return fmt::format("{}softmax[axis {}]", softmax.logarithm ? "log_" : "",
+                                             softmax.axis);
+                        },
+                        [](const Normalization& norm) {
+                          return fmt::format("normalization[axes {}]", fmt::join(norm.axes, " "));
+                        },
+                    },
+                    kind);
+}
+
+}  // namespace
+
+std::string toString(const Op& op) {
+  return std::visit(
+      Overloaded{
+          [](const Input& input) { return fmt::format("input[{}]", input.name); },
+          [](const Constant& constant) { return constantToString(constant.tensor); },
+          [](const Iota& iota) {
+            return fmt::format("iota[from {}, step {}]", toString(iota.start), toString(iota.step));
+          },
+          [](const Map& map) { return std::string(infoOf(map.opcode).name); },
+          [](const View& view) { return toString(view.step); },
+          [](const Concat& concat) { return fmt::format("concat[axis {}]", concat.axis); },
+          [](const Gather& gather) { return fmt::format("gather[axis {}]", gather.axis); },
+          [](const Check&) { return std::string("check"); },
+          [](const Reduce& reduce) {
+            return fmt::format("reduce[{}, axes {}]", infoOf(reduce.combiner).name,
+                               fmt::join(reduce.axes, " "));
+          },
+          [](const Contract& contract) {
+            return fmt::format("contract[{}, {}, in {}]", fmt::join(contract.lhs, " "),
+                               fmt::join(contract.rhs, " "), toString(contract.factor));
+          },
+          [](const Stored&) { return std::string("stored"); },
+          [](const Composite& composite) { return compositeToString(composite.kind); },
+      },
+      op);
+}
+
+std::string toString(const Graph& graph) {
+  std::string text;
+  for (Value node : graph.nodes()) {
+    text += fmt::format("%{} = {}", node->id, toString(node->op));
+    for (size_t i = 0; i < node->operands.size(); ++i) {
+      text += fmt::format("{} %{}", i == 0 ? "" : ",", node->operands[i]->id);
+    }
+    text += fmt::format(" : {}\n", toString(node->type));
+  }
+  for (const Requirement& requirement : graph.requirements()) {
+    text += fmt::format("require {}\n", toString(requirement.condition));
+  }
+  for (const Output& output : graph.outputs()) {
+    text += fmt::format("output[{}] %{}\n", output.name, output.value->id);
+  }
+  return text;
+}
+
+}  // namespace salicon
