@@ -1,0 +1,20 @@
+# The C code inside every library, as one archive a target. saliconc embeds the archives, and also
+# the sources, which it compiles when it has no archive for the target.
+set(common call.c handles.c interface.c program.c run.c status.c)
+
+function(salicon_runtime target)
+  add_library(salicon_runtime_${target} STATIC ${common} ${ARGN})
+  target_include_directories(salicon_runtime_${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  # backend/link/runtime_files.cpp passes the same options.
+  target_compile_definitions(salicon_runtime_${target} PRIVATE _GNU_SOURCE)
+  target_compile_options(salicon_runtime_${target} PRIVATE -O2 -g0 -fPIC -fvisibility=hidden)
+  set_target_properties(salicon_runtime_${target} PROPERTIES
+    ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/runtime OUTPUT_NAME ${target})
+endfunction()
+
+salicon_runtime(cpu cpu/device.c cpu/pool.c cpu/x86_level.c)
+
+if(CUDAToolkit_FOUND)
+  salicon_runtime(cuda cuda/device.c cuda/driver.c)
+  target_include_directories(salicon_runtime_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "runtime/handles.h"
+
+/// The arguments of one run.
+typedef struct Call {
+  size_t entry;
+  const salicon_tensor* inputs;
+  size_t inputCount;
+  salicon_tensor* outputs;
+  size_t outputCount;
+} Call;
+
+static inline const salicon_tensor* tensorAt(const Call* call, size_t port) {
+  return port < call->inputCount ? &call->inputs[port] : &call->outputs[port - call->inputCount];
+}
+
+/// Checks the inputs' types and shapes, runs the entry's program into the context's values, and
+/// sets the outputs' types and shapes.
+salicon_status bindShapes(salicon_context* context, const Call* call);
+
+/// Checks that kernels can use each tensor's memory, and sets the context's addresses.
+/// The shapes must be bound.
+salicon_status bindMemory(salicon_context* context, const Call* call);
+
+/// The size of a port's tensor in the run whose shapes are bound.
+static inline uint64_t bytesAt(const salicon_context* context, const Call* call, size_t port) {
+  return (uint64_t)context->values[kSaliconPlan.entries[call->entry].ports[port].bytes];
+}

@@ -1,0 +1,145 @@
+// The host as a device. Its queue does each piece of work before it returns.
+#include "runtime/device.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "runtime/cpu/pool.h"
+#include "runtime/cpu/x86_level.h"
+#include "runtime/status.h"
+
+enum { kHugePage = 2 << 20 };
+
+const bool kDeviceHasOwnMemory = false;
+
+struct Device {
+  size_t pageBytes;
+};
+
+struct Queue {
+  Pool* pool;
+};
+
+salicon_status deviceSupported(const salicon_options* options, salicon_message* why) {
+  if (options->device != 0) {
+    return fail(why, SALICON_INVALID_ARGUMENT, "a CPU library has no device %d", options->device);
+  }
+  const int level = x86Level();
+  if (level >= kSaliconPlan.x86Level) return SALICON_OK;
+  fail(why, SALICON_UNSUPPORTED, "this library needs %s, and this processor is x86-64-v%d",
+       kSaliconPlan.info.arch, level);
+  if (level >= 2) appendMessage(why, "\n  try: compile it with --arch x86-64-v%d", level);
+  return SALICON_UNSUPPORTED;
+}
+
+salicon_status deviceOpen(const salicon_options* options, Device** device, salicon_message* why) {
+  TRY(deviceSupported(options, why));
+  *device = malloc(sizeof **device);
+  if (!*device) return outOfHostMemory(why);
+  (*device)->pageBytes = (size_t)sysconf(_SC_PAGESIZE);
+
+  // The weights stay in the library's mapping, which processes share. Reading them in now keeps
+  // page faults out of the first run.
+  const volatile unsigned char* weights = kSaliconPlan.weights;
+  for (uint64_t byte = 0; byte < kSaliconPlan.info.weights_bytes; byte += (*device)->pageBytes) {
+    (void)weights[byte];
+  }
+  return SALICON_OK;
+}
+
+void deviceClose(Device* device) { free(device); }
+
+const void* deviceWeights(const Device* device) {
+  (void)device;
+  return kSaliconPlan.weights;
+}
+
+salicon_status deviceEnter(Device* device, salicon_message* why) {
+  (void)device;
+  (void)why;
+  return SALICON_OK;
+}
+
+void deviceLeave(Device* device) { (void)device; }
+
+static size_t roundUp(size_t value, size_t step) { return (value + step - 1) / step * step; }
+
+salicon_status deviceAllocate(Device* device, uint64_t bytes, void** memory, salicon_message* why) {
+  const size_t length = roundUp(bytes, device->pageBytes);
+  const size_t slack = length >= kHugePage ? kHugePage : 0;
+  char* mapping =
+      mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) {
+    return fail(why, SALICON_OUT_OF_MEMORY, "the host has no room for %" PRIu64 " bytes", bytes);
+  }
+  char* start = mapping;
+  if (slack > 0) {
+    const size_t before = roundUp((uintptr_t)mapping, kHugePage) - (uintptr_t)mapping;
+    start += before;
+    if (before > 0) munmap(mapping, before);
+    munmap(start + length, slack - before);
+    madvise(start, length, MADV_HUGEPAGE);
+  }
+  // The system provides a page when it is first written, and that must not be left to a run.
+  for (size_t byte = 0; byte < length; byte += device->pageBytes) ((volatile char*)start)[byte] = 0;
+  *memory = start;
+  return SALICON_OK;
+}
+
+void deviceFree(Device* device, void* memory, uint64_t bytes) {
+  munmap(memory, roundUp(bytes, device->pageBytes));
+}
+
+salicon_status queueCreate(Device* device, const salicon_options* options, Queue** queue,
+                           salicon_message* why) {
+  (void)device;
+  *queue = malloc(sizeof **queue);
+  if (!*queue) return outOfHostMemory(why);
+  const int threads = options->threads > 0 ? options->threads : usableProcessors();
+  (*queue)->pool = poolCreate(threads);
+  if ((*queue)->pool) return SALICON_OK;
+  return fail(why, SALICON_OUT_OF_MEMORY, "the system would not start %d threads", threads);
+}
+
+void queueDestroy(Queue* queue) {
+  if (queue->pool) poolDestroy(queue->pool);
+  free(queue);
+}
+
+void* queueOwnStream(const Queue* queue) {
+  (void)queue;
+  return NULL;
+}
+
+void queueUseStream(Queue* queue, void* stream) {
+  (void)queue;
+  (void)stream;
+}
+
+salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes) {
+  (void)queue;
+  memcpy(memory, host, bytes);
+  return SALICON_OK;
+}
+
+salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64_t bytes) {
+  return queueCopyIn(queue, host, memory, bytes);
+}
+
+salicon_status queueClearWord(Queue* queue, void* word) {
+  return queueCopyIn(queue, word, &(uint32_t){0}, sizeof(uint32_t));
+}
+
+salicon_status queueLaunch(Queue* queue, const Launch* launch) {
+  poolRun(queue->pool, kSaliconPlan.kernels[launch->step->kernel].function, launch->arguments,
+          launch->dimensions, launch->tasks);
+  return SALICON_OK;
+}
+
+salicon_status queueWait(Queue* queue) {
+  (void)queue;
+  return SALICON_OK;
+}

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "runtime/tables.h"
+
+/// Threads that stay alive between kernels. The thread that calls `poolRun` is one of them.
+typedef struct Pool Pool;
+
+/// The processors that this thread may run on.
+int usableProcessors(void);
+
+/// Null if the system has no room for that many threads.
+Pool* poolCreate(int threads);
+void poolDestroy(Pool* pool);
+
+/// Calls the kernel on disjoint runs that cover the tasks, and returns when all have ended.
+void poolRun(Pool* pool, SaliconCpuKernel* kernel, void* const* arguments,
+             const int64_t* dimensions, int64_t tasks);

@@ -1,0 +1,91 @@
+#include "runtime/cuda/driver.h"
+
+#include <dlfcn.h>
+#include <stdbool.h>
+
+#include "runtime/status.h"
+#include "runtime/tables.h"
+
+#define QUOTE(text) #text
+
+static salicon_status loadFunctions(const char* path, Driver* driver, salicon_message* why) {
+  // Unloading a driver that has started threads is not safe, hence RTLD_NODELETE.
+  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (!library) {
+    return fail(why, SALICON_UNSUPPORTED, "this library needs NVIDIA's driver: %s", dlerror());
+  }
+  const char* missing = NULL;
+#define LOAD(function)                                                              \
+  driver->function = (__typeof__(driver->function))dlsym(library, QUOTE(function)); \
+  if (!driver->function) missing = QUOTE(function);
+  SALICON_DRIVER_FUNCTIONS(LOAD)
+#undef LOAD
+  dlclose(library);
+  if (!missing) return SALICON_OK;
+  return fail(why, SALICON_UNSUPPORTED, "the driver %s does not have %s", path, missing);
+}
+
+salicon_status driverCheck(const Driver* driver, CUresult result, const char* action,
+                           salicon_message* why) {
+  if (result == CUDA_SUCCESS) return SALICON_OK;
+  const char* text = NULL;
+  driver->cuGetErrorString(result, &text);
+  return fail(why,
+              result == CUDA_ERROR_OUT_OF_MEMORY ? SALICON_OUT_OF_MEMORY : SALICON_DEVICE_ERROR,
+              "%s failed: %s (CUDA error %d)", action, text ? text : "unknown error", (int)result);
+}
+
+/// Machine code runs on the later GPUs of its own major version.
+static bool hasMachineCode(int capability) {
+  for (size_t index = 0; index < kSaliconPlan.archCount; ++index) {
+    const int arch = kSaliconPlan.archs[index];
+    if (arch / 10 == capability / 10 && arch <= capability) return true;
+  }
+  return false;
+}
+
+static salicon_status checkCompatible(const Driver* driver, CUdevice gpu, salicon_message* why) {
+  int major = 0;
+  int minor = 0;
+  int version = 0;
+  CUresult result =
+      driver->cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu);
+  if (result == CUDA_SUCCESS) {
+    result =
+        driver->cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu);
+  }
+  if (result == CUDA_SUCCESS) result = driver->cuDriverGetVersion(&version);
+  TRY(driverCheck(driver, result, "querying the GPU", why));
+
+  const int capability = major * 10 + minor;
+  if (capability < kSaliconPlan.archs[0]) {
+    return fail(why, SALICON_UNSUPPORTED,
+                "this library needs sm_%d or later, and the GPU is sm_%d\n"
+                "  try: compile it with --arch sm_%d",
+                kSaliconPlan.archs[0], capability, capability);
+  }
+  // Any driver of the toolkit's major version loads its machine code. Compiling its PTX takes one
+  // that is as new as the toolkit.
+  const int built = kSaliconPlan.cudaVersion;
+  const int needed = hasMachineCode(capability) ? built / 1000 * 1000 : built;
+  if (version < needed) {
+    return fail(why, SALICON_UNSUPPORTED,
+                "this library needs a driver for CUDA %d.%d, and the driver is for CUDA %d.%d\n"
+                "  try: update the driver, or compile for sm_%d with a CUDA %d nvcc",
+                needed / 1000, needed % 1000 / 10, version / 1000, version % 1000 / 10, capability,
+                version / 1000);
+  }
+  return SALICON_OK;
+}
+
+salicon_status driverOpen(const salicon_options* options, Driver* driver, CUdevice* gpu,
+                          salicon_message* why) {
+  TRY(loadFunctions(options->driver ? options->driver : "libcuda.so.1", driver, why));
+  if (driverCheck(driver, driver->cuInit(0), "starting the CUDA driver", why) != SALICON_OK) {
+    return SALICON_UNSUPPORTED;
+  }
+  if (driver->cuDeviceGet(gpu, options->device) != CUDA_SUCCESS) {
+    return fail(why, SALICON_UNSUPPORTED, "this machine has no GPU %d", options->device);
+  }
+  return checkCompatible(driver, *gpu, why);
+}

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cuda.h>
+
+#include "runtime/salicon.h"
+
+// cuda.h defines many of these names as macros for a later version, such as cuMemAlloc_v2. The
+// driver exports the old version too, with other argument types, so a name typed as a string would
+// resolve silently to the wrong function. Each name and type here is expanded from the header.
+#define SALICON_DRIVER_FUNCTIONS(X) \
+  X(cuInit)                         \
+  X(cuDriverGetVersion)             \
+  X(cuGetErrorString)               \
+  X(cuDeviceGet)                    \
+  X(cuDeviceGetAttribute)           \
+  X(cuDevicePrimaryCtxRetain)       \
+  X(cuDevicePrimaryCtxRelease)      \
+  X(cuCtxPushCurrent)               \
+  X(cuCtxPopCurrent)                \
+  X(cuModuleLoadData)               \
+  X(cuModuleGetFunction)            \
+  X(cuModuleUnload)                 \
+  X(cuMemAlloc)                     \
+  X(cuMemFree)                      \
+  X(cuMemcpyHtoDAsync)              \
+  X(cuMemcpyDtoHAsync)              \
+  X(cuMemsetD32Async)               \
+  X(cuStreamCreate)                 \
+  X(cuStreamSynchronize)            \
+  X(cuStreamDestroy)                \
+  X(cuLaunchKernel)
+
+typedef struct Driver {
+#define SALICON_DECLARE(function) __typeof__ (&(function))(function);
+  SALICON_DRIVER_FUNCTIONS(SALICON_DECLARE)
+#undef SALICON_DECLARE
+} Driver;
+
+/// Opens and initialises the driver, and finds the options' GPU, provided that the two can run the
+/// plan's kernels. The driver stays loaded for the life of the process.
+salicon_status driverOpen(const salicon_options* options, Driver* driver, CUdevice* gpu,
+                          salicon_message* why);
+
+/// Turns the result of a call into a status, with a message that starts with `action`.
+salicon_status driverCheck(const Driver* driver, CUresult result, const char* action,
+                           salicon_message* why);

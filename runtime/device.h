@@ -1,0 +1,55 @@
+#pragma once
+
+#include <stdbool.h>
+
+#include "runtime/tables.h"
+
+// All that differs between targets. A library links either cpu/device.c or cuda/device.c.
+
+/// Whether kernels have a memory of their own, to and from which host tensors are copied.
+extern const bool kDeviceHasOwnMemory;
+
+/// A processor with the plan's kernels and weights loaded.
+typedef struct Device Device;
+
+salicon_status deviceSupported(const salicon_options* options, salicon_message* why);
+/// Whatever it sets `device` to must be closed, even if it fails.
+salicon_status deviceOpen(const salicon_options* options, Device** device, salicon_message* why);
+void deviceClose(Device* device);
+const void* deviceWeights(const Device* device);
+
+/// A thread calls the functions that follow only between these two.
+salicon_status deviceEnter(Device* device, salicon_message* why);
+void deviceLeave(Device* device);
+
+/// Memory that is resident and aligned to 128 bytes. `bytes` is not 0.
+salicon_status deviceAllocate(Device* device, uint64_t bytes, void** memory, salicon_message* why);
+void deviceFree(Device* device, void* memory, uint64_t bytes);
+
+/// Does work in the order given, perhaps after the calls have returned.
+typedef struct Queue Queue;
+
+/// Whatever it sets `queue` to must be destroyed, even if it fails. The queue's failures, now and
+/// later, are written to `why`.
+salicon_status queueCreate(Device* device, const salicon_options* options, Queue** queue,
+                           salicon_message* why);
+void queueDestroy(Queue* queue);
+
+void* queueOwnStream(const Queue* queue);
+void queueUseStream(Queue* queue, void* stream);
+
+salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes);
+salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64_t bytes);
+salicon_status queueClearWord(Queue* queue, void* word);
+
+typedef struct Launch {
+  const SaliconStep* step;
+  /// At least 1.
+  int64_t tasks;
+  void** arguments;
+  int64_t* dimensions;
+  size_t dimensionCount;
+} Launch;
+
+salicon_status queueLaunch(Queue* queue, const Launch* launch);
+salicon_status queueWait(Queue* queue);

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "runtime/salicon.h"
+
+// The members of salicon_interface, which documents them. A library's generated code exports each
+// under the model's prefix.
+
+const salicon_info* saliconInfo(void);
+salicon_status saliconSupported(const salicon_options* options, salicon_message* why);
+salicon_status saliconModelCreate(const salicon_options* options, salicon_model** model,
+                                  salicon_message* why);
+salicon_status saliconContextCreate(salicon_model* model, const salicon_options* options,
+                                    salicon_context** context, salicon_message* why);
+void saliconModelDestroy(salicon_model* model);
+void saliconContextDestroy(salicon_context* context);
+salicon_status saliconOutputShapes(salicon_context* context, size_t entry,
+                                   const salicon_tensor* inputs, size_t inputCount,
+                                   salicon_tensor* outputs, size_t outputCount);
+salicon_status saliconRun(salicon_context* context, size_t entry, const salicon_tensor* inputs,
+                          size_t inputCount, salicon_tensor* outputs, size_t outputCount);
+salicon_status saliconEnqueue(salicon_context* context, size_t entry, const salicon_tensor* inputs,
+                              size_t inputCount, salicon_tensor* outputs, size_t outputCount,
+                              void* stream);
+salicon_status saliconWait(salicon_context* context);
+const char* saliconLastError(const salicon_context* context);
+
+/// Runs entry 0, whose shapes are fixed, on host memory: a pointer for each input, then each
+/// output.
+salicon_status saliconInfer(salicon_context* context, const void* const* data);
+
+const salicon_interface* saliconGetInterface(uint32_t version);

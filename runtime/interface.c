@@ -1,0 +1,23 @@
+#include "runtime/functions.h"
+#include "runtime/tables.h"
+
+const salicon_info* saliconInfo(void) { return &kSaliconPlan.info; }
+
+const salicon_interface* saliconGetInterface(uint32_t version) {
+  static const salicon_interface kInterface = {
+      .size = sizeof(salicon_interface),
+      .version = SALICON_INTERFACE_VERSION,
+      .info = saliconInfo,
+      .supported = saliconSupported,
+      .model_create = saliconModelCreate,
+      .context_create = saliconContextCreate,
+      .model_destroy = saliconModelDestroy,
+      .context_destroy = saliconContextDestroy,
+      .output_shapes = saliconOutputShapes,
+      .run = saliconRun,
+      .enqueue = saliconEnqueue,
+      .wait = saliconWait,
+      .last_error = saliconLastError,
+  };
+  return version <= SALICON_INTERFACE_VERSION ? &kInterface : NULL;
+}

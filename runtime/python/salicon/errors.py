@@ -1,0 +1,24 @@
+"""How failures are reported."""
+
+import enum
+
+
+class Status(enum.IntEnum):
+    """The status codes of the C interface."""
+
+    OK = 0
+    INVALID_ARGUMENT = 1
+    INVALID_SHAPE = 2
+    BUFFER_TOO_SMALL = 3
+    UNSUPPORTED = 4
+    OUT_OF_MEMORY = 5
+    DEVICE_ERROR = 6
+    CHECK_FAILED = 7
+
+
+class Error(Exception):
+    """Any failure to load or run a library."""
+
+    def __init__(self, message: str, status: Status = Status.INVALID_ARGUMENT) -> None:
+        super().__init__(message)
+        self.status = status

@@ -1,0 +1,183 @@
+"""A loaded library, ready to run."""
+
+import contextlib
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from salicon import _abi
+from salicon._library import Library
+from salicon.errors import Error, Status
+from salicon.simulator import Simulator
+from salicon.tensors import DeviceTensor, TensorInfo, describe, read_info, to_array
+
+_Value = TypeVar("_Value")
+_Tensors = ctypes.Array[_abi.Tensor]
+
+
+def _c_array(tensors: Sequence[_abi.Tensor]) -> _Tensors:
+    return (_abi.Tensor * len(tensors))(*tensors)
+
+
+def _describe_arrays(infos: Sequence[TensorInfo], arrays: Sequence[NDArray[Any]]) -> _Tensors:
+    pairs = zip(infos, arrays, strict=True)
+    return _c_array([describe(info, array.shape, array.ctypes.data) for info, array in pairs])
+
+
+def _describe_device(infos: Sequence[TensorInfo], tensors: Sequence[DeviceTensor]) -> _Tensors:
+    pairs = zip(infos, tensors, strict=True)
+    return _c_array([describe(info, each.shape, each.pointer, _abi.DEVICE) for info, each in pairs])
+
+
+def _release(library: Library, model: ctypes.c_void_p, context: ctypes.c_void_p) -> None:
+    library.interface.context_destroy(context)
+    library.interface.model_destroy(model)
+    library.close()
+
+
+class Model:
+    """A library with its weights loaded and one context. Threads that share it take turns."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        threads: int | None = None,
+        simulate: bool = False,
+        device: int = 0,
+    ) -> None:
+        self.path = Path(path)
+        library = Library(self.path)
+        self._interface = library.interface
+        self._model = ctypes.c_void_p()
+        self._context = ctypes.c_void_p()
+        self._lock = threading.Lock()
+        self._enqueued: _Tensors | None = None
+        self._finalizer = weakref.finalize(self, _release, library, self._model, self._context)
+        # At exit a daemon thread may still be inside the library.
+        self._finalizer.atexit = False
+        try:
+            info = self._interface.info().contents
+            entry = info.entries[0]
+            self.name = _abi.decode(info.name)
+            self.target = _abi.decode(info.target)
+            self.arch = _abi.decode(info.arch)
+            self.inputs = [read_info(each) for each in entry.inputs[: entry.input_count]]
+            self.outputs = [read_info(each) for each in entry.outputs[: entry.output_count]]
+            self.simulator = Simulator() if simulate and self.target == "cuda" else None
+            self._create(threads or 0, device)
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
+        """Returns new arrays, in the order of `outputs`."""
+        arrays = [to_array(info, value) for info, value in self._match(inputs)]
+        sources = _describe_arrays(self.inputs, arrays)
+        with self._exclusive():
+            pairs = zip(self.outputs, self._output_shapes(sources), strict=True)
+            results = [np.empty(shape, info.dtype) for info, shape in pairs]
+            self._call(self._interface.run, sources, _describe_arrays(self.outputs, results))
+        return results
+
+    def output_shapes(self, shapes: Mapping[str, Sequence[int]]) -> list[tuple[int, ...]]:
+        """The shapes that the outputs have when the inputs have these."""
+        sources = _c_array([describe(info, shape) for info, shape in self._match(shapes)])
+        with self._exclusive():
+            return self._output_shapes(sources)
+
+    def enqueue(
+        self, inputs: Mapping[str, DeviceTensor], outputs: Sequence[DeviceTensor], stream: int = 0
+    ) -> None:
+        """Starts a run on a CUDA stream, in place on memory that stays valid until it ends."""
+        if len(outputs) != len(self.outputs):
+            raise Error(f"the model has {len(self.outputs)} outputs, and was given {len(outputs)}")
+        sources = _describe_device(self.inputs, [tensor for _, tensor in self._match(inputs)])
+        results = _describe_device(self.outputs, outputs)
+        with self._exclusive():
+            self._call(self._interface.enqueue, sources, results, stream)
+            self._enqueued = results
+
+    def wait(self) -> None:
+        """Returns when the enqueued runs have ended, and raises if one of them failed."""
+        with self._exclusive():
+            self._check(self._interface.wait(self._context))
+
+    def close(self) -> None:
+        """Frees the model's memory and threads now, rather than when it is collected."""
+        with self._lock:
+            self._finalizer()
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _create(self, threads: int, device: int) -> None:
+        options = _abi.Options(size=ctypes.sizeof(_abi.Options), device=device, threads=threads)
+        if self.simulator:
+            options.driver = os.fsencode(self.simulator.path)
+        why = _abi.Message()
+        status = self._interface.model_create(options, self._model, why)
+        if status == Status.OK:
+            status = self._interface.context_create(self._model, options, self._context, why)
+        if status != Status.OK:
+            raise self._error(status, why.text)
+
+    @contextlib.contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        with self._lock:
+            if not self._finalizer.alive:
+                raise Error("the model is closed")
+            yield
+
+    def _match(self, given: Mapping[str, _Value]) -> list[tuple[TensorInfo, _Value]]:
+        names = [info.name for info in self.inputs]
+        problems = [f"the model has no input '{name}'" for name in given if name not in names]
+        problems += [f"input '{name}' is missing" for name in names if name not in given]
+        if problems:
+            raise Error(f"{'; '.join(problems)}\n  its inputs are: {', '.join(names) or 'none'}")
+        return [(info, given[info.name]) for info in self.inputs]
+
+    def _output_shapes(self, sources: _Tensors) -> list[tuple[int, ...]]:
+        results = (_abi.Tensor * len(self.outputs))()
+        self._call(self._interface.output_shapes, sources, results)
+        return [tuple(result.shape[: result.rank]) for result in results]
+
+    def _call(self, function: Any, sources: _Tensors, results: _Tensors, *rest: int) -> None:
+        self._check(function(self._context, 0, sources, len(sources), results, len(results), *rest))
+
+    def _check(self, status: int) -> None:
+        if status != Status.OK:
+            raise self._error(status, self._interface.last_error(self._context))
+
+    def _error(self, status: int, text: bytes) -> Error:
+        message = _abi.decode(text)
+        if status == Status.DEVICE_ERROR and self.simulator:
+            message += f"\n  simulator: {self.simulator.last_error()}"
+        elif status == Status.UNSUPPORTED and self.target == "cuda" and not self.simulator:
+            message += "\n  try: simulate=True, which runs it on the CPU"
+        return Error(message, Status(status))
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    simulate: bool = False,
+    device: int = 0,
+) -> Model:
+    """Loads a library that saliconc compiled, and allocates all the memory that it needs.
+
+    `threads` is for a CPU library, and defaults to one for each usable processor. `device` is the
+    GPU of a CUDA library, and `simulate` runs such a library on the simulator instead.
+    """
+    return Model(path, threads=threads, simulate=simulate, device=device)

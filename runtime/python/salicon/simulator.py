@@ -1,0 +1,40 @@
+"""The stand-in CUDA driver that runs kernels on the CPU."""
+
+import ctypes
+import json
+import shutil
+from pathlib import Path
+
+from salicon import _abi
+from salicon.errors import Error, Status
+
+
+class Simulator:
+    """The simulator that was built with the `saliconc` on PATH. A process has one."""
+
+    def __init__(self) -> None:
+        compiler = shutil.which("saliconc")
+        if compiler is None:
+            raise Error("the simulator is found through saliconc: put that on PATH")
+        self.path = Path(compiler).resolve().parents[1] / "lib/gpusim/libcuda.so.1"
+        try:
+            self._library = ctypes.CDLL(str(self.path))
+        except OSError as error:
+            raise Error(
+                f"cannot load the simulator: {error}\n  it is built only where CUDA is installed",
+                Status.UNSUPPORTED,
+            ) from None
+        self._library.gpusim_last_error.restype = ctypes.c_char_p
+        self._library.gpusim_counters_json.restype = ctypes.c_char_p
+        self._library.gpusim_reset_counters.restype = None
+
+    def last_error(self) -> str:
+        """What the last kernel that failed did wrong."""
+        return _abi.decode(self._library.gpusim_last_error() or b"")
+
+    def counters(self) -> dict[str, int]:
+        """What all simulated kernels have done since `reset_counters`."""
+        return dict(json.loads(self._library.gpusim_counters_json()))
+
+    def reset_counters(self) -> None:
+        self._library.gpusim_reset_counters()

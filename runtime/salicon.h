@@ -1,0 +1,172 @@
+// The types of Salicon's C interface. Every generated header starts with a copy of this file, so
+// it has an include guard of its own.
+//
+// The interface only grows. A struct that starts with `size` gains fields at its end, the others
+// use up their reserved fields, and zero always means "as before".
+#ifndef SALICON_INTERFACE_VERSION
+#define SALICON_INTERFACE_VERSION 1
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SALICON_MAX_RANK 16
+
+typedef int32_t salicon_status;
+enum {
+  SALICON_OK = 0,
+  SALICON_INVALID_ARGUMENT = 1,  // A pointer, count, element type or option is wrong.
+  SALICON_INVALID_SHAPE = 2,     // The inputs' shapes are not ones that the model takes.
+  SALICON_BUFFER_TOO_SMALL = 3,
+  SALICON_UNSUPPORTED = 4,  // This machine cannot run the library.
+  SALICON_OUT_OF_MEMORY = 5,
+  SALICON_DEVICE_ERROR = 6,
+  SALICON_CHECK_FAILED = 7  // The data broke a rule, as an index out of range does.
+};
+
+// Element types, numbered as in ONNX.
+enum {
+  SALICON_F32 = 1,
+  SALICON_U8 = 2,
+  SALICON_I8 = 3,
+  SALICON_U16 = 4,
+  SALICON_I16 = 5,
+  SALICON_I32 = 6,
+  SALICON_I64 = 7,
+  SALICON_BOOL = 9,
+  SALICON_F16 = 10,
+  SALICON_F64 = 11,
+  SALICON_U32 = 12,
+  SALICON_U64 = 13,
+  SALICON_BF16 = 16
+};
+
+// Where a tensor's elements are.
+enum { SALICON_HOST = 0, SALICON_DEVICE = 1 };
+
+// Dense row-major elements in memory that the caller owns. Start from a zeroed struct.
+// For an output, set `data`, `capacity` and `location`, and the library sets the rest.
+typedef struct salicon_tensor {
+  void* data;
+  uint64_t capacity;  // The bytes at `data`.
+  int32_t type;
+  int32_t location;
+  int64_t rank;
+  int64_t shape[SALICON_MAX_RANK];
+  uint64_t reserved[4];
+} salicon_tensor;
+
+enum {
+  // A CUDA context takes only device tensors, and allocates no room to stage host tensors.
+  SALICON_DEVICE_TENSORS_ONLY = 1
+};
+
+// Zero it and set `size`. A null pointer in its place gives every default.
+typedef struct salicon_options {
+  uint32_t size;  // sizeof(salicon_options)
+  // Read by `supported` and `model_create`:
+  int32_t device;      // The GPU's ordinal.
+  const char* driver;  // The CUDA driver to open, instead of "libcuda.so.1".
+  // Read by `context_create`:
+  int32_t threads;  // CPU threads, the caller's included. 0: one for each usable processor.
+  uint32_t flags;
+  void* arena;  // Scratch memory on the target to use instead of allocating, aligned to 128 bytes.
+  uint64_t arena_bytes;
+} salicon_options;
+
+// Why a call that has no context failed.
+typedef struct salicon_message {
+  char text[512];
+} salicon_message;
+
+// The values that an extent may take, inclusive.
+typedef struct salicon_extent {
+  int64_t min;
+  int64_t max;
+  const char* name;  // Null if it is fixed. Extents with the same name are equal.
+} salicon_extent;
+
+typedef struct salicon_tensor_info {
+  const char* name;
+  int32_t type;
+  int32_t rank;
+  const salicon_extent* shape;
+  uint64_t max_bytes;  // With every extent at its largest.
+  uint64_t reserved[4];
+} salicon_tensor_info;
+
+// One function of the model. Entry 0 is the ONNX graph.
+typedef struct salicon_entry_info {
+  const char* name;
+  const salicon_tensor_info* inputs;
+  size_t input_count;
+  const salicon_tensor_info* outputs;
+  size_t output_count;
+  uint64_t reserved[4];
+} salicon_entry_info;
+
+typedef struct salicon_info {
+  size_t size;
+  const char* name;    // The prefix of the library's functions.
+  const char* target;  // "cpu" or "cuda"
+  const char* arch;    // As `--arch` spells it.
+  const salicon_entry_info* entries;
+  size_t entry_count;
+  uint64_t weights_bytes;  // Held by each model.
+  uint64_t arena_bytes;    // Held by each context.
+  uint64_t staging_bytes;  // Held by each CUDA context that takes host tensors.
+} salicon_info;
+
+// Owns the weights. Any number of threads may share one.
+typedef struct salicon_model salicon_model;
+// Owns all that a run writes. One thread may use it at a time, and its model must outlive it.
+typedef struct salicon_context salicon_context;
+
+// A library's functions. Each is also exported as NAME_function. Any `why` may be null.
+typedef struct salicon_interface {
+  uint32_t size;
+  uint32_t version;
+
+  const salicon_info* (*info)(void);
+  // SALICON_OK if this machine can run the library. It allocates nothing.
+  salicon_status (*supported)(const salicon_options* options, salicon_message* why);
+
+  // These two allocate all the memory that runs need. Destroying null does nothing.
+  salicon_status (*model_create)(const salicon_options* options, salicon_model** model,
+                                 salicon_message* why);
+  salicon_status (*context_create)(salicon_model* model, const salicon_options* options,
+                                   salicon_context** context, salicon_message* why);
+  void (*model_destroy)(salicon_model* model);
+  void (*context_destroy)(salicon_context* context);
+
+  // Sets the outputs' types and shapes from the inputs', and touches no data.
+  salicon_status (*output_shapes)(salicon_context* context, size_t entry,
+                                  const salicon_tensor* inputs, size_t input_count,
+                                  salicon_tensor* outputs, size_t output_count);
+  // `enqueue` on the context's own stream, then `wait`.
+  salicon_status (*run)(salicon_context* context, size_t entry, const salicon_tensor* inputs,
+                        size_t input_count, salicon_tensor* outputs, size_t output_count);
+  // Starts a run on a CUstream, where null is CUDA's default stream. A CPU library ignores the
+  // stream. The `outputs` array and all the data must stay valid until `wait` returns.
+  salicon_status (*enqueue)(salicon_context* context, size_t entry, const salicon_tensor* inputs,
+                            size_t input_count, salicon_tensor* outputs, size_t output_count,
+                            void* stream);
+  // Returns when the enqueued runs have ended, which makes their outputs and shapes final.
+  salicon_status (*wait)(salicon_context* context);
+  // The message of the last call on this context that failed, or "".
+  const char* (*last_error)(const salicon_context* context);
+} salicon_interface;
+
+// The one symbol that every library exports under the same name, for `dlsym`. Pass
+// SALICON_INTERFACE_VERSION. It returns null if the library is older than that.
+#define SALICON_GET_INTERFACE "salicon_get_interface"
+typedef const salicon_interface* (*salicon_get_interface_function)(uint32_t version);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // SALICON_INTERFACE_VERSION
