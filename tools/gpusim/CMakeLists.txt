@@ -1,0 +1,33 @@
+# The stand-in driver takes its names and types from the toolkit's cuda.h.
+if(NOT CUDAToolkit_FOUND)
+  return()
+endif()
+
+add_library(gpusim SHARED
+  decode/builder.cpp decode/decode.cpp decode/flow.cpp decode/operation.cpp
+  driver/device_api.cpp driver/driver.cpp driver/fatbin.cpp driver/gpu.cpp driver/memory_api.cpp
+  driver/module.cpp driver/module_api.cpp driver/stream_api.cpp driver/tools_api.cpp
+  execute/access.cpp execute/counters.cpp execute/device_memory.cpp execute/launch.cpp
+  execute/warp.cpp
+  instructions/async_copy.cpp instructions/atomic.cpp instructions/bits.cpp
+  instructions/collective.cpp instructions/compare.cpp instructions/convert.cpp
+  instructions/floating.cpp instructions/integer.cpp instructions/matrix.cpp
+  instructions/memory.cpp instructions/move.cpp
+  ptx/lexer.cpp ptx/parser.cpp ptx/type.cpp)
+target_include_directories(gpusim PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(gpusim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(gpusim PRIVATE fmt::fmt Threads::Threads)
+
+# Lane loops must vectorise, and must round exactly where the PTX does.
+target_compile_options(gpusim PRIVATE
+  -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=off -Wno-psabi)
+# The products in an mma are exact in fp32, so fusing them changes nothing but the speed.
+set_source_files_properties(instructions/matrix.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+
+target_link_options(gpusim PRIVATE
+  LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(gpusim PROPERTIES
+  OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/gpusim
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_compile_options(gpusim PRIVATE -fno-semantic-interposition)
+add_dependencies(salicon_tools gpusim)

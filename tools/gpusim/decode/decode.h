@@ -1,0 +1,13 @@
+#pragma once
+
+#include "tools/gpusim/decode/symbols.h"
+#include "tools/gpusim/kernel.h"
+#include "tools/gpusim/ptx/syntax.h"
+
+namespace salicon::gpusim {
+
+/// Decodes a kernel, with the functions that it calls inlined. Throws an Error that names the first
+/// instruction that the simulator does not implement.
+Kernel decodeKernel(const ptx::Function& function, const Symbols& module);
+
+}  // namespace salicon::gpusim

@@ -1,0 +1,170 @@
+// Driver calls about the device and its context. cuda.h declares them, and renames many to _v2.
+#include <sched.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "tools/gpusim/driver/driver.h"
+
+using namespace salicon::gpusim;
+
+namespace {
+
+uint32_t chooseHostThreads() {
+  if (const char* wanted = std::getenv("SALICON_SIM_THREADS"))
+    return std::max(1, std::atoi(wanted));
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+void checkDevice(CUdevice device) {
+  if (device != 0) fail(CUDA_ERROR_INVALID_DEVICE, "there is no device {}, only device 0", device);
+}
+
+void checkContext(Driver& driver, CUcontext context) {
+  if (context != driver.context()) fail(CUDA_ERROR_INVALID_CONTEXT, "there is no such context");
+}
+
+int64_t attributeOf(const Gpu& gpu, CUdevice_attribute attribute) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+      return gpu.architecture / 10;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+      return gpu.architecture % 10;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+      return gpu.multiprocessors;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
+      return gpu.threadsPerMultiprocessor;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+      return kMaxThreads;
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y:
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z:
+      return kMaxBlock[attribute - CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X];
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X:
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z:
+      return kMaxGrid[attribute - CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X];
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
+      return kDefaultSharedBytes;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+      return gpu.optInSharedBytes;
+    case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
+      return kLanes;
+    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
+    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+      return 1;
+    default:
+      fail(CUDA_ERROR_NOT_SUPPORTED, "device attribute {} is not simulated",
+           static_cast<int>(attribute));
+  }
+}
+
+void resetContext(Driver& driver) {
+  driver.functions.clear();
+  driver.modules.clear();
+  driver.streams.clear();
+  driver.events.clear();
+  driver.memory.freeAll();
+}
+
+}  // namespace
+
+CUresult cuInit(unsigned int /*flags*/) {
+  return driverCall(__func__, Needs::Nothing, [](Driver& driver) {
+    // With no context alive nothing depends on the GPU, so one process can try several.
+    if (driver.retainCount > 0) return;
+    const char* name = std::getenv("SALICON_SIM_ARCH");
+    driver.gpu = &gpuNamed(name && *name != '\0' ? name : "sm_80");
+    driver.hostThreads = chooseHostThreads();
+  });
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  return driverCall(__func__, Needs::Nothing, [&](Driver&) { required(version) = CUDA_VERSION; });
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return driverCall(__func__, Needs::Init, [&](Driver&) { required(count) = 1; });
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  return driverCall(__func__, Needs::Init, [&](Driver&) {
+    checkDevice(ordinal);
+    required(device) = ordinal;
+  });
+}
+
+CUresult cuDeviceGetName(char* name, int capacity, CUdevice device) {
+  return driverCall(__func__, Needs::Init, [&](Driver& driver) {
+    checkDevice(device);
+    std::snprintf(&required(name), std::max(capacity, 0), "Salicon GPU simulator (sm_%d)",
+                  driver.gpu->architecture);
+  });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return driverCall(__func__, Needs::Init, [&](Driver& driver) {
+    checkDevice(device);
+    required(value) = attributeOf(*driver.gpu, attribute);
+  });
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
+  return driverCall(__func__, Needs::Init, [&](Driver& driver) {
+    checkDevice(device);
+    required(bytes) = driver.gpu->memoryBytes;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return driverCall(__func__, Needs::Init, [&](Driver& driver) {
+    checkDevice(device);
+    required(context) = driver.context();
+    ++driver.retainCount;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  return driverCall(__func__, Needs::Init, [&](Driver& driver) {
+    checkDevice(device);
+    if (driver.retainCount == 0) fail(CUDA_ERROR_INVALID_CONTEXT, "the context is not retained");
+    if (--driver.retainCount == 0) resetContext(driver);
+  });
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return driverCall(__func__, Needs::Init, [&](Driver& driver) {
+    checkContext(driver, context);
+    caller().contexts.push_back(context);
+  });
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  return driverCall(__func__, Needs::Init, [&](Driver&) {
+    std::vector<CUcontext>& contexts = caller().contexts;
+    if (contexts.empty()) fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+    if (context) *context = contexts.back();
+    contexts.pop_back();
+  });
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  return driverCall(__func__, Needs::Init, [&](Driver& driver) {
+    if (context) checkContext(driver, context);
+    std::vector<CUcontext>& contexts = caller().contexts;
+    if (!contexts.empty()) contexts.pop_back();
+    if (context) contexts.push_back(context);
+  });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return driverCall(__func__, Needs::Init, [&](Driver&) {
+    required(context) = caller().contexts.empty() ? nullptr : caller().contexts.back();
+  });
+}
+
+CUresult cuCtxSynchronize() {
+  return driverCall(__func__, Needs::Context, [](Driver&) {});
+}

@@ -1,0 +1,87 @@
+// Names of errors, and the simulator's own calls.
+#include "tools/gpusim/driver/driver.h"
+#include "tools/gpusim/gpusim.h"
+
+using namespace salicon::gpusim;
+
+namespace {
+
+struct ErrorText {
+  CUresult code;
+  const char* name;
+  const char* description;
+};
+
+#define SALICON_ERROR(code, description) {code, #code, description}
+
+/// Every code that the simulator returns.
+constexpr ErrorText kErrors[] = {
+    SALICON_ERROR(CUDA_SUCCESS, "no error"),
+    SALICON_ERROR(CUDA_ERROR_INVALID_VALUE, "an argument is invalid"),
+    SALICON_ERROR(CUDA_ERROR_OUT_OF_MEMORY, "out of memory"),
+    SALICON_ERROR(CUDA_ERROR_NOT_INITIALIZED, "the driver is not initialised"),
+    SALICON_ERROR(CUDA_ERROR_NO_DEVICE, "there is no device"),
+    SALICON_ERROR(CUDA_ERROR_INVALID_DEVICE, "there is no such device"),
+    SALICON_ERROR(CUDA_ERROR_INVALID_IMAGE, "the module image is invalid"),
+    SALICON_ERROR(CUDA_ERROR_INVALID_CONTEXT, "the context is invalid"),
+    SALICON_ERROR(CUDA_ERROR_NO_BINARY_FOR_GPU, "the module has no code for this device"),
+    SALICON_ERROR(CUDA_ERROR_INVALID_PTX, "the PTX cannot be loaded"),
+    SALICON_ERROR(CUDA_ERROR_INVALID_HANDLE, "a handle is invalid"),
+    SALICON_ERROR(CUDA_ERROR_NOT_FOUND, "a name was not found"),
+    SALICON_ERROR(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel made an out-of-bounds access"),
+    SALICON_ERROR(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context has been destroyed"),
+    SALICON_ERROR(CUDA_ERROR_ASSERT, "an assertion in a kernel failed"),
+    SALICON_ERROR(CUDA_ERROR_ILLEGAL_INSTRUCTION, "a kernel misused an instruction"),
+    SALICON_ERROR(CUDA_ERROR_MISALIGNED_ADDRESS, "a kernel made a misaligned access"),
+    SALICON_ERROR(CUDA_ERROR_LAUNCH_FAILED, "a kernel trapped or deadlocked"),
+    SALICON_ERROR(CUDA_ERROR_NOT_SUPPORTED, "the simulator does not support this"),
+    SALICON_ERROR(CUDA_ERROR_UNKNOWN, "an unknown error"),
+};
+
+CUresult lookUp(CUresult code, const char* ErrorText::* field, const char** text) {
+  if (!text) return CUDA_ERROR_INVALID_VALUE;
+  *text = nullptr;
+  for (const ErrorText& error : kErrors) {
+    if (error.code == code) *text = error.*field;
+  }
+  return *text ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+std::string countersJson(const Driver& driver) {
+  Counters total;
+  std::string kernels;
+  for (const auto& [name, counters] : driver.countersOfKernel) {
+    total += counters;
+    kernels += fmt::format("{}\n  {{\"name\": \"{}\", {}}}", kernels.empty() ? "" : ",", name,
+                           counters.jsonMembers());
+  }
+  return fmt::format(R"({{"allocated_bytes": {}, "allocations_in_run": {}, {}, "kernels": [{}]}})",
+                     driver.allocatedBytes, driver.allocationsSinceReset, total.jsonMembers(),
+                     kernels);
+}
+
+}  // namespace
+
+CUresult cuGetErrorName(CUresult code, const char** text) {
+  return lookUp(code, &ErrorText::name, text);
+}
+
+CUresult cuGetErrorString(CUresult code, const char** text) {
+  return lookUp(code, &ErrorText::description, text);
+}
+
+const char* gpusim_last_error() { return caller().lastError.c_str(); }
+
+void gpusim_reset_counters() {
+  driverCall(__func__, Needs::Nothing, [](Driver& driver) {
+    driver.countsTransactions = true;
+    driver.allocationsSinceReset = 0;
+    driver.countersOfKernel.clear();
+  });
+}
+
+const char* gpusim_counters_json() {
+  driverCall(__func__, Needs::Nothing,
+             [](Driver& driver) { caller().countersJson = countersJson(driver); });
+  return caller().countersJson.c_str();
+}

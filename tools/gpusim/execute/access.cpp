@@ -1,0 +1,192 @@
+#include "tools/gpusim/execute/access.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tools/gpusim/execute/device_memory.h"
+#include "tools/gpusim/vectorise.h"
+
+namespace salicon::gpusim {
+namespace {
+
+constexpr uint32_t kSectorBytes = 32;
+constexpr uint32_t kBanks = 32;
+constexpr uint32_t kBankBytes = 4;
+
+/// A run of valid addresses and the host memory behind it.
+struct Region {
+  Space space;
+  uint64_t start = 0;
+  uint64_t bytes = 0;
+  std::byte* host = nullptr;
+
+  /// Each lane has local memory of its own at the same addresses.
+  uint64_t laneStride() const { return space == Space::Local ? bytes : 0; }
+};
+
+bool hasShortAddresses(Space space) { return windowOf(space) != 0; }
+
+uint64_t addressOf(const Access& access, uint32_t lane) {
+  const uint64_t address = (uint64_t{access.high[lane]} << 32 | access.low[lane]) + access.offset;
+  return hasShortAddresses(access.space) ? static_cast<uint32_t>(address) : address;
+}
+
+Region regionAt(const Warp& warp, Space space, uint64_t address) {
+  const Launch& launch = warp.block->launch;
+  const auto isIn = [&](Space candidate) {
+    return space == Space::Generic ? (address ^ windowOf(candidate)) >> 32 == 0
+                                   : space == candidate;
+  };
+  const auto window = [&](Space found, uint64_t bytes, std::byte* host) {
+    return Region{found, space == Space::Generic ? windowOf(found) : 0, bytes, host};
+  };
+  if (isIn(Space::Shared)) return window(Space::Shared, launch.sharedBytes(), warp.block->shared);
+  if (isIn(Space::Local)) return window(Space::Local, launch.kernel.localBytes, warp.local);
+  if (isIn(Space::Parameter)) {
+    return window(Space::Parameter, launch.kernel.parameterBytes, launch.parameters);
+  }
+  const Space found = space == Space::Constant ? space : Space::Global;
+  const Allocation* allocation = launch.memory.nearest(address);
+  if (!allocation || !allocation->storage) return {found};
+  return {found, allocation->address, allocation->bytes, allocation->storage.get()};
+}
+
+[[noreturn, gnu::noinline]] void reportFault(const Warp& warp, const Access& access, uint32_t lane,
+                                             const Region& region, bool inBounds) {
+  constexpr const char* kDirections[] = {"read", "write", "atomic update"};
+  constexpr const char* kSpaces[] = {"generic", "global", "constant",
+                                     "shared",  "local",  "parameter"};
+  const char* space = kSpaces[static_cast<int>(region.space)];
+  const uint64_t address = addressOf(access, lane);
+  const std::string place = hasShortAddresses(region.space)
+                                ? fmt::format("at offset {} of {} bytes of {} memory",
+                                              static_cast<int32_t>(address), region.bytes, space)
+                                : warp.block->launch.memory.describe(address);
+  warp.fault(inBounds ? CUDA_ERROR_MISALIGNED_ADDRESS : CUDA_ERROR_ILLEGAL_ADDRESS,
+             access.instruction, lane,
+             fmt::format("{} {} {} of {} bytes at {:#x}\n  which is {}",
+                         inBounds ? "misaligned" : "out-of-bounds", space,
+                         kDirections[access.direction], access.bytes, address, place));
+}
+
+/// Appends `value` unless it is there already. Says whether it was new.
+bool insertNew(std::array<uintptr_t, kLanes>& seen, uint32_t& count, uintptr_t value) {
+  for (uint32_t index = count; index-- > 0;) {
+    if (seen[index] == value) return false;
+  }
+  seen[count++] = value;
+  return true;
+}
+
+[[gnu::noinline]] void countSectors(Counters& counters, LaneMask lanes,
+                                    const HostPointers& pointers) {
+  std::array<uintptr_t, kLanes> sectors;
+  uint32_t count = 0;
+  forEachLane(lanes, [&](uint32_t lane) {
+    insertNew(sectors, count, reinterpret_cast<uintptr_t>(pointers[lane]) / kSectorBytes);
+  });
+  counters.globalBytesMoved += uint64_t{count} * kSectorBytes;
+}
+
+/// Lanes are served in phases that ask for 128 bytes. A phase takes one wavefront for each
+/// different word that it wants from its busiest bank.
+[[gnu::noinline]] void countWavefronts(Counters& counters, LaneMask lanes, uint32_t bytes,
+                                       const HostPointers& pointers) {
+  const uint32_t lanesInPhase = kBanks * kBankBytes / std::max(bytes, kBankBytes);
+  for (uint32_t first = 0; first < kLanes; first += lanesInPhase) {
+    const LaneMask phase = lanes & (kAllLanes >> (kLanes - lanesInPhase) << first);
+    if (phase == 0) continue;
+    std::array<uintptr_t, kLanes> words;
+    std::array<uint8_t, kBanks> demand{};
+    uint32_t count = 0;
+    // Accesses are aligned, so two of them clash in their first banks or not at all.
+    forEachLane(phase, [&](uint32_t lane) {
+      const uintptr_t word = reinterpret_cast<uintptr_t>(pointers[lane]) / kBankBytes;
+      if (insertNew(words, count, word)) ++demand[word % kBanks];
+    });
+    counters.sharedWavefronts += std::ranges::max(demand);
+    ++counters.sharedWavefrontsIdeal;
+  }
+}
+
+/// Sees every valid access, one state space at a time.
+void observe(Warp& warp, const Access& access, Space space, LaneMask lanes,
+             const HostPointers& pointers) {
+  Counters& counters = warp.block->counters;
+  if (space == Space::Global) counters.globalBytesRequested += access.bytes * std::popcount(lanes);
+  if (!warp.block->launch.countsTransactions) return;
+  if (space == Space::Global) countSectors(counters, lanes, pointers);
+  if (space == Space::Shared) countWavefronts(counters, lanes, access.bytes, pointers);
+}
+
+/// The general case: lanes in different regions, or one that faults.
+[[gnu::noinline]] void resolveEachLane(Warp& warp, const Access& access, HostPointers& pointers) {
+  static std::array<std::byte, kSectorBytes> unused;
+  pointers.fill(unused.data());
+  std::array<LaneMask, static_cast<size_t>(Space::Parameter) + 1> lanesOfSpace{};
+  forEachLane(access.lanes, [&](uint32_t lane) {
+    const uint64_t address = addressOf(access, lane);
+    const Region region = regionAt(warp, access.space, address);
+    const uint64_t offset = address - region.start;
+    const bool inBounds = access.bytes <= region.bytes && offset <= region.bytes - access.bytes;
+    if (!inBounds || address % access.alignment != 0) {
+      reportFault(warp, access, lane, region, inBounds);
+    }
+    pointers[lane] = region.host + lane * region.laneStride() + offset;
+    lanesOfSpace[static_cast<size_t>(region.space)] |= LaneMask{1} << lane;
+  });
+  for (size_t space = 0; space < lanesOfSpace.size(); ++space) {
+    if (lanesOfSpace[space] == 0) continue;
+    observe(warp, access, static_cast<Space>(space), lanesOfSpace[space], pointers);
+  }
+}
+
+/// The common case, in 32-bit vector arithmetic: every lane is valid, and within the first 4 GiB
+/// of one region. Says whether that was so.
+bool resolveTogether(const Access& access, const Region& region, HostPointers& pointers) {
+  if (region.bytes < access.bytes) return false;
+  const auto last = static_cast<uint32_t>(std::min<uint64_t>(region.bytes - access.bytes, ~0U));
+  const uint64_t shift = access.offset - region.start;
+  const auto shiftLow = static_cast<uint32_t>(shift);
+  const auto shiftHigh = static_cast<uint32_t>(shift >> 32);
+  const uint32_t highBits = hasShortAddresses(access.space) ? 0 : ~0U;
+  const uint32_t lowBits = access.alignment - 1;
+  const LaneMask lanes = access.lanes;
+  const Row& low = access.low;
+  const Row& high = access.high;
+  std::byte* const host = region.host;
+  uint32_t wrong = 0;
+  SALICON_LANE_LOOP
+  for (uint32_t lane = 0; lane < kLanes; ++lane) {
+    const uint32_t sum = low[lane] + shiftLow;
+    const uint32_t excess = high[lane] + shiftHigh + (sum < shiftLow ? 1 : 0);
+    const uint32_t offset = sum & spread(lanes, lane);
+    wrong |= (excess & highBits & spread(lanes, lane)) | (offset & lowBits) |
+             (std::max(offset, last) ^ last);
+    pointers[lane] = host + offset;
+  }
+  if (const uint64_t stride = region.laneStride(); stride != 0) {
+    for (uint32_t lane = 0; lane < kLanes; ++lane) pointers[lane] += lane * stride;
+  }
+  return wrong == 0;
+}
+
+void resolveLanes(Warp& warp, const Access& access, HostPointers& pointers) {
+  const uint64_t first = addressOf(access, std::countr_zero(access.lanes));
+  const Region region = regionAt(warp, access.space, first);
+  if (resolveTogether(access, region, pointers)) {
+    observe(warp, access, region.space, access.lanes, pointers);
+  } else {
+    resolveEachLane(warp, access, pointers);
+  }
+}
+
+}  // namespace
+
+void resolve(Warp& warp, const Access& access, HostPointers& pointers) {
+  static const auto kResolveLanes = vectorised<resolveLanes>();
+  kResolveLanes(warp, access, pointers);
+}
+
+}  // namespace salicon::gpusim

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace salicon::gpusim {
+
+/// The work that kernels did. docs/simulator.md defines each count.
+struct Counters {
+  uint64_t launches = 0;
+  uint64_t tensorCoreFlops = 0;
+  uint64_t scalarFlops = 0;
+  uint64_t globalBytesRequested = 0;
+  uint64_t globalBytesMoved = 0;
+  uint64_t sharedWavefronts = 0;
+  uint64_t sharedWavefrontsIdeal = 0;
+
+  Counters& operator+=(const Counters& other);
+
+  /// The members of a JSON object, without its braces.
+  std::string jsonMembers() const;
+};
+
+}  // namespace salicon::gpusim

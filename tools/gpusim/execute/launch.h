@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "tools/gpusim/execute/counters.h"
+#include "tools/gpusim/kernel.h"
+
+namespace salicon::gpusim {
+
+class DeviceMemory;
+
+struct Extent : std::array<uint32_t, 3> {
+  uint64_t volume() const { return uint64_t{(*this)[0]} * (*this)[1] * (*this)[2]; }
+
+  /// The coordinates of the `index`th point, with x moving fastest.
+  Extent point(uint64_t index) const {
+    const auto [x, y, z] = static_cast<std::array<uint32_t, 3>>(*this);
+    return {{static_cast<uint32_t>(index % x), static_cast<uint32_t>(index / x % y),
+             static_cast<uint32_t>(index / x / y)}};
+  }
+};
+
+struct Launch {
+  const Kernel& kernel;
+  const DeviceMemory& memory;
+  Extent grid;
+  Extent block;
+  uint32_t dynamicSharedBytes;
+  std::byte* parameters;
+  bool countsTransactions;  ///< Sectors and wavefronts, which are costly to count.
+  uint32_t hostThreads;
+
+  uint32_t sharedBytes() const { return kernel.staticSharedBytes + dynamicSharedBytes; }
+};
+
+/// Runs every block to its end. If any fault, throws the fault of the first of them.
+Counters runGrid(const Launch& launch);
+
+}  // namespace salicon::gpusim

@@ -1,0 +1,186 @@
+// The interpreter. Diverged lanes form paths; the path at the lowest rank runs until it draws
+// level with another, and paths that meet merge. So lanes reconverge where their branches join.
+#include "tools/gpusim/execute/warp.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "tools/gpusim/error.h"
+#include "tools/gpusim/vectorise.h"
+
+namespace salicon::gpusim {
+namespace {
+
+constexpr uint32_t kNoRank = std::numeric_limits<uint32_t>::max();
+
+const Instruction* codeOf(const Warp& warp) { return warp.block->launch.kernel.code.data(); }
+
+/// Sets a path aside, merged with any other that stands where it does.
+void park(Warp& warp, const Path& path) {
+  if (codeOf(warp)[path.next].kind == Instruction::Exit) {
+    warp.alive &= ~path.lanes;
+    return;
+  }
+  for (Path& other : warp.paths) {
+    if (other.next == path.next && other.atBarrier == path.atBarrier) {
+      other.lanes |= path.lanes;
+      other.awaited |= path.awaited;
+      return;
+    }
+  }
+  warp.paths.push_back(path);
+}
+
+LaneMask missingLanes(const Warp& warp, const Path& path) {
+  return path.awaited & warp.alive & ~path.lanes;
+}
+
+/// The path that should run next, or null if all of them wait.
+Path* firstRunnable(Warp& warp) {
+  const Instruction* code = codeOf(warp);
+  Path* first = nullptr;
+  for (Path& path : warp.paths) {
+    if (path.atBarrier || missingLanes(warp, path) != 0) continue;
+    if (!first || code[path.next].rank < code[first->next].rank) first = &path;
+  }
+  return first;
+}
+
+/// Runs an instruction for the active lanes and keeps the others' registers as they were.
+void runMasked(Warp& warp, const Instruction& instruction) {
+  std::array<Row, Instruction::kMaxRows> saved;
+  const LaneMask active = warp.active;
+  for (size_t slot = 0; slot < instruction.outputCount; ++slot) {
+    const Row& row = warp.output(instruction, slot);
+    SALICON_LANE_LOOP
+    for (uint32_t lane = 0; lane < kLanes; ++lane) {
+      saved[slot][lane] = row[lane] & ~spread(active, lane);
+    }
+  }
+  instruction.handler(warp, instruction);
+  for (size_t slot = 0; slot < instruction.outputCount; ++slot) {
+    Row& row = warp.output(instruction, slot);
+    SALICON_LANE_LOOP
+    for (uint32_t lane = 0; lane < kLanes; ++lane) {
+      row[lane] = (row[lane] & spread(active, lane)) | saved[slot][lane];
+    }
+  }
+}
+
+/// Runs instructions up to the first that needs the scheduler, and returns that one.
+const Instruction* runStraight(Warp& warp, const Instruction* next, uint32_t yieldRank) {
+  uint64_t flops = 0;
+  if (warp.active == warp.alive) {
+    for (; next->kind <= Instruction::WarpBarrier; ++next) {
+      flops += next->flops;
+      next->handler(warp, *next);
+    }
+  } else {
+    for (; next->kind == Instruction::Plain && next->rank < yieldRank; ++next) {
+      flops += next->flops;
+      runMasked(warp, *next);
+    }
+  }
+  warp.block->counters.scalarFlops += flops * std::popcount(warp.active);
+  return next;
+}
+
+/// Runs a path until it exits, splits, has to wait or is no longer the first in rank.
+void runPath(Warp& warp, Path path) {
+  const Instruction* code = codeOf(warp);
+  const Path* rival = firstRunnable(warp);
+  const uint32_t yieldRank = rival ? code[rival->next].rank : kNoRank;
+  warp.active = path.lanes;
+  while (true) {
+    const Instruction& instruction = *runStraight(warp, code + path.next, yieldRank);
+    path = {static_cast<uint32_t>(&instruction - code), path.lanes};
+    if (instruction.rank >= yieldRank) return park(warp, path);
+    const auto target = static_cast<uint32_t>(instruction.immediate);
+    switch (instruction.kind) {
+      case Instruction::Jump:
+        path.next = target;
+        break;
+      case Instruction::Branch: {
+        const LaneMask set = ballot(warp.rows[instruction.condition]);
+        const LaneMask taken = path.lanes & (instruction.mode != 0 ? set : ~set);
+        if (taken != 0 && taken != path.lanes) {
+          park(warp, {target, taken});
+          return park(warp, {path.next + 1, path.lanes & ~taken});
+        }
+        path.next = taken != 0 ? target : path.next + 1;
+        break;
+      }
+      case Instruction::Barrier:
+        instruction.handler(warp, instruction);
+        path.atBarrier = true;
+        return park(warp, path);
+      case Instruction::Exit:
+        return park(warp, path);
+      default:
+        forEachLane(path.lanes,
+                    [&](uint32_t lane) { path.awaited |= warp.rows[instruction.condition][lane]; });
+        if (missingLanes(warp, path) != 0) return park(warp, path);
+        runMasked(warp, instruction);
+        ++path.next;
+    }
+  }
+}
+
+/// Steps the paths that `select` picks past the instruction at which they wait.
+template <typename Select>
+void release(Warp& warp, Select select) {
+  for (const Path& path : std::exchange(warp.paths, {})) {
+    park(warp, select(path) ? Path{path.next + 1, path.lanes} : path);
+  }
+}
+
+/// Releases lanes that wait for one another at different warp barriers. Says whether any did.
+bool leaveWarpBarriers(Warp& warp) {
+  const auto atWarpBarrier = [&](const Path& path) {
+    return codeOf(warp)[path.next].kind == Instruction::WarpBarrier;
+  };
+  LaneMask arrived = 0;
+  for (const Path& path : warp.paths) arrived |= atWarpBarrier(path) ? path.lanes : 0;
+  const auto isComplete = [&](const Path& path) {
+    return atWarpBarrier(path) && (missingLanes(warp, path) & ~arrived) == 0;
+  };
+  if (std::ranges::none_of(warp.paths, isComplete)) return false;
+  release(warp, isComplete);
+  return true;
+}
+
+}  // namespace
+
+void Warp::fault(CUresult code, const Instruction& instruction, uint32_t lane,
+                 std::string_view what) const {
+  const Extent thread = block->launch.block.point(index * kLanes + lane);
+  fail(code, "{}\n  in kernel '{}', PTX line {}, block ({}, {}, {}), thread ({}, {}, {})", what,
+       block->launch.kernel.name, instruction.line, block->index[0], block->index[1],
+       block->index[2], thread[0], thread[1], thread[2]);
+}
+
+void runWarp(Warp& warp) {
+  static const auto kRunPath = vectorised<runPath>();
+  do {
+    while (Path* first = firstRunnable(warp)) {
+      const Path path = std::exchange(*first, warp.paths.back());
+      warp.paths.pop_back();
+      kRunPath(warp, path);
+    }
+  } while (leaveWarpBarriers(warp));
+
+  for (const Path& path : warp.paths) {
+    if (path.atBarrier) continue;
+    warp.fault(CUDA_ERROR_LAUNCH_FAILED, codeOf(warp)[path.next], std::countr_zero(path.lanes),
+               fmt::format("deadlock: a warp-wide instruction waits for lanes {:#010x}, which wait "
+                           "somewhere else",
+                           missingLanes(warp, path)));
+  }
+}
+
+void leaveBarrier(Warp& warp) {
+  release(warp, [](const Path& path) { return path.atBarrier; });
+}
+
+}  // namespace salicon::gpusim

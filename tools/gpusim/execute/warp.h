@@ -1,0 +1,93 @@
+// The state of a running block, which is all that a handler sees.
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "tools/gpusim/execute/launch.h"
+#include "tools/gpusim/kernel.h"
+
+namespace salicon::gpusim {
+
+using HostPointers = std::array<std::byte*, kLanes>;
+
+struct Barrier {
+  uint32_t expectedWarps = 0;  ///< 0 for all that have not exited.
+  uint32_t votes = 0;          ///< Of a `bar.red` that is still gathering.
+  uint32_t result = 0;         ///< The votes when the barrier last opened.
+};
+
+struct Block {
+  static constexpr uint32_t kBarriers = 16;
+
+  const Launch& launch;
+  std::byte* shared;
+  Extent index{};
+  std::array<Barrier, kBarriers> barriers{};
+  Counters counters;
+};
+
+/// Lanes of one warp that stand at the same instruction.
+struct Path {
+  uint32_t next;
+  LaneMask lanes;
+  LaneMask awaited = 0;  ///< Lanes that must join these, or exit, before they go on.
+  bool atBarrier = false;
+};
+
+/// A `cp.async` that has read its source and not yet written its destination.
+struct PendingCopy {
+  Row group;  ///< How many groups each lane had committed before it.
+  HostPointers destination;
+  std::array<std::array<std::byte, 16>, kLanes> data;
+  LaneMask lanes;
+  uint32_t bytes;
+};
+
+struct Warp {
+  Row committedGroups{};
+  Row* rows;
+  Block* block;
+  std::byte* local;  ///< The frames of the 32 lanes, one after another.
+  uint32_t index;
+  LaneMask active = 0;
+  LaneMask alive = 0;
+  std::vector<Path> paths;  ///< Every live lane that is not running.
+  std::vector<PendingCopy> copies;
+
+  Row& output(const Instruction& instruction, size_t slot) const {
+    return rows[instruction.rows[slot]];
+  }
+  const Row& input(const Instruction& instruction, size_t slot) const {
+    return rows[instruction.rows[instruction.outputCount + slot]];
+  }
+
+  /// Throws an Error that names the kernel, the PTX line, the block and the thread.
+  [[noreturn]] void fault(CUresult code, const Instruction& instruction, uint32_t lane,
+                          std::string_view what) const;
+};
+
+template <typename Function>
+void forEachLane(LaneMask lanes, Function function) {
+  for (; lanes != 0; lanes &= lanes - 1) function(static_cast<uint32_t>(std::countr_zero(lanes)));
+}
+
+/// The lanes in which a predicate holds.
+inline LaneMask ballot(const Row& predicate) {
+  LaneMask lanes = 0;
+  for (uint32_t lane = 0; lane < kLanes; ++lane) lanes |= (predicate[lane] & 1) << lane;
+  return lanes;
+}
+
+/// Runs until every lane has exited or waits at one of the block's barriers.
+void runWarp(Warp& warp);
+
+/// Lets the lanes that wait at a barrier of the block go on.
+void leaveBarrier(Warp& warp);
+
+}  // namespace salicon::gpusim

@@ -1,0 +1,14 @@
+// What the simulator exports beside the driver API. Tools find these with dlsym.
+#pragma once
+
+extern "C" {
+
+/// Why the calling thread's most recent failed driver call failed, or "" if none has.
+const char* gpusim_last_error(void);
+
+/// Starts the counters again from zero, and turns on the costly ones (sectors and wavefronts).
+void gpusim_reset_counters(void);
+
+/// The counters as a JSON object. The text lasts until the calling thread's next call of this.
+const char* gpusim_counters_json(void);
+}

@@ -1,0 +1,257 @@
+// ldmatrix and mma. Both see a row of registers as a tile of 8 lines of 16 bytes: lanes 4n to
+// 4n + 3 hold line n. A's tiles have one line for each row, and B's one for each column.
+#include <array>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include "tools/gpusim/execute/access.h"
+#include "tools/gpusim/instructions/floating.h"
+#include "tools/gpusim/instructions/instructions.h"
+#include "tools/gpusim/vectorise.h"
+
+namespace salicon::gpusim {
+namespace {
+
+constexpr size_t kLines = 8;
+using Lines = std::array<Halves8, kLines>;
+
+const uint32_t* lineOf(const Row& tile, size_t line) { return &tile[4 * line]; }
+uint32_t* lineOf(Row& tile, size_t line) { return &tile[4 * line]; }
+
+/// Three perfect shuffles transpose an 8x8 matrix.
+Lines transpose(Lines lines) {
+  SALICON_UNROLL
+  for (int round = 0; round < 3; ++round) {
+    const Lines old = lines;
+    SALICON_UNROLL
+    for (size_t line = 0; line < 4; ++line) {
+      lines[2 * line] = __builtin_shufflevector(old[line], old[line + 4], 0, 8, 1, 9, 2, 10, 3, 11);
+      lines[2 * line + 1] =
+          __builtin_shufflevector(old[line], old[line + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+    }
+  }
+  return lines;
+}
+
+void requireWholeWarp(const Warp& warp, const Instruction& instruction) {
+  if (warp.active == kAllLanes) return;
+  warp.fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, instruction, std::countr_zero(warp.active),
+             "a matrix instruction needs all 32 lanes of its warp");
+}
+
+template <bool Transposes>
+void loadMatrix(Warp& warp, const Instruction& instruction) {
+  requireWholeWarp(warp, instruction);
+  Access access = accessOf(warp, instruction, Access::Read, sizeof(Halves8));
+  access.lanes = kAllLanes >> (kLanes - kLines * instruction.outputCount);
+  HostPointers pointers;
+  resolve(warp, access, pointers);
+  for (size_t tile = 0; tile < instruction.outputCount; ++tile) {
+    Lines lines;
+    SALICON_UNROLL
+    for (size_t line = 0; line < kLines; ++line)
+      lines[line] = readAs<Halves8>(pointers[tile * kLines + line]);
+    if (Transposes) lines = transpose(lines);
+    Row& row = warp.output(instruction, tile);
+    SALICON_UNROLL
+    for (size_t line = 0; line < kLines; ++line) writeAs(lineOf(row, line), lines[line]);
+  }
+}
+
+/// An accumulator's even columns are in one register and its odd ones in the next. Multiplying in
+/// the same order makes a row of the result two runs of four lanes.
+constexpr size_t kColumnOrder[] = {0, 2, 4, 6, 1, 3, 5, 7};
+
+/// A 16-bit operand format. A tile spans `kDepth` steps of the sum.
+template <Floats8 (*Widen)(Halves8)>
+struct Format16 {
+  static constexpr size_t kDepth = 8;
+
+  static void unpackA(const Row& tile, Floats8* out) {
+    SALICON_UNROLL
+    for (size_t line = 0; line < kLines; ++line)
+      out[line] = Widen(readAs<Halves8>(lineOf(tile, line)));
+  }
+
+  static void unpackB(const Row& tile, Floats8* out) {
+    Lines lines;
+    SALICON_UNROLL
+    for (size_t line = 0; line < kLines; ++line)
+      lines[line] = readAs<Halves8>(lineOf(tile, kColumnOrder[line]));
+    lines = transpose(lines);
+    SALICON_UNROLL
+    for (size_t step = 0; step < kDepth; ++step) out[step] = Widen(lines[step]);
+  }
+};
+
+struct TensorFloatFormat {
+  static constexpr size_t kDepth = 4;
+
+  static float truncate(uint32_t bits) { return std::bit_cast<float>(bits & ~0x1FFFU); }
+
+  static void unpackA(const Row& tile, Floats8* out) {
+    for (size_t line = 0; line < kLines; ++line) {
+      for (size_t step = 0; step < kDepth; ++step)
+        out[line][step] = truncate(lineOf(tile, line)[step]);
+    }
+  }
+
+  static void unpackB(const Row& tile, Floats8* out) {
+    for (size_t line = 0; line < kLines; ++line) {
+      for (size_t step = 0; step < kDepth; ++step)
+        out[step][line] = truncate(lineOf(tile, kColumnOrder[line])[step]);
+    }
+  }
+};
+
+template <float (*WidenOne)(uint32_t)>
+Floats8 widenEach(Halves8 halves) {
+  Floats8 floats;
+  for (size_t index = 0; index < 8; ++index) floats[index] = WidenOne(halves[index]);
+  return floats;
+}
+
+/// Inputs: 2 * Tiles of A (upper rows, then lower, for each span of depth), Tiles of B, and 4 of C.
+template <typename Format, size_t Tiles>
+void multiply(Warp& warp, const Instruction& instruction) {
+  requireWholeWarp(warp, instruction);
+  constexpr size_t kDepth = Tiles * Format::kDepth;
+  Floats8 a[2 * Tiles][kLines];
+  Floats8 b[kDepth];
+  for (size_t tile = 0; tile < 2 * Tiles; ++tile)
+    Format::unpackA(warp.input(instruction, tile), a[tile]);
+  for (size_t tile = 0; tile < Tiles; ++tile) {
+    Format::unpackB(warp.input(instruction, 2 * Tiles + tile), b + tile * Format::kDepth);
+  }
+
+  Floats8 d[2][kLines];
+  for (size_t half = 0; half < 2; ++half) {
+    const Row& even = warp.input(instruction, 3 * Tiles + 2 * half);
+    const Row& odd = warp.input(instruction, 3 * Tiles + 2 * half + 1);
+    Floats8 sums[kLines];
+    SALICON_UNROLL
+    for (size_t row = 0; row < kLines; ++row) {
+      sums[row] = std::bit_cast<Floats8>(readPair(lineOf(even, row), lineOf(odd, row)));
+    }
+    for (size_t tile = 0; tile < Tiles; ++tile) {
+      const auto* factors = reinterpret_cast<const float*>(a[2 * tile + half]);
+      for (size_t step = 0; step < Format::kDepth; ++step) {
+        SALICON_UNROLL
+        for (size_t row = 0; row < kLines; ++row) {
+          sums[row] += factors[8 * row + step] * b[tile * Format::kDepth + step];
+        }
+      }
+    }
+    SALICON_UNROLL
+    for (size_t row = 0; row < kLines; ++row) d[half][row] = sums[row];
+  }
+
+  for (size_t half = 0; half < 2; ++half) {
+    Row& even = warp.output(instruction, 2 * half);
+    Row& odd = warp.output(instruction, 2 * half + 1);
+    SALICON_UNROLL
+    for (size_t row = 0; row < kLines; ++row) {
+      writePair(lineOf(even, row), lineOf(odd, row), std::bit_cast<Words8>(d[half][row]));
+    }
+  }
+  warp.block->counters.tensorCoreFlops += kDepth * 2 * 16 * 8;
+}
+
+template <typename Format>
+Handler multiplier(size_t tiles) {
+  return tiles == 1 ? vectorised<multiply<Format, 1>>() : vectorised<multiply<Format, 2>>();
+}
+
+#ifdef __x86_64__
+[[gnu::target("f16c")]] inline Floats8 widenWithF16c(Halves8 halves) {
+  return _mm256_cvtph_ps(reinterpret_cast<__m128i>(halves));
+}
+#endif
+
+Handler multiplierFor(Type type, size_t tiles) {
+  if (type.kind == Type::TensorFloat) return multiplier<TensorFloatFormat>(tiles);
+  if (type.kind == Type::BrainFloat) return multiplier<Format16<widenEach<widenBrain>>>(tiles);
+#ifdef __x86_64__
+  using Native = Format16<widenWithF16c>;
+  if (hasAvx2())
+    return tiles == 1 ? Handler{withAvx2<multiply<Native, 1>>}
+                      : Handler{withAvx2<multiply<Native, 2>>};
+#endif
+  return tiles == 1 ? multiply<Format16<widenEach<widenHalf>>, 1>
+                    : multiply<Format16<widenEach<widenHalf>>, 2>;
+}
+
+void makeLastWarpWide(Operation& operation) {
+  operation.require("sync");
+  operation.require("aligned");
+  operation.builder().last().kind = Instruction::Collective;
+  operation.builder().last().condition = operation.constant(kAllLanes).low;
+}
+
+std::span<const ptx::Operand> fragment(const Operation& operation, size_t index, size_t registers) {
+  if (operation.elements(index).size() != registers) refuse("a fragment has the wrong length");
+  return operation.elements(index);
+}
+
+void decodeLoadMatrix(Operation& operation) {
+  operation.require("m8n8");
+  operation.require("b16");
+  RowList outputs;
+  for (const ptx::Operand& target :
+       fragment(operation, 0, size_t{1} << operation.requireOneOf({"x1", "x2", "x4"}))) {
+    outputs.append(operation.destination(target, kU32).lowHalf());
+  }
+  const Handler handler =
+      operation.take("trans") ? vectorised<loadMatrix<true>>() : vectorised<loadMatrix<false>>();
+  emitAccess(operation.builder(), handler, operation.address(1, operation.takeSpace()), outputs,
+             {});
+  makeLastWarpWide(operation);
+}
+
+void decodeMultiply(Operation& operation) {
+  Builder& builder = operation.builder();
+  const size_t depth = size_t{4} << operation.requireOneOf({"m16n8k4", "m16n8k8", "m16n8k16"});
+  operation.require("row");
+  operation.require("col");
+  const Type result = operation.takeType();
+  const Type factor = operation.takeType();
+  const size_t tiles = depth * factor.bytes() / sizeof(Halves8);
+  if (operation.takeType() != factor || operation.takeType() != result ||
+      !(factor.isHalf() || factor.kind == Type::TensorFloat) || tiles == 0 || tiles > 2) {
+    refuse("this form is not implemented");
+  }
+
+  RowList inputs;
+  for (const ptx::Operand& a : fragment(operation, 1, 2 * tiles))
+    inputs.append(operation.read(a, kU32));
+  for (const ptx::Operand& b : fragment(operation, 2, tiles))
+    inputs.append(operation.read(b, kU32));
+  // An fp16 accumulator is unpacked to fp32 before the multiplication and packed again after it.
+  const uint32_t packing = result.isHalf() ? 2 : 1;
+  for (const ptx::Operand& c : fragment(operation, 3, 4 / packing)) {
+    for (uint32_t element = 0; element < packing; ++element) {
+      inputs.append(widenFloat(builder, operation.read(c, kF32), result, element, kF32));
+    }
+  }
+  const std::span<const ptx::Operand> targets = fragment(operation, 0, 4 / packing);
+  RowList outputs;
+  for (size_t index = 0; index < 4; ++index) {
+    outputs.push_back(packing == 2 ? builder.newRows(1)
+                                   : operation.destination(targets[index], kF32).low);
+  }
+  builder.emit(multiplierFor(factor, tiles), outputs, inputs);
+  makeLastWarpWide(operation);
+  for (size_t index = 0; packing == 2 && index < 2; ++index) {
+    const Value low = narrowFloat(builder, {outputs[2 * index]}, result, Rounding::Nearest);
+    const Value high = narrowFloat(builder, {outputs[2 * index + 1]}, result, Rounding::Nearest);
+    operation.write(targets[index], kU32, packHalves(builder, low, high));
+  }
+}
+
+}  // namespace
+
+Opcodes matrixOpcodes() { return {{"ldmatrix", decodeLoadMatrix}, {"mma", decodeMultiply}}; }
+
+}  // namespace salicon::gpusim

@@ -1,0 +1,173 @@
+// Loads, stores and fences.
+#include <atomic>
+
+#include "tools/gpusim/execute/access.h"
+#include "tools/gpusim/instructions/instructions.h"
+#include "tools/gpusim/vectorise.h"
+
+namespace salicon::gpusim {
+namespace {
+
+constexpr size_t kAddressRows = 2;
+
+template <typename Element>
+void load(Warp& warp, const Instruction& instruction) {
+  HostPointers pointers;
+  const uint32_t count = instruction.outputCount;
+  resolve(warp, accessOf(warp, instruction, Access::Read, count * sizeof(Element)), pointers);
+  for (size_t element = 0; element < count; ++element) {
+    Row& row = warp.output(instruction, element);
+    SALICON_UNROLL
+    for (uint32_t lane = 0; lane < kLanes; ++lane) {
+      row[lane] = int64_t{readAs<Element>(pointers[lane] + element * sizeof(Element))};
+    }
+  }
+}
+
+template <typename Element>
+void store(Warp& warp, const Instruction& instruction) {
+  HostPointers pointers;
+  const uint32_t count = instruction.inputCount - kAddressRows;
+  resolve(warp, accessOf(warp, instruction, Access::Write, count * sizeof(Element)), pointers);
+  for (size_t element = 0; element < count; ++element) {
+    const Row& row = warp.input(instruction, kAddressRows + element);
+    forEachLane(warp.active, [&](uint32_t lane) {
+      writeAs<Element>(pointers[lane] + element * sizeof(Element), row[lane]);
+    });
+  }
+}
+
+/// Transposes the 4x4 matrix in the lower halves of four vectors, and that in the upper halves.
+std::array<Words8, 4> transposeHalves(const std::array<Words8, 4>& in) {
+  const auto low = [](Words8 a, Words8 b) {
+    return __builtin_shufflevector(a, b, 0, 8, 1, 9, 4, 12, 5, 13);
+  };
+  const auto high = [](Words8 a, Words8 b) {
+    return __builtin_shufflevector(a, b, 2, 10, 3, 11, 6, 14, 7, 15);
+  };
+  const Words8 evenLow = low(in[0], in[2]);
+  const Words8 oddLow = low(in[1], in[3]);
+  const Words8 evenHigh = high(in[0], in[2]);
+  const Words8 oddHigh = high(in[1], in[3]);
+  return {low(evenLow, oddLow), high(evenLow, oddLow), low(evenHigh, oddHigh),
+          high(evenHigh, oddHigh)};
+}
+
+/// The 16-byte load that feeds every tiled kernel, eight lanes at a time.
+void loadFourWords(Warp& warp, const Instruction& instruction) {
+  HostPointers pointers;
+  resolve(warp, accessOf(warp, instruction, Access::Read, sizeof(Words4)), pointers);
+  const std::array rows{&warp.output(instruction, 0), &warp.output(instruction, 1),
+                        &warp.output(instruction, 2), &warp.output(instruction, 3)};
+  for (uint32_t lane = 0; lane < kLanes; lane += 8) {
+    const std::byte* const* from = &pointers[lane];
+    const std::array<Words8, 4> words =
+        transposeHalves({readPair(from[0], from[4]), readPair(from[1], from[5]),
+                         readPair(from[2], from[6]), readPair(from[3], from[7])});
+    SALICON_UNROLL
+    for (size_t word = 0; word < 4; ++word) writeAs(&(*rows[word])[lane], words[word]);
+  }
+}
+
+void storeFourWords(Warp& warp, const Instruction& instruction) {
+  if (warp.active != kAllLanes) return store<uint32_t>(warp, instruction);
+  HostPointers pointers;
+  resolve(warp, accessOf(warp, instruction, Access::Write, sizeof(Words4)), pointers);
+  for (uint32_t lane = 0; lane < kLanes; lane += 8) {
+    const auto word = [&](size_t index) {
+      return readAs<Words8>(&warp.input(instruction, kAddressRows + index)[lane]);
+    };
+    const std::array<Words8, 4> lanes = transposeHalves({word(0), word(1), word(2), word(3)});
+    SALICON_UNROLL
+    for (size_t index = 0; index < 4; ++index) {
+      writePair(pointers[lane + index], pointers[lane + index + 4], lanes[index]);
+    }
+  }
+}
+
+/// Takes the modifiers that ld and st share, and returns the type of one of `elements`.
+Type takeElementType(Operation& operation, size_t elements) {
+  operation.takeMemoryHints();
+  const std::optional<size_t> vector = operation.takeOneOf({"v2", "v4"});
+  if (elements != (vector ? size_t{2} << *vector : 1)) refuse("its vector has the wrong length");
+  return operation.takeType();
+}
+
+void decodeLoad(Operation& operation) {
+  const std::span<const ptx::Operand> targets = operation.elements(0);
+  const Type type = takeElementType(operation, targets.size());
+  RowList outputs;
+  for (const ptx::Operand& target : targets) {
+    const Value value = operation.destination(target, type);
+    outputs.append(type.isWide() ? value : value.lowHalf());
+  }
+  const Handler handler = type.bytes() == 1     ? (type.isSigned() ? load<int8_t> : load<uint8_t>)
+                          : type.bytes() == 2   ? (type.isSigned() ? load<int16_t> : load<uint16_t>)
+                          : outputs.size() == 4 ? vectorised<loadFourWords>()
+                                                : load<uint32_t>;
+  Builder& builder = operation.builder();
+  emitAccess(builder, handler, operation.address(1, operation.takeSpace()), outputs, {});
+  for (const ptx::Operand& target : targets) {
+    const Value value = operation.destination(target, type);
+    if (type.isWide() || !value.isWide() || target.name == "_") continue;
+    builder.assign({value.high}, {extendTo64(builder, value.lowHalf(), type).high});
+  }
+}
+
+void decodeStore(Operation& operation) {
+  const std::span<const ptx::Operand> sources = operation.elements(1);
+  const Type type = takeElementType(operation, sources.size());
+  RowList inputs;
+  for (const ptx::Operand& source : sources) inputs.append(operation.read(source, type));
+  const Handler handler = type.bytes() == 1    ? store<uint8_t>
+                          : type.bytes() == 2  ? store<uint16_t>
+                          : inputs.size() == 4 ? vectorised<storeFourWords>()
+                                               : store<uint32_t>;
+  const Address address = operation.address(0, operation.takeSpace());
+  if (address.space == Space::Parameter || address.space == Space::Constant) {
+    refuse("it writes to read-only memory");
+  }
+  emitAccess(operation.builder(), handler, address, {}, inputs);
+}
+
+void decodeFence(Operation& operation) {
+  operation.takeMemoryHints();
+  operation.builder().emit(
+      [](Warp&, const Instruction&) { std::atomic_thread_fence(std::memory_order_seq_cst); });
+}
+
+/// For instructions that change only how long a kernel takes.
+void decodeHint(Operation& operation) {
+  operation.takeMemoryHints();
+  operation.takeSpace();
+}
+
+void decodeCreatePolicy(Operation& operation) {
+  operation.takeMemoryHints();
+  operation.takeOneOf({"fractional", "range"});
+  operation.write(operation.takeType(), operation.builder().wideConstant(0));
+}
+
+}  // namespace
+
+Instruction& emitAccess(Builder& builder, Handler handler, const Address& address,
+                        const RowList& outputs, const RowList& inputs) {
+  RowList rows{address.base};
+  rows.insert(rows.end(), inputs.begin(), inputs.end());
+  Instruction& instruction = builder.emit(handler, outputs, rows);
+  instruction.immediate = address.offset;
+  instruction.space = address.space;
+  return instruction;
+}
+
+Opcodes memoryOpcodes() {
+  return {{"ld", decodeLoad},
+          {"ldu", decodeLoad},
+          {"st", decodeStore},
+          {"membar", decodeFence},
+          {"fence", decodeFence},
+          {"prefetch", decodeHint},
+          {"createpolicy", decodeCreatePolicy}};
+}
+
+}  // namespace salicon::gpusim

@@ -1,0 +1,73 @@
+// The library is built for the baseline processor. Its lane loops are built once more for AVX2,
+// and the choice is made as a kernel is decoded.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "tools/gpusim/kernel.h"
+
+/// Precedes a loop over lanes whose rows are either the same or disjoint, never overlapping.
+#ifdef __clang__
+#define SALICON_LANE_LOOP _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define SALICON_LANE_LOOP _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
+#endif
+
+/// Precedes a short loop over values that should stay in the host's registers.
+#define SALICON_UNROLL _Pragma("GCC unroll 16")
+
+namespace salicon::gpusim {
+
+#ifdef __x86_64__
+inline bool hasAvx2() {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         __builtin_cpu_supports("bmi2");
+}
+
+template <auto Function, typename... Arguments>
+[[gnu::target("avx2,fma,f16c,bmi,bmi2"), gnu::flatten]] void withAvx2(Arguments... arguments) {
+  Function(arguments...);
+}
+#endif
+
+/// The fastest build of `Function` that this processor can run.
+template <auto Function>
+decltype(Function) vectorised() {
+#ifdef __x86_64__
+  if (hasAvx2()) return withAvx2<Function>;
+#endif
+  return Function;
+}
+
+/// All ones if `lane` is in `lanes`, else zero: a select that vectorises.
+inline uint32_t spread(LaneMask lanes, uint32_t lane) { return -((lanes >> lane) & 1); }
+
+using Words4 = uint32_t __attribute__((vector_size(16)));
+using Words8 = uint32_t __attribute__((vector_size(32)));
+using Halves8 = uint16_t __attribute__((vector_size(16)));
+using Floats8 = float __attribute__((vector_size(32)));
+
+template <typename T>
+T readAs(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <typename T>
+void writeAs(void* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+/// Two runs of four words from anywhere, as one vector, and the reverse.
+inline Words8 readPair(const void* low, const void* high) {
+  return __builtin_shufflevector(readAs<Words4>(low), readAs<Words4>(high), 0, 1, 2, 3, 4, 5, 6, 7);
+}
+
+inline void writePair(void* low, void* high, Words8 words) {
+  writeAs<Words4>(low, __builtin_shufflevector(words, words, 0, 1, 2, 3));
+  writeAs<Words4>(high, __builtin_shufflevector(words, words, 4, 5, 6, 7));
+}
+
+}  // namespace salicon::gpusim
