@@ -1,0 +1,202 @@
+#include "ir/evaluator.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "ir/error.h"
+#include "ir/evaluator/kernels.h"
+#include "ir/overloaded.h"
+
+namespace salicon {
+namespace evaluator {
+namespace {
+
+/// A value's elements, and how many more times they will be read.
+struct Slot {
+  Array array;
+  int reads = 0;
+};
+
+using Slots = std::unordered_map<Value, Slot>;
+
+/// The nodes that `results` depend on, in the graph's order. Counts the reads of each.
+std::vector<Value> schedule(const std::vector<Value>& results, Slots& slots) {
+  std::vector<Value> order;
+  for (std::vector<Value> pending = results; !pending.empty();) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (slots[value].reads++ > 0) continue;
+    order.push_back(value);
+    pending.insert(pending.end(), value->operands.begin(), value->operands.end());
+  }
+  std::ranges::sort(order, {}, &Node::id);
+  return order;
+}
+
+bool allTrue(const Array& conditions) {
+  const Tensor tensor = conditions.toTensor(DType::Bool);
+  return std::count(tensor.data(), tensor.data() + tensor.size(), std::byte{0}) == 0;
+}
+
+/// An array may be narrower than its value's type under Arithmetic::Float64: every kernel widens
+/// as it reads, so weights are never copied only to widen them.
+class Evaluator {
+ public:
+  explicit Evaluator(Arithmetic arithmetic) : arithmetic_(arithmetic) {}
+
+  /// Takes the values of dimensions from a tensor that is given for `input`.
+  void bind(Value input, const Tensor& tensor) {
+    const std::string& name = input->as<Input>()->name;
+    const auto mismatch = [&](const std::string& detail) {
+      refuse("input '{}' is {}, but the model takes {}{}", name, toString(tensor.type()),
+             toString(input->type), detail);
+    };
+    if (tensor.dtype() != input->dtype() || tensor.extents().size() != input->shape().size()) {
+      mismatch("");
+    }
+    for (int axis = 0; axis < input->rank(); ++axis) {
+      const Expr extent = input->shape()[axis];
+      const int64_t given = tensor.extents()[axis];
+      if (extent.isConstant()) {
+        if (extent.value() != given) mismatch("");
+        continue;
+      }
+      const auto [lowest, highest] = extent.bounds();
+      if (given < lowest || given > highest) {
+        mismatch(fmt::format(" with {} in {}..{}", extent.name(), lowest, highest));
+      }
+      const int64_t bound = dimensions_.emplace(extent, given).first->second;
+      if (bound != given) mismatch(fmt::format(" with {} = {}", extent.name(), bound));
+    }
+  }
+
+  int64_t valueOf(Expr expr) const {
+    if (expr.isConstant()) return expr.value();
+    return substitute(expr, [&](Expr symbol) { return Expr(dimensions_.at(symbol)); }).value();
+  }
+
+  DType dtypeOf(Value value) const {
+    return arithmetic_ == Arithmetic::Float64 && isFloat(value->dtype()) ? DType::F64
+                                                                         : value->dtype();
+  }
+
+  std::vector<Array> run(const std::vector<Value>& inputs, std::span<const Array> arguments,
+                         const std::vector<Value>& results) const {
+    Slots slots;
+    for (size_t i = 0; i < inputs.size(); ++i) slots[inputs[i]].array = arguments[i];
+    const auto read = [&](const std::vector<Value>& values) {
+      std::vector<Array> arrays;
+      for (Value value : values) {
+        Slot& slot = slots[value];
+        arrays.push_back(--slot.reads == 0 ? std::move(slot.array) : slot.array);
+      }
+      return arrays;
+    };
+    for (Value node : schedule(results, slots)) {
+      if (!node->as<Input>()) slots[node].array = compute(node, read(node->operands));
+    }
+    return read(results);
+  }
+
+ private:
+  Extents valuesOf(const std::vector<Expr>& exprs) const {
+    Extents values;
+    for (Expr expr : exprs) values.push_back(valueOf(expr));
+    return values;
+  }
+
+  Array compute(Value node, const std::vector<Array>& operands) const {
+    const DType dtype = dtypeOf(node);
+    const Extents extents = valuesOf(node->shape());
+    return std::visit(
+        Overloaded{
+            [&](const Input&) -> Array { internalError("an input is given, not computed"); },
+            [&](const Constant& op) { return Array(op.tensor); },
+            [&](const Iota& op) { return iota(op, extents); },
+            [&](const Map& op) { return map(op.opcode, operands, dtype); },
+            [&](const View& op) { return view(op.step, operands[0], dtype, extents); },
+            [&](const Concat& op) { return concat(operands, op.axis, dtype, extents); },
+            [&](const Gather& op) { return gather(operands[0], operands[1], op.axis, extents); },
+            [&](const Check& op) {
+              if (!allTrue(operands[0])) throw Error(op.message);
+              return operands[1];
+            },
+            [&](const Reduce& op) { return reduce(op, operands[0], dtype, extents); },
+            [&](const Contract& op) {
+              return contract(op, operands[0], operands[1], dtype, extents);
+            },
+            [&](const Stored&) { return operands[0]; },
+            [&](const Composite& op) {
+              return run(op.body->inputs(), operands, {op.body->outputs()[0].value})[0];
+            }},
+        node->op);
+  }
+
+  Array iota(const Iota& op, const Extents& extents) const {
+    Extents line(extents.size(), 1);
+    if (!extents.empty()) line[op.axis] = extents[op.axis];
+    Tensor tensor(DType::I64, line);
+    auto* elements = reinterpret_cast<int64_t*>(tensor.mutableData());
+    const int64_t start = valueOf(op.start);
+    const int64_t step = valueOf(op.step);
+    for (int64_t i = 0, count = tensor.size(); i < count; ++i) elements[i] = start + i * step;
+    return Array(tensor).broadcast(extents);
+  }
+
+  Array view(const ViewStep& kind, const Array& source, DType dtype, const Extents& extents) const {
+    return std::visit(
+        Overloaded{[&](const Reshape&) { return source.reshaped(extents); },
+                   [&](const Permute& step) { return source.permuted(step.order); },
+                   [&](const Slice& step) {
+                     return source.sliced(step.axis, valueOf(step.start), extents[step.axis],
+                                          step.step);
+                   },
+                   [&](const Pad& step) {
+                     return pad(source, valuesOf(step.before), step.fill, dtype, extents);
+                   },
+                   [&](const Broadcast&) { return source.broadcast(extents); },
+                   [&](const Window& step) {
+                     Array windows = source.sliced(step.axis, 0, extents[step.axis], step.stride);
+                     windows.extents.push_back(step.size);
+                     windows.strides.push_back(source.strides[step.axis] * step.dilation);
+                     return windows;
+                   }},
+        kind);
+  }
+
+  Arithmetic arithmetic_;
+  std::map<Expr, int64_t, Expr::Order> dimensions_;
+};
+
+}  // namespace
+}  // namespace evaluator
+
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
+                             Arithmetic arithmetic) {
+  if (inputs.size() != graph.inputs().size()) {
+    refuse("the model takes {} inputs, but was given {}", graph.inputs().size(), inputs.size());
+  }
+  evaluator::Evaluator machine(arithmetic);
+  for (size_t i = 0; i < inputs.size(); ++i) machine.bind(graph.inputs()[i], inputs[i]);
+  for (const Requirement& requirement : graph.requirements()) {
+    if (machine.valueOf(requirement.condition) == 0) throw Error(requirement.message);
+  }
+
+  std::vector<Value> results;
+  for (const Output& output : graph.outputs()) results.push_back(output.value);
+  const std::vector<evaluator::Array> arguments(inputs.begin(), inputs.end());
+  const std::vector<evaluator::Array> arrays = machine.run(graph.inputs(), arguments, results);
+  std::vector<Tensor> outputs(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    outputs[i] = arrays[i].toTensor(machine.dtypeOf(results[i]));
+  }
+  return outputs;
+}
+
+Tensor fold(Value value) {
+  expect(value->foldable, "only a foldable value can be folded");
+  return evaluator::Evaluator(Arithmetic::Typed).run({}, {}, {value})[0].toTensor(value->dtype());
+}
+
+}  // namespace salicon
