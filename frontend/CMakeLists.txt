@@ -1,0 +1,12 @@
+# ONNX asks for protobuf's own CMake package, which Debian does not ship. CMake's module defines
+# the same target, so answer the request with that.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+  file(WRITE ${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/protobuf-config.cmake "")
+endif()
+find_package(ONNX 1.22 REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+salicon_library(salicon_frontend ${sources})
+target_link_libraries(salicon_frontend PUBLIC salicon_ir PRIVATE ONNX::onnx ONNX::onnx_proto)

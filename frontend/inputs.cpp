@@ -1,0 +1,172 @@
+#include "frontend/inputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ir/error.h"
+
+namespace salicon::frontend {
+namespace {
+
+using Names = std::vector<std::string>;
+using Bounds = std::map<std::string, Interval>;
+
+void addOnce(Names& names, const std::string& name) {
+  if (std::ranges::count(names, name) == 0) names.push_back(name);
+}
+
+std::string describe(Interval bounds) {
+  return bounds.min == bounds.max ? fmt::format("{}", bounds.min)
+                                  : fmt::format("{}..{}", bounds.min, bounds.max);
+}
+
+/// "batchx3" would be hard to read, so a declared shape is written "[batch, 3]".
+std::string describe(const DeclaredInput& input) {
+  if (!input.shape) return fmt::format("{} of unknown rank", toString(input.dtype));
+  Names extents;
+  for (const auto& [size, name] : *input.shape) {
+    extents.push_back(size ? std::to_string(*size) : name.empty() ? "?" : name);
+  }
+  return fmt::format("[{}] {}", fmt::join(extents, ", "), toString(input.dtype));
+}
+
+/// Quotes a flag's value if a shell would split or expand it.
+std::string quoted(const std::string& word) {
+  return word.find_first_of(" *?()[]{}$&|;<>") == std::string::npos ? word : "'" + word + "'";
+}
+
+void requireKnown(const char* flag, const char* kind, const std::string& name, const Names& known) {
+  if (std::ranges::count(known, name) > 0) return;
+  if (known.empty()) refuse("{} names '{}', but the model has no {}", flag, name, kind);
+  refuse("{} names '{}', which is not among the model's {}\n  they are: {}", flag, name, kind,
+         fmt::join(known, ", "));
+}
+
+void checkNames(const std::vector<DeclaredInput>& inputs, const ImportOptions& options) {
+  Names names;
+  Names dimensions;
+  for (const DeclaredInput& input : inputs) {
+    names.push_back(input.name);
+    for (const DeclaredExtent& extent : input.shape.value_or(std::vector<DeclaredExtent>())) {
+      if (!extent.name.empty()) addOnce(dimensions, extent.name);
+    }
+  }
+  for (const auto& entry : options.shapes) requireKnown("--shape", "inputs", entry.first, names);
+  for (const auto& entry : options.constants) requireKnown("--const", "inputs", entry.first, names);
+  for (const auto& entry : options.dimensions) {
+    requireKnown("--dim", "named dimensions", entry.first, dimensions);
+  }
+}
+
+std::string dimensionName(const DeclaredInput& input, size_t axis) {
+  const std::string& name = (*input.shape)[axis].name;
+  return name.empty() ? fmt::format("{}_{}", input.name, axis) : name;
+}
+
+/// Bounds the input's open dimensions by `given`, which must agree with all that is known.
+void applyShape(DeclaredInput& input, const std::vector<Interval>& given, const char* flag,
+                Bounds& bounds) {
+  if (!input.shape) input.shape.emplace(given.size());
+  if (given.size() != input.shape->size()) {
+    refuse("{} gives input '{}' {} axes, but it is {}", flag, input.name, given.size(),
+           describe(input));
+  }
+  for (size_t axis = 0; axis < given.size(); ++axis) {
+    const std::optional<int64_t> size = (*input.shape)[axis].size;
+    const Interval known =
+        size ? Interval{*size, *size}
+             : bounds.emplace(dimensionName(input, axis), given[axis]).first->second;
+    if (known.min == given[axis].min && known.max == given[axis].max) continue;
+    refuse("{} gives {} for axis {} of input '{}', which is {}{}", flag, describe(given[axis]),
+           axis, input.name, describe(input),
+           size ? "" : fmt::format(" with {} = {}", dimensionName(input, axis), describe(known)));
+  }
+}
+
+void checkConstant(DeclaredInput input, const Tensor& tensor) {
+  if (tensor.dtype() != input.dtype) {
+    refuse("--const gives {} for input '{}', which is {}", toString(tensor.type()), input.name,
+           describe(input));
+  }
+  std::vector<Interval> given;
+  for (int64_t extent : tensor.extents()) given.push_back({extent, extent});
+  Bounds bounds;
+  applyShape(input, given, "--const", bounds);
+}
+
+void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds& bounds) {
+  std::string details;
+  Names flags;
+  for (const DeclaredInput& input : inputs) {
+    Names named;
+    Names sample;
+    bool needsShape = !input.shape;
+    for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+      const auto& [size, name] = (*input.shape)[axis];
+      const auto found = bounds.find(dimensionName(input, axis));
+      const bool isOpen = !size && found == bounds.end();
+      sample.push_back(size ? std::to_string(*size) : isOpen ? "1" : describe(found->second));
+      if (isOpen && name.empty()) needsShape = true;
+      if (isOpen) named.push_back(name);
+    }
+    if (!needsShape && named.empty()) continue;
+    details += fmt::format("\n  input '{}' is {}", input.name, describe(input));
+    if (needsShape) {
+      const std::string shape = input.shape ? fmt::to_string(fmt::join(sample, "x")) : "AxBx...";
+      flags.push_back("--shape " + quoted(input.name + "=" + shape));
+    } else {
+      for (const std::string& name : named) addOnce(flags, "--dim " + quoted(name + "=1"));
+    }
+  }
+  if (flags.empty()) return;
+  refuse(
+      "the model has dimensions without a bound{}\n  try: {}, with your sizes for the 1s, or "
+      "ranges such as 1..32",
+      details, fmt::join(flags, " "));
+}
+
+Expr extentOf(const std::string& name, Interval bounds) {
+  if (bounds.min < 0 || bounds.min > bounds.max) {
+    refuse("dimension '{}' cannot be {}", name, describe(bounds));
+  }
+  return bounds.min == bounds.max ? Expr(bounds.min) : Expr::symbol(name, bounds);
+}
+
+}  // namespace
+
+std::map<std::string, Value> buildInputs(const std::vector<DeclaredInput>& inputs,
+                                         const ImportOptions& options, Builder& builder) {
+  checkNames(inputs, options);
+  std::map<std::string, Value> values;
+  std::vector<DeclaredInput> open;
+  Bounds bounds = options.dimensions;
+  for (DeclaredInput input : inputs) {
+    if (auto frozen = options.constants.find(input.name); frozen != options.constants.end()) {
+      checkConstant(input, frozen->second);
+      builder.setOrigin({"Constant", input.name});
+      values[input.name] = builder.constant(frozen->second);
+      continue;
+    }
+    if (auto given = options.shapes.find(input.name); given != options.shapes.end()) {
+      applyShape(input, given->second, "--shape", bounds);
+    }
+    open.push_back(std::move(input));
+  }
+  refuseOpenDimensions(open, bounds);
+
+  for (const DeclaredInput& input : open) {
+    if (values.contains(input.name)) refuse("the model has two inputs named '{}'", input.name);
+    Shape shape;
+    for (size_t axis = 0; axis < input.shape->size(); ++axis) {
+      const std::optional<int64_t> size = (*input.shape)[axis].size;
+      const std::string name = dimensionName(input, axis);
+      shape.push_back(size ? Expr(*size) : extentOf(name, bounds.at(name)));
+    }
+    builder.setOrigin({"Input", input.name});
+    values[input.name] = builder.input(input.name, {input.dtype, shape});
+  }
+  return values;
+}
+
+}  // namespace salicon::frontend

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/builder.h"
+
+namespace salicon::frontend {
+
+/// A tensor's elements in row-major order. A Bool is 0 or 1.
+using Elements = std::vector<Expr>;
+
+/// Partial evaluation of shape arithmetic: finds the elements of small integer and Bool tensors as
+/// expressions over the dimensions. It reads the graph's primitives, so it sees through every ONNX
+/// operator that is built from them.
+class KnownIntegers {
+ public:
+  /// Nothing if the value is large or floating-point, or if it depends on an input's elements.
+  const std::optional<Elements>& elementsOf(Value value);
+
+  /// A value that holds the same elements, and that is a Constant if they are all constants. So
+  /// the fixed extents of a partly symbolic shape can be folded, even through floats.
+  Value simplify(Value value, Builder& builder);
+
+ private:
+  std::optional<Elements> derive(Value value);
+
+  std::unordered_map<Value, std::optional<Elements>> known_;
+};
+
+/// The I64 vector of these elements.
+Value vectorOf(Builder& builder, const Elements& elements);
+
+}  // namespace salicon::frontend

@@ -1,0 +1,129 @@
+#include <numbers>
+
+#include "frontend/operators/support.h"
+
+namespace salicon::frontend {
+namespace {
+
+using Formula = Value (*)(const OnnxNode&, Builder&, Value x);
+
+/// A function of one tensor, which rounds to a narrow type only at its end.
+Operator activation(std::string_view name, Formula formula) {
+  return {name, [formula](const OnnxNode& node, Builder& b) {
+            return b.cast(formula(node, b, widen(b, node.input(0))), node.input(0)->dtype());
+          }};
+}
+
+Value logistic(Builder& b, Value x) {
+  return b.div(1.0, b.add(b.map(Opcode::Exp, {b.map(Opcode::Neg, {x})}), 1.0));
+}
+
+Value exponentialBelowZero(Builder& b, Value x, Value exponent, double alpha) {
+  return b.select(b.less(x, 0.0), b.mul(b.sub(b.map(Opcode::Exp, {exponent}), 1.0), alpha), x);
+}
+
+Value sigmoid(const OnnxNode& /*node*/, Builder& b, Value x) { return logistic(b, x); }
+
+Value swish(const OnnxNode& node, Builder& b, Value x) {
+  return b.mul(x, logistic(b, node.has("alpha") ? b.mul(x, node.real("alpha")) : x));
+}
+
+Value hardSigmoid(const OnnxNode& node, Builder& b, Value x) {
+  return clamp(b, b.add(b.mul(x, node.real("alpha", 0.2)), node.real("beta", 0.5)), 0, 1);
+}
+
+Value hardSwish(const OnnxNode& /*node*/, Builder& b, Value x) {
+  return b.mul(x, clamp(b, b.add(b.mul(x, 1.0 / 6), 0.5), 0, 1));
+}
+
+Value leakyRelu(const OnnxNode& node, Builder& b, Value x) {
+  return b.select(b.less(x, 0.0), b.mul(x, node.real("alpha", 0.01)), x);
+}
+
+Value thresholdedRelu(const OnnxNode& node, Builder& b, Value x) {
+  return b.select(b.less(node.real("alpha", 1), x), x, b.scalar(x->dtype(), 0));
+}
+
+Value elu(const OnnxNode& node, Builder& b, Value x) {
+  return exponentialBelowZero(b, x, x, node.real("alpha", 1));
+}
+
+Value celu(const OnnxNode& node, Builder& b, Value x) {
+  const double alpha = node.real("alpha", 1);
+  return exponentialBelowZero(b, x, b.div(x, alpha), alpha);
+}
+
+Value selu(const OnnxNode& node, Builder& b, Value x) {
+  return b.mul(exponentialBelowZero(b, x, x, node.real("alpha", 1.67326319F)),
+               node.real("gamma", 1.05070102F));
+}
+
+Value gelu(const OnnxNode& node, Builder& b, Value x) {
+  using std::numbers::inv_sqrtpi;
+  using std::numbers::sqrt2;
+  const Value step =
+      node.choice("approximate", {"none", "tanh"}) == "none"
+          ? b.map(Opcode::Erf, {b.mul(x, 1 / sqrt2)})
+          : b.map(Opcode::Tanh,
+                  {b.mul(b.add(x, b.mul(power(b, x, 3), 0.044715)), sqrt2 * inv_sqrtpi)});
+  return b.mul(b.mul(x, 0.5), b.add(step, 1.0));
+}
+
+/// Written so that the exponential cannot overflow.
+Value softplus(const OnnxNode& /*node*/, Builder& b, Value x) {
+  const Value small = b.map(Opcode::Exp, {b.map(Opcode::Neg, {b.map(Opcode::Abs, {x})})});
+  return b.add(b.max(x, 0.0), logOfOnePlus(b, small));
+}
+
+Value softsign(const OnnxNode& /*node*/, Builder& b, Value x) {
+  return b.div(x, b.add(b.map(Opcode::Abs, {x}), 1.0));
+}
+
+Value mish(const OnnxNode& node, Builder& b, Value x) {
+  return b.mul(x, b.map(Opcode::Tanh, {softplus(node, b, x)}));
+}
+
+Value importRelu(const OnnxNode& node, Builder& b) { return b.max(node.input(0), 0.0); }
+
+Value importPRelu(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  Value slope = node.input(1);
+  if (node.opset() < 7 && slope->rank() == 1 && x->rank() > 1) {
+    slope = alignAt(b, slope, 1, x->rank());
+  }
+  return b.select(b.less(x, 0.0), b.mul(x, slope), x);
+}
+
+Value importClip(const OnnxNode& node, Builder& b) {
+  Value x = node.input(0);
+  if (node.has("min")) x = b.max(x, node.real("min"));
+  if (node.hasInput(1)) x = b.max(x, toScalar(b, node.input(1)));
+  if (node.has("max")) x = b.min(x, node.real("max"));
+  if (node.hasInput(2)) x = b.min(x, toScalar(b, node.input(2)));
+  return x;
+}
+
+}  // namespace
+
+Operators activationOperators() {
+  return {
+      activation("Celu", celu),
+      {"Clip", importClip},
+      activation("Elu", elu),
+      activation("Gelu", gelu),
+      activation("HardSigmoid", hardSigmoid),
+      activation("HardSwish", hardSwish),
+      activation("LeakyRelu", leakyRelu),
+      activation("Mish", mish),
+      {"PRelu", importPRelu},
+      {"Relu", importRelu},
+      activation("Selu", selu),
+      activation("Sigmoid", sigmoid),
+      activation("Softplus", softplus),
+      activation("Softsign", softsign),
+      activation("Swish", swish),
+      activation("ThresholdedRelu", thresholdedRelu),
+  };
+}
+
+}  // namespace salicon::frontend

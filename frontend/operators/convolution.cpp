@@ -1,0 +1,160 @@
+#include "frontend/operators/support.h"
+#include "frontend/operators/windows.h"
+
+namespace salicon::frontend {
+namespace {
+
+Integers filterSizes(const OnnxNode& node) {
+  const Value filters = node.input(1);
+  if (filters->rank() != node.input(0, 3)->rank() || !isStatic(filters->shape())) {
+    refuse("filters of {} do not suit an image of {}", toString(filters->type),
+           toString(node.input(0)->type));
+  }
+  Integers sizes = toExtents(std::span(filters->shape()).subspan(2));
+  if (node.integers("kernel_shape", sizes) != sizes) {
+    refuse("attribute 'kernel_shape' does not match filters of {}", toString(filters->type));
+  }
+  return sizes;
+}
+
+int64_t groupCount(const OnnxNode& node) {
+  const int64_t groups = node.integer("group", 1);
+  const int64_t filters = node.input(1)->shape()[0].value();
+  if (groups < 1 || filters % groups != 0) {
+    refuse("filters of {} cannot form {} groups", toString(node.input(1)->type), groups);
+  }
+  return groups;
+}
+
+Value addBias(const OnnxNode& node, Builder& b, Value image) {
+  if (!node.hasInput(2)) return image;
+  return b.add(image, alignAt(b, b.reshape(node.input(2), {image->shape()[1]}), 1, image->rank()));
+}
+
+Value importConv(const OnnxNode& node, Builder& b) {
+  const Windows windows = slidingWindows(node, node.input(0, 3), filterSizes(node));
+  const Convolution convolution{windows.strides, windows.dilations, windows.before, windows.after,
+                                groupCount(node)};
+  return addBias(node, b, b.composite(convolution, {node.input(0), node.input(1)}));
+}
+
+Value padAxis(Builder& b, Value value, int axis, Expr after) {
+  Shape amounts(value->rank(), 0);
+  amounts[axis] = after;
+  return b.pad(value, Shape(value->rank(), 0), amounts);
+}
+
+/// Puts `dilation - 1` zeros between the elements along an axis.
+Value dilate(Builder& b, Value filters, int axis, int64_t dilation) {
+  if (dilation == 1) return filters;
+  Shape shape = filters->shape();
+  Shape split = shape;
+  split.insert(split.begin() + axis + 1, 1);
+  shape[axis] = shape[axis] * dilation;
+  filters = b.reshape(padAxis(b, b.reshape(filters, split), axis + 1, dilation - 1), shape);
+  return b.slice(filters, axis, 0, shape[axis] - dilation + 1);
+}
+
+/// Turns filters [C, O / groups, window...] into [groups * phases * O / groups, C / groups,
+/// taps...], with a phase for each position within a stride.
+Value phaseFilters(Builder& b, Value filters, const Windows& windows, int64_t groups) {
+  const Expr inputs = floorDiv(filters->shape()[0], groups);
+  Shape split{groups, inputs, filters->shape()[1]};
+  Shape result{groups * filters->shape()[1], inputs};
+  Axes order{0};
+  Axes taps;
+  for (int i = 0; i < windows.count(); ++i) {
+    const int64_t stride = windows.strides[i];
+    if (stride > 1) filters = dilate(b, filters, 2 + i, windows.dilations[i]);
+    const Expr size = filters->shape()[2 + i];
+    const Expr count = ceilDiv(size, stride);
+    filters = padAxis(b, filters, 2 + i, count * stride - size);
+    split.insert(split.end(), {count, stride});
+    result[0] = result[0] * stride;
+    result.push_back(count);
+    taps.push_back(3 + 2 * i);
+    order.push_back(4 + 2 * i);
+  }
+  filters = b.reshape(filters, split);
+  for (int axis : taps) filters = reverse(b, filters, axis);
+  order.insert(order.end(), {2, 1});
+  order.insert(order.end(), taps.begin(), taps.end());
+  return b.reshape(b.permute(filters, order), result);
+}
+
+/// Moves the phases of [N, groups * phases * O / groups, spatial...] between the pixels.
+Value interleavePhases(Builder& b, Value image, const Integers& strides, int64_t groups,
+                       Expr outputs) {
+  const int count = image->rank() - 2;
+  Shape split{image->shape()[0], groups};
+  Shape result{image->shape()[0], groups * outputs};
+  Axes order{0, 1, 2 + count};
+  for (int i = 0; i < count; ++i) {
+    split.emplace_back(strides[i]);
+    result.push_back(image->shape()[2 + i] * strides[i]);
+    order.insert(order.end(), {3 + count + i, 2 + i});
+  }
+  if (result == image->shape()) return image;
+  split.push_back(outputs);
+  split.insert(split.end(), image->shape().begin() + 2, image->shape().end());
+  return b.reshape(b.permute(b.reshape(image, split), order), result);
+}
+
+/// The result's spatial extents. Also settles the pads, where those follow from the extents.
+Shape transposedExtents(const OnnxNode& node, Builder& b, Windows& windows) {
+  const int count = windows.count();
+  const Integers extra = node.integers("output_padding", Integers(count, 0));
+  requireLength("attribute 'output_padding'", extra.size(), count);
+  Integers given = node.integers("output_shape", Integers{});
+  if (std::ssize(given) == count + 2) given.erase(given.begin(), given.begin() + 2);
+  if (!given.empty()) requireLength("attribute 'output_shape'", given.size(), count);
+
+  Shape extents;
+  for (int i = 0; i < count; ++i) {
+    const Expr input = node.input(0)->shape()[2 + i];
+    const Expr full = (input - 1) * windows.strides[i] + windows.span(i) + extra[i];
+    if (given.empty() && !windows.padsToSame()) {
+      extents.push_back(full - windows.before[i] - windows.after[i]);
+    } else {
+      extents.push_back(given.empty() ? input * windows.strides[i] : given[i]);
+      windows.splitPadding(i, full - extents[i]);
+    }
+  }
+  return checkedShape(b, extents);
+}
+
+/// Result `q * stride + r` sums `image[q - t] * filter[t * stride + r]` over t. For each phase r
+/// that is a plain convolution, so one with more channels computes them all, and multiplies none of
+/// the zeros that spreading the image out would add.
+Value importConvTranspose(const OnnxNode& node, Builder& b) {
+  const Value image = node.input(0, 3);
+  Windows windows = readWindows(node, image, filterSizes(node));
+  const Shape extents = transposedExtents(node, b, windows);
+  const int64_t groups = groupCount(node);
+  const Value filters = phaseFilters(b, node.input(1), windows, groups);
+
+  Convolution convolution{.strides = Integers(windows.count(), 1), .groups = groups};
+  Shape crops;
+  for (int i = 0; i < windows.count(); ++i) {
+    const int64_t stride = windows.strides[i];
+    convolution.dilations.push_back(stride == 1 ? windows.dilations[i] : 1);
+    const Expr reach = (filters->shape()[2 + i] - 1) * convolution.dilations[i];
+    const Expr first = min(floorDiv(windows.before[i], stride), reach);
+    const Expr end = ceilDiv(windows.before[i] + extents[i], stride);
+    convolution.padBefore.push_back(reach - first);
+    convolution.padAfter.push_back(max(end - image->shape()[2 + i], 0));
+    crops.push_back(windows.before[i] - first * stride);
+  }
+  Value result = interleavePhases(b, b.composite(convolution, {image, filters}), windows.strides,
+                                  groups, node.input(1)->shape()[1]);
+  for (int i = 0; i < windows.count(); ++i) result = b.slice(result, 2 + i, crops[i], extents[i]);
+  return addBias(node, b, result);
+}
+
+}  // namespace
+
+Operators convolutionOperators() {
+  return {{"Conv", importConv}, {"ConvTranspose", importConvTranspose}};
+}
+
+}  // namespace salicon::frontend

@@ -1,0 +1,236 @@
+#include <cmath>
+#include <numbers>
+
+#include "frontend/operators/support.h"
+
+namespace salicon::frontend {
+namespace {
+
+Operator unary(std::string_view name, Opcode opcode) {
+  return {name, [=](const OnnxNode& node, Builder& b) { return b.map(opcode, {node.input(0)}); }};
+}
+
+/// Before opset 7 an attribute said where the second operand's axes go.
+Value secondOperand(const OnnxNode& node, Builder& b) {
+  if (!node.flag("broadcast") || !node.has("axis")) return node.input(1);
+  const int rank = node.input(0)->rank();
+  return alignAt(b, node.input(1), node.axis(rank), rank);
+}
+
+Operator binary(std::string_view name, Opcode opcode) {
+  return {name, [=](const OnnxNode& node, Builder& b) {
+            return b.map(opcode, {node.input(0), secondOperand(node, b)});
+          }};
+}
+
+Operator mirrored(std::string_view name, Opcode opcode) {
+  return {name, [=](const OnnxNode& node, Builder& b) {
+            return b.map(opcode, {secondOperand(node, b), node.input(0)});
+          }};
+}
+
+Value combineInputs(const OnnxNode& node, Builder& b, Opcode opcode) {
+  Value total = nullptr;
+  for (Value input : node.inputs()) total = total ? b.map(opcode, {total, input}) : input;
+  return total;
+}
+
+Operator variadic(std::string_view name, Opcode opcode) {
+  return {name, [=](const OnnxNode& node, Builder& b) { return combineInputs(node, b, opcode); }};
+}
+
+/// A function that has no opcode of its own.
+Operator formula(std::string_view name, Value (*function)(Builder&, Value)) {
+  return {name, [=](const OnnxNode& node, Builder& b) {
+            return b.cast(function(b, widen(b, node.input(0))), node.input(0)->dtype());
+          }};
+}
+
+Value withSignOf(Builder& b, Value magnitude, Value x) {
+  return b.select(b.less(x, 0.0), b.map(Opcode::Neg, {magnitude}), magnitude);
+}
+
+Value reciprocal(Builder& b, Value x) { return b.div(1.0, x); }
+
+Value sign(Builder& b, Value x) {
+  const Value negative = b.select(b.less(x, 0.0), b.scalar(x->dtype(), -1), x);
+  return b.select(b.less(0.0, x), b.scalar(x->dtype(), 1), negative);
+}
+
+Value tangent(Builder& b, Value x) {
+  return b.div(b.map(Opcode::Sin, {x}), b.map(Opcode::Cos, {x}));
+}
+
+Value hyperbolicCosine(Builder& b, Value x) {
+  const Value exponential = b.map(Opcode::Exp, {b.map(Opcode::Abs, {x})});
+  return b.mul(b.add(exponential, reciprocal(b, exponential)), 0.5);
+}
+
+/// The difference of two exponentials would cancel near 0.
+Value hyperbolicSine(Builder& b, Value x) {
+  return b.mul(b.map(Opcode::Tanh, {x}), hyperbolicCosine(b, x));
+}
+
+/// Where x * x might overflow, both inverse hyperbolic functions are log(2x).
+Value orLogOfDouble(Builder& b, Value x, Value moderate) {
+  return b.select(b.less(x, 1e9), moderate, b.add(b.map(Opcode::Log, {x}), std::numbers::ln2));
+}
+
+Value inverseHyperbolicSine(Builder& b, Value x) {
+  const Value magnitude = b.map(Opcode::Abs, {x});
+  const Value square = b.mul(x, x);
+  const Value excess = b.div(square, b.add(b.map(Opcode::Sqrt, {b.add(square, 1.0)}), 1.0));
+  return withSignOf(b, orLogOfDouble(b, magnitude, logOfOnePlus(b, b.add(magnitude, excess))), x);
+}
+
+Value inverseHyperbolicCosine(Builder& b, Value x) {
+  const Value excess = b.sub(x, 1.0);
+  const Value root = b.mul(power(b, excess, 0.5), power(b, b.add(x, 1.0), 0.5));
+  return orLogOfDouble(b, x, logOfOnePlus(b, b.add(excess, root)));
+}
+
+Value inverseHyperbolicTangent(Builder& b, Value x) {
+  return b.mul(b.sub(logOfOnePlus(b, x), logOfOnePlus(b, b.map(Opcode::Neg, {x}))), 0.5);
+}
+
+Value importMean(const OnnxNode& node, Builder& b) {
+  return b.div(combineInputs(node, b, Opcode::Add), static_cast<double>(node.inputs().size()));
+}
+
+Value importMod(const OnnxNode& node, Builder& b) {
+  const Value divisor = node.input(1);
+  const Value remainder = b.map(Opcode::Rem, {node.input(0), divisor});
+  if (node.flag("fmod")) return remainder;
+  const Value signsDiffer = b.map(Opcode::Xor, {b.less(remainder, 0.0), b.less(divisor, 0.0)});
+  const Value shifted = b.select(signsDiffer, b.add(remainder, divisor), remainder);
+  return b.select(b.map(Opcode::Equal, remainder, 0.0), remainder, shifted);
+}
+
+Value importPow(const OnnxNode& node, Builder& b) {
+  const Value base = node.input(0);
+  const Value exponent = secondOperand(node, b);
+  const bool isInteger = !isFloat(base->dtype());
+  const Value wide = isInteger ? b.cast(base, DType::F64) : widen(b, base);
+  Value result = nullptr;
+  if (exponent->foldable && elementCount(exponent->shape()) == 1) {
+    const double known = node.scalarOf(1).toDouble();
+    const bool multiplies = known == 1 || known == 2 || known == 3;
+    result = b.broadcast(power(b, isInteger && multiplies ? base : wide, known),
+                         jointShape(b, base->shape(), exponent->shape()));
+  } else {
+    result = b.map(Opcode::Pow, {wide, b.cast(exponent, wide->dtype())});
+  }
+  // A GPU's pow may fall just short of a whole number, which the cast would then truncate.
+  if (isInteger && isFloat(result->dtype())) result = b.mul(result, 1 + 0x1p-50);
+  return b.cast(result, base->dtype());
+}
+
+/// Multiplies or divides by a power of two. The table ends in 0, for shifts that leave no bits.
+Value importBitShift(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  if (isFloat(x->dtype()) || isSigned(x->dtype())) refuse("it takes only unsigned integers");
+  const int bits = 8 * bytesOf(x->dtype());
+  Integers powers(bits + 1, 0);
+  for (int bit = 0; bit < bits; ++bit) powers[bit] = static_cast<int64_t>(uint64_t{1} << bit);
+  const Value table = b.constant(Tensor::ofIntegers(x->dtype(), {bits + 1}, powers));
+  const Value amount = b.cast(clamp(b, node.input(1), 0, bits), DType::I64);
+  const bool left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return b.map(left ? Opcode::Mul : Opcode::Div, {x, b.gather(table, amount, 0)});
+}
+
+Value importIsInf(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const bool positive = node.flag("detect_positive", true);
+  const bool negative = node.flag("detect_negative", true);
+  if (!positive && !negative) return b.broadcast(b.scalar(DType::Bool, 0), x->shape());
+  return b.map(Opcode::Equal, positive && negative ? b.map(Opcode::Abs, {x}) : x,
+               positive ? INFINITY : -INFINITY);
+}
+
+Value importIsNaN(const OnnxNode& node, Builder& b) { return isNaN(b, node.input(0)); }
+
+Value importWhere(const OnnxNode& node, Builder& b) {
+  return b.select(node.input(0), node.input(1), node.input(2));
+}
+
+Value importCast(const OnnxNode& node, Builder& b) {
+  return b.cast(node.input(0), node.dtype("to"));
+}
+
+Value importCastLike(const OnnxNode& node, Builder& b) {
+  return b.cast(node.input(0), node.input(1)->dtype());
+}
+
+Value importIdentity(const OnnxNode& node, Builder& /*b*/) { return node.input(0); }
+
+Results importDropout(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  if (node.hasInput(2) && !node.scalarOf(2).isZero()) {
+    if (!node.hasInput(1) || !node.scalarOf(1).isZero()) {
+      refuse("training mode is not supported\n  try: export the model in evaluation mode");
+    }
+  }
+  if (!node.hasOutput(1)) return x;
+  const Value kept = b.scalar(node.opset() < 10 ? x->dtype() : DType::Bool, 1);
+  return std::vector{x, b.broadcast(kept, x->shape())};
+}
+
+}  // namespace
+
+Operators elementwiseOperators() {
+  return {
+      unary("Abs", Opcode::Abs),
+      formula("Acosh", inverseHyperbolicCosine),
+      binary("Add", Opcode::Add),
+      binary("And", Opcode::And),
+      formula("Asinh", inverseHyperbolicSine),
+      formula("Atanh", inverseHyperbolicTangent),
+      {"BitShift", importBitShift},
+      binary("BitwiseAnd", Opcode::And),
+      unary("BitwiseNot", Opcode::Not),
+      binary("BitwiseOr", Opcode::Or),
+      binary("BitwiseXor", Opcode::Xor),
+      {"Cast", importCast},
+      {"CastLike", importCastLike},
+      unary("Ceil", Opcode::Ceil),
+      unary("Cos", Opcode::Cos),
+      formula("Cosh", hyperbolicCosine),
+      binary("Div", Opcode::Div),
+      {"Dropout", importDropout},
+      binary("Equal", Opcode::Equal),
+      unary("Erf", Opcode::Erf),
+      unary("Exp", Opcode::Exp),
+      unary("Floor", Opcode::Floor),
+      mirrored("Greater", Opcode::Less),
+      mirrored("GreaterOrEqual", Opcode::LessEqual),
+      {"Identity", importIdentity},
+      {"IsInf", importIsInf},
+      {"IsNaN", importIsNaN},
+      binary("Less", Opcode::Less),
+      binary("LessOrEqual", Opcode::LessEqual),
+      unary("Log", Opcode::Log),
+      variadic("Max", Opcode::Max),
+      {"Mean", importMean},
+      variadic("Min", Opcode::Min),
+      {"Mod", importMod},
+      binary("Mul", Opcode::Mul),
+      unary("Neg", Opcode::Neg),
+      unary("Not", Opcode::Not),
+      binary("Or", Opcode::Or),
+      {"Pow", importPow},
+      formula("Reciprocal", reciprocal),
+      unary("Round", Opcode::Round),
+      formula("Sign", sign),
+      unary("Sin", Opcode::Sin),
+      formula("Sinh", hyperbolicSine),
+      unary("Sqrt", Opcode::Sqrt),
+      binary("Sub", Opcode::Sub),
+      variadic("Sum", Opcode::Add),
+      formula("Tan", tangent),
+      unary("Tanh", Opcode::Tanh),
+      {"Where", importWhere},
+      binary("Xor", Opcode::Xor),
+  };
+}
+
+}  // namespace salicon::frontend

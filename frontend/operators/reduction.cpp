@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <cmath>
+
+#include "frontend/operators/support.h"
+
+namespace salicon::frontend {
+namespace {
+
+using Reduction = Value (*)(Builder&, Value x, const Axes& axes, bool keepAxes);
+
+Operator reduction(std::string_view name, Reduction function) {
+  return {name, [=](const OnnxNode& node, Builder& b) {
+            const Value x = node.input(0);
+            Axes axes = toAxes(node.integerList("axes", 1), x->rank());
+            if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = allAxes(x->rank());
+            std::ranges::sort(axes);
+            return b.cast(function(b, x, axes, node.flag("keepdims", true)), x->dtype());
+          }};
+}
+
+Value toReal(Builder& b, Value x) {
+  return isFloat(x->dtype()) ? widen(b, x) : b.cast(x, DType::F64);
+}
+
+template <Opcode kCombiner>
+Value combine(Builder& b, Value x, const Axes& axes, bool keepAxes) {
+  return b.reduce(kCombiner, x->dtype() == DType::Bool ? b.cast(x, DType::U8) : x, axes, keepAxes);
+}
+
+Value mean(Builder& b, Value x, const Axes& axes, bool keepAxes) {
+  return b.mean(x, axes, keepAxes);
+}
+
+Value sumOfMagnitudes(Builder& b, Value x, const Axes& axes, bool keepAxes) {
+  return b.reduce(Opcode::Add, b.map(Opcode::Abs, {x}), axes, keepAxes);
+}
+
+Value sumOfSquares(Builder& b, Value x, const Axes& axes, bool keepAxes) {
+  return b.reduce(Opcode::Add, power(b, widen(b, x), 2), axes, keepAxes);
+}
+
+Value length(Builder& b, Value x, const Axes& axes, bool keepAxes) {
+  return norm(b, x, 2, axes, keepAxes);
+}
+
+Value logOfSum(Builder& b, Value x, const Axes& axes, bool keepAxes) {
+  return b.map(Opcode::Log, {b.reduce(Opcode::Add, toReal(b, x), axes, keepAxes)});
+}
+
+/// Subtracts the largest element so that nothing overflows, unless that is itself infinite.
+Value logOfSumOfExponentials(Builder& b, Value x, const Axes& axes, bool keepAxes) {
+  x = toReal(b, x);
+  const Value largest = b.reduce(Opcode::Max, x, axes, true);
+  const Value isFinite = b.less(b.map(Opcode::Abs, {largest}), HUGE_VAL);
+  const Value shift = b.select(isFinite, largest, b.scalar(x->dtype(), 0));
+  const Value shifted = logOfSum(b, b.map(Opcode::Exp, {b.sub(x, shift)}), axes, keepAxes);
+  return b.add(shifted, b.reshape(shift, shifted->shape()));
+}
+
+Operator argument(std::string_view name, Opcode combiner) {
+  return {name, [=](const OnnxNode& node, Builder& b) {
+            const Value x = node.input(0);
+            const int axis = node.axis(x->rank(), 0);
+            const Value found =
+                positionOfExtreme(b, combiner, x, axis, node.flag("select_last_index"));
+            Shape shape = found->shape();
+            if (!node.flag("keepdims", true)) shape.erase(shape.begin() + axis);
+            return b.reshape(found, shape);
+          }};
+}
+
+}  // namespace
+
+Operators reductionOperators() {
+  return {
+      argument("ArgMax", Opcode::Max),
+      argument("ArgMin", Opcode::Min),
+      reduction("ReduceL1", sumOfMagnitudes),
+      reduction("ReduceL2", length),
+      reduction("ReduceLogSum", logOfSum),
+      reduction("ReduceLogSumExp", logOfSumOfExponentials),
+      reduction("ReduceMax", combine<Opcode::Max>),
+      reduction("ReduceMean", mean),
+      reduction("ReduceMin", combine<Opcode::Min>),
+      reduction("ReduceProd", combine<Opcode::Mul>),
+      reduction("ReduceSum", combine<Opcode::Add>),
+      reduction("ReduceSumSquare", sumOfSquares),
+  };
+}
+
+}  // namespace salicon::frontend

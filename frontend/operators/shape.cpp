@@ -1,0 +1,182 @@
+#include <algorithm>
+
+#include "frontend/operators/support.h"
+
+namespace salicon::frontend {
+namespace {
+
+/// The extent that gives `known` as many elements as `source`. Equal factors cancel first, which
+/// keeps a symbolic extent out of the division.
+Expr inferExtent(Shape source, const Shape& known) {
+  Expr divisor = 1;
+  for (Expr extent : known) {
+    if (extent == 0) refuse("-1 is ambiguous beside an extent of 0");
+    if (const auto match = std::ranges::find(source, extent); match != source.end()) {
+      source.erase(match);
+    } else {
+      divisor = divisor * extent;
+    }
+  }
+  return floorDiv(elementCount(source), max(divisor, 1));
+}
+
+Value importReshape(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  Shape shape = node.expressionList("shape", 1);
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (shape[axis] != 0 || node.flag("allowzero")) continue;
+    if (axis >= x->rank()) refuse("{} has no axis {} to copy", toString(x->type), axis);
+    shape[axis] = x->shape()[axis];
+  }
+  if (const auto open = std::ranges::find(shape, Expr(-1)); open != shape.end()) {
+    *open = 1;
+    *open = inferExtent(x->shape(), checkedShape(b, shape));
+  }
+  return b.reshape(x, checkedShape(b, shape));
+}
+
+Value importFlatten(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const int axis = node.integer("axis", 1) == x->rank() ? x->rank() : node.axis(x->rank(), 1);
+  const std::span<const Expr> shape = x->shape();
+  return b.reshape(x, {elementCount(shape.first(axis)), elementCount(shape.subspan(axis))});
+}
+
+Value importSqueeze(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const Axes axes = toAxes(node.integerList("axes", 1), x->rank());
+  Shape shape;
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    const Expr extent = x->shape()[axis];
+    if (std::ranges::count(axes, axis) > 0) {
+      b.require(equal(extent, 1), fmt::format("axis {} of {} is not 1", axis, toString(x->type)));
+    } else if (!axes.empty() || extent != 1) {
+      shape.push_back(extent);
+    }
+  }
+  return b.reshape(x, shape);
+}
+
+Value importUnsqueeze(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const Integers added = node.integerList("axes", 1);
+  Axes axes = toAxes(added, x->rank() + static_cast<int>(added.size()));
+  std::ranges::sort(axes);
+  Shape shape = x->shape();
+  for (int axis : axes) shape.insert(shape.begin() + axis, 1);
+  return b.reshape(x, shape);
+}
+
+Value importTranspose(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  Axes order = allAxes(x->rank());
+  std::ranges::reverse(order);
+  if (node.has("perm")) order = toAxes(node.integers("perm"), x->rank());
+  requireLength("attribute 'perm'", order.size(), x->rank());
+  return b.permute(x, order);
+}
+
+Value importExpand(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  return b.broadcast(x, jointShape(b, x->shape(), checkedShape(b, node.expressionsOf(1))));
+}
+
+Value importTile(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const Shape repeats = checkedShape(b, node.expressionsOf(1));
+  requireLength("input 1", repeats.size(), x->rank());
+  Shape once;
+  Shape repeated;
+  Shape result;
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    if (repeats[axis] != 1) {
+      once.emplace_back(1);
+      repeated.push_back(repeats[axis]);
+    }
+    once.push_back(x->shape()[axis]);
+    repeated.push_back(x->shape()[axis]);
+    result.push_back(repeats[axis] * x->shape()[axis]);
+  }
+  return b.reshape(b.broadcast(b.reshape(x, once), repeated), result);
+}
+
+Value importConcat(const OnnxNode& node, Builder& b) {
+  std::vector<Value> pieces = node.inputs();
+  // PyTorch lets an empty vector stand for an empty piece of any rank.
+  const Value first = pieces[0];
+  std::erase_if(pieces, [](Value piece) { return piece->shape() == Shape{0}; });
+  if (pieces.empty()) return first;
+  const int axis = node.axis(pieces[0]->rank());
+  return b.concat(std::move(pieces), axis);
+}
+
+Results importSplit(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const int axis = node.axis(x->rank(), 0);
+  const Expr extent = x->shape()[axis];
+  const int count = node.outputCount();
+  Shape sizes = node.expressionList("split", 1);
+  if (sizes.empty()) {
+    for (int i = 0; i < count; ++i) {
+      const Expr size = ceilDiv(extent, count);
+      sizes.push_back(min(size, max(extent - i * size, 0)));
+    }
+  }
+  requireLength("the list of sizes", sizes.size(), count);
+  Expr total = 0;
+  for (Expr size : checkedShape(b, sizes)) total = total + size;
+  b.require(equal(total, extent), fmt::format("the sizes add up to {}, but the axis has {}",
+                                              toString(total), toString(extent)));
+  std::vector<Value> pieces;
+  Expr start = 0;
+  for (Expr size : sizes) {
+    pieces.push_back(b.slice(x, axis, start, size));
+    start = start + size;
+  }
+  return pieces;
+}
+
+int64_t blockSize(const OnnxNode& node) {
+  if (node.input(0)->rank() != 4) refuse("{} is not an image", toString(node.input(0)->type));
+  const int64_t block = node.integer("blocksize");
+  if (block < 1) refuse("attribute 'blocksize' is {}, but must be positive", block);
+  return block;
+}
+
+Value importDepthToSpace(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const int64_t block = blockSize(node);
+  const Shape& s = x->shape();
+  const Expr channels = floorDiv(s[1], block * block);
+  const Value spread =
+      node.choice("mode", {"DCR", "CRD"}) == "DCR"
+          ? b.permute(b.reshape(x, {s[0], block, block, channels, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
+          : b.permute(b.reshape(x, {s[0], channels, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
+  return b.reshape(spread, {s[0], channels, s[2] * block, s[3] * block});
+}
+
+Value importSpaceToDepth(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const int64_t block = blockSize(node);
+  const Shape& s = x->shape();
+  const Expr rows = floorDiv(s[2], block);
+  const Expr columns = floorDiv(s[3], block);
+  const Value blocks = b.reshape(x, {s[0], s[1], rows, block, columns, block});
+  return b.reshape(b.permute(blocks, {0, 3, 5, 1, 2, 4}),
+                   {s[0], s[1] * block * block, rows, columns});
+}
+
+}  // namespace
+
+Operators shapeOperators() {
+  return {
+      {"Concat", importConcat},       {"DepthToSpace", importDepthToSpace},
+      {"Expand", importExpand},       {"Flatten", importFlatten},
+      {"Reshape", importReshape},     {"SpaceToDepth", importSpaceToDepth},
+      {"Split", importSplit},         {"Squeeze", importSqueeze},
+      {"Tile", importTile},           {"Transpose", importTranspose},
+      {"Unsqueeze", importUnsqueeze},
+  };
+}
+
+}  // namespace salicon::frontend

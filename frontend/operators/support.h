@@ -1,0 +1,42 @@
+#pragma once
+
+#include "frontend/operators.h"
+
+// Small constructions that several families of operators share.
+namespace salicon::frontend {
+
+/// `first, first + 1, ..., last - 1`
+Axes axesBetween(int first, int last);
+
+/// Reshapes so that the value's axes start at `axis` of `rank` when it is broadcast.
+Value alignAt(Builder& b, Value value, int axis, int rank);
+
+/// Reshapes a tensor of one element to a scalar.
+Value toScalar(Builder& b, Value value);
+
+/// The position along `axis`, ready to broadcast against `value`.
+Value positionsAlong(Builder& b, Value value, int axis);
+
+Value reverse(Builder& b, Value value, int axis);
+
+/// The value in the type that arithmetic on it is done in, so that a formula rounds only once.
+Value widen(Builder& b, Value value);
+
+Value isNaN(Builder& b, Value value);
+Value clamp(Builder& b, Value value, double lowest, double highest);
+/// log(1 + x), accurate near 0.
+Value logOfOnePlus(Builder& b, Value x);
+/// By multiplication or a square root where the exponent allows.
+Value power(Builder& b, Value base, double exponent);
+/// (sum of |x|^p)^(1/p)
+Value norm(Builder& b, Value x, int64_t p, const Axes& axes, bool keepAxes);
+/// The position of the first or last largest (Max) or smallest (Min) element, keeping the axis.
+Value positionOfExtreme(Builder& b, Opcode combiner, Value x, int axis, bool last);
+
+/// The shape that NumPy broadcasts two shapes to.
+Shape jointShape(Builder& b, Shape lhs, Shape rhs);
+
+/// Refuses a shape that has a negative extent.
+Shape checkedShape(Builder& b, Shape shape);
+
+}  // namespace salicon::frontend

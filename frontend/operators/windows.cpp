@@ -1,0 +1,47 @@
+#include "frontend/operators/windows.h"
+
+namespace salicon::frontend {
+namespace {
+
+Integers checked(const std::string& name, Integers values, size_t length, int64_t lowest) {
+  requireLength(fmt::format("attribute '{}'", name), values.size(), length);
+  for (int64_t value : values) {
+    if (value < lowest) refuse("attribute '{}' holds {}, the least being {}", name, value, lowest);
+  }
+  return values;
+}
+
+}  // namespace
+
+void Windows::splitPadding(int i, Expr total) {
+  total = max(total, 0);
+  before[i] = padding == "SAME_UPPER" ? floorDiv(total, 2) : ceilDiv(total, 2);
+  after[i] = total - before[i];
+}
+
+Windows readWindows(const OnnxNode& node, Value image, Integers sizes) {
+  const size_t count = image->rank() - 2;
+  const auto read = [&](const std::string& name, size_t length, int64_t lowest) {
+    return checked(name, node.integers(name, Integers(length, lowest)), length, lowest);
+  };
+  Windows windows{checked("kernel_shape", std::move(sizes), count, 1), read("strides", count, 1),
+                  read("dilations", count, 1)};
+  windows.padding = node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  const Shape pads =
+      windows.padding == "NOTSET" ? toShape(read("pads", 2 * count, 0)) : Shape(2 * count, 0);
+  windows.before.assign(pads.begin(), pads.begin() + count);
+  windows.after.assign(pads.begin() + count, pads.end());
+  return windows;
+}
+
+Windows slidingWindows(const OnnxNode& node, Value image, Integers sizes) {
+  Windows windows = readWindows(node, image, std::move(sizes));
+  for (int i = 0; windows.padsToSame() && i < windows.count(); ++i) {
+    const Expr extent = image->shape()[2 + i];
+    const Expr lastStart = (ceilDiv(extent, windows.strides[i]) - 1) * windows.strides[i];
+    windows.splitPadding(i, lastStart + windows.span(i) - extent);
+  }
+  return windows;
+}
+
+}  // namespace salicon::frontend

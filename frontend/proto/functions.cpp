@@ -1,0 +1,205 @@
+#include "frontend/proto/functions.h"
+
+#include <onnx/defs/schema.h>
+
+#include <algorithm>
+
+namespace salicon::frontend {
+namespace {
+
+using Attributes = std::map<std::string, const onnx::AttributeProto*>;
+
+std::string domainOf(const auto& proto) {
+  return proto.domain() == "ai.onnx" ? "" : proto.domain();
+}
+
+/// Replaces each reference to one of the function's attributes, or drops it if that has no value.
+void bindAttributes(Nodes& nodes, const Attributes& values) {
+  for (onnx::NodeProto& node : nodes) {
+    auto& attributes = *node.mutable_attribute();
+    for (auto attribute = attributes.begin(); attribute != attributes.end();) {
+      if (attribute->ref_attr_name().empty()) {
+        if (attribute->has_g()) bindAttributes(*attribute->mutable_g()->mutable_node(), values);
+      } else if (auto value = values.find(attribute->ref_attr_name()); value != values.end()) {
+        const std::string name = attribute->name();
+        *attribute = *value->second;
+        attribute->set_name(name);
+      } else {
+        attribute = attributes.erase(attribute);
+        continue;
+      }
+      ++attribute;
+    }
+  }
+}
+
+const onnx::OpSchema* findSchema(const onnx::NodeProto& node, const Opsets& opsets) {
+  const auto opset = opsets.find(domainOf(node));
+  if (opset == opsets.end()) return nullptr;
+  return onnx::OpSchemaRegistry::Schema(node.op_type(), opset->second, opset->first);
+}
+
+onnx::TypeProto typeOf(Value value) {
+  onnx::TypeProto type;
+  if (!value) return type;
+  auto& tensor = *type.mutable_tensor_type();
+  tensor.set_elem_type(static_cast<int>(value->dtype()));
+  auto& shape = *tensor.mutable_shape();
+  for (Expr extent : value->shape()) {
+    auto& dimension = *shape.add_dim();
+    if (extent.isConstant()) dimension.set_dim_value(extent.value());
+  }
+  return type;
+}
+
+/// ONNX may define a body only from a later opset than the operator's own. That serves as well.
+std::optional<onnx::FunctionProto> bodyOf(const onnx::OpSchema& schema, int opset,
+                                          const onnx::NodeProto& call,
+                                          const std::vector<onnx::TypeProto>& types) {
+  if (schema.HasFunction()) {
+    const int first = schema.function_opset_versions().front();
+    if (const auto* body = schema.GetFunction(std::max(opset, first))) return *body;
+  }
+  if (!schema.HasContextDependentFunction()) return std::nullopt;
+  const int first = schema.context_dependent_function_opset_versions().front();
+  try {
+    schema.Verify(call);
+    onnx::FunctionProto body;
+    const onnx::FunctionBodyBuildContextImpl context(call, types);
+    if (schema.BuildContextDependentFunction(context, body, std::max(opset, first))) return body;
+  } catch (const std::exception& error) {
+    throw Error(error.what());
+  }
+  return std::nullopt;
+}
+
+/// Counts the nodes that cannot be imported, by operator.
+class Survey {
+ public:
+  struct Missing {
+    int count = 0;
+    std::string first;
+  };
+
+  explicit Survey(const Functions& functions) : functions_(functions) {}
+
+  const std::map<std::string, Missing>& missing() const { return missing_; }
+
+  void visit(const Nodes& nodes, const Opsets& opsets) {
+    for (const onnx::NodeProto& node : nodes) {
+      for (const onnx::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) visit(attribute.g().node(), opsets);
+      }
+      if (const onnx::FunctionProto* function = functions_.findLocal(node)) {
+        visitOnce(*function, opsets);
+      } else if (!isIf(node) && !findOperator(node) && !hasSupportedBody(node, opsets)) {
+        const std::string domain = domainOf(node);
+        Missing& entry = missing_[domain.empty() ? node.op_type() : domain + "." + node.op_type()];
+        if (entry.count++ == 0) entry.first = originOf(node).name;
+      }
+    }
+  }
+
+ private:
+  void visitOnce(const onnx::FunctionProto& function, const Opsets& opsets) {
+    const auto [entry, isNew] = finished_.emplace(&function, false);
+    if (isNew) {
+      visit(function.node(), opsetsOf(function.opset_import(), opsets));
+      entry->second = true;
+    } else if (!entry->second) {
+      refuse("function '{}' calls itself", function.name());
+    }
+  }
+
+  /// The arguments' types are not known yet, so a body that depends on them is tried with floats.
+  /// If that cannot be built, the importer has the last word.
+  bool hasSupportedBody(const onnx::NodeProto& node, const Opsets& opsets) const {
+    const onnx::OpSchema* schema = findSchema(node, opsets);
+    if (!schema || !(schema->HasFunction() || schema->HasContextDependentFunction())) return false;
+    onnx::TypeProto floats;
+    floats.mutable_tensor_type()->set_elem_type(onnx::TensorProto::FLOAT);
+    std::optional<onnx::FunctionProto> body;
+    try {
+      body =
+          bodyOf(*schema, opsets.at(domainOf(node)), node, std::vector(node.input_size(), floats));
+    } catch (const Error&) {
+      return true;
+    }
+    if (!body) return true;
+    Survey inner(functions_);
+    inner.visit(body->node(), opsetsOf(body->opset_import(), opsets));
+    return inner.missing().empty();
+  }
+
+  const Functions& functions_;
+  std::map<const onnx::FunctionProto*, bool> finished_;
+  std::map<std::string, Missing> missing_;
+};
+
+}  // namespace
+
+Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,
+                Opsets outer) {
+  for (const auto& opset : imports) outer[domainOf(opset)] = static_cast<int>(opset.version());
+  return outer;
+}
+
+bool isIf(const onnx::NodeProto& node) { return domainOf(node).empty() && node.op_type() == "If"; }
+
+const Operator* findOperator(const onnx::NodeProto& node) {
+  return domainOf(node).empty() ? findOperator(node.op_type()) : nullptr;
+}
+
+Origin originOf(const onnx::NodeProto& node) {
+  return {node.op_type(),
+          node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name()};
+}
+
+Functions::Functions(const onnx::ModelProto& model) {
+  for (const onnx::FunctionProto& function : model.functions()) {
+    local_[{domainOf(function), function.name(), function.overload()}] = &function;
+  }
+}
+
+const onnx::FunctionProto* Functions::findLocal(const onnx::NodeProto& call) const {
+  const auto found = local_.find({domainOf(call), call.op_type(), call.overload()});
+  return found == local_.end() ? nullptr : found->second;
+}
+
+std::optional<onnx::FunctionProto> Functions::instantiate(const onnx::NodeProto& call,
+                                                          const Opsets& opsets,
+                                                          std::span<const Value> arguments) const {
+  std::optional<onnx::FunctionProto> body;
+  Attributes values;
+  if (const onnx::FunctionProto* function = findLocal(call)) {
+    body = *function;
+    for (const auto& fallback : function->attribute_proto()) values[fallback.name()] = &fallback;
+  } else if (const onnx::OpSchema* schema = findSchema(call, opsets)) {
+    std::vector<onnx::TypeProto> types;
+    for (Value argument : arguments) types.push_back(typeOf(argument));
+    body = bodyOf(*schema, opsets.at(domainOf(call)), call, types);
+    for (const auto& [name, attribute] : schema->attributes()) {
+      if (attribute.default_value.has_type()) values[name] = &attribute.default_value;
+    }
+  }
+  for (const onnx::AttributeProto& given : call.attribute()) values[given.name()] = &given;
+  if (body) bindAttributes(*body->mutable_node(), values);
+  return body;
+}
+
+void Functions::requireSupported(const onnx::GraphProto& graph, const Opsets& opsets) const {
+  Survey survey(*this);
+  survey.visit(graph.node(), opsets);
+  const size_t count = survey.missing().size();
+  if (count == 0) return;
+  std::string list;
+  for (const auto& [name, missing] : survey.missing()) {
+    list += missing.count == 1 ? fmt::format("\n  {}: 1 node, '{}'", name, missing.first)
+                               : fmt::format("\n  {}: {} nodes, the first '{}'", name,
+                                             missing.count, missing.first);
+  }
+  if (count == 1) refuse("the model uses an operator that is not supported{}", list);
+  refuse("the model uses {} operators that are not supported{}", count, list);
+}
+
+}  // namespace salicon::frontend

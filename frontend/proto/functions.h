@@ -1,0 +1,54 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+
+#include "frontend/operators.h"
+
+namespace salicon::frontend {
+
+using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+/// The version of each domain. ONNX's own is "", however the model spells it.
+using Opsets = std::map<std::string, int>;
+
+/// What a model or a function imports, and from `outer` the domains that it does not mention.
+Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,
+                Opsets outer = {});
+
+bool isIf(const onnx::NodeProto& node);
+
+/// The node's entry in the table of operators, or null.
+const Operator* findOperator(const onnx::NodeProto& node);
+
+/// Operators that are defined by other operators: the model's own functions, and the bodies that
+/// come with ONNX.
+class Functions {
+ public:
+  explicit Functions(const onnx::ModelProto& model);
+
+  const onnx::FunctionProto* findLocal(const onnx::NodeProto& call) const;
+
+  /// The body for this call, with its attributes filled in, if there is one. Some of ONNX's depend
+  /// on the arguments' types. An argument that was left out is null.
+  std::optional<onnx::FunctionProto> instantiate(const onnx::NodeProto& call, const Opsets& opsets,
+                                                 std::span<const Value> arguments) const;
+
+  /// Refuses with a list of every operator that cannot be imported, if `graph` has any.
+  /// Also refuses a function that calls itself.
+  void requireSupported(const onnx::GraphProto& graph, const Opsets& opsets) const;
+
+ private:
+  /// By domain, name and overload.
+  std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> local_;
+};
+
+/// The node's type, with its name or else that of its first output.
+Origin originOf(const onnx::NodeProto& node);
+
+}  // namespace salicon::frontend
