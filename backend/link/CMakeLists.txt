@@ -1,0 +1,35 @@
+if(NOT TARGET LLVMSupport)
+  find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+endif()
+
+# Has the assembler copy FILE into saliconc, where embeddedFiles() lists it as NAME.
+macro(embed name file)
+  string(MAKE_C_IDENTIFIER "embedded_${name}" symbol)
+  string(APPEND definitions
+    "asm(R\"(.pushsection .rodata\n${symbol}:\n.incbin \"${file}\"\n${symbol}_end:\n.popsection)\");\n"
+    "extern \"C\" [[gnu::visibility(\"hidden\")]] const char ${symbol}[], ${symbol}_end[];\n")
+  string(APPEND rows "      {\"${name}\", {${symbol}, ${symbol}_end}},\n")
+  list(APPEND embedded ${file})
+endmacro()
+
+file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+  ${PROJECT_SOURCE_DIR}/runtime/*.[ch])
+foreach(source ${runtime_sources})
+  embed(${source} ${PROJECT_SOURCE_DIR}/${source})
+endforeach()
+foreach(target cpu cuda)
+  if(TARGET salicon_runtime_${target})
+    embed(lib${target}.a ${PROJECT_BINARY_DIR}/runtime/lib${target}.a)
+  endif()
+endforeach()
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp)
+configure_file(embedded_files.cpp.in ${generated} @ONLY)
+set_source_files_properties(${generated} PROPERTIES OBJECT_DEPENDS "${embedded}")
+
+salicon_library(salicon_link
+  c_text.cpp files.cpp interface.cpp library.cpp ports.cpp process.cpp program.cpp
+  runtime_files.cpp tables.cpp toolchain.cpp ${generated})
+target_compile_definitions(salicon_link PRIVATE SALICON_HOST_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}")
+target_include_directories(salicon_link SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(salicon_link PUBLIC salicon_ir PRIVATE LLVMSupport)

@@ -1,0 +1,105 @@
+#include "backend/link/files.h"
+
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/Signals.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "ir/error.h"
+
+namespace salicon {
+
+namespace fs = std::filesystem;
+
+std::string readFile(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) refuse("cannot read {}: it is a folder", path.string());
+  const std::ifstream stream(path, std::ios::binary);
+  if (!stream) refuse("cannot read {}: {}", path.string(), std::strerror(errno));
+  std::ostringstream contents;
+  contents << stream.rdbuf();
+  return std::move(contents).str();
+}
+
+void writeFile(const fs::path& path, std::string_view contents) {
+  std::error_code ignored;  // Opening the file fails too, and says why.
+  fs::create_directories(path.parent_path(), ignored);
+  std::ofstream stream(path, std::ios::binary);
+  stream.write(contents.data(), std::ssize(contents));
+  stream.close();
+  if (!stream) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
+}
+
+Workspace::Workspace() {
+  llvm::SmallString<128> folder;
+  if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("salicon", folder)) {
+    refuse("cannot make a temporary folder: {}\n  try: set TMPDIR", error.message());
+  }
+  folder_ = fs::absolute(folder.c_str());
+}
+
+Workspace::~Workspace() {
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+}
+
+std::string Workspace::file(std::string_view name) const {
+  std::string path = folder_ / name;
+  llvm::sys::RemoveFileOnSignal(path);
+  return path;
+}
+
+std::string Workspace::write(std::string_view name, std::string_view contents) const {
+  std::string path = file(name);
+  writeFile(path, contents);
+  return path;
+}
+
+StagedFiles::~StagedFiles() {
+  std::error_code ignored;
+  for (const File& file : files_) fs::remove(file.temporary, ignored);
+  for (; !folders_.empty(); folders_.pop_back()) fs::remove(folders_.back(), ignored);
+}
+
+void StagedFiles::makeFolder(const fs::path& folder) {
+  std::error_code error;
+  if (fs::exists(folder, error)) return;
+  makeFolder(folder.parent_path());
+  if (fs::create_directory(folder, error)) folders_.push_back(folder);
+  if (error) refuse("cannot make the folder {}: {}", folder.string(), error.message());
+}
+
+fs::path StagedFiles::stage(const fs::path& destination) {
+  std::error_code error;
+  // Renaming would replace a device such as /dev/null.
+  if (fs::exists(destination, error) && !fs::is_regular_file(destination, error)) {
+    refuse("cannot write {}: it exists and is not a regular file", destination.string());
+  }
+  const fs::path folder = fs::absolute(destination).parent_path();
+  makeFolder(folder);
+
+  llvm::SmallString<32> name;
+  llvm::sys::fs::createUniquePath(".salicon-%%%%%%%%%%%%", name, /*MakeAbsolute=*/false);
+  fs::path temporary = folder / name.c_str();
+  if (!std::ofstream(temporary)) {
+    refuse("cannot write {}: {}", destination.string(), std::strerror(errno));
+  }
+  llvm::sys::RemoveFileOnSignal(temporary.string());
+  files_.push_back({temporary, destination});
+  return temporary;
+}
+
+void StagedFiles::commit() {
+  for (const File& file : files_) {
+    std::error_code error;
+    fs::rename(file.temporary, file.destination, error);
+    if (error) refuse("cannot write {}: {}", file.destination.string(), error.message());
+  }
+  files_.clear();
+  folders_.clear();
+}
+
+}  // namespace salicon

@@ -1,0 +1,183 @@
+#include "backend/link/interface.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "backend/link/c_text.h"
+#include "backend/link/ports.h"
+#include "backend/link/runtime_files.h"
+
+namespace salicon {
+namespace {
+
+struct Parameter {
+  std::string type;
+  std::string name;
+};
+
+struct Function {
+  std::string result;
+  /// Without the prefix.
+  std::string name;
+  /// From runtime/functions.h.
+  std::string implementation;
+  std::vector<Parameter> parameters;
+};
+
+/// The members of salicon_interface.
+std::vector<Function> commonFunctions() {
+  const std::string status = "salicon_status";
+  const Parameter options = {"const salicon_options*", "options"};
+  const Parameter why = {"salicon_message*", "why"};
+  const Parameter model = {"salicon_model*", "model"};
+  const Parameter context = {"salicon_context*", "context"};
+  const auto placeFor = [](const Parameter& it) { return Parameter{it.type + "*", it.name}; };
+  const std::vector<Parameter> call = {context,
+                                       {"size_t", "entry"},
+                                       {"const salicon_tensor*", "inputs"},
+                                       {"size_t", "input_count"},
+                                       {"salicon_tensor*", "outputs"},
+                                       {"size_t", "output_count"}};
+  std::vector<Parameter> callOnStream = call;
+  callOnStream.push_back({"void*", "stream"});
+  return {
+      {"const salicon_info*", "info", "saliconInfo", {}},
+      {status, "supported", "saliconSupported", {options, why}},
+      {status, "model_create", "saliconModelCreate", {options, placeFor(model), why}},
+      {status, "context_create", "saliconContextCreate", {model, options, placeFor(context), why}},
+      {"void", "model_destroy", "saliconModelDestroy", {model}},
+      {"void", "context_destroy", "saliconContextDestroy", {context}},
+      {status, "output_shapes", "saliconOutputShapes", call},
+      {status, "run", "saliconRun", call},
+      {status, "enqueue", "saliconEnqueue", callOnStream},
+      {status, "wait", "saliconWait", {context}},
+      {"const char*", "last_error", "saliconLastError", {{"const salicon_context*", "context"}}},
+  };
+}
+
+/// C has no portable 16-bit floats, so those cross as their bits.
+std::string cTypeOf(DType dtype) {
+  if (dtype == DType::F32) return "float";
+  if (dtype == DType::F64) return "double";
+  return fmt::format("{}int{}_t", isSigned(dtype) ? "" : "u", 8 * bytesOf(dtype));
+}
+
+bool hasInfer(const Graph& graph) { return graph.dimensions().empty() && !portsOf(graph).empty(); }
+
+Function inferFunction(const Graph& graph) {
+  std::vector<Parameter> parameters = {{"salicon_context*", "context"}};
+  for (const Port& port : portsOf(graph)) {
+    // The role keeps the name clear of keywords and macros.
+    std::string name = identifierPart((port.isInput ? "in_" : "out_") + port.name);
+    while (std::ranges::find(parameters, name, &Parameter::name) != parameters.end()) {
+      name += fmt::format("_{}", parameters.size());
+    }
+    parameters.push_back({(port.isInput ? "const " : "") + cTypeOf(port.type.dtype) + "*", name});
+  }
+  return {"salicon_status", "infer", "saliconInfer", parameters};
+}
+
+/// Wraps at 100 columns.
+std::string signature(const Function& function, const std::string& prefix) {
+  constexpr size_t kColumns = 100;
+  std::string text = fmt::format("{} {}_{}(", function.result, prefix, function.name);
+  size_t lineStart = 0;
+  for (const Parameter& parameter : function.parameters) {
+    const std::string declaration = parameter.type + " " + parameter.name;
+    const bool isFirst = text.back() == '(';
+    if (!isFirst) text += ',';
+    if (text.size() - lineStart + declaration.size() + std::size(");") > kColumns) {
+      lineStart = text.size() + 1;
+      text += "\n    ";
+    } else if (!isFirst) {
+      text += ' ';
+    }
+    text += declaration;
+  }
+  return text + (function.parameters.empty() ? "void)" : ")");
+}
+
+std::string namesOf(std::span<const Parameter> parameters) {
+  std::vector<std::string_view> names;
+  for (const Parameter& parameter : parameters) names.emplace_back(parameter.name);
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+std::string definition(const Function& function, const std::string& prefix,
+                       const std::string& arguments) {
+  return fmt::format("{} {{\n  {}{}({});\n}}\n", signature(function, prefix),
+                     function.result == "void" ? "" : "return ", function.implementation,
+                     arguments);
+}
+
+constexpr std::string_view kHeader = R"(// {prefix}, compiled by saliconc for {target} ({arch}).
+//
+{ports}
+{common}
+#ifndef SALICON_MODEL_{prefix}_H
+#define SALICON_MODEL_{prefix}_H
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+// Each is described in salicon_interface, above.
+{declarations}
+#ifdef __cplusplus
+}}
+#endif
+
+#endif  // SALICON_MODEL_{prefix}_H
+)";
+
+constexpr std::string_view kExports = R"(#include "runtime/functions.h"
+
+#pragma GCC visibility push(default)
+const salicon_interface* salicon_get_interface(uint32_t version) {{
+  return saliconGetInterface(version);
+}}
+{}#pragma GCC visibility pop
+)";
+
+}  // namespace
+
+std::string generateHeader(const Library& library) {
+  const Graph& graph = library.plan.graph;
+  const std::string prefix = library.prefix();
+  std::string ports;
+  for (const Port& port : portsOf(graph)) {
+    const std::string type = cString(describeType(port));
+    ports += fmt::format("// {:6} {}: {}\n", port.isInput ? "input" : "output", cString(port.name),
+                         type.substr(1, type.size() - 2));
+  }
+  std::string declarations;
+  for (const Function& function : commonFunctions()) {
+    declarations += signature(function, prefix) + ";\n";
+  }
+  if (hasInfer(graph)) {
+    declarations += "\n// `run` on host arrays of the shapes given at the top of this file.\n" +
+                    signature(inferFunction(graph), prefix) + ";\n";
+  }
+  return fmt::format(
+      kHeader, fmt::arg("prefix", prefix), fmt::arg("target", targetName(library.target)),
+      fmt::arg("arch", archName(library.target)), fmt::arg("ports", ports),
+      fmt::arg("common", runtimeFile("runtime/salicon.h")), fmt::arg("declarations", declarations));
+}
+
+std::string generateExports(const Library& library) {
+  const std::string prefix = library.prefix();
+  std::string definitions;
+  for (const Function& function : commonFunctions()) {
+    definitions += definition(function, prefix, namesOf(function.parameters));
+  }
+  if (hasInfer(library.plan.graph)) {
+    const Function infer = inferFunction(library.plan.graph);
+    const std::string data = namesOf(std::span(infer.parameters).subspan(1));
+    definitions += definition(infer, prefix, fmt::format("context, (const void*[]){{{}}}", data));
+  }
+  return fmt::format(kExports, definitions);
+}
+
+}  // namespace salicon

@@ -1,0 +1,150 @@
+#include "backend/link/library.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "backend/link/c_text.h"
+#include "backend/link/interface.h"
+#include "backend/link/ports.h"
+#include "backend/link/process.h"
+#include "backend/link/runtime_files.h"
+#include "backend/link/tables.h"
+#include "ir/error.h"
+#include "runtime/salicon.h"
+
+namespace salicon {
+namespace {
+
+/// Code reaches its data by 32-bit offsets, so weights of any size must not come between the two.
+/// On pages of their own, they stay read-only and processes share them.
+constexpr std::string_view kLinkerScript = R"(SECTIONS {
+  . = ALIGN(CONSTANT(MAXPAGESIZE)) + CONSTANT(MAXPAGESIZE);
+  .salicon_weights : { KEEP(*(.salicon_weights)) }
+} INSERT AFTER .bss;
+)";
+
+std::string nameOf(const std::filesystem::path& library) {
+  std::string name = library.filename();
+  const size_t versioned = name.rfind(".so.");
+  name = versioned == std::string::npos ? library.stem().string() : name.substr(0, versioned);
+  return name.starts_with("lib") && name != "lib" ? name.substr(3) : name;
+}
+
+std::string writeWeights(const Plan& plan, const Workspace& workspace) {
+  std::string path = workspace.file("weights.bin");
+  std::ofstream stream(path, std::ios::binary);
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.region != Region::Weights) continue;
+    expect(buffer.offset + buffer.contents.bytes() <= plan.weightsBytes, "a weight fits the blob");
+    stream.seekp(buffer.offset);
+    stream.write(reinterpret_cast<const char*>(buffer.contents.data()), buffer.contents.bytes());
+  }
+  stream.close();
+  if (!stream) refuse("cannot write {}: {}\n  try: set TMPDIR", path, std::strerror(errno));
+  // The gaps that seeking and growing leave read as zeros.
+  std::filesystem::resize_file(path, plan.weightsBytes);
+  return path;
+}
+
+std::string compileFatbin(const Library& library, const CudaTarget& target,
+                          const Workspace& workspace) {
+  std::string fatbin = workspace.file("kernels.fatbin");
+  // The simulator reads the PTX, so it stays uncompressed. The source says where it wants an FMA.
+  Command command = {library.toolchain.nvcc,
+                     "--fatbin",
+                     "--no-compress",
+                     "-std=c++17",
+                     "-fmad=false",
+                     "-o",
+                     fatbin,
+                     workspace.write("kernels.cu", library.code.source)};
+  for (const int arch : target.archs) {
+    // With PTX at both ends of the range, the driver can compile for any GPU from the lowest on.
+    const bool keepsPtx = arch == target.archs.front() || arch == target.archs.back();
+    command.push_back(fmt::format("-gencode=arch=compute_{0},code=sm_{0}", arch));
+    if (keepsPtx)
+      command.push_back(fmt::format("-gencode=arch=compute_{0},code=compute_{0}", arch));
+  }
+  runTool(command);
+  return fatbin;
+}
+
+/// Assembly that puts a file in a read-only section, under a hidden symbol.
+std::string includeBlob(std::string_view section, std::string_view symbol, std::string_view path) {
+  return fmt::format(
+      ".section {0},\"a\",%progbits\n.balign {2}\n.globl {1}\n.hidden {1}\n{1}:\n.incbin {3}\n",
+      section, symbol, kBufferAlignment, cString(path));
+}
+
+std::string generateBlobs(const Library& library, const Workspace& workspace) {
+  std::string text = ".file \"blobs.s\"\n.section .note.GNU-stack,\"\",%progbits\n";
+  if (const auto* cuda = std::get_if<CudaTarget>(&library.target)) {
+    // cuobjdump and profilers look in this section.
+    text += includeBlob(".nv_fatbin", kFatbinSymbol, compileFatbin(library, *cuda, workspace));
+  }
+  return text +
+         includeBlob(".salicon_weights", kWeightsSymbol, writeWeights(library.plan, workspace));
+}
+
+}  // namespace
+
+std::filesystem::path Library::headerPath() const {
+  return path.parent_path() / (nameOf(path) + ".h");
+}
+
+std::string Library::prefix() const {
+  const std::string part = identifierPart(nameOf(path));
+  const bool startsWithLetter = !part.empty() && (part.front() < '0' || part.front() > '9');
+  return startsWithLetter ? part : identifierPart("model_" + part);
+}
+
+int64_t Library::stagingBytes() const {
+  return std::holds_alternative<CudaTarget>(target) ? portBytes(plan.graph) : 0;
+}
+
+std::string_view targetName(const Target& target) {
+  return std::holds_alternative<CudaTarget>(target) ? "cuda" : "cpu";
+}
+
+std::string archName(const Target& target) {
+  if (const auto* cpu = std::get_if<CpuTarget>(&target)) return cpu->arch;
+  std::string list;
+  for (const int arch : std::get<CudaTarget>(target).archs) {
+    list += fmt::format("{}sm_{}", list.empty() ? "" : ",", arch);
+  }
+  return list;
+}
+
+void checkPorts(const Graph& graph) {
+  for (const Port& port : portsOf(graph)) {
+    if (port.type.shape.size() <= SALICON_MAX_RANK) continue;
+    refuse("{} '{}' has {} axes, and a library's interface carries at most {}",
+           port.isInput ? "input" : "output", port.name, port.type.shape.size(), SALICON_MAX_RANK);
+  }
+}
+
+void link(const Library& library, StagedFiles& outputs) {
+  const std::filesystem::path output = outputs.stage(library.path);
+  writeFile(outputs.stage(library.headerPath()), generateHeader(library));
+
+  const Workspace workspace;
+  Command command = {library.toolchain.cc, "-shared", "-o", output};
+  const auto add = [&](const Command& more) {
+    command.insert(command.end(), more.begin(), more.end());
+  };
+  add({"-fPIC", "-fvisibility=hidden", "-I", workspace.folder()});
+  add({workspace.write("plan.c", generateTables(library) + generateExports(library)),
+       workspace.write("blobs.s", generateBlobs(library, workspace))});
+  if (!library.code.object.empty()) add({workspace.write("kernels.o", library.code.object)});
+  add(prepareRuntime(targetName(library.target), library.toolchain, workspace));
+  add({"-T", workspace.write("weights.ld", kLinkerScript)});
+  add({"-Xlinker", "-soname", "-Xlinker", library.path.filename()});
+  // Binding at load keeps the loader out of the first run. A build id would hash all the weights.
+  add({"-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,--build-id=none"});
+  // Before glibc 2.34, threads and dlopen had libraries of their own.
+  add({"-static-libgcc", "-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
+  runTool(command);
+}
+
+}  // namespace salicon

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "backend/code.h"
+#include "backend/link/files.h"
+#include "backend/link/toolchain.h"
+
+namespace salicon {
+
+/// All that goes into one shared library. Its bytes depend on nothing else, not even its folder.
+struct Library {
+  const Plan& plan;
+  const Code& code;
+  const Target& target;
+  const Toolchain& toolchain;
+  /// "FOLDER/libNAME.so"
+  std::filesystem::path path;
+
+  /// "FOLDER/NAME.h"
+  std::filesystem::path headerPath() const;
+  /// NAME, made into a C identifier.
+  std::string prefix() const;
+  /// The device memory in which a context holds copies of host inputs and outputs.
+  int64_t stagingBytes() const;
+};
+
+/// As `--target` and `--arch` spell them.
+std::string_view targetName(const Target& target);
+std::string archName(const Target& target);
+
+/// Throws Error if the C interface cannot carry one of the graph's inputs or outputs.
+void checkPorts(const Graph& graph);
+
+/// Stages the library and its header. Throws Error if a tool fails.
+void link(const Library& library, StagedFiles& outputs);
+
+}  // namespace salicon

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "backend/link/library.h"
+
+namespace salicon {
+
+/// The symbols that the tables use for the library's two blobs.
+inline constexpr std::string_view kWeightsSymbol = "saliconWeights";
+inline constexpr std::string_view kFatbinSymbol = "saliconFatbin";
+
+/// C that defines kSaliconPlan, as runtime/tables.h lays it out.
+std::string generateTables(const Library& library);
+
+}  // namespace salicon

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "frontend/import.h"
+#include "tools/driver/targets.h"
+
+namespace salicon {
+
+struct CompileOptions {
+  std::filesystem::path model;
+  std::filesystem::path library;
+  ImportOptions import;
+  TargetRequest target;
+  Precision precision = Precision::Model;
+  /// Each of these two is written unless it is empty.
+  std::filesystem::path report;
+  std::filesystem::path sourceFolder;
+  /// What to do with the graph after each stage. It is printed to standard error.
+  bool verifyStages = false;
+  bool printStages = false;
+};
+
+/// Runs every stage and writes the outputs, and returns the summary.
+/// If it throws, no library, header or report has been written or replaced.
+std::string compile(const CompileOptions& options);
+
+}  // namespace salicon

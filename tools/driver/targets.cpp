@@ -1,0 +1,190 @@
+#include "tools/driver/targets.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "backend/link/toolchain.h"
+#include "tools/driver/local_gpu.h"
+#include "tools/driver/usage_error.h"
+
+extern "C" {
+#include "runtime/cpu/x86_level.h"
+}
+
+namespace salicon {
+namespace {
+
+struct CpuRow {
+  std::string_view arch;
+  std::string_view triple;
+  std::string_view cpu;
+  int vectorBytes;
+  int vectorRegisters;
+  int cacheKibibytes;
+  std::string_view machines;
+  /// The next architecture down, which runs on more machines.
+  std::string_view wider;
+};
+
+constexpr std::string_view kX86 = "x86_64-unknown-linux-gnu";
+constexpr std::string_view kArm = "aarch64-unknown-linux-gnu";
+
+constexpr std::array<CpuRow, 4> kCpus = {{
+    {"x86-64-v2", kX86, "x86-64-v2", 16, 16, 256, "x86-64 with SSE4.2", ""},
+    {"x86-64-v3", kX86, "x86-64-v3", 32, 16, 256, "x86-64 with AVX2 and FMA", "x86-64-v2"},
+    {"x86-64-v4", kX86, "x86-64-v4", 64, 32, 1024, "x86-64 with AVX-512", "x86-64-v3"},
+    {"aarch64", kArm, "generic", 16, 32, 512, "any 64-bit Arm processor", ""},
+}};
+
+struct GpuRow {
+  int capability;
+  /// Of the typical GPU named beside it.
+  int multiprocessors;
+};
+
+constexpr std::array<GpuRow, 11> kGpus = {{
+    {75, 40},    // T4
+    {80, 108},   // A100
+    {86, 82},    // RTX 3090
+    {87, 16},    // Jetson AGX Orin
+    {89, 128},   // RTX 4090
+    {90, 132},   // H100
+    {100, 148},  // B200
+    {103, 148},  // B300
+    {110, 20},   // Jetson Thor
+    {120, 170},  // RTX 5090
+    {121, 48},   // GB10
+}};
+
+constexpr int kDefaultCapability = 80;
+
+std::string gpuArchName(int capability) { return fmt::format("sm_{}", capability); }
+
+bool isGpuArch(std::string_view arch) { return arch.starts_with("sm_"); }
+
+[[noreturn]] void refuseArch(std::string_view arch) {
+  std::string gpus;
+  for (const GpuRow& row : kGpus) gpus += " " + gpuArchName(row.capability);
+  std::string cpus;
+  for (const CpuRow& row : kCpus) cpus += fmt::format(" {}", row.arch);
+  refuseUsage("--arch {} is not an architecture\n  for cuda: native{}\n  for cpu: native{}", arch,
+              gpus, cpus);
+}
+
+const CpuRow& cpuRow(std::string_view arch) {
+  const auto* row = std::ranges::find(kCpus, arch, &CpuRow::arch);
+  if (row == kCpus.end()) refuseArch(arch);
+  return *row;
+}
+
+const GpuRow& gpuRow(std::string_view arch) {
+  const auto* row =
+      std::ranges::find(kGpus, arch, [](const GpuRow& gpu) { return gpuArchName(gpu.capability); });
+  if (row == kGpus.end()) refuseArch(arch);
+  return *row;
+}
+
+CpuTarget cpuTarget(std::string_view arch) {
+  const CpuRow& row = cpuRow(arch);
+  return {.arch = std::string(row.arch),
+          .triple = std::string(row.triple),
+          .cpu = std::string(row.cpu),
+          .vectorBytes = row.vectorBytes,
+          .vectorRegisters = row.vectorRegisters,
+          .cacheBytes = int64_t{row.cacheKibibytes} << 10};
+}
+
+CpuTarget nativeCpu() {
+  const int level = x86Level();
+  if (level == 0) return cpuTarget("aarch64");
+  if (level == 1) refuse("this processor is older than x86-64-v2\n  try: --arch for another one");
+  return cpuTarget(fmt::format("x86-64-v{}", level));
+}
+
+bool isUsable(const std::optional<LocalGpu>& gpu) {
+  return gpu && gpu->capability >= kGpus.front().capability;
+}
+
+/// A GPU that the table lacks takes the architecture before it, whose code it can load.
+ChosenTarget nativeGpu(const LocalGpu& gpu) {
+  int capability = 0;
+  for (const GpuRow& row : kGpus) {
+    if (row.capability <= gpu.capability) capability = row.capability;
+  }
+  return {CudaTarget{{capability}, gpu.multiprocessors}, "this machine's " + gpu.name};
+}
+
+ChosenTarget chooseCpu(const std::vector<std::string>& archs) {
+  if (archs.size() > 1) refuseUsage("a CPU library has one --arch, not {}", archs.size());
+  if (archs.empty() || archs.front() == "native") return {nativeCpu(), "this machine's processor"};
+  if (isGpuArch(archs.front())) refuseUsage("--arch {} is not for --target cpu", archs.front());
+  return {cpuTarget(archs.front()), "as --arch says"};
+}
+
+ChosenTarget chooseCuda(const std::vector<std::string>& archs) {
+  if (archs.empty() || archs == std::vector<std::string>{"native"}) {
+    const std::optional<LocalGpu> gpu = findLocalGpu();
+    if (isUsable(gpu)) return nativeGpu(*gpu);
+    if (!archs.empty()) {
+      refuse(
+          "--arch native needs a GPU of sm_75 or later, and none was found\n  try: --arch sm_80");
+    }
+    const GpuRow& row = gpuRow(gpuArchName(kDefaultCapability));
+    return {CudaTarget{{row.capability}, row.multiprocessors}, "the default, as no GPU was found"};
+  }
+  std::set<int> capabilities;
+  for (const std::string& arch : archs) {
+    if (!isGpuArch(arch)) refuseUsage("--arch {} cannot be part of a CUDA library's list", arch);
+    capabilities.insert(gpuRow(arch).capability);
+  }
+  return {CudaTarget{{capabilities.begin(), capabilities.end()},
+                     gpuRow(gpuArchName(*capabilities.begin())).multiprocessors},
+          "as --arch says"};
+}
+
+ChosenTarget chooseForThisMachine(const std::string& givenNvcc) {
+  const std::optional<LocalGpu> gpu = findLocalGpu();
+  if (isUsable(gpu) && findNvcc(givenNvcc)) return nativeGpu(*gpu);
+  const std::string_view lack = !gpu             ? "no GPU was found"
+                                : !isUsable(gpu) ? "its GPU is older than sm_75"
+                                                 : "its GPU needs nvcc, which was not found";
+  return {nativeCpu(), fmt::format("this machine's processor, as {}", lack)};
+}
+
+/// The first driver of each major version of CUDA.
+std::string driverFor(int cudaVersion) {
+  const int major = cudaVersion / 1000;
+  if (major == 12) return "driver 525 or later";
+  if (major == 13) return "driver 580 or later";
+  return fmt::format("a driver for CUDA {}", major);
+}
+
+}  // namespace
+
+ChosenTarget chooseTarget(const TargetRequest& request) {
+  if (request.target == "cpu") return chooseCpu(request.archs);
+  if (request.target == "cuda") return chooseCuda(request.archs);
+  if (request.target != "auto")
+    refuseUsage("--target is auto, cuda or cpu, not '{}'", request.target);
+  if (std::ranges::any_of(request.archs, isGpuArch)) return chooseCuda(request.archs);
+  return request.archs.empty() ? chooseForThisMachine(request.nvcc) : chooseCpu(request.archs);
+}
+
+Reach reachOf(const Target& target, int cudaVersion) {
+  if (const auto* cpu = std::get_if<CpuTarget>(&target)) {
+    const CpuRow& row = cpuRow(cpu->arch);
+    return {fmt::format("Linux on {}", row.machines),
+            row.wider.empty() ? "" : fmt::format("--arch {}", row.wider)};
+  }
+  const std::vector<int>& archs = std::get<CudaTarget>(target).archs;
+  Reach reach = {
+      fmt::format("NVIDIA GPUs from sm_{} on, with {}", archs.front(), driverFor(cudaVersion))};
+  if (archs.front() > kGpus.front().capability) {
+    reach.widening = "--arch " + gpuArchName(kGpus.front().capability);
+    for (const int arch : archs) reach.widening += "," + gpuArchName(arch);
+  }
+  return reach;
+}
+
+}  // namespace salicon

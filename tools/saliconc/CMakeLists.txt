@@ -1,0 +1,16 @@
+if(NOT TARGET salicon_driver)
+  return()
+endif()
+
+find_package(CLI11 REQUIRED)
+
+add_executable(saliconc
+  bench.cpp compile.cpp flag_values.cpp inputs.cpp main.cpp run.cpp session.cpp simulator.cpp
+  tensor_file.cpp)
+target_link_libraries(saliconc PRIVATE salicon_driver CLI11::CLI11 ${CMAKE_DL_LIBS})
+# LLVM's package names optional libraries that saliconc never calls.
+target_link_options(saliconc PRIVATE LINKER:--as-needed)
+# CLI11 takes far longer to optimise than a command line takes to parse.
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS SALICON_VERSION="${PROJECT_VERSION}")
+add_dependencies(salicon_tools saliconc)

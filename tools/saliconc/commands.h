@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// Each subcommand and its flags, as typed. Only main.cpp sees the parser, which compiles slowly.
+namespace salicon {
+
+struct CompileFlags {
+  std::string model;
+  std::string output;
+  std::string target = "auto";
+  std::vector<std::string> archs;
+  std::vector<std::string> dimensions;
+  std::vector<std::string> shapes;
+  std::vector<std::string> constants;
+  std::string precision = "model";
+  std::string report;
+  std::string sourceFolder;
+  std::string nvcc;
+  bool printIr = false;
+};
+
+/// What `run` and `bench` both need to start a run.
+struct SessionFlags {
+  std::string library;
+  std::vector<std::string> inputs;
+  std::vector<std::string> dimensions;
+  uint64_t seed = 0;
+  int threads = 0;
+  int device = 0;
+  bool simulate = false;
+};
+
+struct RunFlags {
+  SessionFlags session;
+  std::string outputFolder;
+  std::string counters;
+};
+
+struct BenchFlags {
+  SessionFlags session;
+  int warmUp = 5;
+  /// 0 to run for a fixed time instead.
+  int runs = 0;
+};
+
+void compileCommand(const CompileFlags& flags);
+void runCommand(const RunFlags& flags);
+void benchCommand(const BenchFlags& flags);
+
+}  // namespace salicon

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/expr.h"
+
+// The syntax inside flags' values. Each function throws UsageError, naming `flag`.
+namespace salicon {
+
+/// Splits each "NAME=VALUE" at its first "=". No name may come twice.
+std::map<std::string, std::string> parseAssignments(std::string_view flag,
+                                                    const std::vector<std::string>& texts);
+
+/// "8"
+int64_t parseExtent(std::string_view flag, std::string_view text);
+
+/// "8" or "1..8"
+Interval parseBounds(std::string_view flag, std::string_view text);
+
+/// "1..8x3x224x224", or "scalar".
+std::vector<Interval> parseShape(std::string_view flag, std::string_view text);
+
+}  // namespace salicon

@@ -1,0 +1,109 @@
+#include "tools/saliconc/inputs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "ir/error.h"
+#include "tools/driver/text.h"
+#include "tools/saliconc/flag_values.h"
+#include "tools/saliconc/tensor_file.h"
+
+namespace salicon {
+namespace {
+
+using Infos = std::span<const salicon_tensor_info>;
+using Dimensions = std::map<std::string, int64_t>;
+
+std::span<const salicon_extent> extentsOf(const salicon_tensor_info& info) {
+  return {info.shape, static_cast<size_t>(info.rank)};
+}
+
+std::map<std::string, Tensor> readGiven(Infos infos, const std::vector<std::string>& assignments) {
+  std::map<std::string, Tensor> given;
+  for (const auto& [name, path] : parseAssignments("--input", assignments)) {
+    if (std::ranges::find(infos, name, &salicon_tensor_info::name) == infos.end()) {
+      std::string names;
+      for (const salicon_tensor_info& info : infos) names += fmt::format(" '{}'", info.name);
+      refuse("the model has no input '{}'\n  its inputs are:{}", name,
+             names.empty() ? " none" : names);
+    }
+    given[name] = readTensorFile(path);
+  }
+  return given;
+}
+
+const salicon_extent& findDimension(Infos infos, const std::string& name) {
+  for (const salicon_tensor_info& info : infos) {
+    for (const salicon_extent& extent : extentsOf(info)) {
+      if (extent.name && extent.name == name) return extent;
+    }
+  }
+  refuse("the library has no dimension '{}'", name);
+}
+
+/// From `--dim`, and then from the given tensors, whose faults the library will point out.
+Dimensions bindDimensions(Infos infos, const std::map<std::string, Tensor>& given,
+                          const std::vector<std::string>& assignments) {
+  Dimensions dimensions;
+  for (const auto& [name, text] : parseAssignments("--dim", assignments)) {
+    const int64_t value = parseExtent("--dim", text);
+    const salicon_extent& bounds = findDimension(infos, name);
+    if (value < bounds.min || value > bounds.max) {
+      refuse("--dim {}={} is outside {}..{}", name, value, bounds.min, bounds.max);
+    }
+    dimensions[name] = value;
+  }
+  for (const salicon_tensor_info& info : infos) {
+    const auto found = given.find(info.name);
+    if (found == given.end() || std::ssize(found->second.extents()) != info.rank) continue;
+    for (int axis = 0; axis < info.rank; ++axis) {
+      const auto [least, most, name] = info.shape[axis];
+      if (name) dimensions.emplace(name, std::clamp(found->second.extents()[axis], least, most));
+    }
+  }
+  return dimensions;
+}
+
+/// Only the generator's raw bits are used: distributions differ between standard libraries.
+Tensor seededTensor(const salicon_tensor_info& info, const Dimensions& dimensions,
+                    std::mt19937_64& random) {
+  std::vector<int64_t> extents;
+  for (const salicon_extent& extent : extentsOf(info)) {
+    const bool isBound = extent.name && dimensions.contains(extent.name);
+    extents.push_back(isBound ? dimensions.at(extent.name) : extent.max);
+  }
+  const DType dtype = elementTypeOf(info.type);
+  Tensor tensor(dtype, extents);
+  for (int64_t index = 0, size = tensor.size(); index < size; ++index) {
+    const uint64_t bits = random();
+    const double value = isFloat(dtype) ? std::ldexp(bits >> 40, -24) : bits >> 63;
+    tensor.set(index, Scalar::of(dtype, value));
+  }
+  fmt::print(stderr, "note: input '{}' ({}) is filled with seeded values, {}\n",
+             printable(info.name), toString(tensor.type()), isFloat(dtype) ? "in 0..1" : "0 or 1");
+  return tensor;
+}
+
+}  // namespace
+
+DType elementTypeOf(int32_t code) {
+  const std::optional<DType> dtype = dtypeFromCode(code);
+  if (!dtype) refuse("the library has element type {}, which this saliconc does not know", code);
+  return *dtype;
+}
+
+std::vector<Tensor> gatherInputs(const salicon_entry_info& entry, const SessionFlags& flags) {
+  const Infos infos(entry.inputs, entry.input_count);
+  const std::map<std::string, Tensor> given = readGiven(infos, flags.inputs);
+  const Dimensions dimensions = bindDimensions(infos, given, flags.dimensions);
+  std::mt19937_64 random(flags.seed);
+  std::vector<Tensor> inputs;
+  for (const salicon_tensor_info& info : infos) {
+    const auto found = given.find(info.name);
+    inputs.push_back(found != given.end() ? found->second : seededTensor(info, dimensions, random));
+  }
+  return inputs;
+}
+
+}  // namespace salicon

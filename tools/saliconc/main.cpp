@@ -1,0 +1,146 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+
+#include "tools/driver/text.h"
+#include "tools/driver/usage_error.h"
+#include "tools/saliconc/commands.h"
+
+namespace salicon {
+namespace {
+
+enum ExitStatus : uint8_t { kDone = 0, kRefused = 1, kWrongUsage = 2 };
+
+/// A flag that may be repeated and takes one value each time, so it never swallows the model.
+CLI::Option* addList(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                     const std::string& form, const std::string& help) {
+  return command.add_option(flag, values, help)->option_text(form)->allow_extra_args(false);
+}
+
+void addCount(CLI::App& command, const std::string& flag, int& value, int least,
+              const std::string& help) {
+  command.add_option(flag, value, help)
+      ->option_text("N")
+      ->check(CLI::Range(least, std::numeric_limits<int>::max()));
+}
+
+void addCompile(CLI::App& app, CompileFlags& flags) {
+  CLI::App& command = *app.add_subcommand("compile", "Compile a model (the default command)");
+  command.add_option("model", flags.model, "An ONNX file")->option_text("MODEL")->required();
+  command.add_option("-o,--output", flags.output, "The library to write, with NAME.h beside it")
+      ->option_text("libNAME.so");
+  command.add_option("--target", flags.target, "auto: what --arch implies, else the GPU if any")
+      ->option_text("auto|cuda|cpu");
+  addList(command, "--arch", flags.archs, "LIST",
+          "sm_75,sm_90,... or one of native, x86-64-v2/v3/v4, aarch64")
+      ->delimiter(',');
+  addList(command, "--dim", flags.dimensions, "NAME=N|MIN..MAX",
+          "Fix or bound a symbolic dimension");
+  addList(command, "--shape", flags.shapes, "INPUT=1x3x224x224",
+          "The same by position; any extent may be MIN..MAX");
+  addList(command, "--const", flags.constants, "INPUT=FILE",
+          "Freeze an input to a .npy or .pb file");
+  command
+      .add_option("--precision", flags.precision, "What fp32 may be rounded to (model: nothing)")
+      ->option_text("model|tf32|fp16|bf16");
+  command.add_option("--report", flags.report, "Write the kernels and the memory plan")
+      ->option_text("FILE.json");
+  command.add_option("--emit-source", flags.sourceFolder, "Write the kernels' CUDA C++ or LLVM IR")
+      ->option_text("DIR");
+  command.add_option("--nvcc", flags.nvcc, "Instead of the one on PATH or under CUDA_HOME")
+      ->option_text("PATH");
+  command.add_flag("--print-ir", flags.printIr, "Print the graph after each stage");
+  command.callback([&] { compileCommand(flags); });
+}
+
+void addSession(CLI::App& command, SessionFlags& flags) {
+  command.add_option("library", flags.library, "A compiled model")->option_text("LIB")->required();
+  addList(command, "--input", flags.inputs, "NAME=FILE",
+          "A .npy or .pb file; other inputs get seeded values");
+  addList(command, "--dim", flags.dimensions, "NAME=N",
+          "A dimension of the seeded inputs (default: its largest)");
+  command.add_option("--seed", flags.seed, "For the seeded inputs (default: 0)")->option_text("N");
+  addCount(command, "--threads", flags.threads, 1, "CPU threads (default: one a processor)");
+  addCount(command, "--device", flags.device, 0, "The GPU (default: 0)");
+}
+
+void addRun(CLI::App& app, RunFlags& flags) {
+  CLI::App& command = *app.add_subcommand("run", "Run a library once and print its outputs");
+  addSession(command, flags.session);
+  command.add_option("--output-dir", flags.outputFolder, "Write each output as NAME.npy")
+      ->option_text("DIR");
+  CLI::Option* simulate =
+      command.add_flag("--simulate", flags.session.simulate, "Run CUDA kernels on the CPU");
+  command.add_option("--counters", flags.counters, "Write what the simulator counted")
+      ->option_text("FILE.json")
+      ->needs(simulate);
+  command.callback([&] { runCommand(flags); });
+}
+
+void addBench(CLI::App& app, BenchFlags& flags) {
+  CLI::App& command = *app.add_subcommand("bench", "Time a library's runs");
+  addSession(command, flags.session);
+  addCount(command, "--warm-up", flags.warmUp, 0, "Untimed runs first (default: 5)");
+  addCount(command, "--runs", flags.runs, 1, "Timed runs (default: two seconds' worth)");
+  // Hidden, and accepted only so that the refusal can say why.
+  command.add_flag("--simulate", flags.session.simulate)->group("");
+  command.callback([&] { benchCommand(flags); });
+}
+
+bool namesCommand(const CLI::App& app, const std::string& word) {
+  const auto isNamed = [&](const CLI::App* command) { return command->check_name(word); };
+  return word == "-h" || word == "--help" || word == "--version" ||
+         !app.get_subcommands(isNamed).empty();
+}
+
+void dispatch(std::vector<std::string> words) {
+  CLI::App app("Compiles an ONNX model into one shared library and a C header.", "saliconc");
+  app.set_version_flag("--version", "saliconc " SALICON_VERSION);
+  app.require_subcommand(1);
+  CompileFlags compileFlags;
+  RunFlags runFlags;
+  BenchFlags benchFlags;
+  addCompile(app, compileFlags);
+  addRun(app, runFlags);
+  addBench(app, benchFlags);
+
+  if (words.empty() || !namesCommand(app, words.front())) words.insert(words.begin(), "compile");
+  const std::string command = words.front();
+  std::ranges::reverse(words);  // As CLI11 takes them.
+  try {
+    app.parse(words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    refuseUsage("{}\n  try: saliconc {} --help", error.what(), command);
+  }
+}
+
+int complain(ExitStatus status, std::string_view message) {
+  fmt::print(stderr, "error: {}\n", printable(message));
+  return status;
+}
+
+}  // namespace
+}  // namespace salicon
+
+int main(int count, char** words) {
+  using namespace salicon;
+  try {
+    dispatch({words + 1, words + count});
+    return kDone;
+  } catch (const UsageError& error) {
+    return complain(kWrongUsage, error.what());
+  } catch (const Error& error) {
+    return complain(kRefused, error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
+    return complain(kRefused, error.what());
+  } catch (const std::bad_alloc&) {
+    return complain(kRefused, "saliconc ran out of memory");
+  } catch (const std::exception& error) {
+    return complain(kRefused, fmt::format("{}\n  this is a bug in saliconc", error.what()));
+  }
+}

@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "backend/link/files.h"
+#include "ir/error.h"
+#include "tools/driver/text.h"
+#include "tools/saliconc/commands.h"
+#include "tools/saliconc/session.h"
+#include "tools/saliconc/tensor_file.h"
+
+namespace salicon {
+namespace {
+
+constexpr int64_t kElementsShown = 10;
+
+std::string formatElement(const Scalar& element) {
+  if (isFloat(element.dtype)) return fmt::format("{:.5g}", element.real);
+  if (isSigned(element.dtype)) return std::to_string(element.integer);
+  return std::to_string(static_cast<uint64_t>(element.integer));
+}
+
+/// "logits: 1x1000 f32 [0.25, -1.5, ...], largest 9.125 at 281"
+std::string describeOutput(std::string_view name, const Tensor& tensor) {
+  const int64_t size = tensor.size();
+  std::string text = fmt::format("{}: {} [", printable(name), toString(tensor.type()));
+  for (int64_t index = 0; index < std::min(size, kElementsShown); ++index) {
+    text += (index > 0 ? ", " : "") + formatElement(tensor.at(index));
+  }
+  text += size > kElementsShown ? ", ...]" : "]";
+  if (size < 2) return text;
+
+  int64_t largest = 0;
+  for (int64_t index = 1; index < size; ++index) {
+    if (tensor.at(index).toDouble() > tensor.at(largest).toDouble()) largest = index;
+  }
+  return text + fmt::format(", largest {} at {}", formatElement(tensor.at(largest)), largest);
+}
+
+/// An output's name may hold slashes, and must not lead out of the folder.
+std::string fileNameFor(std::string name, std::set<std::string>& taken) {
+  const auto isUnsafe = [](unsigned char byte) {
+    return !std::isalnum(byte) && byte != '.' && byte != '-';
+  };
+  std::ranges::replace_if(name, isUnsafe, '_');
+  while (!taken.insert(name).second) name += '_';
+  return name + ".npy";
+}
+
+}  // namespace
+
+void runCommand(const RunFlags& flags) {
+  const salicon_interface& library = openLibrary(flags.session.library);
+  if (!flags.counters.empty() && !isCuda(library)) {
+    refuse("--counters needs a CUDA library, and {} is for the CPU", flags.session.library);
+  }
+  Session session(library, flags.session);
+  const std::optional<Simulator>& simulator = session.simulator();
+  if (simulator) {
+    fmt::print(stderr, "note: running on the simulator, not on a GPU\n");
+    simulator->resetCounters();
+  }
+  session.run();
+  if (!flags.counters.empty()) writeFile(flags.counters, simulator->countersJson());
+
+  const std::filesystem::path folder = flags.outputFolder;
+  std::set<std::string> fileNames;
+  for (size_t index = 0; index < session.outputs().size(); ++index) {
+    const char* name = session.entry().outputs[index].name;
+    const Tensor& output = session.outputs()[index];
+    fmt::print("{}\n", describeOutput(name, output));
+    if (!folder.empty()) writeNpy(folder / fileNameFor(name, fileNames), output);
+  }
+}
+
+}  // namespace salicon

@@ -1,0 +1,105 @@
+#include "tools/saliconc/session.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "ir/error.h"
+#include "tools/saliconc/inputs.h"
+
+namespace salicon {
+namespace {
+
+salicon_tensor viewOf(Tensor& tensor) {
+  salicon_tensor view = {.data = tensor.mutableData(),
+                         .capacity = static_cast<uint64_t>(tensor.bytes()),
+                         .type = static_cast<int32_t>(tensor.dtype()),
+                         .location = SALICON_HOST,
+                         .rank = std::ssize(tensor.extents())};
+  // The library refuses a rank that is too high before it reads any extent.
+  std::copy_n(tensor.extents().begin(), std::min<int64_t>(view.rank, SALICON_MAX_RANK), view.shape);
+  return view;
+}
+
+}  // namespace
+
+const salicon_interface& openLibrary(const std::string& path) {
+  // Given a bare name, dlopen would search the system's folders and not this one.
+  void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!library) {
+    const std::string_view hint = path.ends_with(".onnx") ? "\n  try: compile the model first" : "";
+    refuse("cannot load {}{}", dlerror(), hint);
+  }
+  const auto get =
+      reinterpret_cast<salicon_get_interface_function>(dlsym(library, SALICON_GET_INTERFACE));
+  if (!get) refuse("{} was not compiled by saliconc", path);
+  const salicon_interface* interface = get(SALICON_INTERFACE_VERSION);
+  if (!interface) refuse("{} is from an older saliconc\n  try: compile it again", path);
+  return *interface;
+}
+
+bool isCuda(const salicon_interface& library) {
+  return std::string_view(library.info()->target) == "cuda";
+}
+
+Session::Session(const salicon_interface& library, const SessionFlags& flags)
+    : library_(library),
+      model_(nullptr, library.model_destroy),
+      context_(nullptr, library.context_destroy) {
+  if (flags.simulate && isCuda(library)) simulator_.emplace();
+  create(flags);
+  inputs_ = gatherInputs(entry(), flags);
+  for (Tensor& input : inputs_) inputViews_.push_back(viewOf(input));
+  allocateOutputs();
+}
+
+void Session::create(const SessionFlags& flags) {
+  const salicon_options options = {.size = sizeof(salicon_options),
+                                   .device = flags.device,
+                                   .driver = simulator_ ? simulator_->path().c_str() : nullptr,
+                                   .threads = flags.threads};
+  salicon_message why = {};
+  salicon_model* model = nullptr;
+  salicon_status status = library_.model_create(&options, &model, &why);
+  model_.reset(model);
+  if (status == SALICON_OK) {
+    salicon_context* context = nullptr;
+    status = library_.context_create(model, &options, &context, &why);
+    context_.reset(context);
+  }
+  check(status, why.text);
+}
+
+void Session::allocateOutputs() {
+  outputViews_.resize(entry().output_count);
+  const salicon_status status =
+      library_.output_shapes(context_.get(), 0, inputViews_.data(), inputViews_.size(),
+                             outputViews_.data(), outputViews_.size());
+  check(status, library_.last_error(context_.get()));
+  for (salicon_tensor& view : outputViews_) {
+    outputs_.emplace_back(elementTypeOf(view.type),
+                          std::vector(view.shape, view.shape + view.rank));
+    view = viewOf(outputs_.back());
+  }
+}
+
+void Session::run() {
+  const salicon_status status =
+      library_.run(context_.get(), 0, inputViews_.data(), inputViews_.size(), outputViews_.data(),
+                   outputViews_.size());
+  check(status, library_.last_error(context_.get()));
+}
+
+void Session::check(salicon_status status, std::string_view message) const {
+  if (status == SALICON_OK) return;
+  if (status == SALICON_DEVICE_ERROR && simulator_) {
+    refuse("{}\n  simulator: {}", message, simulator_->lastError());
+  }
+  if (status == SALICON_UNSUPPORTED && isCuda(library_) && !simulator_) {
+    refuse("{}\n  try: saliconc run --simulate, which runs it on the CPU", message);
+  }
+  refuse("{}", message);
+}
+
+}  // namespace salicon

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ir/tensor.h"
+#include "runtime/salicon.h"
+#include "tools/saliconc/commands.h"
+#include "tools/saliconc/simulator.h"
+
+namespace salicon {
+
+/// Opens a library for the rest of the process. Throws Error if saliconc did not compile it.
+const salicon_interface& openLibrary(const std::string& path);
+
+bool isCuda(const salicon_interface& library);
+
+/// A model, a context, and the tensors of a run that can be repeated. Failures throw Error.
+class Session {
+ public:
+  Session(const salicon_interface& library, const SessionFlags& flags);
+
+  void run();
+
+  const salicon_entry_info& entry() const { return library_.info()->entries[0]; }
+  const std::vector<Tensor>& outputs() const { return outputs_; }
+  /// Set if the library runs on it.
+  const std::optional<Simulator>& simulator() const { return simulator_; }
+
+ private:
+  void create(const SessionFlags& flags);
+  void allocateOutputs();
+  void check(salicon_status status, std::string_view message) const;
+
+  const salicon_interface& library_;
+  std::optional<Simulator> simulator_;
+  std::unique_ptr<salicon_model, void (*)(salicon_model*)> model_;
+  std::unique_ptr<salicon_context, void (*)(salicon_context*)> context_;
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> outputs_;
+  /// The same tensors, as the library takes them.
+  std::vector<salicon_tensor> inputViews_;
+  std::vector<salicon_tensor> outputViews_;
+};
+
+}  // namespace salicon
