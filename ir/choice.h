@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace salicon {
 
@@ -20,6 +21,14 @@ struct Tile {
   bool operator==(const Tile&) const = default;
 };
 
+/// A contiguous piece of a packed right operand, with the depth innermost. The panels of the same
+/// columns follow one another. Zeros fill the last panels, so a schedule may read them whole.
+struct Panel {
+  int64_t columns = 1;
+  int64_t depth = 1;
+  bool operator==(const Panel&) const = default;
+};
+
 /// How a back end has chosen to compute a contraction.
 struct Choice {
   Schedule schedule = Schedule::General;
@@ -27,6 +36,7 @@ struct Choice {
   Tile block;
   /// What one CPU thread, CUDA thread or warp holds in registers.
   Tile registers;
+  std::optional<Panel> panel;
   bool operator==(const Choice&) const = default;
 };
 

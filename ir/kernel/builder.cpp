@@ -1,0 +1,192 @@
+#include "ir/kernel/builder.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+namespace salicon::kernel {
+namespace {
+
+void dropUnusedValues(Block& block, std::vector<bool>& used) {
+  const auto isUnused = [&](const Statement& statement) {
+    return statement.result.id >= 0 && !used[statement.result.id];
+  };
+  for (Statement& statement : block | std::views::reverse) {
+    dropUnusedValues(statement.body, used);
+    if (isUnused(statement)) continue;
+    for (const Vector& operand : statement.operands) used[operand.id] = true;
+  }
+  std::erase_if(block, isUnused);
+}
+
+}  // namespace
+
+Builder::Builder(std::vector<Expr> dimensions) { kernel_.dimensions = std::move(dimensions); }
+
+void Builder::launch(Expr tasks, int threads) {
+  kernel_.tasks = tasks;
+  kernel_.threads = threads;
+  kernel_.taskIndex = newSymbol("task", tasks);
+  kernel_.threadIndex = newSymbol("thread", threads);
+}
+
+std::string Builder::uniqueName(const std::string& name) {
+  const int earlier = nameUses_[name]++;
+  return earlier == 0 ? name : name + "_" + std::to_string(earlier);
+}
+
+// The prefix keeps a kernel's symbols apart from the model's dimensions.
+Expr Builder::newSymbol(const std::string& name, Expr extent) {
+  const int64_t last = extent.bounds().max - 1;
+  return last <= 0 ? Expr(0) : Expr::symbol("%" + uniqueName(name), {0, last});
+}
+
+ArrayId Builder::declare(const std::string& name, Space space, DType dtype, int64_t size) {
+  kernel_.arrays.push_back({uniqueName(name), space, dtype, size});
+  return static_cast<ArrayId>(kernel_.arrays.size()) - 1;
+}
+
+void Builder::append(Instruction instruction, std::vector<Vector> operands, Block body) {
+  kernel_.body.push_back({std::move(instruction), std::move(operands), {}, std::move(body)});
+}
+
+Vector Builder::define(Instruction instruction, std::vector<Vector> operands, DType dtype,
+                       int lanes) {
+  append(std::move(instruction), std::move(operands));
+  return kernel_.body.back().result = {values_++, dtype, lanes};
+}
+
+Vector Builder::literal(const Scalar& value, int lanes) {
+  return define(Literal{value}, {}, value.dtype, lanes);
+}
+
+Vector Builder::index(Expr expr, int lanes) { return define(Index{expr}, {}, DType::I64, lanes); }
+
+Vector Builder::condition(Expr expr, int lanes) {
+  return define(Index{expr}, {}, DType::Bool, lanes);
+}
+
+Vector Builder::compute(Opcode opcode, std::vector<Vector> operands) {
+  const Vector last = operands.back();
+  return define(Compute{opcode}, std::move(operands),
+                infoOf(opcode).compares ? DType::Bool : last.dtype, last.lanes);
+}
+
+Vector Builder::cast(Vector value, DType dtype) {
+  if (value.dtype == dtype) return value;
+  if (const auto narrow = widenedFrom_.find(value.id);
+      narrow != widenedFrom_.end() && narrow->second.dtype == dtype) {
+    return narrow->second;
+  }
+  if ((isNarrowFloat(value.dtype) || isNarrowFloat(dtype)) && value.dtype != DType::F32 &&
+      dtype != DType::F32) {
+    return cast(cast(value, DType::F32), dtype);
+  }
+  const Vector result = define(Compute{Opcode::Cast}, {value}, dtype, value.lanes);
+  if (isNarrowFloat(value.dtype)) widenedFrom_[result.id] = value;
+  return result;
+}
+
+Vector Builder::load(const Address& address, int lanes) {
+  return define(Load{address}, {}, array(address.array).dtype, lanes);
+}
+
+void Builder::store(const Address& address, Vector value) {
+  if (address.mask != 0) append(Store{address}, {value});
+}
+
+Vector Builder::join(std::vector<Vector> pieces) {
+  const Vector first = pieces.front();
+  const int lanes = first.lanes * static_cast<int>(pieces.size());
+  return pieces.size() == 1 ? first : define(Join{}, std::move(pieces), first.dtype, lanes);
+}
+
+Vector Builder::extract(Vector value, int first, int lanes) {
+  return lanes == value.lanes ? value : define(Extract{first}, {value}, value.dtype, lanes);
+}
+
+Vector Builder::combineLanes(Opcode combiner, Vector value) {
+  for (int half = value.lanes / 2; half > 0; half /= 2) {
+    value = compute(combiner, {extract(value, 0, half), extract(value, half, half)});
+  }
+  return value;
+}
+
+Vector Builder::shuffle(Vector value, int distance) {
+  return define(Shuffle{distance}, {value}, value.dtype, value.lanes);
+}
+
+Vector Builder::loadMatrices(const Address& address) {
+  return define(LoadMatrices{address}, {}, DType::U32, 4);
+}
+
+Vector Builder::matrixMultiply(DType factor, Vector lhs, Vector rhs, Vector sum) {
+  return define(MatrixMultiply{factor}, {lhs, rhs, sum}, sum.dtype, sum.lanes);
+}
+
+Expr Builder::bind(const std::string& name, Vector value, Expr extent) {
+  const Expr symbol = newSymbol(name, extent);
+  if (!symbol.isConstant()) append(Bind{symbol, 0}, {value});
+  return symbol;
+}
+
+Expr Builder::bind(const std::string& name, Expr expr, Expr extent) {
+  if (expr.isConstant()) return expr;
+  const Expr symbol = newSymbol(name, extent);
+  if (!symbol.isConstant()) append(Bind{symbol, expr}, {});
+  return symbol;
+}
+
+Block Builder::collect(const std::function<void()>& body) {
+  Block outer = std::exchange(kernel_.body, {});
+  body();
+  return std::exchange(kernel_.body, std::move(outer));
+}
+
+void Builder::loop(const std::string& name, Expr extent, const LoopBody& body, LoopKind kind) {
+  if (extent.bounds().max <= 1) return when(less(0, extent), [&] { body(0); });
+  const Expr index = newSymbol(name, extent);
+  append(Loop{kind, index, extent}, {}, collect([&] { body(index); }));
+}
+
+void Builder::loopNest(const std::string& name, const Shape& shape, int64_t unrolled,
+                       const std::function<void(const Coordinates&)>& body) {
+  Coordinates position(shape.size());
+  const std::function<void(size_t)> nest = [&](size_t axis) {
+    if (axis == shape.size()) return body(position);
+    const Expr turns = elementCount(std::span(shape).subspan(axis));
+    const bool isShort =
+        turns.isConstant() && shape[axis].isConstant() && turns.value() <= unrolled;
+    loop(
+        name, shape[axis],
+        [&](Expr index) {
+          position[axis] = index;
+          nest(axis + 1);
+        },
+        isShort ? LoopKind::Unrolled : LoopKind::Serial);
+  };
+  nest(0);
+}
+
+void Builder::when(Expr condition, const std::function<void()>& body) {
+  if (condition == always()) {
+    body();
+  } else if (condition != 0) {
+    append(If{condition}, {}, collect(body));
+  }
+}
+
+Kernel Builder::rehearse(const std::function<void()>& body) {
+  Builder before = *this;
+  body();
+  return std::exchange(*this, std::move(before)).kernel_;
+}
+
+Kernel Builder::finish() && {
+  std::vector<bool> used(values_);
+  dropUnusedValues(kernel_.body, used);
+  verify(kernel_);
+  return std::move(kernel_);
+}
+
+}  // namespace salicon::kernel

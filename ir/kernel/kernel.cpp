@@ -1,0 +1,69 @@
+#include "ir/kernel/kernel.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "ir/overloaded.h"
+
+namespace salicon::kernel {
+
+Expr lane(int lanes) { return lanes == 1 ? Expr(0) : Expr::symbol("%lane", {0, lanes - 1}); }
+
+bool isAlignedRun(const Address& address, int lanes, int64_t alignment) {
+  return strideOf(address.offset, lane(lanes)) == 1 && !address.mask.dependsOn(lane(lanes)) &&
+         isMultipleOf(address.offset - lane(lanes), alignment);
+}
+
+void forEachStatement(const Block& block, const std::function<void(const Statement&)>& visit) {
+  for (const Statement& statement : block) {
+    visit(statement);
+    forEachStatement(statement.body, visit);
+  }
+}
+
+std::vector<Address> addressesOf(const Statement& statement) {
+  return std::visit(
+      []<typename Kind>(const Kind& instruction) -> std::vector<Address> {
+        if constexpr (std::is_same_v<Kind, AsyncCopy>) {
+          return {instruction.to, instruction.from};
+        } else if constexpr (requires { instruction.address; }) {
+          return {instruction.address};
+        } else {
+          return {};
+        }
+      },
+      statement.instruction);
+}
+
+std::vector<Expr> expressionsOf(const Statement& statement) {
+  std::vector<Expr> exprs;
+  std::visit(Overloaded{[&](const Index& index) { exprs = {index.expr}; },
+                        [&](const Bind& bind) { exprs = {bind.expr}; },
+                        [&](const Loop& loop) { exprs = {loop.extent}; },
+                        [&](const If& branch) { exprs = {branch.condition}; }, [](const auto&) {}},
+             statement.instruction);
+  for (const Address& address : addressesOf(statement)) {
+    exprs.insert(exprs.end(), {address.offset, address.mask});
+  }
+  return exprs;
+}
+
+bool fitsInt32(Expr expr) {
+  const auto magnitude = [](Expr of) {
+    return std::max(-static_cast<double>(of.bounds().min), static_cast<double>(of.bounds().max));
+  };
+  double largest = magnitude(expr);
+  if (expr.kind() == ExprKind::Sum) {
+    // The terms may be added in any order.
+    largest = std::abs(static_cast<double>(expr.offset()));
+    for (size_t i = 0; i < expr.operands().size(); ++i) {
+      largest +=
+          std::abs(static_cast<double>(expr.coefficients()[i])) * magnitude(expr.operands()[i]);
+    }
+  }
+  return largest <= std::numeric_limits<int32_t>::max() &&
+         std::ranges::all_of(expr.operands(), fitsInt32);
+}
+
+}  // namespace salicon::kernel

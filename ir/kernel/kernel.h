@@ -1,0 +1,182 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/opcode.h"
+
+/// The kernel IR: structured SSA over short vectors, shared by both targets.
+///
+/// Indices and masks are integer expressions, not SSA values. Inside a vector statement they may
+/// mention the symbol `lane(n)`, so one form covers contiguous, repeated, strided and scattered
+/// accesses, and an emitter tells them apart by `strideOf(offset, lane(n))`.
+namespace salicon::kernel {
+
+/// The position within a vector of `lanes` elements: 0 if there is only one.
+Expr lane(int lanes);
+
+/// An SSA value. A scalar is a vector of one lane. The narrow floats can only be loaded, stored and
+/// cast to or from F32.
+struct Vector {
+  int id = -1;
+  DType dtype = DType::F32;
+  int lanes = 1;
+};
+
+enum class Space : uint8_t {
+  Global,    ///< An argument of the kernel.
+  Shared,    ///< One for each CUDA block.
+  Register,  ///< One for each thread. It stays in registers if its offsets unroll to constants.
+};
+
+struct Array {
+  std::string name;
+  Space space = Space::Global;
+  DType dtype = DType::F32;
+  /// In elements. Unused for an argument.
+  int64_t size = 0;
+};
+
+/// An index into Kernel::arrays.
+using ArrayId = int;
+
+struct Address {
+  ArrayId array = 0;
+  /// In elements.
+  Expr offset;
+  /// Lanes where this is false touch no memory.
+  Expr mask = always();
+};
+
+/// Whether the lanes are neighbours that share one mask and start at a multiple of `alignment`.
+bool isAlignedRun(const Address& address, int lanes, int64_t alignment);
+
+// Statements that define a vector.
+
+struct Literal {
+  Scalar value;
+};
+/// An integer expression as I64, or a condition as Bool.
+struct Index {
+  Expr expr;
+};
+struct Compute {
+  Opcode opcode;
+};
+/// Masked lanes are 0.
+struct Load {
+  Address address;
+};
+/// Joins its operands' lanes.
+struct Join {};
+/// Takes its operand's lanes from `first` on.
+struct Extract {
+  int first = 0;
+};
+/// The operand of the thread in the warp whose index differs by the bits of `distance`.
+struct Shuffle {
+  int distance = 0;
+};
+/// `ldmatrix`: four 8x8 matrices of 16-bit elements, as four U32. Thread `t` of the warp gives the
+/// address of row `t % 8` of matrix `t / 8`.
+struct LoadMatrices {
+  Address address;
+};
+/// `mma.sync` m16n8k16 on fragments: four U32 of A, two U32 of B, and four F32 to add to.
+struct MatrixMultiply {
+  DType factor = DType::F16;
+};
+
+// Statements that act.
+
+struct Store {
+  Address address;
+};
+/// Gives a symbol, for the rest of the block, the value of its operand or else of `expr`.
+struct Bind {
+  Expr symbol;
+  Expr expr;
+};
+enum class LoopKind : uint8_t { Serial, Unrolled };
+struct Loop {
+  LoopKind kind = LoopKind::Serial;
+  Expr index;
+  Expr extent;
+};
+struct If {
+  Expr condition;
+};
+/// Waits for all threads of the block.
+struct Barrier {};
+/// `cp.async`: starts copying 16 bytes to shared memory, or zeros if `from` is masked.
+struct AsyncCopy {
+  Address to;
+  Address from;
+};
+/// Closes a group of this thread's asynchronous copies.
+struct AsyncCommit {};
+/// Waits until no more than `pending` groups are in flight.
+struct AsyncWait {
+  int pending = 0;
+};
+/// A hint to bring an address, which need not be valid, into the second-level cache.
+struct Prefetch {
+  Address address;
+};
+
+using Instruction = std::variant<Literal, Index, Compute, Load, Join, Extract, Shuffle,
+                                 LoadMatrices, MatrixMultiply, Store, Bind, Loop, If, Barrier,
+                                 AsyncCopy, AsyncCommit, AsyncWait, Prefetch>;
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+struct Statement {
+  Instruction instruction;
+  std::vector<Vector> operands;
+  /// Its id is -1 if the statement defines nothing.
+  Vector result;
+  /// Of a Loop or an If.
+  Block body;
+
+  template <typename Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&instruction);
+  }
+
+  /// The width of a statement that defines or stores a vector.
+  int lanes() const { return as<Store>() ? operands[0].lanes : result.lanes; }
+};
+
+/// Runs `body` once for each task (a CUDA block), on each of `threads` threads.
+struct Kernel {
+  /// The arguments come first, in their order.
+  std::vector<Array> arrays;
+  /// The symbols that the runtime passes.
+  std::vector<Expr> dimensions;
+  Expr tasks = 0;
+  int threads = 1;
+  Expr taskIndex;
+  Expr threadIndex;
+  Block body;
+};
+
+/// Visits each statement before those in its body.
+void forEachStatement(const Block& block, const std::function<void(const Statement&)>& visit);
+
+std::vector<Address> addressesOf(const Statement& statement);
+/// Every integer expression that the statement itself evaluates.
+std::vector<Expr> expressionsOf(const Statement& statement);
+
+/// Whether 32-bit arithmetic can compute the expression and all its parts.
+bool fitsInt32(Expr expr);
+
+/// The same text for kernels that do the same.
+std::string toString(const Kernel& kernel);
+
+/// Throws std::logic_error unless values and symbols are defined before use and types agree.
+void verify(const Kernel& kernel);
+
+}  // namespace salicon::kernel

@@ -1,0 +1,80 @@
+#include <fmt/core.h>
+
+#include "ir/kernel/kernel.h"
+#include "ir/overloaded.h"
+
+namespace salicon::kernel {
+namespace {
+
+using salicon::toString;
+
+std::string declaration(Expr symbol) {
+  return fmt::format("{} in {}..{}", toString(symbol), symbol.bounds().min, symbol.bounds().max);
+}
+
+std::string head(const Instruction& instruction) {
+  using Text = std::string;
+  return std::visit(
+      Overloaded{
+          [](const Literal& literal) { return toString(literal.value); },
+          [](const Index& index) { return "index " + toString(index.expr); },
+          [](const Compute& compute) { return Text(infoOf(compute.opcode).name); },
+          [](const Load&) { return Text("load"); },
+          [](const Join&) { return Text("join"); },
+          [](const Extract& extract) { return fmt::format("extract[{}]", extract.first); },
+          [](const Shuffle& shuffle) { return fmt::format("shuffle[{}]", shuffle.distance); },
+          [](const LoadMatrices&) { return Text("load_matrices"); },
+          [](const MatrixMultiply& mma) { return fmt::format("mma[{}]", toString(mma.factor)); },
+          [](const Store&) { return Text("store"); },
+          [](const Bind& bind) {
+            return fmt::format("bind {} = {}", declaration(bind.symbol), toString(bind.expr));
+          },
+          [](const Loop& loop) {
+            return fmt::format("{} {} < {}", loop.kind == LoopKind::Unrolled ? "unroll" : "for",
+                               toString(loop.index), toString(loop.extent));
+          },
+          [](const If& branch) { return "if " + toString(branch.condition); },
+          [](const Barrier&) { return Text("barrier"); },
+          [](const AsyncCopy&) { return Text("async_copy"); },
+          [](const AsyncCommit&) { return Text("async_commit"); },
+          [](const AsyncWait& wait) { return fmt::format("async_wait[{}]", wait.pending); },
+          [](const Prefetch&) { return Text("prefetch"); },
+      },
+      instruction);
+}
+
+void print(const Kernel& kernel, const Block& block, int indent, std::string& text) {
+  for (const Statement& statement : block) {
+    text.append(indent, ' ');
+    if (const Vector& result = statement.result; result.id >= 0) {
+      text += fmt::format("v{}: {}x{} = ", result.id, result.lanes, toString(result.dtype));
+    }
+    text += head(statement.instruction);
+    for (const auto& [array, offset, mask] : addressesOf(statement)) {
+      text += fmt::format(" {}[{}{}]", kernel.arrays[array].name, toString(offset),
+                          mask == always() ? "" : " if " + toString(mask));
+    }
+    for (const Vector& operand : statement.operands) text += fmt::format(" v{}", operand.id);
+    text += '\n';
+    print(kernel, statement.body, indent + 2, text);
+  }
+}
+
+}  // namespace
+
+std::string toString(const Kernel& kernel) {
+  std::string text = fmt::format("kernel of {} tasks x {} threads\n",
+                                 salicon::toString(kernel.tasks), kernel.threads);
+  for (const Array& array : kernel.arrays) {
+    text += fmt::format("  {}: {}", array.name, salicon::toString(array.dtype));
+    if (array.space != Space::Global) {
+      text +=
+          fmt::format("[{}] {}", array.size, array.space == Space::Shared ? "shared" : "register");
+    }
+    text += '\n';
+  }
+  print(kernel, kernel.body, 2, text);
+  return text;
+}
+
+}  // namespace salicon::kernel
