@@ -1,0 +1,177 @@
+// Fusion decides which values are stored. Each stored value is then one group: itself, and all
+// that lies between it and the stored values that it reads.
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "ir/contraction.h"
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+/// Bounds on a kernel's size, and on the back end's recursion.
+constexpr size_t kLongestEpilogue = 48;
+constexpr int kDeepestPrologue = 96;
+
+struct ById {
+  bool operator()(Value lhs, Value rhs) const { return lhs->id < rhs->id; }
+};
+using ValueSet = std::set<Value, ById>;
+
+bool isAnchor(Value node) {
+  return node->as<Contract>() || node->as<Reduce>() || node->as<Concat>();
+}
+
+bool isLiteral(Value node) { return node->as<Constant>() && elementCount(node->shape()) == 1; }
+
+/// Costs no more to compute again than to load.
+bool isFree(Value node) {
+  const bool widens = node->isMap(Opcode::Cast) && node->dtype() == DType::F32 &&
+                      isNarrowFloat(node->operands[0]->dtype());
+  return widens || node->as<View>() || node->as<Iota>() || isLiteral(node);
+}
+
+/// Whether computing the node reads each element of this operand more than once.
+bool rereads(Value node, size_t operand) {
+  if (const auto* view = node->as<View>()) return repeatsElements(view->step);
+  if (node->as<Gather>()) return operand == 0;
+  if (!node->as<Contract>()) return false;
+  const Contraction parts(node);
+  return !(operand == 0 ? parts.columns : parts.rows).empty();
+}
+
+class Fusion {
+ public:
+  explicit Fusion(const Graph& graph)
+      : graph_(graph), uses_(graph), stored_(graph), inEpilogue_(graph) {
+    for (Value node : graph.nodes()) {
+      stored_[node] = uses_.isOutput(node) || node->as<Input>() || node->as<Stored>() ||
+                      (node->as<Constant>() && !isLiteral(node));
+    }
+    // Of two anchors that meet, as at a residual Add, the later one takes what follows.
+    for (Value node : graph.nodes() | std::views::reverse) {
+      if (isAnchor(node)) growEpilogue(node);
+    }
+    storeWhatWouldBeRecomputed();
+  }
+
+  std::vector<Group> groups() const {
+    std::vector<Group> groups;
+    ValueMap<int> groupOf(graph_, -1);
+    for (Value node : graph_.nodes()) {
+      if (!stored_[node] || node->as<Input>() || node->as<Constant>()) continue;
+      Group group = collect({node});
+      const Value source = onlyElementwiseSource(group);
+      if (source && groupOf[source] >= 0) {
+        // One more result of the kernel that has the source in registers.
+        Group& producer = groups[groupOf[source]];
+        producer.results.push_back(node);
+        producer = collect(producer.results);
+      } else {
+        groupOf[node] = static_cast<int>(groups.size());
+        groups.push_back(std::move(group));
+      }
+    }
+    return groups;
+  }
+
+ private:
+  /// Stores the furthest value that every path from the anchor reaches element by element.
+  void growEpilogue(Value anchor) {
+    std::vector<Value> region{anchor};
+    size_t complete = 1;
+    ValueSet waiting;
+    while (!stored_[region.back()] && region.size() < kLongestEpilogue) {
+      waiting.insert(uses_.users(region.back()).begin(), uses_.users(region.back()).end());
+      const Value next = waiting.extract(waiting.begin()).value();
+      // After a view the coordinates differ, so nothing from before it may still be waiting.
+      const bool movesAll = next->as<View>() && isInvertible(next->as<View>()->step) &&
+                            waiting.empty() && complete == region.size();
+      if (inEpilogue_[next] || !(next->as<Map>() || next->as<Stored>() || movesAll)) break;
+      region.push_back(next);
+      if (waiting.empty()) complete = region.size();
+    }
+    for (size_t i = 0; i < complete; ++i) inEpilogue_[region[i]] = true;
+    stored_[region[complete - 1]] = true;
+  }
+
+  /// How a value is read. Reads with the same site are in one kernel, at the same coordinates.
+  struct Demand {
+    int site = -1;
+    bool repeated = false;
+    int depth = 0;
+  };
+
+  void storeWhatWouldBeRecomputed() {
+    ValueMap<Demand> demands(graph_);
+    int sites = 0;
+    for (Value node : graph_.nodes() | std::views::reverse) {
+      Demand own = demands[node];
+      const bool tooCostly = (own.repeated && !isFree(node)) || own.depth > kDeepestPrologue;
+      if (tooCostly && !inEpilogue_[node] && !node->operands.empty()) stored_[node] = true;
+      if (stored_[node]) own = {.site = sites++};
+
+      const bool sameCoordinates = node->as<Map>() || node->as<Check>() || node->as<Stored>();
+      for (size_t i = 0; i < node->operands.size(); ++i) {
+        const int site = sameCoordinates ? own.site : sites++;
+        Demand& demand = demands[node->operands[i]];
+        demand.repeated |=
+            own.repeated || rereads(node, i) || (demand.site >= 0 && demand.site != site);
+        demand.site = site;
+        demand.depth = std::max(demand.depth, own.depth + 1);
+      }
+    }
+  }
+
+  Group collect(const std::vector<Value>& results) const {
+    Group group{.results = results};
+    ValueSet nodes(results.begin(), results.end());
+    ValueSet sources;
+    for (std::vector<Value> pending = results; !pending.empty();) {
+      const Value node = pending.back();
+      pending.pop_back();
+      if (isAnchor(node)) group.anchor = node;
+      for (Value operand : node->operands) {
+        if (nodes.contains(operand)) continue;
+        if (!stored_[operand]) {
+          nodes.insert(operand);
+          pending.push_back(operand);
+        } else if (sources.insert(operand).second) {
+          group.sources.push_back(operand);
+        }
+      }
+    }
+    group.nodes.assign(nodes.begin(), nodes.end());
+    return group;
+  }
+
+  /// The one computed source of a group that only maps it, with constants, element by element.
+  static Value onlyElementwiseSource(const Group& group) {
+    ValueSet varying;
+    for (Value source : group.sources) {
+      if (!source->as<Constant>()) varying.insert(source);
+    }
+    if (group.anchor || varying.size() != 1) return nullptr;
+    const Value source = *varying.begin();
+    for (Value node : group.nodes) {
+      if (std::ranges::none_of(node->operands, [&](Value in) { return varying.contains(in); })) {
+        continue;
+      }
+      if (!node->as<Map>() && !node->as<Stored>()) return nullptr;
+      varying.insert(node);
+    }
+    return source;
+  }
+
+  const Graph& graph_;
+  Uses uses_;
+  ValueMap<bool> stored_;
+  ValueMap<bool> inEpilogue_;
+};
+
+}  // namespace
+
+std::vector<Group> fuse(const Graph& graph) { return Fusion(graph).groups(); }
+
+}  // namespace salicon

@@ -1,0 +1,101 @@
+#include <algorithm>
+
+#include "ir/evaluator.h"
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+/// The number that fills a value, if it is one constant repeated.
+std::optional<double> uniformValue(Value value) {
+  while (value->asView<Broadcast>() || value->asView<Reshape>()) value = value->operands[0];
+  if (!value->foldable || elementCount(value->shape()) != 1) return std::nullopt;
+  return fold(value).at(0).toDouble();
+}
+
+Value simplifyView(Builder& b, const ViewStep& step, Value source) {
+  const Value original = source->operands.empty() ? nullptr : source->operands[0];
+  if (std::holds_alternative<Reshape>(step) && source->asView<Reshape>()) {
+    return b.view(original, step);
+  }
+  if (std::holds_alternative<Broadcast>(step) && source->asView<Broadcast>()) {
+    return b.view(original, step);
+  }
+  if (const auto* outer = std::get_if<Permute>(&step); outer && source->asView<Permute>()) {
+    Axes order;
+    for (int axis : outer->order) order.push_back(source->asView<Permute>()->order[axis]);
+    return b.permute(original, std::move(order));
+  }
+  if (const auto* outer = std::get_if<Slice>(&step)) {
+    if (const auto* inner = source->asView<Slice>(); inner && inner->axis == outer->axis) {
+      return b.slice(original, outer->axis, inner->start + outer->start * inner->step, outer->count,
+                     outer->step * inner->step);
+    }
+  }
+  return nullptr;
+}
+
+bool holdsEveryValueOf(DType wide, DType narrow) {
+  if (narrow == DType::Bool) return true;
+  if (bytesOf(wide) <= bytesOf(narrow)) return false;
+  return isFloat(wide) || (!isFloat(narrow) && (isSigned(wide) || !isSigned(narrow)));
+}
+
+Value simplifyArithmetic(Builder& b, Value node, const std::vector<Value>& in) {
+  switch (node->as<Map>()->opcode) {
+    case Opcode::Cast:
+      if (in[0]->isMap(Opcode::Cast)) {
+        const Value original = in[0]->operands[0];
+        if (original->dtype() == node->dtype() &&
+            holdsEveryValueOf(in[0]->dtype(), original->dtype())) {
+          return original;
+        }
+      }
+      return nullptr;
+    case Opcode::Mul:
+      if (uniformValue(in[0]) == 1) return in[1];
+      [[fallthrough]];
+    case Opcode::Div:
+      return uniformValue(in[1]) == 1 ? in[0] : nullptr;
+    case Opcode::Pow: {
+      const std::optional<double> exponent = uniformValue(in[1]);
+      if (exponent == 1) return in[0];
+      if (exponent == 2) return b.mul(in[0], in[0]);
+      return exponent == 3 ? b.mul(b.mul(in[0], in[0]), in[0]) : nullptr;
+    }
+    case Opcode::Select: {
+      const std::optional<double> condition = uniformValue(in[0]);
+      return condition ? in[*condition != 0 ? 1 : 2] : nullptr;
+    }
+    default:
+      return nullptr;
+  }
+}
+
+/// `f(broadcast(x), broadcast(y))` is `broadcast(f(x, y))`.
+Value mapBeforeBroadcast(Builder& b, Value node, std::vector<Value> in) {
+  if (!std::ranges::all_of(in, &Node::asView<Broadcast>)) return nullptr;
+  for (Value& operand : in) operand = operand->operands[0];
+  const Opcode opcode = node->as<Map>()->opcode;
+  return b.broadcast(opcode == Opcode::Cast ? b.cast(in[0], node->dtype()) : b.map(opcode, in),
+                     node->shape());
+}
+
+Value simplifyNode(Builder& b, Value node, const std::vector<Value>& operands) {
+  if (!operands.empty() && isStatic(node->shape()) && elementCount(node->shape()) == 0) {
+    return b.constant(Tensor(node->dtype(), toExtents(node->shape())));
+  }
+  if (const auto* view = node->as<View>()) return simplifyView(b, view->step, operands[0]);
+  if (node->as<Map>()) {
+    const Value simpler = simplifyArithmetic(b, node, operands);
+    return simpler ? simpler : mapBeforeBroadcast(b, node, operands);
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Graph simplify(const Graph& graph) { return rewrite(graph, simplifyNode); }
+
+}  // namespace salicon
