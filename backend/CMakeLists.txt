@@ -1,0 +1,21 @@
+find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+add_subdirectory(link)
+
+# The helpers that head every CUDA source, as a string literal.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda/prelude.cuh)
+file(READ cuda/prelude.cuh prelude)
+file(CONFIGURE OUTPUT cuda/prelude.inc CONTENT "R\"cuda(@prelude@)cuda\"\n" @ONLY)
+
+set(llvm_sources
+  cpu/arithmetic.cpp cpu/emit.cpp cpu/index_scope.cpp cpu/translate.cpp cpu/vector_math.cpp)
+salicon_library(salicon_backend
+  code.cpp
+  schedule/matrix_product.cpp schedule/reader.cpp schedule/section.cpp schedule/writer.cpp
+  cpu/choose.cpp cpu/loops.cpp cpu/vector_tiles.cpp ${llvm_sources}
+  cuda/choose.cpp cuda/emit.cpp cuda/register_tiles.cpp cuda/scalar_syntax.cpp
+  cuda/tensor_cores.cpp cuda/threads.cpp)
+
+llvm_map_components_to_libnames(llvm_libraries Passes X86CodeGen AArch64CodeGen)
+target_include_directories(salicon_backend PRIVATE ${PROJECT_BINARY_DIR})
+target_include_directories(salicon_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(salicon_backend PUBLIC salicon_ir PRIVATE ${llvm_libraries})

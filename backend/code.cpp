@@ -1,0 +1,52 @@
+#include "backend/code.h"
+
+#include <map>
+
+#include "backend/cpu/cpu.h"
+#include "backend/cuda/cuda.h"
+#include "ir/error.h"
+
+namespace salicon {
+namespace {
+
+/// "kernel3_Conv_Add_Relu", so that profilers and disassemblers say what a kernel is.
+std::string symbolFor(size_t index, const std::vector<Origin>& origins) {
+  constexpr size_t kLongest = 48;
+  std::string symbol = fmt::format("kernel{}", index);
+  for (const Origin& origin : origins) {
+    if (symbol.size() + origin.op.size() >= kLongest) break;
+    symbol += '_';
+    for (char letter : origin.op) {
+      if (std::isalnum(static_cast<unsigned char>(letter)) != 0) symbol += letter;
+    }
+  }
+  return symbol;
+}
+
+}  // namespace
+
+Choice chooseSchedule(Value contract, const Target& target) {
+  return std::visit([&](const auto& machine) { return choose(contract, machine); }, target);
+}
+
+Code generateCode(const Plan& plan, const Target& target) {
+  Code code;
+  std::vector<NamedKernel> kernels;
+  std::map<std::string, size_t> indexByText;
+  for (const Step& step : plan.steps) {
+    Lowering lowering(plan, step);
+    if (elementCount(step.group.results[0]->shape()) != 0) {
+      std::visit([&](const auto& machine) { lower(lowering, machine); }, target);
+    }
+    kernel::Kernel kernel = std::move(lowering.b).finish();
+    const auto [found, isNew] = indexByText.try_emplace(kernel::toString(kernel), kernels.size());
+    if (isNew)
+      kernels.push_back({symbolFor(kernels.size(), originsOf(step.group)), std::move(kernel)});
+    const NamedKernel& named = kernels[found->second];
+    code.calls.push_back({named.symbol, named.kernel.tasks, named.kernel.threads});
+  }
+  std::visit([&](const auto& machine) { emit(kernels, machine, code); }, target);
+  return code;
+}
+
+}  // namespace salicon

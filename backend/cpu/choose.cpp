@@ -1,0 +1,76 @@
+// The CPU's cost model, and the dispatch to its schedules.
+#include <algorithm>
+#include <limits>
+
+#include "backend/cpu/cpu.h"
+#include "backend/cpu/schedules.h"
+#include "backend/schedule/matrix_product.h"
+
+namespace salicon {
+namespace {
+
+/// Each row of a tile needs a pointer in a general register.
+constexpr int64_t kMostRows = 8;
+
+/// Cycles for one term of a tile, on a core with two FMA units of four cycles' latency. Loads
+/// overlap with the arithmetic, but not perfectly, and a vector comes from further than a scalar.
+double cyclesPerTerm(int64_t rows, int64_t vectors) {
+  return std::max(0.5 * static_cast<double>(rows * vectors), 4.0) +
+         0.2 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) + 0.5;
+}
+
+Tile chooseRegisterTile(int64_t rows, int64_t columns, const CpuTarget& target) {
+  const int64_t lanes = cpu::lanesFor(target, columns);
+  Tile best;
+  double bestCycles = std::numeric_limits<double>::infinity();
+  for (int64_t vectors = 1; vectors <= 4; ++vectors) {
+    // Besides the sums, a tile holds one term of the right operand and one broadcast of the left.
+    const int64_t mostRows = std::min(kMostRows, (target.vectorRegisters - vectors - 1) / vectors);
+    for (int64_t height = 1; height <= mostRows; ++height) {
+      const int64_t tiles = tilesIn(rows, height) * tilesIn(columns, vectors * lanes);
+      const double cycles = static_cast<double>(tiles) * cyclesPerTerm(height, vectors);
+      if (cycles < bestCycles) {
+        bestCycles = cycles;
+        best = {height, vectors * lanes, 1};
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+int cpu::lanesFor(const CpuTarget& target, int64_t extent) {
+  int lanes = target.vectorBytes / 4;
+  while (lanes > 4 && lanes / 2 >= extent) lanes /= 2;
+  return lanes;
+}
+
+Choice choose(Value contract, const CpuTarget& target) {
+  const MatrixProduct product(contract);
+  if (!product.suitsTiles()) return {};
+  const int64_t rows = product.rows().bounds().max;
+  const Tile registers = chooseRegisterTile(rows, product.columns().bounds().max, target);
+
+  // A task is a column of tiles. They share a slab of the right operand, which must stay in the
+  // second-level cache along with the next slab and the rows of the left.
+  constexpr int64_t kMostTiles = 16;
+  const int64_t tiles = tilesIn(rows, registers.rows);
+  const int64_t tilesPerTask = tilesIn(tiles, tilesIn(tiles, kMostTiles));
+  const int64_t slabBytes = target.cacheBytes / 8;
+  return {.schedule = Schedule::VectorTiles,
+          .block = {tilesPerTask * registers.rows, registers.columns,
+                    slabBytes / (registers.columns * 4)},
+          .registers = registers,
+          .panel = Panel{registers.columns, 1}};
+}
+
+void lower(Lowering& lowering, const CpuTarget& target) {
+  if (lowering.schedule() == Schedule::VectorTiles) {
+    cpu::lowerVectorTiles(lowering, target);
+  } else {
+    cpu::lowerLoops(lowering, target);
+  }
+}
+
+}  // namespace salicon

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backend/code.h"
+#include "backend/schedule/lowering.h"
+#include "backend/schedule/named_kernel.h"
+
+namespace salicon {
+
+Choice choose(Value contract, const CpuTarget& target);
+void lower(Lowering& lowering, const CpuTarget& target);
+/// Fills in the code's source and object.
+void emit(const std::vector<NamedKernel>& kernels, const CpuTarget& target, Code& code);
+
+}  // namespace salicon

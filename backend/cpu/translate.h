@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backend/schedule/named_kernel.h"
+
+namespace llvm {
+class Module;
+}  // namespace llvm
+
+namespace salicon::cpu {
+
+/// Adds the kernel to the module, as the function that KernelCall describes.
+void translate(const NamedKernel& kernel, llvm::Module& module);
+
+}  // namespace salicon::cpu

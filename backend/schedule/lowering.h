@@ -1,0 +1,29 @@
+#pragma once
+
+#include "backend/schedule/reader.h"
+#include "backend/schedule/writer.h"
+
+namespace salicon {
+
+/// What a schedule is given to turn one step into a kernel.
+struct Lowering {
+  Lowering(const Plan& plan, const Step& step)
+      : group(step.group),
+        b(plan.graph.dimensions()),
+        reader(b, plan, step),
+        writer(b, reader, group) {}
+  Lowering(const Lowering&) = delete;
+  Lowering& operator=(const Lowering&) = delete;
+
+  Schedule schedule() const {
+    const auto* contract = group.anchor ? group.anchor->as<Contract>() : nullptr;
+    return contract ? contract->choice.schedule : Schedule::General;
+  }
+
+  const Group& group;
+  kernel::Builder b;
+  Reader reader;
+  Writer writer;
+};
+
+}  // namespace salicon

@@ -1,0 +1,40 @@
+#include "backend/schedule/matrix_product.h"
+
+namespace salicon {
+
+MatrixProduct::MatrixProduct(Value anchor) : anchor_(anchor), parts_(anchor) {}
+
+Coordinates MatrixProduct::point(Expr batch, Expr row, Expr column, Expr term) const {
+  Coordinates point(parts_.extents.size());
+  parts_.place(point, parts_.batch, batch);
+  parts_.place(point, parts_.rows, row);
+  parts_.place(point, parts_.columns, column);
+  parts_.place(point, parts_.depth, term);
+  return point;
+}
+
+Selection MatrixProduct::ofLhs(Expr batch, Expr row, Expr term, int lanes) const {
+  return {pick(point(batch, row, 0, term), anchor_->as<Contract>()->lhs),
+          both(less(row, rows()), less(term, depth())), lanes};
+}
+
+Selection MatrixProduct::ofRhs(Expr batch, Expr term, Expr column, int lanes) const {
+  return {pick(point(batch, 0, column, term), anchor_->as<Contract>()->rhs), always(), lanes};
+}
+
+Selection MatrixProduct::ofResult(Expr batch, Expr row, Expr column, int lanes) const {
+  Coordinates at = point(batch, row, column, 0);
+  at.resize(anchor_->rank());
+  return {std::move(at), both(less(row, rows()), less(column, columns())), lanes};
+}
+
+bool MatrixProduct::suitsTiles() const {
+  constexpr int64_t kLeastReuse = 4;
+  // Packing an operand at run time costs as much as a few rows of the product.
+  const bool packingPays = rhs()->foldable || rows().bounds().max >= kLeastReuse;
+  return anchor_->as<Contract>()->accumulator == DType::F32 && !parts_.isBatchInnermost() &&
+         columns().bounds().max >= kLeastReuse && depth().bounds().max > 1 &&
+         depth().bounds().min > 0 && packingPays;
+}
+
+}  // namespace salicon

@@ -1,0 +1,199 @@
+#include "backend/schedule/reader.h"
+
+#include <algorithm>
+
+#include "ir/error.h"
+#include "ir/overloaded.h"
+
+namespace salicon {
+namespace {
+
+using kernel::Address;
+using kernel::Vector;
+
+bool variesByLane(Expr expr, int lanes) { return expr.dependsOn(kernel::lane(lanes)); }
+
+Expr isWithin(Expr index, Expr extent) { return both(lessEqual(0, index), less(index, extent)); }
+
+Selection oneLane(const Selection& selection, int index) {
+  const auto fix = [&](Expr expr) {
+    return substitute(expr, kernel::lane(selection.lanes), index);
+  };
+  Selection single{.mask = fix(selection.mask)};
+  std::ranges::transform(selection.at, std::back_inserter(single.at), fix);
+  return single;
+}
+
+}  // namespace
+
+Reader::Reader(kernel::Builder& b, const Plan& plan, const Step& step)
+    : b_(b), plan_(plan), group_(step.group) {
+  const auto declare = [&](Value value, bool source) {
+    const Buffer& buffer = plan.buffers[step.arguments[arguments_.size()]];
+    const char* name = !source ? "out" : buffer.region == Region::Weights ? "weights" : "in";
+    arguments_[value] = {b.declare(name, kernel::Space::Global, buffer.type.dtype), &buffer,
+                         source};
+  };
+  for (Value source : group_.sources) declare(source, true);
+  for (Value result : group_.results) declare(result, false);
+  if (step.arguments.size() > arguments_.size()) {
+    status_ = b.declare("status", kernel::Space::Global, DType::I32);
+  }
+}
+
+bool Reader::isSource(Value value) const {
+  const auto found = arguments_.find(value);
+  return found != arguments_.end() && found->second.isSource;
+}
+
+Address Reader::addressOf(Value value, const Selection& selection) const {
+  const Argument& argument = arguments_.at(value);
+  const Axes& order = argument.buffer->order;
+  return {argument.array, flatten(pick(selection.at, order), pick(value->shape(), order)),
+          selection.mask};
+}
+
+std::optional<Address> Reader::locate(Value value, const Selection& selection) const {
+  if (isSource(value)) return addressOf(value, selection);
+  if (value->isMap(Opcode::Cast) && value->dtype() == computeType(value->operands[0]->dtype())) {
+    return locate(value->operands[0], selection);
+  }
+  const auto* pad = value->asView<Pad>();
+  if (!value->as<View>() || (pad && !pad->fill.isZero())) return std::nullopt;
+  const Value source = value->operands[0];
+  auto [at, inside] = sourcePosition(value->as<View>()->step, source->shape(), selection.at);
+  return locate(source, {std::move(at), both(selection.mask, inside), selection.lanes});
+}
+
+Vector Reader::read(Value value, const Selection& selection) {
+  known_.clear();
+  return evaluate(value, selection);
+}
+
+Vector Reader::readOr(Value value, const Selection& selection, double fill) {
+  known_.clear();
+  return evaluateOr(value, selection, selection.mask, Scalar::of(value->dtype(), fill));
+}
+
+std::vector<Vector> Reader::computeResults(const Selection& selection,
+                                           std::optional<Vector> anchor) {
+  known_.clear();
+  anchor_ = anchor;
+  std::vector<Vector> results;
+  results.reserve(group_.results.size());
+  for (Value result : group_.results) results.push_back(evaluate(result, selection));
+  anchor_.reset();
+  return results;
+}
+
+Vector Reader::literal(const Scalar& value, int lanes) {
+  return b_.literal({computeType(value.dtype), value.real, value.integer}, lanes);
+}
+
+Vector Reader::evaluate(Value value, const Selection& selection) {
+  if (selection.mask == 0) return literal(Scalar::of(value->dtype(), 0), selection.lanes);
+  if (value == group_.anchor) return anchor_.value();
+  for (auto [known, end] = known_.equal_range(value); known != end; ++known) {
+    const Selection& other = known->second.selection;
+    if (other.at == selection.at && other.mask == selection.mask &&
+        other.lanes == selection.lanes) {
+      return known->second.vector;
+    }
+  }
+  const Vector vector = isSource(value) ? load(value, selection) : compute(value, selection);
+  known_.insert({value, {selection, vector}});
+  return vector;
+}
+
+Vector Reader::evaluateOr(Value value, Selection selection, Expr inside, const Scalar& fill) {
+  selection.mask = both(selection.mask, inside);
+  if (inside == always()) return evaluate(value, selection);
+  if (const auto address = fill.isZero() ? locate(value, selection) : std::nullopt) {
+    return b_.cast(b_.load(*address, selection.lanes), computeType(value->dtype()));
+  }
+  return b_.compute(Opcode::Select, {b_.condition(inside, selection.lanes),
+                                     evaluate(value, selection), literal(fill, selection.lanes)});
+}
+
+Vector Reader::load(Value source, const Selection& selection) {
+  Address address = addressOf(source, selection);
+  if (variesByLane(address.mask, selection.lanes) &&
+      !variesByLane(address.offset, selection.lanes)) {
+    // One element for all lanes stays one load: it only has to be safe.
+    address.mask = isWithin(address.offset, elementCount(source->shape()));
+  }
+  return b_.cast(b_.load(address, selection.lanes), computeType(source->dtype()));
+}
+
+Vector Reader::compute(Value node, const Selection& selection) {
+  const auto operand = [&](size_t i) { return evaluate(node->operands[i], selection); };
+  return std::visit(
+      Overloaded{
+          [&](const Constant& constant) { return literal(constant.tensor.at(0), selection.lanes); },
+          [&](const Iota& iota) {
+            const Expr steps = selection.at.empty() ? 0 : selection.at[iota.axis];
+            return b_.index(iota.start + steps * iota.step, selection.lanes);
+          },
+          [&](const Map& map) {
+            if (map.opcode == Opcode::Cast) {
+              return b_.cast(b_.cast(operand(0), node->dtype()), computeType(node->dtype()));
+            }
+            std::vector<Vector> operands(node->operands.size());
+            for (size_t i = 0; i < operands.size(); ++i) operands[i] = operand(i);
+            return b_.compute(map.opcode, std::move(operands));
+          },
+          [&](const View& view) {
+            const Value source = node->operands[0];
+            auto [at, inside] = sourcePosition(view.step, source->shape(), selection.at);
+            const Selection moved{std::move(at), selection.mask, selection.lanes};
+            const auto* pad = node->asView<Pad>();
+            return pad ? evaluateOr(source, moved, inside, pad->fill) : evaluate(source, moved);
+          },
+          [&](const Gather&) { return gather(node, selection); },
+          [&](const Check&) { return check(node, selection); },
+          [&](const Stored&) { return operand(0); },
+          [&](const auto&) -> Vector { internalError("a group reads through a second anchor"); },
+      },
+      node->op);
+}
+
+Vector Reader::gather(Value node, const Selection& selection) {
+  const Value data = node->operands[0];
+  const Value indices = node->operands[1];
+  const int axis = node->as<Gather>()->axis;
+  const auto first = selection.at.begin() + axis;
+  Selection ofIndex{.at = {first, first + indices->rank()}, .mask = selection.mask};
+
+  if (std::ranges::any_of(ofIndex.at, [&](Expr at) { return variesByLane(at, selection.lanes); })) {
+    std::vector<Vector> lanes(selection.lanes);
+    for (int i = 0; i < selection.lanes; ++i) lanes[i] = evaluate(node, oneLane(selection, i));
+    return b_.join(std::move(lanes));
+  }
+  if (variesByLane(ofIndex.mask, selection.lanes)) {
+    ofIndex.mask = always();
+    for (int i = 0; i < indices->rank(); ++i) {
+      ofIndex.mask = both(ofIndex.mask, isWithin(ofIndex.at[i], indices->shape()[i]));
+    }
+  }
+  Selection ofData = selection;
+  const Expr extent = data->shape()[axis];
+  const auto gap =
+      ofData.at.erase(ofData.at.begin() + axis, ofData.at.begin() + axis + indices->rank());
+  ofData.at.insert(gap, b_.bind("picked", evaluate(indices, ofIndex), extent));
+  ofData.mask = both(ofData.mask, less(0, extent));  // A failed Check's 0 is not in an empty axis.
+  return evaluate(data, ofData);
+}
+
+Vector Reader::check(Value node, const Selection& selection) {
+  const int lanes = selection.lanes;
+  const Vector holds = evaluate(node->operands[0], selection);
+  const Vector fails = b_.compute(
+      Opcode::And, {b_.compute(Opcode::Not, {holds}), b_.condition(selection.mask, lanes)});
+  const Expr failed = b_.bind("failed", b_.cast(b_.combineLanes(Opcode::Or, fails), DType::I64), 2);
+  const int64_t id = std::ranges::find(plan_.checks, node) - plan_.checks.begin() + 1;
+  b_.store({status_, 0, less(0, failed)}, b_.literal(Scalar::ofInteger(DType::I32, id), 1));
+  return b_.compute(Opcode::Select, {holds, evaluate(node->operands[1], selection),
+                                     literal(Scalar::of(node->dtype(), 0), lanes)});
+}
+
+}  // namespace salicon

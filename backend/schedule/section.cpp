@@ -1,0 +1,127 @@
+#include "backend/schedule/section.h"
+
+#include <algorithm>
+
+#include "ir/contraction.h"
+
+namespace salicon {
+
+using kernel::Vector;
+
+Section::Section(Lowering& lowering, Value source, const Shape& shape, const Axes& order)
+    : lowering_(&lowering), piece_(source), rank_(static_cast<int>(shape.size())), order_(order) {
+  std::erase_if(order_, [&](int axis) { return shape[axis] == 1; });
+  results_ = pick(shape, order_);
+}
+
+std::vector<Section> Section::of(Lowering& lowering) {
+  const Value anchor = lowering.group.anchor;
+  const Axes order = lowering.writer.traversal();
+  if (!anchor) return {Section(lowering, nullptr, lowering.group.results[0]->shape(), order)};
+
+  if (const auto* concat = anchor->as<Concat>()) {
+    std::vector<Section> sections;
+    Expr start = 0;
+    for (Value piece : anchor->operands) {
+      sections.push_back(Section(lowering, piece, piece->shape(), order));
+      sections.back().pieceStart_ = start;
+      start = start + piece->shape()[concat->axis];
+    }
+    return sections;
+  }
+
+  Section section(lowering, nullptr, anchor->shape(), order);
+  if (const auto* reduce = anchor->as<Reduce>()) {
+    const Shape& operand = anchor->operands[0]->shape();
+    std::ranges::copy_if(reduce->axes, std::back_inserter(section.termAxes_),
+                         [&](int axis) { return operand[axis] != 1; });
+    section.terms_ = pick(operand, section.termAxes_);
+    section.combiner_ = reduce->combiner;
+    section.accumulator_ = reduce->accumulator;
+  } else {
+    const Contraction parts(anchor);
+    section.termAxes_ = parts.depth;
+    section.terms_ = pick(parts.extents, parts.depth);
+    section.combiner_ = Opcode::Add;
+    section.accumulator_ = anchor->as<Contract>()->accumulator;
+  }
+  return {section};
+}
+
+Coordinates Section::logical(const Coordinates& result) const {
+  Coordinates position(rank_);
+  for (size_t i = 0; i < order_.size(); ++i) position[order_[i]] = result[i];
+  return position;
+}
+
+Vector Section::identity(int lanes) const {
+  return lowering_->b.literal(identityOf(*combiner_, accumulator_), lanes);
+}
+
+Vector Section::accumulate(Vector partial, const Selection& result, const Coordinates& term,
+                           bool exact) const {
+  kernel::Builder& b = lowering_->b;
+  const Value anchor = lowering_->group.anchor;
+  const auto read = [&](int operand, Coordinates at) {
+    const Selection selection{std::move(at), result.mask, result.lanes};
+    const Value value = anchor->operands[operand];
+    const double neutral = identityOf(*combiner_, value->dtype()).toDouble();
+    return b.cast(exact ? lowering_->reader.readOr(value, selection, neutral)
+                        : lowering_->reader.read(value, selection),
+                  accumulator_);
+  };
+
+  Coordinates point = logical(result.at);
+  const auto* reduce = anchor->as<Reduce>();
+  if (reduce) {
+    for (int axis : reduce->axes) point.insert(point.begin() + axis, 0);
+  } else {
+    point.resize(Contraction(anchor).extents.size());
+  }
+  for (size_t i = 0; i < term.size(); ++i) point[termAxes_[i]] = term[i];
+  if (reduce) return b.compute(*combiner_, {partial, read(0, point)});
+  const Contract& contract = *anchor->as<Contract>();
+  return b.compute(Opcode::Fma, {read(0, pick(point, contract.lhs)),
+                                 read(1, pick(point, contract.rhs)), partial});
+}
+
+void Section::write(const Selection& result, std::optional<Vector> total) const {
+  Selection selection{logical(result.at), result.mask, result.lanes};
+  if (piece_) {
+    total = lowering_->reader.read(piece_, selection);
+    Expr& along = selection.at[lowering_->group.anchor->as<Concat>()->axis];
+    along = along + pieceStart_;
+  }
+  lowering_->writer.write(selection, total);
+}
+
+int countScatteredAccesses(kernel::Builder& b, const Mapping& mapping, int threads) {
+  const kernel::Kernel trial = b.rehearse([&] { launchAll(b, {mapping}, threads); });
+  int count = 0;
+  kernel::forEachStatement(trial.body, [&](const kernel::Statement& statement) {
+    if (statement.as<kernel::Join>()) ++count;
+    for (const kernel::Address& address : kernel::addressesOf(statement)) {
+      const std::optional<int64_t> stride =
+          strideOf(address.offset, kernel::lane(statement.lanes()));
+      const bool isGlobal = trial.arrays[address.array].space == kernel::Space::Global;
+      if (isGlobal && stride != 0 && stride != 1) ++count;
+    }
+  });
+  return count;
+}
+
+void launchAll(kernel::Builder& b, const std::vector<Mapping>& mappings, int threads) {
+  Expr total = 0;
+  for (const Mapping& mapping : mappings) total = total + mapping.tasks;
+  b.launch(total, threads);
+  if (mappings.size() == 1) return mappings[0].build(b.task());
+  Expr first = 0;
+  for (const Mapping& mapping : mappings) {
+    const Expr task = b.task() - first;
+    b.when(both(lessEqual(0, task), less(task, mapping.tasks)),
+           [&] { mapping.build(b.bind("part", task, mapping.tasks)); });
+    first = first + mapping.tasks;
+  }
+}
+
+}  // namespace salicon

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "backend/schedule/lowering.h"
+
+namespace salicon {
+
+/// The general form of a group's work: a box of independent results, each either read directly or
+/// combined from a box of terms. A Concat has a section for each piece, and any other group one.
+///
+/// Positions here have their axes in the order of the result's memory and omit those of extent 1.
+class Section {
+ public:
+  static std::vector<Section> of(Lowering& lowering);
+
+  const Shape& results() const { return results_; }
+  const Shape& terms() const { return terms_; }
+  bool reduces() const { return combiner_.has_value(); }
+  Opcode combiner() const { return *combiner_; }
+  DType accumulator() const { return accumulator_; }
+  kernel::Vector identity(int lanes) const;
+
+  /// Combines `partial` with the terms at `term` of the results at `result`. Lanes that the mask
+  /// excludes keep their value if `exact`, and otherwise hold anything.
+  kernel::Vector accumulate(kernel::Vector partial, const Selection& result,
+                            const Coordinates& term, bool exact) const;
+
+  /// Finishes and stores results. A section that reduces passes their totals.
+  void write(const Selection& result, std::optional<kernel::Vector> total = std::nullopt) const;
+
+ private:
+  Section(Lowering& lowering, Value source, const Shape& shape, const Axes& order);
+  /// The position among the axes of the section's own shape.
+  Coordinates logical(const Coordinates& result) const;
+
+  Lowering* lowering_;
+  /// The piece of a Concat, and where along its axis the piece starts.
+  Value piece_;
+  Expr pieceStart_;
+  int rank_;
+  Axes order_;
+  Shape results_;
+  /// Axes of a Reduce's operand, or labels of a Contract.
+  Axes termAxes_;
+  Shape terms_;
+  std::optional<Opcode> combiner_;
+  DType accumulator_ = DType::F32;
+};
+
+/// One way to lay a section out over a kernel's tasks.
+struct Mapping {
+  Expr tasks;
+  /// Builds the body of the task with this index.
+  std::function<void(Expr task)> build;
+};
+
+/// How many of a mapping's loads and stores would reach memory one lane at a time.
+int countScatteredAccesses(kernel::Builder& b, const Mapping& mapping, int threads = 1);
+
+/// Launches the mappings' tasks one after another, as one kernel.
+void launchAll(kernel::Builder& b, const std::vector<Mapping>& mappings, int threads);
+
+}  // namespace salicon
