@@ -59,6 +59,8 @@ std::string compileFatbin(const Library& library, const CudaTarget& target,
                      "-o",
                      fatbin,
                      workspace.write("kernels.cu", library.code.source)};
+  // The names of static functions hash the source's path, which is in a new folder each time.
+  command.insert(command.end(), {"-Xcudafe", "--orig_src_path_name=kernels.cu"});
   for (const int arch : target.archs) {
     // With PTX at both ends of the range, the driver can compile for any GPU from the lowest on.
     const bool keepsPtx = arch == target.archs.front() || arch == target.archs.back();

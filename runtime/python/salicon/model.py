@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from salicon import _abi
 from salicon._library import Library
 from salicon.errors import Error, Status
-from salicon.simulator import Simulator
+from salicon.simulator import Simulator, has_driver
 from salicon.tensors import DeviceTensor, TensorInfo, describe, read_info, to_array
 
 _Value = TypeVar("_Value")
@@ -125,6 +125,8 @@ class Model:
         options = _abi.Options(size=ctypes.sizeof(_abi.Options), device=device, threads=threads)
         if self.simulator:
             options.driver = os.fsencode(self.simulator.path)
+        elif self.target == "cuda" and not has_driver():
+            raise self._error(Status.UNSUPPORTED, b"this library needs NVIDIA's driver")
         why = _abi.Message()
         status = self._interface.model_create(options, self._model, why)
         if status == Status.OK:

@@ -1,12 +1,27 @@
 """The stand-in CUDA driver that runs kernels on the CPU."""
 
 import ctypes
+import functools
 import json
 import shutil
 from pathlib import Path
 
 from salicon import _abi
 from salicon.errors import Error, Status
+
+
+@functools.cache
+def has_driver() -> bool:
+    """Whether the machine has a driver of its own, which this loads.
+
+    The simulator has the driver's name, and the loader gives that name to whichever came first.
+    So this is asked before the simulator is loaded, and the answer is kept.
+    """
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 class Simulator:
@@ -17,6 +32,7 @@ class Simulator:
         if compiler is None:
             raise Error("the simulator is found through saliconc: put that on PATH")
         self.path = Path(compiler).resolve().parents[1] / "lib/gpusim/libcuda.so.1"
+        has_driver()
         try:
             self._library = ctypes.CDLL(str(self.path))
         except OSError as error:
@@ -37,4 +53,5 @@ class Simulator:
         return dict(json.loads(self._library.gpusim_counters_json()))
 
     def reset_counters(self) -> None:
+        """Also turns on the counters of sectors and wavefronts, which slow the simulation."""
         self._library.gpusim_reset_counters()
