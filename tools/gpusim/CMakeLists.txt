@@ -11,23 +11,24 @@ add_library(gpusim SHARED
   execute/warp.cpp
   instructions/async_copy.cpp instructions/atomic.cpp instructions/bits.cpp
   instructions/collective.cpp instructions/compare.cpp instructions/convert.cpp
-  instructions/floating.cpp instructions/integer.cpp instructions/matrix.cpp
-  instructions/memory.cpp instructions/move.cpp
-  ptx/lexer.cpp ptx/parser.cpp ptx/type.cpp)
+  instructions/floating.cpp instructions/fma.cpp instructions/integer.cpp
+  instructions/matrix.cpp instructions/memory.cpp instructions/move.cpp
+  ptx/lexer.cpp ptx/parser.cpp ptx/type.cpp vectorise.cpp)
 target_include_directories(gpusim PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(gpusim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(gpusim PRIVATE fmt::fmt Threads::Threads)
 
 # Lane loops must vectorise, and must round exactly where the PTX does.
 target_compile_options(gpusim PRIVATE
-  -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=off -Wno-psabi)
+  -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=off -Wno-psabi
+  -fno-semantic-interposition)
 # The products in an mma are exact in fp32, so fusing them changes nothing but the speed.
 set_source_files_properties(instructions/matrix.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 target_link_options(gpusim PRIVATE
-  LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  LINKER:--no-undefined LINKER:-z,nodelete
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(gpusim PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/gpusim
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_compile_options(gpusim PRIVATE -fno-semantic-interposition)
 add_dependencies(salicon_tools gpusim)

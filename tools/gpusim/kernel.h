@@ -58,6 +58,7 @@ struct Instruction {
   uint32_t rank = 0;  ///< Among diverged lanes, those at the lowest rank run first.
   uint32_t line = 0;
 
+  bool hasTarget() const { return kind == Branch || kind == Jump; }
   std::span<const RowIndex> outputs() const { return {rows.data(), outputCount}; }
   std::span<const RowIndex> inputs() const { return {rows.data() + outputCount, inputCount}; }
 };
@@ -87,6 +88,7 @@ struct Kernel {
 
   std::string name;
   std::vector<Instruction> code;
+  std::vector<std::array<uint16_t, 4>> fmaRows;  ///< The operands of the batched fmas.
   uint32_t rowCount = 0;
   std::vector<std::pair<RowIndex, uint32_t>> constants;
   std::vector<std::pair<RowIndex, Special>> specials;

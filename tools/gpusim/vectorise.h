@@ -1,5 +1,5 @@
-// The library is built for the baseline processor. Its lane loops are built once more for AVX2,
-// and the choice is made as a kernel is decoded.
+// The library is built for the baseline processor. Its lane loops are built again for AVX2 and
+// AVX-512, and the choice is made as a kernel is decoded.
 #pragma once
 
 #include <cstdint>
@@ -19,14 +19,22 @@
 
 namespace salicon::gpusim {
 
+enum class HostVectors : uint8_t { Baseline, Avx2, Avx512 };
+
+/// The widest that this processor has, unless SALICON_SIM_VECTORS asks for less.
+HostVectors hostVectors();
+
 #ifdef __x86_64__
-inline bool hasAvx2() {
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-         __builtin_cpu_supports("bmi2");
+#define SALICON_AVX2 "avx2,fma,f16c,bmi,bmi2"
+#define SALICON_AVX512 SALICON_AVX2 ",avx512f,avx512vl,avx512bw,avx512dq"
+
+template <auto Function, typename... Arguments>
+[[gnu::target(SALICON_AVX2), gnu::flatten]] void withAvx2(Arguments... arguments) {
+  Function(arguments...);
 }
 
 template <auto Function, typename... Arguments>
-[[gnu::target("avx2,fma,f16c,bmi,bmi2"), gnu::flatten]] void withAvx2(Arguments... arguments) {
+[[gnu::target(SALICON_AVX512), gnu::flatten]] void withAvx512(Arguments... arguments) {
   Function(arguments...);
 }
 #endif
@@ -35,7 +43,8 @@ template <auto Function, typename... Arguments>
 template <auto Function>
 decltype(Function) vectorised() {
 #ifdef __x86_64__
-  if (hasAvx2()) return withAvx2<Function>;
+  if (hostVectors() == HostVectors::Avx512) return withAvx512<Function>;
+  if (hostVectors() == HostVectors::Avx2) return withAvx2<Function>;
 #endif
   return Function;
 }

@@ -19,14 +19,24 @@ function(gpusim_fatbin test name)
   target_sources(${test} PRIVATE ${name}.fatbin)
 endfunction()
 
+# gpusim_suite(NAME SOURCES...): a test program, run once for each build of the lane loops.
+function(gpusim_suite name)
+  salicon_test(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE gpusim_harness)
+  foreach(vectors baseline avx2)
+    add_test(NAME ${name}_${vectors} COMMAND ${name})
+    set_tests_properties(${name}_${vectors} PROPERTIES ENVIRONMENT SALICON_SIM_VECTORS=${vectors})
+  endforeach()
+endfunction()
+
 salicon_library(gpusim_harness harness.cpp)
 target_link_libraries(gpusim_harness PUBLIC gpusim GTest::gmock)
 target_compile_definitions(gpusim_harness PRIVATE FATBIN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
-salicon_test(gpusim_test arithmetic_test.cpp counters_test.cpp cub_test.cpp driver_test.cpp
+gpusim_suite(gpusim_test arithmetic_test.cpp counters_test.cpp cub_test.cpp driver_test.cpp
   faults_test.cpp instructions_test.cpp threads_test.cpp)
 find_package(nlohmann_json REQUIRED)
-target_link_libraries(gpusim_test PRIVATE gpusim_harness nlohmann_json::nlohmann_json)
+target_link_libraries(gpusim_test PRIVATE nlohmann_json::nlohmann_json)
 gpusim_fatbin(gpusim_test arithmetic -arch=compute_80)
 gpusim_fatbin(gpusim_test cub -arch=compute_80)
 gpusim_fatbin(gpusim_test threads -arch=compute_80)
@@ -42,8 +52,7 @@ if(NOT cutlass_include)
   gpusim_skip(gpusim_cutlass_test "the nvidia-cutlass package is not installed")
   return()
 endif()
-salicon_test(gpusim_cutlass_test cutlass_test.cpp)
-target_link_libraries(gpusim_cutlass_test PRIVATE gpusim_harness)
+gpusim_suite(gpusim_cutlass_test cutlass_test.cpp)
 gpusim_fatbin(gpusim_cutlass_test cutlass -arch=compute_80 --expt-relaxed-constexpr
   -isystem ${cutlass_include})
 

@@ -114,6 +114,16 @@ TEST_F(Instructions, LanesReconvergeAfterABlockPlacedOutOfLine) {
                   0xFFFFFFFF}});
 }
 
+TEST_F(Instructions, ABranchIntoARunOfFmasSkipsItsStartForThoseLanesOnly) {
+  const std::vector<uint32_t> lanes = lanesAfter(R"(
+      mov.f32 %r1, 1.0; setp.lt.u32 %p0, %thread, 4; @%p0 bra SECOND;
+      fma.rn.f32 %r1, %r1, 2.0, 1.0;
+      SECOND: fma.rn.f32 %r1, %r1, 10.0, 1.0; fma.rn.f32 %r1, %r1, 10.0, %r1;
+      cvt.rzi.u32.f32 %r0, %r1)");
+  EXPECT_EQ(lanes[3], 121);
+  EXPECT_EQ(lanes[4], 341);
+}
+
 TEST_F(Instructions, AnIndexedBranchSendsEachLaneToItsTarget) {
   EXPECT_THAT(
       lanesAfter(R"(and.b32 %r1, %thread, 1; TABLE: .branchtargets EVEN, ODD; brx.idx %r1, TABLE;

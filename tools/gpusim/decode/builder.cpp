@@ -4,6 +4,7 @@
 
 #include "tools/gpusim/decode/flow.h"
 #include "tools/gpusim/error.h"
+#include "tools/gpusim/instructions/fma.h"
 #include "tools/gpusim/instructions/lanewise.h"
 
 namespace salicon::gpusim {
@@ -115,14 +116,12 @@ void Builder::exit() { emit(nullptr).kind = Instruction::Exit; }
 void Builder::finish() {
   exit();
   for (Instruction& instruction : kernel_.code) {
-    if (instruction.kind == Instruction::Branch || instruction.kind == Instruction::Jump) {
-      instruction.immediate = labels_[instruction.immediate];
-    }
+    if (instruction.hasTarget()) instruction.immediate = labels_[instruction.immediate];
   }
   kernel_.staticSharedBytes = roundUp(kernel_.staticSharedBytes, dynamicSharedAlignment_);
-  rankInstructions(kernel_);
   packRows(kernel_);
-  kernel_.code.shrink_to_fit();
+  batchFmas(kernel_);
+  rankInstructions(kernel_);
 }
 
 }  // namespace salicon::gpusim

@@ -17,16 +17,12 @@ struct BasicBlock {
   std::vector<uint32_t> predecessors;
 };
 
-bool hasTarget(const Instruction& instruction) {
-  return instruction.kind == Instruction::Branch || instruction.kind == Instruction::Jump;
-}
-
 std::vector<BasicBlock> findBlocks(const std::vector<Instruction>& code) {
   std::vector<bool> startsBlock(code.size() + 1);
   startsBlock[0] = true;
   for (size_t index = 0; index < code.size(); ++index) {
     if (code[index].kind >= Instruction::Branch) startsBlock[index + 1] = true;
-    if (hasTarget(code[index])) startsBlock[code[index].immediate] = true;
+    if (code[index].hasTarget()) startsBlock[code[index].immediate] = true;
   }
   std::vector<BasicBlock> blocks;
   std::vector<uint32_t> blockOf(code.size());
@@ -39,7 +35,7 @@ std::vector<BasicBlock> findBlocks(const std::vector<Instruction>& code) {
     std::vector<uint32_t>& successors = blocks[index].successors;
     const Instruction& last = code[blocks[index].end - 1];
     if (last.kind <= Instruction::Branch) successors.push_back(index + 1);
-    if (hasTarget(last)) successors.push_back(blockOf[last.immediate]);
+    if (last.hasTarget()) successors.push_back(blockOf[last.immediate]);
     std::ranges::sort(successors);
     for (const uint32_t successor : successors) blocks[successor].predecessors.push_back(index);
   }

@@ -70,42 +70,65 @@ Region regionAt(const Warp& warp, Space space, uint64_t address) {
                          kDirections[access.direction], access.bytes, address, place));
 }
 
-/// Appends `value` unless it is there already. Says whether it was new.
-bool insertNew(std::array<uintptr_t, kLanes>& seen, uint32_t& count, uintptr_t value) {
-  for (uint32_t index = count; index-- > 0;) {
-    if (seen[index] == value) return false;
+/// A set with room for one value from each lane. It is quickest when they come in rising order.
+class DistinctValues {
+ public:
+  uint32_t size() const { return size_; }
+
+  /// Says whether the value was new.
+  bool insert(uintptr_t value) {
+    for (uint32_t index = value > greatest_ ? 0 : size_; index-- > 0;) {
+      if (values_[index] == value) return false;
+    }
+    greatest_ = std::max(greatest_, value);
+    values_[size_++] = value;
+    return true;
   }
-  seen[count++] = value;
-  return true;
-}
+
+ private:
+  std::array<uintptr_t, kLanes> values_;
+  uintptr_t greatest_ = 0;
+  uint32_t size_ = 0;
+};
 
 [[gnu::noinline]] void countSectors(Counters& counters, LaneMask lanes,
                                     const HostPointers& pointers) {
-  std::array<uintptr_t, kLanes> sectors;
-  uint32_t count = 0;
+  DistinctValues sectors;
   forEachLane(lanes, [&](uint32_t lane) {
-    insertNew(sectors, count, reinterpret_cast<uintptr_t>(pointers[lane]) / kSectorBytes);
+    sectors.insert(reinterpret_cast<uintptr_t>(pointers[lane]) / kSectorBytes);
   });
-  counters.globalBytesMoved += uint64_t{count} * kSectorBytes;
+  counters.globalBytesMoved += uint64_t{sectors.size()} * kSectorBytes;
 }
 
-/// Lanes are served in phases that ask for 128 bytes. A phase takes one wavefront for each
-/// different word that it wants from its busiest bank.
+/// How many different words these lanes want from their busiest bank. Accesses are aligned, so two
+/// of them clash in their first banks or not at all.
+uint32_t wavefrontsOfPhase(LaneMask lanes, const HostPointers& pointers) {
+  const auto wordOf = [&](uint32_t lane) {
+    return reinterpret_cast<uintptr_t>(pointers[lane]) / kBankBytes;
+  };
+  std::array<uintptr_t, kBanks> served;
+  uintptr_t clashes = 0;
+  forEachLane(lanes, [&](uint32_t lane) { served[wordOf(lane) % kBanks] = wordOf(lane); });
+  forEachLane(lanes,
+              [&](uint32_t lane) { clashes |= served[wordOf(lane) % kBanks] ^ wordOf(lane); });
+  if (clashes == 0) return 1;
+
+  DistinctValues words;
+  std::array<uint8_t, kBanks> demand{};
+  forEachLane(lanes, [&](uint32_t lane) {
+    if (words.insert(wordOf(lane))) ++demand[wordOf(lane) % kBanks];
+  });
+  return std::ranges::max(demand);
+}
+
+/// Lanes are served in phases that ask for 128 bytes.
 [[gnu::noinline]] void countWavefronts(Counters& counters, LaneMask lanes, uint32_t bytes,
                                        const HostPointers& pointers) {
   const uint32_t lanesInPhase = kBanks * kBankBytes / std::max(bytes, kBankBytes);
   for (uint32_t first = 0; first < kLanes; first += lanesInPhase) {
     const LaneMask phase = lanes & (kAllLanes >> (kLanes - lanesInPhase) << first);
     if (phase == 0) continue;
-    std::array<uintptr_t, kLanes> words;
-    std::array<uint8_t, kBanks> demand{};
-    uint32_t count = 0;
-    // Accesses are aligned, so two of them clash in their first banks or not at all.
-    forEachLane(phase, [&](uint32_t lane) {
-      const uintptr_t word = reinterpret_cast<uintptr_t>(pointers[lane]) / kBankBytes;
-      if (insertNew(words, count, word)) ++demand[word % kBanks];
-    });
-    counters.sharedWavefronts += std::ranges::max(demand);
+    counters.sharedWavefronts += wavefrontsOfPhase(phase, pointers);
     ++counters.sharedWavefrontsIdeal;
   }
 }

@@ -89,6 +89,7 @@ class BlockRunner {
     warp.alive = threads >= kLanes ? kAllLanes : (LaneMask{1} << threads) - 1;
     warp.paths.assign(1, {0, warp.alive});
     warp.copies.clear();
+    warp.landedCopies = 0;
     for (const auto& [row, special] : launch_.kernel.specials) {
       if (special >= Special::BlockIndex && special < Special::GridSize) {
         warp.rows[row].fill(valueOf(special, warp, 0));

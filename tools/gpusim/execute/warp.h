@@ -42,9 +42,13 @@ struct Path {
 
 /// A `cp.async` that has read its source and not yet written its destination.
 struct PendingCopy {
+  /// Leaves the arrays unset, for clearing them would cost as much as the copy.
+  PendingCopy(LaneMask copyingLanes, uint32_t bytesOfLane)
+      : lanes(copyingLanes), bytes(bytesOfLane) {}
+
   Row group;  ///< How many groups each lane had committed before it.
   HostPointers destination;
-  std::array<std::array<std::byte, 16>, kLanes> data;
+  std::array<std::byte, kLanes * 16> data;
   LaneMask lanes;
   uint32_t bytes;
 };
@@ -57,8 +61,9 @@ struct Warp {
   uint32_t index;
   LaneMask active = 0;
   LaneMask alive = 0;
-  std::vector<Path> paths;  ///< Every live lane that is not running.
-  std::vector<PendingCopy> copies;
+  std::vector<Path> paths;          ///< Every live lane that is not running.
+  std::vector<PendingCopy> copies;  ///< Oldest first.
+  size_t landedCopies = 0;          ///< How many at the front of `copies` are done with.
 
   Row& output(const Instruction& instruction, size_t slot) const {
     return rows[instruction.rows[slot]];
@@ -75,6 +80,14 @@ struct Warp {
 template <typename Function>
 void forEachLane(LaneMask lanes, Function function) {
   for (; lanes != 0; lanes &= lanes - 1) function(static_cast<uint32_t>(std::countr_zero(lanes)));
+}
+
+/// The same, but quicker for a whole warp. For short bodies, of which it makes 33 copies.
+template <typename Function>
+void forEachLaneUnrolled(LaneMask lanes, Function function) {
+  if (lanes != kAllLanes) return forEachLane(lanes, function);
+#pragma GCC unroll 32
+  for (uint32_t lane = 0; lane < kLanes; ++lane) function(lane);
 }
 
 /// The lanes in which a predicate holds.

@@ -1,8 +1,7 @@
 // cp.async. A copy reads its source at once but lands only when its thread waits for it. Until then
 // its destination holds poison, so that a missing wait spoils the result on every run.
-#include <fmt/core.h>
-
 #include <cstring>
+#include <utility>
 
 #include "tools/gpusim/execute/access.h"
 #include "tools/gpusim/execute/device_memory.h"
@@ -12,33 +11,13 @@
 namespace salicon::gpusim {
 namespace {
 
-constexpr uint32_t kLargestCopy = 16;
-
-void copyBytes(void* to, const void* from, uint32_t bytes) {
-  // A constant size makes the usual case one move.
-  bytes == kLargestCopy ? std::memcpy(to, from, kLargestCopy) : std::memcpy(to, from, bytes);
-}
-
-/// Inputs: the source address, the destination address, and how many bytes each lane reads.
-void startCopy(Warp& warp, const Instruction& instruction) {
-  const uint32_t bytes = instruction.mode;
-  const Row& destination = warp.input(instruction, 2);
-  const Row& sourceBytes = warp.input(instruction, 3);
-  PendingCopy& copy = warp.copies.emplace_back();
-  copy.group = warp.committedGroups;
-  copy.lanes = warp.active;
-  copy.bytes = bytes;
-  resolve(warp,
-          {instruction, Access::Write, Space::Shared, warp.active, bytes, bytes, destination,
-           destination, 0},
-          copy.destination);
-  const auto poison = Words4{} + kPoison * 0x01010101U;
-  forEachLane(warp.active,
-              [&](uint32_t lane) { copyBytes(copy.destination[lane], &poison, bytes); });
-
+/// Reads `sourceBytes` for each lane and fills the rest of its `Bytes` with zeros.
+template <uint32_t Bytes>
+void readSources(Warp& warp, const Instruction& instruction, const Row& sourceBytes,
+                 std::byte* data) {
   for (LaneMask remaining = warp.active; remaining != 0;) {
     const uint32_t first = std::countr_zero(remaining);
-    Access access = accessOf(warp, instruction, Access::Read, bytes);
+    Access access = accessOf(warp, instruction, Access::Read, Bytes);
     access.bytes = sourceBytes[first];
     LaneMask alike = 0;
     for (uint32_t lane = 0; lane < kLanes; ++lane) {
@@ -46,16 +25,37 @@ void startCopy(Warp& warp, const Instruction& instruction) {
     }
     access.lanes = remaining & alike;
     remaining &= ~alike;
-    if (access.bytes > bytes) {
+    if (access.bytes > Bytes) {
       warp.fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, instruction, first,
-                 fmt::format("cp.async of {} bytes with a source size of {}", bytes, access.bytes));
+                 "cp.async reads more than it writes");
     }
-    if (access.bytes == 0) continue;
     HostPointers sources;
-    resolve(warp, access, sources);
-    forEachLane(access.lanes,
-                [&](uint32_t lane) { copyBytes(&copy.data[lane], sources[lane], access.bytes); });
+    if (access.bytes != 0) resolve(warp, access, sources);
+    if (access.bytes == Bytes) {
+      forEachLaneUnrolled(access.lanes, [&](uint32_t lane) {
+        std::memcpy(data + lane * Bytes, sources[lane], Bytes);
+      });
+      continue;
+    }
+    forEachLane(access.lanes, [&](uint32_t lane) {
+      std::memset(data + lane * Bytes, 0, Bytes);
+      if (access.bytes != 0) std::memcpy(data + lane * Bytes, sources[lane], access.bytes);
+    });
   }
+}
+
+/// Inputs: the source address, the destination address, and how many bytes each lane reads.
+template <uint32_t Bytes>
+void startCopy(Warp& warp, const Instruction& instruction) {
+  PendingCopy& copy = warp.copies.emplace_back(warp.active, Bytes);
+  SALICON_LANE_LOOP
+  for (uint32_t lane = 0; lane < kLanes; ++lane) copy.group[lane] = warp.committedGroups[lane];
+  const Row& to = warp.input(instruction, 2);
+  resolve(warp, {instruction, Access::Write, Space::Shared, copy.lanes, Bytes, Bytes, to, to, 0},
+          copy.destination);
+  forEachLaneUnrolled(copy.lanes,
+                      [&](uint32_t lane) { std::memset(copy.destination[lane], kPoison, Bytes); });
+  readSources<Bytes>(warp, instruction, warp.input(instruction, 3), copy.data.data());
 }
 
 void commitGroup(Warp& warp, const Instruction& /*unused*/) {
@@ -63,21 +63,33 @@ void commitGroup(Warp& warp, const Instruction& /*unused*/) {
   for (uint32_t lane = 0; lane < kLanes; ++lane) warp.committedGroups[lane] += active >> lane & 1;
 }
 
+template <uint32_t Bytes>
+void land(PendingCopy& copy, LaneMask lanes) {
+  copy.lanes &= ~lanes;
+  forEachLaneUnrolled(lanes, [&](uint32_t lane) {
+    std::memcpy(copy.destination[lane], &copy.data[lane * Bytes], Bytes);
+  });
+}
+
 /// Lands the copies of all but each lane's `immediate` latest groups.
 void waitForGroups(Warp& warp, const Instruction& instruction) {
   const auto mayRemain = static_cast<uint32_t>(instruction.immediate);
-  for (PendingCopy& copy : warp.copies) {
+  std::vector<PendingCopy>& copies = warp.copies;
+  for (size_t index = warp.landedCopies; index < copies.size(); ++index) {
+    PendingCopy& copy = copies[index];
     LaneMask due = 0;
     for (uint32_t lane = 0; lane < kLanes; ++lane) {
       due |= (warp.committedGroups[lane] - copy.group[lane] > mayRemain ? 1U : 0U) << lane;
     }
+    if (due == 0) break;
     due &= copy.lanes & warp.active;
-    copy.lanes &= ~due;
-    forEachLane(due, [&](uint32_t lane) {
-      copyBytes(copy.destination[lane], &copy.data[lane], copy.bytes);
-    });
+    (copy.bytes == 16 ? land<16> : copy.bytes == 8 ? land<8> : land<4>)(copy, due);
+    if (copy.lanes == 0 && index == warp.landedCopies) ++warp.landedCopies;
   }
-  std::erase_if(warp.copies, [](const PendingCopy& copy) { return copy.lanes == 0; });
+  // Records are large, so those in flight move to the front only once they are the minority.
+  if (4 * warp.landedCopies >= 3 * copies.size()) {
+    copies.erase(copies.begin(), copies.begin() + std::exchange(warp.landedCopies, 0));
+  }
 }
 
 void decodeStart(Operation& operation) {
@@ -88,7 +100,10 @@ void decodeStart(Operation& operation) {
     refuse("this form is not implemented");
   }
   const uint64_t bytes = operation.literal(2);
-  if (bytes != 4 && bytes != 8 && bytes != kLargestCopy) refuse("it must copy 4, 8 or 16 bytes");
+  if (bytes != 4 && bytes != 8 && bytes != 16) refuse("it must copy 4, 8 or 16 bytes");
+  const Handler handler = bytes == 16  ? vectorised<startCopy<16>>()
+                          : bytes == 8 ? vectorised<startCopy<8>>()
+                                       : vectorised<startCopy<4>>();
 
   Value sourceBytes = builder.constant(bytes);
   if (operation.operandCount() - policies > 3) {
@@ -101,9 +116,9 @@ void decodeStart(Operation& operation) {
                       : given;
   }
   const Address destination = operation.address(0, Space::Shared);
-  emitAccess(builder, vectorised<startCopy>(), operation.address(1, Space::Global), {},
-             {addOffset(builder, destination.base.lowHalf(), destination.offset), sourceBytes})
-      .mode = bytes;
+  Value to = destination.base.lowHalf();
+  if (destination.offset != 0) to = addOffset(builder, to, destination.offset);
+  emitAccess(builder, handler, operation.address(1, Space::Global), {}, {to, sourceBytes});
 }
 
 void decodeCopy(Operation& operation) {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "tools/gpusim/instructions/fma.h"
 #include "tools/gpusim/instructions/instructions.h"
 #include "tools/gpusim/instructions/lanewise.h"
 
@@ -64,8 +65,7 @@ void decodeFma(Operation& operation) {
   const Type type = operation.takeType();
   // Rounding a sum to f32 and then to 16 bits could break a tie the wrong way.
   const Type computed = type == kF32 ? kF32 : kF64;
-  const auto fma = []<typename T>(T a, T b, T c) { return std::fma(a, b, c); };
-  decodeElements(operation, type, computed, forFloat(computed, fma), 2);
+  decodeElements(operation, type, computed, fusedMultiplyAdd(computed), 2);
 }
 
 void decodeDivide(Operation& operation) {

@@ -15,6 +15,7 @@ namespace salicon::gpusim {
 namespace {
 
 constexpr size_t kLines = 8;
+constexpr size_t kFlopsOfStep = 2 * 16 * 8;
 using Lines = std::array<Halves8, kLines>;
 
 const uint32_t* lineOf(const Row& tile, size_t line) { return &tile[4 * line]; }
@@ -106,11 +107,14 @@ struct TensorFloatFormat {
   }
 };
 
-template <float (*WidenOne)(uint32_t)>
-Floats8 widenEach(Halves8 halves) {
+Floats8 widenHalves(Halves8 halves) {
   Floats8 floats;
-  for (size_t index = 0; index < 8; ++index) floats[index] = WidenOne(halves[index]);
+  for (size_t index = 0; index < 8; ++index) floats[index] = widenHalf(halves[index]);
   return floats;
+}
+
+Floats8 widenBrains(Halves8 brains) {
+  return std::bit_cast<Floats8>(__builtin_convertvector(brains, Words8) << 16);
 }
 
 /// Inputs: 2 * Tiles of A (upper rows, then lower, for each span of depth), Tiles of B, and 4 of C.
@@ -156,31 +160,80 @@ void multiply(Warp& warp, const Instruction& instruction) {
       writePair(lineOf(even, row), lineOf(odd, row), std::bit_cast<Words8>(d[half][row]));
     }
   }
-  warp.block->counters.tensorCoreFlops += kDepth * 2 * 16 * 8;
-}
-
-template <typename Format>
-Handler multiplier(size_t tiles) {
-  return tiles == 1 ? vectorised<multiply<Format, 1>>() : vectorised<multiply<Format, 2>>();
+  warp.block->counters.tensorCoreFlops += kDepth * kFlopsOfStep;
 }
 
 #ifdef __x86_64__
 [[gnu::target("f16c")]] inline Floats8 widenWithF16c(Halves8 halves) {
   return _mm256_cvtph_ps(reinterpret_cast<__m128i>(halves));
 }
+
+using NativeHalfFormat = Format16<widenWithF16c>;
+
+/// The fp16 product with AVX-512, where one vector is half a row of registers: four rows of the
+/// result. The sums stay in that layout, and each step spreads A and B to match it.
+template <size_t Tiles>
+[[gnu::target(SALICON_AVX512), gnu::flatten]] void multiplyHalvesWithAvx512(
+    Warp& warp, const Instruction& instruction) {
+  using Floats16 = float __attribute__((vector_size(64)));
+  constexpr __mmask16 kAll = 0xFFFF;
+  constexpr size_t kQuarters = 4;
+  requireWholeWarp(warp, instruction);
+  Floats8 b[Tiles][kLines];
+  for (size_t tile = 0; tile < Tiles; ++tile) {
+    NativeHalfFormat::unpackB(warp.input(instruction, 2 * Tiles + tile), b[tile]);
+  }
+  Floats16 sums[kQuarters][2];
+  SALICON_UNROLL
+  for (size_t index = 0; index < 2 * kQuarters; ++index) {
+    const size_t quarter = index / 2;
+    sums[quarter][index % 2] = _mm512_load_ps(
+        lineOf(warp.input(instruction, 3 * Tiles + quarter / 2 * 2 + index % 2), quarter % 2 * 4));
+  }
+
+  for (size_t tile = 0; tile < Tiles; ++tile) {
+    Floats16 a[kQuarters][2];
+    SALICON_UNROLL
+    for (size_t index = 0; index < 2 * kQuarters; ++index) {
+      const uint32_t* twoLines =
+          lineOf(warp.input(instruction, 2 * tile + index / 4), index % 4 * 2);
+      a[index / 2][index % 2] = _mm512_maskz_cvtph_ps(
+          kAll, _mm256_load_si256(reinterpret_cast<const __m256i*>(twoLines)));
+    }
+    __m512i picks = _mm512_setr_epi32(0, 0, 0, 0, 8, 8, 8, 8, 16, 16, 16, 16, 24, 24, 24, 24);
+    for (const Floats8& step : b[tile]) {
+      const auto* columns = reinterpret_cast<const float*>(&step);
+      const Floats16 even = _mm512_maskz_broadcast_f32x4(kAll, _mm_load_ps(columns));
+      const Floats16 odd = _mm512_maskz_broadcast_f32x4(kAll, _mm_load_ps(columns + 4));
+      SALICON_UNROLL
+      for (size_t quarter = 0; quarter < kQuarters; ++quarter) {
+        const Floats16 rows = _mm512_permutex2var_ps(a[quarter][0], picks, a[quarter][1]);
+        sums[quarter][0] += rows * even;
+        sums[quarter][1] += rows * odd;
+      }
+      picks = _mm512_add_epi32(picks, _mm512_set1_epi32(1));
+    }
+  }
+
+  SALICON_UNROLL
+  for (size_t index = 0; index < 2 * kQuarters; ++index) {
+    const size_t quarter = index / 2;
+    _mm512_store_ps(lineOf(warp.output(instruction, quarter / 2 * 2 + index % 2), quarter % 2 * 4),
+                    sums[quarter][index % 2]);
+  }
+  warp.block->counters.tensorCoreFlops += Tiles * NativeHalfFormat::kDepth * kFlopsOfStep;
+}
 #endif
 
-Handler multiplierFor(Type type, size_t tiles) {
-  if (type.kind == Type::TensorFloat) return multiplier<TensorFloatFormat>(tiles);
-  if (type.kind == Type::BrainFloat) return multiplier<Format16<widenEach<widenBrain>>>(tiles);
+template <size_t Tiles>
+Handler multiplierFor(Type type) {
+  if (type.kind == Type::TensorFloat) return vectorised<multiply<TensorFloatFormat, Tiles>>();
+  if (type.kind == Type::BrainFloat) return vectorised<multiply<Format16<widenBrains>, Tiles>>();
 #ifdef __x86_64__
-  using Native = Format16<widenWithF16c>;
-  if (hasAvx2())
-    return tiles == 1 ? Handler{withAvx2<multiply<Native, 1>>}
-                      : Handler{withAvx2<multiply<Native, 2>>};
+  if (hostVectors() == HostVectors::Avx512) return multiplyHalvesWithAvx512<Tiles>;
+  if (hostVectors() == HostVectors::Avx2) return withAvx2<multiply<NativeHalfFormat, Tiles>>;
 #endif
-  return tiles == 1 ? multiply<Format16<widenEach<widenHalf>>, 1>
-                    : multiply<Format16<widenEach<widenHalf>>, 2>;
+  return multiply<Format16<widenHalves>, Tiles>;
 }
 
 void makeLastWarpWide(Operation& operation) {
@@ -241,7 +294,7 @@ void decodeMultiply(Operation& operation) {
     outputs.push_back(packing == 2 ? builder.newRows(1)
                                    : operation.destination(targets[index], kF32).low);
   }
-  builder.emit(multiplierFor(factor, tiles), outputs, inputs);
+  builder.emit(tiles == 1 ? multiplierFor<1>(factor) : multiplierFor<2>(factor), outputs, inputs);
   makeLastWarpWide(operation);
   for (size_t index = 0; packing == 2 && index < 2; ++index) {
     const Value low = narrowFloat(builder, {outputs[2 * index]}, result, Rounding::Nearest);

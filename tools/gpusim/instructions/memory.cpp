@@ -31,7 +31,7 @@ void store(Warp& warp, const Instruction& instruction) {
   resolve(warp, accessOf(warp, instruction, Access::Write, count * sizeof(Element)), pointers);
   for (size_t element = 0; element < count; ++element) {
     const Row& row = warp.input(instruction, kAddressRows + element);
-    forEachLane(warp.active, [&](uint32_t lane) {
+    forEachLaneUnrolled(warp.active, [&](uint32_t lane) {
       writeAs<Element>(pointers[lane] + element * sizeof(Element), row[lane]);
     });
   }
