@@ -7,71 +7,16 @@ namespace {
 
 /// Enough for two numbers an axis, at any rank in use.
 constexpr int64_t kMaxElements = 64;
-/// Larger numbers stand for "no limit", as in a Slice's ends, and arithmetic on them would wrap.
-constexpr int64_t kMaxMagnitude = int64_t{1} << 48;
+/// Floats are followed only on demand, by recursion, which a long chain must not exhaust.
+constexpr int kMaxDepth = 200;
 
-using Element = std::optional<Expr>;
-
-bool isWithin(Expr expr, int64_t lowest, int64_t highest) {
-  return expr.bounds().min >= lowest && expr.bounds().max <= highest;
-}
-
-Element truncatedQuotient(Expr dividend, Expr divisor) {
-  if (divisor.bounds().max < 0) return truncatedQuotient(-dividend, -divisor);
-  if (divisor.bounds().min <= 0) return std::nullopt;
-  return select(less(dividend, 0), -floorDiv(-dividend, divisor), floorDiv(dividend, divisor));
-}
-
-Element apply(Opcode opcode, DType dtype, const Elements& operands) {
-  const Expr x = operands.front();
-  const Expr y = operands.back();
-  if (opcode == Opcode::Cast && dtype != DType::Bool) return x;
-  if (opcode == Opcode::Select && x.isConstant()) return x.value() != 0 ? operands[1] : y;
-  for (Expr operand : operands) {
-    if (!isWithin(operand, -kMaxMagnitude, kMaxMagnitude)) return std::nullopt;
-  }
-  if (infoOf(opcode).domain == Domain::Bits && dtype != DType::Bool) return std::nullopt;
-  // clang-format off
-  switch (opcode) {
-    case Opcode::Cast: return negate(equal(x, 0));
-    case Opcode::Neg: return -x;
-    case Opcode::Abs: return max(x, -x);
-    case Opcode::Add: return x + y;
-    case Opcode::Sub: return x - y;
-    case Opcode::Mul: return x * y;
-    case Opcode::Div: return truncatedQuotient(x, y);
-    case Opcode::Rem:
-      if (const Element quotient = truncatedQuotient(x, y)) return x - *quotient * y;
-      return std::nullopt;
-    case Opcode::Min: return min(x, y);
-    case Opcode::Max: return max(x, y);
-    case Opcode::Not: return negate(x);
-    case Opcode::And: return both(x, y);
-    case Opcode::Or: return negate(both(negate(x), negate(y)));
-    case Opcode::Xor: return negate(equal(x, y));
-    case Opcode::Equal: return equal(x, y);
-    case Opcode::Less: return less(x, y);
-    case Opcode::LessEqual: return lessEqual(x, y);
-    case Opcode::Select: return select(x, operands[1], y);
-    default: return std::nullopt;
-  }
-  // clang-format on
-}
-
-/// Whether a value of this type would not have wrapped. No tensor has 2^31 elements along an axis,
-/// but a bound may say so, and exporters do hold sizes in 32 bits.
-bool fits(Expr expr, DType dtype) {
-  if (isSigned(dtype) && bytesOf(dtype) >= 4 && !expr.isConstant()) return true;
-  if (dtype == DType::Bool || dtype == DType::I64) return true;
-  if (dtype == DType::U64) return expr.bounds().min >= 0;
-  return isWithin(expr, identityOf(Opcode::Max, dtype).integer,
-                  identityOf(Opcode::Min, dtype).integer);
-}
+using Element = std::optional<Fraction>;
+using Fractions = std::vector<Fraction>;
 
 /// Derives one element of a node from its operands' elements.
 class ElementRule {
  public:
-  ElementRule(Value node, const std::vector<Elements>& operands, int64_t index)
+  ElementRule(Value node, const std::vector<Fractions>& operands, int64_t index)
       : node_(node),
         operands_(operands),
         index_(index),
@@ -80,18 +25,18 @@ class ElementRule {
   Element operator()(const auto& /*op*/) const { return std::nullopt; }
 
   Element operator()(const Iota& op) const {
-    return position_.empty() ? op.start : op.start + position_[op.axis] * op.step;
+    return Fraction{position_.empty() ? op.start : op.start + position_[op.axis] * op.step};
   }
 
   Element operator()(const Map& op) const {
-    Elements arguments;
-    for (const Elements& operand : operands_) arguments.push_back(operand[index_]);
+    Fractions arguments;
+    for (const Fractions& operand : operands_) arguments.push_back(operand[index_]);
     return apply(op.opcode, node_->dtype(), arguments);
   }
 
   Element operator()(const View& op) const {
     const SourcePosition source = sourcePosition(op.step, node_->operands[0]->shape(), position_);
-    if (source.inside == 0) return std::get<Pad>(op.step).fill.integer;
+    if (source.inside == 0) return toFraction(std::get<Pad>(op.step).fill);
     return source.inside == always() ? at(0, source.coordinates) : std::nullopt;
   }
 
@@ -108,13 +53,14 @@ class ElementRule {
     const auto first = position_.begin() + op.axis;
     const auto last = first + node_->operands[1]->rank();
     Coordinates position(position_.begin(), first);
-    position.push_back(*at(1, {first, last}));
+    position.push_back(at(1, {first, last})->numerator);
     position.insert(position.end(), last, position_.end());
     return at(0, position);
   }
 
   Element operator()(const Check& /*op*/) const {
-    return operands_[0][index_] == always() ? Element(operands_[1][index_]) : std::nullopt;
+    const bool holds = operands_[0][index_].numerator == always();
+    return holds ? Element(operands_[1][index_]) : std::nullopt;
   }
 
   Element operator()(const Reduce& op) const {
@@ -133,54 +79,56 @@ class ElementRule {
   }
 
   Value node_;
-  const std::vector<Elements>& operands_;
+  const std::vector<Fractions>& operands_;
   int64_t index_;
   Coordinates position_;
 };
 
 }  // namespace
 
-const std::optional<Elements>& KnownIntegers::elementsOf(Value value) {
-  if (auto found = known_.find(value); found != known_.end()) return found->second;
-  return known_.emplace(value, derive(value)).first->second;
-}
-
-std::optional<Elements> KnownIntegers::derive(Value value) {
-  const std::optional<int64_t> count = elementCount(value->shape()).constant();
-  if (isFloat(value->dtype()) || !isStatic(value->shape()) || *count > kMaxElements ||
-      value->as<Input>()) {
-    return std::nullopt;
-  }
+std::optional<Elements> KnownIntegers::elementsOf(Value value) {
+  if (isFloat(value->dtype()) || !fractionsOf(value, 0)) return std::nullopt;
   Elements elements;
-  if (value->foldable) {
-    const Tensor tensor = fold(value);
-    for (int64_t i = 0; i < *count; ++i) {
-      if (value->dtype() == DType::U64 && tensor.at(i).integer < 0) return std::nullopt;
-      elements.emplace_back(tensor.at(i).integer);
-    }
-    return elements;
-  }
-
-  std::vector<Elements> operands;
-  for (Value operand : value->operands) {
-    if (!elementsOf(operand)) return std::nullopt;
-    operands.push_back(*elementsOf(operand));
-  }
-  for (int64_t i = 0; i < *count; ++i) {
-    const Element element = std::visit(ElementRule(value, operands, i), value->op);
-    if (!element || !fits(*element, value->dtype())) return std::nullopt;
-    elements.push_back(*element);
-  }
+  for (const Fraction& fraction : *fractionsOf(value, 0)) elements.push_back(fraction.numerator);
   return elements;
 }
 
+const std::optional<Fractions>& KnownIntegers::fractionsOf(Value value, int depth) {
+  if (auto found = known_.find(value); found != known_.end()) return found->second;
+  return known_.emplace(value, derive(value, depth)).first->second;
+}
+
+std::optional<Fractions> KnownIntegers::derive(Value value, int depth) {
+  if (!isStatic(value->shape()) || value->as<Input>() || depth > kMaxDepth) return std::nullopt;
+  const int64_t count = elementCount(value->shape()).value();
+  if (count > kMaxElements) return std::nullopt;
+
+  const Tensor folded = value->foldable ? fold(value) : Tensor();
+  std::vector<Fractions> operands;
+  for (size_t i = 0; !value->foldable && i < value->operands.size(); ++i) {
+    const std::optional<Fractions>& operand = fractionsOf(value->operands[i], depth + 1);
+    if (!operand) return std::nullopt;
+    operands.push_back(*operand);
+  }
+  Fractions fractions;
+  for (int64_t i = 0; i < count; ++i) {
+    const Element element = value->foldable
+                                ? toFraction(folded.at(i))
+                                : std::visit(ElementRule(value, operands, i), value->op);
+    if (!element) return std::nullopt;
+    fractions.push_back(*element);
+  }
+  return fractions;
+}
+
 Value KnownIntegers::simplify(Value value, Builder& builder) {
-  const std::optional<Elements>& elements = elementsOf(value);
-  if (!elements || value->as<Constant>()) return value;
+  if (value->as<Constant>()) return value;
+  const std::optional<Elements> elements = elementsOf(value);
+  if (!elements) return value;
   if (!isStatic(*elements)) {
     const Value simple =
         builder.cast(builder.reshape(vectorOf(builder, *elements), value->shape()), value->dtype());
-    known_.emplace(simple, elements);
+    known_.emplace(simple, fractionsOf(value, 0));
     return simple;
   }
   return builder.constant(

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "frontend/fraction.h"
 #include "ir/builder.h"
 
 namespace salicon::frontend {
@@ -17,16 +18,17 @@ using Elements = std::vector<Expr>;
 class KnownIntegers {
  public:
   /// Nothing if the value is large or floating-point, or if it depends on an input's elements.
-  const std::optional<Elements>& elementsOf(Value value);
+  std::optional<Elements> elementsOf(Value value);
 
   /// A value that holds the same elements, and that is a Constant if they are all constants. So
   /// the fixed extents of a partly symbolic shape can be folded, even through floats.
   Value simplify(Value value, Builder& builder);
 
  private:
-  std::optional<Elements> derive(Value value);
+  const std::optional<std::vector<Fraction>>& fractionsOf(Value value, int depth);
+  std::optional<std::vector<Fraction>> derive(Value value, int depth);
 
-  std::unordered_map<Value, std::optional<Elements>> known_;
+  std::unordered_map<Value, std::optional<std::vector<Fraction>>> known_;
 };
 
 /// The I64 vector of these elements.

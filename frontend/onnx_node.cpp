@@ -78,7 +78,7 @@ Tensor OnnxNode::folded(int index) const {
 }
 
 Elements OnnxNode::expressionsOf(int index) const {
-  const std::optional<Elements>& elements = knownElements(input(index));
+  const std::optional<Elements> elements = knownElements(input(index));
   return elements ? *elements : toShape(integersOf(index));
 }
 

@@ -43,9 +43,7 @@ class OnnxNode {
   Integers integersOf(int index) const;
   Reals realsOf(int index) const;
   Scalar scalarOf(int index) const;
-  const std::optional<Elements>& knownElements(Value value) const {
-    return known_.elementsOf(value);
-  }
+  std::optional<Elements> knownElements(Value value) const { return known_.elementsOf(value); }
 
   bool has(const std::string& name) const { return attributes_.contains(name); }
   /// An attribute without a fallback is required.
