@@ -1,0 +1,99 @@
+#include <cstdlib>
+#include <fstream>
+
+#include "tests/frontend/helpers.h"
+
+namespace salicon {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_literals;
+using testing::HasSubstr;
+
+class Files : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::string pattern = testing::TempDir() + "salicon-XXXXXX";
+    ASSERT_NE(mkdtemp(pattern.data()), nullptr);
+    folder_ = pattern;
+  }
+
+  void TearDown() override { fs::remove_all(folder_); }
+
+  fs::path write(const fs::path& name, const std::string& contents) const {
+    fs::create_directories((folder_ / name).parent_path());
+    std::ofstream(folder_ / name, std::ios::binary) << contents;
+    return folder_ / name;
+  }
+
+  /// The floats 1 and 2, after `offset` other bytes.
+  fs::path writeWeights(const fs::path& name, int offset = 0) const {
+    return write(name, std::string(offset, 'x') + "\0\0\x80\x3F\0\0\0\x40"s);
+  }
+
+  fs::path writeModel(const fs::path& name, const std::string& location, int offset = 0) const {
+    return write(name, withHeader(fmt::format(
+                           R"(g () => (float[2] w)
+                              <float[2] w = ["location": "{}", "offset": "{}"]> {{}})",
+                           location, offset)));
+  }
+
+  static std::string refusalAt(const fs::path& path) {
+    return messageOf([&] { importModel(path); });
+  }
+
+  fs::path folder_;
+};
+
+TEST_F(Files, ThatAreNotModelsAreNamedForWhatTheyAre) {
+  EXPECT_THAT(refusalAt(folder_ / "absent"), HasSubstr("No such file"));
+  EXPECT_THAT(refusalAt(folder_), HasSubstr("Is a directory"));
+  EXPECT_THAT(refusalAt(write("m", "")), HasSubstr("not an ONNX model: it is empty"));
+  EXPECT_THAT(refusalAt(write("m", "version https://git-lfs.github.com/spec/v1\n")),
+              HasSubstr("git lfs pull"));
+  EXPECT_THAT(refusalAt(write("m", "\n<!DOCTYPE html><script>x => x")), HasSubstr("web page"));
+  EXPECT_THAT(refusalAt(write("m", "PK\x03\x04 archive")), HasSubstr("torch.onnx.export"));
+  EXPECT_THAT(refusalAt(write("m", "\x08\x0A\x3A\x7F\x0A")), HasSubstr("cut short"));
+}
+
+TEST_F(Files, OfWeightsAreReadAtAnyOffset) {
+  for (int offset : {0, 3, 4096}) {
+    writeWeights("data/weights", offset);
+    EXPECT_EQ(resultOf(importModel(writeModel("model", "data/weights", offset)), {}),
+              Numbers({1, 2}));
+  }
+}
+
+TEST_F(Files, OfWeightsThatAreMissingOrShortAreRefused) {
+  EXPECT_THAT(refusalAt(writeModel("model", "weights")), HasSubstr("weights, which is missing"));
+  writeWeights("weights");
+  EXPECT_THAT(refusalAt(writeModel("model", "weights", 4)), HasSubstr("which has only 8"));
+}
+
+TEST_F(Files, OfWeightsMustLieInTheModelsFolder) {
+  const fs::path outside = writeWeights("inner-not/weights");
+  fs::create_directory(folder_ / "inner");
+  fs::create_symlink(outside, folder_ / "inner/link");
+  for (const std::string& location : {"../inner-not/weights"s, outside.string(), "link"s}) {
+    EXPECT_THAT(refusalAt(writeModel("inner/model", location)), HasSubstr("outside the model's"));
+  }
+}
+
+TEST_F(Files, OfWeightsMayBeLinkedIntoTheSameStoreAsTheModel) {
+  fs::create_directory(folder_ / "snapshot");
+  fs::create_symlink(writeModel("store/1", "weights"), folder_ / "snapshot/model");
+  fs::create_symlink(writeWeights("store/2"), folder_ / "snapshot/weights");
+  EXPECT_EQ(resultOf(importModel(folder_ / "snapshot/model"), {}), Numbers({1, 2}));
+}
+
+TEST_F(Files, OfOneTensorAreRead) {
+  // dims = [2], data_type = INT8, raw_data = {5, -1}
+  const Tensor tensor = readTensorProto(write("t.pb", "\x08\x02\x10\x03\x4A\x02\x05\xFF"));
+  EXPECT_EQ(toString(tensor.type()), "2 i8");
+  EXPECT_EQ(tensor.at(1).integer, -1);
+  EXPECT_THAT(messageOf([&] { readTensorProto(write("t.pb", "text")); }),
+              HasSubstr("not an ONNX tensor"));
+}
+
+}  // namespace
+}  // namespace salicon
