@@ -93,9 +93,6 @@ void Session::run() {
 
 void Session::check(salicon_status status, std::string_view message) const {
   if (status == SALICON_OK) return;
-  if (status == SALICON_DEVICE_ERROR && simulator_) {
-    refuse("{}\n  simulator: {}", message, simulator_->lastError());
-  }
   if (status == SALICON_UNSUPPORTED && isCuda(library_) && !simulator_) {
     refuse("{}\n  try: saliconc run --simulate, which runs it on the CPU", message);
   }

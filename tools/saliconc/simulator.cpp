@@ -34,10 +34,6 @@ bool Simulator::standsInForDriver() {
   return driver && dlsym(driver, kCountersFunction);
 }
 
-std::string Simulator::lastError() const {
-  return call<const char*>(library_, "gpusim_last_error");
-}
-
 std::string Simulator::countersJson() const {
   return call<const char*>(library_, kCountersFunction);
 }

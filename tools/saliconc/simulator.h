@@ -14,8 +14,6 @@ class Simulator {
   static bool standsInForDriver();
 
   const std::string& path() const { return path_; }
-  /// What the last kernel that failed did wrong.
-  std::string lastError() const;
   std::string countersJson() const;
   void resetCounters() const;
 

@@ -1,0 +1,79 @@
+"""What a library and its header are made of."""
+
+import re
+import shutil
+import subprocess
+import sysconfig
+
+import numpy as np
+import onnx
+import pytest
+
+import salicon
+from support import compile_library
+from support.compiler import to_proto
+from support.tiny_models import AFFINE, PICK
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.fixture(scope="module")
+def library(target, tmp_path_factory):
+    path = tmp_path_factory.mktemp("first") / "libaffine.so"
+    return compile_library(AFFINE, target, path, "--dim", "N=4")
+
+
+def test_a_library_needs_only_libc_and_libm(library):
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", output_of("readelf", "--dynamic", library))
+    assert "libc.so.6" in needed
+    assert set(needed) <= {"libc.so.6", "libm.so.6"}
+
+
+def test_a_library_exports_what_its_header_declares_and_one_fixed_symbol(library):
+    declared = re.findall(r"\b(affine_\w+)\(", library.with_name("affine.h").read_text())
+    exported = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", library)
+    assert "affine_infer" in declared
+    assert set(exported.split()) == {*declared, "salicon_get_interface"}
+
+
+def test_the_weights_come_last_and_are_read_only(library):
+    headers = output_of("readelf", "--program-headers", "--wide", library)
+    flags = re.findall(r"LOAD(?: +0x\w+){5} ([RWE ]+) 0x", headers)
+    assert flags[-1].strip() == "R"
+    assert re.search(rf"0{len(flags) - 1} +\.salicon_weights \n", headers)
+
+
+def test_a_library_is_the_same_bytes_from_any_folder(library, target, tmp_path, monkeypatch):
+    folder = tmp_path / "a folder, with 'odd' $marks"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    again = compile_library(AFFINE, target, "libaffine.so", "--dim", "N=4")
+    assert again.read_bytes() == library.read_bytes()
+    assert sorted(path.name for path in folder.iterdir()) == ["affine.h", "libaffine.so"]
+
+
+def test_a_fatbin_has_machine_code_for_each_arch_and_ptx_for_the_ends(cuda, tmp_path):
+    library = compile_library(PICK, cuda, tmp_path / "libpick.so", "--arch", "sm_90,sm_75,sm_80")
+    packaged = f"{sysconfig.get_path('purelib')}/nvidia/cu13/bin/cuobjdump"
+    listing = output_of(shutil.which("cuobjdump") or packaged, "--list-elf", "--list-ptx", library)
+    assert sorted(re.findall(r"sm_(\d+)\.cubin", listing)) == ["75", "80", "90"]
+    assert sorted(re.findall(r"sm_(\d+)\.ptx", listing)) == ["75", "90"]
+
+
+def test_any_names_survive_into_a_header_that_compiles_as_c_and_cpp(tmp_path):
+    names = ['*/ "\\\n#error ??/', "int", "\\", "é", "a.b", "a/b"]
+    model = to_proto("sum () => (float[1] context) { context = Sum() }")
+    model.graph.node[0].input.extend(names)
+    model.graph.input.extend(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in names
+    )
+    loaded = salicon.load(compile_library(model, "cpu", tmp_path / "lib3d-net.v2.so"))
+    assert loaded.name == "model_3d_net_v2"
+    assert [info.name for info in loaded.inputs] == names
+    assert loaded.run({name: np.ones(1, np.float32) for name in names})[0] == len(names)
+
+    for language, standard in (("c", "c99"), ("c++", "c++11")):
+        strict = [f"-std={standard}", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+        output_of("cc", "-fsyntax-only", *strict, "-x", language, tmp_path / "3d-net.v2.h")

@@ -1,0 +1,138 @@
+"""saliconc run and saliconc bench."""
+
+import io
+import json
+import os
+import re
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+
+import salicon
+from support import compile_library, compile_model, has_gpu, saliconc
+from support.tiny_models import AFFINE, affine
+
+X = np.arange(6, dtype=np.float32).reshape(3, 2)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("affine") / "libaffine.so"
+    return compile_library(AFFINE, "cpu", path, "--dim", "N=1..8")
+
+
+@pytest.fixture(scope="module")
+def cuda_model(cuda):
+    return compile_model(AFFINE, cuda, "--dim", "N=1..8", simulate=True)
+
+
+def npy_bytes(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "contents"),
+    [
+        ("rows.npy", npy_bytes(X)),
+        ("columns.npy", npy_bytes(np.asfortranarray(X))),
+        ("tensor.pb", onnx.numpy_helper.from_array(X).SerializeToString()),
+    ],
+    ids=["rows", "columns", "proto"],
+)
+def test_inputs_are_read_and_outputs_are_printed_and_written(library, folder, name, contents):
+    (folder / name).write_bytes(contents)
+    process = saliconc("run", library, "--input", f"x={name}", "--output-dir", "out")
+    assert process.stdout == "y: 3x3 f32 [4, 5, 6, 14, 19, 24, 24, 33, 42], largest 42 at 8\n"
+    assert process.stderr == ""
+    np.testing.assert_array_equal(np.load("out/y.npy"), affine(X), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"1 2 3", "not a .npy file"),
+        (npy_bytes(X)[:40], "ends too soon"),
+        (npy_bytes(X)[:-1], "ends too soon"),
+        (npy_bytes(X).replace(b"(3, 2)", b"(3,-2)"), "malformed shape"),
+        (npy_bytes(X.astype(">f4")), "little-endian"),
+        (npy_bytes(X.astype(np.float64)), "has type f64, and must have type f32"),
+        (npy_bytes(X.T), "must have shape [N=1..8, 2]"),
+    ],
+    ids=["text", "short header", "short data", "negative", "big-endian", "type", "shape"],
+)
+def test_a_wrong_input_file_is_refused(library, folder, contents, message):
+    (folder / "x.npy").write_bytes(contents)
+    assert message in saliconc("run", library, "--input", "x=x.npy", status=1).stderr
+
+
+def test_unknown_names_and_files_are_refused(library):
+    assert "inputs are: 'x'" in saliconc("run", library, "--input", "z=z.npy", status=1).stderr
+    assert "cannot read x.npy" in saliconc("run", library, "--input", "x=x.npy", status=1).stderr
+    assert "no dimension 'M'" in saliconc("run", library, "--dim", "M=1", status=1).stderr
+    assert "outside 1..8" in saliconc("run", library, "--dim", "N=9", status=1).stderr
+    assert "cannot load" in saliconc("run", "libnone.so", status=1).stderr
+
+
+def test_inputs_that_are_not_given_are_seeded(library):
+    first = saliconc("run", library)
+    assert "input 'x' (8x2 f32) is filled with seeded values" in first.stderr
+    assert saliconc("run", library, "--threads", "1").stdout == first.stdout
+    assert saliconc("run", library, "--seed", "1").stdout != first.stdout
+    assert saliconc("run", library, "--dim", "N=2").stdout.startswith("y: 2x3 f32")
+
+
+def test_output_files_stay_in_their_folder_and_keep_their_types(folder):
+    text = """types (bfloat16[N] x, int32[N] n) => (bfloat16[N] "../y", int32[N] "..:y") {
+        "../y" = Add(x, x)
+        "..:y" = Neg(n)
+    }"""
+    compile_library(text, "cpu", "libtypes.so", "--dim", "N=1..99")
+    x = np.arange(20).astype(ml_dtypes.bfloat16)
+    np.save("x.npy", x)
+    saliconc("run", "libtypes.so", "--input", "x=x.npy", "--output-dir", "out")
+    assert sorted(path.name for path in (folder / "out").iterdir()) == [".._y.npy", ".._y_.npy"]
+    np.testing.assert_array_equal(np.load("out/.._y.npy").view(ml_dtypes.bfloat16), x + x)
+    negated = np.load("out/.._y_.npy")
+    assert (negated.dtype, negated.shape, set(negated)) == (np.int32, (20,), {-1, 0})
+
+
+def test_the_simulator_counts_the_memory_and_launches_that_the_report_gives(cuda_model, folder):
+    np.save("x.npy", X)
+    flags = ["--input", "x=x.npy", "--output-dir", ".", "--simulate", "--counters", "counters.json"]
+    assert "on the simulator" in saliconc("run", cuda_model.path, *flags).stderr
+    np.testing.assert_array_equal(np.load("y.npy"), affine(X))
+    counters = json.loads((folder / "counters.json").read_text())
+    assert counters["launches"] == len(cuda_model.report["kernels"])
+    assert counters["allocated_bytes"] == cuda_model.report["total_bytes"]
+    assert counters["allocations_in_run"] == 0
+
+
+@pytest.mark.skipif(has_gpu(), reason="needs a machine with no GPU")
+def test_without_a_gpu_the_refusal_offers_the_simulator(cuda_model):
+    assert "--simulate" in saliconc("run", cuda_model.path, status=1).stderr
+
+
+def test_bench_prints_the_median_and_the_spread(library):
+    printed = saliconc("bench", library, "--runs", "7", "--warm-up", "1").stdout
+    assert re.fullmatch(
+        r"median \S+ ms over 7 runs on cpu \S+\nfastest .* slowest \S+ ms\n", printed
+    )
+
+
+def test_bench_refuses_to_time_the_simulator(cuda_model):
+    environment = os.environ | {"LD_LIBRARY_PATH": str(salicon.Simulator().path.parent)}
+    for process in (
+        saliconc("bench", cuda_model.path, "--simulate", status=1),
+        saliconc("bench", cuda_model.path, status=1, env=environment),
+    ):
+        assert "does not time the simulator" in process.stderr
