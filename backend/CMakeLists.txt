@@ -12,8 +12,8 @@ salicon_library(salicon_backend
   code.cpp
   schedule/matrix_product.cpp schedule/reader.cpp schedule/section.cpp schedule/writer.cpp
   cpu/choose.cpp cpu/loops.cpp cpu/vector_tiles.cpp ${llvm_sources}
-  cuda/choose.cpp cuda/emit.cpp cuda/register_tiles.cpp cuda/scalar_syntax.cpp
-  cuda/tensor_cores.cpp cuda/threads.cpp)
+  cuda/choose.cpp cuda/emit.cpp cuda/function_text.cpp cuda/register_tiles.cpp
+  cuda/scalar_syntax.cpp cuda/tensor_cores.cpp cuda/threads.cpp)
 
 llvm_map_components_to_libnames(llvm_libraries Passes X86CodeGen AArch64CodeGen)
 target_include_directories(salicon_backend PRIVATE ${PROJECT_BINARY_DIR})

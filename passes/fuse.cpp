@@ -13,6 +13,7 @@ namespace {
 /// Bounds on a kernel's size, and on the back end's recursion.
 constexpr size_t kLongestEpilogue = 48;
 constexpr int kDeepestPrologue = 96;
+constexpr size_t kMostResults = 4;
 
 struct ById {
   bool operator()(Value lhs, Value rhs) const { return lhs->id < rhs->id; }
@@ -63,13 +64,13 @@ class Fusion {
       if (!stored_[node] || node->as<Input>() || node->as<Constant>()) continue;
       Group group = collect({node});
       const Value source = onlyElementwiseSource(group);
-      if (source && groupOf[source] >= 0) {
+      if (source && groupOf[source] >= 0 && groups[groupOf[source]].results.size() < kMostResults) {
         // One more result of the kernel that has the source in registers.
         Group& producer = groups[groupOf[source]];
         producer.results.push_back(node);
         producer = collect(producer.results);
       } else {
-        groupOf[node] = static_cast<int>(groups.size());
+        if (group.anchor) groupOf[node] = static_cast<int>(groups.size());
         groups.push_back(std::move(group));
       }
     }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "backend/cuda/cuda.h"
+#include "backend/cuda/function_text.h"
 #include "backend/cuda/scalar_syntax.h"
 #include "backend/cuda/schedules.h"
 #include "ir/error.h"
@@ -20,145 +21,60 @@ constexpr std::string_view kPrelude =
 #include "backend/cuda/prelude.inc"
     ;
 
+bool needsWideIndices(const Kernel& kernel) {
+  bool wide = false;
+  forEachStatement(kernel.body, [&](const Statement& statement) {
+    wide |= !std::ranges::all_of(expressionsOf(statement), fitsInt32);
+  });
+  return wide;
+}
+
 class KernelPrinter {
  public:
-  KernelPrinter(const NamedKernel& named, std::string& text)
-      : symbol_(named.symbol), kernel_(named.kernel), text_(text) {
-    forEachStatement(kernel_.body, [&](const Statement& statement) {
-      wideIndices_ |= !std::ranges::all_of(expressionsOf(statement), fitsInt32);
-      if (const auto* copy = statement.as<AsyncCopy>()) written_.insert(copy->to.array);
-      if (const auto* store = statement.as<Store>()) written_.insert(store->address.array);
-    });
-  }
+  explicit KernelPrinter(const Kernel& kernel) : kernel_(kernel), body_(needsWideIndices(kernel)) {}
 
-  void print() {
-    line("");
-    line("extern \"C\" __global__ void __launch_bounds__({})", kernel_.threads);
-    line("{}({}) {{", symbol_, fmt::join(parameters(), ", "));
-    ++depth_;
-    line("using Index = {};", wideIndices_ ? "long long" : "int");
+  std::string print(const std::string& symbol) {
     for (const Array& array : kernel_.arrays) {
       if (array.space == Space::Global) continue;
       line("{}{} {}[{}];", array.space == Space::Shared ? "__shared__ __align__(16) " : "",
            typeName(array.dtype), array.name, array.size);
     }
     for (size_t i = 0; i < kernel_.dimensions.size(); ++i) {
-      bind(kernel_.dimensions[i], fmt::format("dim{}", i), fmt::format("dimension{}", i));
+      body_.bind(kernel_.dimensions[i], fmt::format("dim{}", i), fmt::format("dimension{}", i));
     }
-    if (!kernel_.taskIndex.isConstant()) bind(kernel_.taskIndex, "block", "blockIdx.x");
-    if (!kernel_.threadIndex.isConstant()) bind(kernel_.threadIndex, "thread", "threadIdx.x");
+    if (!kernel_.taskIndex.isConstant()) body_.bind(kernel_.taskIndex, "block", "blockIdx.x");
+    if (!kernel_.threadIndex.isConstant()) body_.bind(kernel_.threadIndex, "thread", "threadIdx.x");
     printStatements(kernel_.body);
-    --depth_;
-    line("}}");
+    return fmt::format(
+        "\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{\n{}}}\n",
+        kernel_.threads, symbol, fmt::join(parameters(), ",\n    "), body_.text());
   }
 
  private:
   template <typename... Arguments>
   void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-    text_.append(2 * depth_, ' ');
-    text_ += fmt::format(format, std::forward<Arguments>(arguments)...) + '\n';
+    body_.line(fmt::format(format, std::forward<Arguments>(arguments)...));
   }
+
+  std::string index(Expr expr) { return body_.index(expr); }
 
   /// No two of a step's buffers overlap unless both are only read, so all may be `restrict`.
   std::vector<std::string> parameters() const {
+    std::set<ArrayId> written;
+    forEachStatement(kernel_.body, [&](const Statement& statement) {
+      if (const auto* store = statement.as<Store>()) written.insert(store->address.array);
+    });
     std::vector<std::string> parameters;
     for (ArrayId id = 0; const Array& array : kernel_.arrays) {
       if (array.space != Space::Global) break;
       parameters.push_back(fmt::format("{}{}* __restrict__ {}",
-                                       written_.contains(id++) ? "" : "const ",
+                                       written.contains(id++) ? "" : "const ",
                                        typeName(array.dtype), array.name));
     }
     for (size_t i = 0; i < kernel_.dimensions.size(); ++i) {
       parameters.push_back(fmt::format("int64_t dimension{}", i));
     }
     return parameters;
-  }
-
-  // Integer expressions.
-
-  static std::string nameOf(Expr symbol) { return symbol.name().substr(1); }
-
-  void bind(Expr expr, const std::string& name, const std::string& value) {
-    line("const Index {} = {};", name, value);
-    names_[expr] = name;
-  }
-
-  std::string number(int64_t value) const {
-    return std::to_string(value) + (wideIndices_ ? "LL" : "");
-  }
-
-  std::string factor(Expr expr) {
-    const bool isBare = expr.kind() != ExprKind::NonNegative && expr.kind() != ExprKind::All &&
-                        (expr.kind() != ExprKind::Sum || expr.isConstant());
-    return isBare ? index(expr) : "(" + index(expr) + ")";
-  }
-
-  /// The terms of a sum that have one sign, without that sign.
-  std::vector<std::string> terms(Expr sum, int sign) {
-    if (sum.kind() != ExprKind::Sum)
-      return sign > 0 ? std::vector{factor(sum)} : std::vector<std::string>{};
-    std::vector<std::string> texts;
-    for (size_t i = 0; i < sum.operands().size(); ++i) {
-      if (const int64_t scale = sum.coefficients()[i] * sign; scale > 0) {
-        texts.push_back(factor(sum.operands()[i]) + (scale == 1 ? "" : " * " + number(scale)));
-      }
-    }
-    if (sum.offset() * sign > 0) texts.push_back(number(sum.offset() * sign));
-    return texts;
-  }
-
-  std::string side(Expr sum, int sign) {
-    const std::vector<std::string> texts = terms(sum, sign);
-    return texts.empty() ? number(0) : fmt::format("{}", fmt::join(texts, " + "));
-  }
-
-  std::string spell(Expr expr) {
-    const std::vector<Expr>& operands = expr.operands();
-    const auto call = [&](std::string_view function) {
-      const auto argument = [&](Expr of) {
-        return wideIndices_ ? "Index(" + index(of) + ")" : index(of);
-      };
-      const std::string first = argument(operands[0]);
-      return fmt::format("{}({}, {})", function, first, argument(operands[1]));
-    };
-    std::vector<std::string> parts;
-    switch (expr.kind()) {
-      case ExprKind::Symbol:
-        return nameOf(expr);
-      case ExprKind::Sum:
-        if (expr.isConstant()) return number(expr.value());
-        parts = {side(expr, 1)};
-        for (std::string& term : terms(expr, -1)) parts.push_back(std::move(term));
-        return fmt::format("{}", fmt::join(parts, " - "));
-      case ExprKind::Product:
-        for (Expr operand : operands) parts.push_back(factor(operand));
-        return fmt::format("{}", fmt::join(parts, " * "));
-      case ExprKind::FloorDiv:
-        return call(operands[0].bounds().min >= 0 ? "udiv" : "floorDiv<Index>");
-      case ExprKind::Mod:
-        return call(operands[0].bounds().min >= 0 ? "urem" : "floorMod<Index>");
-      case ExprKind::Min:
-        return call("minimum<Index>");
-      case ExprKind::Max:
-        return call("maximum<Index>");
-      case ExprKind::NonNegative:
-        parts = {side(operands[0], -1), side(operands[0], 1)};
-        return parts[0] + " <= " + parts[1];
-      case ExprKind::All:
-        for (Expr operand : operands) parts.push_back(index(operand));
-        return fmt::format("{}", fmt::join(parts, " && "));
-    }
-    internalError("unknown kind of expression");
-  }
-
-  /// A quotient or remainder that all lanes share gets a name, on a line before the statement.
-  std::string index(Expr expr) {
-    if (const auto named = names_.find(expr); named != names_.end()) return named->second;
-    const std::string text = spell(expr);
-    const bool divides = expr.kind() == ExprKind::FloorDiv || expr.kind() == ExprKind::Mod;
-    if (!divides || expr.dependsOn(lane(lanes_))) return text;
-    bind(expr, fmt::format("x{}", temporaries_++), text);
-    return names_[expr];
   }
 
   // Values.
@@ -215,13 +131,10 @@ class KernelPrinter {
     }
   }
 
-  void printBody(const Statement& statement) {
-    const auto outerNames = names_;
-    ++depth_;
+  void printBody(const Statement& statement, const std::string& head, Expr symbol = 0) {
+    body_.open(head, symbol);
     printStatements(statement.body);
-    --depth_;
-    line("}}");
-    names_ = outerNames;
+    body_.close();
   }
 
   void print(const Literal& literal, const Statement& s) {
@@ -255,7 +168,6 @@ class KernelPrinter {
     const std::string condition = guard(address);
     if (movesWhole(address)) {
       if (literals_.contains(value.id)) {
-        // The literal may be defined in an outer block, so its vector gets a block of its own.
         return line("{}{{ {} fill; FOR_LANES({}) fill[lane] = {}; store(&{}, fill); }}", condition,
                     typeOf(value), lanes_, element(value), place(address, lane(lanes_)));
       }
@@ -291,21 +203,21 @@ class KernelPrinter {
                             nameOf(s.operands[1]), nameOf(s.operands[2])));
   }
 
-  void print(const Bind& binding, const Statement& s) {
-    bind(binding.symbol, nameOf(binding.symbol),
-         s.operands.empty() ? index(binding.expr) : element(s.operands[0]));
+  void print(const Bind& bind, const Statement& s) {
+    body_.bind(bind.symbol, FunctionText::nameOf(bind.symbol),
+               s.operands.empty() ? index(bind.expr) : element(s.operands[0]));
   }
 
   void print(const Loop& loop, const Statement& s) {
-    const std::string extent = index(loop.extent);
-    if (loop.kind == LoopKind::Unrolled) line("#pragma unroll");
-    line("for (Index {0} = 0; {0} < {1}; ++{0}) {{", nameOf(loop.index), extent);
-    printBody(s);
+    printBody(s,
+              fmt::format("{0}for (Index {1} = 0; {1} < {2}; ++{1})",
+                          loop.kind == LoopKind::Unrolled ? "#pragma unroll\n" : "",
+                          FunctionText::nameOf(loop.index), index(loop.extent)),
+              loop.index);
   }
 
   void print(const If& branch, const Statement& s) {
-    line("if ({}) {{", index(branch.condition));
-    printBody(s);
+    printBody(s, fmt::format("if ({})", index(branch.condition)));
   }
 
   void print(const Barrier&, const Statement&) { line("__syncthreads();"); }
@@ -321,17 +233,10 @@ class KernelPrinter {
     internalError("CUDA kernels do not prefetch");
   }
 
-  const std::string& symbol_;
   const Kernel& kernel_;
-  std::string& text_;
-  bool wideIndices_ = false;
-  std::set<ArrayId> written_;
-  size_t depth_ = 0;
+  FunctionText body_;
   /// Of the statement being printed.
   int lanes_ = 1;
-  int temporaries_ = 0;
-  /// The expressions that have a variable in scope.
-  std::map<Expr, std::string, Expr::Order> names_;
   std::map<int, std::string> literals_;
 };
 
@@ -340,7 +245,9 @@ class KernelPrinter {
 
 void emit(const std::vector<NamedKernel>& kernels, const CudaTarget&, Code& code) {
   std::string functions;
-  for (const NamedKernel& kernel : kernels) cuda::KernelPrinter(kernel, functions).print();
+  for (const NamedKernel& kernel : kernels) {
+    functions += cuda::KernelPrinter(kernel.kernel).print(kernel.symbol);
+  }
 
   // Each of the narrow floats' headers costs nvcc a quarter of a second.
   const auto mentions = [&](std::string_view word) {

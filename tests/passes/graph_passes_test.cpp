@@ -1,0 +1,91 @@
+#include <gmock/gmock.h>
+
+#include "ir/evaluator.h"
+#include "ir/printer.h"
+#include "ir/verifier.h"
+#include "passes/passes.h"
+#include "tests/passes/helpers.h"
+
+namespace salicon {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+void expectSameResults(const Graph& before, const Graph& after) {
+  verify(after);
+  std::vector<Tensor> inputs;
+  for (Value input : before.inputs()) inputs.push_back(sampleOf(input));
+  const std::vector<Tensor> expected = evaluate(before, inputs);
+  const std::vector<Tensor> actual = evaluate(after, inputs);
+  for (size_t output = 0; output < expected.size(); ++output) {
+    for (int64_t i = 0; i < expected[output].size(); ++i) {
+      const double wanted = expected[output].at(i).toDouble();
+      ASSERT_NEAR(actual[output].at(i).toDouble(), wanted, 1e-5 * (1 + std::abs(wanted)));
+    }
+  }
+}
+
+TEST(Simplify, TransposesThatCancelAndFactorsOfOneVanish) {
+  const Graph graph =
+      parse(R"((float[2,3,4] x) => (float[2,3,4] y) <float one = {1}, float two = {2}> {
+    a = Transpose<perm = [1, 2, 0]>(x)  b = Transpose<perm = [2, 0, 1]>(a)
+    c = Mul(one, b)  y = Pow(c, two) })");
+  EXPECT_EQ(toString(simplify(graph)),
+            "%0 = input[x] : 2x3x4 f32\n%1 = mul %0, %0 : 2x3x4 f32\noutput[y] %1\n");
+}
+
+TEST(Simplify, OnlyACastThatLosesNothingIsUndone) {
+  const auto through = [](int type) {
+    return toString(simplify(parse("(float[2] x) => (float[2] y) { a = Cast<to = " +
+                                   std::to_string(type) + ">(x)  y = Cast<to = 1>(a) }")));
+  };
+  EXPECT_THAT(through(static_cast<int>(DType::F64)), Not(HasSubstr("cast")));
+  EXPECT_THAT(through(static_cast<int>(DType::F16)), HasSubstr("cast"));
+  EXPECT_THAT(through(static_cast<int>(DType::I64)), HasSubstr("cast"));
+}
+
+constexpr const char* kNormalisedLayer = R"(
+    c = Conv<group = 2>(x, w, wb)  y = BatchNormalization(c, wscale, wshift, wmean, wvar) })";
+constexpr const char* kLayerInputs = R"((float[1,4,5,5] x, float[6,2,3,3] w, float[6] wb,
+    float[6] wscale, float[6] wshift, float[6] wmean, float[6] wvar))";
+
+TEST(FoldChannelScales, BatchNormalisationLeavesOneConvolutionAndOneBias) {
+  const Graph graph =
+      parse(std::string(kLayerInputs) + " => (float[1,6,3,3] y) {" + kNormalisedLayer);
+  const Graph folded = foldConstants(foldChannelScales(simplify(graph)));
+  expectSameResults(graph, folded);
+  EXPECT_THAT(toString(folded), Not(HasSubstr("mul")));
+  EXPECT_TRUE(folded.outputs()[0].value->operands[0]->as<Composite>());
+}
+
+TEST(FoldChannelScales, AConvolutionWithAnotherUserIsNotRepeated) {
+  const Graph graph = parse(std::string(kLayerInputs) +
+                            " => (float[1,6,3,3] y, float[1,6,3,3] c) {" + kNormalisedLayer);
+  const Graph folded = foldChannelScales(simplify(graph));
+  expectSameResults(graph, folded);
+  EXPECT_EQ(std::ranges::count_if(folded.nodes(), &Node::as<Composite>), 1);
+}
+
+TEST(FoldConstants, ABroadcastStaysABroadcast) {
+  const Graph graph = parse(R"((float[900,900] x, float[900] w) => (float[900,900] y)
+    <int64[2] shape = {900, 900}> { a = Exp(w)  b = Expand(a, shape)  y = Add(x, b) })");
+  EXPECT_EQ(toString(foldConstants(simplify(graph))),
+            "%0 = input[x] : 900x900 f32\n"
+            "%1 = constant : 1x900 f32\n"
+            "%2 = broadcast %1 : 900x900 f32\n"
+            "%3 = add %0, %2 : 900x900 f32\n"
+            "output[y] %3\n");
+}
+
+TEST(PackOperands, WeightsAreStoredInWholePanelsAndMeanTheSame) {
+  const Graph graph = inlineComposites(
+      parse("(float[1,3,6,6] x, float[10,3,3,3] w) => (float[1,10,4,4] y) { y = Conv(x, w) }"));
+  const Graph packed = foldConstants(
+      packOperands(selectSchedules(graph, [](Value) { return Choice{.panel = Panel{4, 8}}; })));
+  expectSameResults(graph, packed);
+  EXPECT_THAT(toString(packed), HasSubstr("constant : 1x3x4x4x8 f32"));
+}
+
+}  // namespace
+}  // namespace salicon
