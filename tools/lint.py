@@ -102,10 +102,9 @@ def tidy(sources: Sequence[Path]) -> bool:
         print("clang-tidy needs a configured build: run make first")
         return False
     checker = Tidy()
-    for source in sources:
-        if source not in checker.commands:
-            print(f"clang-tidy skips {source.relative_to(ROOT)}, which this build does not compile")
     built = [source for source in sources if source in checker.commands]
+    for folder in sorted({source.parent.relative_to(ROOT) for source in {*sources} - {*built}}):
+        print(f"clang-tidy skips the files in {folder} that this build does not compile")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         verdicts = list(pool.map(checker.check, built))
     return all(verdicts)

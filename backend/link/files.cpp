@@ -28,7 +28,7 @@ void writeFile(const fs::path& path, std::string_view contents) {
   std::error_code ignored;  // Opening the file fails too, and says why.
   fs::create_directories(path.parent_path(), ignored);
   std::ofstream stream(path, std::ios::binary);
-  stream.write(contents.data(), std::ssize(contents));
+  stream << contents;
   stream.close();
   if (!stream) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
 }

@@ -1,6 +1,7 @@
 #include "tools/saliconc/flag_values.h"
 
 #include <charconv>
+#include <memory>
 
 #include "tools/driver/usage_error.h"
 
@@ -23,9 +24,8 @@ std::map<std::string, std::string> parseAssignments(std::string_view flag,
 
 int64_t parseExtent(std::string_view flag, std::string_view text) {
   int64_t extent = 0;
-  const char* end = text.data() + text.size();
-  const std::from_chars_result result = std::from_chars(text.data(), end, extent);
-  if (result.ec != std::errc() || result.ptr != end || extent < 0) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), extent);
+  if (error != std::errc() || end != std::to_address(text.end()) || extent < 0) {
     refuseUsage("{} needs a whole number, not '{}'", flag, text);
   }
   return extent;

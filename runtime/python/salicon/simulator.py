@@ -5,6 +5,7 @@ import functools
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 from salicon import _abi
 from salicon.errors import Error, Status
@@ -48,7 +49,7 @@ class Simulator:
         """What the last kernel that failed did wrong."""
         return _abi.decode(self._library.gpusim_last_error() or b"")
 
-    def counters(self) -> dict[str, int]:
+    def counters(self) -> dict[str, Any]:
         """What all simulated kernels have done since `reset_counters`."""
         return dict(json.loads(self._library.gpusim_counters_json()))
 
