@@ -84,6 +84,7 @@ std::optional<Fraction> applyToFractions(Opcode opcode, DType dtype,
     return Fraction{x.numerator * y.denominator, x.denominator * divisor};
   }
   std::vector<Expr> numerators;
+  numerators.reserve(operands.size());
   for (const Fraction& each : operands) {
     numerators.push_back(each.numerator * (common / each.denominator));
   }

@@ -49,7 +49,7 @@ Method readMethod(const OnnxNode& node) {
 
 /// floor(extent * scale), with the product rounded to a float as other runtimes round it.
 Expr scaledExtent(Expr extent, double scale) {
-  if (!(scale > 0 && scale < 0x1p24)) refuse("{} cannot be a scale", scale);
+  if (std::isnan(scale) || scale <= 0 || scale >= 0x1p24) refuse("{} cannot be a scale", scale);
   if (extent.isConstant()) {
     if (scale == std::floor(scale)) return extent * static_cast<int64_t>(scale);
     return static_cast<int64_t>(static_cast<float>(extent.value()) * static_cast<float>(scale));
@@ -76,8 +76,8 @@ std::vector<Stretch> byScales(Value x, const Axes& axes, const Reals& scales) {
 std::vector<Stretch> bySizes(const OnnxNode& node, const Axes& axes, const Shape& sizes) {
   requireLength("the list of sizes", sizes.size(), axes.size());
   const Shape extents = pick(node.input(0)->shape(), axes);
-  std::vector<Stretch> stretches;
-  for (size_t i = 0; i < axes.size(); ++i) stretches.push_back({axes[i], extents[i], sizes[i]});
+  std::vector<Stretch> stretches(axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) stretches[i] = {axes[i], extents[i], sizes[i]};
   const std::string policy =
       node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == "stretch" || axes.empty()) return stretches;

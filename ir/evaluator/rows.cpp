@@ -37,7 +37,7 @@ void withElementType(DType dtype, const Function& function) {
 float widen(Half element) { return widenF16(static_cast<uint16_t>(element)); }
 float widen(BrainFloat element) { return widenBF16(static_cast<uint16_t>(element)); }
 bool widen(Truth element) { return element != Truth{0}; }
-auto widen(auto element) { return element; }
+auto widen(auto element) { return +element; }
 
 template <typename Element, typename Work>
 Element narrow(Work value) {
