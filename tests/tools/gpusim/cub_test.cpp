@@ -40,8 +40,8 @@ TEST_F(Cub, BlockRadixSortIsAStableSort) {
   check(launch(loadKernel("cub", "sortPairs"), kShape, deviceKeys, deviceOrder));
 
   for (size_t first = 0; first < kItems; first += kItemsOfBlock) {
-    std::stable_sort(&order[first], &order[first] + kItemsOfBlock,
-                     [&](int a, int b) { return keys[a] < keys[b]; });
+    std::sort(&order[first], &order[first] + kItemsOfBlock,
+              [&](int a, int b) { return std::pair(keys[a], a) < std::pair(keys[b], b); });
   }
   std::vector<float> sorted(kItems);
   std::ranges::transform(order, sorted.begin(), [&](int index) { return keys[index]; });

@@ -62,7 +62,7 @@ struct Shape {
 
 template <typename... Arguments>
 CUresult launch(CUfunction kernel, const Shape& shape, Arguments... arguments) {
-  void* pointers[] = {&arguments...};
+  void* pointers[] = {static_cast<void*>(&arguments)...};
   return cuLaunchKernel(kernel, shape.grid[0], shape.grid[1], shape.grid[2], shape.block[0],
                         shape.block[1], shape.block[2], shape.sharedBytes, nullptr, pointers,
                         nullptr);

@@ -55,7 +55,7 @@ std::string_view findPtx(const void* image, int architecture) {
   EntryHeader bestHeader{};
   std::string contents;
   while (entries.size() >= sizeof(EntryHeader)) {
-    const auto entry = readHeader<EntryHeader>(entries.data());
+    const auto entry = readHeader<EntryHeader>(&entries.front());
     if (entry.headerBytes < sizeof entry || entry.headerBytes > entries.size() ||
         entry.payloadBytes > entries.size() - entry.headerBytes) {
       fail(CUDA_ERROR_INVALID_IMAGE, "an entry of the fatbin runs past its end");

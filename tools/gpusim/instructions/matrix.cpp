@@ -272,7 +272,7 @@ void decodeMultiply(Operation& operation) {
   const Type factor = operation.takeType();
   const size_t tiles = depth * factor.bytes() / sizeof(Halves8);
   if (operation.takeType() != factor || operation.takeType() != result ||
-      !(factor.isHalf() || factor.kind == Type::TensorFloat) || tiles == 0 || tiles > 2) {
+      (!factor.isHalf() && factor.kind != Type::TensorFloat) || tiles == 0 || tiles > 2) {
     refuse("this form is not implemented");
   }
 

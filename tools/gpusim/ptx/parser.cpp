@@ -17,9 +17,9 @@ std::string_view parseName(Lexer& lexer) {
 template <typename Number, typename... Base>
 Number readDigits(const Lexer& lexer, std::string_view digits, Base... base) {
   Number number{};
-  const char* end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, number, base...);
-  if (stop != end || error != std::errc()) lexer.expected("a number");
+  const auto [stop, error] =
+      std::from_chars(digits.data(), digits.data() + digits.size(), number, base...);
+  if (stop != digits.data() + digits.size() || error != std::errc()) lexer.expected("a number");
   return number;
 }
 
