@@ -1,0 +1,57 @@
+"""Stock architectures that the compiler was not tuned for, untrained and on small images."""
+
+from functools import partial
+
+import pytest
+import timm
+from torch import nn
+from torchvision import models
+
+from bench.models import untrained
+from support import compile_model, relative_error, require_nvcc
+
+pytestmark = pytest.mark.slow
+
+
+class Segmenter(nn.Module):
+    """Dilated convolutions and bilinear resizing, with one output in place of a dict."""
+
+    def __init__(self):
+        super().__init__()
+        self.network = models.segmentation.lraspp_mobilenet_v3_large(weights_backbone=None)
+
+    def forward(self, image):
+        return self.network(image)["out"]
+
+
+googlenet = partial(models.googlenet, aux_logits=False, init_weights=False)
+
+# Each one's constructor and exporter, and whether it is cheap enough to simulate too.
+ARCHITECTURES = {
+    "convnext_tiny": (models.convnext_tiny, "torchscript", False),
+    "densenet121": (models.densenet121, "torchscript", False),
+    "efficientnet_b0": (models.efficientnet_b0, "dynamo", False),
+    "ghostnet": (partial(timm.create_model, "ghostnet_050"), "torchscript", False),
+    "googlenet": (googlenet, "dynamo", False),
+    "lraspp": (Segmenter, "torchscript", True),
+    "mobilenet_v3_small": (models.mobilenet_v3_small, "dynamo", True),
+    "regnet_y_400mf": (models.regnet_y_400mf, "torchscript", True),
+    "resnext50": (models.resnext50_32x4d, "dynamo", False),
+    "shufflenet_v2": (models.shufflenet_v2_x0_5, "torchscript", True),
+    "squeezenet": (models.squeezenet1_1, "dynamo", True),
+}
+WORKLOADS = {name: untrained(entry[0], side=96) for name, entry in ARCHITECTURES.items()}
+CASES = [(name, "cpu") for name in ARCHITECTURES]
+CASES += [(name, "cuda") for name, (_, _, cheap) in ARCHITECTURES.items() if cheap]
+
+
+@pytest.mark.parametrize(("name", "target_name"), CASES)
+def test_architecture_matches_onnxruntime(exported, name, target_name):
+    if target_name == "cuda":
+        require_nvcc()
+    export = exported(WORKLOADS[name], ARCHITECTURES[name][1], 1)
+    with compile_model(export.path, target_name) as model:
+        (output,) = model.run(export.inputs)
+    error = relative_error(output, export.expected)
+    print(f"{name} on {target_name} in fp32: error {error:.1e}")
+    assert error < WORKLOADS[name].fp32_limit

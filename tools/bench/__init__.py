@@ -1,0 +1,1 @@
+"""The reference models, and the scripts that check and time them."""
