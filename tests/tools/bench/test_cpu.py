@@ -1,0 +1,26 @@
+"""The CPU benchmark runs. Its times are not judged."""
+
+import pytest
+
+from bench import cpu
+from bench.measure import medians_in_turns
+
+
+def test_engines_take_turns():
+    clock = iter(range(6))
+    bursts = dict.fromkeys(["first", "second"], lambda: [next(clock)])
+    assert medians_in_turns(bursts, rounds=3) == {"first": 2, "second": 3}
+
+
+def test_benchmark_prints_a_row_for_the_model(capsys):
+    cpu.main(["discriminator", "--rounds", "1"])
+    name, error, *times = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
+    assert name == "discriminator"
+    assert float(error) < 1e-3
+    assert len(times) == 3
+
+
+def test_unknown_model_is_wrong_usage(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cpu.main(["resnet5"])
+    assert "unknown models: resnet5" in capsys.readouterr().err
