@@ -2,6 +2,7 @@
 # the same target, so answer the request with that.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
+  set(Protobuf_USE_STATIC_LIBS ON)
   find_package(Protobuf MODULE REQUIRED)
   file(WRITE ${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/protobuf-config.cmake "")
 endif()

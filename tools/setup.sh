@@ -17,7 +17,9 @@ onnx_sha256=ef40c0aaf0b643857ea9306fc7eddce17eaf9fb0407e4801f1fc5758443a38e0
 build_packages=(g++ ccache ninja-build python3-venv llvm-19-dev zlib1g-dev libzstd-dev
   libprotobuf-dev protobuf-compiler libcli11-dev libfmt-dev nlohmann-json3-dev
   libgtest-dev libgmock-dev librapidcheck-dev)
-test_packages=(binutils)
+# The cross compiler and the emulator test libraries for other processors than this one.
+test_packages=(binutils qemu-user)
+[[ $(uname -m) == x86_64 ]] && test_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 lint_packages=(clang-format-19 clang-tidy-19)
 
 say() { echo "setup: $*" >&2; }

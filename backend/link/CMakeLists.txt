@@ -1,7 +1,3 @@
-if(NOT TARGET LLVMSupport)
-  find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19)
-endif()
-
 # Has the assembler copy FILE into saliconc, where embeddedFiles() lists it as NAME.
 macro(embed name file)
   string(MAKE_C_IDENTIFIER "embedded_${name}" symbol)

@@ -16,7 +16,7 @@ def check(seed, target, precision, *flags):
         assert relative_error(actual, expected) < TOLERANCES[precision], name
 
 
-@pytest.mark.parametrize(("seed", "precision"), enumerate(["model", "model", "fp16", "bf16"]))
+@pytest.mark.parametrize(("seed", "precision"), [*enumerate(["model", "model", "fp16", "bf16"])])
 def test_matches_pytorch(target, seed, precision):
     check(seed, target, precision)
 

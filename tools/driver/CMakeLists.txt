@@ -1,7 +1,3 @@
-if(NOT (TARGET salicon_frontend AND TARGET salicon_passes AND TARGET salicon_backend))
-  return()
-endif()
-
 find_package(nlohmann_json REQUIRED)
 
 salicon_library(salicon_driver

@@ -1,7 +1,3 @@
-if(NOT TARGET salicon_driver)
-  return()
-endif()
-
 find_package(CLI11 REQUIRED)
 
 add_executable(saliconc

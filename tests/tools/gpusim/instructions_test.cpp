@@ -49,6 +49,8 @@ TEST_F(Instructions, IntegersCarryAndSaturate) {
       {"mul.hi.s32 %r0, -2, 3", 0xFFFFFFFF},
       {"mul.wide.s16 %r0, -2, 0x4001", 0xFFFF7FFE},
       {"div.s32 %r0, 0x80000000, -1", 0x80000000},
+      {"dp2a.lo.u32.u32 %r0, 0x01000003, 0x07070205, 1", 528},
+      {"dp2a.hi.s32.s32 %r0, 0xFFFF0003, 0xFE050707, 1", 18},
       {"dp4a.s32.u32 %r0, 0x01FF, 0x03FF, 300", 48},
       {"cvt.sat.s8.s32 %r0, -300", 0xFFFFFF80},
       {"cvt.sat.u16.s32 %r0, -300", 0},

@@ -165,6 +165,23 @@ void decodeDotProduct(Operation& operation) {
                                               operation.read(3, kU32), aSign, bSign}));
 }
 
+/// The two halves of `a`, times the lower or the upper two bytes of `b`.
+void decodeHalvesDotProduct(Operation& operation) {
+  const auto dot = [](uint32_t a, uint32_t b, uint32_t sum, uint32_t aSign, uint32_t bSign) {
+    for (uint32_t i = 0; i < 2; ++i) {
+      sum += (((a >> 16 * i & 0xFFFF) ^ aSign) - aSign) * (((b >> 8 * i & 0xFF) ^ bSign) - bSign);
+    }
+    return sum;
+  };
+  const bool upper = operation.requireOneOf({"lo", "hi"}) == 1;
+  const Value aSign = operation.constant(operation.takeType().isSigned() ? 0x8000 : 0);
+  const Value bSign = operation.constant(operation.takeType().isSigned() ? 0x80 : 0);
+  const Value b = operation.read(2, kU32);
+  const Value bytes = upper ? upperHalf(operation.builder(), b) : b;
+  operation.write(kU32, operation.compute(lanewise(dot), {operation.read(1, kU32), bytes,
+                                                          operation.read(3, kU32), aSign, bSign}));
+}
+
 template <Decoder DecodeInteger>
 void integerOrFloat(Operation& operation) {
   (operation.hasFloatType() ? decodeFloatArithmetic : DecodeInteger)(operation);
@@ -201,6 +218,7 @@ Opcodes integerOpcodes() {
       {"subc", decodeSum<true>},
       {"madc", decodeMultiplyAdd},
       {"rem", decodeRemainder},
+      {"dp2a", decodeHalvesDotProduct},
       {"dp4a", decodeDotProduct},
   };
 }
