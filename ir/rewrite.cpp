@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <string_view>
 
 #include "ir/error.h"
@@ -38,9 +39,9 @@ Graph withoutRedundantNodes(const Graph& graph) {
   ValueMap<bool> needed(graph);
   for (const Output& output : graph.outputs()) needed[output.value] = true;
   for (Value input : graph.inputs()) needed[input] = true;
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    if (!needed[*node]) continue;
-    for (Value operand : (*node)->operands) needed[operand] = true;
+  for (Value node : graph.nodes() | std::views::reverse) {
+    if (!needed[node]) continue;
+    for (Value operand : node->operands) needed[operand] = true;
   }
 
   Graph result;

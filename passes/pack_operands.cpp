@@ -27,7 +27,7 @@ Value storeAs(Builder& b, Value value, DType dtype) {
 
 /// Stores a [batch, columns, depth] value in whole panels, and returns a view of it as it was.
 Value storeInPanels(Builder& b, Value matrices, const Panel& panel, DType dtype) {
-  const Shape shape = matrices->shape();
+  const Shape& shape = matrices->shape();
   const Expr across = ceilDiv(shape[1], panel.columns);
   const Expr deep = ceilDiv(shape[2], panel.depth);
   const Shape padded{shape[0], across * panel.columns, deep * panel.depth};

@@ -11,6 +11,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -20,7 +21,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 CLANG_FORMAT = "clang-format-19"
-CLANG_TIDY = "clang-tidy-19"
+# Release 22 skips system headers, which makes it more than twice as fast.
+CLANG_TIDY = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy-19"
 INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
 
@@ -89,6 +91,8 @@ class Tidy:
         # The commands are GCC's, which has a few options that Clang lacks or has no use for.
         command = [CLANG_TIDY, "-p", str(BUILD), "--quiet", str(source)]
         command += ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Qunused-arguments"]
+        # Clang blames callers of stable_sort for a deprecated call inside libstdc++ 12.
+        command += ["--extra-arg=-Wno-deprecated-declarations"]
         result = subprocess.run(command, cwd=ROOT, check=False, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, end="", flush=True)

@@ -20,7 +20,6 @@ build_packages=(g++ ccache ninja-build python3-venv llvm-19-dev zlib1g-dev libzs
 # The cross compiler and the emulator test libraries for other processors than this one.
 test_packages=(binutils qemu-user)
 [[ $(uname -m) == x86_64 ]] && test_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
-lint_packages=(clang-format-19 clang-tidy-19)
 
 say() { echo "setup: $*" >&2; }
 
@@ -92,7 +91,9 @@ setup_test() {
 
 setup_lint() {
   setup_test
-  install_packages "${lint_packages[@]}"
+  local tidy=clang-tidy-22
+  apt-cache show "$tidy" >/dev/null 2>&1 || tidy=clang-tidy-19
+  install_packages clang-format-19 "$tidy"
   install_python_group lint
 }
 

@@ -124,7 +124,7 @@ Mapping bestMapping(Lowering& lowering, const Section& section, const CudaTarget
   // Neighbouring threads take neighbouring results, so a team's members lie far apart.
   const int resultLanes = lanesFor(lowering, results);
   const int size = growTeam(1, floorDiv(results, resultLanes), terms, target);
-  const Mapping alongResults = mapToTeams(b, section, {size, kBlockThreads / size}, resultLanes, 1);
+  Mapping alongResults = mapToTeams(b, section, {size, kBlockThreads / size}, resultLanes, 1);
   if (terms.bounds().max < kWarpThreads) return alongResults;
 
   // Neighbouring threads take neighbouring terms: up to a warp of them, or more for a long row.

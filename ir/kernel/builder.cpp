@@ -47,12 +47,12 @@ ArrayId Builder::declare(const std::string& name, Space space, DType dtype, int6
 }
 
 void Builder::append(Instruction instruction, std::vector<Vector> operands, Block body) {
-  kernel_.body.push_back({std::move(instruction), std::move(operands), {}, std::move(body)});
+  kernel_.body.push_back({instruction, std::move(operands), {}, std::move(body)});
 }
 
 Vector Builder::define(Instruction instruction, std::vector<Vector> operands, DType dtype,
                        int lanes) {
-  append(std::move(instruction), std::move(operands));
+  append(instruction, std::move(operands));
   return kernel_.body.back().result = {values_++, dtype, lanes};
 }
 

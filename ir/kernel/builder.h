@@ -41,7 +41,7 @@ class Builder {
   Vector loadMatrices(const Address& address);
   Vector matrixMultiply(DType factor, Vector lhs, Vector rhs, Vector sum);
   /// For statements that have no operands and no result.
-  void emit(Instruction instruction) { append(std::move(instruction), {}); }
+  void emit(Instruction instruction) { append(instruction, {}); }
 
   /// A symbol for a scalar or an expression. Where it is used, it must lie in `0..extent-1`.
   Expr bind(const std::string& name, Vector value, Expr extent);
