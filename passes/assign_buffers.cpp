@@ -13,7 +13,7 @@ bool isLayerWithWeights(Value anchor) {
 /// An F32 value is kept narrow if a contraction would round it anyway, or if it comes straight from
 /// a layer whose weights are narrow. Statistics, and products of two activations, stay wide.
 ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>& groups) {
-  ValueMap<DType> types(graph);
+  ValueMap<DType> types(graph, DType::F32);
   for (Value node : graph.nodes()) types[node] = node->dtype();
   const auto narrow = [&](Value value, DType to) {
     if (value->dtype() == DType::F32 && isNarrowFloat(to)) types[value] = to;

@@ -13,7 +13,7 @@ namespace {
 
 uint32_t chooseHostThreads() {
   if (const char* wanted = std::getenv("SALICON_SIM_THREADS"))
-    return std::max(1, std::atoi(wanted));
+    return static_cast<int>(std::clamp(std::strtol(wanted, nullptr, 10), 1L, 1024L));
   cpu_set_t allowed;
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
