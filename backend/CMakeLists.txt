@@ -10,7 +10,8 @@ set(llvm_sources
   cpu/arithmetic.cpp cpu/emit.cpp cpu/index_scope.cpp cpu/translate.cpp cpu/vector_math.cpp)
 salicon_library(salicon_backend
   code.cpp
-  schedule/matrix_product.cpp schedule/reader.cpp schedule/section.cpp schedule/writer.cpp
+  schedule/lines.cpp schedule/matrix_product.cpp schedule/reader.cpp schedule/section.cpp
+  schedule/writer.cpp
   cpu/choose.cpp cpu/loops.cpp cpu/vector_tiles.cpp ${llvm_sources}
   cuda/choose.cpp cuda/emit.cpp cuda/function_text.cpp cuda/register_tiles.cpp
   cuda/scalar_syntax.cpp cuda/tensor_cores.cpp cuda/threads.cpp)

@@ -34,16 +34,22 @@ Code generateCode(const Plan& plan, const Target& target) {
   std::vector<NamedKernel> kernels;
   std::map<std::string, size_t> indexByText;
   for (const Step& step : plan.steps) {
-    Lowering lowering(plan, step);
-    if (elementCount(step.group.results[0]->shape()) != 0) {
+    const auto* launch = std::get_if<Launch>(&step);
+    if (!launch) {
+      code.calls.emplace_back();
+      continue;
+    }
+    Lowering lowering(plan, *launch);
+    if (elementCount(launch->group.results[0]->shape()) != 0) {
       std::visit([&](const auto& machine) { lower(lowering, machine); }, target);
     }
     kernel::Kernel kernel = std::move(lowering.b).finish();
     const auto [found, isNew] = indexByText.try_emplace(kernel::toString(kernel), kernels.size());
     if (isNew)
-      kernels.push_back({symbolFor(kernels.size(), originsOf(step.group)), std::move(kernel)});
+      kernels.push_back({symbolFor(kernels.size(), originsOf(launch->group)), std::move(kernel)});
     const NamedKernel& named = kernels[found->second];
-    code.calls.push_back({named.symbol, named.kernel.tasks, named.kernel.threads});
+    code.calls.push_back(
+        {named.symbol, named.kernel.tasks, named.kernel.threads, named.kernel.dimensions});
   }
   std::visit([&](const auto& machine) { emit(kernels, machine, code); }, target);
   return code;

@@ -20,15 +20,17 @@ namespace salicon {
 /// int64_t, and runs on `tasks` blocks of `threads` threads, both along x, with no dynamic shared
 /// memory. It needs buffers aligned to 16 bytes.
 ///
-/// The dimensions are those of Graph::dimensions(). With no tasks there is nothing to launch.
+/// With no tasks there is nothing to launch.
 struct KernelCall {
   std::string symbol;
   Expr tasks;
   int threads = 1;
+  /// The plan's symbols that the kernel takes, in its order.
+  std::vector<Expr> dimensions;
 };
 
 struct Code {
-  /// One for each step.
+  /// One for each step. That of a step that is no Launch has no symbol and no tasks.
   std::vector<KernelCall> calls;
   /// CUDA C++ for nvcc, or the LLVM IR that `object` was compiled from.
   std::string source;

@@ -1,13 +1,13 @@
 #include "frontend/import.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <set>
 
 #include "frontend/inputs.h"
-#include "frontend/proto/functions.h"
+#include "frontend/proto/cut.h"
 #include "frontend/proto/model_file.h"
-#include "frontend/proto/node_order.h"
-#include "frontend/proto/tensors.h"
+#include "frontend/proto/walk.h"
+#include "frontend/state.h"
 
 namespace salicon {
 namespace frontend {
@@ -16,36 +16,38 @@ namespace {
 /// The newest opset whose operators' definitions the importers follow.
 constexpr int kNewestOpset = 27;
 
-/// The names that one graph or one call of a function defines.
-struct Scope {
-  Opsets opsets;
-  /// A subgraph also sees the names of the graphs around it.
-  const Scope* outer = nullptr;
-  /// Set inside one of ONNX's own function bodies, whose nodes would mean nothing to the user.
-  std::optional<Origin> origin;
-  /// Null for a function's argument that was left out.
-  std::unordered_map<std::string, Value> values;
-
-  Value find(const std::string& name) const {
-    for (const Scope* scope = this; scope; scope = scope->outer) {
-      if (auto found = scope->values.find(name); found != scope->values.end()) return found->second;
-    }
-    refuse("nothing defines '{}'", name);
+Opsets checkedOpsets(const onnx::ModelProto& model) {
+  Opsets opsets = opsetsOf(model.opset_import());
+  // Before IR version 3 there was one opset, and a model did not name it.
+  const int opset = opsets.emplace("", 1).first->second;
+  if (opset > kNewestOpset) {
+    refuse(
+        "the model uses opset {}, and the newest supported is {}\n  try: export it again with "
+        "an older opset",
+        opset, kNewestOpset);
   }
-};
+  return opsets;
+}
 
-/// Adds `where` to the message of an Error from `action`.
-template <typename Action>
-auto at(const Origin& where, const Action& action) {
-  try {
-    return action();
-  } catch (const Error& error) {
-    refuse("{}: {}", toString(where), error.what());
-  }
+/// A library's inputs and outputs are numeric tensors. A type that is not declared passes.
+void requireTensor(const char* side, const onnx::ValueInfoProto& info) {
+  const onnx::TypeProto& type = info.type();
+  const char* kind = type.has_sequence_type()        ? "a sequence"
+                     : type.has_optional_type()      ? "an optional"
+                     : type.has_map_type()           ? "a map"
+                     : type.has_sparse_tensor_type() ? "a sparse tensor"
+                     : type.tensor_type().elem_type() == onnx::TensorProto::STRING
+                         ? "a tensor of strings"
+                         : nullptr;
+  if (!kind) return;
+  refuse("{} '{}' is {}, and a library takes and returns only numeric tensors{}", side, info.name(),
+         kind,
+         side == std::string_view("output")
+             ? "\n  try: --output NAME, for each tensor that you want"
+             : "");
 }
 
 DeclaredInput declare(const onnx::ValueInfoProto& info) {
-  if (!info.type().has_tensor_type()) refuse("only tensors are supported as inputs");
   const auto& type = info.type().tensor_type();
   DeclaredInput input{info.name(), toDType(type.elem_type())};
   if (!type.has_shape()) return input;
@@ -60,166 +62,135 @@ DeclaredInput declare(const onnx::ValueInfoProto& info) {
   return input;
 }
 
-/// Builds the graph in one walk over the model, entering functions and the branches taken.
-class Importer {
- public:
-  Importer(onnx::ModelProto& model, const std::filesystem::path& path)
-      : model_(model), functions_(model), tensors_(path) {}
+Texts namesOf(const auto& items) {
+  Texts names;
+  for (const auto& item : items) names.push_back(item.name());
+  return names;
+}
 
-  Graph run(const ImportOptions& options) && {
-    onnx::GraphProto& main = *model_.mutable_graph();
-    Scope scope{opsetsOf(model_.opset_import())};
-    // Before IR version 3 there was one opset, and a model did not name it.
-    const int opset = scope.opsets.emplace("", 1).first->second;
-    if (opset > kNewestOpset) {
-      refuse(
-          "the model uses opset {}, and the newest supported is {}\n  try: export it again with "
-          "an older opset",
-          opset, kNewestOpset);
-    }
-    functions_.requireSupported(main, scope.opsets);
-    if (main.output().empty()) refuse("the model has no outputs");
-
-    defineInitializers(main, scope);
-    std::vector<DeclaredInput> inputs;
-    for (const onnx::ValueInfoProto& input : main.input()) {
-      if (scope.values.contains(input.name()) && !options.constants.contains(input.name()))
-        continue;
-      inputs.push_back(at({"Input", input.name()}, [&] { return declare(input); }));
-    }
-    for (const auto& [name, value] : buildInputs(inputs, options, builder_)) {
-      scope.values[name] = value;
-    }
-    importNodes(*main.mutable_node(), scope);
-    for (const onnx::ValueInfoProto& output : main.output()) {
-      const std::string& name = output.name();
-      graph_.addOutput(name, at({"Output", name}, [&] { return scope.find(name); }));
-    }
-    return std::move(graph_);
+Texts dimensionsOf(const onnx::ValueInfoProto& info) {
+  Texts names;
+  for (const auto& dimension : info.type().tensor_type().shape().dim()) {
+    if (dimension.has_dim_param()) names.push_back(dimension.dim_param());
   }
+  return names;
+}
 
- private:
-  void defineInitializers(onnx::GraphProto& graph, Scope& scope) {
-    const auto define = [&](const std::string& name, auto& proto) {
-      const Origin origin{"Initializer", name};
-      builder_.setOrigin(origin);
-      scope.values[name] = builder_.constant(at(origin, [&] { return tensors_.take(proto); }));
-    };
-    for (auto& dense : *graph.mutable_initializer()) define(dense.name(), dense);
-    for (auto& sparse : *graph.mutable_sparse_initializer()) define(sparse.values().name(), sparse);
-  }
-
-  void importNodes(Nodes& nodes, Scope& scope) {
-    for (int index : executionOrder(nodes)) {
-      onnx::NodeProto& node = nodes[index];
-      if (scope.origin) {
-        importNode(node, *scope.origin, scope);
-      } else {
-        const Origin origin = originOf(node);
-        at(origin, [&] { importNode(node, origin, scope); });
+std::map<std::string, Texts> computedDimensions(const onnx::GraphProto& graph) {
+  Texts given;
+  for (const auto& input : graph.input())
+    std::ranges::copy(dimensionsOf(input), back_inserter(given));
+  std::map<std::string, Texts> computed;
+  for (const auto* infos : {&graph.value_info(), &graph.output()}) {
+    for (const onnx::ValueInfoProto& info : *infos) {
+      for (const std::string& name : dimensionsOf(info)) {
+        if (std::ranges::count(given, name) == 0) computed[info.name()].push_back(name);
       }
     }
   }
+  return computed;
+}
 
-  void importNode(onnx::NodeProto& node, const Origin& origin, Scope& scope) {
-    std::vector<Value> inputs;
-    for (const std::string& name : node.input()) {
-      inputs.push_back(name.empty() ? nullptr : scope.find(name));
-    }
-    builder_.setOrigin(origin);
-    std::vector<Value> results;
-    if (isIf(node)) {
-      results = importIf(node, wrap(node, inputs, scope), scope);
-    } else if (const Operator* entry = findOperator(node); entry && !functions_.findLocal(node)) {
-      results = entry->import(wrap(node, inputs, scope), builder_).values;
-    } else {
-      results = importCall(node, origin, inputs, scope);
-    }
-
-    results.resize(node.output_size());
-    for (int index = 0; index < node.output_size(); ++index) {
-      if (node.output(index).empty()) continue;
-      if (!results[index]) refuse("output {} is not supported", index);
-      scope.values[node.output(index)] = known_.simplify(results[index], builder_);
+void addTensorNames(const Nodes& nodes, std::set<std::string>& names) {
+  for (const onnx::NodeProto& node : nodes) {
+    names.insert(node.output().begin(), node.output().end());
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      for (const auto& input : attribute.g().input()) names.insert(input.name());
+      addTensorNames(attribute.g().node(), names);
     }
   }
+}
 
-  std::vector<Value> importIf(onnx::NodeProto& node, const OnnxNode& wrapped, const Scope& scope) {
-    const std::string taken = wrapped.scalarOf(0).isZero() ? "else_branch" : "then_branch";
-    auto& attributes = *node.mutable_attribute();
-    const auto found =
-        std::find_if(attributes.begin(), attributes.end(),
-                     [&](const auto& attribute) { return attribute.name() == taken; });
-    if (found == attributes.end()) refuse("attribute '{}' is missing", taken);
-
-    onnx::GraphProto& branch = *found->mutable_g();
-    Scope inner{scope.opsets, &scope, scope.origin};
-    defineInitializers(branch, inner);
-    importNodes(*branch.mutable_node(), inner);
-    std::vector<Value> results;
-    for (const auto& output : branch.output()) results.push_back(inner.find(output.name()));
-    return results;
+/// The names by which `--dim` may bound a size that is computed from data.
+std::set<std::string> computedNames(const onnx::ModelProto& model) {
+  std::set<std::string> names;
+  for (const auto& input : model.graph().input()) names.insert(input.name());
+  addTensorNames(model.graph().node(), names);
+  for (const onnx::FunctionProto& function : model.functions())
+    addTensorNames(function.node(), names);
+  for (const auto& [tensor, dimensions] : computedDimensions(model.graph())) {
+    names.insert(dimensions.begin(), dimensions.end());
   }
+  return names;
+}
 
-  std::vector<Value> importCall(const onnx::NodeProto& node, const Origin& origin,
-                                std::vector<Value> arguments, const Scope& scope) {
-    std::optional<onnx::FunctionProto> body = functions_.instantiate(node, scope.opsets, arguments);
-    if (!body) refuse("{} is not supported with these inputs and attributes", node.op_type());
-    Scope inner{opsetsOf(body->opset_import(), scope.opsets)};
-    if (!functions_.findLocal(node)) inner.origin = origin;
-    arguments.resize(body->input_size());
-    for (int i = 0; i < body->input_size(); ++i) inner.values[body->input(i)] = arguments[i];
-    importNodes(*body->mutable_node(), inner);
-
-    std::vector<Value> results;
-    for (const std::string& name : body->output()) results.push_back(inner.values[name]);
-    return results;
-  }
-
-  OnnxNode wrap(onnx::NodeProto& node, const std::vector<Value>& inputs, const Scope& scope) {
-    std::vector<bool> outputs;
-    for (const std::string& name : node.output()) outputs.push_back(!name.empty());
-    std::map<std::string, Attribute> attributes;
-    for (auto& attribute : *node.mutable_attribute())
-      attributes[attribute.name()] = take(attribute);
-    return {scope.opsets.at(""), inputs, std::move(outputs), std::move(attributes), known_};
-  }
-
-  Attribute take(onnx::AttributeProto& proto) {
-    using Kind = onnx::AttributeProto;
-    // clang-format off
-    switch (proto.type()) {
-      case Kind::INT: return proto.i();
-      case Kind::FLOAT: return double{proto.f()};
-      case Kind::STRING: return proto.s();
-      case Kind::INTS: return Integers(proto.ints().begin(), proto.ints().end());
-      case Kind::FLOATS: return Reals(proto.floats().begin(), proto.floats().end());
-      case Kind::TENSOR: return tensors_.take(*proto.mutable_t());
-      case Kind::SPARSE_TENSOR: return tensors_.take(*proto.mutable_sparse_tensor());
-      default: return {};
+/// Cuts the graph to `--output`, and to the outputs that replace the state which those need.
+void cutToOptions(onnx::GraphProto& graph, const ImportOptions& options,
+                  const std::map<std::string, std::string>& state) {
+  Texts outputs = options.outputs;
+  for (size_t count = 0; count != outputs.size();) {
+    count = outputs.size();
+    const std::set<std::string, std::less<>> needed = namesNeeded(graph, outputs);
+    for (const auto& [output, input] : state) {
+      if (needed.contains(input) && std::ranges::count(outputs, output) == 0)
+        outputs.push_back(output);
     }
-    // clang-format on
   }
+  cutTo(graph, outputs);
+}
 
-  onnx::ModelProto& model_;
-  Functions functions_;
-  TensorReader tensors_;
-  Graph graph_;
-  Builder builder_{graph_};
-  KnownIntegers known_;
-};
+Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
+                  const ImportOptions& options) {
+  onnx::GraphProto& main = *model.mutable_graph();
+  Scope scope{checkedOpsets(model)};
+  scope.taken = std::make_shared<std::map<const void*, Tensor>>();
+  std::set<std::string> otherNames = computedNames(model);
+  for (const auto& input : main.input())
+    std::ranges::copy(dimensionsOf(input), inserter(otherNames, otherNames.end()));
+  const auto state = matchState(options, namesOf(main.output()), namesOf(main.input()));
+  if (!options.outputs.empty()) cutToOptions(main, options, state);
+  for (const onnx::ValueInfoProto& input : main.input()) requireTensor("input", input);
+  for (const onnx::ValueInfoProto& output : main.output()) requireTensor("output", output);
+  const Functions functions(model);
+  functions.requireSupported(main, scope.opsets);
+  if (main.output().empty()) refuse("the model has no outputs");
+
+  Graph graph;
+  Builder b(graph);
+  ImportContext context{b, KnownIntegers(b), {b, context.known, options.dimensions}, {graph, b}};
+  Walk walk(functions, path, context);
+  walk.computedDimensions = computedDimensions(main);
+  walk.defineInitializers(main, scope);
+
+  std::vector<DeclaredInput> declared;
+  for (const onnx::ValueInfoProto& input : main.input()) {
+    if (scope.values.contains(input.name()) && !options.constants.contains(input.name())) continue;
+    declared.push_back(at({"Input", input.name()}, [&] { return declare(input); }));
+  }
+  const Inputs inputs = buildInputs(declared, options, otherNames, b);
+  for (const auto& [name, value] : inputs.values) walk.define(name, value, scope);
+  size_t checked = 0;
+  walk.afterNode = [&] {
+    for (; checked < graph.requirements().size(); ++checked) {
+      requireFreeBatch(inputs, graph.requirements()[checked]);
+    }
+  };
+  walk.importNodes(*main.mutable_node(), scope);
+
+  for (const std::string& name : namesOf(main.output())) {
+    b.setOrigin({"Output", name});
+    at({"Output", name}, [&] {
+      const Value value = tensorOf(scope.find(name), "it");
+      if (!state.contains(name) || std::ranges::count(options.outputs, name) > 0)
+        graph.addOutput(name, value);
+      if (state.contains(name)) addStateOutput(b, name, value, state.at(name));
+    });
+  }
+  context.random.finish();
+  return graph;
+}
 
 }  // namespace
 }  // namespace frontend
 
 Graph importModel(const std::filesystem::path& path, const ImportOptions& options) {
   onnx::ModelProto model = frontend::readModel(path);
-  return frontend::Importer(model, path).run(options);
+  return frontend::importProto(model, path, options);
 }
 
 Graph importText(const std::string& text, const ImportOptions& options) {
   onnx::ModelProto model = frontend::parseModel(text);
-  return frontend::Importer(model, {}).run(options);
+  return frontend::importProto(model, {}, options);
 }
 
 }  // namespace salicon

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ir/graph.h"
@@ -10,12 +11,18 @@
 namespace salicon {
 
 struct ImportOptions {
-  /// `--dim`: bounds for symbolic dimensions, by name. Equal bounds fix a dimension.
+  /// `--dim`: bounds for symbolic dimensions, by name. Equal bounds fix a dimension. The name of a
+  /// tensor bounds a size that is computed from data.
   std::map<std::string, Interval> dimensions;
   /// `--shape`: bounds for each extent of an input.
   std::map<std::string, std::vector<Interval>> shapes;
   /// `--const`: inputs that are frozen to a value, and leave the model's interface.
   std::map<std::string, Tensor> constants;
+  /// `--state`: outputs, and the inputs that they replace. Each `*` in the second name stands for
+  /// what the one in its position matched in the first.
+  std::vector<std::pair<std::string, std::string>> state;
+  /// `--output`: the tensors to return in place of the model's own outputs.
+  std::vector<std::string> outputs;
 };
 
 /// Reads an ONNX model: binary, or ONNX's text form. Throws Error if it is not one, if a dimension

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/computed_extents.h"
 #include "ir/error.h"
 
 namespace salicon::frontend {
@@ -31,11 +32,6 @@ std::string describe(const DeclaredInput& input) {
   return fmt::format("[{}] {}", fmt::join(extents, ", "), toString(input.dtype));
 }
 
-/// Quotes a flag's value if a shell would split or expand it.
-std::string quoted(const std::string& word) {
-  return word.find_first_of(" *?()[]{}$&|;<>") == std::string::npos ? word : "'" + word + "'";
-}
-
 void requireKnown(const char* flag, const char* kind, const std::string& name, const Names& known) {
   if (std::ranges::count(known, name) > 0) return;
   if (known.empty()) refuse("{} names '{}', but the model has no {}", flag, name, kind);
@@ -43,7 +39,8 @@ void requireKnown(const char* flag, const char* kind, const std::string& name, c
          fmt::join(known, ", "));
 }
 
-void checkNames(const std::vector<DeclaredInput>& inputs, const ImportOptions& options) {
+void checkNames(const std::vector<DeclaredInput>& inputs, const ImportOptions& options,
+                const std::set<std::string>& otherNames) {
   Names names;
   Names dimensions;
   for (const DeclaredInput& input : inputs) {
@@ -55,6 +52,7 @@ void checkNames(const std::vector<DeclaredInput>& inputs, const ImportOptions& o
   for (const auto& entry : options.shapes) requireKnown("--shape", "inputs", entry.first, names);
   for (const auto& entry : options.constants) requireKnown("--const", "inputs", entry.first, names);
   for (const auto& entry : options.dimensions) {
+    if (otherNames.contains(entry.first)) continue;
     requireKnown("--dim", "named dimensions", entry.first, dimensions);
   }
 }
@@ -82,6 +80,19 @@ void applyShape(DeclaredInput& input, const std::vector<Interval>& given, const 
            axis, input.name, describe(input),
            size ? "" : fmt::format(" with {} = {}", dimensionName(input, axis), describe(known)));
   }
+}
+
+/// Opens a batch that the exporter fixed at 1, if `given` asks for another. Inputs with the same
+/// range share a dimension. Returns its name.
+std::optional<std::string> freeBatch(DeclaredInput& input, const std::vector<Interval>& given,
+                                     const Bounds& bounds) {
+  if (!input.shape || input.shape->empty() || given.empty()) return std::nullopt;
+  if (input.shape->front().size != 1 || (given[0].min == 1 && given[0].max == 1))
+    return std::nullopt;
+  const auto taken = bounds.find("batch");
+  const bool shares = taken == bounds.end() || describe(taken->second) == describe(given[0]);
+  input.shape->front() = {std::nullopt, shares ? "batch" : input.name + "_0"};
+  return input.shape->front().name;
 }
 
 void checkConstant(DeclaredInput input, const Tensor& tensor) {
@@ -135,10 +146,11 @@ Expr extentOf(const std::string& name, Interval bounds) {
 
 }  // namespace
 
-std::map<std::string, Value> buildInputs(const std::vector<DeclaredInput>& inputs,
-                                         const ImportOptions& options, Builder& builder) {
-  checkNames(inputs, options);
-  std::map<std::string, Value> values;
+Inputs buildInputs(const std::vector<DeclaredInput>& inputs, const ImportOptions& options,
+                   const std::set<std::string>& otherNames, Builder& builder) {
+  checkNames(inputs, options, otherNames);
+  Inputs built;
+  std::map<std::string, Value>& values = built.values;
   std::vector<DeclaredInput> open;
   Bounds bounds = options.dimensions;
   for (DeclaredInput input : inputs) {
@@ -149,7 +161,9 @@ std::map<std::string, Value> buildInputs(const std::vector<DeclaredInput>& input
       continue;
     }
     if (auto given = options.shapes.find(input.name); given != options.shapes.end()) {
+      const std::optional<std::string> batch = freeBatch(input, given->second, bounds);
       applyShape(input, given->second, "--shape", bounds);
+      if (batch) built.freedBatches.push_back(extentOf(*batch, bounds.at(*batch)));
     }
     open.push_back(std::move(input));
   }
@@ -166,7 +180,19 @@ std::map<std::string, Value> buildInputs(const std::vector<DeclaredInput>& input
     builder.setOrigin({"Input", input.name});
     values[input.name] = builder.input(input.name, {input.dtype, shape});
   }
-  return values;
+  return built;
+}
+
+void requireFreeBatch(const Inputs& inputs, const Requirement& requirement) {
+  for (Expr batch : inputs.freedBatches) {
+    if (!requirement.condition.dependsOn(batch)) continue;
+    if (substitute(requirement.condition, batch, batch.bounds().max) != 0) continue;
+    // The caller adds the node's name again.
+    const std::string& message = requirement.message;
+    const size_t name = message.find("': ");
+    refuse("the model needs its batch of 1 here, since {}\n  try: export it with a dynamic batch",
+           name == std::string::npos ? message : message.substr(name + 3));
+  }
 }
 
 }  // namespace salicon::frontend

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,9 +24,19 @@ struct DeclaredInput {
   std::optional<std::vector<DeclaredExtent>> shape;
 };
 
+struct Inputs {
+  std::map<std::string, Value> values;
+  /// The symbols of batches that the model fixes at 1 and `--shape` gives a range.
+  std::vector<Expr> freedBatches;
+};
+
 /// Builds each input with the shape that the options give it, or as a constant if they freeze it.
 /// Refuses options that do not fit the model, and open dimensions, with the flags that bound them.
-std::map<std::string, Value> buildInputs(const std::vector<DeclaredInput>& inputs,
-                                         const ImportOptions& options, Builder& builder);
+/// `--dim` may also name any of `otherNames`.
+Inputs buildInputs(const std::vector<DeclaredInput>& inputs, const ImportOptions& options,
+                   const std::set<std::string>& otherNames, Builder& builder);
+
+/// Refuses a requirement that shows the model to depend on a batch of 1 that was freed.
+void requireFreeBatch(const Inputs& inputs, const Requirement& requirement);
 
 }  // namespace salicon::frontend

@@ -13,6 +13,12 @@ constexpr int kMaxDepth = 200;
 using Element = std::optional<Fraction>;
 using Fractions = std::vector<Fraction>;
 
+Fractions toFractions(const Elements& elements) {
+  Fractions fractions;
+  for (Expr element : elements) fractions.push_back({element});
+  return fractions;
+}
+
 /// Derives one element of a node from its operands' elements.
 class ElementRule {
  public:
@@ -93,20 +99,36 @@ std::optional<Elements> KnownIntegers::elementsOf(Value value) {
   return elements;
 }
 
-const std::optional<Fractions>& KnownIntegers::fractionsOf(Value value, int depth) {
-  if (auto found = known_.find(value); found != known_.end()) return found->second;
-  return known_.emplace(value, derive(value, depth)).first->second;
+bool KnownIntegers::isSmall(Value value) {
+  return isStatic(value->shape()) && elementCount(value->shape()).value() <= kMaxElements;
+}
+
+void KnownIntegers::learn(Value value, const Elements& elements) {
+  known_[value] = toFractions(elements);
+  unknown_.clear();
+}
+
+const Fractions* KnownIntegers::fractionsOf(Value value, int depth) {
+  if (auto found = known_.find(value); found != known_.end()) return &found->second;
+  if (!isSmall(value) || unknown_.contains(value)) return nullptr;
+  if (std::optional<Fractions> derived = derive(value, depth)) {
+    return &(known_[value] = std::move(*derived));
+  }
+  unknown_.insert(value);
+  return nullptr;
 }
 
 std::optional<Fractions> KnownIntegers::derive(Value value, int depth) {
-  if (!isStatic(value->shape()) || value->as<Input>() || depth > kMaxDepth) return std::nullopt;
+  if (const Value outer = b_.capturedBy(value)) {
+    const Fractions* fractions = fractionsOf(outer, depth);
+    return fractions ? std::optional(*fractions) : std::nullopt;
+  }
+  if (value->as<Input>() || value->as<Result>() || depth > kMaxDepth) return std::nullopt;
   const int64_t count = elementCount(value->shape()).value();
-  if (count > kMaxElements) return std::nullopt;
-
   const Tensor folded = value->foldable ? fold(value) : Tensor();
   std::vector<Fractions> operands;
   for (size_t i = 0; !value->foldable && i < value->operands.size(); ++i) {
-    const std::optional<Fractions>& operand = fractionsOf(value->operands[i], depth + 1);
+    const Fractions* operand = fractionsOf(value->operands[i], depth + 1);
     if (!operand) return std::nullopt;
     operands.push_back(*operand);
   }
@@ -121,18 +143,19 @@ std::optional<Fractions> KnownIntegers::derive(Value value, int depth) {
   return fractions;
 }
 
-Value KnownIntegers::simplify(Value value, Builder& builder) {
+Value KnownIntegers::build(const TensorType& type, const Elements& elements) {
+  if (isStatic(elements)) {
+    return b_.constant(Tensor::ofIntegers(type.dtype, toExtents(type.shape), toExtents(elements)));
+  }
+  const Value value = b_.cast(b_.reshape(vectorOf(b_, elements), type.shape), type.dtype);
+  known_.emplace(value, toFractions(elements));
+  return value;
+}
+
+Value KnownIntegers::simplify(Value value) {
   if (value->as<Constant>()) return value;
   const std::optional<Elements> elements = elementsOf(value);
-  if (!elements) return value;
-  if (!isStatic(*elements)) {
-    const Value simple =
-        builder.cast(builder.reshape(vectorOf(builder, *elements), value->shape()), value->dtype());
-    known_.emplace(simple, fractionsOf(value, 0));
-    return simple;
-  }
-  return builder.constant(
-      Tensor::ofIntegers(value->dtype(), toExtents(value->shape()), toExtents(*elements)));
+  return elements ? build(value->type, *elements) : value;
 }
 
 Value vectorOf(Builder& builder, const Elements& elements) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "frontend/fraction.h"
@@ -17,18 +18,30 @@ using Elements = std::vector<Expr>;
 /// operator that is built from them.
 class KnownIntegers {
  public:
+  explicit KnownIntegers(Builder& builder) : b_(builder) {}
+
+  /// Whether a value has few enough elements to be followed.
+  static bool isSmall(Value value);
+
   /// Nothing if the value is large or floating-point, or if it depends on an input's elements.
   std::optional<Elements> elementsOf(Value value);
+  /// From now on the value has these elements, and what is computed from it follows them.
+  void learn(Value value, const Elements& elements);
 
+  /// A value of this type that is known to hold these elements.
+  Value build(const TensorType& type, const Elements& elements);
   /// A value that holds the same elements, and that is a Constant if they are all constants. So
   /// the fixed extents of a partly symbolic shape can be folded, even through floats.
-  Value simplify(Value value, Builder& builder);
+  Value simplify(Value value);
 
  private:
-  const std::optional<std::vector<Fraction>>& fractionsOf(Value value, int depth);
+  /// Null if they are not known.
+  const std::vector<Fraction>* fractionsOf(Value value, int depth);
   std::optional<std::vector<Fraction>> derive(Value value, int depth);
 
-  std::unordered_map<Value, std::optional<std::vector<Fraction>>> known_;
+  Builder& b_;
+  std::unordered_map<Value, std::vector<Fraction>> known_;
+  std::unordered_set<Value> unknown_;
 };
 
 /// The I64 vector of these elements.

@@ -3,59 +3,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <unordered_set>
 #include <utility>
 
 #include "ir/evaluator.h"
 
 namespace salicon::frontend {
-namespace {
-
-/// Says what keeps `value` from being known while compiling, and which flags would settle it.
-[[noreturn]] void refuseUnknown(int index, Value value) {
-  std::vector<std::string> flags;
-  const auto suggest = [&](const std::string& flag) {
-    if (std::ranges::find(flags, flag) == flags.end()) flags.push_back(flag);
-  };
-  bool readsData = false;
-  std::unordered_set<Value> seen;
-  for (std::vector<Value> pending{value}; !pending.empty();) {
-    const Value node = pending.back();
-    pending.pop_back();
-    if (node->foldable || !seen.insert(node).second) continue;
-    pending.insert(pending.end(), node->operands.begin(), node->operands.end());
-    if (const auto* input = node->as<Input>()) {
-      readsData = true;
-      suggest(fmt::format("--const {}=FILE", input->name));
-      continue;
-    }
-    Elements mentioned = node->shape();
-    if (const auto* iota = node->as<Iota>()) mentioned.push_back(iota->start);
-    for (Expr expr : mentioned) {
-      for (Expr symbol : expr.symbols()) suggest(fmt::format("--dim {}=N", symbol.name()));
-    }
-  }
-  refuse("input {} must be known when compiling, but depends on {}\n  try: {}", index,
-         readsData ? "the model's inputs" : "a dimension that is not fixed", fmt::join(flags, " "));
-}
-
-}  // namespace
-
-OnnxNode::OnnxNode(int opset, std::vector<Value> inputs, std::vector<bool> outputs,
-                   std::map<std::string, Attribute> attributes, KnownIntegers& known)
-    : opset_(opset),
-      inputs_(std::move(inputs)),
-      outputs_(std::move(outputs)),
-      attributes_(std::move(attributes)),
-      known_(known) {}
 
 bool OnnxNode::hasInput(int index) const {
-  return std::cmp_less(index, inputs_.size()) && inputs_[index] != nullptr;
+  return std::cmp_less(index, operands().size()) && !isAbsent(operands()[index]);
 }
 
 Value OnnxNode::input(int index) const {
-  if (!hasInput(index)) refuse("input {} is missing", index);
-  return inputs_[index];
+  return tensorOf(hasInput(index) ? operands()[index] : OnnxValue(),
+                  fmt::format("input {}", index));
 }
 
 Value OnnxNode::input(int index, int lowestRank) const {
@@ -68,18 +28,48 @@ Value OnnxNode::input(int index, int lowestRank) const {
 
 std::vector<Value> OnnxNode::inputs() const {
   std::vector<Value> values{input(0)};
-  for (int index = 1; std::cmp_less(index, inputs_.size()); ++index) values.push_back(input(index));
+  for (int index = 1; std::cmp_less(index, operands().size()); ++index)
+    values.push_back(input(index));
   return values;
 }
 
 Tensor OnnxNode::folded(int index) const {
-  if (!input(index)->foldable) refuseUnknown(index, input(index));
-  return fold(input(index));
+  if (input(index)->foldable) return fold(input(index));
+  const std::string flags = flagsToFix(index);
+  const bool readsData = flags.find("--const") != std::string::npos;
+  refuse("input {} must be known when compiling, but depends on {}{}{}", index,
+         readsData ? "the model's inputs" : "a dimension that is not fixed",
+         flags.empty() ? "" : "\n  try: ", flags);
+}
+
+std::string OnnxNode::flagsToFix(int index) const {
+  return fmt::to_string(fmt::join(context_.extents.flagsToFix(input(index)), " "));
 }
 
 Elements OnnxNode::expressionsOf(int index) const {
-  const std::optional<Elements> elements = knownElements(input(index));
-  return elements ? *elements : toShape(integersOf(index));
+  const Value value = input(index);
+  if (isFloat(value->dtype()) || !KnownIntegers::isSmall(value)) return toShape(integersOf(index));
+  return context_.extents.elementsOf(value);
+}
+
+Expr OnnxNode::bindExtent(Value count, Expr most) const {
+  const auto limit = context_.extents.limitOf(parts_.extentNames);
+  const int64_t highest = std::min(most.bounds().max, extentLimit().value_or(INT64_MAX));
+  return context_.builder.bindDim(count, limit ? limit->name : parts_.extentNames.at(0),
+                                  {0, std::max<int64_t>(highest, 0)});
+}
+
+std::optional<int64_t> OnnxNode::extentLimit() const {
+  const auto limit = context_.extents.limitOf(parts_.extentNames);
+  return limit ? std::optional(limit->bounds.max) : std::nullopt;
+}
+
+void OnnxNode::refuseUnbounded(Expr extent, std::string_view what) const {
+  context_.extents.requireBounded(extent);
+  refuse(
+      "{} depends on the model's data, and has no bound\n  try: --dim {}, with the most that it "
+      "can be for N",
+      what, quoted(parts_.extentNames.at(0) + "=0..N"));
 }
 
 Integers OnnxNode::integersOf(int index) const {
@@ -108,8 +98,8 @@ Scalar OnnxNode::scalarOf(int index) const {
 template <typename Kind>
 Kind OnnxNode::attribute(const std::string& name, std::optional<Kind> fallback,
                          const char* kind) const {
-  const auto found = attributes_.find(name);
-  if (found == attributes_.end()) {
+  const auto found = parts_.attributes.find(name);
+  if (found == parts_.attributes.end()) {
     if (!fallback) refuse("attribute '{}' is missing", name);
     return std::move(*fallback);
   }
@@ -136,6 +126,14 @@ Integers OnnxNode::integers(const std::string& name, std::optional<Integers> fal
 
 Reals OnnxNode::reals(const std::string& name) const {
   return attribute<Reals>(name, {}, "a list of floats");
+}
+
+Texts OnnxNode::texts(const std::string& name, std::optional<Texts> fallback) const {
+  return attribute(name, std::move(fallback), "a list of strings");
+}
+
+Subgraph OnnxNode::subgraph(const std::string& name) const {
+  return attribute<Subgraph>(name, {}, "a graph");
 }
 
 Tensor OnnxNode::tensor(const std::string& name) const {

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "frontend/known_integers.h"
+#include "frontend/computed_extents.h"
+#include "frontend/onnx_value.h"
+#include "frontend/random_keys.h"
 #include "ir/error.h"
 
 namespace salicon::frontend {
@@ -14,22 +17,43 @@ namespace salicon::frontend {
 using Integers = std::vector<int64_t>;
 using Reals = std::vector<double>;
 
+using Texts = std::vector<std::string>;
+/// Imports a graph attribute on these inputs, as often as it is called, and returns its outputs.
+using Subgraph = std::function<OnnxValues(const OnnxValues& inputs)>;
+
 /// `std::monostate` stands for the kinds that no operator's importer reads.
-using Attribute =
-    std::variant<std::monostate, int64_t, double, std::string, Integers, Reals, Tensor>;
+using Attribute = std::variant<std::monostate, int64_t, double, std::string, Integers, Reals, Texts,
+                               Tensor, Subgraph>;
+
+/// What the nodes of one model share.
+struct ImportContext {
+  Builder& builder;
+  KnownIntegers known;
+  ComputedExtents extents;
+  RandomKeys random;
+};
 
 /// An ONNX node as its importer sees it, free of protobuf. Asking for something that is missing
 /// or of the wrong kind throws Error, to which the caller adds the node's name.
 class OnnxNode {
  public:
-  /// An input that was left out is null.
-  OnnxNode(int opset, std::vector<Value> inputs, std::vector<bool> outputs,
-           std::map<std::string, Attribute> attributes, KnownIntegers& known);
+  struct Parts {
+    /// The version of the node's own domain.
+    int opset = 0;
+    OnnxValues inputs;
+    std::vector<bool> outputs;
+    std::map<std::string, Attribute> attributes;
+    /// The names by which `--dim` may bound an extent that the node makes, the plainest first.
+    Texts extentNames;
+  };
+  OnnxNode(Parts parts, ImportContext& context) : parts_(std::move(parts)), context_(context) {}
 
-  int opset() const { return opset_; }
-  int outputCount() const { return static_cast<int>(outputs_.size()); }
-  bool hasOutput(int index) const { return index < outputCount() && outputs_[index]; }
+  int opset() const { return parts_.opset; }
+  int outputCount() const { return static_cast<int>(parts_.outputs.size()); }
+  bool hasOutput(int index) const { return index < outputCount() && parts_.outputs[index]; }
 
+  /// The inputs as they are: sequences, optionals and those left out too.
+  const OnnxValues& operands() const { return parts_.inputs; }
   bool hasInput(int index) const;
   Value input(int index) const;
   /// An input that must have at least this many axes.
@@ -37,22 +61,43 @@ class OnnxNode {
   /// All the inputs of a variadic operator, of which there is at least one.
   std::vector<Value> inputs() const;
 
-  /// The elements of an input that must not depend on the model's data.
+  /// The elements of a small input of integers. Those that depend on data become symbols.
   Elements expressionsOf(int index) const;
-  /// The same, for inputs that must not depend on dimensions either.
+  /// The elements of an input that must depend on neither data nor dimensions.
   Integers integersOf(int index) const;
   Reals realsOf(int index) const;
   Scalar scalarOf(int index) const;
-  std::optional<Elements> knownElements(Value value) const { return known_.elementsOf(value); }
+  std::optional<Elements> knownElements(Value value) const {
+    return context_.known.elementsOf(value);
+  }
+  /// A tensor of the type of `model` whose elements are known to be these.
+  Value integersLike(Value model, const Elements& elements) const {
+    return context_.known.build(model->type, elements);
+  }
+  /// The flags that would make an input known while compiling, if any would.
+  std::string flagsToFix(int index) const;
 
-  bool has(const std::string& name) const { return attributes_.contains(name); }
+  /// The extent that `count`, an integer of one element, holds. It is at most `most`, or at most
+  /// what `--dim` allows this node.
+  Expr bindExtent(Value count, Expr most) const;
+  /// What `--dim` allows this node.
+  std::optional<int64_t> extentLimit() const;
+  /// Refuses because `what` has no bound, with the flags that would give it one.
+  [[noreturn]] void refuseUnbounded(Expr extent, std::string_view what) const;
+
+  /// A U64 scalar that differs by the context's seed, the run, the node and the turn of each loop.
+  Value randomKey() const { return context_.random.next(); }
+
+  bool has(const std::string& name) const { return parts_.attributes.contains(name); }
   /// An attribute without a fallback is required.
   int64_t integer(const std::string& name, std::optional<int64_t> fallback = {}) const;
   double real(const std::string& name, std::optional<double> fallback = {}) const;
   std::string text(const std::string& name, std::optional<std::string> fallback = {}) const;
   Integers integers(const std::string& name, std::optional<Integers> fallback = {}) const;
   Reals reals(const std::string& name) const;
+  Texts texts(const std::string& name, std::optional<Texts> fallback = {}) const;
   Tensor tensor(const std::string& name) const;
+  Subgraph subgraph(const std::string& name) const;
   bool flag(const std::string& name, bool fallback = false) const {
     return integer(name, fallback ? 1 : 0) != 0;
   }
@@ -71,11 +116,8 @@ class OnnxNode {
   Kind attribute(const std::string& name, std::optional<Kind> fallback, const char* kind) const;
   Tensor folded(int index) const;
 
-  int opset_;
-  std::vector<Value> inputs_;
-  std::vector<bool> outputs_;
-  std::map<std::string, Attribute> attributes_;
-  KnownIntegers& known_;
+  Parts parts_;
+  ImportContext& context_;
 };
 
 /// Counts ONNX's negative axes from the front, and refuses those out of range or repeated.

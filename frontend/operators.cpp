@@ -1,16 +1,36 @@
 #include "frontend/operators.h"
 
+#include <array>
 #include <map>
 
 namespace salicon::frontend {
+namespace {
+
+// clang-format off
+constexpr std::array kFamilies{
+    activationOperators,
+    controlFlowOperators,
+    convolutionOperators,
+    elementwiseOperators,
+    generatorOperators,
+    indexingOperators,
+    matrixOperators,
+    normalizationOperators,
+    paddingOperators,
+    poolingOperators,
+    reductionOperators,
+    resizeOperators,
+    sequenceOperators,
+    shapeOperators,
+};
+// clang-format on
+
+}  // namespace
 
 const Operator* findOperator(std::string_view name) {
   static const auto kTable = [] {
     std::map<std::string_view, Operator> table;
-    for (auto family :
-         {activationOperators, convolutionOperators, elementwiseOperators, generatorOperators,
-          indexingOperators, matrixOperators, normalizationOperators, paddingOperators,
-          poolingOperators, reductionOperators, resizeOperators, shapeOperators}) {
+    for (auto family : kFamilies) {
       for (const Operator& entry : family()) table.emplace(entry.name, entry);
     }
     return table;

@@ -10,10 +10,13 @@ namespace salicon::frontend {
 
 /// A node's outputs, in order. Those that it does not ask for may be left off the end.
 struct Results {
-  Results(Value value) : values{value} {}                      // NOLINT(*-explicit-constructor)
-  Results(std::vector<Value> all) : values(std::move(all)) {}  // NOLINT(*-explicit-constructor)
+  // NOLINTBEGIN(*-explicit-constructor)
+  Results(Value value) : values{value} {}
+  Results(const std::vector<Value>& all) : values(all.begin(), all.end()) {}
+  Results(OnnxValues all) : values(std::move(all)) {}
+  // NOLINTEND(*-explicit-constructor)
 
-  std::vector<Value> values;
+  OnnxValues values;
 };
 
 struct Operator {
@@ -21,12 +24,14 @@ struct Operator {
   std::function<Results(const OnnxNode&, Builder&)> import;
 };
 
-/// An operator of ONNX's default domain that is imported directly, or null.
+/// An operator that is imported directly, or null. Outside ONNX's default domain, its name starts
+/// with its domain: "com.microsoft.Gelu".
 const Operator* findOperator(std::string_view name);
 
 /// The table's sections, each from the file of its name in frontend/operators/.
 using Operators = std::vector<Operator>;
 Operators activationOperators();
+Operators controlFlowOperators();
 Operators convolutionOperators();
 Operators elementwiseOperators();
 Operators generatorOperators();
@@ -37,6 +42,7 @@ Operators paddingOperators();
 Operators poolingOperators();
 Operators reductionOperators();
 Operators resizeOperators();
+Operators sequenceOperators();
 Operators shapeOperators();
 
 }  // namespace salicon::frontend

@@ -18,6 +18,11 @@ void checkSameType(Value lhs, Value rhs) {
   }
 }
 
+void checkDomain(Opcode opcode, DType dtype) {
+  const OpcodeInfo& info = infoOf(opcode);
+  if (!contains(info.domain, dtype)) refuse("{} does not take {}", info.name, toString(dtype));
+}
+
 bool has(const Axes& axes, int axis) { return std::ranges::find(axes, axis) != axes.end(); }
 
 Shape withLeadingOnes(Shape shape, size_t rank) {
@@ -28,17 +33,18 @@ Shape withLeadingOnes(Shape shape, size_t rank) {
 }  // namespace
 
 Value Builder::append(Op op, std::vector<Value> operands, TensorType type) {
-  return graph_.append(std::move(op), std::move(operands), std::move(type), origin_);
+  for (Value& operand : operands) operand = capture(operand);
+  return graph().append(std::move(op), std::move(operands), std::move(type), origin_);
 }
 
 Value Builder::copy(Value node, std::vector<Value> operands) {
-  return graph_.append(node->op, std::move(operands), node->type, node->origin);
+  return graph().append(node->op, std::move(operands), node->type, node->origin);
 }
 
 void Builder::require(Expr condition, const std::string& message) {
   if (condition == 0) throw Error(message);
   if (condition == always()) return;
-  graph_.addRequirement(
+  graph().addRequirement(
       {condition, origin_.op.empty() ? message : toString(origin_) + ": " + message});
 }
 
@@ -57,6 +63,9 @@ Value Builder::conform(Value value, const Shape& shape, std::string_view what) {
 }
 
 Value Builder::input(std::string name, TensorType type) {
+  for (Expr extent : type.shape) {
+    for (Expr symbol : extent.symbols()) symbolUses_.emplace(symbol.name(), 1);
+  }
   return append(Input{std::move(name)}, {}, std::move(type));
 }
 
@@ -97,7 +106,7 @@ Value Builder::map(Opcode opcode, std::vector<Value> operands) {
     refuse("a condition must be bool, and is {}", toString(operands[0]->dtype()));
   }
   const DType dtype = operands.back()->dtype();
-  if (!contains(info.domain, dtype)) refuse("{} does not take {}", info.name, toString(dtype));
+  checkDomain(opcode, dtype);
   for (size_t i = selects ? 1 : 0; i < operands.size(); ++i) {
     checkSameType(operands[i], operands.back());
   }
@@ -222,6 +231,23 @@ Value Builder::gather(Value data, Value indices, int axis) {
   return append(Gather{axis}, {data, indices}, {data->dtype(), std::move(shape)});
 }
 
+Value Builder::scatter(Value data, Value indices, Value updates, const Scatter& how) {
+  checkAxis(how.axis, data->rank());
+  checkSameType(data, updates);
+  expect(indices->dtype() == DType::I64, "a Scatter's indices are not I64");
+  if (updates->rank() != data->rank()) {
+    refuse("{} and {} differ in rank", toString(data->shape()), toString(updates->shape()));
+  }
+  if (how.combiner) checkDomain(*how.combiner, data->dtype());
+  for (int axis = 0; axis < data->rank(); ++axis) {
+    if (axis == how.axis) continue;
+    require(lessEqual(updates->shape()[axis], data->shape()[axis]),
+            fmt::format("updates of {} do not fit data of {}", toString(updates->shape()),
+                        toString(data->shape())));
+  }
+  return append(how, {data, broadcast(indices, updates->shape()), updates}, data->type);
+}
+
 Value Builder::check(Value condition, Value value, std::string message) {
   expect(condition->dtype() == DType::Bool, "a Check's condition is not Bool");
   return append(Check{std::move(message)}, {broadcast(condition, value->shape()), value},
@@ -229,9 +255,7 @@ Value Builder::check(Value condition, Value value, std::string message) {
 }
 
 Value Builder::reduce(Opcode combiner, Value value, Axes axes, bool keepAxes) {
-  if (!contains(infoOf(combiner).domain, value->dtype())) {
-    refuse("{} does not take {}", infoOf(combiner).name, toString(value->dtype()));
-  }
+  checkDomain(combiner, value->dtype());
   for (int axis : axes) checkAxis(axis, value->rank());
   std::ranges::sort(axes);
   axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
@@ -256,6 +280,13 @@ Value Builder::mean(Value value, const Axes& axes, bool keepAxes) {
   return cast(div(sum, count), value->dtype());
 }
 
+Value Builder::scan(Opcode combiner, Value value, int axis) {
+  checkDomain(combiner, value->dtype());
+  checkAxis(axis, value->rank());
+  if (value->shape()[axis].bounds().max <= 1) return value;
+  return append(Scan{combiner, axis}, {value}, value->type);
+}
+
 Value Builder::contract(Value lhs, Axes lhsLabels, Value rhs, Axes rhsLabels, int resultRank) {
   checkSameType(lhs, rhs);
   if (lhs->dtype() == DType::Bool) refuse("bool tensors cannot be multiplied");
@@ -273,7 +304,9 @@ Value Builder::contract(Value lhs, Axes lhsLabels, Value rhs, Axes rhsLabels, in
   for (int label : rhsLabels) rhsShape.push_back(extentOf(label));
   rhs = conform(rhs, rhsShape, "the extents that a product joins");
   const DType dtype = lhs->dtype();
-  return append(Contract{std::move(lhsLabels), std::move(rhsLabels), computeType(dtype), dtype},
+  const DType original = originalType(lhs);
+  const DType factor = isNarrowFloat(original) && original == originalType(rhs) ? original : dtype;
+  return append(Contract{std::move(lhsLabels), std::move(rhsLabels), computeType(dtype), factor},
                 {lhs, rhs}, {dtype, std::move(shape)});
 }
 

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,13 +16,14 @@ namespace salicon {
 /// change nothing returns its operand.
 class Builder {
  public:
-  explicit Builder(Graph& graph) : graph_(graph) {}
+  explicit Builder(Graph& graph) : frames_{std::make_shared<Frame>(Frame{.graph = &graph})} {}
 
-  Graph& graph() { return graph_; }
+  /// The graph being built: within `branch` and `loop`, the body.
+  Graph& graph() { return *frames_.back()->graph; }
   /// The origin of the nodes that follow.
   void setOrigin(Origin origin) { origin_ = std::move(origin); }
 
-  /// Refuses now if the condition on dimensions never holds, and on entry if it only may not.
+  /// Refuses now if the condition on dimensions never holds, and in a run if it only may not.
   void require(Expr condition, const std::string& message);
 
   Value input(std::string name, TensorType type);
@@ -54,17 +59,21 @@ class Builder {
     return view(value, Slice{axis, start, count, step});
   }
   Value pad(Value value, std::vector<Expr> before, std::vector<Expr> after, double fill = 0);
+  /// `value` under a shape of its rank, whose extents are required to equal its own.
+  Value conform(Value value, const Shape& shape, std::string_view what);
   /// Adds leading axes as needed.
   Value broadcast(Value value, const Shape& shape);
 
   Value concat(std::vector<Value> pieces, int axis);
   /// The indices are I64 and within range: see `check`.
   Value gather(Value data, Value indices, int axis);
+  Value scatter(Value data, Value indices, Value updates, const Scatter& how);
   Value check(Value condition, Value value, std::string message);
 
   /// `keepAxes` leaves the reduced axes in the shape, with extent 1.
   Value reduce(Opcode combiner, Value value, Axes axes, bool keepAxes = false);
   Value mean(Value value, const Axes& axes, bool keepAxes = false);
+  Value scan(Opcode combiner, Value value, int axis);
   /// See Contract for the labels.
   Value contract(Value lhs, Axes lhsLabels, Value rhs, Axes rhsLabels, int resultRank);
   /// NumPy's matmul, for operands of any rank from 1.
@@ -74,10 +83,61 @@ class Builder {
   /// Builds the body that defines `kind` for these operands (ir/composites.cpp).
   Value composite(CompositeKind kind, std::vector<Value> operands);
 
+  // Control flow (ir/control_flow.cpp). A body is built with this same Builder. It may use any
+  // value from around it, which is captured, and its own values must not leave it.
+
+  /// A symbol that is not yet in use: the name gains a suffix if it must.
+  Expr newSymbol(const std::string& name, Interval bounds);
+  /// A new symbol for each element of a small tensor of integers. They are bound in the graph that
+  /// holds the tensor.
+  std::vector<Expr> bindDims(Value value, const std::string& name, Interval bounds);
+  Expr bindDim(Value value, const std::string& name, Interval bounds) {
+    return bindDims(value, name, bounds).at(0);
+  }
+
+  using Values = std::vector<Value>;
+  /// The two lists must agree in types and ranks. Their extents may differ.
+  Values branch(Expr condition, const std::function<Values()>& ifTrue,
+                const std::function<Values()>& ifFalse);
+
+  struct LoopValues {
+    Values carried;
+    Values stacked;
+  };
+  using LoopBody = std::function<LoopValues(Expr index, const Values& carried)>;
+  /// Carried values keep their shapes. With `conditional`, the first of them is a Bool scalar, and
+  /// the loop ends early once it is false.
+  LoopValues loop(Expr turns, const Values& initial, const LoopBody& body,
+                  bool conditional = false);
+  /// Runs `build` in a body that is then set aside, to learn from the values that it makes.
+  void rehearse(const std::function<void()>& build);
+
+  /// The indices of the loops being built, outermost first.
+  std::vector<Expr> turns() const;
+  /// The value from outside that a body's input captures, or null.
+  Value capturedBy(Value input) const;
+
   /// A node like `node`, of this or another graph, on operands of the same types as its own.
   Value copy(Value node, std::vector<Value> operands);
 
  private:
+  /// A graph under construction.
+  struct Frame {
+    Graph* graph = nullptr;
+    std::shared_ptr<Graph> body;
+    /// What the body's inputs stand for, and the body's stand-ins for values from outside.
+    Values operands;
+    std::map<Value, Value> captures;
+    std::optional<Expr> turn;
+  };
+  using FramePointer = std::shared_ptr<Frame>;
+
+  FramePointer newFrame();
+  void within(const FramePointer& frame, const std::function<void()>& build);
+  /// What stands for the value in the innermost frame.
+  Value capture(Value value);
+  Values resultsOf(Value control);
+
   Value binary(Opcode opcode, Value lhs, Value rhs) { return map(opcode, {lhs, rhs}); }
   Value binary(Opcode opcode, Value lhs, double rhs) { return map(opcode, lhs, rhs); }
   Value binary(Opcode opcode, double lhs, Value rhs) { return map(opcode, lhs, rhs); }
@@ -85,10 +145,12 @@ class Builder {
   Value append(Op op, std::vector<Value> operands, TensorType type);
   Shape broadcastShape(const Shape& lhs, const Shape& rhs);
   void requireEqual(Expr lhs, Expr rhs, std::string_view what);
-  /// `value` under a shape whose extents are required to equal its own.
-  Value conform(Value value, const Shape& shape, std::string_view what);
 
-  Graph& graph_;
+  /// The open frames, innermost last, and all the bodies, whose values callers may remember.
+  std::vector<FramePointer> frames_;
+  std::vector<FramePointer> bodies_;
+  std::map<Value, Value> captured_;
+  std::map<std::string, int> symbolUses_;
   Origin origin_;
 };
 

@@ -1,6 +1,10 @@
 // The meaning of each composite, in primitives.
+#include <cmath>
+#include <numbers>
+
 #include "ir/builder.h"
 #include "ir/error.h"
+#include "ir/sorting.h"
 
 namespace salicon {
 namespace {
@@ -89,10 +93,41 @@ Value define(Builder& b, const Softmax& softmax, const std::vector<Value>& opera
 Value define(Builder& b, const Normalization& norm, const std::vector<Value>& operands) {
   const DType dtype = operands[0]->dtype();
   const Value x = b.cast(operands[0], computeType(dtype));
-  const Value centred = b.sub(x, b.mean(x, norm.axes, true));
+  const Value centred = norm.centred ? b.sub(x, b.mean(x, norm.axes, true)) : x;
   const Value variance = b.mean(b.mul(centred, centred), norm.axes, true);
   const Value scale = b.div(1.0, b.map(Opcode::Sqrt, {b.add(variance, norm.epsilon)}));
   return b.cast(b.mul(centred, scale), dtype);
+}
+
+Value define(Builder& b, const Gelu& gelu, const std::vector<Value>& operands) {
+  const DType dtype = operands[0]->dtype();
+  const Value x = b.cast(operands[0], computeType(dtype));
+  Value sigmoid = nullptr;
+  if (gelu.approximate) {
+    const Value cubic = b.mul(x, b.add(b.mul(b.mul(x, x), 0.044715), 1.0));
+    sigmoid = b.map(Opcode::Tanh, {b.mul(cubic, std::sqrt(2 / std::numbers::pi))});
+  } else {
+    sigmoid = b.map(Opcode::Erf, {b.mul(x, 1 / std::numbers::sqrt2)});
+  }
+  return b.cast(b.mul(b.mul(x, 0.5), b.add(sigmoid, 1.0)), dtype);
+}
+
+Value define(Builder& b, const Attention& attention, const std::vector<Value>& operands) {
+  const Value keys = operands[1];
+  const Value values = operands[2];
+  if (keys->rank() < 2) refuse("keys of {} are not a matrix", toString(keys->type));
+  const DType wide = computeType(values->dtype());
+  Axes transposed = allAxes(keys->rank());
+  std::swap(transposed[keys->rank() - 1], transposed[keys->rank() - 2]);
+  Value scores = b.matmul(b.cast(operands[0], wide), b.cast(b.permute(keys, transposed), wide));
+  scores = b.mul(scores, attention.scale);
+  if (operands.size() > 3) scores = b.add(scores, b.cast(operands[3], wide));
+  const Value weights = define(b, Softmax{scores->rank() - 1}, {scores});
+  return b.matmul(b.cast(weights, values->dtype()), values);
+}
+
+Value define(Builder& b, const Sort& sort, const std::vector<Value>& operands) {
+  return sortedPositions(b, operands[0], sort);
 }
 
 }  // namespace
@@ -100,6 +135,8 @@ Value define(Builder& b, const Normalization& norm, const std::vector<Value>& op
 Value Builder::composite(CompositeKind kind, std::vector<Value> operands) {
   auto body = std::make_shared<Graph>();
   Builder inner(*body);
+  inner.symbolUses_ = symbolUses_;
+  inner.origin_ = origin_;
   std::vector<Value> inputs;
   inputs.reserve(operands.size());
   for (Value operand : operands) {
@@ -108,7 +145,7 @@ Value Builder::composite(CompositeKind kind, std::vector<Value> operands) {
   const Value result = std::visit([&](const auto& of) { return define(inner, of, inputs); }, kind);
   body->addOutput("result", result);
   for (const Requirement& requirement : body->requirements()) {
-    require(requirement.condition, requirement.message);
+    graph().addRequirement(requirement);
   }
   return append(Composite{std::move(kind), std::move(body)}, std::move(operands), result->type);
 }

@@ -14,7 +14,8 @@ namespace {
 
 /// A value's elements, and how many more times they will be read.
 struct Slot {
-  Array array;
+  /// One, unless the value is an If or a Loop.
+  std::vector<Array> arrays;
   int reads = 0;
 };
 
@@ -81,37 +82,101 @@ class Evaluator {
                                                                          : value->dtype();
   }
 
-  std::vector<Array> run(const std::vector<Value>& inputs, std::span<const Array> arguments,
-                         const std::vector<Value>& results) const {
+  std::vector<Array> run(const Graph& graph, std::span<const Array> arguments) {
+    check(graph.requirementsAfter(nullptr));
+    std::vector<Value> results;
+    for (const Output& output : graph.outputs()) results.push_back(output.value);
+    std::ranges::copy_if(graph.nodes(), std::back_inserter(results), &Node::as<BindDim>);
     Slots slots;
-    for (size_t i = 0; i < inputs.size(); ++i) slots[inputs[i]].array = arguments[i];
+    for (size_t i = 0; i < arguments.size(); ++i) slots[graph.inputs()[i]].arrays = {arguments[i]};
+    std::vector<Array> arrays = run(results, std::move(slots), &graph);
+    arrays.resize(graph.outputs().size());
+    return arrays;
+  }
+
+  /// `slots` holds the inputs. A foldable value has none, and needs no graph.
+  std::vector<Array> run(const std::vector<Value>& results, Slots slots = {},
+                         const Graph* graph = nullptr) {
     const auto read = [&](const std::vector<Value>& values) {
       std::vector<Array> arrays;
       for (Value value : values) {
         Slot& slot = slots[value];
-        arrays.push_back(--slot.reads == 0 ? std::move(slot.array) : slot.array);
+        arrays.insert(arrays.end(), slot.arrays.begin(), slot.arrays.end());
+        if (--slot.reads == 0) slot.arrays.clear();
       }
       return arrays;
     };
     for (Value node : schedule(results, slots)) {
-      if (!node->as<Input>()) slots[node].array = compute(node, read(node->operands));
+      if (node->as<Input>()) continue;
+      const std::vector<Array> operands = read(node->operands);
+      if (const auto* branch = node->as<If>()) {
+        const bool holds = valueOf(branch->condition) != 0;
+        slots[node].arrays = run(holds ? *branch->ifTrue : *branch->ifFalse, operands);
+      } else if (node->as<Loop>()) {
+        slots[node].arrays = loop(node, operands);
+      } else {
+        slots[node].arrays = {compute(node, operands)};
+      }
+      if (node->as<BindDim>()) check(graph->requirementsAfter(node));
     }
     return read(results);
   }
 
  private:
+  void check(const std::vector<Requirement>& requirements) const {
+    for (const Requirement& requirement : requirements) {
+      if (valueOf(requirement.condition) == 0) throw Error(requirement.message);
+    }
+  }
+
+  std::vector<Array> loop(Value node, std::vector<Array> inputs) {
+    const Loop& op = *node->as<Loop>();
+    const std::vector<Output>& outputs = op.body->outputs();
+    std::vector<Array> results(outputs.size());
+    for (int i = 0; i < std::ssize(outputs); ++i) {
+      if (outputs[i].replaces) continue;
+      results[i] = allocate(dtypeOf(outputs[i].value), valuesOf(resultType(node, i).shape));
+      copy(Array(Tensor::of(Scalar{})).broadcast(results[i].extents), results[i]);
+    }
+    for (int64_t turn = 0; turn < valueOf(op.turns); ++turn) {
+      if (op.condition && !allTrue(inputs[*op.condition])) break;
+      dimensions_[op.index] = turn;
+      const std::vector<Array> next = run(*op.body, inputs);
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (outputs[i].replaces) {
+          inputs[*outputs[i].replaces] = next[i];
+        } else {
+          const Array row = results[i].sliced(0, turn, 1);
+          copy(next[i].reshaped(row.extents), row);
+        }
+      }
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].replaces) results[i] = inputs[*outputs[i].replaces];
+    }
+    return results;
+  }
+
+  void bindDim(Expr symbol, const Array& scalar) {
+    const int64_t value = scalar.toTensor(DType::I64).at(0).integer;
+    const auto [lowest, highest] = symbol.bounds();
+    if (value < lowest || value > highest) {
+      refuse("{} is {}, outside its bounds of {}..{}", symbol.name(), value, lowest, highest);
+    }
+    dimensions_[symbol] = value;
+  }
+
   Extents valuesOf(const std::vector<Expr>& exprs) const {
     Extents values;
     for (Expr expr : exprs) values.push_back(valueOf(expr));
     return values;
   }
 
-  Array compute(Value node, const std::vector<Array>& operands) const {
+  Array compute(Value node, const std::vector<Array>& operands) {
     const DType dtype = dtypeOf(node);
     const Extents extents = valuesOf(node->shape());
     return std::visit(
         Overloaded{
-            [&](const Input&) -> Array { internalError("an input is given, not computed"); },
             [&](const Constant& op) { return Array(op.tensor); },
             [&](const Iota& op) { return iota(op, extents); },
             [&](const Map& op) { return map(op.opcode, operands, dtype); },
@@ -127,9 +192,17 @@ class Evaluator {
               return contract(op, operands[0], operands[1], dtype, extents);
             },
             [&](const Stored&) { return operands[0]; },
-            [&](const Composite& op) {
-              return run(op.body->inputs(), operands, {op.body->outputs()[0].value})[0];
-            }},
+            [&](const Scan& op) { return scan(op, operands[0], dtype); },
+            [&](const Scatter& op) {
+              return scatter(op, operands[0], operands[1], operands[2], dtype);
+            },
+            [&](const BindDim& op) {
+              bindDim(op.symbol, operands[0]);
+              return operands[0];
+            },
+            [&](const Result& op) { return operands[op.index]; },
+            [&](const Composite& op) { return run(*op.body, operands)[0]; },
+            [&](const auto&) -> Array { internalError("this node is not one array's formula"); }},
         node->op);
   }
 
@@ -179,24 +252,18 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
   }
   evaluator::Evaluator machine(arithmetic);
   for (size_t i = 0; i < inputs.size(); ++i) machine.bind(graph.inputs()[i], inputs[i]);
-  for (const Requirement& requirement : graph.requirements()) {
-    if (machine.valueOf(requirement.condition) == 0) throw Error(requirement.message);
-  }
-
-  std::vector<Value> results;
-  for (const Output& output : graph.outputs()) results.push_back(output.value);
   const std::vector<evaluator::Array> arguments(inputs.begin(), inputs.end());
-  const std::vector<evaluator::Array> arrays = machine.run(graph.inputs(), arguments, results);
-  std::vector<Tensor> outputs(results.size());
-  for (size_t i = 0; i < results.size(); ++i) {
-    outputs[i] = arrays[i].toTensor(machine.dtypeOf(results[i]));
+  const std::vector<evaluator::Array> arrays = machine.run(graph, arguments);
+  std::vector<Tensor> outputs(arrays.size());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    outputs[i] = arrays[i].toTensor(machine.dtypeOf(graph.outputs()[i].value));
   }
   return outputs;
 }
 
 Tensor fold(Value value) {
   expect(value->foldable, "only a foldable value can be folded");
-  return evaluator::Evaluator(Arithmetic::Typed).run({}, {}, {value})[0].toTensor(value->dtype());
+  return evaluator::Evaluator(Arithmetic::Typed).run({value})[0].toTensor(value->dtype());
 }
 
 }  // namespace salicon

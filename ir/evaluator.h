@@ -14,7 +14,8 @@ enum class Arithmetic : uint8_t {
   Float64,
 };
 
-/// Runs a graph on the host. The inputs' extents bind the dimensions.
+/// Runs a graph on the host. The inputs' extents bind the dimensions. State is an input and an
+/// output like any other.
 /// Throws Error if they do not fit the graph, or if a Check or a requirement fails.
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
                              Arithmetic arithmetic = Arithmetic::Typed);

@@ -33,8 +33,8 @@ Interval divide(Interval dividend, Interval divisor) {
           floorDivide(dividend.max, dividend.max < 0 ? most : least)};
 }
 
-Interval boundsOf(const ExprNode& node) {
-  const auto of = [&](size_t i) { return node.operands[i].bounds(); };
+/// `of(i)` gives the bounds of operand `i`.
+Interval boundsOf(const ExprNode& node, const auto& of) {
   switch (node.kind) {
     case ExprKind::Symbol:
       return node.bounds;
@@ -48,9 +48,10 @@ Interval boundsOf(const ExprNode& node) {
       }
       return {saturate(low), saturate(high)};
     }
-    case ExprKind::Product: {
+    case ExprKind::Product:
+    case ExprKind::All: {
       Interval product{1, 1};
-      for (Expr factor : node.operands) product = multiply(product, factor.bounds());
+      for (size_t i = 0; i < node.operands.size(); ++i) product = multiply(product, of(i));
       return product;
     }
     case ExprKind::FloorDiv:
@@ -64,8 +65,7 @@ Interval boundsOf(const ExprNode& node) {
     case ExprKind::Max:
       return {std::max(of(0).min, of(1).min), std::max(of(0).max, of(1).max)};
     case ExprKind::NonNegative:
-    case ExprKind::All:
-      return {0, 1};
+      return {of(0).min >= 0 ? 1 : 0, of(0).max >= 0 ? 1 : 0};
   }
   internalError("unknown kind of expression");
 }
@@ -123,7 +123,7 @@ Expr ExprTable::intern(ExprNode node) {
   // Never destroyed, so that an Expr with static storage stays valid.
   static auto& nodes = *new std::unordered_set<ExprNode, Hash, SameStructure>;
 
-  node.bounds = boundsOf(node);
+  node.bounds = boundsOf(node, [&](size_t i) { return node.operands[i].bounds(); });
   const std::lock_guard lock(mutex);
   const auto [position, isNew] = nodes.insert(std::move(node));
   const Expr expr(&*position, Expr::Interned{});
@@ -176,6 +176,14 @@ bool Expr::Order::operator()(Expr lhs, Expr rhs) const {
   };
   if (key(*lhs.node_) != key(*rhs.node_)) return key(*lhs.node_) < key(*rhs.node_);
   return std::ranges::lexicographical_compare(lhs.operands(), rhs.operands(), *this);
+}
+
+Interval boundsWhere(Expr expr, const std::function<Interval(Expr symbol)>& bounds) {
+  if (expr.kind() == ExprKind::Symbol) return bounds(expr);
+  std::vector<Interval> operands;
+  operands.reserve(expr.operands().size());
+  for (Expr operand : expr.operands()) operands.push_back(boundsWhere(operand, bounds));
+  return boundsOf(ExprTable::nodeOf(expr), [&](size_t i) { return operands[i]; });
 }
 
 std::string toString(Expr expr) {

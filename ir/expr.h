@@ -94,6 +94,9 @@ inline Expr always() { return 1; }
 Expr substitute(Expr expr, const std::function<Expr(Expr symbol)>& replace);
 Expr substitute(Expr expr, Expr symbol, Expr replacement);
 
+/// The bounds of `expr` where each symbol keeps to what `bounds` returns for it.
+Interval boundsWhere(Expr expr, const std::function<Interval(Expr symbol)>& bounds);
+
 /// `s`, if `expr` is `base + s * symbol` and `base` does not mention the symbol.
 std::optional<int64_t> strideOf(Expr expr, Expr symbol);
 

@@ -23,6 +23,7 @@ class ExprTable {
  public:
   /// The one expression with this structure, taken as it is.
   static Expr intern(ExprNode node);
+  static const ExprNode& nodeOf(Expr expr) { return *expr.node_; }
 
  private:
   struct Hash;

@@ -11,11 +11,19 @@ namespace salicon {
 namespace {
 
 bool isFoldable(const Node& node) {
-  const bool opIsFixed =
-      std::visit(Overloaded{[](const Input&) { return false; }, [](const Stored&) { return false; },
-                            [&](const auto&) { return isStatic(expressionsOf(node.op)); }},
-                 node.op);
-  return opIsFixed && isStatic(node.shape()) && std::ranges::all_of(node.operands, &Node::foldable);
+  if (node.as<Input>() || node.as<Stored>() || node.as<BindDim>() || node.hasBodies()) {
+    return false;
+  }
+  return isStatic(expressionsOf(node.op)) && isStatic(node.shape()) &&
+         std::ranges::all_of(node.operands, &Node::foldable);
+}
+
+void addSymbols(std::vector<Expr>& symbols, const std::vector<Expr>& exprs) {
+  for (Expr expr : exprs) {
+    for (Expr symbol : expr.symbols()) {
+      if (std::ranges::find(symbols, symbol) == symbols.end()) symbols.push_back(symbol);
+    }
+  }
 }
 
 }  // namespace
@@ -39,7 +47,51 @@ std::vector<Expr> expressionsOf(const Op& op) {
   if (const auto* composite = std::get_if<Composite>(&op)) {
     if (const auto* conv = std::get_if<Convolution>(&composite->kind)) return conv->padBefore;
   }
+  std::vector<Expr> exprs;
+  for (const Graph* body : bodiesOf(op)) addSymbols(exprs, body->freeSymbols());
+  if (const auto* branch = std::get_if<If>(&op)) exprs.push_back(branch->condition);
+  if (const auto* loop = std::get_if<Loop>(&op)) {
+    std::erase(exprs, loop->index);
+    exprs.push_back(loop->turns);
+  }
+  return exprs;
+}
+
+std::vector<const Graph*> bodiesOf(const Op& op) {
+  if (const auto* branch = std::get_if<If>(&op)) {
+    return {branch->ifTrue.get(), branch->ifFalse.get()};
+  }
+  if (const auto* loop = std::get_if<Loop>(&op)) return {loop->body.get()};
   return {};
+}
+
+std::vector<Expr> symbolsOf(Value node) {
+  std::vector<Expr> symbols;
+  addSymbols(symbols, node->shape());
+  addSymbols(symbols, expressionsOf(node->op));
+  return symbols;
+}
+
+bool widens(Value node) {
+  return node->isMap(Opcode::Cast) && holdsEveryValueOf(node->dtype(), node->operands[0]->dtype());
+}
+
+DType originalType(Value value) {
+  const auto keepsValues = [](Value node) {
+    const auto* pad = node->asView<Pad>();
+    return widens(node) || (node->as<View>() && (!pad || pad->fill.isZero()));
+  };
+  while (keepsValues(value)) value = value->operands[0];
+  return value->dtype();
+}
+
+TensorType resultType(Value control, int index) {
+  const Output& output = bodiesOf(control->op).at(0)->outputs().at(index);
+  TensorType type = output.value->type;
+  if (const auto* loop = control->as<Loop>(); loop && !output.replaces) {
+    type.shape.insert(type.shape.begin(), loop->turns);
+  }
+  return type;
 }
 
 std::string toString(const Origin& origin) {
@@ -52,12 +104,13 @@ Value Graph::append(Op op, std::vector<Value> operands, TensorType type, Origin 
   node->foldable = isFoldable(*node);
   nodes_.push_back(node.get());
   if (node->as<Input>()) inputs_.push_back(node.get());
+  if (const auto* bind = node->as<BindDim>()) binders_[bind->symbol] = node.get();
   storage_.push_back(std::move(node));
   return nodes_.back();
 }
 
-void Graph::addOutput(std::string name, Value value) {
-  outputs_.push_back({std::move(name), value});
+void Graph::addOutput(std::string name, Value value, std::optional<int> replaces) {
+  outputs_.push_back({std::move(name), value, replaces});
 }
 
 void Graph::addRequirement(Requirement requirement) {
@@ -67,16 +120,43 @@ void Graph::addRequirement(Requirement requirement) {
   }
 }
 
+bool Graph::contains(Value value) const {
+  return value && value->id < std::ssize(nodes_) && nodes_[value->id] == value;
+}
+
+const Output* Graph::replacementOf(int input) const {
+  const auto found = std::ranges::find(outputs_, std::optional(input), &Output::replaces);
+  return found == outputs_.end() ? nullptr : &*found;
+}
+
 std::vector<Expr> Graph::dimensions() const {
   std::vector<Expr> dimensions;
-  for (Value input : inputs_) {
-    for (Expr extent : input->shape()) {
-      for (Expr symbol : extent.symbols()) {
-        if (std::ranges::find(dimensions, symbol) == dimensions.end()) dimensions.push_back(symbol);
-      }
-    }
-  }
+  for (Value input : inputs_) addSymbols(dimensions, input->shape());
   return dimensions;
+}
+
+std::vector<Expr> Graph::freeSymbols() const {
+  std::vector<Expr> symbols;
+  for (Value node : nodes_) addSymbols(symbols, symbolsOf(node));
+  for (const Requirement& requirement : requirements_) addSymbols(symbols, {requirement.condition});
+  std::erase_if(symbols, [&](Expr symbol) { return binders_.contains(symbol); });
+  return symbols;
+}
+
+Value Graph::binderOf(Expr expr) const {
+  Value last = nullptr;
+  for (Expr symbol : expr.symbols()) {
+    const auto found = binders_.find(symbol);
+    if (found != binders_.end() && (!last || last->id < found->second->id)) last = found->second;
+  }
+  return last;
+}
+
+std::vector<Requirement> Graph::requirementsAfter(Value binder) const {
+  std::vector<Requirement> due;
+  std::ranges::copy_if(requirements_, std::back_inserter(due),
+                       [&](const Requirement& each) { return binderOf(each.condition) == binder; });
+  return due;
 }
 
 Uses::Uses(const Graph& graph) : users_(graph), isOutput_(graph) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,7 +32,7 @@ struct Node {
   Origin origin;
   /// Its position in the graph, which is after all its operands.
   int id = 0;
-  /// Whether the evaluator can compute it now: it depends on no input and no dimension.
+  /// Whether the evaluator can compute it now: it depends on no input, dimension, If or Loop.
   bool foldable = false;
 
   DType dtype() const { return type.dtype; }
@@ -49,36 +51,63 @@ struct Node {
     return view ? std::get_if<Step>(&view->step) : nullptr;
   }
 
+  bool hasBodies() const { return as<If>() || as<Loop>(); }
   bool isMap(Opcode opcode) const { return as<Map>() && as<Map>()->opcode == opcode; }
 };
+
+/// Whether the node is a Cast that loses nothing.
+bool widens(Value node);
+
+/// The type that a value was widened from, through any views, or else its own.
+DType originalType(Value value);
+
+/// The symbols that a node's shape and operation mention, each once.
+std::vector<Expr> symbolsOf(Value node);
+
+/// The type of one result of an If or a Loop.
+TensorType resultType(Value control, int index);
 
 struct Output {
   std::string name;
   Value value = nullptr;
+  /// The position of the input that takes this value the next time that the graph runs.
+  ///
+  /// In a model's own graph such a pair is *state*: a context keeps it between runs, and callers
+  /// see neither half. It starts as zeros, with each dimension that only state has at its least.
+  std::optional<int> replaces;
 };
 
-/// A condition on dimensions that could not be proved, and is checked when a run starts.
+/// A condition on dimensions that could not be proved. It is checked once they are known.
 struct Requirement {
   Expr condition;
   std::string message;
 };
 
 /// Immutable nodes in an order of execution. A pass builds a new graph (see ir/rewrite.h).
-/// Each extent of an input is a constant or a symbol, and those are the only free symbols.
+/// In a model's own graph, each extent of an input is a constant or a symbol.
 class Graph {
  public:
   /// Appends a node as it is. Builder is the checked way to make one.
   Value append(Op op, std::vector<Value> operands, TensorType type, Origin origin);
-  void addOutput(std::string name, Value value);
+  void addOutput(std::string name, Value value, std::optional<int> replaces = std::nullopt);
   void addRequirement(Requirement requirement);
 
   const std::vector<Value>& nodes() const { return nodes_; }
   const std::vector<Value>& inputs() const { return inputs_; }
   const std::vector<Output>& outputs() const { return outputs_; }
   const std::vector<Requirement>& requirements() const { return requirements_; }
+  bool contains(Value value) const;
+  /// The output that replaces the input at this position, or null.
+  const Output* replacementOf(int input) const;
 
   /// The symbols in the inputs' shapes, in order of first appearance.
   std::vector<Expr> dimensions() const;
+  /// The symbols that it mentions and that none of its own nodes binds.
+  std::vector<Expr> freeSymbols() const;
+  /// The last of its BindDim nodes that the expression waits for, or null.
+  Value binderOf(Expr expr) const;
+  /// The requirements that can first be checked after a BindDim node or, for null, at the start.
+  std::vector<Requirement> requirementsAfter(Value binder) const;
 
  private:
   std::vector<std::unique_ptr<Node>> storage_;
@@ -86,6 +115,7 @@ class Graph {
   std::vector<Value> inputs_;
   std::vector<Output> outputs_;
   std::vector<Requirement> requirements_;
+  std::map<Expr, Value, Expr::Order> binders_;
 };
 
 /// A fact for every value of one graph.

@@ -24,6 +24,7 @@ constexpr std::array kOpcodes = std::to_array<OpcodeInfo>({
     {Opcode::Erf, "erf", 1, Domain::Floats},
     {Opcode::Sin, "sin", 1, Domain::Floats},
     {Opcode::Cos, "cos", 1, Domain::Floats},
+    {Opcode::Atan, "atan", 1, Domain::Floats},
     {Opcode::Add, "add", 2, Domain::Numbers},
     {Opcode::Sub, "sub", 2, Domain::Numbers},
     {Opcode::Mul, "mul", 2, Domain::Numbers},

@@ -24,6 +24,7 @@ enum class Opcode : uint8_t {
   Erf,
   Sin,
   Cos,
+  Atan,
   Add,
   Sub,
   Mul,

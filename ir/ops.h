@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -17,6 +18,8 @@ class Graph;
 
 struct Input {
   std::string name;
+  /// For state (see Output): it starts as the context's seed, a U64 scalar, instead of zeros.
+  bool seeded = false;
   bool operator==(const Input&) const = default;
 };
 
@@ -58,6 +61,17 @@ struct Gather {
   bool operator==(const Gather&) const = default;
 };
 
+/// Operands: data, and I64 indices and updates of one shape. The result is the data, with each
+/// update put, or combined, at its own position but with its index along `axis`. Updates apply in
+/// order, and one whose index is out of range is dropped.
+struct Scatter {
+  int axis = 0;
+  std::optional<Opcode> combiner;
+  /// A promise that no two updates meet, so that they may apply at once.
+  bool distinct = false;
+  bool operator==(const Scatter&) const = default;
+};
+
 /// Operands: a condition and a value. Where the condition is false the result is 0, and the run
 /// ends with a status that carries `message`.
 struct Check {
@@ -71,6 +85,13 @@ struct Reduce {
   Axes axes;
   DType accumulator;
   bool operator==(const Reduce&) const = default;
+};
+
+/// Each result combines the elements along `axis` up to and including its own.
+struct Scan {
+  Opcode combiner;
+  int axis = 0;
+  bool operator==(const Scan&) const = default;
 };
 
 /// A sum of products, as in Einstein notation. Every operand axis has a label. Labels below the
@@ -89,6 +110,43 @@ struct Contract {
 /// Its operand, held in memory in row-major order. No pass looks through it.
 struct Stored {
   bool operator==(const Stored&) const = default;
+};
+
+/// Gives `symbol`, for the nodes that follow, the value of its operand, an I64 scalar. A value
+/// outside the symbol's bounds ends the run with a status. Nodes depend on it by mentioning the
+/// symbol, not as an operand.
+struct BindDim {
+  Expr symbol;
+  bool operator==(const BindDim&) const = default;
+};
+
+// A body has an input for each operand of its If or Loop, and may mention the symbols around it.
+// The node itself is no tensor: Result nodes take its results.
+
+/// Runs one of two bodies, whose outputs have the same types.
+struct If {
+  Expr condition;
+  std::shared_ptr<const Graph> ifTrue;
+  std::shared_ptr<const Graph> ifFalse;
+  bool operator==(const If&) const = default;
+};
+
+/// Runs its body with `index` at 0, 1, ..., `turns - 1`. An output that replaces an input is
+/// carried to the next turn, and its result is its last value. The other outputs are stacked along
+/// a new first axis of `turns`, in which the rows of turns that never ran hold anything.
+struct Loop {
+  Expr index;
+  Expr turns;
+  /// The position of a Bool scalar among the inputs. The loop ends early once that is false.
+  std::optional<int> condition;
+  std::shared_ptr<const Graph> body;
+  bool operator==(const Loop&) const = default;
+};
+
+/// One result of its operand, an If or a Loop, by its position among the body's outputs.
+struct Result {
+  int index = 0;
+  bool operator==(const Result&) const = default;
 };
 
 /// Operands: an image [N, C, spatial...] and filters [O, C / groups, window...].
@@ -111,10 +169,33 @@ struct Softmax {
 struct Normalization {
   Axes axes;
   double epsilon = 0;
+  /// Without the shift, it divides by the root mean square.
+  bool centred = true;
   bool operator==(const Normalization&) const = default;
 };
 
-using CompositeKind = std::variant<Convolution, Softmax, Normalization>;
+struct Gelu {
+  /// By tanh instead of erf.
+  bool approximate = false;
+  bool operator==(const Gelu&) const = default;
+};
+
+/// softmax(scale * queries * keys^T + bias) * values, with the scores in the compute type.
+/// Operands: queries [..., Q, D], keys [..., K, D], values [..., K, E] and, optionally, the bias.
+struct Attention {
+  double scale = 1;
+  bool operator==(const Attention&) const = default;
+};
+
+/// The I64 positions along `axis` that put its operand in order. Equal elements keep their order,
+/// and NaN is the largest.
+struct Sort {
+  int axis = 0;
+  bool descending = false;
+  bool operator==(const Sort&) const = default;
+};
+
+using CompositeKind = std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort>;
 
 /// An operation that passes may recognise by its kind. Its meaning is its body, which has one
 /// input for each operand and one output.
@@ -124,10 +205,14 @@ struct Composite {
   bool operator==(const Composite& other) const { return kind == other.kind; }
 };
 
-using Op = std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Check, Reduce, Contract,
-                        Stored, Composite>;
+using Op = std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Scatter, Check, Reduce,
+                        Scan, Contract, Stored, BindDim, If, Loop, Result, Composite>;
 
-/// The integer expressions that an operation holds, besides those that its result's shape shows.
+/// The integer expressions that an operation needs, besides those that its result's shape shows.
+/// For an If or a Loop, they include the symbols that its bodies take from outside.
 std::vector<Expr> expressionsOf(const Op& op);
+
+/// The bodies of an If or a Loop. Any other operation has none.
+std::vector<const Graph*> bodiesOf(const Op& op);
 
 }  // namespace salicon

@@ -17,4 +17,11 @@ std::vector<Origin> originsOf(const Group& group) {
   return origins;
 }
 
+Expr Plan::offsetOf(const Placement& placement, const Coordinates& position) const {
+  Coordinates at = placement.origin;
+  std::transform(position.rbegin(), position.rend(), at.rbegin(), at.rbegin(), std::plus{});
+  const Axes& order = buffers[placement.buffer].order;
+  return flatten(pick(at, order), pick(placement.frame, order));
+}
+
 }  // namespace salicon

@@ -2,15 +2,18 @@
 
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/upper_bounds.h"
 
 namespace salicon {
 
-enum class Region : uint8_t { Input, Output, Weights, Arena };
+enum class Region : uint8_t { Input, Output, Weights, Arena, State };
 
-/// Offsets in the weights and the arena are multiples of this, as their own addresses must be.
+/// Offsets in the weights, the arena and the state are multiples of this, as their own addresses
+/// must be.
 inline constexpr int64_t kBufferAlignment = 128;
 
 struct Buffer {
@@ -21,7 +24,7 @@ struct Buffer {
   TensorType type;
   /// The axes from outermost in memory to innermost. Row-major for inputs and outputs.
   Axes order;
-  /// Bytes into the weights or the arena; for an input or an output, its position in the graph's.
+  /// Bytes into its region. For an input or an output, its position among those that are not state.
   int64_t offset = 0;
   /// At the upper bounds of the dimensions.
   int64_t bytes = 0;
@@ -30,16 +33,28 @@ struct Buffer {
   int lastStep = 0;
   /// The contents of a weight.
   Tensor contents;
+  /// For state: it has no elements after a reset, which therefore need not zero it.
+  bool startsEmpty = false;
 };
 
 /// An index into Plan::buffers.
 using BufferId = int;
 
+/// Where a value is: a box within a buffer. The value's axes are the last ones of the frame.
+struct Placement {
+  BufferId buffer = -1;
+  /// The shape that the buffer is laid out for, and where in it the box starts.
+  Shape frame;
+  Coordinates origin;
+  bool operator==(const Placement&) const = default;
+};
+
 /// The nodes that one kernel computes.
 ///
-/// The anchor is the Contract, Reduce or Concat whose loops shape the kernel; a group of Maps and
-/// Views alone has none. Everything between the anchor and the results is the epilogue, and holds
-/// only Maps and invertible Views. Everything between memory and those is read on the fly.
+/// The anchor is the Contract, Reduce, Scan, Scatter or Concat whose loops shape the kernel; a
+/// group of Maps and Views alone has none. Everything between the anchor and the results is the
+/// epilogue, and holds only Maps and invertible Views. Everything between memory and those is read
+/// on the fly.
 struct Group {
   Value anchor = nullptr;
   /// The values written to memory. All have one shape.
@@ -50,26 +65,59 @@ struct Group {
   std::vector<Value> nodes;
 };
 
-/// One kernel launch.
-struct Step {
-  Group group;
-  /// The kernel's pointer arguments: a buffer for each source, one for each result, and then the
-  /// status word if the group holds a Check.
-  std::vector<BufferId> arguments;
-};
-
 /// The ONNX nodes that a group was made from, each once.
 std::vector<Origin> originsOf(const Group& group);
 
+struct Launch {
+  Group group;
+  /// The kernel's pointer arguments: one for each source, one for each result, and then the status
+  /// word if the group holds a Check.
+  std::vector<Placement> arguments;
+};
+
+/// Waits for an I64 scalar, and gives its value to a symbol. A value outside the symbol's bounds
+/// ends the run.
+struct ReadScalar {
+  Expr symbol;
+  Placement from;
+  Origin origin;
+};
+
+/// Skips the next `steps` steps unless the condition holds.
+struct When {
+  Expr condition;
+  int steps = 0;
+};
+
+/// Runs the next `steps` steps `turns` times, with `index` counting from 0. Before each turn it
+/// waits for `condition`, a Bool scalar, and stops if that is false.
+struct Repeat {
+  Expr index;
+  Expr turns;
+  std::optional<Placement> condition;
+  int steps = 0;
+};
+
+/// A Requirement that does not hold ends the run.
+using Step = std::variant<Launch, ReadScalar, Requirement, When, Repeat>;
+
 /// Everything that a run does and all the memory that it touches.
 struct Plan {
-  /// Has the inputs, the outputs, the dimensions and the requirements on them.
+  /// Has the inputs, the outputs, the state and the dimensions. The requirements that it has at
+  /// its start are checked before any step; all others are steps.
   Graph graph;
+  /// The same graph with some dimensions fixed. Their steps are under a When each.
+  std::vector<Graph> variants;
+  /// The graph's dimensions, then the symbols that steps bind.
+  std::vector<Expr> symbols;
+  /// What sizes can be, given `--assume`.
+  UpperBounds bounds;
+
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
 
-  /// The graph's Check nodes. One that fails writes its position plus 1 to the status word, an I32
-  /// in the arena that the runtime clears before a run. There is no word if there are no checks.
+  /// The Check nodes. One that fails writes its position plus 1 to the status word, an I32 in the
+  /// arena that the runtime clears before a run. There is no word if there are no checks.
   std::vector<Value> checks;
   std::optional<BufferId> statusWord;
 
@@ -77,6 +125,15 @@ struct Plan {
   int64_t arenaBytes = 0;
   /// The largest sum of buffers alive at once: no placement can do better.
   int64_t arenaLowerBoundBytes = 0;
+
+  /// A context's state. A reset must zero the first `zeroedStateBytes`: what lies after them starts
+  /// empty. Then it writes the context's seed to `seed`, if there is one.
+  int64_t stateBytes = 0;
+  int64_t zeroedStateBytes = 0;
+  std::optional<BufferId> seed;
+
+  /// In elements from the start of the placement's buffer.
+  Expr offsetOf(const Placement& placement, const Coordinates& position = {}) const;
 };
 
 }  // namespace salicon

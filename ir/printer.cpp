@@ -17,20 +17,39 @@ std::string constantToString(const Tensor& tensor) {
 }
 
 std::string compositeToString(const CompositeKind& kind) {
-  return std::visit(Overloaded{
-                        [](const Convolution& conv) {
-                          return fmt::format("convolution[strides {}, groups {}]",
-                                             fmt::join(conv.strides, " "), conv.groups);
-                        },
-                        [](const Softmax& softmax) {
-                          return fmt::format("{}softmax[axis {}]", softmax.logarithm ? "log_" : "",
-                                             softmax.axis);
-                        },
-                        [](const Normalization& norm) {
-                          return fmt::format("normalization[axes {}]", fmt::join(norm.axes, " "));
-                        },
-                    },
-                    kind);
+  return std::visit(
+      Overloaded{
+          [](const Convolution& conv) {
+            return fmt::format("convolution[strides {}, groups {}]", fmt::join(conv.strides, " "),
+                               conv.groups);
+          },
+          [](const Softmax& softmax) {
+            return fmt::format("{}softmax[axis {}]", softmax.logarithm ? "log_" : "", softmax.axis);
+          },
+          [](const Normalization& norm) {
+            return fmt::format("{}normalization[axes {}]", norm.centred ? "" : "rms_",
+                               fmt::join(norm.axes, " "));
+          },
+          [](const Gelu& gelu) {
+            return fmt::format("gelu[{}]", gelu.approximate ? "tanh" : "erf");
+          },
+          [](const Attention& attention) {
+            return fmt::format("attention[scale {:.4}]", attention.scale);
+          },
+          [](const Sort& sort) {
+            return fmt::format("sort[axis {}{}]", sort.axis, sort.descending ? ", descending" : "");
+          },
+      },
+      kind);
+}
+
+std::string indented(const std::string& lines) {
+  std::string text;
+  for (char letter : lines) {
+    if (text.empty() || text.back() == '\n') text += "  ";
+    text += letter;
+  }
+  return text;
 }
 
 }  // namespace
@@ -47,6 +66,22 @@ std::string toString(const Op& op) {
           [](const View& view) { return toString(view.step); },
           [](const Concat& concat) { return fmt::format("concat[axis {}]", concat.axis); },
           [](const Gather& gather) { return fmt::format("gather[axis {}]", gather.axis); },
+          [](const Scatter& scatter) {
+            return fmt::format("scatter[{}, axis {}]",
+                               scatter.combiner ? infoOf(*scatter.combiner).name : "replace",
+                               scatter.axis);
+          },
+          [](const Scan& scan) {
+            return fmt::format("scan[{}, axis {}]", infoOf(scan.combiner).name, scan.axis);
+          },
+          [](const BindDim& bind) { return fmt::format("bind_dim[{}]", bind.symbol.name()); },
+          [](const If& branch) { return fmt::format("if[{}]", toString(branch.condition)); },
+          [](const Loop& loop) {
+            return fmt::format(
+                "loop[{} < {}{}]", loop.index.name(), toString(loop.turns),
+                loop.condition ? fmt::format(", while input {}", *loop.condition) : "");
+          },
+          [](const Result& result) { return fmt::format("result[{}]", result.index); },
           [](const Check&) { return std::string("check"); },
           [](const Reduce& reduce) {
             return fmt::format("reduce[{}, axes {}]", infoOf(reduce.combiner).name,
@@ -69,13 +104,17 @@ std::string toString(const Graph& graph) {
     for (size_t i = 0; i < node->operands.size(); ++i) {
       text += fmt::format("{} %{}", i == 0 ? "" : ",", node->operands[i]->id);
     }
-    text += fmt::format(" : {}\n", toString(node->type));
+    const std::vector<const Graph*> bodies = bodiesOf(node->op);
+    for (const Graph* body : bodies) text += " {\n" + indented(toString(*body)) + "}";
+    text += bodies.empty() ? fmt::format(" : {}\n", toString(node->type)) : "\n";
   }
   for (const Requirement& requirement : graph.requirements()) {
     text += fmt::format("require {}\n", toString(requirement.condition));
   }
   for (const Output& output : graph.outputs()) {
-    text += fmt::format("output[{}] %{}\n", output.name, output.value->id);
+    text += fmt::format("output[{}] %{}", output.name, output.value->id);
+    if (output.replaces) text += fmt::format(" replaces %{}", graph.inputs()[*output.replaces]->id);
+    text += '\n';
   }
   return text;
 }

@@ -73,6 +73,12 @@ int bytesOf(DType dtype) { return infoOf(dtype).bytes; }
 bool isFloat(DType dtype) { return infoOf(dtype).family == Family::Float; }
 bool isSigned(DType dtype) { return infoOf(dtype).family == Family::Signed; }
 bool isNarrowFloat(DType dtype) { return isFloat(dtype) && bytesOf(dtype) < 4; }
+bool holdsEveryValueOf(DType wide, DType narrow) {
+  if (narrow == DType::Bool) return true;
+  if (bytesOf(wide) <= bytesOf(narrow)) return false;
+  return isFloat(wide) || (!isFloat(narrow) && (isSigned(wide) || !isSigned(narrow)));
+}
+
 DType computeType(DType dtype) { return isNarrowFloat(dtype) ? DType::F32 : dtype; }
 
 Scalar Scalar::of(DType dtype, double value) {

@@ -36,6 +36,8 @@ bool isFloat(DType dtype);
 bool isSigned(DType dtype);
 /// F16 and BF16, which are stored in 16 bits but computed in F32.
 bool isNarrowFloat(DType dtype);
+/// Whether `wide` is the larger type, and a cast to it from `narrow` loses nothing.
+bool holdsEveryValueOf(DType wide, DType narrow);
 /// The type that arithmetic on `dtype` is done in.
 DType computeType(DType dtype);
 

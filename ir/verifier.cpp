@@ -36,6 +36,12 @@ TensorType derivedType(Value node) {
           [&](const View& view) { return b.view(in.at(0), view.step)->type; },
           [&](const Concat& concat) { return b.concat(in, concat.axis)->type; },
           [&](const Gather& gather) { return b.gather(in.at(0), in.at(1), gather.axis)->type; },
+          [&](const Scatter& how) { return b.scatter(in.at(0), in.at(1), in.at(2), how)->type; },
+          [&](const Scan& scan) { return b.scan(scan.combiner, in.at(0), scan.axis)->type; },
+          [&](const BindDim&) { return in.at(0)->rank() == 0 ? in[0]->type : TensorType{}; },
+          [&](const If&) { return node->type; },
+          [&](const Loop&) { return node->type; },
+          [&](const Result& result) { return resultType(node->operands.at(0), result.index); },
           [&](const Check& check) {
             sameShapes();
             return b.check(in.at(0), in.at(1), check.message)->type;
@@ -57,43 +63,60 @@ TensorType derivedType(Value node) {
       node->op);
 }
 
-bool belongsTo(Value value, const Graph& graph) {
-  return value && value->id < std::ssize(graph.nodes()) && graph.nodes()[value->id] == value;
+void verifyGraph(const Graph& graph, std::vector<Expr> symbols);
+
+void verifyBodies(Value node, std::vector<Expr> symbols) {
+  if (const auto* loop = node->as<Loop>()) symbols.push_back(loop->index);
+  const auto typeOf = [](const Output& output) { return output.value->type; };
+  for (const Graph* body : bodiesOf(node->op)) {
+    if (!std::ranges::equal(node->operands, body->inputs(), {}, &Node::type, &Node::type)) {
+      refuse("its operands differ from its body's inputs");
+    }
+    if (!std::ranges::equal(body->outputs(), bodiesOf(node->op)[0]->outputs(), {}, typeOf,
+                            typeOf)) {
+      refuse("its bodies' outputs differ");
+    }
+    for (const auto& [name, value, replaces] : body->outputs()) {
+      if (replaces && value->type != body->inputs().at(*replaces)->type) {
+        refuse("a carried value changes its type");
+      }
+    }
+    verifyGraph(*body, symbols);
+  }
 }
 
-void verifyNode(Value node, const Graph& graph, const std::vector<Expr>& dimensions) {
+void verifyNode(Value node, const Graph& graph, const std::vector<Expr>& symbols) {
   for (Value operand : node->operands) {
-    if (!belongsTo(operand, graph) || operand->id >= node->id) {
+    if (!graph.contains(operand) || operand->id >= node->id) {
       refuse("an operand is not an earlier node of this graph");
     }
   }
-  for (const std::vector<Expr>& exprs : {node->shape(), expressionsOf(node->op)}) {
-    for (Expr expr : exprs) {
-      for (Expr symbol : expr.symbols()) {
-        if (std::ranges::count(dimensions, symbol) == 0) refuse("no input binds {}", symbol.name());
-      }
-    }
+  for (Expr symbol : symbolsOf(node)) {
+    if (std::ranges::count(symbols, symbol) == 0) refuse("nothing binds {}", symbol.name());
   }
   if (const TensorType type = derivedType(node); type != node->type) {
     refuse("its type is {}, and its operands give {}", toString(node->type), toString(type));
+  }
+  if (node->hasBodies()) verifyBodies(node, symbols);
+}
+
+void verifyGraph(const Graph& graph, std::vector<Expr> symbols) {
+  for (Value node : graph.nodes()) {
+    try {
+      verifyNode(node, graph, symbols);
+    } catch (const Error& error) {
+      internalError(fmt::format("%{} = {}, from {}, is malformed: {}", node->id, toString(node->op),
+                                toString(node->origin), error.what()));
+    }
+    if (const auto* bind = node->as<BindDim>()) symbols.push_back(bind->symbol);
+  }
+  for (const Output& output : graph.outputs()) {
+    expect(graph.contains(output.value), "an output is not a node of its graph");
   }
 }
 
 }  // namespace
 
-void verify(const Graph& graph) {
-  const std::vector<Expr> dimensions = graph.dimensions();
-  for (Value node : graph.nodes()) {
-    try {
-      verifyNode(node, graph, dimensions);
-    } catch (const Error& error) {
-      internalError(fmt::format("%{} = {}, from {}, is malformed: {}", node->id, toString(node->op),
-                                toString(node->origin), error.what()));
-    }
-  }
-  for (const Output& output : graph.outputs()) {
-    expect(belongsTo(output.value, graph), "an output is not a node of its graph");
-  }
-}
+void verify(const Graph& graph) { verifyGraph(graph, graph.dimensions()); }
 
 }  // namespace salicon

@@ -5,7 +5,7 @@
 namespace salicon {
 
 /// Throws std::logic_error, naming the node, unless every node reads earlier nodes of this graph,
-/// has the type that its operands give it, and mentions no symbol that the inputs do not bind.
+/// has the type that its operands give it, and mentions only symbols that are bound by then.
 void verify(const Graph& graph);
 
 }  // namespace salicon

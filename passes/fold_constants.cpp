@@ -43,7 +43,7 @@ Graph foldConstants(const Graph& graph) {
   ValueMap<Value> foldedFrom(graph);
   for (const Output& output : graph.outputs()) needed[output.value] = true;
   for (Value node : graph.nodes() | std::views::reverse) {
-    if (!needed[node]) continue;
+    if (!needed[node] && !node->as<BindDim>()) continue;
     if (node->as<Stored>() && node->operands[0]->foldable) {
       foldedFrom[node] = node->operands[0];
     } else if (worthFolding[node]) {

@@ -21,16 +21,18 @@ struct ById {
 using ValueSet = std::set<Value, ById>;
 
 bool isAnchor(Value node) {
-  return node->as<Contract>() || node->as<Reduce>() || node->as<Concat>();
+  return node->as<Contract>() || node->as<Reduce>() || node->as<Concat>() || node->as<Scan>() ||
+         node->as<Scatter>();
 }
+
+/// The runtime carries it out, between kernels.
+bool isControl(Value node) { return node->hasBodies() || node->as<BindDim>(); }
 
 bool isLiteral(Value node) { return node->as<Constant>() && elementCount(node->shape()) == 1; }
 
 /// Costs no more to compute again than to load.
 bool isFree(Value node) {
-  const bool widens = node->isMap(Opcode::Cast) && node->dtype() == DType::F32 &&
-                      isNarrowFloat(node->operands[0]->dtype());
-  return widens || node->as<View>() || node->as<Iota>() || isLiteral(node);
+  return widens(node) || node->as<View>() || node->as<Iota>() || isLiteral(node);
 }
 
 /// Whether computing the node reads each element of this operand more than once.
@@ -45,10 +47,20 @@ bool rereads(Value node, size_t operand) {
 class Fusion {
  public:
   explicit Fusion(const Graph& graph)
-      : graph_(graph), uses_(graph), stored_(graph), inEpilogue_(graph) {
+      : graph_(graph), uses_(graph), stored_(graph), inEpilogue_(graph), updatesInPlace_(graph) {
     for (Value node : graph.nodes()) {
       stored_[node] = uses_.isOutput(node) || node->as<Input>() || node->as<Stored>() ||
-                      (node->as<Constant>() && !isLiteral(node));
+                      (node->as<Constant>() && !isLiteral(node)) || isControl(node) ||
+                      node->as<Result>() || node->as<Scatter>();
+      for (int i = 0; Value operand : node->operands) {
+        if (overwritingResult(node, i++) || isControl(node)) stored_[operand] = true;
+      }
+      updatesInPlace_[node] = node->as<Scatter>() != nullptr;
+    }
+    for (const Output& output : graph.outputs()) {
+      if (!output.replaces) continue;
+      updatesInPlace_[output.value] = true;
+      if (output.value->as<Stored>()) stored_[output.value->operands[0]] = true;
     }
     // Of two anchors that meet, as at a residual Add, the later one takes what follows.
     for (Value node : graph.nodes() | std::views::reverse) {
@@ -60,17 +72,26 @@ class Fusion {
   std::vector<Group> groups() const {
     std::vector<Group> groups;
     ValueMap<int> groupOf(graph_, -1);
+    int firstOpen = 0;
     for (Value node : graph_.nodes()) {
-      if (!stored_[node] || node->as<Input>() || node->as<Constant>()) continue;
+      if (!stored_[node] || node->as<Input>() || node->as<Constant>() || node->as<Result>())
+        continue;
+      if (isControl(node)) {
+        groups.push_back({node, uses_.users(node), node->operands});
+        // What follows may mention the new symbol, and so cannot join an earlier kernel.
+        if (node->as<BindDim>()) firstOpen = static_cast<int>(groups.size());
+        continue;
+      }
       Group group = collect({node});
-      const Value source = onlyElementwiseSource(group);
-      if (source && groupOf[source] >= 0 && groups[groupOf[source]].results.size() < kMostResults) {
+      const Value source = updatesInPlace_[node] ? nullptr : onlyElementwiseSource(group);
+      if (source && groupOf[source] >= firstOpen &&
+          groups[groupOf[source]].results.size() < kMostResults) {
         // One more result of the kernel that has the source in registers.
         Group& producer = groups[groupOf[source]];
         producer.results.push_back(node);
         producer = collect(producer.results);
       } else {
-        if (group.anchor) groupOf[node] = static_cast<int>(groups.size());
+        if (group.anchor && !updatesInPlace_[node]) groupOf[node] = static_cast<int>(groups.size());
         groups.push_back(std::move(group));
       }
     }
@@ -169,6 +190,8 @@ class Fusion {
   Uses uses_;
   ValueMap<bool> stored_;
   ValueMap<bool> inEpilogue_;
+  /// Its kernel may write only part of it, or must come last, and so has no other result.
+  ValueMap<bool> updatesInPlace_;
 };
 
 }  // namespace

@@ -6,7 +6,8 @@ namespace salicon {
 Graph inlineComposites(const Graph& graph) {
   return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     const auto* composite = node->as<Composite>();
-    return composite ? inlineBody(b, *composite->body, operands, node->origin) : nullptr;
+    if (!composite) return nullptr;
+    return inlineGraph(b.graph(), *composite->body, operands, &node->origin).front();
   });
 }
 

@@ -134,7 +134,8 @@ ValueMap<Axes> chooseLayouts(const Graph& graph) {
   ValueMap<Axis> innermost(graph);
   ValueMap<Axes> layouts(graph);
   for (Value node : graph.nodes()) {
-    const bool isRowMajor = node->operands.empty() || node->as<Stored>() || uses.isOutput(node);
+    const bool isRowMajor =
+        node->operands.empty() || node->as<Stored>() || node->hasBodies() || uses.isOutput(node);
     // A reader's wish comes first: it reads each element many times, and the writer writes it once.
     if (!isRowMajor) innermost[node] = wanted[node] ? wanted[node] : naturalAxis(node, innermost);
     layouts[node] = withInnermost(node->rank(), innermost[node]);

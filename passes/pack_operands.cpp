@@ -47,14 +47,16 @@ Value pack(Builder& b, Value node, Value operand) {
   const Axes order = !panel && parts.isBatchInnermost()
                          ? axesInOrder(contract.rhs, {parts.columns, parts.depth, parts.batch})
                          : axesInOrder(contract.rhs, {parts.batch, parts.columns, parts.depth});
+  // Quantised weights stay as narrow as they came, and widen in registers.
+  const DType dtype = std::ranges::min(contract.factor, originalType(operand), {}, bytesOf);
   const Value ordered = b.permute(operand, order);
   Value packed = nullptr;
   if (panel) {
     const Value matrices = b.reshape(
         ordered, {parts.count(parts.batch), parts.count(parts.columns), parts.count(parts.depth)});
-    packed = b.reshape(storeInPanels(b, matrices, *panel, contract.factor), ordered->shape());
+    packed = b.reshape(storeInPanels(b, matrices, *panel, dtype), ordered->shape());
   } else {
-    packed = storeAs(b, ordered, contract.factor);
+    packed = storeAs(b, ordered, dtype);
   }
   return b.permute(packed, inversePermutation(order));
 }

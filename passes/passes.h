@@ -6,7 +6,8 @@
 #include "ir/plan.h"
 #include "ir/target.h"
 
-// Each pass is in the file of its name. pipeline.cpp gives their order and the reasons for it.
+// Each pass is in the file of its name. pipeline.cpp gives their order and the reasons for it, and
+// applies them to the bodies of Ifs and Loops.
 namespace salicon {
 
 /// Merges neighbouring views, computes on a broadcast's source rather than on its repeats, and
@@ -19,6 +20,13 @@ Graph foldChannelScales(const Graph& graph);
 
 /// Replaces every composite by its body.
 Graph inlineComposites(const Graph& graph);
+
+/// Drops the results of Ifs and Loops that nothing reads, the loop state that only they needed, and
+/// unused captures. It enters bodies itself.
+Graph pruneControlFlow(const Graph& graph);
+
+/// Cuts a Scan over a few long lines into blocks that are scanned in parallel.
+Graph splitScans(const Graph& graph);
 
 /// Lets F32 contractions round their operands as `precision` allows. They still sum in F32.
 Graph setPrecision(const Graph& graph, Precision precision);
@@ -34,8 +42,14 @@ Graph packOperands(const Graph& graph);
 /// left to the kernels.
 Graph foldConstants(const Graph& graph);
 
-/// Makes each output a computed value of its own, copying an input, a constant or a repeated one.
-Graph separateOutputs(const Graph& graph);
+/// Adds the copies that let buffers be assigned without conflict. Afterwards each output, and each
+/// operand that its user overwrites, is a computed value that serves no other such purpose. An
+/// output that replaces an input is that input, appends to it, or is a Stored node at the end.
+Graph separateStorage(const Graph& graph);
+
+/// The result that takes over the buffer of an operand: a Scatter's, from its data, or a Loop's,
+/// from a carried value. It is given by its position, which is 0 for a Scatter.
+std::optional<int> overwritingResult(Value node, int operand);
 
 /// Copies an input into the layout that a contraction wants, where it has enough channels to gain.
 Graph transposeInputs(const Graph& graph);
@@ -45,13 +59,19 @@ Graph transposeInputs(const Graph& graph);
 ValueMap<Axes> chooseLayouts(const Graph& graph);
 
 /// Partitions the work into kernels, in an order of execution. A Map is computed in one group, and
-/// once an element; views are repeated in every group that reads through them.
+/// once an element; views are repeated in every group that reads through them. An If, a Loop or a
+/// BindDim is the anchor of a group that is no kernel, and has only sources and results besides.
 std::vector<Group> fuse(const Graph& graph);
 
-/// Fills the plan's steps, and gives every stored value a buffer with a type and a lifetime.
-void assignBuffers(Plan& plan, std::vector<Group> groups, const ValueMap<Axes>& layouts);
+/// Fuses the plan's graphs into steps, and gives every stored value a buffer with a type and a
+/// lifetime. `guards` has the condition for each of the plan's variants.
+void buildSteps(Plan& plan, const std::vector<Expr>& guards);
 
-/// Gives weights and arena buffers their offsets. Buffers alive at the same step do not overlap.
+/// The type that each value has in memory, which `--precision` may make narrower than its own.
+ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>& groups);
+
+/// Gives weights, state and arena buffers their offsets. Buffers alive at the same step do not
+/// overlap.
 void placeBuffers(Plan& plan);
 
 }  // namespace salicon

@@ -1,30 +1,76 @@
 #include "passes/pipeline.h"
 
+#include "ir/rewrite.h"
 #include "passes/passes.h"
 
 namespace salicon {
+namespace {
+
+/// A graph on its way through the stages.
+struct Stages {
+  Graph graph;
+  const PipelineOptions& options;
+
+  void run(std::string_view name, const Pass& pass) {
+    graph = applyEverywhere(graph, pass);
+    if (options.observe) options.observe(name, graph);
+  }
+
+  void select() {
+    run("select-schedules", [&](const Graph& in) { return selectSchedules(in, options.choose); });
+  }
+
+  void optimise() {
+    run("simplify", simplify);
+    run("fold-channel-scales", foldChannelScales);
+    run("inline-composites", [](const Graph& in) { return simplify(inlineComposites(in)); });
+    run("prune-control-flow", pruneControlFlow);
+    run("split-scans", splitScans);
+    run("set-precision", [&](const Graph& in) { return setPrecision(in, options.precision); });
+    select();
+  }
+
+  Graph finish() && {
+    run("transpose-inputs", transposeInputs);
+    run("pack-operands", packOperands);
+    // Until here, work on weights has only been described. It is done once, scaling and packing
+    // together. Nothing may simplify or fold after this: that would undo the packing.
+    run("fold-constants", foldConstants);
+    run("separate-storage", separateStorage);
+    return std::move(graph);
+  }
+};
+
+}  // namespace
 
 Plan buildPlan(Graph graph, const PipelineOptions& options) {
-  const auto stage = [&](std::string_view name, Graph result) {
-    graph = std::move(result);
-    if (options.observe) options.observe(name, graph);
-  };
+  Plan plan;
+  std::vector<Expr> assumed;
+  for (const Requirement& assumption : options.assumptions) {
+    graph.addRequirement(assumption);
+    assumed.push_back(assumption.condition);
+  }
+  plan.bounds = UpperBounds(std::move(assumed));
 
-  stage("simplify", simplify(graph));
-  stage("fold-channel-scales", foldChannelScales(graph));
-  stage("inline-composites", simplify(inlineComposites(graph)));
-  stage("set-precision", setPrecision(graph, options.precision));
-  stage("select-schedules", selectSchedules(graph, options.choose));
-  stage("transpose-inputs", transposeInputs(graph));
-  stage("pack-operands", packOperands(graph));
+  Stages general{std::move(graph), options};
+  general.optimise();
 
-  // Until here, work on weights has only been described. It is done once, scaling and packing
-  // together. Nothing may simplify or fold after this: that would undo the packing.
-  stage("fold-constants", foldConstants(graph));
-  stage("separate-outputs", separateOutputs(graph));
+  // A variant starts from the general graph's choices, so that it reads the same packed weights.
+  std::vector<Expr> guards;
+  for (const auto& values : options.variants) {
+    Expr& guard = guards.emplace_back(always());
+    for (const auto& [dimension, value] : values) guard = both(guard, equal(dimension, value));
+    const auto fix = [&](Expr symbol) {
+      return values.contains(symbol) ? Expr(values.at(symbol)) : symbol;
+    };
+    Stages variant{substitute(general.graph, fix), options};
+    variant.run("simplify", simplify);
+    variant.select();
+    plan.variants.push_back(std::move(variant).finish());
+  }
+  plan.graph = std::move(general).finish();
 
-  Plan plan{.graph = std::move(graph)};
-  assignBuffers(plan, fuse(plan.graph), chooseLayouts(plan.graph));
+  buildSteps(plan, guards);
   placeBuffers(plan);
   return plan;
 }

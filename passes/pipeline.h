@@ -14,6 +14,10 @@ struct PipelineOptions {
   std::function<Choice(Value contract)> choose;
   /// If set, sees the graph after each stage, to print or verify it.
   std::function<void(std::string_view stage, const Graph& graph)> observe;
+  /// `--assume`: conditions on the dimensions that every run must meet, and that sizes rely on.
+  std::vector<Requirement> assumptions;
+  /// `--tune-for`: values of some dimensions. Each set gets kernels of its own.
+  std::vector<std::map<Expr, int64_t, Expr::Order>> variants;
 };
 
 /// Optimises an imported graph, fuses it into kernels and plans its memory.

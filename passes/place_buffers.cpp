@@ -51,6 +51,14 @@ void placeBuffers(Plan& plan) {
       plan.weightsBytes += footprint(buffer);
     }
   }
+  for (const bool startsEmpty : {false, true}) {
+    if (startsEmpty) plan.zeroedStateBytes = plan.stateBytes;
+    for (Buffer& buffer : plan.buffers) {
+      if (buffer.region != Region::State || buffer.startsEmpty != startsEmpty) continue;
+      buffer.offset = plan.stateBytes;
+      plan.stateBytes += footprint(buffer);
+    }
+  }
   plan.arenaLowerBoundBytes = peakLiveBytes(arena);
 
   // Largest first: the small buffers then fill the gaps that the large ones leave.

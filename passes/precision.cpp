@@ -4,7 +4,7 @@
 namespace salicon {
 
 // The graph stays F32. Narrowing happens where it pays, at a contraction's operands and (see
-// assignBuffers) in the memory between layers, while sums, statistics and everything inside a
+// chooseStorageTypes) in the memory between layers, while sums, statistics and everything inside a
 // kernel keep their range.
 Graph setPrecision(const Graph& graph, Precision precision) {
   // No schedule multiplies in TF32, and F32 is within what that precision allows.
@@ -14,7 +14,7 @@ Graph setPrecision(const Graph& graph, Precision precision) {
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     if (!node->as<Contract>() || node->dtype() != DType::F32 || node->foldable) return nullptr;
     Contract contract = *node->as<Contract>();
-    contract.factor = factor;
+    if (contract.factor == DType::F32) contract.factor = factor;
     return b.graph().append(std::move(contract), operands, node->type, node->origin);
   });
 }

@@ -36,12 +36,6 @@ Value simplifyView(Builder& b, const ViewStep& step, Value source) {
   return nullptr;
 }
 
-bool holdsEveryValueOf(DType wide, DType narrow) {
-  if (narrow == DType::Bool) return true;
-  if (bytesOf(wide) <= bytesOf(narrow)) return false;
-  return isFloat(wide) || (!isFloat(narrow) && (isSigned(wide) || !isSigned(narrow)));
-}
-
 Value simplifyArithmetic(Builder& b, Value node, const std::vector<Value>& in) {
   switch (node->as<Map>()->opcode) {
     case Opcode::Cast:
@@ -83,6 +77,7 @@ Value mapBeforeBroadcast(Builder& b, Value node, std::vector<Value> in) {
 }
 
 Value simplifyNode(Builder& b, Value node, const std::vector<Value>& operands) {
+  if (node->hasBodies()) return nullptr;
   if (!operands.empty() && isStatic(node->shape()) && elementCount(node->shape()) == 0) {
     return b.constant(Tensor(node->dtype(), toExtents(node->shape())));
   }

@@ -99,6 +99,10 @@ Number computeFloat(IRBuilder& ir, Opcode opcode, DType dtype, Operands in) {
       return call(intrinsic::sin);
     case Opcode::Cos:
       return call(intrinsic::cos);
+    case Opcode::Atan: {
+      const Number wide = ir.CreateFPExt(in[0], valueType(ir, DType::F64, lanesOf(in[0])));
+      return ir.CreateFPTrunc(callOnLanes(ir, "atan", wide), in[0]->getType());
+    }
     case Opcode::Pow:
       return call(intrinsic::pow);
     case Opcode::Fma:

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/schedules.h"
+#include "backend/schedule/lines.h"
 #include "backend/schedule/matrix_product.h"
 
 namespace salicon {
@@ -19,11 +20,14 @@ double cyclesPerTerm(int64_t rows, int64_t vectors) {
          0.2 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) + 0.5;
 }
 
-Tile chooseRegisterTile(int64_t rows, int64_t columns, const CpuTarget& target) {
+Tile chooseRegisterTile(const MatrixProduct& product, const CpuTarget& target) {
+  const int64_t rows = std::max<int64_t>(product.rows().bounds().max, 1);
+  const int64_t columns = product.columns().bounds().max;
   const int64_t lanes = cpu::lanesFor(target, columns);
   Tile best;
   double bestCycles = std::numeric_limits<double>::infinity();
   for (int64_t vectors = 1; vectors <= 4; ++vectors) {
+    if (product.sharedPanel() && product.sharedPanel()->columns != vectors * lanes) continue;
     // Besides the sums, a tile holds one term of the right operand and one broadcast of the left.
     const int64_t mostRows = std::min(kMostRows, (target.vectorRegisters - vectors - 1) / vectors);
     for (int64_t height = 1; height <= mostRows; ++height) {
@@ -49,8 +53,8 @@ int cpu::lanesFor(const CpuTarget& target, int64_t extent) {
 Choice choose(Value contract, const CpuTarget& target) {
   const MatrixProduct product(contract);
   if (!product.suitsTiles()) return {};
-  const int64_t rows = product.rows().bounds().max;
-  const Tile registers = chooseRegisterTile(rows, product.columns().bounds().max, target);
+  const int64_t rows = std::max<int64_t>(product.rows().bounds().max, 1);
+  const Tile registers = chooseRegisterTile(product, target);
 
   // A task is a column of tiles. They share a slab of the right operand, which must stay in the
   // second-level cache along with the next slab and the rows of the left.
@@ -66,7 +70,10 @@ Choice choose(Value contract, const CpuTarget& target) {
 }
 
 void lower(Lowering& lowering, const CpuTarget& target) {
-  if (lowering.schedule() == Schedule::VectorTiles) {
+  constexpr int64_t kTaskElements = 4096;
+  if (worksInLines(lowering.group)) {
+    lowerLines(lowering, 1, kTaskElements);
+  } else if (lowering.schedule() == Schedule::VectorTiles) {
     cpu::lowerVectorTiles(lowering, target);
   } else {
     cpu::lowerLoops(lowering, target);

@@ -13,6 +13,8 @@ namespace salicon::cpu {
 namespace {
 
 using namespace kernel;
+using kernel::If;
+using kernel::Loop;
 
 /// Masked loads are pointed at this many zeros. They are never written, so they take no memory.
 constexpr int64_t kZerosBytes = 1 << 20;

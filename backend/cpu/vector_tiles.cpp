@@ -61,9 +61,10 @@ class VectorTiles {
         lanes_(lanesFor(target, product_.columns().bounds().max)),
         vectors_(tile_.columns / lanes_),
         slabs_(pick(product_.parts().extents, product_.parts().depth), block_.depth),
-        sums_(b_.declare("sums", Space::Register, DType::F32, tile_.rows * tile_.columns)),
-        partial_(b_.declare("partial", Space::Register, DType::F32, block_.rows * block_.columns)) {
-  }
+        sums_(b_.declare("sums", Space::Register, product_.accumulator(),
+                         tile_.rows * tile_.columns)),
+        partial_(b_.declare("partial", Space::Register, product_.accumulator(),
+                            block_.rows * block_.columns)) {}
 
   void build() {
     const Expr rowBlocks = ceilDiv(product_.rows(), block_.rows);
@@ -108,7 +109,7 @@ class VectorTiles {
     };
     const Expr firstRow = firstRow_ + tile * tile_.rows;
     forEachVector([&](Expr row, Expr vector) {
-      b_.store(sumsAt(row, vector), b_.literal(Scalar::of(DType::F32, 0), lanes_));
+      b_.store(sumsAt(row, vector), b_.literal(Scalar::of(product_.accumulator(), 0), lanes_));
     });
     b_.when(less(0, slab), [&] {
       forEachVector([&](Expr row, Expr vector) {

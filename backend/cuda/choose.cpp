@@ -5,6 +5,7 @@
 
 #include "backend/cuda/cuda.h"
 #include "backend/cuda/schedules.h"
+#include "backend/schedule/lines.h"
 #include "backend/schedule/matrix_product.h"
 
 namespace salicon {
@@ -44,6 +45,7 @@ Tiling cheapest(std::span<const Tiling> tilings, const MatrixProduct& product, i
                 const CudaTarget& target) {
   return *std::ranges::min_element(tilings, {}, [&](const Tiling& tiling) {
     const auto [rows, columns, depth] = tiling.block;
+    if (product.sharedPanel() && product.sharedPanel()->columns != columns) return INT64_MAX;
     const Expr blocks =
         product.batches() * ceilDiv(product.rows(), rows) * ceilDiv(product.columns(), columns);
     const int64_t waves = tilesIn(blocks.bounds().max, target.multiprocessors);
@@ -58,7 +60,7 @@ Choice choose(Value contract, const CudaTarget& target) {
   // With so few rows or columns a tile is mostly padding, and the product is bound by memory.
   if (!product.suitsTiles() || product.rows().bounds().max < 4 ||
       product.columns().bounds().max < 8) {
-    return {};
+    return {.panel = product.sharedPanel()};
   }
   const DType factor = contract->as<Contract>()->factor;
   if (factor == DType::F16 || (factor == DType::BF16 && target.archs.front() >= 80)) {
@@ -70,6 +72,7 @@ Choice choose(Value contract, const CudaTarget& target) {
 }
 
 void lower(Lowering& lowering, const CudaTarget& target) {
+  if (worksInLines(lowering.group)) return lowerLines(lowering, 4 * cuda::kWarpThreads, 1);
   switch (lowering.schedule()) {
     case Schedule::TensorCores:
       return cuda::lowerTensorCores(lowering);

@@ -16,6 +16,8 @@ namespace cuda {
 namespace {
 
 using namespace kernel;
+using kernel::If;
+using kernel::Loop;
 
 constexpr std::string_view kPrelude =
 #include "backend/cuda/prelude.inc"

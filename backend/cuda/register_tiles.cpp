@@ -1,4 +1,4 @@
-// Matrix products and implicit-GEMM convolutions in F32.
+// Matrix products and implicit-GEMM convolutions in F32 and I32.
 //
 // Each thread keeps a tile of results in registers and adds outer products to it from shared
 // memory. The next step's operands are fetched into registers before the arithmetic and put in the
@@ -27,15 +27,19 @@ class RegisterTiles {
         threads_(block_.rows / own_.rows * (block_.columns / own_.columns)),
         lhsPitch_(block_.rows + kLanes),
         tile_(BlockTile::launch(b_, product_, threads_)),
-        lhs_(b_.declare("lhs", Space::Shared, DType::F32, 2 * block_.depth * lhsPitch_)),
-        rhs_(b_.declare("rhs", Space::Shared, DType::F32, 2 * block_.depth * block_.columns)),
+        lhs_(
+            b_.declare("lhs", Space::Shared, product_.accumulator(), 2 * block_.depth * lhsPitch_)),
+        rhs_(b_.declare("rhs", Space::Shared, product_.accumulator(),
+                        2 * block_.depth * block_.columns)),
         nextLhs_(declareShare("next_lhs", block_.rows)),
         nextRhs_(declareShare("next_rhs", block_.columns)),
-        sums_(b_.declare("sums", Space::Register, DType::F32, own_.rows * own_.columns)) {}
+        sums_(b_.declare("sums", Space::Register, product_.accumulator(),
+                         own_.rows * own_.columns)) {}
 
   void build() {
-    b_.unroll("i", own_.rows * own_.columns,
-              [&](Expr i) { b_.store({sums_, i}, b_.literal(Scalar::of(DType::F32, 0), 1)); });
+    b_.unroll("i", own_.rows * own_.columns, [&](Expr i) {
+      b_.store({sums_, i}, b_.literal(Scalar::of(product_.accumulator(), 0), 1));
+    });
     const Expr steps = ceilDiv(product_.depth(), block_.depth);
     fetch(0);
     stage(0);
@@ -52,7 +56,7 @@ class RegisterTiles {
   /// Registers for one thread's share of an operand's tile.
   ArrayId declareShare(const std::string& name, int64_t width) {
     const int64_t vectors = tilesIn(width * block_.depth / kLanes, threads_);
-    return b_.declare(name, Space::Register, DType::F32, vectors * kLanes);
+    return b_.declare(name, Space::Register, product_.accumulator(), vectors * kLanes);
   }
 
   static kernel::Address vectorOf(ArrayId array, Expr index) {
@@ -110,7 +114,7 @@ class RegisterTiles {
   }
 
   void multiply(Expr term) {
-    const ArrayId column = b_.declare("column", Space::Register, DType::F32, own_.rows);
+    const ArrayId column = b_.declare("column", Space::Register, product_.accumulator(), own_.rows);
     b_.unroll("run", own_.rows / kLanes, [&](Expr run) {
       b_.store(vectorOf(column, run),
                b_.load(Builder::run(lhs_, term * lhsPitch_ + firstOfRowRun(run), kLanes), kLanes));

@@ -138,8 +138,8 @@ class TableWriter {
       // Such a step need not have a kernel at all.
       if (call.tasks.bounds().max <= 0) continue;
       Rows arguments;
-      for (const BufferId buffer : plan_.steps[index].arguments) {
-        arguments.push_back(argument(plan_.buffers[buffer]));
+      for (const Placement& place : std::get<Launch>(plan_.steps[index]).arguments) {
+        arguments.push_back(argument(plan_.buffers[place.buffer]));
       }
       maxArguments_ = std::max(maxArguments_, arguments.size());
       const SaliconSlot tasks = program_.slotOf(call.tasks);

@@ -5,13 +5,10 @@
 
 namespace salicon {
 
-/// What a schedule is given to turn one step into a kernel.
+/// What a schedule is given to turn one launch into a kernel.
 struct Lowering {
-  Lowering(const Plan& plan, const Step& step)
-      : group(step.group),
-        b(plan.graph.dimensions()),
-        reader(b, plan, step),
-        writer(b, reader, group) {}
+  Lowering(const Plan& plan, const Launch& launch)
+      : group(launch.group), b(plan.symbols), reader(b, plan, launch), writer(b, reader, group) {}
   Lowering(const Lowering&) = delete;
   Lowering& operator=(const Lowering&) = delete;
 

@@ -32,9 +32,9 @@ bool MatrixProduct::suitsTiles() const {
   constexpr int64_t kLeastReuse = 4;
   // Packing an operand at run time costs as much as a few rows of the product.
   const bool packingPays = rhs()->foldable || rows().bounds().max >= kLeastReuse;
-  return anchor_->as<Contract>()->accumulator == DType::F32 && !parts_.isBatchInnermost() &&
-         columns().bounds().max >= kLeastReuse && depth().bounds().max > 1 &&
-         depth().bounds().min > 0 && packingPays;
+  return (accumulator() == DType::F32 || accumulator() == DType::I32) &&
+         !parts_.isBatchInnermost() && columns().bounds().max >= kLeastReuse &&
+         depth().bounds().max > 1 && depth().bounds().min > 0 && packingPays;
 }
 
 }  // namespace salicon

@@ -13,6 +13,7 @@ class MatrixProduct {
 
   const Contraction& parts() const { return parts_; }
   const Choice& choice() const { return anchor_->as<Contract>()->choice; }
+  DType accumulator() const { return anchor_->as<Contract>()->accumulator; }
   Value lhs() const { return anchor_->operands[0]; }
   Value rhs() const { return anchor_->operands[1]; }
 
@@ -30,6 +31,11 @@ class MatrixProduct {
 
   /// Whether a tiled schedule can compute it and has anything to gain.
   bool suitsTiles() const;
+
+  /// How constant weights are packed already, if this node is a variant of one that has a choice.
+  std::optional<Panel> sharedPanel() const {
+    return rhs()->foldable ? choice().panel : std::nullopt;
+  }
 
  private:
   Coordinates point(Expr batch, Expr row, Expr column, Expr term) const;

@@ -26,19 +26,23 @@ Selection oneLane(const Selection& selection, int index) {
 
 }  // namespace
 
-Reader::Reader(kernel::Builder& b, const Plan& plan, const Step& step)
-    : b_(b), plan_(plan), group_(step.group) {
+Reader::Reader(kernel::Builder& b, const Plan& plan, const Launch& launch)
+    : b_(b), plan_(plan), group_(launch.group) {
   const auto declare = [&](Value value, bool source) {
-    const Buffer& buffer = plan.buffers[step.arguments[arguments_.size()]];
+    const Placement& place = launch.arguments[arguments_.size()];
+    const Buffer& buffer = plan.buffers[place.buffer];
     const char* name = !source ? "out" : buffer.region == Region::Weights ? "weights" : "in";
-    arguments_[value] = {b.declare(name, kernel::Space::Global, buffer.type.dtype), &buffer,
-                         source};
+    arguments_[value] = {b.declare(name, kernel::Space::Global, buffer.type.dtype), &place, source};
   };
   for (Value source : group_.sources) declare(source, true);
   for (Value result : group_.results) declare(result, false);
-  if (step.arguments.size() > arguments_.size()) {
+  if (launch.arguments.size() > arguments_.size()) {
     status_ = b.declare("status", kernel::Space::Global, DType::I32);
   }
+}
+
+bool Reader::isInPlace(Value value) const {
+  return isSource(value) && *arguments_.at(value).place == *arguments_.at(group_.results[0]).place;
 }
 
 bool Reader::isSource(Value value) const {
@@ -48,9 +52,7 @@ bool Reader::isSource(Value value) const {
 
 Address Reader::addressOf(Value value, const Selection& selection) const {
   const Argument& argument = arguments_.at(value);
-  const Axes& order = argument.buffer->order;
-  return {argument.array, flatten(pick(selection.at, order), pick(value->shape(), order)),
-          selection.mask};
+  return {argument.array, plan_.offsetOf(*argument.place, selection.at), selection.mask};
 }
 
 std::optional<Address> Reader::locate(Value value, const Selection& selection) const {
@@ -120,7 +122,7 @@ Vector Reader::load(Value source, const Selection& selection) {
   if (variesByLane(address.mask, selection.lanes) &&
       !variesByLane(address.offset, selection.lanes)) {
     // One element for all lanes stays one load: it only has to be safe.
-    address.mask = isWithin(address.offset, elementCount(source->shape()));
+    address.mask = isWithin(address.offset, elementCount(arguments_.at(source).place->frame));
   }
   return b_.cast(b_.load(address, selection.lanes), computeType(source->dtype()));
 }

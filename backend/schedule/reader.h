@@ -22,7 +22,7 @@ struct Selection {
 class Reader {
  public:
   /// Declares the kernel's arguments.
-  Reader(kernel::Builder& b, const Plan& plan, const Step& step);
+  Reader(kernel::Builder& b, const Plan& plan, const Launch& launch);
 
   /// Masked lanes hold anything.
   kernel::Vector read(Value value, const Selection& selection);
@@ -40,10 +40,13 @@ class Reader {
   /// The elements of a source or a result.
   kernel::Address addressOf(Value value, const Selection& selection) const;
 
+  /// Whether a value is a source that starts in memory where the group's result does.
+  bool isInPlace(Value value) const;
+
  private:
   struct Argument {
     kernel::ArrayId array;
-    const Buffer* buffer;
+    const Placement* place;
     bool isSource;
   };
   struct Known {

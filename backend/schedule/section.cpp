@@ -23,8 +23,11 @@ std::vector<Section> Section::of(Lowering& lowering) {
     std::vector<Section> sections;
     Expr start = 0;
     for (Value piece : anchor->operands) {
-      sections.push_back(Section(lowering, piece, piece->shape(), order));
-      sections.back().pieceStart_ = start;
+      // State that is appended to is where it belongs already.
+      if (start != 0 || !lowering.reader.isInPlace(piece)) {
+        sections.push_back(Section(lowering, piece, piece->shape(), order));
+        sections.back().pieceStart_ = start;
+      }
       start = start + piece->shape()[concat->axis];
     }
     return sections;

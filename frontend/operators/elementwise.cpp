@@ -161,8 +161,6 @@ Value importCastLike(const OnnxNode& node, Builder& b) {
   return b.cast(node.input(0), node.input(1)->dtype());
 }
 
-Value importIdentity(const OnnxNode& node, Builder& /*b*/) { return node.input(0); }
-
 Results importDropout(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
   if (node.hasInput(2) && !node.scalarOf(2).isZero()) {
@@ -203,7 +201,6 @@ Operators elementwiseOperators() {
       unary("Floor", Opcode::Floor),
       mirrored("Greater", Opcode::Less),
       mirrored("GreaterOrEqual", Opcode::LessEqual),
-      {"Identity", importIdentity},
       {"IsInf", importIsInf},
       {"IsNaN", importIsNaN},
       binary("Less", Opcode::Less),

@@ -123,17 +123,7 @@ Results importSplit(const OnnxNode& node, Builder& b) {
     }
   }
   requireLength("the list of sizes", sizes.size(), count);
-  Expr total = 0;
-  for (Expr size : checkedShape(b, sizes)) total = total + size;
-  b.require(equal(total, extent), fmt::format("the sizes add up to {}, but the axis has {}",
-                                              toString(total), toString(extent)));
-  std::vector<Value> pieces;
-  Expr start = 0;
-  for (Expr size : sizes) {
-    pieces.push_back(b.slice(x, axis, start, size));
-    start = start + size;
-  }
-  return pieces;
+  return splitAxis(b, x, axis, sizes);
 }
 
 int64_t blockSize(const OnnxNode& node) {

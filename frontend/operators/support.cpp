@@ -83,6 +83,21 @@ Shape jointShape(Builder& b, Shape lhs, Shape rhs) {
   return lhs;
 }
 
+std::vector<Value> splitAxis(Builder& b, Value x, int axis, const Shape& sizes) {
+  const Expr extent = x->shape()[axis];
+  Expr total = 0;
+  for (Expr size : checkedShape(b, sizes)) total = total + size;
+  b.require(equal(total, extent), fmt::format("the sizes add up to {}, but the axis has {}",
+                                              toString(total), toString(extent)));
+  std::vector<Value> pieces;
+  Expr start = 0;
+  for (Expr size : sizes) {
+    pieces.push_back(b.slice(x, axis, start, min(size, extent)));
+    start = start + size;
+  }
+  return pieces;
+}
+
 Shape checkedShape(Builder& b, Shape shape) {
   for (Expr extent : shape) {
     b.require(lessEqual(0, extent), fmt::format("{} is not a shape", toString(shape)));

@@ -36,6 +36,9 @@ Value positionOfExtreme(Builder& b, Opcode combiner, Value x, int axis, bool las
 /// The shape that NumPy broadcasts two shapes to.
 Shape jointShape(Builder& b, Shape lhs, Shape rhs);
 
+/// Cuts an axis into pieces of these sizes, which must add up to it.
+std::vector<Value> splitAxis(Builder& b, Value x, int axis, const Shape& sizes);
+
 /// Refuses a shape that has a negative extent.
 Shape checkedShape(Builder& b, Shape shape);
 

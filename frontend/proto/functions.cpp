@@ -13,6 +13,10 @@ std::string domainOf(const auto& proto) {
   return proto.domain() == "ai.onnx" ? "" : proto.domain();
 }
 
+std::string qualifiedName(const onnx::NodeProto& node) {
+  return domainOf(node).empty() ? node.op_type() : node.domain() + "." + node.op_type();
+}
+
 /// Replaces each reference to one of the function's attributes, or drops it if that has no value.
 void bindAttributes(Nodes& nodes, const Attributes& values) {
   for (onnx::NodeProto& node : nodes) {
@@ -92,9 +96,8 @@ class Survey {
       }
       if (const onnx::FunctionProto* function = functions_.findLocal(node)) {
         visitOnce(*function, opsets);
-      } else if (!isIf(node) && !findOperator(node) && !hasSupportedBody(node, opsets)) {
-        const std::string domain = domainOf(node);
-        Missing& entry = missing_[domain.empty() ? node.op_type() : domain + "." + node.op_type()];
+      } else if (!findOperator(node) && !hasSupportedBody(node, opsets)) {
+        Missing& entry = missing_[qualifiedName(node)];
         if (entry.count++ == 0) entry.first = originOf(node).name;
       }
     }
@@ -144,10 +147,13 @@ Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProt
   return outer;
 }
 
-bool isIf(const onnx::NodeProto& node) { return domainOf(node).empty() && node.op_type() == "If"; }
+int opsetOf(const onnx::NodeProto& node, const Opsets& opsets) {
+  const auto found = opsets.find(domainOf(node));
+  return found == opsets.end() ? 1 : found->second;
+}
 
 const Operator* findOperator(const onnx::NodeProto& node) {
-  return domainOf(node).empty() ? findOperator(node.op_type()) : nullptr;
+  return findOperator(qualifiedName(node));
 }
 
 Origin originOf(const onnx::NodeProto& node) {

@@ -21,7 +21,8 @@ using Opsets = std::map<std::string, int>;
 Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,
                 Opsets outer = {});
 
-bool isIf(const onnx::NodeProto& node);
+/// The version of the node's domain.
+int opsetOf(const onnx::NodeProto& node, const Opsets& opsets);
 
 /// The node's entry in the table of operators, or null.
 const Operator* findOperator(const onnx::NodeProto& node);

@@ -7,11 +7,9 @@
 #include "ir/error.h"
 
 namespace salicon::frontend {
-namespace {
 
 using Names = std::set<std::string_view>;
 
-/// The node's inputs, and what its subgraphs read from outside themselves.
 Names namesRead(const onnx::NodeProto& node) {
   Names names(node.input().begin(), node.input().end());
   for (const onnx::AttributeProto& attribute : node.attribute()) {
@@ -28,8 +26,6 @@ Names namesRead(const onnx::NodeProto& node) {
   }
   return names;
 }
-
-}  // namespace
 
 std::vector<int> executionOrder(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
   std::unordered_map<std::string_view, int> producers;

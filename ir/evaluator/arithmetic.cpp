@@ -43,6 +43,7 @@ void computeSpecial(Opcode opcode, Operands<double>& operands) {
     case Opcode::Erf: return operands.apply([](double x) { return std::erf(x); });
     case Opcode::Sin: return operands.apply([](double x) { return std::sin(x); });
     case Opcode::Cos: return operands.apply([](double x) { return std::cos(x); });
+    case Opcode::Atan: return operands.apply([](double x) { return std::atan(x); });
     case Opcode::Div: return operands.apply(std::divides<double>());
     case Opcode::Rem: return operands.apply([](double x, double y) { return std::fmod(x, y); });
     case Opcode::Pow: return operands.apply([](double x, double y) { return std::pow(x, y); });
@@ -153,6 +154,43 @@ Array reduce(const Reduce& op, const Array& operand, DType dtype, const Extents&
       store(values.rows[0].data(), values.count, rows[1]);
     });
     return Array(totals.toTensor(dtype).reshaped(extents));
+  });
+}
+
+Array scan(const Scan& op, const Array& operand, DType dtype) {
+  return withWorkingType(dtype, [&]<typename Work>() {
+    const Array totals = allocate(kDTypeOf<Work>, operand.extents);
+    copy(operand, totals);
+    for (int64_t i = 1; i < operand.extents[op.axis]; ++i) {
+      const std::array rows{totals.sliced(op.axis, i - 1, 1), totals.sliced(op.axis, i, 1)};
+      copy(map(op.combiner, rows, kDTypeOf<Work>), rows[1]);
+    }
+    return Array(totals.toTensor(dtype));
+  });
+}
+
+Array scatter(const Scatter& op, const Array& data, const Array& indices, const Array& updates,
+              DType dtype) {
+  return withWorkingType(dtype, [&]<typename Work>() {
+    Array result = allocate(kDTypeOf<Work>, data.extents);
+    copy(data, result);
+    auto* elements = reinterpret_cast<Work*>(result.storage.mutableData());
+    const Tensor list = indices.toTensor(DType::I64);
+    const Tensor values = updates.toTensor(kDTypeOf<Work>);
+    Operands<Work> pair{.count = 1};
+    for (int64_t i = 0; i < list.size(); ++i) {
+      const int64_t index = list.at(i).integer;
+      if (index < 0 || index >= data.extents[op.axis]) continue;
+      int64_t offset = 0;
+      for (int64_t axis = updates.rank(), rest = i; axis-- > 0; rest /= updates.extents[axis]) {
+        offset += (axis == op.axis ? index : rest % updates.extents[axis]) * result.strides[axis];
+      }
+      pair.rows[0][0] = reinterpret_cast<const Work*>(values.data())[i];
+      pair.rows[1][0] = elements[offset];
+      if (op.combiner) compute(*op.combiner, dtype, pair);
+      elements[offset] = pair.rows[0][0];
+    }
+    return Array(result.toTensor(dtype));
   });
 }
 

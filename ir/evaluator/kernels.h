@@ -10,6 +10,9 @@ Array map(Opcode opcode, std::span<const Array> operands, DType dtype);
 
 /// Sums and products are accumulated in 64 bits, whatever the node allows.
 Array reduce(const Reduce& op, const Array& operand, DType dtype, const Extents& extents);
+Array scan(const Scan& op, const Array& operand, DType dtype);
+Array scatter(const Scatter& op, const Array& data, const Array& indices, const Array& updates,
+              DType dtype);
 Array contract(const Contract& op, const Array& lhs, const Array& rhs, DType dtype,
                const Extents& extents);
 

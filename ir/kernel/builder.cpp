@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <utility>
 
 namespace salicon::kernel {
@@ -185,6 +186,13 @@ Kernel Builder::rehearse(const std::function<void()>& body) {
 Kernel Builder::finish() && {
   std::vector<bool> used(values_);
   dropUnusedValues(kernel_.body, used);
+  std::set<Expr, Expr::Order> mentioned;
+  forEachStatement(kernel_.body, [&](const Statement& statement) {
+    for (Expr expr : expressionsOf(statement)) {
+      mentioned.insert(expr.symbols().begin(), expr.symbols().end());
+    }
+  });
+  std::erase_if(kernel_.dimensions, [&](Expr symbol) { return !mentioned.contains(symbol); });
   verify(kernel_);
   return std::move(kernel_);
 }

@@ -12,6 +12,7 @@ namespace salicon::kernel {
 /// always taken leave only their bodies, and those never entered leave nothing.
 class Builder {
  public:
+  /// The kernel may mention these symbols, and will take those that it does.
   explicit Builder(std::vector<Expr> dimensions);
 
   /// Sets the launch's size. Call it before `task` or `thread`.

@@ -19,14 +19,14 @@ std::vector<std::string> kernelsOf(const Plan& plan) {
   std::vector<std::string> kernels;
   for (const Step& step : plan.steps) {
     std::string& text = kernels.emplace_back();
-    for (const Origin& origin : originsOf(step.group))
+    for (const Origin& origin : originsOf(std::get<Launch>(step).group))
       text += (text.empty() ? "" : " ") + origin.op;
   }
   return kernels;
 }
 
 const Buffer& resultOf(const Plan& plan, size_t step) {
-  return plan.buffers[plan.steps[step].arguments.back()];
+  return plan.buffers[std::get<Launch>(plan.steps[step]).arguments.back().buffer];
 }
 
 constexpr const char* kResidualBlock = R"(
@@ -61,7 +61,7 @@ TEST(Fuse, AValueAndItsActivationComeFromOneKernel) {
   const Plan plan = planOf(R"((float[4,8] x, float[8,8] w) => (float[4,8] a, float[4,8] y) {
       a = MatMul(x, w)  y = Relu(a) })");
   ASSERT_THAT(kernelsOf(plan), ElementsAre("MatMul Relu"));
-  EXPECT_EQ(plan.steps[0].group.results.size(), 2);
+  EXPECT_EQ(std::get<Launch>(plan.steps[0]).group.results.size(), 2);
 }
 
 TEST(Fuse, ALongChainIsCutIntoKernelsOfBoundedSize) {
@@ -71,7 +71,7 @@ TEST(Fuse, ALongChainIsCutIntoKernelsOfBoundedSize) {
   }
   const Plan plan = planOf(text + "}");
   EXPECT_LT(plan.steps.size(), 20);
-  for (const Step& step : plan.steps) EXPECT_LT(step.group.nodes.size(), 100);
+  for (const Step& step : plan.steps) EXPECT_LT(std::get<Launch>(step).group.nodes.size(), 100);
 }
 
 TEST(Layouts, ImagesBetweenLayersAreChannelsLastAndOutputsRowMajor) {

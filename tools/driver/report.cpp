@@ -35,6 +35,8 @@ const char* nameOf(Region region) {
       return "weights";
     case Region::Arena:
       return "arena";
+    case Region::State:
+      return "state";
   }
   internalError("unknown region");
 }
@@ -53,7 +55,7 @@ Json describeTensor(const std::string& name, const TensorType& type) {
   return tensor;
 }
 
-Json describeKernel(const Step& step, const KernelCall& call) {
+Json describeKernel(const Launch& step, const KernelCall& call) {
   Json kernel;
   kernel["name"] = call.symbol;
   kernel["nodes"] = Json::array();
@@ -62,7 +64,7 @@ Json describeKernel(const Step& step, const KernelCall& call) {
   }
   kernel["tasks"] = toJson(call.tasks);
   kernel["threads"] = call.threads;
-  kernel["buffers"] = step.arguments;
+  for (const Placement& place : step.arguments) kernel["buffers"].push_back(place.buffer);
   if (const Contract* contract = step.group.anchor ? step.group.anchor->as<Contract>() : nullptr) {
     kernel["schedule"] = nameOf(contract->choice.schedule);
     kernel["block_tile"] = toJson(contract->choice.block);
@@ -111,7 +113,9 @@ std::string generateReport(const Library& library) {
     report[port.isInput ? "inputs" : "outputs"].push_back(describeTensor(port.name, port.type));
   }
   for (size_t index = 0; index < plan.steps.size(); ++index) {
-    report["kernels"].push_back(describeKernel(plan.steps[index], library.code.calls[index]));
+    if (const auto* launch = std::get_if<Launch>(&plan.steps[index])) {
+      report["kernels"].push_back(describeKernel(*launch, library.code.calls[index]));
+    }
   }
   for (const Buffer& buffer : plan.buffers) report["buffers"].push_back(describeBuffer(buffer));
   // A model's names need not be UTF-8.

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "frontend/onnx_node.h"
+
+namespace salicon::frontend {
+
+/// A hypothesis about how one of ONNX's carried values changes, and the values of the graph's Loop
+/// that hold it under that hypothesis.
+///
+/// It starts as "never changes". A turn that is built on the hypothesis either confirms it, which
+/// proves it by induction, or weakens it, and then the turn is built again.
+class LoopVariable {
+ public:
+  using Values = std::vector<Value>;
+  using Cursor = Values::const_iterator;
+
+  LoopVariable(const OnnxNode& node, Builder& builder, OnnxValue initial)
+      : node_(node), b_(builder), initial_(std::move(initial)) {}
+
+  /// Whether its memory grows with the number of turns.
+  bool grows() const;
+  /// Gives up the guess that it counts evenly. False if there was none.
+  bool doubtCounter();
+
+  /// Appends what the Loop starts with.
+  void enter(Expr turns, Values& carried);
+  /// Its value after `done` turns, from the carried values at the cursor.
+  OnnxValue read(Expr done, Cursor& carried);
+  /// Whether the turn at `index` bore the hypothesis out by making `next` from the value last read.
+  bool confirm(Expr index, const OnnxValue& next);
+  /// Appends what the turn passes on and what it stacks.
+  void write(const OnnxValue& next, Builder::LoopValues& values);
+  /// Its value after the loop. The stacks at the cursor have `done` rows.
+  OnnxValue leave(Expr done, Cursor& carried, Cursor& stacked);
+
+ private:
+  enum class Role : uint8_t {
+    Unchanged,
+    /// Integers that gain `steps_` each turn.
+    Counter,
+    /// A tensor, padded to the room of each extent.
+    Carried,
+    /// A sequence that gains `appended_` items each turn.
+    Appended,
+  };
+  struct Extent {
+    /// What it gains each turn, unless it is irregular. Then it is carried too, as a scalar.
+    Expr step = 0;
+    std::optional<int64_t> irregularUpTo;
+    Expr room;
+  };
+
+  Value tensor() const { return std::get<Value>(initial_); }
+  std::optional<Elements> stepsTo(Value next) const;
+  bool confirmExtent(Expr index, int axis, Expr next);
+  void pack(Value value, Values& carried);
+
+  const OnnxNode& node_;
+  Builder& b_;
+  OnnxValue initial_;
+  OnnxValue current_;
+  Role role_ = Role::Unchanged;
+  Elements steps_;
+  std::vector<Extent> extents_;
+  int widenings_ = 0;
+  size_t appended_ = 0;
+};
+
+}  // namespace salicon::frontend

@@ -1,0 +1,71 @@
+#include "frontend/onnx_value.h"
+
+#include "ir/error.h"
+
+namespace salicon::frontend {
+namespace {
+
+void requireWhole(const Sequence& sequence) {
+  if (sequence.followsEarlierTurns) {
+    refuse("a loop that is not unrolled can append to a sequence, but cannot read it");
+  }
+}
+
+}  // namespace
+
+Expr Sequence::length() const {
+  requireWhole(*this);
+  return stacked ? stacked->shape()[0] : std::ssize(items);
+}
+
+std::vector<Value> Sequence::listed(Builder& b) const {
+  if (!length().isConstant()) {
+    refuse("the length of the sequence must be fixed, but is {}", toString(length()));
+  }
+  std::vector<Value> list = items;
+  for (int64_t i = 0; stacked && i < length().value(); ++i) list.push_back(rowOf(b, stacked, 0, i));
+  return list;
+}
+
+Value Sequence::stack(Builder& b) const {
+  requireWhole(*this);
+  if (stacked) return stacked;
+  if (items.empty()) refuse("the sequence is empty");
+  std::vector<Value> rows;
+  for (Value item : items) {
+    if (item->type != items[0]->type) {
+      refuse("the sequence must hold one shape here, but has {} and {}", toString(items[0]->type),
+             toString(item->type));
+    }
+    rows.push_back(withAxis(b, item, 0));
+  }
+  return b.concat(rows, 0);
+}
+
+Value tensorOf(const OnnxValue& value, const std::string& what) {
+  if (isAbsent(value)) refuse("{} is missing", what);
+  if (const auto* tensor = std::get_if<Value>(&value)) return *tensor;
+  refuse("{} is {}, but must be a tensor", what,
+         std::holds_alternative<Sequence>(value) ? "a sequence" : "an empty optional");
+}
+
+Value withAxis(Builder& b, Value value, int axis) {
+  Shape shape = value->shape();
+  shape.insert(shape.begin() + axis, 1);
+  return b.reshape(value, shape);
+}
+
+Value rowOf(Builder& b, Value value, int axis, Expr position) {
+  Shape shape = value->shape();
+  shape.erase(shape.begin() + axis);
+  return b.reshape(b.slice(value, axis, position, 1), shape);
+}
+
+Value moveAxis(Builder& b, Value value, int from, int to) {
+  Axes order = allAxes(value->rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return b.permute(value, order);
+}
+
+}  // namespace salicon::frontend

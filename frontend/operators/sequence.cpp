@@ -1,0 +1,202 @@
+// Sequences and optionals, which exist only while compiling.
+#include <algorithm>
+
+#include "frontend/operators/support.h"
+
+namespace salicon::frontend {
+namespace {
+
+const Sequence& sequenceInput(const OnnxNode& node) {
+  const auto* sequence = node.hasInput(0) ? std::get_if<Sequence>(&node.operands()[0]) : nullptr;
+  if (!sequence) refuse("input 0 must be a sequence");
+  return *sequence;
+}
+
+/// An input that counts from either end, and may lie `beyond` places past the last item.
+Expr positionOf(const OnnxNode& node, Builder& b, int index, Expr length, int beyond) {
+  const Elements elements = node.expressionsOf(index);
+  requireLength("the position", elements.size(), 1);
+  const Expr position = select(less(elements[0], 0), elements[0] + length, elements[0]);
+  b.require(both(lessEqual(0, position), less(position, length + beyond)),
+            fmt::format("position {} is out of range for a sequence of {}", toString(elements[0]),
+                        toString(length)));
+  return max(min(position, length + beyond - 1), 0);
+}
+
+/// The sequence with `removed` items at `position` replaced by `added`, which may be null.
+Sequence spliced(Builder& b, const Sequence& sequence, Expr position, int removed, Value added) {
+  if (position.isConstant() && sequence.length().isConstant()) {
+    std::vector<Value> items = sequence.listed(b);
+    const auto first = items.begin() + position.value();
+    const auto next = items.erase(first, first + removed);
+    if (added) items.insert(next, added);
+    return {items};
+  }
+  const Value rows = sequence.stack(b);
+  const Expr after = position + removed;
+  std::vector<Value> pieces{b.slice(rows, 0, 0, position)};
+  if (added) pieces.push_back(withAxis(b, added, 0));
+  pieces.push_back(b.slice(rows, 0, after, sequence.length() - after));
+  return {.stacked = b.concat(pieces, 0)};
+}
+
+Results importInsert(const OnnxNode& node, Builder& b) {
+  Sequence sequence = sequenceInput(node);
+  if (!node.hasInput(2) && !sequence.stacked) {
+    sequence.items.push_back(node.input(1));
+    return OnnxValues{sequence};
+  }
+  const Expr length = sequence.length();
+  const Expr position = node.hasInput(2) ? positionOf(node, b, 2, length, 1) : length;
+  return OnnxValues{spliced(b, sequence, position, 0, node.input(1))};
+}
+
+Results importErase(const OnnxNode& node, Builder& b) {
+  const Sequence& sequence = sequenceInput(node);
+  const Expr length = sequence.length();
+  b.require(less(0, length), "the sequence is empty");
+  const Expr position = node.hasInput(1) ? positionOf(node, b, 1, length, 0) : length - 1;
+  return OnnxValues{spliced(b, sequence, position, 1, nullptr)};
+}
+
+Value importAt(const OnnxNode& node, Builder& b) {
+  const Sequence& sequence = sequenceInput(node);
+  const Expr position = positionOf(node, b, 1, sequence.length(), 0);
+  if (position.isConstant() && !sequence.stacked) return sequence.items[position.value()];
+  return rowOf(b, sequence.stack(b), 0, position);
+}
+
+/// Pieces of one element along `axis`, however many there are.
+Sequence unstacked(Builder& b, Value x, int axis, bool keepAxis) {
+  const Value rows = moveAxis(b, x, axis, 0);
+  return {.stacked = keepAxis ? withAxis(b, rows, axis + 1) : rows};
+}
+
+Results importSplitToSequence(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0, 1);
+  const int axis = node.axis(x->rank(), 0);
+  const Expr extent = x->shape()[axis];
+  if (!node.hasInput(1)) return OnnxValues{unstacked(b, x, axis, node.flag("keepdims", true))};
+  // PyTorch splits into single elements by a list of ones as long as the axis.
+  const Value split = node.input(1);
+  if (split->rank() == 1 && !isStatic(split->shape()) && split->asView<Broadcast>()) {
+    if (node.knownElements(split->operands[0]) == Elements{1}) {
+      b.require(equal(split->shape()[0], extent), "the sizes do not add up to the axis");
+      return OnnxValues{unstacked(b, x, axis, true)};
+    }
+  }
+
+  Shape sizes = checkedShape(b, node.expressionsOf(1));
+  if (split->rank() == 0) {
+    const Expr size = sizes[0];
+    if (size == 1) return OnnxValues{unstacked(b, x, axis, true)};
+    b.require(less(0, size), "the size of a piece is 0");
+    const std::optional<int64_t> count = ceilDiv(extent, max(size, 1)).constant();
+    if (!count) {
+      refuse("pieces of {} from an axis of {} are not a fixed number", toString(size),
+             toString(extent));
+    }
+    sizes.clear();
+    for (int64_t i = 0; i < *count; ++i) sizes.push_back(min(size, extent - i * size));
+  }
+  return OnnxValues{Sequence{splitAxis(b, x, axis, sizes)}};
+}
+
+Value importConcatFromSequence(const OnnxNode& node, Builder& b) {
+  const Sequence& sequence = sequenceInput(node);
+  const bool stacks = node.flag("new_axis");
+  if (!sequence.stacked) {
+    std::vector<Value> pieces = sequence.listed(b);
+    if (pieces.empty()) refuse("the sequence is empty");
+    const int axis = node.axis(pieces[0]->rank() + (stacks ? 1 : 0));
+    for (Value& piece : pieces) {
+      if (stacks && axis <= piece->rank()) piece = withAxis(b, piece, axis);
+    }
+    return b.concat(pieces, axis);
+  }
+  const int axis = node.axis(sequence.stacked->rank() - (stacks ? 0 : 1));
+  const Value joined = moveAxis(b, sequence.stacked, 0, axis);
+  if (stacks) return joined;
+  Shape shape = joined->shape();
+  shape[axis + 1] = shape[axis] * shape[axis + 1];
+  shape.erase(shape.begin() + axis);
+  return b.reshape(joined, shape);
+}
+
+Results importSequenceMap(const OnnxNode& node, Builder& b) {
+  const Expr length = sequenceInput(node).length();
+  const auto apply = [&](Expr position) {
+    OnnxValues inputs = node.operands();
+    for (OnnxValue& input : inputs) {
+      const auto* sequence = std::get_if<Sequence>(&input);
+      if (!sequence) continue;
+      b.require(equal(sequence->length(), length), "the sequences differ in length");
+      input = position.isConstant() && !sequence->stacked
+                  ? sequence->items[position.value()]
+                  : rowOf(b, sequence->stack(b), 0, position);
+    }
+    std::vector<Value> results;
+    for (const OnnxValue& result : node.subgraph("body")(inputs)) {
+      results.push_back(tensorOf(result, "an output of its body"));
+    }
+    requireLength("its body's list of outputs", results.size(), node.outputCount());
+    return results;
+  };
+  OnnxValues mapped(node.outputCount(), Sequence{});
+  if (length.isConstant()) {
+    for (int64_t position = 0; position < length.value(); ++position) {
+      const std::vector<Value> results = apply(position);
+      for (size_t i = 0; i < results.size(); ++i)
+        std::get<Sequence>(mapped[i]).items.push_back(results[i]);
+    }
+    return mapped;
+  }
+  const auto body = [&](Expr turn, const auto&) { return Builder::LoopValues{{}, apply(turn)}; };
+  std::ranges::transform(b.loop(length, {}, body).stacked, mapped.begin(),
+                         [](Value rows) { return Sequence{.stacked = rows}; });
+  return mapped;
+}
+
+bool holdsSomething(const OnnxNode& node) {
+  return node.hasInput(0) && !std::holds_alternative<EmptyOptional>(node.operands()[0]);
+}
+
+Results importIdentity(const OnnxNode& node, Builder& /*b*/) {
+  if (!node.hasInput(0)) refuse("input 0 is missing");
+  return OnnxValues{node.operands()[0]};
+}
+
+Results importOptional(const OnnxNode& node, Builder& /*b*/) {
+  return OnnxValues{node.hasInput(0) ? node.operands()[0] : EmptyOptional{}};
+}
+
+Results importOptionalGetElement(const OnnxNode& node, Builder& b) {
+  if (!holdsSomething(node)) refuse("the optional is empty");
+  return importIdentity(node, b);
+}
+
+}  // namespace
+
+Operators sequenceOperators() {
+  using Node = const OnnxNode&;
+  return {
+      {"ConcatFromSequence", importConcatFromSequence},
+      {"Identity", importIdentity},
+      {"Optional", importOptional},
+      {"OptionalGetElement", importOptionalGetElement},
+      {"OptionalHasElement",
+       [](Node node, Builder& b) { return b.scalar(DType::Bool, holdsSomething(node) ? 1 : 0); }},
+      {"SequenceAt", importAt},
+      {"SequenceConstruct",
+       [](Node node, Builder&) { return OnnxValues{Sequence{node.inputs()}}; }},
+      {"SequenceEmpty", [](Node, Builder&) { return OnnxValues{Sequence{}}; }},
+      {"SequenceErase", importErase},
+      {"SequenceInsert", importInsert},
+      {"SequenceLength",
+       [](Node node, Builder& b) { return b.dimension(sequenceInput(node).length()); }},
+      {"SequenceMap", importSequenceMap},
+      {"SplitToSequence", importSplitToSequence},
+  };
+}
+
+}  // namespace salicon::frontend

@@ -1,0 +1,147 @@
+#include "frontend/proto/walk.h"
+
+#include "frontend/proto/node_order.h"
+
+namespace salicon::frontend {
+
+const OnnxValue& Scope::find(const std::string& name) const {
+  for (const Scope* scope = this; scope; scope = scope->outer) {
+    if (auto found = scope->values.find(name); found != scope->values.end()) return found->second;
+  }
+  refuse("nothing defines '{}'", name);
+}
+
+Tensor Walk::take(auto& proto, const Scope& scope) {
+  if (!scope.outer) return tensors_.take(proto);
+  if (!scope.taken->contains(&proto)) scope.taken->emplace(&proto, tensors_.take(proto));
+  return scope.taken->at(&proto);
+}
+
+void Walk::define(const std::string& name, const OnnxValue& value, Scope& scope) {
+  scope.values[name] = value;
+  const auto* tensor = std::get_if<Value>(&value);
+  if (tensor && *tensor && !scope.origin) context_.extents.name(*tensor, name);
+}
+
+void Walk::defineInitializers(onnx::GraphProto& graph, Scope& scope) {
+  const auto define = [&](const std::string& name, auto& proto) {
+    const Origin origin{"Initializer", name};
+    context_.builder.setOrigin(origin);
+    scope.values[name] = context_.builder.constant(at(origin, [&] { return take(proto, scope); }));
+  };
+  for (auto& dense : *graph.mutable_initializer()) define(dense.name(), dense);
+  for (auto& sparse : *graph.mutable_sparse_initializer()) define(sparse.values().name(), sparse);
+}
+
+void Walk::importNodes(Nodes& nodes, Scope& scope) {
+  for (int index : executionOrder(nodes)) {
+    onnx::NodeProto& node = nodes[index];
+    if (scope.origin) {
+      importNode(node, *scope.origin, scope);
+    } else {
+      const Origin origin = originOf(node);
+      at(origin, [&] { importNode(node, origin, scope); });
+    }
+  }
+}
+
+void Walk::importNode(onnx::NodeProto& node, const Origin& origin, Scope& scope) {
+  OnnxValues inputs;
+  for (const std::string& name : node.input()) {
+    inputs.push_back(name.empty() ? OnnxValue() : scope.find(name));
+  }
+  context_.builder.setOrigin(origin);
+  const Operator* entry = functions_.findLocal(node) ? nullptr : findOperator(node);
+  OnnxValues results =
+      entry ? entry->import(wrap(node, origin, std::move(inputs), scope), context_.builder).values
+            : importCall(node, origin, std::move(inputs), scope);
+
+  results.resize(node.output_size());
+  for (int index = 0; index < node.output_size(); ++index) {
+    if (node.output(index).empty()) continue;
+    if (isAbsent(results[index])) refuse("output {} is not supported", index);
+    if (auto* tensor = std::get_if<Value>(&results[index])) {
+      for (Expr extent : (*tensor)->shape()) context_.extents.requireBounded(extent);
+      *tensor = context_.known.simplify(*tensor);
+    }
+    define(node.output(index), results[index], scope);
+  }
+  if (afterNode) afterNode();
+}
+
+OnnxValues Walk::importCall(const onnx::NodeProto& node, const Origin& origin, OnnxValues arguments,
+                            const Scope& scope) {
+  std::vector<Value> tensors;
+  for (const OnnxValue& argument : arguments) {
+    const auto* tensor = std::get_if<Value>(&argument);
+    tensors.push_back(tensor ? *tensor : nullptr);
+  }
+  std::optional<onnx::FunctionProto> body = functions_.instantiate(node, scope.opsets, tensors);
+  if (!body) refuse("{} is not supported with these inputs and attributes", node.op_type());
+  Scope inner{opsetsOf(body->opset_import(), scope.opsets)};
+  if (!functions_.findLocal(node)) inner.origin = origin;
+  inner.taken = std::make_shared<std::map<const void*, Tensor>>();
+  arguments.resize(body->input_size());
+  for (int i = 0; i < body->input_size(); ++i) inner.values[body->input(i)] = arguments[i];
+  importNodes(*body->mutable_node(), inner);
+
+  OnnxValues results;
+  for (const std::string& name : body->output()) results.push_back(inner.values[name]);
+  return results;
+}
+
+OnnxValues Walk::importSubgraph(onnx::GraphProto& graph, const OnnxValues& inputs,
+                                const Scope& outer) {
+  Scope inner{outer.opsets, &outer, outer.origin, outer.taken};
+  defineInitializers(graph, inner);
+  if (std::ssize(inputs) > graph.input_size()) {
+    refuse("its body has {} inputs, but needs {}", graph.input_size(), inputs.size());
+  }
+  for (int i = 0; i < std::ssize(inputs); ++i) define(graph.input(i).name(), inputs[i], inner);
+  importNodes(*graph.mutable_node(), inner);
+  OnnxValues results;
+  for (const auto& output : graph.output()) results.push_back(inner.find(output.name()));
+  return results;
+}
+
+OnnxNode Walk::wrap(onnx::NodeProto& node, const Origin& origin, OnnxValues inputs,
+                    const Scope& scope) {
+  OnnxNode::Parts parts{opsetOf(node, scope.opsets), std::move(inputs)};
+  for (const std::string& name : node.output()) {
+    parts.outputs.push_back(!name.empty());
+    if (!name.empty()) parts.extentNames.push_back(name);
+    if (const auto found = computedDimensions.find(name); found != computedDimensions.end()) {
+      parts.extentNames.insert(parts.extentNames.end(), found->second.begin(), found->second.end());
+    }
+  }
+  parts.extentNames.push_back(origin.name);
+  for (auto& attribute : *node.mutable_attribute()) {
+    parts.attributes[attribute.name()] = read(attribute, origin, scope);
+  }
+  return {std::move(parts), context_};
+}
+
+Attribute Walk::read(onnx::AttributeProto& proto, const Origin& origin, const Scope& scope) {
+  const auto walkSubgraph = [this, &proto, &origin, &scope](const OnnxValues& inputs) {
+    OnnxValues results = importSubgraph(*proto.mutable_g(), inputs, scope);
+    context_.builder.setOrigin(origin);
+    return results;
+  };
+  using Kind = onnx::AttributeProto;
+  // clang-format off
+  switch (proto.type()) {
+    case Kind::INT: return proto.i();
+    case Kind::FLOAT: return double{proto.f()};
+    case Kind::STRING: return proto.s();
+    case Kind::INTS: return Integers(proto.ints().begin(), proto.ints().end());
+    case Kind::FLOATS: return Reals(proto.floats().begin(), proto.floats().end());
+    case Kind::STRINGS: return Texts(proto.strings().begin(), proto.strings().end());
+    case Kind::TENSOR: return take(*proto.mutable_t(), scope);
+    case Kind::SPARSE_TENSOR: return take(*proto.mutable_sparse_tensor(), scope);
+    case Kind::GRAPH: return Subgraph(walkSubgraph);
+    default: return {};
+  }
+  // clang-format on
+}
+
+}  // namespace salicon::frontend

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "frontend/proto/functions.h"
+#include "frontend/proto/tensors.h"
+
+namespace salicon::frontend {
+
+/// The names that one graph or one call of a function defines.
+struct Scope {
+  Opsets opsets;
+  /// A subgraph also sees the names of the graphs around it.
+  const Scope* outer = nullptr;
+  /// Set inside one of ONNX's own function bodies, whose nodes would mean nothing to the user.
+  std::optional<Origin> origin;
+  /// The tensors taken out of a subgraph, by their messages, since it may be walked again.
+  std::shared_ptr<std::map<const void*, Tensor>> taken;
+  std::unordered_map<std::string, OnnxValue> values;
+
+  const OnnxValue& find(const std::string& name) const;
+};
+
+/// Imports nodes in order, and enters functions and subgraphs.
+class Walk {
+ public:
+  Walk(const Functions& functions, const std::filesystem::path& path, ImportContext& context)
+      : functions_(functions), tensors_(path), context_(context) {}
+
+  void define(const std::string& name, const OnnxValue& value, Scope& scope);
+  void defineInitializers(onnx::GraphProto& graph, Scope& scope);
+  void importNodes(Nodes& nodes, Scope& scope);
+
+  /// The dimensions that a tensor is declared with and that no input has.
+  std::map<std::string, Texts> computedDimensions;
+  /// May refuse the node that was just imported.
+  std::function<void()> afterNode;
+
+ private:
+  void importNode(onnx::NodeProto& node, const Origin& origin, Scope& scope);
+  OnnxValues importCall(const onnx::NodeProto& node, const Origin& origin, OnnxValues arguments,
+                        const Scope& scope);
+  OnnxValues importSubgraph(onnx::GraphProto& graph, const OnnxValues& inputs, const Scope& outer);
+  OnnxNode wrap(onnx::NodeProto& node, const Origin& origin, OnnxValues inputs, const Scope& scope);
+  Attribute read(onnx::AttributeProto& proto, const Origin& origin, const Scope& scope);
+  Tensor take(auto& proto, const Scope& scope);
+
+  const Functions& functions_;
+  TensorReader tensors_;
+  ImportContext& context_;
+};
+
+/// Adds `where` to the message of an Error from `action`.
+template <typename Action>
+auto at(const Origin& where, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    refuse("{}: {}", toString(where), error.what());
+  }
+}
+
+}  // namespace salicon::frontend

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "ir/builder.h"
+
+namespace salicon::frontend {
+
+/// Keys for random operators. They derive from one word of state, which starts as the context's
+/// seed and advances with each run. A model that asks for no key gets no state.
+class RandomKeys {
+ public:
+  RandomKeys(Graph& graph, Builder& builder) : graph_(graph), b_(builder) {}
+
+  /// A U64 scalar that differs from call to call, and between the turns of the loops being built.
+  Value next();
+  /// Adds the output that advances the state.
+  void finish();
+
+ private:
+  Graph& graph_;
+  Builder& b_;
+  Value state_ = nullptr;
+  int position_ = 0;
+  int64_t calls_ = 0;
+};
+
+}  // namespace salicon::frontend

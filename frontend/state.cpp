@@ -1,0 +1,100 @@
+#include "frontend/state.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ir/error.h"
+
+namespace salicon::frontend {
+namespace {
+
+using Captures = std::vector<std::string_view>;
+
+/// What each `*` stands for, the earlier ones as short as they can be.
+std::optional<Captures> match(std::string_view pattern, std::string_view name) {
+  Captures captures;
+  size_t star = pattern.find('*');
+  if (star == std::string_view::npos)
+    return pattern == name ? std::optional(captures) : std::nullopt;
+  if (!name.starts_with(pattern.substr(0, star))) return std::nullopt;
+  name.remove_prefix(star);
+  while (star != std::string_view::npos) {
+    pattern.remove_prefix(star + 1);
+    star = pattern.find('*');
+    const std::string_view literal = pattern.substr(0, star);
+    const bool isLast = star == std::string_view::npos;
+    const size_t start = isLast ? name.rfind(literal) : name.find(literal);
+    if (start == std::string_view::npos || (isLast && !name.ends_with(literal)))
+      return std::nullopt;
+    captures.push_back(name.substr(0, start));
+    name.remove_prefix(start + literal.size());
+  }
+  return captures;
+}
+
+std::string fill(std::string_view pattern, const Captures& captures) {
+  std::string name;
+  size_t next = 0;
+  for (const char& letter : pattern)
+    name += letter == '*' ? captures[next++] : std::string_view(&letter, 1);
+  return name;
+}
+
+}  // namespace
+
+std::map<std::string, std::string> matchState(const ImportOptions& options,
+                                              const std::vector<std::string>& outputs,
+                                              const std::vector<std::string>& inputs) {
+  std::map<std::string, std::string> pairs;
+  std::set<std::string> replaced;
+  for (const auto& [from, to] : options.state) {
+    if (std::ranges::count(from, '*') != std::ranges::count(to, '*')) {
+      refuse("--state needs as many * in '{}' as in '{}'", to, from);
+    }
+    const size_t before = pairs.size();
+    for (const std::string& output : outputs) {
+      const std::optional<Captures> captures = match(from, output);
+      if (!captures || pairs.contains(output)) continue;
+      const std::string input = fill(to, *captures);
+      if (std::ranges::count(inputs, input) == 0) {
+        refuse("--state pairs output '{}' with '{}', which is not an input\n  the inputs are: {}",
+               output, input, fmt::join(inputs, ", "));
+      }
+      if (!replaced.insert(input).second) refuse("--state replaces input '{}' twice", input);
+      pairs[output] = input;
+    }
+    if (pairs.size() == before) {
+      refuse("--state names '{}', which matches no output\n  the outputs are: {}", from,
+             fmt::join(outputs, ", "));
+    }
+  }
+  return pairs;
+}
+
+void addStateOutput(Builder& b, const std::string& name, Value value, const std::string& input) {
+  const std::vector<Value>& inputs = b.graph().inputs();
+  const auto old =
+      std::ranges::find(inputs, input, [](Value each) { return each->as<Input>()->name; });
+  if (old == inputs.end())
+    refuse("--state cannot replace input '{}', which --const freezes", input);
+  const TensorType& type = (*old)->type;
+  bool fits = value->dtype() == type.dtype && value->shape().size() == type.shape.size();
+  Shape shape = value->shape();
+  for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+    if (!type.shape[axis].isConstant()) continue;
+    fits = equal(shape[axis], type.shape[axis]) != 0;
+    shape[axis] = type.shape[axis];
+  }
+  if (!fits) {
+    refuse(
+        "it is {}, and cannot replace input '{}', which is {}\n  if that grows, give its dimension "
+        "a range with --dim, from 0",
+        toString(value->type), input, toString(type));
+  }
+  b.graph().addOutput(name, b.conform(value, shape, "the extents of state from run to run"),
+                      static_cast<int>(old - inputs.begin()));
+}
+
+}  // namespace salicon::frontend

@@ -1,0 +1,35 @@
+#include <ranges>
+
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+bool isLayerWithWeights(Value anchor) {
+  return anchor && anchor->as<Contract>() && anchor->operands[1]->foldable;
+}
+
+}  // namespace
+
+// An F32 value is kept narrow if a contraction would round it anyway, or if it comes straight from
+// a layer whose weights are narrow. Statistics, products of two activations and loop state stay
+// wide.
+ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>& groups) {
+  ValueMap<DType> types(graph, DType::F32);
+  for (Value node : graph.nodes()) types[node] = node->dtype();
+  const auto narrow = [&](Value value, DType to) {
+    if (value->dtype() == DType::F32 && isNarrowFloat(to) && !value->as<Result>())
+      types[value] = to;
+  };
+  for (Value node : graph.nodes() | std::views::reverse) {
+    if (const auto* contract = node->as<Contract>()) narrow(node->operands[0], contract->factor);
+    if (node->as<View>()) narrow(node->operands[0], types[node]);
+  }
+  for (const Group& group : groups) {
+    if (!isLayerWithWeights(group.anchor)) continue;
+    for (Value result : group.results) narrow(result, group.anchor->as<Contract>()->factor);
+  }
+  return types;
+}
+
+}  // namespace salicon
