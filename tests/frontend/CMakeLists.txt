@@ -1,2 +1,3 @@
-salicon_test(frontend_test files_test.cpp import_test.cpp refusals_test.cpp shapes_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+salicon_test(frontend_test ${sources})
 target_link_libraries(frontend_test PRIVATE salicon_frontend)

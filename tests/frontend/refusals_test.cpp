@@ -46,8 +46,9 @@ TEST(Refusals, CatchOptionsThatDoNotFitTheModel) {
 TEST(Refusals, NameTheInputThatAShapeDependsOn) {
   EXPECT_EQ(
       refusalOf("g (float[4] x, int64[2] s) => (float[] y) { t = Abs (s) y = Reshape (x, t) }"),
-      "Reshape 'y': input 1 must be known when compiling, but depends on the model's inputs\n"
-      "  try: --const s=FILE");
+      "Reshape 'y': a size depends on the model's data, and has no bound\n"
+      "  try: --dim s=0..N, with the most that it can be for N\n"
+      "  or: --const s=FILE");
 }
 
 TEST(Refusals, NameTheNodeAndItsFault) {

@@ -63,7 +63,7 @@ TEST_F(GraphTest, TheVerifierNamesAMistypedNode) {
 TEST_F(GraphTest, TheVerifierFindsAnUnboundSymbol) {
   b.iota(Expr::symbol("stray", {1, 4}));
   EXPECT_THAT([&] { verify(graph); },
-              ThrowsMessage<std::logic_error>(HasSubstr("no input binds stray")));
+              ThrowsMessage<std::logic_error>(HasSubstr("nothing binds stray")));
 }
 
 TEST_F(GraphTest, RewritingMergesEqualNodesAndDropsUnusedOnes) {
