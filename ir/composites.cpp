@@ -121,8 +121,15 @@ Value define(Builder& b, const Attention& attention, const std::vector<Value>& o
   std::swap(transposed[keys->rank() - 1], transposed[keys->rank() - 2]);
   Value scores = b.matmul(b.cast(operands[0], wide), b.cast(b.permute(keys, transposed), wide));
   scores = b.mul(scores, attention.scale);
-  if (operands.size() > 3) scores = b.add(scores, b.cast(operands[3], wide));
-  const Value weights = define(b, Softmax{scores->rank() - 1}, {scores});
+  for (Value mask : std::span(operands).subspan(3)) {
+    mask = b.broadcast(mask, scores->shape());
+    scores = mask->dtype() == DType::Bool ? b.select(mask, scores, b.scalar(wide, attention.masked))
+                                          : b.add(scores, b.cast(mask, wide));
+  }
+  Value weights = define(b, Softmax{scores->rank() - 1}, {scores});
+  if (attention.clearsNaN) {
+    weights = b.select(b.map(Opcode::Equal, {weights, weights}), weights, b.scalar(wide, 0));
+  }
   return b.matmul(b.cast(weights, values->dtype()), values);
 }
 

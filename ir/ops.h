@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -180,10 +181,14 @@ struct Gelu {
   bool operator==(const Gelu&) const = default;
 };
 
-/// softmax(scale * queries * keys^T + bias) * values, with the scores in the compute type.
-/// Operands: queries [..., Q, D], keys [..., K, D], values [..., K, E] and, optionally, the bias.
+/// softmax(scale * queries * keys^T, masked) * values, with the scores in the compute type.
+/// Operands: queries [..., Q, D], keys [..., K, D], values [..., K, E], and any masks, which apply
+/// in order. Numbers are added to the scores. Where a Bool is false, the score becomes `masked`.
 struct Attention {
   double scale = 1;
+  double masked = -std::numeric_limits<double>::infinity();
+  /// Weights that are NaN, as are those of a query that sees no key, become 0.
+  bool clearsNaN = false;
   bool operator==(const Attention&) const = default;
 };
 
