@@ -16,7 +16,10 @@ class Name:
 
 
 class OperatorModel:
-    """An operand is a Name, None to leave it out, or anything that NumPy can make a constant of."""
+    """An operand is a Name, None to leave it out, or anything that NumPy can make a constant of.
+
+    An operator outside ONNX's default domain starts with its own: "com.microsoft.Gelu".
+    """
 
     def __init__(self, opset=21):
         self._opset = opset
@@ -44,28 +47,37 @@ class OperatorModel:
         return Name(self._add(operator, operands, 1, attributes)[0])
 
     def output(self, operator, *operands, results=1, **attributes):
-        """Adds a node whose results are compared."""
-        for name in self._add(operator, operands, results, attributes):
+        """Adds a node whose results are compared: a count, or whether each one is wanted."""
+        for name in filter(None, self._add(operator, operands, results, attributes)):
             self._graph.output.add(name=name)
             self._labels.append(f"{name} = {operator} {attributes}")
 
     def check(self, target, *flags, tolerance=2e-5, by_specification=False):
-        """Compares with onnxruntime or, where that lacks an operator, with onnx.reference."""
+        """Compares with onnxruntime or, where that lacks an operator, with onnx.reference.
+
+        Returns the compiled model.
+        """
         opsets = [helper.make_opsetid("", self._opset)]
+        domains = {node.domain for node in self._graph.node} - {""}
+        opsets += [helper.make_opsetid(domain, 1) for domain in sorted(domains)]
         model = helper.make_model(self._graph, opset_imports=opsets, ir_version=10)
         if by_specification:
             expected = ReferenceEvaluator(model).run(None, self._inputs)
         else:
             expected = reference_outputs(model, self._inputs)
-        actual = compile_model(model, target, *flags).run(self._inputs)
-        results = zip(self._labels, actual, expected, strict=True)
+        compiled = compile_model(model, target, *flags)
+        results = zip(self._labels, compiled.run(self._inputs), expected, strict=True)
         wrong = [label for label, *pair in results if not _agree(*pair, tolerance)]
         assert not wrong, "\n".join(wrong)
+        return compiled
 
     def _add(self, operator, operands, results, attributes):
-        names = [f"y{len(self._graph.node)}_{index}" for index in range(results)]
+        wanted = [True] * results if isinstance(results, int) else results
+        names = [f"y{len(self._graph.node)}_{i}" if each else "" for i, each in enumerate(wanted)]
+        domain, _, operator = operator.rpartition(".")
         inputs = [self._name_of(operand) for operand in operands]
-        self._graph.node.append(helper.make_node(operator, inputs, names, **attributes))
+        node = helper.make_node(operator, inputs, names, domain=domain, **attributes)
+        self._graph.node.append(node)
         return names
 
     def _name_of(self, operand):
