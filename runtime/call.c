@@ -4,13 +4,11 @@
 #include <inttypes.h>
 
 #include "runtime/program.h"
+#include "runtime/state.h"
 #include "runtime/status.h"
 
 /// CUDA kernels load and store 16 bytes at a time.
 enum { kDeviceTensorAlignment = 16 };
-
-/// No extent is negative, so this marks a dimension that no input has bound yet.
-enum { kUnbound = -1 };
 
 static const char* typeName(int32_t type) {
   static const char* const kNames[] = {
@@ -31,6 +29,10 @@ static const salicon_tensor_info* infoAt(const Call* call, size_t port) {
 
 static const char* roleAt(const Call* call, size_t port) {
   return port < call->inputCount ? "input" : "output";
+}
+
+static uint64_t roomAt(const salicon_context* context, const Call* call, size_t port) {
+  return (uint64_t)context->values[entryOf(call)->ports[port].room.bytes];
 }
 
 static salicon_status checkCounts(const Call* call, salicon_message* why) {
@@ -84,7 +86,7 @@ static salicon_status refuseShape(const salicon_tensor* tensor, const salicon_te
 }
 
 static salicon_status bindInput(salicon_context* context, const Call* call, size_t port) {
-  const SaliconEntry* entry = &kSaliconPlan.entries[call->entry];
+  const SaliconEntry* entry = entryOf(call);
   const salicon_tensor* tensor = &call->inputs[port];
   const salicon_tensor_info* info = infoAt(call, port);
   if (tensor->rank != info->rank) return refuseShape(tensor, info, &context->error);
@@ -95,7 +97,7 @@ static salicon_status bindInput(salicon_context* context, const Call* call, size
     if (extent < bounds->min || extent > bounds->max) {
       return refuseShape(tensor, info, &context->error);
     }
-    const SaliconSlot slot = entry->ports[port].extents[axis];
+    const SaliconSlot slot = entry->ports[port].size.extents[axis];
     if (slot >= entry->dimensionCount) continue;
     if (context->values[slot] != kUnbound && context->values[slot] != extent) {
       return fail(&context->error, SALICON_INVALID_SHAPE,
@@ -107,8 +109,8 @@ static salicon_status bindInput(salicon_context* context, const Call* call, size
   return SALICON_OK;
 }
 
-static salicon_status shapeOutput(salicon_context* context, const Call* call, size_t port) {
-  const SaliconSlot* extents = kSaliconPlan.entries[call->entry].ports[port].extents;
+static salicon_status shapeOutput(salicon_context* context, const Call* call, size_t port,
+                                  const SaliconSlot* extents) {
   const salicon_tensor_info* info = infoAt(call, port);
   salicon_tensor* tensor = &call->outputs[port - call->inputCount];
   tensor->type = info->type;
@@ -125,21 +127,28 @@ static salicon_status shapeOutput(salicon_context* context, const Call* call, si
 
 salicon_status bindShapes(salicon_context* context, const Call* call) {
   TRY(checkCounts(call, &context->error));
-  const SaliconEntry* entry = &kSaliconPlan.entries[call->entry];
+  const SaliconEntry* entry = entryOf(call);
   const size_t portCount = call->inputCount + call->outputCount;
   for (size_t port = 0; port < portCount; ++port) TRY(checkType(call, port, &context->error));
 
   for (size_t slot = 0; slot < entry->dimensionCount; ++slot) context->values[slot] = kUnbound;
   for (size_t port = 0; port < call->inputCount; ++port) TRY(bindInput(context, call, port));
-  runProgram(entry->program, entry->programLength, context->values);
+  TRY(bindState(context, entry));
+  runProgram(entry, context->values);
 
+  TRY(checkStateFits(context, entry));
   for (size_t index = 0; index < entry->requirementCount; ++index) {
-    const SaliconRequirement* requirement = &entry->requirements[index];
-    if (context->values[requirement->condition]) continue;
-    return fail(&context->error, SALICON_INVALID_SHAPE, "%s", requirement->message);
+    TRY(checkRequirement(entry, context->values, &entry->requirements[index], &context->error));
   }
   for (size_t port = call->inputCount; port < portCount; ++port) {
-    TRY(shapeOutput(context, call, port));
+    TRY(shapeOutput(context, call, port, entry->ports[port].room.extents));
+  }
+  return SALICON_OK;
+}
+
+salicon_status settleShapes(salicon_context* context, const Call* call) {
+  for (size_t port = call->inputCount; port < call->inputCount + call->outputCount; ++port) {
+    TRY(shapeOutput(context, call, port, entryOf(call)->ports[port].size.extents));
   }
   return SALICON_OK;
 }
@@ -149,7 +158,7 @@ static salicon_status bindAddress(salicon_context* context, const Call* call, si
   const salicon_tensor* tensor = tensorAt(call, port);
   const char* role = roleAt(call, port);
   const char* name = infoAt(call, port)->name;
-  const uint64_t bytes = bytesAt(context, call, port);
+  const uint64_t bytes = roomAt(context, call, port);
 
   const bool onDevice = tensor->location == SALICON_DEVICE && kDeviceHasOwnMemory;
   const bool onHost = tensor->location == SALICON_HOST;
@@ -171,8 +180,8 @@ static salicon_status bindAddress(salicon_context* context, const Call* call, si
                 "%s '%s' has a capacity of %" PRIu64 " bytes, and needs %" PRIu64, role, name,
                 tensor->capacity, bytes);
   }
-  const uint32_t alignment = onDevice ? (uint32_t)kDeviceTensorAlignment
-                                      : kSaliconPlan.entries[call->entry].ports[port].elementBytes;
+  const uint32_t alignment =
+      onDevice ? (uint32_t)kDeviceTensorAlignment : entryOf(call)->ports[port].elementBytes;
   if (bytes > 0 && (uintptr_t)tensor->data % alignment != 0) {
     return fail(why, SALICON_INVALID_ARGUMENT, "%s '%s' is not aligned to %u bytes", role, name,
                 alignment);
@@ -185,8 +194,8 @@ static bool overlap(const salicon_context* context, const Call* call, size_t lhs
   if (tensorAt(call, lhs)->location != tensorAt(call, rhs)->location) return false;
   const uintptr_t lhsStart = (uintptr_t)tensorAt(call, lhs)->data;
   const uintptr_t rhsStart = (uintptr_t)tensorAt(call, rhs)->data;
-  const uint64_t lhsBytes = bytesAt(context, call, lhs);
-  const uint64_t rhsBytes = bytesAt(context, call, rhs);
+  const uint64_t lhsBytes = roomAt(context, call, lhs);
+  const uint64_t rhsBytes = roomAt(context, call, rhs);
   return lhsBytes > 0 && rhsBytes > 0 && lhsStart < rhsStart + rhsBytes &&
          rhsStart < lhsStart + lhsBytes;
 }

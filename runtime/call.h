@@ -15,15 +15,17 @@ static inline const salicon_tensor* tensorAt(const Call* call, size_t port) {
   return port < call->inputCount ? &call->inputs[port] : &call->outputs[port - call->inputCount];
 }
 
+static inline const SaliconEntry* entryOf(const Call* call) {
+  return &kSaliconPlan.entries[call->entry];
+}
+
 /// Checks the inputs' types and shapes, runs the entry's program into the context's values, and
-/// sets the outputs' types and shapes.
+/// sets the outputs' types and shapes. An extent that depends on data is set to its largest.
 salicon_status bindShapes(salicon_context* context, const Call* call);
 
 /// Checks that kernels can use each tensor's memory, and sets the context's addresses.
 /// The shapes must be bound.
 salicon_status bindMemory(salicon_context* context, const Call* call);
 
-/// The size of a port's tensor in the run whose shapes are bound.
-static inline uint64_t bytesAt(const salicon_context* context, const Call* call, size_t port) {
-  return (uint64_t)context->values[kSaliconPlan.entries[call->entry].ports[port].bytes];
-}
+/// Sets the outputs' shapes for good, once the steps have been walked.
+salicon_status settleShapes(salicon_context* context, const Call* call);

@@ -13,8 +13,10 @@ extern const bool kDeviceHasOwnMemory;
 typedef struct Device Device;
 
 salicon_status deviceSupported(const salicon_options* options, salicon_message* why);
+/// For a device that is supported. One with no memory of its own goes on using `weights`.
 /// Whatever it sets `device` to must be closed, even if it fails.
-salicon_status deviceOpen(const salicon_options* options, Device** device, salicon_message* why);
+salicon_status deviceOpen(const salicon_options* options, const unsigned char* weights,
+                          Device** device, salicon_message* why);
 void deviceClose(Device* device);
 const void* deviceWeights(const Device* device);
 
@@ -40,15 +42,14 @@ void queueUseStream(Queue* queue, void* stream);
 
 salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes);
 salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64_t bytes);
-salicon_status queueClearWord(Queue* queue, void* word);
+salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes);
 
 typedef struct Launch {
-  const SaliconStep* step;
+  const SaliconLaunch* step;
   /// At least 1.
   int64_t tasks;
   void** arguments;
   int64_t* dimensions;
-  size_t dimensionCount;
 } Launch;
 
 salicon_status queueLaunch(Queue* queue, const Launch* launch);

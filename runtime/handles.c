@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "runtime/functions.h"
+#include "runtime/state.h"
 #include "runtime/status.h"
 
 enum { kArenaAlignment = 128, kKnownFlags = SALICON_DEVICE_TENSORS_ONLY };
@@ -40,6 +41,16 @@ salicon_status saliconSupported(const salicon_options* given, salicon_message* w
   return deviceSupported(&options, why);
 }
 
+static salicon_status load(salicon_model* model, const salicon_options* options,
+                           salicon_message* why) {
+  // Reading the weights takes long, and is wasted on a machine that cannot use them.
+  TRY(deviceSupported(options, why));
+  TRY(weightsOpen(options, &model->weights, why));
+  TRY(deviceOpen(options, model->weights.data, &model->device, why));
+  if (kDeviceHasOwnMemory) weightsClose(&model->weights);
+  return SALICON_OK;
+}
+
 salicon_status saliconModelCreate(const salicon_options* given, salicon_model** result,
                                   salicon_message* why) {
   if (!result) return fail(why, SALICON_INVALID_ARGUMENT, "the place for the model is null");
@@ -50,7 +61,7 @@ salicon_status saliconModelCreate(const salicon_options* given, salicon_model** 
   salicon_model* model = calloc(1, sizeof *model);
   if (!model) return outOfHostMemory(why);
   model->plan = &kSaliconPlan;
-  const salicon_status status = deviceOpen(&options, &model->device, why);
+  const salicon_status status = load(model, &options, why);
   if (status == SALICON_OK) {
     *result = model;
   } else {
@@ -62,6 +73,7 @@ salicon_status saliconModelCreate(const salicon_options* given, salicon_model** 
 void saliconModelDestroy(salicon_model* model) {
   if (!model || model->plan != &kSaliconPlan) return;
   if (model->device) deviceClose(model->device);
+  weightsClose(&model->weights);
   free(model);
 }
 
@@ -75,8 +87,12 @@ static salicon_status allocateScratch(salicon_context* context) {
   context->addresses = (void**)allocateArray(kSaliconPlan.maxPorts, sizeof(void*));
   context->arguments = (void**)allocateArray(kSaliconPlan.maxArguments, sizeof(void*));
   context->tensors = allocateArray(kSaliconPlan.maxPorts, sizeof(salicon_tensor));
-  const bool isComplete =
-      context->values && context->addresses && context->arguments && context->tensors;
+  context->dimensions = allocateArray(kSaliconPlan.maxDimensions, sizeof(int64_t));
+  context->held = allocateArray(kSaliconPlan.maxHeld, sizeof(int64_t));
+  context->settled = allocateArray(kSaliconPlan.maxHeld, sizeof(int64_t));
+  const bool isComplete = context->values && context->addresses && context->arguments &&
+                          context->tensors && context->dimensions && context->held &&
+                          context->settled;
   return isComplete ? SALICON_OK : outOfHostMemory(&context->error);
 }
 
@@ -99,6 +115,14 @@ static salicon_status allocateArena(salicon_context* context, const salicon_opti
     context->arena = memory;
     context->ownsArena = true;
   }
+  return SALICON_OK;
+}
+
+static salicon_status allocateState(salicon_context* context) {
+  if (kSaliconPlan.info.state_bytes == 0) return SALICON_OK;
+  void* memory = NULL;
+  TRY(deviceAllocate(context->device, kSaliconPlan.info.state_bytes, &memory, &context->error));
+  context->state = memory;
   return SALICON_OK;
 }
 
@@ -131,10 +155,13 @@ static salicon_status allocateStaging(salicon_context* context) {
 static salicon_status acquire(salicon_context* context, const salicon_options* options) {
   TRY(allocateScratch(context));
   TRY(allocateArena(context, options));
+  TRY(allocateState(context));
   if (kDeviceHasOwnMemory && !(options->flags & SALICON_DEVICE_TENSORS_ONLY)) {
     TRY(allocateStaging(context));
   }
-  return queueCreate(context->device, options, &context->queue, &context->error);
+  TRY(queueCreate(context->device, options, &context->queue, &context->error));
+  context->seed = options->seed;
+  return resetState(context);
 }
 
 static void release(salicon_context* context) {
@@ -144,6 +171,7 @@ static void release(salicon_context* context) {
     const Staging* staging = &context->staging[port];
     if (staging->memory) deviceFree(context->device, staging->memory, staging->bytes);
   }
+  if (context->state) deviceFree(context->device, context->state, kSaliconPlan.info.state_bytes);
   if (context->ownsArena) {
     deviceFree(context->device, context->arena, kSaliconPlan.info.arena_bytes);
   }
@@ -185,6 +213,9 @@ void saliconContextDestroy(salicon_context* context) {
     deviceLeave(context->device);
   }
   free(context->staging);
+  free(context->settled);
+  free(context->held);
+  free(context->dimensions);
   free(context->tensors);
   free((void*)context->arguments);
   free((void*)context->addresses);

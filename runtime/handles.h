@@ -1,13 +1,18 @@
 #pragma once
 
 #include "runtime/device.h"
+#include "runtime/weights.h"
 
 // Both handles start with their library's plan, by which a library refuses another's handle.
 
 struct salicon_model {
   const SaliconPlan* plan;
+  Weights weights;
   Device* device;
 };
+
+/// No extent is negative, so this marks a dimension that has no value yet.
+enum { kUnbound = -1 };
 
 /// Device memory that stands in for a host tensor during a run.
 typedef struct Staging {
@@ -25,11 +30,19 @@ struct salicon_context {
   /// One for each port. Null unless the context copies host tensors.
   Staging* staging;
 
+  char* state;
+  uint64_t seed;
+  /// The values of the held dimensions: after the runs that were enqueued, and after those that
+  /// are known to have succeeded. A reset leaves them kUnbound.
+  int64_t* held;
+  int64_t* settled;
+
   /// Scratch for one run: the program's results, each port's address as kernels see it, one
-  /// step's arguments, and the tensors of NAME_infer.
+  /// launch's arguments and dimensions, and the tensors of NAME_infer.
   int64_t* values;
   void** addresses;
   void** arguments;
+  int64_t* dimensions;
   salicon_tensor* tensors;
 
   /// Whether work was enqueued since the last wait.

@@ -18,6 +18,7 @@ const salicon_interface* saliconGetInterface(uint32_t version) {
       .enqueue = saliconEnqueue,
       .wait = saliconWait,
       .last_error = saliconLastError,
+      .reset = saliconReset,
   };
   return version <= SALICON_INTERFACE_VERSION ? &kInterface : NULL;
 }

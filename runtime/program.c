@@ -1,5 +1,10 @@
 #include "runtime/program.h"
 
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/status.h"
+
 // The whole program runs before any requirement is tested, so no instruction may trap on the
 // values that a requirement is there to refuse.
 
@@ -31,16 +36,49 @@ static int64_t execute(const SaliconInstruction* instruction, const int64_t* val
       return lhs > rhs ? lhs : rhs;
     case kSaliconNonNegative:
       return lhs >= 0;
-    case kSaliconDimension:
+    case kSaliconSymbol:
     case kSaliconConstant:
       break;
   }
   return instruction->constant;
 }
 
-void runProgram(const SaliconInstruction* program, size_t length, int64_t* values) {
-  for (size_t slot = 0; slot < length; ++slot) {
-    if (program[slot].operation == kSaliconDimension) continue;
-    values[slot] = execute(&program[slot], values);
+void runProgram(const SaliconEntry* entry, int64_t* values) {
+  for (size_t slot = 0; slot < entry->programLength; ++slot) {
+    if (entry->program[slot].operation == kSaliconSymbol) continue;
+    values[slot] = execute(&entry->program[slot], values);
   }
+}
+
+void setSymbol(const SaliconEntry* entry, int64_t* values, SaliconSlot symbol, int64_t value) {
+  values[symbol] = value;
+  const SaliconSlots dependents = entry->symbols[symbol].dependents;
+  for (size_t index = 0; index < dependents.count; ++index) {
+    const SaliconSlot slot = dependents.items[index];
+    values[slot] = execute(&entry->program[slot], values);
+  }
+}
+
+salicon_status checkRequirement(const SaliconEntry* entry, const int64_t* values,
+                                const SaliconRequirement* requirement, salicon_message* why) {
+  if (values[requirement->condition]) return SALICON_OK;
+  fail(why, SALICON_INVALID_SHAPE, "%s", requirement->message);
+  for (size_t index = 0; index < requirement->symbols.count; ++index) {
+    const SaliconSlot symbol = requirement->symbols.items[index];
+    appendMessage(why, "%s%s=%" PRId64, index == 0 ? "\n  this run has " : ", ",
+                  entry->symbols[symbol].name, values[symbol]);
+  }
+  return SALICON_INVALID_SHAPE;
+}
+
+salicon_status checkBounds(const SaliconSymbol* symbol, int64_t value, const char* subject,
+                           salicon_message* why) {
+  if (value >= symbol->min && value <= symbol->max) return SALICON_OK;
+  const char* quote = strpbrk(symbol->name, " *?()[]{}$&|;<>") ? "'" : "";
+  return fail(why, SALICON_BOUND_EXCEEDED,
+              "%s needs %s=%" PRId64 ", which is outside its bounds %" PRId64 "..%" PRId64
+              "\n  try: compile with --dim %s%s=%" PRId64 "..%" PRId64 "%s",
+              subject, symbol->name, value, symbol->min, symbol->max, quote, symbol->name,
+              value < symbol->min ? value : symbol->min, value > symbol->max ? value : symbol->max,
+              quote);
 }

@@ -3,4 +3,17 @@
 #include "runtime/tables.h"
 
 /// Sets `values[i]` to the result of instruction `i`. The dimensions' values are already there.
-void runProgram(const SaliconInstruction* program, size_t length, int64_t* values);
+/// What depends on another symbol means nothing until that is set.
+void runProgram(const SaliconEntry* entry, int64_t* values);
+
+/// Runs only the instructions that depend on the symbol.
+void setSymbol(const SaliconEntry* entry, int64_t* values, SaliconSlot symbol, int64_t value);
+
+/// Fails with SALICON_INVALID_SHAPE unless the requirement holds.
+salicon_status checkRequirement(const SaliconEntry* entry, const int64_t* values,
+                                const SaliconRequirement* requirement, salicon_message* why);
+
+/// Fails with SALICON_BOUND_EXCEEDED unless `value`, which `subject` needs the symbol to take, is
+/// within its bounds.
+salicon_status checkBounds(const SaliconSymbol* symbol, int64_t value, const char* subject,
+                           salicon_message* why);

@@ -1,75 +1,51 @@
-// Walks the plan, the same way for every target. Nothing here allocates.
+// A run from start to end, the same way for every target. Nothing here allocates.
 #include "runtime/call.h"
 #include "runtime/functions.h"
+#include "runtime/state.h"
 #include "runtime/status.h"
+#include "runtime/steps.h"
 
-static void* addressOf(const salicon_context* context, const SaliconArgument* argument) {
-  if (argument->region == kSaliconPort) return context->addresses[argument->offset];
-  // Integer arithmetic, since a region that is empty has a null base.
-  const void* base =
-      argument->region == kSaliconArena ? context->arena : deviceWeights(context->device);
-  return (void*)((uintptr_t)base + argument->offset);
-}
-
-static void* statusWord(const salicon_context* context) {
-  return context->arena + kSaliconPlan.statusWordOffset;
-}
-
-static salicon_status launchSteps(salicon_context* context, const SaliconEntry* entry) {
-  for (size_t index = 0; index < entry->stepCount; ++index) {
-    const SaliconStep* step = &entry->steps[index];
-    const Launch launch = {.step = step,
-                           .tasks = context->values[step->tasks],
-                           .arguments = context->arguments,
-                           .dimensions = context->values,
-                           .dimensionCount = entry->dimensionCount};
-    if (launch.tasks <= 0) continue;
-    for (uint32_t argument = 0; argument < step->argumentCount; ++argument) {
-      launch.arguments[argument] = addressOf(context, &step->arguments[argument]);
-    }
-    TRY(queueLaunch(context->queue, &launch));
-  }
-  return SALICON_OK;
-}
-
-static bool needsCopy(const salicon_context* context, const Call* call, size_t port) {
-  return context->staging && tensorAt(call, port)->location == SALICON_HOST &&
-         bytesAt(context, call, port) > 0;
+/// The bytes to copy between a host tensor and the memory that stands in for it.
+static uint64_t stagedBytes(const salicon_context* context, const Call* call, size_t port) {
+  if (!context->staging || tensorAt(call, port)->location != SALICON_HOST) return 0;
+  return (uint64_t)context->values[entryOf(call)->ports[port].size.bytes];
 }
 
 static salicon_status submit(salicon_context* context, const Call* call) {
   Queue* queue = context->queue;
-  // Runs that share a wait share the word, so that the wait reports a failure in any of them.
-  if (kSaliconPlan.checkCount > 0 && !context->pending) {
-    TRY(queueClearWord(queue, statusWord(context)));
-  }
+  // Runs that share a wait share the checks, so that the wait reports a failure in any of them.
+  if (!context->pending) TRY(clearChecks(context));
   context->pending = true;
 
   for (size_t port = 0; port < call->inputCount; ++port) {
-    if (!needsCopy(context, call, port)) continue;
-    TRY(queueCopyIn(queue, context->addresses[port], tensorAt(call, port)->data,
-                    bytesAt(context, call, port)));
+    const uint64_t bytes = stagedBytes(context, call, port);
+    if (bytes == 0) continue;
+    TRY(queueCopyIn(queue, context->addresses[port], tensorAt(call, port)->data, bytes));
   }
-  TRY(launchSteps(context, &kSaliconPlan.entries[call->entry]));
+  TRY(walkSteps(context, entryOf(call)));
+  TRY(settleShapes(context, call));
   for (size_t port = call->inputCount; port < call->inputCount + call->outputCount; ++port) {
-    if (!needsCopy(context, call, port)) continue;
-    TRY(queueCopyOut(queue, tensorAt(call, port)->data, context->addresses[port],
-                     bytesAt(context, call, port)));
+    const uint64_t bytes = stagedBytes(context, call, port);
+    if (bytes == 0) continue;
+    TRY(queueCopyOut(queue, tensorAt(call, port)->data, context->addresses[port], bytes));
   }
-  return SALICON_OK;
+  return advanceState(context, entryOf(call));
 }
 
 static salicon_status finish(salicon_context* context) {
-  uint32_t failed = 0;
-  if (kSaliconPlan.checkCount > 0) {
-    TRY(queueCopyOut(context->queue, &failed, statusWord(context), sizeof failed));
-  }
-  TRY(queueWait(context->queue));
-  if (failed == 0) return SALICON_OK;
-  if (failed > kSaliconPlan.checkCount) {
-    return fail(&context->error, SALICON_DEVICE_ERROR, "the arena was overwritten during the run");
-  }
-  return fail(&context->error, SALICON_CHECK_FAILED, "%s", kSaliconPlan.checkMessages[failed - 1]);
+  const salicon_status status = awaitChecks(context);
+  settleState(context, status == SALICON_OK);
+  context->pending = false;
+  return status;
+}
+
+/// Ends a run that failed part way. The caller is free to release its buffers, so nothing may still
+/// be using them. A failed check came first, and may be the cause, so it is what gets reported.
+static salicon_status abandon(salicon_context* context, salicon_status status) {
+  const salicon_message cause = context->error;
+  if (context->pending && finish(context) == SALICON_CHECK_FAILED) return SALICON_CHECK_FAILED;
+  context->error = cause;
+  return status;
 }
 
 salicon_status saliconOutputShapes(salicon_context* context, size_t entry,
@@ -89,14 +65,8 @@ salicon_status saliconEnqueue(salicon_context* context, size_t entry, const sali
 
   TRY(deviceEnter(context->device, &context->error));
   queueUseStream(context->queue, stream);
-  const salicon_status status = submit(context, &call);
-  if (status != SALICON_OK) {
-    // The caller is free to release its buffers, so nothing may still be using them.
-    const salicon_message cause = context->error;
-    queueWait(context->queue);
-    context->error = cause;
-    context->pending = false;
-  }
+  salicon_status status = submit(context, &call);
+  if (status != SALICON_OK) status = abandon(context, status);
   deviceLeave(context->device);
   return status;
 }
@@ -106,7 +76,6 @@ salicon_status saliconWait(salicon_context* context) {
   if (!context->pending) return SALICON_OK;
   TRY(deviceEnter(context->device, &context->error));
   const salicon_status status = finish(context);
-  context->pending = false;
   deviceLeave(context->device);
   return status;
 }
@@ -118,6 +87,14 @@ salicon_status saliconRun(salicon_context* context, size_t entry, const salicon_
   TRY(saliconEnqueue(context, entry, inputs, inputCount, outputs, outputCount,
                      queueOwnStream(context->queue)));
   return saliconWait(context);
+}
+
+salicon_status saliconReset(salicon_context* context) {
+  TRY(saliconWait(context));
+  TRY(deviceEnter(context->device, &context->error));
+  const salicon_status status = resetState(context);
+  deviceLeave(context->device);
+  return status;
 }
 
 static void describeFixed(salicon_tensor* tensors, const salicon_tensor_info* infos,

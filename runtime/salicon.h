@@ -24,7 +24,9 @@ enum {
   SALICON_UNSUPPORTED = 4,  // This machine cannot run the library.
   SALICON_OUT_OF_MEMORY = 5,
   SALICON_DEVICE_ERROR = 6,
-  SALICON_CHECK_FAILED = 7  // The data broke a rule, as an index out of range does.
+  SALICON_CHECK_FAILED = 7,    // The data broke a rule, as an index out of range does.
+  SALICON_BOUND_EXCEEDED = 8,  // State, or an extent computed from data, outgrew its bound.
+  SALICON_INVALID_WEIGHTS = 9  // The weights file is missing, damaged or another library's.
 };
 
 // Element types, numbered as in ONNX.
@@ -75,6 +77,9 @@ typedef struct salicon_options {
   uint32_t flags;
   void* arena;  // Scratch memory on the target to use instead of allocating, aligned to 128 bytes.
   uint64_t arena_bytes;
+  uint64_t seed;  // For random operators.
+  // Read by `model_create`:
+  const char* weights_path;  // External weights, instead of the file beside the library.
 } salicon_options;
 
 // Why a call that has no context failed.
@@ -89,12 +94,19 @@ typedef struct salicon_extent {
   const char* name;  // Null if it is fixed. Extents with the same name are equal.
 } salicon_extent;
 
+enum {
+  // Only a run tells an output's shape. It needs the capacity for the shape that `output_shapes`
+  // gives, which is the largest that these inputs allow.
+  SALICON_SHAPE_DEPENDS_ON_DATA = 1
+};
+
 typedef struct salicon_tensor_info {
   const char* name;
   int32_t type;
   int32_t rank;
   const salicon_extent* shape;
-  uint64_t max_bytes;  // With every extent at its largest.
+  uint64_t max_bytes;  // The most that any run needs.
+  uint64_t flags;
   uint64_t reserved[4];
 } salicon_tensor_info;
 
@@ -118,11 +130,15 @@ typedef struct salicon_info {
   uint64_t weights_bytes;  // Held by each model.
   uint64_t arena_bytes;    // Held by each context.
   uint64_t staging_bytes;  // Held by each CUDA context that takes host tensors.
+  uint64_t state_bytes;    // Held by each context, and kept from one run to the next.
+  // The name of the file beside the library that holds the weights. Null if they are inside it.
+  const char* weights_file;
 } salicon_info;
 
 // Owns the weights. Any number of threads may share one.
 typedef struct salicon_model salicon_model;
-// Owns all that a run writes. One thread may use it at a time, and its model must outlive it.
+// Owns all that a run writes, state included. One thread may use it at a time, and its model must
+// outlive it.
 typedef struct salicon_context salicon_context;
 
 // A library's functions. Each is also exported as NAME_function. Any `why` may be null.
@@ -142,7 +158,7 @@ typedef struct salicon_interface {
   void (*model_destroy)(salicon_model* model);
   void (*context_destroy)(salicon_context* context);
 
-  // Sets the outputs' types and shapes from the inputs', and touches no data.
+  // Sets the outputs' types and shapes from the inputs' and the state's, and touches no data.
   salicon_status (*output_shapes)(salicon_context* context, size_t entry,
                                   const salicon_tensor* inputs, size_t input_count,
                                   salicon_tensor* outputs, size_t output_count);
@@ -150,7 +166,8 @@ typedef struct salicon_interface {
   salicon_status (*run)(salicon_context* context, size_t entry, const salicon_tensor* inputs,
                         size_t input_count, salicon_tensor* outputs, size_t output_count);
   // Starts a run on a CUstream, where null is CUDA's default stream. A CPU library ignores the
-  // stream. The `outputs` array and all the data must stay valid until `wait` returns.
+  // stream. The `outputs` array and all the data must stay valid until `wait` returns. Where data
+  // decides a branch, a loop or an extent, this call waits for that data.
   salicon_status (*enqueue)(salicon_context* context, size_t entry, const salicon_tensor* inputs,
                             size_t input_count, salicon_tensor* outputs, size_t output_count,
                             void* stream);
@@ -158,6 +175,8 @@ typedef struct salicon_interface {
   salicon_status (*wait)(salicon_context* context);
   // The message of the last call on this context that failed, or "".
   const char* (*last_error)(const salicon_context* context);
+  // `wait`, and then puts the state and the random numbers back as `context_create` left them.
+  salicon_status (*reset)(salicon_context* context);
 } salicon_interface;
 
 // The one symbol that every library exports under the same name, for `dlsym`. Pass

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <stdbool.h>
+
 #include "runtime/salicon.h"
 
 // The plan as it ships. backend/link writes these tables as C, and the runtime walks them.
 
 /// Arithmetic wraps. Division rounds down, and gives 0 unless the divisor is positive.
 typedef enum SaliconOperation {
-  kSaliconDimension,  ///< Bound from the inputs' shapes before the program runs.
+  kSaliconSymbol,  ///< Set from a shape, by a Read or by a Repeat.
   kSaliconConstant,
   kSaliconAdd,
   kSaliconMultiply,
@@ -27,23 +29,59 @@ typedef struct SaliconInstruction {
   int64_t constant;
 } SaliconInstruction;
 
-/// What the runtime knows about an input or an output beyond its salicon_tensor_info.
-typedef struct SaliconPort {
+typedef struct SaliconSlots {
+  const SaliconSlot* items;
+  size_t count;
+} SaliconSlots;
+
+typedef struct SaliconSymbol {
+  /// As `--dim` spells it.
+  const char* name;
+  int64_t min;
+  int64_t max;
+  /// The instructions to run again when a step changes it, in order.
+  SaliconSlots dependents;
+} SaliconSymbol;
+
+typedef struct SaliconSize {
   const SaliconSlot* extents;
   SaliconSlot bytes;
+} SaliconSize;
+
+/// What the runtime knows about an input or an output beyond its salicon_tensor_info.
+typedef struct SaliconPort {
+  /// Known when a run starts. It is the size itself, unless that depends on data.
+  SaliconSize room;
+  SaliconSize size;
   uint32_t elementBytes;
 } SaliconPort;
+
+/// A dimension in the shape of some state, which a context remembers between runs.
+typedef struct SaliconHeld {
+  SaliconSlot symbol;
+  /// What a run leaves it at.
+  SaliconSlot next;
+  bool dependsOnData;
+  const char* state;
+} SaliconHeld;
 
 typedef struct SaliconRequirement {
   SaliconSlot condition;
   const char* message;
+  /// Those that the condition mentions, whose values follow the message.
+  SaliconSlots symbols;
 } SaliconRequirement;
 
-typedef enum SaliconRegion { kSaliconPort, kSaliconWeights, kSaliconArena } SaliconRegion;
+typedef enum SaliconRegion {
+  kSaliconPort,
+  kSaliconWeights,
+  kSaliconArena,
+  kSaliconState,
+} SaliconRegion;
 
 typedef struct SaliconArgument {
   SaliconRegion region;
-  /// Bytes into the weights or the arena, or the index of a port.
+  /// Bytes into the region, or the index of a port.
   uint64_t offset;
 } SaliconArgument;
 
@@ -56,25 +94,81 @@ typedef struct SaliconKernel {
   SaliconCpuKernel* function;
 } SaliconKernel;
 
-typedef struct SaliconStep {
+/// One element of a buffer.
+typedef struct SaliconScalar {
+  SaliconArgument buffer;
+  /// In bytes.
+  SaliconSlot offset;
+} SaliconScalar;
+
+typedef struct SaliconSteps {
+  const struct SaliconStep* items;
+  size_t count;
+} SaliconSteps;
+
+typedef struct SaliconLaunch {
   uint32_t kernel;
   SaliconSlot tasks;
   uint32_t threads;
-  uint32_t argumentCount;
   const SaliconArgument* arguments;
+  size_t argumentCount;
+  SaliconSlots dimensions;
+} SaliconLaunch;
+
+/// Gives a symbol the value of an int64_t, which must be within its bounds.
+typedef struct SaliconRead {
+  SaliconSlot symbol;
+  SaliconScalar from;
+  /// The ONNX node.
+  const char* origin;
+} SaliconRead;
+
+typedef struct SaliconWhen {
+  SaliconSlot condition;
+  SaliconSteps body;
+} SaliconWhen;
+
+typedef struct SaliconRepeat {
+  SaliconSlot index;
+  SaliconSlot turns;
+  /// Null, or a byte that ends the loop if it is 0 before a turn.
+  const SaliconScalar* condition;
+  SaliconSteps body;
+} SaliconRepeat;
+
+typedef enum SaliconStepKind {
+  kSaliconLaunch,
+  kSaliconRead,
+  kSaliconRequire,
+  kSaliconWhen,
+  kSaliconRepeat,
+} SaliconStepKind;
+
+typedef struct SaliconStep {
+  SaliconStepKind kind;
+  union {
+    SaliconLaunch launch;
+    SaliconRead read;
+    SaliconRequirement require;
+    SaliconWhen when;
+    SaliconRepeat repeat;
+  };
 } SaliconStep;
 
 typedef struct SaliconEntry {
   /// The inputs, then the outputs.
   const SaliconPort* ports;
-  /// Starts with the dimensions, in the order that kernels take them.
-  const SaliconInstruction* program;
-  size_t programLength;
-  size_t dimensionCount;
+  const SaliconHeld* held;
+  size_t heldCount;
+  /// Checked before any step.
   const SaliconRequirement* requirements;
   size_t requirementCount;
-  const SaliconStep* steps;
-  size_t stepCount;
+  SaliconSteps steps;
+  /// Starts with the symbols, of which the first are the dimensions of the inputs and the state.
+  const SaliconInstruction* program;
+  size_t programLength;
+  const SaliconSymbol* symbols;
+  size_t dimensionCount;
 } SaliconEntry;
 
 typedef struct SaliconPlan {
@@ -83,7 +177,14 @@ typedef struct SaliconPlan {
   const SaliconEntry* entries;
   const SaliconKernel* kernels;
   size_t kernelCount;
+  /// Null if they are in info.weights_file, which must then have this checksum.
   const unsigned char* weights;
+  uint64_t weightsChecksum;
+
+  /// A reset zeroes this much of the state, and then writes the context's seed if there is one.
+  uint64_t zeroedStateBytes;
+  bool hasSeed;
+  uint64_t seedOffset;
 
   /// A check that fails writes its position here, plus 1, to the status word in the arena.
   const char* const* checkMessages;
@@ -93,7 +194,9 @@ typedef struct SaliconPlan {
   /// The most that any entry or step has. They size a context's scratch arrays.
   size_t maxPorts;
   size_t maxProgramLength;
+  size_t maxHeld;
   size_t maxArguments;
+  size_t maxDimensions;
 
   /// CPU: the x86-64 microarchitecture level that the kernels need, or 0.
   int x86Level;

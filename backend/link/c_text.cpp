@@ -22,6 +22,10 @@ std::string cString(std::string_view text) {
   return literal + '"';
 }
 
+std::string cInteger(int64_t value) {
+  return value == INT64_MIN ? "INT64_MIN" : std::to_string(value);
+}
+
 std::string identifierPart(std::string_view text) {
   std::string part;
   bool afterGap = false;

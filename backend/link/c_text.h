@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,9 @@ namespace salicon {
 /// A string literal of printable ASCII that C, C++ and the assembler all read as `text`. It is
 /// safe in a `//` comment too.
 std::string cString(std::string_view text);
+
+/// The lowest int64_t has no literal.
+std::string cInteger(int64_t value);
 
 /// The letters and digits of `text`, with one underscore for each gap between them. It may be
 /// empty, a keyword, or start with a digit.

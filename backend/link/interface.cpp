@@ -54,6 +54,7 @@ std::vector<Function> commonFunctions() {
       {status, "enqueue", "saliconEnqueue", callOnStream},
       {status, "wait", "saliconWait", {context}},
       {"const char*", "last_error", "saliconLastError", {{"const salicon_context*", "context"}}},
+      {status, "reset", "saliconReset", {context}},
   };
 }
 
@@ -64,7 +65,11 @@ std::string cTypeOf(DType dtype) {
   return fmt::format("{}int{}_t", isSigned(dtype) ? "" : "u", 8 * bytesOf(dtype));
 }
 
-bool hasInfer(const Graph& graph) { return graph.dimensions().empty() && !portsOf(graph).empty(); }
+bool hasInfer(const Graph& graph) {
+  const std::vector<Port> ports = portsOf(graph);
+  const auto isFixed = [](const Port& port) { return isStatic(port.type.shape); };
+  return !ports.empty() && std::ranges::all_of(ports, isFixed);
+}
 
 Function inferFunction(const Graph& graph) {
   std::vector<Parameter> parameters = {{"salicon_context*", "context"}};

@@ -1,15 +1,12 @@
 #include "backend/link/library.h"
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
-
 #include "backend/link/c_text.h"
 #include "backend/link/interface.h"
 #include "backend/link/ports.h"
 #include "backend/link/process.h"
 #include "backend/link/runtime_files.h"
 #include "backend/link/tables.h"
+#include "backend/link/weights.h"
 #include "ir/error.h"
 #include "runtime/salicon.h"
 
@@ -29,22 +26,6 @@ std::string nameOf(const std::filesystem::path& library) {
   const size_t versioned = name.rfind(".so.");
   name = versioned == std::string::npos ? library.stem().string() : name.substr(0, versioned);
   return name.starts_with("lib") && name != "lib" ? name.substr(3) : name;
-}
-
-std::string writeWeights(const Plan& plan, const Workspace& workspace) {
-  std::string path = workspace.file("weights.bin");
-  std::ofstream stream(path, std::ios::binary);
-  for (const Buffer& buffer : plan.buffers) {
-    if (buffer.region != Region::Weights) continue;
-    expect(buffer.offset + buffer.contents.bytes() <= plan.weightsBytes, "a weight fits the blob");
-    stream.seekp(buffer.offset);
-    stream.write(reinterpret_cast<const char*>(buffer.contents.data()), buffer.contents.bytes());
-  }
-  stream.close();
-  if (!stream) refuse("cannot write {}: {}\n  try: set TMPDIR", path, std::strerror(errno));
-  // The gaps that seeking and growing leave read as zeros.
-  std::filesystem::resize_file(path, plan.weightsBytes);
-  return path;
 }
 
 std::string compileFatbin(const Library& library, const CudaTarget& target,
@@ -85,14 +66,20 @@ std::string generateBlobs(const Library& library, const Workspace& workspace) {
     // cuobjdump and profilers look in this section.
     text += includeBlob(".nv_fatbin", kFatbinSymbol, compileFatbin(library, *cuda, workspace));
   }
-  return text +
-         includeBlob(".salicon_weights", kWeightsSymbol, writeWeights(library.plan, workspace));
+  if (library.externalWeights) return text;
+  const std::string weights = workspace.file("weights.bin");
+  writeWeightsBlob(library.plan, weights);
+  return text + includeBlob(".salicon_weights", kWeightsSymbol, weights);
 }
 
 }  // namespace
 
 std::filesystem::path Library::headerPath() const {
   return path.parent_path() / (nameOf(path) + ".h");
+}
+
+std::filesystem::path Library::weightsPath() const {
+  return path.parent_path() / (nameOf(path) + ".weights");
 }
 
 std::string Library::prefix() const {
@@ -102,7 +89,7 @@ std::string Library::prefix() const {
 }
 
 int64_t Library::stagingBytes() const {
-  return std::holds_alternative<CudaTarget>(target) ? portBytes(plan.graph) : 0;
+  return std::holds_alternative<CudaTarget>(target) ? portBytes(plan) : 0;
 }
 
 std::string_view targetName(const Target& target) {
@@ -127,6 +114,10 @@ void checkPorts(const Graph& graph) {
 }
 
 void link(const Library& library, StagedFiles& outputs) {
+  std::optional<uint64_t> checksum;
+  if (library.externalWeights) {
+    checksum = writeWeightsFile(library.plan, outputs.stage(library.weightsPath()));
+  }
   const std::filesystem::path output = outputs.stage(library.path);
   writeFile(outputs.stage(library.headerPath()), generateHeader(library));
 
@@ -136,11 +127,11 @@ void link(const Library& library, StagedFiles& outputs) {
     command.insert(command.end(), more.begin(), more.end());
   };
   add({"-fPIC", "-fvisibility=hidden", "-I", workspace.folder()});
-  add({workspace.write("plan.c", generateTables(library) + generateExports(library)),
+  add({workspace.write("plan.c", generateTables(library, checksum) + generateExports(library)),
        workspace.write("blobs.s", generateBlobs(library, workspace))});
   if (!library.code.object.empty()) add({workspace.write("kernels.o", library.code.object)});
   add(prepareRuntime(targetName(library.target), library.toolchain, workspace));
-  add({"-T", workspace.write("weights.ld", kLinkerScript)});
+  if (!library.externalWeights) add({"-T", workspace.write("weights.ld", kLinkerScript)});
   add({"-Xlinker", "-soname", "-Xlinker", library.path.filename()});
   // Binding at load keeps the loader out of the first run. A build id would hash all the weights.
   add({"-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,--build-id=none"});

@@ -18,9 +18,13 @@ struct Library {
   const Toolchain& toolchain;
   /// "FOLDER/libNAME.so"
   std::filesystem::path path;
+  /// Whether the weights go in a file of their own.
+  bool externalWeights = false;
 
   /// "FOLDER/NAME.h"
   std::filesystem::path headerPath() const;
+  /// "FOLDER/NAME.weights"
+  std::filesystem::path weightsPath() const;
   /// NAME, made into a C identifier.
   std::string prefix() const;
   /// The device memory in which a context holds copies of host inputs and outputs.
@@ -34,7 +38,7 @@ std::string archName(const Target& target);
 /// Throws Error if the C interface cannot carry one of the graph's inputs or outputs.
 void checkPorts(const Graph& graph);
 
-/// Stages the library and its header. Throws Error if a tool fails.
+/// Stages the library, its header and any file of weights. Throws Error if a tool fails.
 void link(const Library& library, StagedFiles& outputs);
 
 }  // namespace salicon

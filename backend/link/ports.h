@@ -3,11 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/plan.h"
 
+// A graph as a library's caller sees it.
 namespace salicon {
 
-/// An input or an output, as a library's caller sees it.
+/// An input or an output that is not state.
 struct Port {
   std::string name;
   TensorType type;
@@ -17,10 +18,28 @@ struct Port {
 /// The inputs, then the outputs.
 std::vector<Port> portsOf(const Graph& graph);
 
-/// The size of all the ports, with every dimension at its upper bound.
-int64_t portBytes(const Graph& graph);
+/// The room for all the ports, each at its largest.
+int64_t portBytes(const Plan& plan);
 
 /// "1x3x224x224 f32", followed by the bounds of any dimensions: ", batch=1..8".
 std::string describeType(const Port& port);
+
+/// Whether it mentions a symbol that is not known when a run starts.
+bool dependsOnData(const Graph& graph, Expr expr);
+bool dependsOnData(const Graph& graph, const Shape& shape);
+
+/// An upper bound on the extent that is known when a run starts. With `count` computed from data,
+/// that of `min(count, length) + 1` is `length + 1`, or less if the bounds of `count` allow.
+Expr ceilingOf(const Graph& graph, Expr extent);
+
+/// An extent of some state, and the extent that a run leaves in its place.
+struct StateExtent {
+  std::string state;
+  Expr now;
+  Expr next;
+};
+
+/// In the order of the inputs and their axes. A pair that several have is listed once.
+std::vector<StateExtent> stateExtentsOf(const Graph& graph);
 
 }  // namespace salicon

@@ -4,8 +4,8 @@
 
 namespace salicon {
 
-Program::Program(std::span<const Expr> dimensions) {
-  for (const Expr dimension : dimensions) slots_[dimension] = append({kSaliconDimension});
+Program::Program(std::span<const Expr> symbols) {
+  for (const Expr symbol : symbols) slots_[symbol] = append({kSaliconSymbol});
 }
 
 SaliconSlot Program::slotOf(Expr expr) {
@@ -13,6 +13,19 @@ SaliconSlot Program::slotOf(Expr expr) {
   const SaliconSlot slot = compile(expr);
   slots_[expr] = slot;
   return slot;
+}
+
+std::vector<SaliconSlot> Program::dependentsOf(Expr symbol) const {
+  std::vector<bool> changes(instructions_.size());
+  changes[slots_.at(symbol)] = true;
+  std::vector<SaliconSlot> dependents;
+  for (SaliconSlot slot = 0; slot < instructions_.size(); ++slot) {
+    const auto [operation, lhs, rhs, constant] = instructions_[slot];
+    if (operation == kSaliconSymbol || operation == kSaliconConstant) continue;
+    changes[slot] = changes[lhs] || (operation != kSaliconNonNegative && changes[rhs]);
+    if (changes[slot]) dependents.push_back(slot);
+  }
+  return dependents;
 }
 
 SaliconSlot Program::append(const SaliconInstruction& instruction) {
@@ -40,7 +53,7 @@ SaliconSlot Program::compile(Expr expr) {
     case ExprKind::Symbol:
       break;
   }
-  internalError(fmt::format("the plan mentions {}, which is not a dimension", toString(expr)));
+  internalError(fmt::format("the plan mentions {}, which no step binds", toString(expr)));
 }
 
 SaliconSlot Program::compileSum(Expr sum) {

@@ -9,13 +9,16 @@
 
 namespace salicon {
 
-/// Straight-line code that computes integer expressions from the dimensions when a run starts.
+/// Straight-line code that computes integer expressions from the symbols, which come first.
 class Program {
  public:
-  explicit Program(std::span<const Expr> dimensions);
+  explicit Program(std::span<const Expr> symbols);
 
   /// Appends what is needed to compute `expr`, unless that is there already.
   SaliconSlot slotOf(Expr expr);
+
+  /// The instructions so far whose results change with the symbol, in order.
+  std::vector<SaliconSlot> dependentsOf(Expr symbol) const;
 
   const std::vector<SaliconInstruction>& instructions() const { return instructions_; }
 

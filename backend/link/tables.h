@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "backend/link/library.h"
@@ -10,7 +11,8 @@ namespace salicon {
 inline constexpr std::string_view kWeightsSymbol = "saliconWeights";
 inline constexpr std::string_view kFatbinSymbol = "saliconFatbin";
 
-/// C that defines kSaliconPlan, as runtime/tables.h lays it out.
-std::string generateTables(const Library& library);
+/// C that defines kSaliconPlan, as runtime/tables.h lays it out. The checksum is that of
+/// external weights.
+std::string generateTables(const Library& library, std::optional<uint64_t> weightsChecksum);
 
 }  // namespace salicon

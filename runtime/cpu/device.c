@@ -17,6 +17,7 @@ const bool kDeviceHasOwnMemory = false;
 
 struct Device {
   size_t pageBytes;
+  const unsigned char* weights;
 };
 
 struct Queue {
@@ -35,27 +36,24 @@ salicon_status deviceSupported(const salicon_options* options, salicon_message* 
   return SALICON_UNSUPPORTED;
 }
 
-salicon_status deviceOpen(const salicon_options* options, Device** device, salicon_message* why) {
-  TRY(deviceSupported(options, why));
+salicon_status deviceOpen(const salicon_options* options, const unsigned char* weights,
+                          Device** device, salicon_message* why) {
+  (void)options;
   *device = malloc(sizeof **device);
   if (!*device) return outOfHostMemory(why);
-  (*device)->pageBytes = (size_t)sysconf(_SC_PAGESIZE);
+  **device = (Device){(size_t)sysconf(_SC_PAGESIZE), weights};
 
-  // The weights stay in the library's mapping, which processes share. Reading them in now keeps
+  // The weights stay in their file's mapping, which processes share. Reading them in now keeps
   // page faults out of the first run.
-  const volatile unsigned char* weights = kSaliconPlan.weights;
   for (uint64_t byte = 0; byte < kSaliconPlan.info.weights_bytes; byte += (*device)->pageBytes) {
-    (void)weights[byte];
+    (void)((const volatile unsigned char*)weights)[byte];
   }
   return SALICON_OK;
 }
 
 void deviceClose(Device* device) { free(device); }
 
-const void* deviceWeights(const Device* device) {
-  (void)device;
-  return kSaliconPlan.weights;
-}
+const void* deviceWeights(const Device* device) { return device->weights; }
 
 salicon_status deviceEnter(Device* device, salicon_message* why) {
   (void)device;
@@ -129,8 +127,10 @@ salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64
   return queueCopyIn(queue, host, memory, bytes);
 }
 
-salicon_status queueClearWord(Queue* queue, void* word) {
-  return queueCopyIn(queue, word, &(uint32_t){0}, sizeof(uint32_t));
+salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes) {
+  (void)queue;
+  memset(memory, 0, bytes);
+  return SALICON_OK;
 }
 
 salicon_status queueLaunch(Queue* queue, const Launch* launch) {

@@ -52,19 +52,20 @@ static salicon_status loadKernels(Device* device, salicon_message* why) {
   return SALICON_OK;
 }
 
-static salicon_status uploadWeights(Device* device, salicon_message* why) {
+static salicon_status uploadWeights(Device* device, const void* weights, salicon_message* why) {
   const uint64_t bytes = kSaliconPlan.info.weights_bytes;
   if (bytes == 0) return SALICON_OK;
   TRY(deviceAllocate(device, bytes, &device->weights, why));
   const Driver* driver = &device->driver;
-  CUresult result = driver->cuMemcpyHtoDAsync(toDevicePointer(device->weights),
-                                              kSaliconPlan.weights, bytes, NULL);
+  CUresult result =
+      driver->cuMemcpyHtoDAsync(toDevicePointer(device->weights), weights, bytes, NULL);
   // Runs may come on streams that do not wait for the default one.
   if (result == CUDA_SUCCESS) result = driver->cuStreamSynchronize(NULL);
   return driverCheck(driver, result, "uploading the weights", why);
 }
 
-salicon_status deviceOpen(const salicon_options* options, Device** result, salicon_message* why) {
+salicon_status deviceOpen(const salicon_options* options, const unsigned char* weights,
+                          Device** result, salicon_message* why) {
   Device* device = calloc(1, sizeof(Device) + kSaliconPlan.kernelCount * sizeof(CUfunction));
   *result = device;
   if (!device) return outOfHostMemory(why);
@@ -75,7 +76,7 @@ salicon_status deviceOpen(const salicon_options* options, Device** result, salic
 
   TRY(deviceEnter(device, why));
   salicon_status status = loadKernels(device, why);
-  if (status == SALICON_OK) status = uploadWeights(device, why);
+  if (status == SALICON_OK) status = uploadWeights(device, weights, why);
   deviceLeave(device);
   return status;
 }
@@ -112,7 +113,8 @@ salicon_status deviceAllocate(Device* device, uint64_t bytes, void** memory, sal
     return fail(why, SALICON_OUT_OF_MEMORY,
                 "the GPU has no room for %" PRIu64 " bytes\n  a model needs %" PRIu64
                 " bytes, and each context %" PRIu64,
-                bytes, info->weights_bytes, info->arena_bytes + info->staging_bytes);
+                bytes, info->weights_bytes,
+                info->arena_bytes + info->state_bytes + info->staging_bytes);
   }
   TRY(driverCheck(&device->driver, result, "allocating GPU memory", why));
   *memory = (void*)(uintptr_t)pointer;
@@ -133,8 +135,7 @@ static salicon_status check(const Queue* queue, CUresult result, const char* act
 salicon_status queueCreate(Device* device, const salicon_options* options, Queue** result,
                            salicon_message* why) {
   (void)options;
-  // No entry has more dimensions than its program has instructions.
-  const size_t parameters = kSaliconPlan.maxArguments + kSaliconPlan.maxProgramLength;
+  const size_t parameters = kSaliconPlan.maxArguments + kSaliconPlan.maxDimensions;
   Queue* queue = calloc(1, sizeof(Queue) + parameters * sizeof(void*));
   *result = queue;
   if (!queue) return outOfHostMemory(why);
@@ -166,23 +167,23 @@ salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64
   return check(queue, result, "copying from the GPU");
 }
 
-salicon_status queueClearWord(Queue* queue, void* word) {
+salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes) {
   const CUresult result =
-      driverOf(queue)->cuMemsetD32Async(toDevicePointer(word), 0, 1, queue->stream);
-  return check(queue, result, "clearing the status word");
+      driverOf(queue)->cuMemsetD8Async(toDevicePointer(memory), 0, bytes, queue->stream);
+  return check(queue, result, "clearing GPU memory");
 }
 
 salicon_status queueLaunch(Queue* queue, const Launch* launch) {
-  const SaliconStep* step = launch->step;
+  const SaliconLaunch* step = launch->step;
   const char* symbol = kSaliconPlan.kernels[step->kernel].symbol;
   if (launch->tasks > INT32_MAX) {
     return fail(queue->why, SALICON_INVALID_SHAPE, "%s needs more blocks than a grid has", symbol);
   }
   void** parameter = queue->parameters;
-  for (uint32_t index = 0; index < step->argumentCount; ++index) {
+  for (size_t index = 0; index < step->argumentCount; ++index) {
     *parameter++ = (void*)&launch->arguments[index];
   }
-  for (size_t index = 0; index < launch->dimensionCount; ++index) {
+  for (size_t index = 0; index < step->dimensions.count; ++index) {
     *parameter++ = &launch->dimensions[index];
   }
   const CUresult result = driverOf(queue)->cuLaunchKernel(

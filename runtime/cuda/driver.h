@@ -24,7 +24,7 @@
   X(cuMemFree)                      \
   X(cuMemcpyHtoDAsync)              \
   X(cuMemcpyDtoHAsync)              \
-  X(cuMemsetD32Async)               \
+  X(cuMemsetD8Async)                \
   X(cuStreamCreate)                 \
   X(cuStreamSynchronize)            \
   X(cuStreamDestroy)                \

@@ -11,7 +11,7 @@ import pytest
 
 import salicon
 from support import compile_library, has_gpu
-from support.tiny_models import AFFINE, PICK
+from support.tiny_models import AFFINE, CACHE, CACHE_FLAGS, COUNT, PICK
 
 PROGRAMS = Path(__file__).with_name("programs")
 ROOT = Path(__file__).parents[2]
@@ -20,13 +20,16 @@ ROOT = Path(__file__).parents[2]
 def build_libraries(folder, target, *flags):
     compile_library(AFFINE, target, folder / "libaffine.so", "--dim", "N=0..8", *flags)
     compile_library(PICK, target, folder / "libpick.so", *flags)
+    compile_library(CACHE, target, folder / "libcache.so", *CACHE_FLAGS, *flags)
+    compile_library(COUNT, target, folder / "libcount.so", "--dim", "count=0..8", *flags)
     return folder
 
 
 def run_program(name, folder, driver=None, cc="cc", emulator=()):
     """Builds the program against the libraries in `folder`, and returns its status and errors."""
     command = [cc, "-std=c11", "-Wall", "-Wextra", "-Werror", PROGRAMS / f"{name}.c", "-o", name]
-    command += ["-I.", "-I", ROOT, "-L.", "-Wl,--as-needed,-rpath,$ORIGIN", "-laffine", "-lpick"]
+    command += ["-I.", "-I", ROOT, "-L.", "-Wl,--as-needed,-rpath,$ORIGIN"]
+    command += ["-laffine", "-lpick", "-lcache", "-lcount"]
     subprocess.run([*command, "-pthread", "-ldl"], cwd=folder, check=True)
     environment = os.environ | ({"TEST_DRIVER": str(driver)} if driver else {})
     process = subprocess.run(
@@ -58,6 +61,10 @@ def test_a_failed_check_is_reported_once(run, target):
     assert run(target, "checks") == (0, "")
 
 
+def test_state_and_computed_shapes_settle_at_the_wait(run, target):
+    assert run(target, "state") == (0, "")
+
+
 def test_options_are_read_by_their_size(run, target):
     assert run(target, "options") == (0, "")
 
@@ -82,7 +89,7 @@ def test_a_cuda_library_loads_without_a_driver(run, cuda):
 def test_a_library_for_arm_runs_under_emulation(tmp_path):
     build_libraries(tmp_path, "cpu", "--arch", "aarch64")
     emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
-    for name in ("two_models", "threads"):
+    for name in ("two_models", "threads", "state"):
         assert run_program(name, tmp_path, cc="aarch64-linux-gnu-gcc", emulator=emulator) == (0, "")
 
 

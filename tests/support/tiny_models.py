@@ -18,3 +18,33 @@ pick (int64[2] indices) => (float[2] picked) <float[3] table = {10, 20, 30}> {
 
 def affine(x):
     return np.maximum(x @ np.arange(1, 7, dtype=np.float32).reshape(2, 3), 0)
+
+
+# The length of its outputs is an input's value. It needs `--dim count=0..N`.
+COUNT = """
+count (int64 count, float[1] scale) => (float[?] steps, float[2, ?] twice) {
+    zero = Constant <value = int64 {0}> ()
+    one = Constant <value = int64 {1}> ()
+    axes = Constant <value = int64[1] {0}> ()
+    indices = Range(zero, count, one)
+    reals = Cast <to = 1> (indices)
+    steps = Mul(reals, scale)
+    row = Unsqueeze(steps, axes)
+    twice = Concat <axis = 0> (row, row)
+}"""
+
+# Appends each token's entry in a table to a cache, and sums the cache. `calls` counts the runs.
+CACHE = """
+cache (int64[batch, seq] tokens, float[batch, past] past_0, float[1] past_calls)
+    => (float[batch] total, float[batch, ?] present_0, float[1] present_calls, float[1] calls)
+    <float[4] table = {1, 10, 100, 1000}, int64[1] axes = {1}, float[1] one = {1}> {
+    entries = Gather(table, tokens)
+    present_0 = Concat <axis = 1> (past_0, entries)
+    total = ReduceSum <keepdims = 0> (present_0, axes)
+    present_calls = Add(past_calls, one)
+    calls = Identity(present_calls)
+}"""
+CACHE_FLAGS = (
+    *("--dim", "batch=1..2", "--dim", "seq=0..4", "--dim", "past=0..6"),
+    *("--state", "present_*=past_*"),
+)

@@ -25,15 +25,16 @@ void observe(const CompileOptions& options, std::string_view stage, const Graph&
   }
 }
 
-Plan planModel(const CompileOptions& options, const Target& target) {
-  Graph graph = importModel(options.model, options.import);
-  observe(options, "import", graph);
-  checkPorts(graph);
-  return buildPlan(
-      std::move(graph),
-      {.precision = options.precision,
-       .choose = [&](Value contract) { return chooseSchedule(contract, target); },
-       .observe = [&](std::string_view stage, const Graph& now) { observe(options, stage, now); }});
+PipelineOptions pipelineFor(const Graph& graph, const CompileOptions& options,
+                            const Target& target) {
+  const Dimensions dimensions = dimensionsOf(graph, options.import.dimensions);
+  const std::vector<Requirement> assumptions = resolveAssumptions(options.assumptions, dimensions);
+  return {
+      .precision = options.precision,
+      .choose = [&](Value contract) { return chooseSchedule(contract, target); },
+      .observe = [&](std::string_view stage, const Graph& now) { observe(options, stage, now); },
+      .assumptions = assumptions,
+      .variants = resolveVariants(options.variants, dimensions, assumptions)};
 }
 
 }  // namespace
@@ -43,12 +44,18 @@ std::string compile(const CompileOptions& options) {
   const auto [target, reason] = chooseTarget(options.target);
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
 
-  const Plan plan = planModel(options, target);
+  Graph graph = importModel(options.model, options.import);
+  observe(options, "import", graph);
+  checkPorts(graph);
+  const PipelineOptions pipeline = pipelineFor(graph, options, target);
+  const Plan plan = buildPlan(std::move(graph), pipeline);
   const Code code = generateCode(plan, target);
-  const Library library = {plan, code, target, toolchain, options.library};
+  const Library library = {plan, code, target, toolchain, options.library, options.externalWeights};
 
   StagedFiles outputs;
-  if (!options.report.empty()) writeFile(outputs.stage(options.report), generateReport(library));
+  if (!options.report.empty()) {
+    writeFile(outputs.stage(options.report), generateReport(library, pipeline.variants));
+  }
   if (!options.sourceFolder.empty()) {
     // Not staged: the source is most wanted when nvcc rejects it.
     const char* extension = std::holds_alternative<CudaTarget>(target) ? ".cu" : ".ll";
@@ -56,7 +63,7 @@ std::string compile(const CompileOptions& options) {
   }
   link(library, outputs);
   outputs.commit();
-  return summarise(library, reason);
+  return summarise(library, pipeline.variants, reason);
 }
 
 }  // namespace salicon

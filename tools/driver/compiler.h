@@ -2,8 +2,10 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "frontend/import.h"
+#include "tools/driver/dimensions.h"
 #include "tools/driver/targets.h"
 
 namespace salicon {
@@ -14,6 +16,10 @@ struct CompileOptions {
   ImportOptions import;
   TargetRequest target;
   Precision precision = Precision::Model;
+  /// Each `--assume`, and each `--tune-for`.
+  std::vector<std::string> assumptions;
+  std::vector<NamedValues> variants;
+  bool externalWeights = false;
   /// Each of these two is written unless it is empty.
   std::filesystem::path report;
   std::filesystem::path sourceFolder;
@@ -23,7 +29,7 @@ struct CompileOptions {
 };
 
 /// Runs every stage and writes the outputs, and returns the summary.
-/// If it throws, no library, header or report has been written or replaced.
+/// If it throws, no library, header, weights or report has been written or replaced.
 std::string compile(const CompileOptions& options);
 
 }  // namespace salicon

@@ -1,5 +1,6 @@
 #include "tools/driver/report.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "backend/link/ports.h"
@@ -55,13 +56,17 @@ Json describeTensor(const std::string& name, const TensorType& type) {
   return tensor;
 }
 
-Json describeKernel(const Launch& step, const KernelCall& call) {
+Json describeKernel(const Library& library, const LaunchSite& site) {
+  const auto& step = std::get<Launch>(library.plan.steps[site.step]);
+  const KernelCall& call = library.code.calls[site.step];
   Json kernel;
   kernel["name"] = call.symbol;
   kernel["nodes"] = Json::array();
   for (const Origin& origin : originsOf(step.group)) {
     kernel["nodes"].push_back({{"op", origin.op}, {"name", origin.name}});
   }
+  if (site.variant) kernel["variant"] = *site.variant;
+  if (!site.within.empty()) kernel["within"] = site.within;
   kernel["tasks"] = toJson(call.tasks);
   kernel["threads"] = call.threads;
   for (const Placement& place : step.arguments) kernel["buffers"].push_back(place.buffer);
@@ -73,21 +78,23 @@ Json describeKernel(const Launch& step, const KernelCall& call) {
   return kernel;
 }
 
-Json describeBuffer(const Buffer& buffer) {
+Json describeBuffer(const Buffer& buffer, const std::vector<LaunchSite>& sites) {
   Json description = describeTensor(buffer.name, buffer.type);
   description["region"] = nameOf(buffer.region);
   description["offset"] = buffer.offset;
   description["bytes"] = buffer.bytes;
   if (buffer.region == Region::Arena) {
-    description["first_kernel"] = buffer.firstStep;
-    description["last_kernel"] = buffer.lastStep;
+    description["first_kernel"] =
+        std::ranges::lower_bound(sites, buffer.firstStep, {}, &LaunchSite::step) - sites.begin();
+    description["last_kernel"] =
+        std::ranges::upper_bound(sites, buffer.lastStep, {}, &LaunchSite::step) - sites.begin() - 1;
   }
   return description;
 }
 
 }  // namespace
 
-std::string generateReport(const Library& library) {
+std::string generateReport(const Library& library, const std::vector<Variant>& variants) {
   const Plan& plan = library.plan;
   Json report;
   report["name"] = library.prefix();
@@ -97,27 +104,32 @@ std::string generateReport(const Library& library) {
   report["weights_bytes"] = plan.weightsBytes;
   report["arena_bytes"] = plan.arenaBytes;
   report["arena_lower_bound_bytes"] = plan.arenaLowerBoundBytes;
+  report["state_bytes"] = plan.stateBytes;
   report["staging_bytes"] = library.stagingBytes();
   report["total_bytes"] = totalBytes(library);
-  report["context_bytes"] = plan.arenaBytes + library.stagingBytes();
+  report["context_bytes"] = contextBytes(library);
   report["host_bytes"] = std::holds_alternative<CudaTarget>(library.target) ? plan.weightsBytes : 0;
-  report["caller_bytes"] = portBytes(plan.graph);
+  report["caller_bytes"] = portBytes(plan);
 
   report["dimensions"] = Json::object();
-  for (const char* list : {"inputs", "outputs", "kernels", "buffers"}) report[list] = Json::array();
+  for (const char* list : {"variants", "inputs", "outputs", "kernels", "buffers"})
+    report[list] = Json::array();
   for (const Expr dimension : plan.graph.dimensions()) {
     const auto [least, most] = dimension.bounds();
     report["dimensions"][dimension.name()] = {{"min", least}, {"max", most}};
   }
+  for (const Variant& variant : variants) {
+    Json& values = report["variants"].emplace_back();
+    for (const auto& [dimension, value] : variant) values[dimension.name()] = value;
+  }
   for (const Port& port : portsOf(plan.graph)) {
     report[port.isInput ? "inputs" : "outputs"].push_back(describeTensor(port.name, port.type));
   }
-  for (size_t index = 0; index < plan.steps.size(); ++index) {
-    if (const auto* launch = std::get_if<Launch>(&plan.steps[index])) {
-      report["kernels"].push_back(describeKernel(*launch, library.code.calls[index]));
-    }
+  const std::vector<LaunchSite> sites = launchSitesOf(plan);
+  for (const LaunchSite& site : sites) report["kernels"].push_back(describeKernel(library, site));
+  for (const Buffer& buffer : plan.buffers) {
+    report["buffers"].push_back(describeBuffer(buffer, sites));
   }
-  for (const Buffer& buffer : plan.buffers) report["buffers"].push_back(describeBuffer(buffer));
   // A model's names need not be UTF-8.
   return report.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n';
 }

@@ -9,20 +9,77 @@
 #include "tools/driver/text.h"
 
 namespace salicon {
+namespace {
 
-int64_t totalBytes(const Library& library) {
-  return library.plan.weightsBytes + library.plan.arenaBytes + library.stagingBytes();
+/// Adds the launches among the steps from `around.step` up to `end`.
+void addSites(const Plan& plan, LaunchSite around, int end, std::vector<LaunchSite>& sites) {
+  for (; around.step < end; ++around.step) {
+    const Step& step = plan.steps[around.step];
+    const auto enter = [&](std::string label, int steps) {
+      LaunchSite inside = around;
+      ++inside.step;
+      inside.within.push_back(std::move(label));
+      addSites(plan, inside, inside.step + steps, sites);
+      around.step += steps;
+    };
+    if (std::holds_alternative<Launch>(step)) {
+      sites.push_back(around);
+    } else if (const auto* when = std::get_if<When>(&step)) {
+      enter("if " + toString(when->condition), when->steps);
+    } else if (const auto* repeat = std::get_if<Repeat>(&step)) {
+      enter((repeat->condition ? "repeat at most " : "repeat ") + toString(repeat->turns),
+            repeat->steps);
+    }
+  }
+}
+
+std::string countLaunches(const std::vector<LaunchSite>& sites, std::optional<size_t> variant) {
+  int once = 0;
+  int governed = 0;
+  for (const LaunchSite& site : sites) {
+    if (site.variant == variant) ++(site.within.empty() ? once : governed);
+  }
+  return fmt::format("{} in a run", once) +
+         (governed == 0 ? "" : fmt::format(" and {} in branches or loops", governed));
 }
 
 size_t countDistinctKernels(const Code& code) {
   std::set<std::string_view> symbols;
   for (const KernelCall& call : code.calls) symbols.insert(call.symbol);
+  symbols.erase("");
   return symbols.size();
 }
 
-std::string summarise(const Library& library, const std::string& reason) {
+}  // namespace
+
+int64_t contextBytes(const Library& library) {
+  return library.plan.arenaBytes + library.plan.stateBytes + library.stagingBytes();
+}
+
+int64_t totalBytes(const Library& library) {
+  return library.plan.weightsBytes + contextBytes(library);
+}
+
+std::vector<LaunchSite> launchSitesOf(const Plan& plan) {
+  std::vector<LaunchSite> sites;
+  int first = 0;
+  // Each variant's steps are under a When, and so are the general ones that follow them.
+  for (size_t variant = 0; variant < plan.variants.size(); ++variant) {
+    const int end = first + 1 + std::get<When>(plan.steps[first]).steps;
+    addSites(plan, {first + 1, variant}, end, sites);
+    first = end;
+  }
+  addSites(plan, {plan.variants.empty() ? 0 : first + 1}, static_cast<int>(plan.steps.size()),
+           sites);
+  return sites;
+}
+
+std::string summarise(const Library& library, const std::vector<Variant>& variants,
+                      const std::string& reason) {
   std::string text =
-      fmt::format("wrote {} and {}\n", library.path.string(), library.headerPath().string());
+      fmt::format("wrote {}{} and {}\n", library.path.string(),
+                  library.externalWeights ? ", " + library.weightsPath().string() : "",
+                  library.headerPath().string());
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("  {:9}{}\n", label, value);
   };
@@ -36,10 +93,15 @@ std::string summarise(const Library& library, const std::string& reason) {
   for (const Port& port : portsOf(plan.graph)) {
     line(port.isInput ? "input" : "output", fmt::format("{}: {}", port.name, describeType(port)));
   }
-  line("kernels", fmt::format("{} in a run, {} distinct", library.code.calls.size(),
+  const std::vector<LaunchSite> sites = launchSitesOf(plan);
+  line("kernels", fmt::format("{}, {} distinct", countLaunches(sites, std::nullopt),
                               countDistinctKernels(library.code)));
+  for (size_t index = 0; index < variants.size(); ++index) {
+    line("variant", fmt::format("{}: {}", toString(variants[index]), countLaunches(sites, index)));
+  }
   line("weights", formatBytes(plan.weightsBytes));
   line("arena", formatBytes(plan.arenaBytes));
+  if (plan.stateBytes > 0) line("state", formatBytes(plan.stateBytes));
   const bool isCuda = std::holds_alternative<CudaTarget>(target);
   line("total", formatBytes(totalBytes(library)) +
                     (isCuda ? " on the GPU, with room for the inputs and outputs" : ""));

@@ -23,6 +23,7 @@ std::vector<double> timeRuns(Session& session, int runs) {
     return times.size() < kFewestRuns || Clock::now() < deadline;
   };
   while (needsMore()) {
+    session.reset();
     const Clock::time_point start = Clock::now();
     session.run();
     times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
@@ -45,7 +46,10 @@ void benchCommand(const BenchFlags& flags) {
         "  try: saliconc run --simulate --counters FILE.json");
   }
   Session session(library, flags.session);
-  for (int run = 0; run < flags.warmUp; ++run) session.run();
+  for (int run = 0; run < flags.warmUp; ++run) {
+    session.reset();
+    session.run();
+  }
   const std::vector<double> times = timeRuns(session, flags.runs);
 
   fmt::print("median {:.4g} ms over {} runs on {} {}{}\n", percentile(times, 50), times.size(),

@@ -9,13 +9,18 @@ namespace salicon {
 
 struct CompileFlags {
   std::string model;
-  std::string output;
+  std::string library;
   std::string target = "auto";
   std::vector<std::string> archs;
   std::vector<std::string> dimensions;
   std::vector<std::string> shapes;
   std::vector<std::string> constants;
+  std::vector<std::string> state;
+  std::vector<std::string> outputs;
+  std::vector<std::string> assumptions;
+  std::vector<std::string> variants;
   std::string precision = "model";
+  std::string weights = "embedded";
   std::string report;
   std::string sourceFolder;
   std::string nvcc;
@@ -27,6 +32,7 @@ struct SessionFlags {
   std::string library;
   std::vector<std::string> inputs;
   std::vector<std::string> dimensions;
+  std::string weights;
   uint64_t seed = 0;
   int threads = 0;
   int device = 0;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 
 #include "tools/driver/compiler.h"
@@ -20,6 +21,20 @@ Precision parsePrecision(const std::string& name) {
   refuseUsage("--precision is model, tf32, fp16 or bf16, not '{}'", name);
 }
 
+bool parseExternalWeights(const std::string& place) {
+  if (place != "embedded" && place != "external") {
+    refuseUsage("--weights is embedded or external, not '{}'", place);
+  }
+  return place == "external";
+}
+
+std::vector<NamedValues> parseVariants(const std::vector<std::string>& texts) {
+  std::vector<NamedValues> variants;
+  variants.reserve(texts.size());
+  for (const std::string& text : texts) variants.push_back(parseExtents("--tune-for", text));
+  return variants;
+}
+
 ImportOptions parseImportOptions(const CompileFlags& flags) {
   ImportOptions options;
   for (const auto& [name, text] : parseAssignments("--dim", flags.dimensions)) {
@@ -31,17 +46,26 @@ ImportOptions parseImportOptions(const CompileFlags& flags) {
   for (const auto& [name, path] : parseAssignments("--const", flags.constants)) {
     options.constants[name] = readTensorFile(path);
   }
+  for (const std::string& text : flags.state)
+    options.state.push_back(parseRenaming("--state", text));
+  for (const std::string& name : flags.outputs) {
+    if (std::ranges::count(flags.outputs, name) > 1) refuseUsage("--output gives '{}' twice", name);
+    if (name.ends_with(".so")) {
+      refuseUsage("--output names a tensor of the model\n  try: -o {}, to name the library", name);
+    }
+  }
+  options.outputs = flags.outputs;
   return options;
 }
 
 fs::path libraryPath(const CompileFlags& flags) {
-  if (flags.output.empty()) return "lib" + fs::path(flags.model).stem().string() + ".so";
+  if (flags.library.empty()) return "lib" + fs::path(flags.model).stem().string() + ".so";
   // The suffix also keeps the library from replacing the model, the header or the report.
-  const std::string name = fs::path(flags.output).filename();
+  const std::string name = fs::path(flags.library).filename();
   if (!name.ends_with(".so") && name.find(".so.") == std::string::npos) {
-    refuseUsage("-o names a shared library such as libmodel.so, not '{}'", flags.output);
+    refuseUsage("-o names a shared library such as libmodel.so, not '{}'", flags.library);
   }
-  return flags.output;
+  return flags.library;
 }
 
 bool isSetInEnvironment(const char* name) {
@@ -60,6 +84,9 @@ void compileCommand(const CompileFlags& flags) {
                                        .import = parseImportOptions(flags),
                                        .target = {flags.target, flags.archs, flags.nvcc},
                                        .precision = parsePrecision(flags.precision),
+                                       .assumptions = flags.assumptions,
+                                       .variants = parseVariants(flags.variants),
+                                       .externalWeights = parseExternalWeights(flags.weights),
                                        .report = flags.report,
                                        .sourceFolder = flags.sourceFolder,
                                        .verifyStages = isSetInEnvironment("SALICON_VERIFY"),

@@ -1,5 +1,6 @@
 #include "tools/saliconc/flag_values.h"
 
+#include <algorithm>
 #include <charconv>
 #include <memory>
 
@@ -31,10 +32,40 @@ int64_t parseExtent(std::string_view flag, std::string_view text) {
   return extent;
 }
 
+std::map<std::string, int64_t> parseExtents(std::string_view flag, std::string_view text) {
+  std::map<std::string, int64_t> extents;
+  size_t start = 0;
+  for (size_t sign = text.find('='); sign != text.npos; sign = text.find('=', sign + 1)) {
+    const size_t end = std::min(text.find_first_not_of("0123456789", sign + 1), text.size());
+    if (sign == start || end == sign + 1 || (end < text.size() && text[end] != ',')) continue;
+    const std::string name(text.substr(start, sign - start));
+    if (!extents.emplace(name, parseExtent(flag, text.substr(sign + 1, end - sign - 1))).second) {
+      refuseUsage("{} gives '{}' twice", flag, name);
+    }
+    if (end == text.size()) return extents;
+    start = std::min(text.find_first_not_of(' ', end + 1), text.size());
+  }
+  refuseUsage("{} takes NAME=N,NAME=N,..., not '{}'", flag, text);
+}
+
+std::pair<std::string, std::string> parseRenaming(std::string_view flag, const std::string& text) {
+  const size_t sign = text.find('=');
+  if (sign == 0 || sign == std::string::npos || sign + 1 == text.size()) {
+    refuseUsage("{} takes OUTPUT=INPUT, such as 'present.*=past_key_values.*', not '{}'", flag,
+                text);
+  }
+  std::pair patterns(text.substr(0, sign), text.substr(sign + 1));
+  if (std::ranges::count(patterns.first, '*') != std::ranges::count(patterns.second, '*')) {
+    refuseUsage("{} '{}' needs as many stars on one side as on the other", flag, text);
+  }
+  return patterns;
+}
+
 Interval parseBounds(std::string_view flag, std::string_view text) {
   const size_t dots = text.find("..");
-  const int64_t least = parseExtent(flag, text.substr(0, dots));
-  if (dots == std::string_view::npos) return {least, least};
+  if (dots == std::string_view::npos) return {parseExtent(flag, text), parseExtent(flag, text)};
+  const int64_t least = text.starts_with('-') ? -parseExtent(flag, text.substr(1, dots - 1))
+                                              : parseExtent(flag, text.substr(0, dots));
   const int64_t most = parseExtent(flag, text.substr(dots + 2));
   if (least > most) refuseUsage("{} has the empty range {}", flag, text);
   return {least, most};

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ir/expr.h"
@@ -17,7 +18,13 @@ std::map<std::string, std::string> parseAssignments(std::string_view flag,
 /// "8"
 int64_t parseExtent(std::string_view flag, std::string_view text);
 
-/// "8" or "1..8"
+/// "batch=1,seq=1". A name may hold commas, and signs that no number follows.
+std::map<std::string, int64_t> parseExtents(std::string_view flag, std::string_view text);
+
+/// "present.*=past.*": two patterns with as many stars as each other.
+std::pair<std::string, std::string> parseRenaming(std::string_view flag, const std::string& text);
+
+/// "8" or "1..8". A range may start below zero, as an integer computed from data may.
 Interval parseBounds(std::string_view flag, std::string_view text);
 
 /// "1..8x3x224x224", or "scalar".

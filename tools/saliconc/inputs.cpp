@@ -66,12 +66,12 @@ Dimensions bindDimensions(Infos infos, const std::map<std::string, Tensor>& give
 }
 
 /// Only the generator's raw bits are used: distributions differ between standard libraries.
-Tensor seededTensor(const salicon_tensor_info& info, const Dimensions& dimensions,
+Tensor seededTensor(const salicon_tensor_info& info, const Dimensions& dimensions, Sizes sizes,
                     std::mt19937_64& random) {
   std::vector<int64_t> extents;
-  for (const salicon_extent& extent : extentsOf(info)) {
-    const bool isBound = extent.name && dimensions.contains(extent.name);
-    extents.push_back(isBound ? dimensions.at(extent.name) : extent.max);
+  for (const auto& [least, most, name] : extentsOf(info)) {
+    const int64_t unbound = sizes == Sizes::Largest ? most : std::clamp<int64_t>(1, least, most);
+    extents.push_back(name && dimensions.contains(name) ? dimensions.at(name) : unbound);
   }
   const DType dtype = elementTypeOf(info.type);
   Tensor tensor(dtype, extents);
@@ -80,8 +80,6 @@ Tensor seededTensor(const salicon_tensor_info& info, const Dimensions& dimension
     const double value = isFloat(dtype) ? std::ldexp(bits >> 40, -24) : bits >> 63;
     tensor.set(index, Scalar::of(dtype, value));
   }
-  fmt::print(stderr, "note: input '{}' ({}) is filled with seeded values, {}\n",
-             printable(info.name), toString(tensor.type()), isFloat(dtype) ? "in 0..1" : "0 or 1");
   return tensor;
 }
 
@@ -93,17 +91,30 @@ DType elementTypeOf(int32_t code) {
   return *dtype;
 }
 
-std::vector<Tensor> gatherInputs(const salicon_entry_info& entry, const SessionFlags& flags) {
-  const Infos infos(entry.inputs, entry.input_count);
-  const std::map<std::string, Tensor> given = readGiven(infos, flags.inputs);
-  const Dimensions dimensions = bindDimensions(infos, given, flags.dimensions);
-  std::mt19937_64 random(flags.seed);
+InputMaker::InputMaker(const salicon_entry_info& entry, const SessionFlags& flags)
+    : infos_(entry.inputs, entry.input_count),
+      given_(readGiven(infos_, flags.inputs)),
+      dimensions_(bindDimensions(infos_, given_, flags.dimensions)),
+      seed_(flags.seed) {}
+
+std::vector<Tensor> InputMaker::make(Sizes sizes) const {
+  std::mt19937_64 random(seed_);
   std::vector<Tensor> inputs;
-  for (const salicon_tensor_info& info : infos) {
-    const auto found = given.find(info.name);
-    inputs.push_back(found != given.end() ? found->second : seededTensor(info, dimensions, random));
+  for (const salicon_tensor_info& info : infos_) {
+    const auto found = given_.find(info.name);
+    inputs.push_back(found != given_.end() ? found->second
+                                           : seededTensor(info, dimensions_, sizes, random));
   }
   return inputs;
+}
+
+void InputMaker::noteSeeded(const std::vector<Tensor>& inputs) const {
+  for (size_t index = 0; const Tensor& input : inputs) {
+    const char* name = infos_[index++].name;
+    if (given_.contains(name)) continue;
+    fmt::print(stderr, "note: input '{}' ({}) is filled with seeded values, {}\n", printable(name),
+               toString(input.type()), isFloat(input.dtype()) ? "in 0..1" : "0 or 1");
+  }
 }
 
 }  // namespace salicon

@@ -30,7 +30,7 @@ void addCount(CLI::App& command, const std::string& flag, int& value, int least,
 void addCompile(CLI::App& app, CompileFlags& flags) {
   CLI::App& command = *app.add_subcommand("compile", "Compile a model (the default command)");
   command.add_option("model", flags.model, "An ONNX file")->option_text("MODEL")->required();
-  command.add_option("-o,--output", flags.output, "The library to write, with NAME.h beside it")
+  command.add_option("-o", flags.library, "The library to write, with NAME.h beside it")
       ->option_text("libNAME.so");
   command.add_option("--target", flags.target, "auto: what --arch implies, else the GPU if any")
       ->option_text("auto|cuda|cpu");
@@ -43,6 +43,16 @@ void addCompile(CLI::App& app, CompileFlags& flags) {
           "The same by position; any extent may be MIN..MAX");
   addList(command, "--const", flags.constants, "INPUT=FILE",
           "Freeze an input to a .npy or .pb file");
+  addList(command, "--assume", flags.assumptions, "'batch*seq<=8192'",
+          "Plan memory for the shapes that meet a condition, and refuse others");
+  addList(command, "--tune-for", flags.variants, "batch=1,seq=1",
+          "Give these shapes kernels of their own");
+  addList(command, "--state", flags.state, "'present.*=past.*'",
+          "Keep outputs in the context, as the next run's inputs");
+  addList(command, "--output", flags.outputs, "NAME",
+          "Cut the graph to these tensors, instead of the model's outputs");
+  command.add_option("--weights", flags.weights, "external: in NAME.weights, beside the library")
+      ->option_text("embedded|external");
   command
       .add_option("--precision", flags.precision, "What fp32 may be rounded to (model: nothing)")
       ->option_text("model|tf32|fp16|bf16");
@@ -61,8 +71,12 @@ void addSession(CLI::App& command, SessionFlags& flags) {
   addList(command, "--input", flags.inputs, "NAME=FILE",
           "A .npy or .pb file; other inputs get seeded values");
   addList(command, "--dim", flags.dimensions, "NAME=N",
-          "A dimension of the seeded inputs (default: its largest)");
-  command.add_option("--seed", flags.seed, "For the seeded inputs (default: 0)")->option_text("N");
+          "A dimension of the seeded inputs (default: its largest that runs)");
+  command.add_option("--seed", flags.seed, "For those and for random operators (default: 0)")
+      ->option_text("N");
+  command
+      .add_option("--weights", flags.weights, "External weights that are not beside the library")
+      ->option_text("FILE");
   addCount(command, "--threads", flags.threads, 1, "CPU threads (default: one a processor)");
   addCount(command, "--device", flags.device, 0, "The GPU (default: 0)");
 }

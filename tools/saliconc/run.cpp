@@ -65,9 +65,8 @@ void runCommand(const RunFlags& flags) {
 
   const std::filesystem::path folder = flags.outputFolder;
   std::set<std::string> fileNames;
-  for (size_t index = 0; index < session.outputs().size(); ++index) {
-    const char* name = session.entry().outputs[index].name;
-    const Tensor& output = session.outputs()[index];
+  for (size_t index = 0; const Tensor& output : session.outputs()) {
+    const char* name = session.entry().outputs[index++].name;
     fmt::print("{}\n", describeOutput(name, output));
     if (!folder.empty()) writeNpy(folder / fileNameFor(name, fileNames), output);
   }

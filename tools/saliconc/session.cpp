@@ -22,6 +22,10 @@ salicon_tensor viewOf(Tensor& tensor) {
   return view;
 }
 
+std::vector<int64_t> extentsOf(const salicon_tensor& view) {
+  return {view.shape, view.shape + view.rank};
+}
+
 }  // namespace
 
 const salicon_interface& openLibrary(const std::string& path) {
@@ -49,16 +53,27 @@ Session::Session(const salicon_interface& library, const SessionFlags& flags)
       context_(nullptr, library.context_destroy) {
   if (flags.simulate && isCuda(library)) simulator_.emplace();
   create(flags);
-  inputs_ = gatherInputs(entry(), flags);
-  for (Tensor& input : inputs_) inputViews_.push_back(viewOf(input));
-  allocateOutputs();
+  const InputMaker maker(entry(), flags);
+  // All the largest extents together may break an assumption, or overfill the state.
+  if (bind(maker.make(Sizes::Largest)) != SALICON_OK) {
+    const std::string refusal = library_.last_error(context_.get());
+    check(bind(maker.make(Sizes::Smallest)), refusal);
+  }
+  maker.noteSeeded(inputs_);
+  for (salicon_tensor& view : outputViews_) {
+    outputs_.emplace_back(elementTypeOf(view.type), extentsOf(view));
+    view = viewOf(outputs_.back());
+  }
 }
 
 void Session::create(const SessionFlags& flags) {
-  const salicon_options options = {.size = sizeof(salicon_options),
-                                   .device = flags.device,
-                                   .driver = simulator_ ? simulator_->path().c_str() : nullptr,
-                                   .threads = flags.threads};
+  const salicon_options options = {
+      .size = sizeof(salicon_options),
+      .device = flags.device,
+      .driver = simulator_ ? simulator_->path().c_str() : nullptr,
+      .threads = flags.threads,
+      .seed = flags.seed,
+      .weights_path = flags.weights.empty() ? nullptr : flags.weights.c_str()};
   salicon_message why = {};
   salicon_model* model = nullptr;
   salicon_status status = library_.model_create(&options, &model, &why);
@@ -71,17 +86,13 @@ void Session::create(const SessionFlags& flags) {
   check(status, why.text);
 }
 
-void Session::allocateOutputs() {
+salicon_status Session::bind(std::vector<Tensor> inputs) {
+  inputs_ = std::move(inputs);
+  inputViews_.clear();
+  for (Tensor& input : inputs_) inputViews_.push_back(viewOf(input));
   outputViews_.resize(entry().output_count);
-  const salicon_status status =
-      library_.output_shapes(context_.get(), 0, inputViews_.data(), inputViews_.size(),
-                             outputViews_.data(), outputViews_.size());
-  check(status, library_.last_error(context_.get()));
-  for (salicon_tensor& view : outputViews_) {
-    outputs_.emplace_back(elementTypeOf(view.type),
-                          std::vector(view.shape, view.shape + view.rank));
-    view = viewOf(outputs_.back());
-  }
+  return library_.output_shapes(context_.get(), 0, inputViews_.data(), inputViews_.size(),
+                                outputViews_.data(), outputViews_.size());
 }
 
 void Session::run() {
@@ -89,6 +100,19 @@ void Session::run() {
       library_.run(context_.get(), 0, inputViews_.data(), inputViews_.size(), outputViews_.data(),
                    outputViews_.size());
   check(status, library_.last_error(context_.get()));
+}
+
+void Session::reset() {
+  const salicon_status status = library_.reset(context_.get());
+  check(status, library_.last_error(context_.get()));
+}
+
+std::vector<Tensor> Session::outputs() const {
+  std::vector<Tensor> trimmed;
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    trimmed.push_back(outputs_[index].reshaped(extentsOf(outputViews_[index])));
+  }
+  return trimmed;
 }
 
 void Session::check(salicon_status status, std::string_view message) const {

@@ -22,15 +22,19 @@ class Session {
   Session(const salicon_interface& library, const SessionFlags& flags);
 
   void run();
+  /// Puts back the state, so that the next run is like the first.
+  void reset();
 
   const salicon_entry_info& entry() const { return library_.info()->entries[0]; }
-  const std::vector<Tensor>& outputs() const { return outputs_; }
+  /// Of the last run, whose memory they share.
+  std::vector<Tensor> outputs() const;
   /// Set if the library runs on it.
   const std::optional<Simulator>& simulator() const { return simulator_; }
 
  private:
   void create(const SessionFlags& flags);
-  void allocateOutputs();
+  /// Takes the inputs, and learns the outputs' largest shapes.
+  salicon_status bind(std::vector<Tensor> inputs);
   void check(salicon_status status, std::string_view message) const;
 
   const salicon_interface& library_;

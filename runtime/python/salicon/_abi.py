@@ -18,6 +18,7 @@ VERSION = 1
 MAX_RANK = 16
 HOST = 0
 DEVICE = 1
+SHAPE_DEPENDS_ON_DATA = 1
 
 
 class Tensor(Structure):
@@ -41,6 +42,8 @@ class Options(Structure):
         ("flags", c_uint32),
         ("arena", c_void_p),
         ("arena_bytes", c_uint64),
+        ("seed", c_uint64),
+        ("weights_path", c_char_p),
     )
 
 
@@ -59,6 +62,7 @@ class TensorInfo(Structure):
         ("rank", c_int32),
         ("shape", POINTER(Extent)),
         ("max_bytes", c_uint64),
+        ("flags", c_uint64),
         ("reserved", c_uint64 * 4),
     )
 
@@ -85,6 +89,8 @@ class Info(Structure):
         ("weights_bytes", c_uint64),
         ("arena_bytes", c_uint64),
         ("staging_bytes", c_uint64),
+        ("state_bytes", c_uint64),
+        ("weights_file", c_char_p),
     )
 
 
@@ -107,6 +113,7 @@ class Interface(Structure):
         ("enqueue", CFUNCTYPE(c_int32, *_CALL, c_void_p)),
         ("wait", CFUNCTYPE(c_int32, c_void_p)),
         ("last_error", CFUNCTYPE(c_char_p, c_void_p)),
+        ("reset", CFUNCTYPE(c_int32, c_void_p)),
     )
 
 

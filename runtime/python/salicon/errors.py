@@ -14,6 +14,8 @@ class Status(enum.IntEnum):
     OUT_OF_MEMORY = 5
     DEVICE_ERROR = 6
     CHECK_FAILED = 7
+    BOUND_EXCEEDED = 8
+    INVALID_WEIGHTS = 9
 
 
 class Error(Exception):

@@ -16,7 +16,7 @@ from salicon import _abi
 from salicon._library import Library
 from salicon.errors import Error, Status
 from salicon.simulator import Simulator, has_driver
-from salicon.tensors import DeviceTensor, TensorInfo, describe, read_info, to_array
+from salicon.tensors import DeviceTensor, TensorInfo, describe, read_info, to_array, trim
 
 _Value = TypeVar("_Value")
 _Tensors = ctypes.Array[_abi.Tensor]
@@ -36,6 +36,10 @@ def _describe_device(infos: Sequence[TensorInfo], tensors: Sequence[DeviceTensor
     return _c_array([describe(info, each.shape, each.pointer, _abi.DEVICE) for info, each in pairs])
 
 
+def _shapes_of(tensors: _Tensors) -> list[tuple[int, ...]]:
+    return [tuple(tensor.shape[: tensor.rank]) for tensor in tensors]
+
+
 def _release(library: Library, model: ctypes.c_void_p, context: ctypes.c_void_p) -> None:
     library.interface.context_destroy(context)
     library.interface.model_destroy(model)
@@ -52,14 +56,18 @@ class Model:
         threads: int | None = None,
         simulate: bool = False,
         device: int = 0,
+        seed: int = 0,
+        weights: str | os.PathLike[str] | None = None,
     ) -> None:
+        if not 0 <= seed < 2**64:
+            raise Error(f"the seed is {seed}, and must be from 0 to 2**64 - 1")
         self.path = Path(path)
         library = Library(self.path)
         self._interface = library.interface
         self._model = ctypes.c_void_p()
         self._context = ctypes.c_void_p()
         self._lock = threading.Lock()
-        self._enqueued: _Tensors | None = None
+        self._enqueued = _c_array([])
         self._finalizer = weakref.finalize(self, _release, library, self._model, self._context)
         # At exit a daemon thread may still be inside the library.
         self._finalizer.atexit = False
@@ -72,7 +80,12 @@ class Model:
             self.inputs = [read_info(each) for each in entry.inputs[: entry.input_count]]
             self.outputs = [read_info(each) for each in entry.outputs[: entry.output_count]]
             self.simulator = Simulator() if simulate and self.target == "cuda" else None
-            self._create(threads or 0, device)
+            path_bytes = None if weights is None else os.fsencode(weights)
+            self._create(
+                _abi.Options(
+                    device=device, threads=threads or 0, seed=seed, weights_path=path_bytes
+                )
+            )
         except BaseException:
             self.close()
             raise
@@ -84,11 +97,17 @@ class Model:
         with self._exclusive():
             pairs = zip(self.outputs, self._output_shapes(sources), strict=True)
             results = [np.empty(shape, info.dtype) for info, shape in pairs]
-            self._call(self._interface.run, sources, _describe_arrays(self.outputs, results))
-        return results
+            written = _describe_arrays(self.outputs, results)
+            self._call(self._interface.run, sources, written)
+        return [trim(*pair) for pair in zip(results, _shapes_of(written), strict=True)]
+
+    def reset(self) -> None:
+        """Puts the state and the random numbers back as they were when the model was loaded."""
+        with self._exclusive():
+            self._check(self._interface.reset(self._context))
 
     def output_shapes(self, shapes: Mapping[str, Sequence[int]]) -> list[tuple[int, ...]]:
-        """The shapes that the outputs have when the inputs have these."""
+        """The outputs' shapes for inputs of these. One that depends on data is at its largest."""
         sources = _c_array([describe(info, shape) for info, shape in self._match(shapes)])
         with self._exclusive():
             return self._output_shapes(sources)
@@ -105,10 +124,11 @@ class Model:
             self._call(self._interface.enqueue, sources, results, stream)
             self._enqueued = results
 
-    def wait(self) -> None:
-        """Returns when the enqueued runs have ended, and raises if one of them failed."""
+    def wait(self) -> list[tuple[int, ...]]:
+        """Waits for the enqueued runs, and returns the shapes of the last one's outputs."""
         with self._exclusive():
             self._check(self._interface.wait(self._context))
+            return _shapes_of(self._enqueued)
 
     def close(self) -> None:
         """Frees the model's memory and threads now, rather than when it is collected."""
@@ -121,8 +141,8 @@ class Model:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _create(self, threads: int, device: int) -> None:
-        options = _abi.Options(size=ctypes.sizeof(_abi.Options), device=device, threads=threads)
+    def _create(self, options: _abi.Options) -> None:
+        options.size = ctypes.sizeof(options)
         if self.simulator:
             options.driver = os.fsencode(self.simulator.path)
         elif self.target == "cuda" and not has_driver():
@@ -152,7 +172,7 @@ class Model:
     def _output_shapes(self, sources: _Tensors) -> list[tuple[int, ...]]:
         results = (_abi.Tensor * len(self.outputs))()
         self._call(self._interface.output_shapes, sources, results)
-        return [tuple(result.shape[: result.rank]) for result in results]
+        return _shapes_of(results)
 
     def _call(self, function: Any, sources: _Tensors, results: _Tensors, *rest: int) -> None:
         self._check(function(self._context, 0, sources, len(sources), results, len(results), *rest))
@@ -176,10 +196,15 @@ def load(
     threads: int | None = None,
     simulate: bool = False,
     device: int = 0,
+    seed: int = 0,
+    weights: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Loads a library that saliconc compiled, and allocates all the memory that it needs.
 
     `threads` is for a CPU library, and defaults to one for each usable processor. `device` is the
-    GPU of a CUDA library, and `simulate` runs such a library on the simulator instead.
+    GPU of a CUDA library, and `simulate` runs such a library on the simulator instead. `seed` is
+    for random operators. `weights` is a file of external weights that is not beside the library.
     """
-    return Model(path, threads=threads, simulate=simulate, device=device)
+    return Model(
+        path, threads=threads, simulate=simulate, device=device, seed=seed, weights=weights
+    )

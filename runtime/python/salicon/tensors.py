@@ -57,6 +57,7 @@ class TensorInfo:
     dtype: np.dtype[Any]
     shape: tuple[int | Dimension, ...]
     type_code: int
+    shape_depends_on_data: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def read_info(info: _abi.TensorInfo) -> TensorInfo:
         else Dimension(_abi.decode(extent.name), extent.min, extent.max)
         for extent in info.shape[: info.rank]
     )
-    return TensorInfo(_abi.decode(info.name), _dtype(info.type), shape, info.type)
+    depends_on_data = bool(info.flags & _abi.SHAPE_DEPENDS_ON_DATA)
+    return TensorInfo(_abi.decode(info.name), _dtype(info.type), shape, info.type, depends_on_data)
 
 
 def to_array(info: TensorInfo, value: ArrayLike) -> NDArray[Any]:
@@ -86,6 +88,13 @@ def to_array(info: TensorInfo, value: ArrayLike) -> NDArray[Any]:
     if array.dtype != info.dtype:
         raise Error(f"input '{info.name}' has type {array.dtype}, and must have type {info.dtype}")
     return np.require(array, requirements=("C_CONTIGUOUS", "ALIGNED"))
+
+
+def trim(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """The result that a run left at the start of `array`, without the room that it did not need."""
+    if array.shape == shape:
+        return array
+    return array.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
 
 
 def describe(

@@ -66,6 +66,13 @@ def test_a_frozen_input_leaves_the_interface():
     np.testing.assert_array_equal(salicon.load("libmodel.so").run({})[0], affine(x))
 
 
+def test_output_cuts_the_graph_to_an_inner_tensor():
+    saliconc("model.onnx", "--dim", "N=1", "--output", "product", *CPU)
+    model = salicon.load("libmodel.so")
+    assert [info.name for info in model.outputs] == ["product"]
+    assert model.run({"x": [[-1, 0]]})[0].tolist() == [[-1, -2, -3]]
+
+
 def test_print_ir_shows_the_stages():
     printed = saliconc("model.onnx", "--dim", "N=1", "--print-ir", *CPU).stderr
     assert printed.startswith("// after import\n")
@@ -145,6 +152,11 @@ def test_a_missing_tool_is_refused_with_what_to_do(folder, flags, advice):
         "model.onnx --dim N=1 --dim N=2",
         "model.onnx --shape x=1xx2",
         "model.onnx --precision fp8",
+        "model.onnx --weights inside",
+        "model.onnx --state y",
+        "model.onnx --state y*=x",
+        "model.onnx --output y --output y",
+        "model.onnx --output libmodel.so",
         "model.onnx -o model.onnx",
         "model.onnx --report model.onnx",
         "run",

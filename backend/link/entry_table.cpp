@@ -1,0 +1,257 @@
+#include "backend/link/entry_table.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "backend/link/c_text.h"
+#include "backend/link/ports.h"
+#include "backend/link/program.h"
+#include "ir/error.h"
+#include "ir/overloaded.h"
+
+namespace salicon {
+namespace {
+
+/// Without the "#2" that sets a symbol apart from an earlier one of the same name.
+std::string flagNameOf(Expr symbol) {
+  const std::string& name = symbol.name();
+  const size_t mark = name.find_last_not_of("0123456789");
+  const bool hasSuffix = mark != std::string::npos && name[mark] == '#' && mark + 1 < name.size();
+  return hasSuffix ? name.substr(0, mark) : name;
+}
+
+/// Each method defines the arrays that a part of the entry needs, and returns its initialiser.
+class EntryWriter {
+ public:
+  EntryWriter(const Plan& plan, const Code& code, CArrays& arrays)
+      : plan_(plan),
+        graph_(plan.graph),
+        code_(code),
+        arrays_(arrays),
+        ports_(portsOf(graph_)),
+        program_(plan.symbols) {}
+
+  EntryTable write() && {
+    expect(code_.calls.size() == plan_.steps.size(), "each step has one call");
+    // A braced list is evaluated in order, and later fields hold what earlier ones gathered.
+    table_.initialiser = braced({
+        ".ports = " + ports(),
+        ".held = " + held(),
+        ".requirements = " + requirements(),
+        ".steps = " + allSteps(),
+        ".program = " + program(),
+        ".symbols = " + symbols(),
+        fmt::format(".dimensionCount = {}", graph_.dimensions().size()),
+    });
+    table_.programLength = program_.instructions().size();
+    return std::move(table_);
+  }
+
+ private:
+  std::string slot(Expr expr) { return std::to_string(program_.slotOf(expr)); }
+
+  Rows slotRows(const std::vector<Expr>& exprs) {
+    Rows rows;
+    for (const Expr expr : exprs) rows.push_back(slot(expr));
+    return rows;
+  }
+
+  std::string slots(const Rows& rows) { return braced({arrays_.addCounted("SaliconSlot", rows)}); }
+
+  std::string size(const Shape& shape, Expr bytes) {
+    return braced({arrays_.add("SaliconSlot", slotRows(shape)), slot(bytes)});
+  }
+
+  std::string ports() {
+    Rows rows;
+    for (const Port& port : ports_) {
+      const Shape& shape = port.type.shape;
+      const int elementBytes = bytesOf(port.type.dtype);
+      const std::string exact = size(shape, elementCount(shape) * elementBytes);
+      std::string room = exact;
+      if (dependsOnData(graph_, shape)) {
+        Shape ceiling = shape;
+        for (Expr& extent : ceiling) extent = ceilingOf(graph_, extent);
+        room = size(ceiling,
+                    min(elementCount(ceiling) * elementBytes, plan_.bounds.bytesOf(port.type)));
+      }
+      rows.push_back(braced({room, exact, std::to_string(elementBytes)}));
+    }
+    return arrays_.add("SaliconPort", rows);
+  }
+
+  /// The first state to have a dimension gives it its next value, and the others must agree.
+  std::string held() {
+    Rows rows;
+    std::map<Expr, Expr, Expr::Order> nextValues;
+    for (const auto& [state, now, next] : stateExtentsOf(graph_)) {
+      const std::string subject = fmt::format("state '{}'", state);
+      if (!now.isConstant() && nextValues.emplace(now, next).second) {
+        rows.push_back(braced({slot(now), slot(next), fmt::to_string(dependsOnData(graph_, next)),
+                               cString(subject)}));
+        continue;
+      }
+      const Expr due = now.isConstant() ? now : nextValues.at(now);
+      if (next == due) continue;
+      agreements_.push_back(
+          {equal(next, due),
+           fmt::format("{} would have an extent of {} where the next run takes {}", subject,
+                       toString(next), toString(due))});
+    }
+    table_.heldCount = rows.size();
+    return arrays_.addCounted("SaliconHeld", rows);
+  }
+
+  std::string requirement(const Requirement& required) {
+    return braced({slot(required.condition), cString(required.message),
+                   slots(slotRows(required.condition.symbols()))});
+  }
+
+  std::string requirements() {
+    Rows rows;
+    for (const Requirement& each : graph_.requirementsAfter(nullptr)) {
+      rows.push_back(requirement(each));
+    }
+    for (const Requirement& each : agreements_) {
+      if (!dependsOnData(graph_, each.condition)) rows.push_back(requirement(each));
+    }
+    return arrays_.addCounted("SaliconRequirement", rows);
+  }
+
+  std::string argument(BufferId id) const {
+    const Buffer& buffer = plan_.buffers[id];
+    const auto in = [&](std::string region, int64_t first = 0) {
+      return braced({std::move(region), std::to_string(first + buffer.offset)});
+    };
+    switch (buffer.region) {
+      case Region::Input:
+        return in("kSaliconPort");
+      case Region::Output:
+        return in("kSaliconPort", std::ranges::count_if(ports_, &Port::isInput));
+      case Region::Weights:
+        return in("kSaliconWeights");
+      case Region::Arena:
+        return in("kSaliconArena");
+      case Region::State:
+        return in("kSaliconState");
+    }
+    internalError("unknown region");
+  }
+
+  std::string scalar(const Placement& place, DType dtype) {
+    expect(plan_.buffers[place.buffer].type.dtype == dtype, "a step reads its own type");
+    return braced({argument(place.buffer), slot(plan_.offsetOf(place) * bytesOf(dtype))});
+  }
+
+  std::string launch(const Launch& step, const KernelCall& call) {
+    const auto [kernel, isNew] = kernelIndices_.emplace(call.symbol, table_.kernels.size());
+    if (isNew) table_.kernels.push_back(call.symbol);
+    Rows arguments;
+    for (const Placement& place : step.arguments) arguments.push_back(argument(place.buffer));
+    table_.maxArguments = std::max(table_.maxArguments, arguments.size());
+    table_.maxDimensions = std::max(table_.maxDimensions, call.dimensions.size());
+    return braced({std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
+                   arrays_.addCounted("SaliconArgument", arguments),
+                   slots(slotRows(call.dimensions))});
+  }
+
+  std::string requireStep(const Requirement& required) {
+    return braced({"kSaliconRequire", ".require = " + requirement(required)});
+  }
+
+  std::string stepList(const Rows& rows) {
+    return braced({arrays_.addCounted("SaliconStep", rows)});
+  }
+
+  /// The plan's list is flat, and the runtime's is a tree.
+  Rows steps(size_t next, size_t end) {
+    Rows rows;
+    const auto body = [&](int count) {
+      next += count;
+      return stepList(steps(next - count, next));
+    };
+    while (next < end) {
+      const KernelCall& call = code_.calls[next];
+      const auto addStep = Overloaded{
+          [&](const Launch& step) {
+            // Such a step need not have a kernel at all.
+            if (call.tasks.bounds().max <= 0) return;
+            rows.push_back(braced({"kSaliconLaunch", ".launch = " + launch(step, call)}));
+          },
+          [&](const ReadScalar& step) {
+            const Rows fields = {slot(step.symbol), scalar(step.from, DType::I64),
+                                 cString(toString(step.origin))};
+            rows.push_back(braced({"kSaliconRead", ".read = " + braced(fields)}));
+          },
+          [&](const Requirement& step) { rows.push_back(requireStep(step)); },
+          [&](const When& step) {
+            const Rows fields = {slot(step.condition), body(step.steps)};
+            rows.push_back(braced({"kSaliconWhen", ".when = " + braced(fields)}));
+          },
+          [&](const Repeat& step) {
+            Rows condition;
+            if (step.condition) condition.push_back(scalar(*step.condition, DType::Bool));
+            const Rows fields = {slot(step.index), slot(step.turns),
+                                 arrays_.add("SaliconScalar", condition), body(step.steps)};
+            rows.push_back(braced({"kSaliconRepeat", ".repeat = " + braced(fields)}));
+          },
+      };
+      std::visit(addStep, plan_.steps[next++]);
+    }
+    return rows;
+  }
+
+  std::string allSteps() {
+    Rows rows = steps(0, plan_.steps.size());
+    for (const Requirement& each : agreements_) {
+      if (dependsOnData(graph_, each.condition)) rows.push_back(requireStep(each));
+    }
+    return stepList(rows);
+  }
+
+  std::string program() {
+    Rows rows;
+    for (const auto& [operation, lhs, rhs, constant] : program_.instructions()) {
+      rows.push_back(fmt::format("{{{}, {}, {}, {}}}", static_cast<int>(operation), lhs, rhs,
+                                 cInteger(constant)));
+    }
+    return arrays_.addCounted("SaliconInstruction", rows);
+  }
+
+  std::string symbols() {
+    const size_t dimensions = graph_.dimensions().size();
+    Rows rows;
+    for (const Expr symbol : plan_.symbols) {
+      Rows dependents;
+      if (rows.size() >= dimensions) {
+        for (const SaliconSlot each : program_.dependentsOf(symbol)) {
+          dependents.push_back(std::to_string(each));
+        }
+      }
+      const auto [least, most] = symbol.bounds();
+      rows.push_back(braced(
+          {cString(flagNameOf(symbol)), cInteger(least), cInteger(most), slots(dependents)}));
+    }
+    return arrays_.add("SaliconSymbol", rows);
+  }
+
+  const Plan& plan_;
+  const Graph& graph_;
+  const Code& code_;
+  CArrays& arrays_;
+  std::vector<Port> ports_;
+  Program program_;
+  std::vector<Requirement> agreements_;
+  std::map<std::string, size_t> kernelIndices_;
+  EntryTable table_;
+};
+
+}  // namespace
+
+EntryTable generateEntry(const Plan& plan, const Code& code, CArrays& arrays) {
+  return EntryWriter(plan, code, arrays).write();
+}
+
+}  // namespace salicon

@@ -1,0 +1,109 @@
+#include "runtime/steps.h"
+
+#include "runtime/program.h"
+#include "runtime/status.h"
+
+static void* statusWord(const salicon_context* context) {
+  return context->arena + kSaliconPlan.statusWordOffset;
+}
+
+salicon_status clearChecks(salicon_context* context) {
+  if (kSaliconPlan.checkCount == 0) return SALICON_OK;
+  return queueClear(context->queue, statusWord(context), sizeof(uint32_t));
+}
+
+salicon_status awaitChecks(salicon_context* context) {
+  uint32_t failed = 0;
+  if (kSaliconPlan.checkCount > 0) {
+    TRY(queueCopyOut(context->queue, &failed, statusWord(context), sizeof failed));
+  }
+  TRY(queueWait(context->queue));
+  if (failed == 0) return SALICON_OK;
+  if (failed > kSaliconPlan.checkCount) {
+    return fail(&context->error, SALICON_DEVICE_ERROR, "the arena was overwritten during the run");
+  }
+  return fail(&context->error, SALICON_CHECK_FAILED, "%s", kSaliconPlan.checkMessages[failed - 1]);
+}
+
+static void* addressOf(const salicon_context* context, const SaliconArgument* argument) {
+  if (argument->region == kSaliconPort) return context->addresses[argument->offset];
+  const void* base = argument->region == kSaliconArena   ? context->arena
+                     : argument->region == kSaliconState ? context->state
+                                                         : deviceWeights(context->device);
+  // Integer arithmetic, since a region that is empty has a null base.
+  return (void*)((uintptr_t)base + argument->offset);
+}
+
+/// A failed check ends the run here: the zero that it yields could keep a loop going for ever.
+static salicon_status fetch(salicon_context* context, const SaliconScalar* scalar, void* value,
+                            size_t bytes) {
+  const char* buffer = addressOf(context, &scalar->buffer);
+  TRY(queueCopyOut(context->queue, value, buffer + context->values[scalar->offset], bytes));
+  return awaitChecks(context);
+}
+
+static salicon_status launchKernel(salicon_context* context, const SaliconLaunch* step) {
+  const Launch launch = {step, context->values[step->tasks], context->arguments,
+                         context->dimensions};
+  if (launch.tasks <= 0) return SALICON_OK;
+  for (size_t index = 0; index < step->argumentCount; ++index) {
+    launch.arguments[index] = addressOf(context, &step->arguments[index]);
+  }
+  for (size_t index = 0; index < step->dimensions.count; ++index) {
+    launch.dimensions[index] = context->values[step->dimensions.items[index]];
+  }
+  return queueLaunch(context->queue, &launch);
+}
+
+static salicon_status readSymbol(salicon_context* context, const SaliconEntry* entry,
+                                 const SaliconRead* step) {
+  int64_t value = 0;
+  TRY(fetch(context, &step->from, &value, sizeof value));
+  TRY(checkBounds(&entry->symbols[step->symbol], value, step->origin, &context->error));
+  setSymbol(entry, context->values, step->symbol, value);
+  return SALICON_OK;
+}
+
+static salicon_status walk(salicon_context* context, const SaliconEntry* entry, SaliconSteps steps);
+
+static salicon_status repeat(salicon_context* context, const SaliconEntry* entry,
+                             const SaliconRepeat* step) {
+  const int64_t turns = context->values[step->turns];
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    uint8_t goesOn = 1;
+    if (step->condition) TRY(fetch(context, step->condition, &goesOn, sizeof goesOn));
+    if (!goesOn) break;
+    setSymbol(entry, context->values, step->index, turn);
+    TRY(walk(context, entry, step->body));
+  }
+  return SALICON_OK;
+}
+
+static salicon_status take(salicon_context* context, const SaliconEntry* entry,
+                           const SaliconStep* step) {
+  switch (step->kind) {
+    case kSaliconLaunch:
+      return launchKernel(context, &step->launch);
+    case kSaliconRead:
+      return readSymbol(context, entry, &step->read);
+    case kSaliconRequire:
+      return checkRequirement(entry, context->values, &step->require, &context->error);
+    case kSaliconRepeat:
+      return repeat(context, entry, &step->repeat);
+    case kSaliconWhen:
+      break;
+  }
+  return context->values[step->when.condition] ? walk(context, entry, step->when.body) : SALICON_OK;
+}
+
+static salicon_status walk(salicon_context* context, const SaliconEntry* entry,
+                           SaliconSteps steps) {
+  for (size_t index = 0; index < steps.count; ++index) {
+    TRY(take(context, entry, &steps.items[index]));
+  }
+  return SALICON_OK;
+}
+
+salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry) {
+  return walk(context, entry, entry->steps);
+}

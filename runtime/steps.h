@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/handles.h"
+
+/// Enqueues the entry's steps, for the values and the addresses that the context has bound. It
+/// waits for the device wherever a step needs a value from it.
+salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry);
+
+/// Forgets the checks that have failed.
+salicon_status clearChecks(salicon_context* context);
+
+/// Waits for all that is enqueued, and fails if a check has.
+salicon_status awaitChecks(salicon_context* context);

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "runtime/salicon.h"
+
+/// The plan's weights on the host: in the library itself, or in a mapped file.
+typedef struct Weights {
+  const unsigned char* data;
+  void* mapping;
+  size_t mappedBytes;
+} Weights;
+
+/// A file is checked from end to end. `weights` starts zeroed, and must be closed even if this
+/// fails. Closing it again does nothing.
+salicon_status weightsOpen(const salicon_options* options, Weights* weights, salicon_message* why);
+void weightsClose(Weights* weights);

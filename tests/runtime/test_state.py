@@ -1,0 +1,97 @@
+"""What a context keeps from one run to the next."""
+
+import numpy as np
+import pytest
+
+import salicon
+from support import compile_model, saliconc
+from support.tiny_models import CACHE, CACHE_FLAGS
+
+
+@pytest.fixture(scope="module")
+def compiled(target):
+    return compile_model(CACHE, target, *CACHE_FLAGS)
+
+
+@pytest.fixture
+def model(compiled):
+    compiled.reset()
+    return compiled
+
+
+def feed(model, *rows):
+    total, calls = model.run({"tokens": np.array(rows, np.int64)})
+    return total.tolist(), int(calls[0])
+
+
+def failure_of(model, *rows):
+    with pytest.raises(salicon.Error) as failure:
+        feed(model, *rows)
+    return failure.value.status, str(failure.value)
+
+
+def test_state_is_hidden_from_the_interface_and_counted_in_the_total(model):
+    assert [info.name for info in model.inputs] == ["tokens"]
+    assert [info.name for info in model.outputs] == ["total", "calls"]
+    report = model.report
+    assert report["state_bytes"] >= (2 * 6 + 1) * 4
+    parts = ("weights_bytes", "arena_bytes", "state_bytes", "staging_bytes")
+    assert report["total_bytes"] == sum(report[part] for part in parts)
+
+
+def test_state_grows_until_it_is_reset(model):
+    assert feed(model, [0, 1], [2, 2]) == ([11, 200], 1)
+    assert feed(model, [], []) == ([11, 200], 2)
+    assert feed(model, [3], [0]) == ([1011, 201], 3)
+    model.reset()
+    assert feed(model, [2]) == ([100], 1)
+
+
+def test_each_context_has_its_own_state(model):
+    feed(model, [1])
+    other = salicon.load(model.path, simulate=bool(model.simulator))
+    assert feed(other, [0]) == ([1], 1)
+    assert feed(model, [0]) == ([11], 2)
+
+
+def test_a_run_that_would_overfill_the_state_changes_nothing(model):
+    feed(model, [0, 0, 0, 0])
+    status, message = failure_of(model, [1, 1, 1])
+    assert status == salicon.Status.BOUND_EXCEEDED
+    assert "state 'past_0' needs past=7" in message
+    assert "--dim past=0..7" in message
+    assert feed(model, [1, 1]) == ([24], 2)
+    assert failure_of(model, [0])[0] == salicon.Status.BOUND_EXCEEDED
+
+
+def test_a_run_that_fails_a_check_appends_nothing(model):
+    feed(model, [1])
+    assert failure_of(model, [3, 4])[0] == salicon.Status.CHECK_FAILED
+    assert feed(model, [0])[0] == [11]
+
+
+def test_a_dimension_that_the_state_shares_cannot_change_without_a_reset(model):
+    feed(model, [0])
+    status, message = failure_of(model, [0], [0])
+    assert status == salicon.Status.INVALID_SHAPE
+    assert "the inputs have batch=2, but state 'past_0' has batch=1" in message
+    assert feed(model, [0]) == ([2], 2)
+
+
+def test_states_that_share_a_dimension_must_grow_alike():
+    uneven = """
+    uneven (float[m] x, float[n] y, float[past] in_x, float[past] in_y)
+        => (float[?] out_x, float[?] out_y) {
+        out_x = Concat <axis = 0> (in_x, x)
+        out_y = Concat <axis = 0> (in_y, y)
+    }"""
+    dimensions = ["--dim", "m=1..2", "--dim", "n=1..2", "--dim", "past=0..9"]
+    model = compile_model(uneven, "cpu", *dimensions, "--state", "out_*=in_*")
+    assert model.run({"x": [1, 2], "y": [3, 4]}) == []
+    with pytest.raises(salicon.Error, match="state 'in_y' would have an extent"):
+        model.run({"x": [1], "y": [3, 4]})
+
+
+def test_bench_starts_each_run_from_a_reset():
+    model = compile_model(CACHE, "cpu", *CACHE_FLAGS)
+    assert "over 9 runs" in saliconc("bench", model.path, "--runs", "9").stdout
