@@ -14,6 +14,10 @@ namespace salicon {
 /// drops operations that change nothing. No result changes beyond rounding; NaN stays NaN.
 Graph simplify(const Graph& graph);
 
+/// Replaces softmax, normalization, GELU and attention, where a simplified graph spells them out,
+/// by their composites. Skips one whose intermediate values have other users.
+Graph raiseComposites(const Graph& graph);
+
 /// Folds a per-channel scale and shift into the constant filters and the bias of the convolution
 /// before it. Skips a convolution with other users, whose values would change.
 Graph foldChannelScales(const Graph& graph);

@@ -22,6 +22,7 @@ struct Stages {
 
   void optimise() {
     run("simplify", simplify);
+    run("raise-composites", raiseComposites);
     run("fold-channel-scales", foldChannelScales);
     run("inline-composites", [](const Graph& in) { return simplify(inlineComposites(in)); });
     run("prune-control-flow", pruneControlFlow);

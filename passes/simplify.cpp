@@ -1,18 +1,11 @@
 #include <algorithm>
 
-#include "ir/evaluator.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
+#include "passes/patterns/pattern.h"
 
 namespace salicon {
 namespace {
-
-/// The number that fills a value, if it is one constant repeated.
-std::optional<double> uniformValue(Value value) {
-  while (value->asView<Broadcast>() || value->asView<Reshape>()) value = value->operands[0];
-  if (!value->foldable || elementCount(value->shape()) != 1) return std::nullopt;
-  return fold(value).at(0).toDouble();
-}
 
 Value simplifyView(Builder& b, const ViewStep& step, Value source) {
   const Value original = source->operands.empty() ? nullptr : source->operands[0];

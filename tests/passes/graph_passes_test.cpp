@@ -2,7 +2,6 @@
 
 #include "ir/evaluator.h"
 #include "ir/printer.h"
-#include "ir/verifier.h"
 #include "passes/passes.h"
 #include "tests/passes/helpers.h"
 
@@ -11,20 +10,6 @@ namespace {
 
 using testing::HasSubstr;
 using testing::Not;
-
-void expectSameResults(const Graph& before, const Graph& after) {
-  verify(after);
-  std::vector<Tensor> inputs;
-  for (Value input : before.inputs()) inputs.push_back(sampleOf(input));
-  const std::vector<Tensor> expected = evaluate(before, inputs);
-  const std::vector<Tensor> actual = evaluate(after, inputs);
-  for (size_t output = 0; output < expected.size(); ++output) {
-    for (int64_t i = 0; i < expected[output].size(); ++i) {
-      const double wanted = expected[output].at(i).toDouble();
-      ASSERT_NEAR(actual[output].at(i).toDouble(), wanted, 1e-5 * (1 + std::abs(wanted)));
-    }
-  }
-}
 
 TEST(Simplify, TransposesThatCancelAndFactorsOfOneVanish) {
   const Graph graph =

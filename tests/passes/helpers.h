@@ -1,11 +1,15 @@
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <cmath>
 #include <string>
 #include <vector>
 
 #include "frontend/import.h"
 #include "ir/builder.h"
+#include "ir/evaluator.h"
+#include "ir/verifier.h"
 
 namespace salicon {
 
@@ -28,6 +32,20 @@ inline Graph parse(const std::string& text) {
     if (name.starts_with('w')) options.constants[name] = sampleOf(input);
   }
   return importText(model, options);
+}
+
+inline void expectSameResults(const Graph& before, const Graph& after, double tolerance = 1e-5) {
+  verify(after);
+  std::vector<Tensor> inputs;
+  for (Value input : before.inputs()) inputs.push_back(sampleOf(input));
+  const std::vector<Tensor> expected = evaluate(before, inputs);
+  const std::vector<Tensor> actual = evaluate(after, inputs);
+  for (size_t output = 0; output < expected.size(); ++output) {
+    for (int64_t i = 0; i < expected[output].size(); ++i) {
+      const double wanted = expected[output].at(i).toDouble();
+      ASSERT_NEAR(actual[output].at(i).toDouble(), wanted, tolerance * (1 + std::abs(wanted)));
+    }
+  }
 }
 
 }  // namespace salicon

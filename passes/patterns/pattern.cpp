@@ -1,0 +1,110 @@
+#include "passes/patterns/pattern.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ir/evaluator.h"
+#include "ir/rewrite.h"
+
+namespace salicon {
+namespace {
+
+/// Adds the values from which a leaf is reached, and says whether `value` is one or is a leaf.
+bool collectInterior(Value value, const std::vector<Value>& leaves, std::set<Value>& interior) {
+  if (interior.contains(value) || std::ranges::count(leaves, value) != 0 ||
+      std::ranges::count(leaves, unwiden(value)) != 0) {
+    return true;
+  }
+  if (value->foldable) return false;
+  for (Value operand : value->operands) {
+    if (collectInterior(operand, leaves, interior)) interior.insert(value);
+  }
+  return interior.contains(value);
+}
+
+}  // namespace
+
+bool isReplaceable(Value root, const Match& match, const Uses& uses) {
+  std::set<Value> interior;
+  collectInterior(root, match.leaves, interior);
+  const auto keepsPrecision = [&](Value inner) {
+    const auto isHeld = [&](Value end) {
+      const DType dtype = originalType(end);
+      return isFloat(dtype) &&
+             (dtype == inner->dtype() || holdsEveryValueOf(inner->dtype(), dtype));
+    };
+    return !isFloat(inner->dtype()) || isHeld(root) || std::ranges::any_of(match.leaves, isHeld);
+  };
+  const auto isInterior = [&](Value value) { return interior.contains(value); };
+  return std::ranges::all_of(interior, [&](Value inner) {
+    return inner == root || (!uses.isOutput(inner) && keepsPrecision(inner) &&
+                             std::ranges::all_of(uses.users(inner), isInterior));
+  });
+}
+
+std::optional<double> uniformValue(Value value) {
+  while (value && (value->asView<Broadcast>() || value->asView<Reshape>())) {
+    value = value->operands[0];
+  }
+  if (!value || !value->foldable || elementCount(value->shape()) != 1) return std::nullopt;
+  return fold(value).at(0).toDouble();
+}
+
+Value unwiden(Value value) {
+  while (value && widens(value) && isFloat(value->operands[0]->dtype())) value = value->operands[0];
+  return value;
+}
+
+Value uncast(Value value) {
+  while (value && value->isMap(Opcode::Cast) && isFloat(value->dtype()) &&
+         isFloat(value->operands[0]->dtype())) {
+    value = value->operands[0];
+  }
+  return value;
+}
+
+Value operandOf(Value value, Opcode opcode, int index) {
+  value = uncast(value);
+  return value && value->isMap(opcode) ? value->operands[index] : nullptr;
+}
+
+Multiple asMultiple(Value value) {
+  for (int side : {0, 1}) {
+    if (const auto factor = uniformValue(operandOf(value, Opcode::Mul, side))) {
+      return {operandOf(value, Opcode::Mul, 1 - side), *factor};
+    }
+  }
+  if (const auto divisor = uniformValue(operandOf(value, Opcode::Div, 1))) {
+    return {operandOf(value, Opcode::Div), 1 / *divisor};
+  }
+  return {value};
+}
+
+Match unaryMatch(CompositeKind kind, Value operand, Value root) {
+  operand = unwiden(operand);
+  const DType dtype =
+      holdsEveryValueOf(root->dtype(), operand->dtype()) ? root->dtype() : operand->dtype();
+  return {{operand}, [kind = std::move(kind), dtype](Builder& b, const std::vector<Value>& leaves) {
+            return b.composite(kind, {b.cast(leaves[0], dtype)});
+          }};
+}
+
+Graph replaceMatches(const Graph& graph, const std::vector<Matcher>& matchers) {
+  const Uses uses(graph);
+  // A leaf is an operand of the root or of a node before it, so its twin is known in time.
+  ValueMap<Value> twins(graph);
+  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+    for (size_t i = 0; i < operands.size(); ++i) twins[node->operands[i]] = operands[i];
+    if (node->foldable || !isFloat(node->dtype()) || node->isMap(Opcode::Cast)) return nullptr;
+    for (const Matcher& matcher : matchers) {
+      const std::optional<Match> match = matcher(node, uses);
+      if (!match || !isReplaceable(node, *match, uses)) continue;
+      std::vector<Value> leaves = match->leaves;
+      for (Value& leaf : leaves) leaf = twins[leaf];
+      return b.cast(b.conform(match->build(b, leaves), node->shape(), "extents"), node->dtype());
+    }
+    return nullptr;
+  });
+}
+
+}  // namespace salicon

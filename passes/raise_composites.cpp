@@ -1,0 +1,11 @@
+#include "passes/passes.h"
+#include "passes/patterns/pattern.h"
+
+namespace salicon {
+
+Graph raiseComposites(const Graph& graph) {
+  const Graph inner = replaceMatches(graph, {matchSoftmax, matchNormalization, matchGelu});
+  return replaceMatches(inner, {matchAttention});
+}
+
+}  // namespace salicon
