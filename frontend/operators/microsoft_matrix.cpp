@@ -1,0 +1,101 @@
+// onnxruntime's matrix products.
+#include <algorithm>
+
+#include "frontend/operators/arguments.h"
+#include "frontend/operators/quantization.h"
+#include "frontend/operators/support.h"
+
+namespace salicon::frontend {
+namespace {
+
+Value importFusedMatMul(const OnnxNode& node, Builder& b) {
+  const auto operand = [&](int index, const std::string& letter) {
+    const Value value = node.input(index, 1);
+    Axes order = allAxes(value->rank());
+    if (order.size() < 2) return value;
+    if (node.flag("transBatch" + letter)) {
+      std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    }
+    if (node.flag("trans" + letter)) std::iter_swap(order.end() - 2, order.end() - 1);
+    return b.permute(value, order);
+  };
+  const Value lhs = operand(0, "A");
+  return b.mul(b.matmul(lhs, operand(1, "B")), node.real("alpha", 1));
+}
+
+/// The first `count` fields of `bits` bits in each of the rows that the bytes divide into. A byte's
+/// low bits come first.
+Value unpackRows(Builder& b, Value bytes, int64_t rows, int64_t count, int64_t bits) {
+  if (bytes->dtype() != DType::U8) refuse("{} does not hold bytes", toString(bytes->type));
+  const int64_t fields = 8 / bits;
+  const Expr width = floorDiv(elementCount(bytes->shape()), rows);
+  b.require(lessEqual(count, width * fields),
+            fmt::format("{} is too small for {} rows of {} values of {} bits",
+                        toString(bytes->type), rows, count, bits));
+  bytes = b.reshape(keepNarrow(b, bytes), {rows, width, 1});
+
+  // A product wraps away the higher fields, so one fixed shift then leaves the wanted one.
+  Integers lifts(fields);
+  for (int64_t field = 0; field < fields; ++field) lifts[field] = 256 >> (bits * (field + 1));
+  const Value lifted = b.mul(bytes, b.constant(Tensor::ofIntegers(DType::U8, {fields}, lifts)));
+  const Value values = b.div(lifted, static_cast<double>(lifts[0]));
+  return b.slice(b.reshape(values, {rows, width * fields}), 1, 0, count);
+}
+
+Value importMatMulNBits(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0, 1);
+  const int64_t depth = positiveAttribute(node, "K");
+  const int64_t columns = positiveAttribute(node, "N");
+  const int64_t blockSize = positiveAttribute(node, "block_size");
+  const int64_t bits = node.integer("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) refuse("attribute 'bits' is {}, not 2, 4 or 8", bits);
+  if (node.hasInput(4)) refuse("input 'g_idx' is not supported");
+
+  const int64_t blocks = ceilDiv(depth, blockSize).value();
+  const auto spread = [&](Value each) { return repeatBlocks(b, each, 1, blockSize, depth); };
+  const auto unpacked = [&](Value each) {
+    return b.reshape(keepNarrow(b, each), {columns, blocks});
+  };
+  Value zero = b.scalar(DType::U8, 1 << (bits - 1));
+  if (const Value given = optionalInput(node, 3)) {
+    zero = spread(isFloat(given->dtype()) ? unpacked(given)
+                                          : unpackRows(b, given, columns, blocks, bits));
+  }
+  const Value weights = dequantize(b, unpackRows(b, node.input(1), columns, depth, bits),
+                                   spread(unpacked(node.input(2))), zero);
+  const Value product = b.matmul(x, b.permute(b.cast(weights, x->dtype()), {1, 0}));
+  return node.hasInput(5) ? b.add(product, node.input(5)) : product;
+}
+
+/// The product as real numbers, plus a bias that may be null.
+Value realProduct(Builder& b, const Quantized& lhs, const Quantized& rhs, Value bias) {
+  const Value sums = integerProduct(b, lhs.values, lhs.zero, rhs.values, rhs.zero);
+  const Value scale = b.mul(perRow(b, lhs.scale), perColumn(b, rhs.scale));
+  const Value product = b.cast(dequantize(b, sums, scale, nullptr), scale->dtype());
+  return bias ? b.add(product, bias) : product;
+}
+
+Value importDynamicQuantizeMatMul(const OnnxNode& node, Builder& b) {
+  return realProduct(b, quantizeDynamically(b, node.input(0, 1)),
+                     {node.input(1, 1), node.input(2), optionalInput(node, 3)},
+                     optionalInput(node, 4));
+}
+
+Value importMatMulIntegerToFloat(const OnnxNode& node, Builder& b) {
+  return realProduct(b, {node.input(0, 1), node.input(2), optionalInput(node, 4)},
+                     {node.input(1, 1), node.input(3), optionalInput(node, 5)},
+                     optionalInput(node, 6));
+}
+
+}  // namespace
+
+Operators microsoftMatrixOperators() {
+  return {
+      {"com.microsoft.DynamicQuantizeMatMul", importDynamicQuantizeMatMul},
+      {"com.microsoft.FusedMatMul", importFusedMatMul},
+      {"com.microsoft.MatMulIntegerToFloat", importMatMulIntegerToFloat},
+      {"com.microsoft.MatMulNBits", importMatMulNBits},
+  };
+}
+
+}  // namespace salicon::frontend

@@ -1,0 +1,211 @@
+#include "frontend/operators/quantization.h"
+
+#include <algorithm>
+
+#include "frontend/operators/arguments.h"
+#include "frontend/operators/support.h"
+#include "frontend/operators/windows.h"
+#include "ir/evaluator.h"
+
+namespace salicon::frontend {
+namespace {
+
+bool isSingle(Value parameter) { return elementCount(parameter->shape()) == 1; }
+
+/// Whether a zero point is left out, or is a constant that holds only zeros.
+bool isZero(Value zero) {
+  if (!zero || !zero->foldable) return !zero;
+  const Tensor values = fold(zero);
+  return std::all_of(values.data(), values.data() + values.bytes(),
+                     [](std::byte byte) { return byte == std::byte{0}; });
+}
+
+/// A parameter with one element, or one for each position along `axis`, ready to broadcast.
+Value alongAxis(Builder& b, Value parameter, Value x, int axis) {
+  if (isSingle(parameter)) return toScalar(b, parameter);
+  return alignAt(b, b.reshape(parameter, {x->shape()[axis]}), axis, x->rank());
+}
+
+/// A scale or a zero point, for the tensor, for an axis or for blocks, ready to broadcast against
+/// input 0. Null if it was left out.
+Value spreadParameter(const OnnxNode& node, Builder& b, int index) {
+  if (!node.hasInput(index)) return nullptr;
+  const Value x = node.input(0);
+  const Value parameter = node.input(index);
+  if (isSingle(parameter)) return toScalar(b, parameter);
+  const int axis = node.axis(x->rank(), x->rank() > 1 ? 1 : 0);
+  const int64_t blockSize = node.integer("block_size", 0);
+  if (blockSize <= 0) return alongAxis(b, parameter, x, axis);
+
+  requireLength(fmt::format("the shape of input {}", index), parameter->rank(), x->rank());
+  Shape blocks = x->shape();
+  blocks[axis] = ceilDiv(blocks[axis], blockSize);
+  const Value each = b.conform(keepNarrow(b, parameter), blocks, "the numbers of blocks");
+  return repeatBlocks(b, each, axis, blockSize, x->shape()[axis]);
+}
+
+/// The attribute's type, where 0 stands for none.
+DType dtypeOr(const OnnxNode& node, const std::string& name, DType fallback) {
+  return node.integer(name, 0) == 0 ? fallback : node.dtype(name);
+}
+
+Value importQuantizeLinear(const OnnxNode& node, Builder& b) {
+  const DType dtype =
+      dtypeOr(node, "output_dtype", node.hasInput(2) ? node.input(2)->dtype() : DType::U8);
+  const DType scaleType = node.input(1)->dtype();
+  const DType precision = dtypeOr(node, "precision", isFloat(scaleType) ? scaleType : DType::F32);
+  const auto rounded = [&](Value value) { return widen(b, b.cast(value, precision)); };
+  const Value steps = rounded(b.div(rounded(node.input(0)), rounded(spreadParameter(node, b, 1))));
+  return quantize(b, steps, spreadParameter(node, b, 2), dtype);
+}
+
+Value importDequantizeLinear(const OnnxNode& node, Builder& b) {
+  const Value zero = isZero(optionalInput(node, 2)) ? nullptr : spreadParameter(node, b, 2);
+  const Value real = dequantize(b, keepNarrow(b, node.input(0)), spreadParameter(node, b, 1), zero);
+  return b.cast(real, dtypeOr(node, "output_dtype", node.input(1)->dtype()));
+}
+
+Results importDynamicQuantizeLinear(const OnnxNode& node, Builder& b) {
+  const auto [values, scale, zero] = quantizeDynamically(b, node.input(0));
+  return std::vector{values, scale, zero};
+}
+
+/// `x - zero` in I32. The difference is taken in I16, which is then all that memory holds.
+Value centred(Builder& b, Value x, Value zero) {
+  if (x->dtype() != DType::I8 && x->dtype() != DType::U8) {
+    refuse("{} is not a tensor of 8-bit integers", toString(x->type));
+  }
+  if (!isZero(zero)) x = b.sub(b.cast(x, DType::I16), b.cast(zero, DType::I16));
+  return b.cast(x, DType::I32);
+}
+
+/// Like `integerProduct`, it leaves the filters as they are and corrects the sums.
+Value integerConvolution(const OnnxNode& node, Builder& b, Value imageZero, Value filters,
+                         Value filterZero) {
+  const Value raw = node.input(0, 3);
+  const Value image = centred(b, raw, imageZero ? toScalar(b, imageZero) : nullptr);
+  if (filters->rank() != image->rank() || !isStatic(filters->shape())) {
+    refuse("filters of {} do not suit an image of {}", toString(filters->type),
+           toString(raw->type));
+  }
+  const Windows windows =
+      slidingWindows(node, image, toExtents(std::span(filters->shape()).subspan(2)));
+  const Convolution convolution{windows.strides, windows.dilations, windows.before, windows.after,
+                                node.integer("group", 1)};
+  const Value sums = b.composite(convolution, {image, centred(b, filters, nullptr)});
+  if (isZero(filterZero)) return sums;
+
+  Shape oneEachGroup = filters->shape();
+  oneEachGroup[0] = convolution.groups;
+  const Value ones = b.cast(b.broadcast(b.scalar(DType::I8, 1), oneEachGroup), DType::I32);
+  const Expr outputs = filters->shape()[0];
+  const Value totals = repeatBlocks(b, b.composite(convolution, {image, ones}), 1,
+                                    outputs.value() / convolution.groups, outputs);
+  return b.sub(sums, b.mul(totals, alongAxis(b, b.cast(filterZero, DType::I32), sums, 1)));
+}
+
+Value importMatMulInteger(const OnnxNode& node, Builder& b) {
+  return integerProduct(b, node.input(0, 1), optionalInput(node, 2), node.input(1, 1),
+                        optionalInput(node, 3));
+}
+
+Value importConvInteger(const OnnxNode& node, Builder& b) {
+  return integerConvolution(node, b, optionalInput(node, 2), node.input(1), optionalInput(node, 3));
+}
+
+/// Takes sums of products to the scale and the zero point of inputs 6 and 7.
+Value requantize(const OnnxNode& node, Builder& b, Value sums, Value lhsScale, Value rhsScale) {
+  const Value scale = b.mul(widen(b, lhsScale), widen(b, rhsScale));
+  const Value factor = b.div(scale, widen(b, perRow(b, node.input(6))));
+  const Value zero = perRow(b, node.input(7));
+  return quantize(b, b.mul(b.cast(sums, factor->dtype()), factor), zero, zero->dtype());
+}
+
+Value importQLinearMatMul(const OnnxNode& node, Builder& b) {
+  const Value sums =
+      integerProduct(b, node.input(0, 1), node.input(2), node.input(3, 1), node.input(5));
+  return requantize(node, b, sums, perRow(b, node.input(1)), perColumn(b, node.input(4)));
+}
+
+Value importQLinearConv(const OnnxNode& node, Builder& b) {
+  Value sums = integerConvolution(node, b, node.input(2), node.input(3), node.input(5));
+  if (node.hasInput(8)) sums = b.add(sums, alongAxis(b, node.input(8), sums, 1));
+  return requantize(node, b, sums, toScalar(b, node.input(1)),
+                    alongAxis(b, node.input(4), sums, 1));
+}
+
+}  // namespace
+
+Value keepNarrow(Builder& b, Value value) {
+  const bool isNarrow = bytesOf(value->dtype()) < bytesOf(DType::F32);
+  return value->foldable && isNarrow && !isSingle(value) ? b.stored(value) : value;
+}
+
+Value repeatBlocks(Builder& b, Value blocks, int axis, int64_t blockSize, Expr extent) {
+  Shape split = blocks->shape();
+  split.insert(split.begin() + axis + 1, 1);
+  const Value once = b.reshape(blocks, split);
+  split[axis + 1] = blockSize;
+  Shape joined = blocks->shape();
+  joined[axis] = joined[axis] * blockSize;
+  return b.slice(b.reshape(b.broadcast(once, split), joined), axis, 0, extent);
+}
+
+Value dequantize(Builder& b, Value x, Value scale, Value zero) {
+  scale = widen(b, scale);
+  x = b.cast(x, scale->dtype());
+  return b.mul(zero ? b.sub(x, b.cast(zero, scale->dtype())) : x, scale);
+}
+
+Value quantize(Builder& b, Value steps, Value zero, DType dtype) {
+  steps = b.map(Opcode::Round, {steps});
+  return b.cast(isZero(zero) ? steps : b.add(steps, b.cast(zero, steps->dtype())), dtype);
+}
+
+Quantized quantizeDynamically(Builder& b, Value x) {
+  const Value lowest = b.min(b.reduce(Opcode::Min, x, allAxes(x->rank())), 0.0);
+  const Value highest = b.max(b.reduce(Opcode::Max, x, allAxes(x->rank())), 0.0);
+  const Value scale = b.select(b.map(Opcode::Equal, {lowest, highest}), b.scalar(x->dtype(), 1),
+                               b.div(b.sub(highest, lowest), 255.0));
+  const Value zero = quantize(b, b.div(b.map(Opcode::Neg, {lowest}), scale), nullptr, DType::U8);
+  return {quantize(b, b.div(x, scale), zero, DType::U8), scale, zero};
+}
+
+// Constant weights less their zero point would not fit 8 bits. So they are multiplied as they are,
+// and the zero point's share, which needs only the sum of each row, comes off afterwards.
+Value integerProduct(Builder& b, Value lhs, Value lhsZero, Value rhs, Value rhsZero) {
+  lhs = centred(b, lhs, lhsZero ? perRow(b, lhsZero) : nullptr);
+  if (isZero(rhsZero)) return b.matmul(lhs, centred(b, rhs, nullptr));
+  rhsZero = perColumn(b, rhsZero);
+  if (!rhs->foldable || lhs->rank() < 2 || rhs->rank() < 2) {
+    return b.matmul(lhs, centred(b, rhs, rhsZero));
+  }
+  const Value totals = b.reduce(Opcode::Add, lhs, {lhs->rank() - 1}, true);
+  const Value sums = b.matmul(lhs, centred(b, rhs, nullptr));
+  return b.sub(sums, b.mul(b.broadcast(totals, sums->shape()), b.cast(rhsZero, DType::I32)));
+}
+
+Value perRow(Builder& b, Value parameter) {
+  if (isSingle(parameter)) return toScalar(b, parameter);
+  return parameter->rank() == 1 ? alignAt(b, parameter, 0, 2) : parameter;
+}
+
+Value perColumn(Builder& b, Value parameter) {
+  return isSingle(parameter) ? toScalar(b, parameter) : parameter;
+}
+
+Operators quantizationOperators() {
+  return {
+      {"ConvInteger", importConvInteger},
+      {"DequantizeLinear", importDequantizeLinear},
+      {"DynamicQuantizeLinear", importDynamicQuantizeLinear},
+      {"MatMulInteger", importMatMulInteger},
+      {"QLinearConv", importQLinearConv},
+      {"QLinearMatMul", importQLinearMatMul},
+      {"QuantizeLinear", importQuantizeLinear},
+      {"com.microsoft.DequantizeLinear", importDequantizeLinear},
+      {"com.microsoft.QuantizeLinear", importQuantizeLinear},
+  };
+}
+
+}  // namespace salicon::frontend

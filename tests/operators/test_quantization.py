@@ -1,0 +1,171 @@
+"""Quantised operators give onnxruntime's results to the bit, and their weights stay narrow."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from support import compile_model
+from support.operator_model import OperatorModel
+
+RANDOM = np.random.default_rng(0)
+
+
+def integers(dtype, *shape):
+    limits = np.iinfo(dtype)
+    return RANDOM.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+
+
+def scales(*shape, around=0.02, dtype=np.float32):
+    return np.asarray(around * RANDOM.uniform(0.5, 1.5, shape), dtype)
+
+
+def test_quantising_and_dequantising_are_exact(target):
+    model = OperatorModel()
+    x = model.random_input(3, 10, 7)
+    for dtype in (np.uint8, np.int8, np.uint16, np.int16):
+        q = model.input(integers(dtype, 3, 10, 7))
+        for shape, attributes in [
+            ((), {}),
+            ((10,), {}),
+            ((7,), {"axis": -1}),
+            ((3, 3, 7), {"axis": 1, "block_size": 4}),
+        ]:
+            scale = scales(*shape, around=4 / np.iinfo(dtype).max)
+            zero = integers(dtype, *shape)
+            model.output("QuantizeLinear", x, scale, zero, **attributes)
+            model.output("DequantizeLinear", q, scale, zero, **attributes)
+    halves = model.input(np.arange(-300, 300, 0.5, dtype=np.float32))
+    model.output("QuantizeLinear", halves, 1.0, np.int8(3))
+    model.output("QuantizeLinear", halves, 1.0)
+    model.output("DequantizeLinear", model.input(integers(np.int32, 9)), scales(9), axis=0)
+    model.check(target, tolerance=0)
+
+
+def test_half_precision_operands_follow_the_precision_and_the_output_type(target):
+    text = """<ir_version: 11, opset_import: ["" : 23]>
+    g (float16[40,50] x, float16[50] scale) => (narrow, wide, half, single) {
+      narrow = QuantizeLinear<output_dtype = 5>(x, scale)
+      wide = QuantizeLinear<output_dtype = 5, precision = 1>(x, scale)
+      half = DequantizeLinear(wide, scale)
+      single = DequantizeLinear<output_dtype = 1>(wide, scale)
+    }"""
+    x, scale = scales(40, 50, around=3, dtype=np.float16), scales(50, dtype=np.float16)
+    narrow, wide, half, single = compile_model(text, target).run({"x": x, "scale": scale})
+    assert not np.array_equal(narrow, wide)
+    exactly = partial(np.testing.assert_array_equal, strict=True)
+    exactly(narrow, np.rint(x / scale).astype(np.int16))
+    exactly(wide, np.rint(x.astype(np.float32) / scale).astype(np.int16))
+    exactly(single, wide * scale.astype(np.float32))
+    exactly(half, single.astype(np.float16))
+
+
+def test_dynamic_quantising_covers_zero_and_every_element(target):
+    model = OperatorModel()
+    x = model.random(5, 33)
+    for values in (x, np.abs(x) + 1, -np.abs(x) - 1, 0 * x):
+        model.output("DynamicQuantizeLinear", model.input(values), results=3)
+    model.check(target, tolerance=0)
+
+
+def test_integer_products_are_exact(target):
+    model = OperatorModel()
+    # Two unsigned or two signed operands: onnxruntime's own mixed products saturate on some CPUs.
+    for dtype in (np.uint8, np.int8):
+        lhs, weights = model.input(integers(dtype, 2, 19, 70)), integers(dtype, 70, 37)
+        zero = integers(dtype)
+        model.output("MatMulInteger", lhs, weights)
+        model.output("MatMulInteger", lhs, weights, model.input(zero), integers(dtype, 37))
+        model.output("MatMulInteger", lhs, model.input(integers(dtype, 2, 70, 5)), zero, zero)
+        for columns in ((), (37,)):
+            right = (weights, scales(*columns), integers(dtype, *columns))
+            model.output("QLinearMatMul", lhs, scales(), zero, *right, scales(around=1), zero)
+    model.check(target, tolerance=0)
+
+
+def test_integer_products_take_mixed_signs_vectors_and_a_zero_point_for_each_row(target):
+    model = OperatorModel()
+    lhs, weights = model.input(integers(np.uint8, 6, 40)), integers(np.int8, 40, 6)
+    model.output("MatMulInteger", lhs, weights, integers(np.uint8, 6, 1), integers(np.int8, 6))
+    model.output("MatMulInteger", lhs, weights[:, 0].copy(), np.uint8(7), np.int8(-3))
+    model.output("MatMulInteger", model.input(integers(np.uint8, 40)), weights, np.uint8(7))
+    model.check(target, tolerance=0, by_specification=True)
+
+
+def test_integer_convolutions_pad_with_the_zero_point(target):
+    model = OperatorModel()
+    image, zero = model.input(integers(np.uint8, 2, 8, 9, 7)), np.uint8(121)
+    for shape, attributes in [
+        ((12, 8, 3, 3), {"pads": [1, 2, 0, 1]}),
+        ((6, 4, 2, 3), {"group": 2, "strides": [2, 1], "dilations": [1, 2]}),
+        ((8, 1, 3, 3), {"group": 8, "auto_pad": "SAME_UPPER"}),
+    ]:
+        filters, count = integers(np.uint8, *shape), shape[0]
+        model.output("ConvInteger", image, filters, zero, np.uint8(130), **attributes)
+        right = (filters, scales(count), np.full(count, 125, np.uint8))
+        bias = integers(np.int16, count).astype(np.int32)
+        result = (scales(around=0.3), np.uint8(100))
+        model.output("QLinearConv", image, scales(), zero, *right, *result, bias, **attributes)
+    model.check(target, tolerance=0)
+
+
+def test_filters_may_each_have_their_own_zero_point(target):
+    model = OperatorModel()
+    image, filters = model.input(integers(np.uint8, 1, 4, 5, 5)), integers(np.int8, 6, 4, 3, 3)
+    model.output("ConvInteger", image, filters, np.uint8(9), integers(np.int8, 6), pads=[1] * 4)
+    model.check(target, tolerance=0, by_specification=True)
+
+
+def test_onnxruntime_fused_integer_products(target):
+    model = OperatorModel()
+    weights, bias = integers(np.uint8, 48, 20), model.random(20)
+    x, q = model.random_input(2, 5, 48), model.input(integers(np.uint8, 2, 5, 48))
+    scale, zero = scales(20), integers(np.uint8, 20)
+    model.output("com.microsoft.DynamicQuantizeMatMul", x, weights, scale, zero, bias)
+    operands = (q, weights, scales(), scale, np.uint8(99), zero, bias)
+    model.output("com.microsoft.MatMulIntegerToFloat", *operands)
+    model.check(target)
+
+
+def packed_product(model, x, depth, columns, bits, block, zeros=None, bias=None):
+    blocks = -(-depth // block)
+    zero = {
+        None: None,
+        "packed": integers(np.uint8, columns, -(-blocks * bits // 8)),
+        "real": scales(columns, blocks, around=2 ** (bits - 1)),
+    }[zeros]
+    weights = integers(np.uint8, columns, blocks, block * bits // 8)
+    operands = (x, weights, scales(columns, blocks, around=2.0**-bits), zero, None, bias)
+    attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+    model.output("com.microsoft.MatMulNBits", *operands, **attributes)
+
+
+def test_products_with_packed_weights(target):
+    model = OperatorModel()
+    rows, row = model.random_input(2, 9, 72), model.random_input(1, 72)
+    packed_product(model, rows, 72, 21, 4, 32)
+    packed_product(model, rows, 72, 21, 4, 32, "packed", model.random(21))
+    packed_product(model, row, 72, 21, 4, 16, "packed")
+    packed_product(model, row, 72, 21, 4, 32, "real")
+    packed_product(model, rows, 72, 21, 8, 32, "packed")
+    packed_product(model, rows, 72, 21, 2, 16)
+    model.check(target)
+
+
+@pytest.mark.parametrize("rows", [1, 24])
+def test_weights_stay_quantised_in_the_library(target, rows):
+    model, side = OperatorModel(), 256
+    x, q = model.random_input(rows, side), model.input(integers(np.uint8, rows, side))
+    image = model.input(integers(np.uint8, 1, side, rows, 1))
+    square = [integers(np.uint8, side, side) for _ in range(4)]
+    zero = np.uint8(128)
+    model.output("MatMulInteger", q, square[0], zero, zero)
+    model.output("ConvInteger", image, square[1].reshape(side, side, 1, 1), zero, zero)
+    # onnxruntime would quantise the left operand of a MatMul here.
+    weights = model.node("DequantizeLinear", square[2], 0.001, zero)
+    model.output("Einsum", x, weights, equation="ik,kj")
+    table = model.node("DequantizeLinear", square[3], 0.001, zero)
+    model.output("Gather", table, model.input(np.arange(rows)))
+    packed_product(model, x, side, side, 4, 128, "packed")
+    report = model.check(target).report
+    assert 4.5 * side**2 <= report["weights_bytes"] < 4.7 * side**2
