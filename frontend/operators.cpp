@@ -22,6 +22,7 @@ constexpr std::array kFamilies{
     quantizationOperators,
     reductionOperators,
     resizeOperators,
+    scatterOperators,
     sequenceOperators,
     shapeOperators,
 };

@@ -44,6 +44,7 @@ Operators poolingOperators();
 Operators quantizationOperators();
 Operators reductionOperators();
 Operators resizeOperators();
+Operators scatterOperators();
 Operators sequenceOperators();
 Operators shapeOperators();
 

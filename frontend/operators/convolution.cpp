@@ -1,3 +1,4 @@
+#include "frontend/operators/conditions.h"
 #include "frontend/operators/support.h"
 #include "frontend/operators/windows.h"
 
@@ -128,7 +129,7 @@ Shape transposedExtents(const OnnxNode& node, Builder& b, Windows& windows) {
 /// the zeros that spreading the image out would add.
 Value importConvTranspose(const OnnxNode& node, Builder& b) {
   const Value image = node.input(0, 3);
-  Windows windows = readWindows(node, image, filterSizes(node));
+  Windows windows = readWindows(node, image->rank() - 2, filterSizes(node));
   const Shape extents = transposedExtents(node, b, windows);
   const int64_t groups = groupCount(node);
   const Value filters = phaseFilters(b, node.input(1), windows, groups);
@@ -151,10 +152,45 @@ Value importConvTranspose(const OnnxNode& node, Builder& b) {
   return addBias(node, b, result);
 }
 
+/// One axis at a time, each pixel sums the elements of the windows that cover it.
+Value importCol2Im(const OnnxNode& node, Builder& b) {
+  const Value columns = node.input(0, 3);
+  const Shape shape = checkedShape(b, node.expressionsOf(1));
+  const Integers sizes = node.integersOf(2);
+  const Windows windows = readWindows(node, shape.size(), sizes);
+  const int spatial = windows.count();
+  const Shape window = toShape(sizes);
+  Shape split{columns->shape()[0], floorDiv(columns->shape()[1], elementCount(window))};
+  Shape paired = split;
+  Axes order{0, 1};
+  split.insert(split.end(), window.begin(), window.end());
+  for (int i = 0; i < spatial; ++i) {
+    const Expr padded = windows.before[i] + shape[i] + windows.after[i];
+    split.push_back(floorDiv(padded - windows.span(i), windows.strides[i]) + 1);
+    paired.push_back(window[i] * split.back());
+    order.insert(order.end(), {2 + i, 2 + spatial + i});
+  }
+  Value image = b.reshape(b.permute(b.reshape(columns, split), order), paired);
+  for (int i = 0; i < spatial; ++i) {
+    const Expr count = split[2 + spatial + i];
+    const Value pixels = alignAt(b, b.iota(shape[i], windows.before[i]), 0, 2);
+    const Value start = b.sub(pixels, b.iota(window[i], 0, windows.dilations[i]));
+    const Value stride = b.dimension(windows.strides[i]);
+    const Value which = b.div(start, stride);
+    const Value isWindow = isEqual(b, b.mul(b.max(which, 0.0), stride), start);
+    const Value covers = bothOf(b, isWindow, b.less(which, b.dimension(count)));
+    const Value own = b.add(b.iota(window[i], 0, count), which);
+    const Value index = b.select(covers, own, b.dimension(paired[2 + i]));
+    const Value terms = b.gather(padAxis(b, image, 2 + i, 1), index, 2 + i);
+    image = b.reduce(terms->dtype() == DType::Bool ? Opcode::Max : Opcode::Add, terms, {3 + i});
+  }
+  return image;
+}
+
 }  // namespace
 
 Operators convolutionOperators() {
-  return {{"Conv", importConv}, {"ConvTranspose", importConvTranspose}};
+  return {{"Col2Im", importCol2Im}, {"Conv", importConv}, {"ConvTranspose", importConvTranspose}};
 }
 
 }  // namespace salicon::frontend

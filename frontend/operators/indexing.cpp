@@ -1,11 +1,11 @@
 #include <algorithm>
 
+#include "frontend/operators/conditions.h"
+#include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
 
 namespace salicon::frontend {
 namespace {
-
-constexpr const char* kOutOfRange = "an index is out of range";
 
 /// Counts a negative position from the end of the axis.
 Expr fromFront(Expr position, Expr extent) {
@@ -46,16 +46,6 @@ Value importSlice(const OnnxNode& node, Builder& b) {
   return x;
 }
 
-/// ONNX's indices as the graph's Gather needs them: I64, from the front, and within the axis.
-Value safeIndices(Builder& b, Value indices, Expr extent) {
-  if (isFloat(indices->dtype())) refuse("{} cannot be indices", toString(indices->type));
-  indices = b.cast(indices, DType::I64);
-  const Value size = b.dimension(extent);
-  indices = b.select(b.less(indices, 0.0), b.add(indices, size), indices);
-  const Value fromZero = b.map(Opcode::LessEqual, 0.0, indices);
-  return b.check(b.map(Opcode::And, {fromZero, b.less(indices, size)}), indices, kOutOfRange);
-}
-
 /// The step between indices that are evenly spaced and distinct.
 std::optional<int64_t> commonStep(const Elements& indices) {
   if (indices.empty()) return std::nullopt;
@@ -85,18 +75,6 @@ Value importGather(const OnnxNode& node, Builder& b) {
   Shape shape = data->shape();
   shape.insert(shape.erase(shape.begin() + axis), indices->shape().begin(), indices->shape().end());
   return b.reshape(b.slice(data, axis, known->front(), std::ssize(*known), *step), shape);
-}
-
-/// Gathers along the leading axes of `data`, taken as one, with a tensor of positions for each.
-Value gatherPositions(Builder& b, Value data, const std::vector<Value>& positions,
-                      const Shape& shape) {
-  Value index = positions[0];
-  for (size_t axis = 1; axis < positions.size(); ++axis) {
-    index = b.add(b.mul(index, b.dimension(data->shape()[axis])), positions[axis]);
-  }
-  Shape flat{elementCount(std::span(data->shape()).first(positions.size()))};
-  flat.insert(flat.end(), data->shape().begin() + std::ssize(positions), data->shape().end());
-  return b.gather(b.reshape(data, flat), b.broadcast(index, shape), 0);
 }
 
 Value ownPositions(Builder& b, Value data, Value indices, int axis) {
@@ -130,7 +108,7 @@ Value importGatherND(const OnnxNode& node, Builder& b) {
            batchAxes, toString(data->shape()));
   }
   const Shape shape(indices->shape().begin(), indices->shape().end() - 1);
-  const auto column = [&](int64_t i) { return b.reshape(b.slice(indices, last, i, 1), shape); };
+  const auto column = [&](int64_t i) { return rowOf(b, indices, last, i); };
   std::vector<Value> positions(batchAxes + depth);
   for (int axis = 0; axis < batchAxes + depth; ++axis) {
     positions[axis] = axis < batchAxes
@@ -140,13 +118,28 @@ Value importGatherND(const OnnxNode& node, Builder& b) {
   return gatherPositions(b, data, positions, shape);
 }
 
+Value importReverseSequence(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0, 2);
+  const int time = toAxis(node.integer("time_axis", 0), 2);
+  const int batch = toAxis(node.integer("batch_axis", 1), 2);
+  if (time == batch) refuse("its time and batch axes are both {}", time);
+  const Value given = b.reshape(node.input(1), {x->shape()[batch]});
+  const Value lengths = alignAt(
+      b, checkedIndices(b, given, x->shape()[time] + 1, "a sequence's length is out of range"),
+      batch, 2);
+  const Shape shape{x->shape()[0], x->shape()[1]};
+  std::vector positions{alignAt(b, b.iota(shape[0]), 0, 2), alignAt(b, b.iota(shape[1]), 1, 2)};
+  const Value mirrored = b.sub(b.sub(lengths, 1.0), positions[time]);
+  positions[time] = b.select(isAtMost(b, 0.0, mirrored), mirrored, positions[time]);
+  return gatherPositions(b, x, positions, shape);
+}
+
 }  // namespace
 
 Operators indexingOperators() {
   return {
-      {"Gather", importGather},
-      {"GatherElements", importGatherElements},
-      {"GatherND", importGatherND},
+      {"Gather", importGather},     {"GatherElements", importGatherElements},
+      {"GatherND", importGatherND}, {"ReverseSequence", importReverseSequence},
       {"Slice", importSlice},
   };
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
 #include "frontend/operators/windows.h"
 
@@ -109,6 +110,26 @@ Value importLpPool(const OnnxNode& node, Builder& b) {
   return norm(b, pool.windowsOf(node.input(0), 0), node.integer("p", 2), pool.windowAxes(), false);
 }
 
+/// The indices count in the result's own shape, so that it undoes a MaxPool of that shape.
+Value importMaxUnpool(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0, 3);
+  const Windows windows = readWindows(node, x->rank() - 2, node.integers("kernel_shape"));
+  Shape shape = x->shape();
+  bool overlaps = false;
+  for (int i = 0; i < windows.count(); ++i) {
+    shape[2 + i] = (shape[2 + i] - 1) * windows.strides[i] + windows.span(i) - windows.before[i] -
+                   windows.after[i];
+    overlaps |= windows.strides[i] < windows.span(i);
+  }
+  if (node.hasInput(2)) shape = node.expressionsOf(2);
+  const Expr size = elementCount(checkedShape(b, shape));
+  const Shape flat{elementCount(x->shape())};
+  const Value places =
+      checkedIndices(b, b.reshape(node.input(1), flat), size, "an index is out of range");
+  const Value zeros = b.broadcast(b.scalar(x->dtype(), 0), {size});
+  return b.reshape(b.scatter(zeros, places, b.reshape(x, flat), {.distinct = !overlaps}), shape);
+}
+
 Axes spatialAxes(const OnnxNode& node) { return axesBetween(2, node.input(0, 2)->rank()); }
 
 Value importGlobalAveragePool(const OnnxNode& node, Builder& b) {
@@ -133,6 +154,7 @@ Operators poolingOperators() {
       {"GlobalMaxPool", importGlobalMaxPool},
       {"LpPool", importLpPool},
       {"MaxPool", importMaxPool},
+      {"MaxUnpool", importMaxUnpool},
   };
 }
 

@@ -69,12 +69,29 @@ Operator argument(std::string_view name, Opcode combiner) {
           }};
 }
 
+Operator cumulative(std::string_view name, Opcode combiner) {
+  return {name, [=](const OnnxNode& node, Builder& b) {
+            Value x = node.input(0, 1);
+            const int axis = toAxis(node.scalarOf(1).integer, x->rank());
+            if (node.flag("reverse")) x = reverse(b, x, axis);
+            if (node.flag("exclusive")) {
+              Pad shift{Shape(x->rank(), 0), Shape(x->rank(), 0), identityOf(combiner, x->dtype())};
+              shift.before[axis] = 1;
+              x = b.slice(b.view(x, shift), axis, 0, x->shape()[axis]);
+            }
+            x = b.scan(combiner, x, axis);
+            return node.flag("reverse") ? reverse(b, x, axis) : x;
+          }};
+}
+
 }  // namespace
 
 Operators reductionOperators() {
   return {
       argument("ArgMax", Opcode::Max),
       argument("ArgMin", Opcode::Min),
+      cumulative("CumProd", Opcode::Mul),
+      cumulative("CumSum", Opcode::Add),
       reduction("ReduceL1", sumOfMagnitudes),
       reduction("ReduceL2", length),
       reduction("ReduceLogSum", logOfSum),

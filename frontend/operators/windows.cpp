@@ -19,8 +19,7 @@ void Windows::splitPadding(int i, Expr total) {
   after[i] = total - before[i];
 }
 
-Windows readWindows(const OnnxNode& node, Value image, Integers sizes) {
-  const size_t count = image->rank() - 2;
+Windows readWindows(const OnnxNode& node, size_t count, Integers sizes) {
   const auto read = [&](const std::string& name, size_t length, int64_t lowest) {
     return checked(name, node.integers(name, Integers(length, lowest)), length, lowest);
   };
@@ -35,7 +34,7 @@ Windows readWindows(const OnnxNode& node, Value image, Integers sizes) {
 }
 
 Windows slidingWindows(const OnnxNode& node, Value image, Integers sizes) {
-  Windows windows = readWindows(node, image, std::move(sizes));
+  Windows windows = readWindows(node, image->rank() - 2, std::move(sizes));
   for (int i = 0; windows.padsToSame() && i < windows.count(); ++i) {
     const Expr extent = image->shape()[2 + i];
     const Expr lastStart = (ceilDiv(extent, windows.strides[i]) - 1) * windows.strides[i];

@@ -22,10 +22,10 @@ struct Windows {
   void splitPadding(int i, Expr total);
 };
 
-/// Reads and checks the attributes, for an image [N, C, spatial...]. Automatic pads are left 0.
-Windows readWindows(const OnnxNode& node, Value image, Integers sizes);
+/// Reads and checks the attributes, for this many spatial axes. Automatic pads are left 0.
+Windows readWindows(const OnnxNode& node, size_t count, Integers sizes);
 
-/// The same, with `auto_pad` worked out for windows that slide over the image.
+/// The same, with `auto_pad` worked out for windows that slide over an image [N, C, spatial...].
 Windows slidingWindows(const OnnxNode& node, Value image, Integers sizes);
 
 }  // namespace salicon::frontend

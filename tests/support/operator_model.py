@@ -21,7 +21,9 @@ class OperatorModel:
     An operator outside ONNX's default domain starts with its own: "com.microsoft.Gelu".
     """
 
-    def __init__(self, opset=21):
+    def __init__(self, opset=21, domains=None):
+        """`domains` gives the versions of other domains, where they are not 1."""
+        self._versions = domains or {}
         self._opset = opset
         self._random = np.random.default_rng(0)
         self._graph = helper.make_graph([], "operators", [], [])
@@ -46,6 +48,10 @@ class OperatorModel:
         """Adds a node whose result only feeds others."""
         return Name(self._add(operator, operands, 1, attributes)[0])
 
+    def nodes(self, operator, *operands, results, **attributes):
+        """The same for a node with several results."""
+        return [Name(name) for name in self._add(operator, operands, results, attributes)]
+
     def output(self, operator, *operands, results=1, **attributes):
         """Adds a node whose results are compared: a count, or whether each one is wanted."""
         for name in filter(None, self._add(operator, operands, results, attributes)):
@@ -59,7 +65,9 @@ class OperatorModel:
         """
         opsets = [helper.make_opsetid("", self._opset)]
         domains = {node.domain for node in self._graph.node} - {""}
-        opsets += [helper.make_opsetid(domain, 1) for domain in sorted(domains)]
+        opsets += [
+            helper.make_opsetid(each, self._versions.get(each, 1)) for each in sorted(domains)
+        ]
         model = helper.make_model(self._graph, opset_imports=opsets, ir_version=10)
         if by_specification:
             expected = ReferenceEvaluator(model).run(None, self._inputs)
