@@ -23,8 +23,10 @@ constexpr std::array kFamilies{
     reductionOperators,
     resizeOperators,
     scatterOperators,
+    selectionOperators,
     sequenceOperators,
     shapeOperators,
+    suppressionOperators,
 };
 // clang-format on
 

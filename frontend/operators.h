@@ -45,7 +45,9 @@ Operators quantizationOperators();
 Operators reductionOperators();
 Operators resizeOperators();
 Operators scatterOperators();
+Operators selectionOperators();
 Operators sequenceOperators();
 Operators shapeOperators();
+Operators suppressionOperators();
 
 }  // namespace salicon::frontend
