@@ -15,7 +15,8 @@ TEST(ControlFlow, ALoopOverShapeValuesFoldsAway) {
   const Graph graph = imported(R"(g (float[n, 3] x) => (float[] y) <int64 two = {2}> {
       shape = Shape (x)
       empty = SequenceEmpty <dtype = 7> ()
-      list = Loop (two, , empty) <body = l (int64 i, bool go, seq(int64[]) old) => (bool on, seq(int64[]) new) {
+      list = Loop (two, , empty) <body = l (int64 i, bool go, seq(int64[]) old)
+          => (bool on, seq(int64[]) new) {
         on = Identity (go)
         extent = Gather (shape, i)
         front = Constant <value_int = 0> ()
@@ -32,7 +33,8 @@ TEST(ControlFlow, ALoopOverTensorsOfSeveralShapesIsUnrolled) {
   const Graph graph = imported(R"(g (float[2] a, float[3] b) => (float[] y) <int64 two = {2}> {
       parts = SequenceConstruct (a, b)
       empty = SequenceEmpty ()
-      list = Loop (two, , empty) <body = l (int64 i, bool go, seq(float[]) old) => (bool on, seq(float[]) new) {
+      list = Loop (two, , empty) <body = l (int64 i, bool go, seq(float[]) old)
+          => (bool on, seq(float[]) new) {
         on = Identity (go)
         part = SequenceAt (parts, i)
         negative = Neg (part)
