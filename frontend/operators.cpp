@@ -20,6 +20,7 @@ constexpr std::array kFamilies{
     paddingOperators,
     poolingOperators,
     quantizationOperators,
+    recurrentOperators,
     reductionOperators,
     resizeOperators,
     scatterOperators,

@@ -1,3 +1,5 @@
+#include "frontend/operators/activation.h"
+
 #include <numbers>
 
 #include "frontend/operators/support.h"
@@ -14,14 +16,6 @@ Operator activation(std::string_view name, Formula formula) {
           }};
 }
 
-Value logistic(Builder& b, Value x) {
-  return b.div(1.0, b.add(b.map(Opcode::Exp, {b.map(Opcode::Neg, {x})}), 1.0));
-}
-
-Value exponentialBelowZero(Builder& b, Value x, Value exponent, double alpha) {
-  return b.select(b.less(x, 0.0), b.mul(b.sub(b.map(Opcode::Exp, {exponent}), 1.0), alpha), x);
-}
-
 Value sigmoid(const OnnxNode& /*node*/, Builder& b, Value x) { return logistic(b, x); }
 
 Value swish(const OnnxNode& node, Builder& b, Value x) {
@@ -29,19 +23,19 @@ Value swish(const OnnxNode& node, Builder& b, Value x) {
 }
 
 Value hardSigmoid(const OnnxNode& node, Builder& b, Value x) {
-  return clamp(b, b.add(b.mul(x, node.real("alpha", 0.2)), node.real("beta", 0.5)), 0, 1);
+  return hardLogistic(b, x, node.real("alpha", 0.2), node.real("beta", 0.5));
 }
 
 Value hardSwish(const OnnxNode& /*node*/, Builder& b, Value x) {
-  return b.mul(x, clamp(b, b.add(b.mul(x, 1.0 / 6), 0.5), 0, 1));
+  return b.mul(x, hardLogistic(b, x, 1.0 / 6, 0.5));
 }
 
 Value leakyRelu(const OnnxNode& node, Builder& b, Value x) {
-  return b.select(b.less(x, 0.0), b.mul(x, node.real("alpha", 0.01)), x);
+  return scaledBelowZero(b, x, node.real("alpha", 0.01));
 }
 
 Value thresholdedRelu(const OnnxNode& node, Builder& b, Value x) {
-  return b.select(b.less(node.real("alpha", 1), x), x, b.scalar(x->dtype(), 0));
+  return zeroUpTo(b, x, node.real("alpha", 1));
 }
 
 Value elu(const OnnxNode& node, Builder& b, Value x) {
@@ -69,15 +63,9 @@ Value gelu(const OnnxNode& node, Builder& b, Value x) {
   return b.mul(b.mul(x, 0.5), b.add(step, 1.0));
 }
 
-/// Written so that the exponential cannot overflow.
-Value softplus(const OnnxNode& /*node*/, Builder& b, Value x) {
-  const Value small = b.map(Opcode::Exp, {b.map(Opcode::Neg, {b.map(Opcode::Abs, {x})})});
-  return b.add(b.max(x, 0.0), logOfOnePlus(b, small));
-}
+Value softplus(const OnnxNode& /*node*/, Builder& b, Value x) { return smoothRamp(b, x); }
 
-Value softsign(const OnnxNode& /*node*/, Builder& b, Value x) {
-  return b.div(x, b.add(b.map(Opcode::Abs, {x}), 1.0));
-}
+Value softsign(const OnnxNode& /*node*/, Builder& b, Value x) { return smoothSign(b, x); }
 
 Value mish(const OnnxNode& node, Builder& b, Value x) {
   return b.mul(x, b.map(Opcode::Tanh, {softplus(node, b, x)}));
@@ -104,6 +92,34 @@ Value importClip(const OnnxNode& node, Builder& b) {
 }
 
 }  // namespace
+
+Value logistic(Builder& b, Value x) {
+  return b.div(1.0, b.add(b.map(Opcode::Exp, {b.map(Opcode::Neg, {x})}), 1.0));
+}
+
+Value hardLogistic(Builder& b, Value x, double slope, double offset) {
+  return clamp(b, b.add(b.mul(x, slope), offset), 0, 1);
+}
+
+Value scaledBelowZero(Builder& b, Value x, double slope) {
+  return b.select(b.less(x, 0.0), b.mul(x, slope), x);
+}
+
+Value exponentialBelowZero(Builder& b, Value x, Value exponent, double alpha) {
+  return b.select(b.less(x, 0.0), b.mul(b.sub(b.map(Opcode::Exp, {exponent}), 1.0), alpha), x);
+}
+
+Value zeroUpTo(Builder& b, Value x, double threshold) {
+  return b.select(b.less(threshold, x), x, b.scalar(x->dtype(), 0));
+}
+
+// Written so that the exponential cannot overflow.
+Value smoothRamp(Builder& b, Value x) {
+  const Value small = b.map(Opcode::Exp, {b.map(Opcode::Neg, {b.map(Opcode::Abs, {x})})});
+  return b.add(b.max(x, 0.0), logOfOnePlus(b, small));
+}
+
+Value smoothSign(Builder& b, Value x) { return b.div(x, b.add(b.map(Opcode::Abs, {x}), 1.0)); }
 
 Operators activationOperators() {
   return {
