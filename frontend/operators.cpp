@@ -20,6 +20,7 @@ constexpr std::array kFamilies{
     paddingOperators,
     poolingOperators,
     quantizationOperators,
+    randomOperators,
     recurrentOperators,
     reductionOperators,
     resizeOperators,

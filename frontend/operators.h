@@ -42,6 +42,7 @@ Operators normalizationOperators();
 Operators paddingOperators();
 Operators poolingOperators();
 Operators quantizationOperators();
+Operators randomOperators();
 Operators recurrentOperators();
 Operators reductionOperators();
 Operators resizeOperators();

@@ -22,6 +22,10 @@ Value scramble(Builder& b, Value x) {
 
 }  // namespace
 
+Value randomBits(Builder& b, Value key, Value counters) {
+  return scramble(b, b.add(b.mul(b.cast(counters, DType::U64), word(b, kIncrement)), key));
+}
+
 Value RandomKeys::next() {
   if (!state_) {
     position_ = static_cast<int>(graph_.inputs().size());

@@ -4,6 +4,9 @@
 
 namespace salicon::frontend {
 
+/// 64 random bits for each counter: that output of the SplitMix64 generator whose seed is the key.
+Value randomBits(Builder& b, Value key, Value counters);
+
 /// Keys for random operators. They derive from one word of state, which starts as the context's
 /// seed and advances with each run. A model that asks for no key gets no state.
 class RandomKeys {

@@ -61,6 +61,17 @@ Value tangent(Builder& b, Value x) {
   return b.div(b.map(Opcode::Sin, {x}), b.map(Opcode::Cos, {x}));
 }
 
+/// 1 - x * x is factored, which keeps its digits near 1.
+Value inverseSine(Builder& b, Value x) {
+  const Value cosine = power(b, b.mul(b.sub(1.0, x), b.add(x, 1.0)), 0.5);
+  return b.map(Opcode::Atan, {b.div(x, cosine)});
+}
+
+Value inverseCosine(Builder& b, Value x) {
+  const Value tangentOfHalf = power(b, b.div(b.sub(1.0, x), b.add(x, 1.0)), 0.5);
+  return b.mul(b.map(Opcode::Atan, {tangentOfHalf}), 2.0);
+}
+
 Value hyperbolicCosine(Builder& b, Value x) {
   const Value exponential = b.map(Opcode::Exp, {b.map(Opcode::Abs, {x})});
   return b.mul(b.add(exponential, reciprocal(b, exponential)), 0.5);
@@ -161,27 +172,18 @@ Value importCastLike(const OnnxNode& node, Builder& b) {
   return b.cast(node.input(0), node.input(1)->dtype());
 }
 
-Results importDropout(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
-  if (node.hasInput(2) && !node.scalarOf(2).isZero()) {
-    if (!node.hasInput(1) || !node.scalarOf(1).isZero()) {
-      refuse("training mode is not supported\n  try: export the model in evaluation mode");
-    }
-  }
-  if (!node.hasOutput(1)) return x;
-  const Value kept = b.scalar(node.opset() < 10 ? x->dtype() : DType::Bool, 1);
-  return std::vector{x, b.broadcast(kept, x->shape())};
-}
-
 }  // namespace
 
 Operators elementwiseOperators() {
   return {
       unary("Abs", Opcode::Abs),
+      formula("Acos", inverseCosine),
       formula("Acosh", inverseHyperbolicCosine),
       binary("Add", Opcode::Add),
       binary("And", Opcode::And),
+      formula("Asin", inverseSine),
       formula("Asinh", inverseHyperbolicSine),
+      unary("Atan", Opcode::Atan),
       formula("Atanh", inverseHyperbolicTangent),
       {"BitShift", importBitShift},
       binary("BitwiseAnd", Opcode::And),
@@ -194,7 +196,6 @@ Operators elementwiseOperators() {
       unary("Cos", Opcode::Cos),
       formula("Cosh", hyperbolicCosine),
       binary("Div", Opcode::Div),
-      {"Dropout", importDropout},
       binary("Equal", Opcode::Equal),
       unary("Erf", Opcode::Erf),
       unary("Exp", Opcode::Exp),
