@@ -24,6 +24,7 @@ constexpr std::array kFamilies{
     recurrentOperators,
     reductionOperators,
     resizeOperators,
+    samplingOperators,
     scatterOperators,
     selectionOperators,
     sequenceOperators,

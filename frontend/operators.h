@@ -46,6 +46,7 @@ Operators randomOperators();
 Operators recurrentOperators();
 Operators reductionOperators();
 Operators resizeOperators();
+Operators samplingOperators();
 Operators scatterOperators();
 Operators selectionOperators();
 Operators sequenceOperators();
