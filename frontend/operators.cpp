@@ -17,6 +17,7 @@ constexpr std::array kFamilies{
     matrixOperators,
     microsoftMatrixOperators,
     normalizationOperators,
+    optimizerOperators,
     paddingOperators,
     poolingOperators,
     quantizationOperators,
@@ -29,6 +30,7 @@ constexpr std::array kFamilies{
     selectionOperators,
     sequenceOperators,
     shapeOperators,
+    signalOperators,
     suppressionOperators,
 };
 // clang-format on

@@ -39,6 +39,7 @@ Operators indexingOperators();
 Operators matrixOperators();
 Operators microsoftMatrixOperators();
 Operators normalizationOperators();
+Operators optimizerOperators();
 Operators paddingOperators();
 Operators poolingOperators();
 Operators quantizationOperators();
@@ -51,6 +52,7 @@ Operators scatterOperators();
 Operators selectionOperators();
 Operators sequenceOperators();
 Operators shapeOperators();
+Operators signalOperators();
 Operators suppressionOperators();
 
 }  // namespace salicon::frontend
