@@ -12,8 +12,10 @@ constexpr std::array kFamilies{
     controlFlowOperators,
     convolutionOperators,
     elementwiseOperators,
+    featureOperators,
     generatorOperators,
     indexingOperators,
+    linearModelOperators,
     matrixOperators,
     microsoftMatrixOperators,
     normalizationOperators,
@@ -32,6 +34,7 @@ constexpr std::array kFamilies{
     shapeOperators,
     signalOperators,
     suppressionOperators,
+    treeOperators,
 };
 // clang-format on
 

@@ -34,8 +34,10 @@ Operators activationOperators();
 Operators controlFlowOperators();
 Operators convolutionOperators();
 Operators elementwiseOperators();
+Operators featureOperators();
 Operators generatorOperators();
 Operators indexingOperators();
+Operators linearModelOperators();
 Operators matrixOperators();
 Operators microsoftMatrixOperators();
 Operators normalizationOperators();
@@ -54,5 +56,6 @@ Operators sequenceOperators();
 Operators shapeOperators();
 Operators signalOperators();
 Operators suppressionOperators();
+Operators treeOperators();
 
 }  // namespace salicon::frontend
