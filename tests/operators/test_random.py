@@ -5,8 +5,8 @@ from scipy import stats
 from support import compile_model
 
 SOURCE = """g (float[n] x, float[2,4] logits, bool training)
-    => (float[n] uniform, float[n] twin, double[100,50] normal, int32[n] coins, int32[2,3000] classes,
-        float[n] dropped, bool[n] mask) <float ratio = {0.25}> {
+    => (float[n] uniform, float[n] twin, double[100,50] normal, int32[n] coins,
+        int32[2,3000] classes, float[n] dropped, bool[n] mask) <float ratio = {0.25}> {
   uniform = RandomUniformLike<low = -1.0, high = 3.0>(x)
   twin = RandomUniformLike<low = -1.0, high = 3.0>(x)
   normal = RandomNormal<shape = [100, 50], mean = 2.0, scale = 0.5, dtype = 11, seed = 7.0>()
