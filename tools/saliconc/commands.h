@@ -27,7 +27,7 @@ struct CompileFlags {
   bool printIr = false;
 };
 
-/// What `run` and `bench` both need to start a run.
+/// What `run`, `bench` and `verify` need to start a run.
 struct SessionFlags {
   std::string library;
   std::vector<std::string> inputs;
@@ -37,6 +37,8 @@ struct SessionFlags {
   int threads = 0;
   int device = 0;
   bool simulate = false;
+  /// Leaves out the notes on seeded inputs.
+  bool quiet = false;
 };
 
 struct RunFlags {
@@ -52,8 +54,18 @@ struct BenchFlags {
   int runs = 0;
 };
 
+struct VerifyFlags {
+  CompileFlags compile;
+  SessionFlags session{.quiet = true};
+  int shapes = 4;
+  /// 0 to go by the precision.
+  double tolerance = 0;
+  double absoluteTolerance = 0;
+};
+
 void compileCommand(const CompileFlags& flags);
 void runCommand(const RunFlags& flags);
 void benchCommand(const BenchFlags& flags);
+void verifyCommand(const VerifyFlags& flags);
 
 }  // namespace salicon

@@ -1,3 +1,5 @@
+#include "tools/saliconc/compile.h"
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -75,23 +77,26 @@ bool isSetInEnvironment(const char* name) {
 
 }  // namespace
 
-void compileCommand(const CompileFlags& flags) {
+CompileOptions parseCompileOptions(const CompileFlags& flags) {
   if (!flags.report.empty() && !flags.report.ends_with(".json")) {
     refuseUsage("--report names a .json file, not '{}'", flags.report);
   }
-  const std::string summary = compile({.model = flags.model,
-                                       .library = libraryPath(flags),
-                                       .import = parseImportOptions(flags),
-                                       .target = {flags.target, flags.archs, flags.nvcc},
-                                       .precision = parsePrecision(flags.precision),
-                                       .assumptions = flags.assumptions,
-                                       .variants = parseVariants(flags.variants),
-                                       .externalWeights = parseExternalWeights(flags.weights),
-                                       .report = flags.report,
-                                       .sourceFolder = flags.sourceFolder,
-                                       .verifyStages = isSetInEnvironment("SALICON_VERIFY"),
-                                       .printStages = flags.printIr});
-  fmt::print(stderr, "{}", printable(summary));
+  return {.model = flags.model,
+          .library = libraryPath(flags),
+          .import = parseImportOptions(flags),
+          .target = {flags.target, flags.archs, flags.nvcc},
+          .precision = parsePrecision(flags.precision),
+          .assumptions = flags.assumptions,
+          .variants = parseVariants(flags.variants),
+          .externalWeights = parseExternalWeights(flags.weights),
+          .report = flags.report,
+          .sourceFolder = flags.sourceFolder,
+          .verifyStages = isSetInEnvironment("SALICON_VERIFY"),
+          .printStages = flags.printIr};
+}
+
+void compileCommand(const CompileFlags& flags) {
+  fmt::print(stderr, "{}", printable(compile(parseCompileOptions(flags))));
 }
 
 }  // namespace salicon

@@ -27,43 +27,70 @@ void addCount(CLI::App& command, const std::string& flag, int& value, int least,
       ->check(CLI::Range(least, std::numeric_limits<int>::max()));
 }
 
-void addCompile(CLI::App& app, CompileFlags& flags) {
-  CLI::App& command = *app.add_subcommand("compile", "Compile a model (the default command)");
+/// The flags that decide what a library computes and how.
+void addModel(CLI::App& command, CompileFlags& flags) {
   command.add_option("model", flags.model, "An ONNX file")->option_text("MODEL")->required();
-  command.add_option("-o", flags.library, "The library to write, with NAME.h beside it")
-      ->option_text("libNAME.so");
   command.add_option("--target", flags.target, "auto: what --arch implies, else the GPU if any")
       ->option_text("auto|cuda|cpu");
   addList(command, "--arch", flags.archs, "LIST",
           "sm_75,sm_90,... or one of native, x86-64-v2/v3/v4, aarch64")
       ->delimiter(',');
   addList(command, "--dim", flags.dimensions, "NAME=N|MIN..MAX",
-          "Fix or bound a symbolic dimension");
+          "Fix or bound a symbolic dimension, or bound a size computed from data");
   addList(command, "--shape", flags.shapes, "INPUT=1x3x224x224",
           "The same by position; any extent may be MIN..MAX");
   addList(command, "--const", flags.constants, "INPUT=FILE",
           "Freeze an input to a .npy or .pb file");
-  addList(command, "--assume", flags.assumptions, "'batch*seq<=8192'",
-          "Plan memory for the shapes that meet a condition, and refuse others");
   addList(command, "--tune-for", flags.variants, "batch=1,seq=1",
           "Give these shapes kernels of their own");
-  addList(command, "--state", flags.state, "'present.*=past.*'",
-          "Keep outputs in the context, as the next run's inputs");
   addList(command, "--output", flags.outputs, "NAME",
           "Cut the graph to these tensors, instead of the model's outputs");
-  command.add_option("--weights", flags.weights, "external: in NAME.weights, beside the library")
-      ->option_text("embedded|external");
   command
       .add_option("--precision", flags.precision, "What fp32 may be rounded to (model: nothing)")
       ->option_text("model|tf32|fp16|bf16");
+  command.add_option("--nvcc", flags.nvcc, "Instead of the one on PATH or under CUDA_HOME")
+      ->option_text("PATH");
+}
+
+void addCompile(CLI::App& app, CompileFlags& flags) {
+  CLI::App& command = *app.add_subcommand("compile", "Compile a model (the default command)");
+  command.add_option("-o", flags.library, "The library to write, with NAME.h beside it")
+      ->option_text("libNAME.so");
+  addModel(command, flags);
+  addList(command, "--assume", flags.assumptions, "'batch*seq<=8192'",
+          "Plan memory for the shapes that meet a condition, and refuse others");
+  addList(command, "--state", flags.state, "'present.*=past.*'",
+          "Keep outputs in the context, as the next run's inputs");
+  command.add_option("--weights", flags.weights, "external: in NAME.weights, beside the library")
+      ->option_text("embedded|external");
   command.add_option("--report", flags.report, "Write the kernels and the memory plan")
       ->option_text("FILE.json");
   command.add_option("--emit-source", flags.sourceFolder, "Write the kernels' CUDA C++ or LLVM IR")
       ->option_text("DIR");
-  command.add_option("--nvcc", flags.nvcc, "Instead of the one on PATH or under CUDA_HOME")
-      ->option_text("PATH");
   command.add_flag("--print-ir", flags.printIr, "Print the graph after each stage");
   command.callback([&] { compileCommand(flags); });
+}
+
+void addVerify(CLI::App& app, VerifyFlags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("verify", "Compile a model, and compare it with a float64 reference");
+  addModel(command, flags.compile);
+  addList(command, "--input", flags.session.inputs, "NAME=FILE",
+          "A .npy or .pb file; other inputs get seeded values");
+  command.add_option("--seed", flags.session.seed, "For those (default: 0)")->option_text("N");
+  addCount(command, "--shapes", flags.shapes, 1, "Sets of dimensions to try (default: 4)");
+  command
+      .add_option("--tolerance", flags.tolerance,
+                  "Of an output's relative L2 error (default: by the precision)")
+      ->option_text("X")
+      ->check(CLI::PositiveNumber);
+  command
+      .add_option("--absolute-tolerance", flags.absoluteTolerance,
+                  "What each element may differ by besides (default: 0)")
+      ->option_text("X")
+      ->check(CLI::NonNegativeNumber);
+  command.add_flag("--simulate", flags.session.simulate, "Run CUDA kernels on the CPU");
+  command.callback([&] { verifyCommand(flags); });
 }
 
 void addSession(CLI::App& command, SessionFlags& flags) {
@@ -117,9 +144,11 @@ void dispatch(std::vector<std::string> words) {
   CompileFlags compileFlags;
   RunFlags runFlags;
   BenchFlags benchFlags;
+  VerifyFlags verifyFlags;
   addCompile(app, compileFlags);
   addRun(app, runFlags);
   addBench(app, benchFlags);
+  addVerify(app, verifyFlags);
 
   if (words.empty() || !namesCommand(app, words.front())) words.insert(words.begin(), "compile");
   const std::string command = words.front();

@@ -59,7 +59,7 @@ Session::Session(const salicon_interface& library, const SessionFlags& flags)
     const std::string refusal = library_.last_error(context_.get());
     check(bind(maker.make(Sizes::Smallest)), refusal);
   }
-  maker.noteSeeded(inputs_);
+  if (!flags.quiet) maker.noteSeeded(inputs_);
   for (salicon_tensor& view : outputViews_) {
     outputs_.emplace_back(elementTypeOf(view.type), extentsOf(view));
     view = viewOf(outputs_.back());

@@ -26,6 +26,7 @@ class Session {
   void reset();
 
   const salicon_entry_info& entry() const { return library_.info()->entries[0]; }
+  const std::vector<Tensor>& inputs() const { return inputs_; }
   /// Of the last run, whose memory they share.
   std::vector<Tensor> outputs() const;
   /// Set if the library runs on it.

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tools/driver/compiler.h"
+#include "tools/saliconc/commands.h"
+
+namespace salicon {
+
+/// Throws UsageError for a flag that is malformed, and Error for a file that cannot be read.
+CompileOptions parseCompileOptions(const CompileFlags& flags);
+
+}  // namespace salicon
