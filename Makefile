@@ -8,7 +8,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_PREFIX_PATH=$(PREFIX) --log-level=WARNING
 
-.PHONY: all demo gpu-bundle build-tests test test-all lint format clean
+.PHONY: all demo gpu-bundle build-tests test test-all fuzz lint format clean
 
 all:
 	@tools/setup.sh build
@@ -32,6 +32,10 @@ test: build-tests
 
 test-all: test
 	pytest -m slow
+
+fuzz: build-tests
+	PYTHONPATH=tools python -m fuzz --graphs 20000 --target cpu
+	PYTHONPATH=tools python -m fuzz --graphs 1000 --target cuda --simulate
 
 lint: build-tests
 	@tools/setup.sh lint

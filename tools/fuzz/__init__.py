@@ -1,0 +1,1 @@
+"""Differential testing: random graphs, compiled, against the evaluator. Run `python -m fuzz`."""
