@@ -9,6 +9,7 @@ namespace {
 // clang-format off
 constexpr std::array kFamilies{
     activationOperators,
+    attentionOperators,
     controlFlowOperators,
     convolutionOperators,
     elementwiseOperators,
@@ -17,6 +18,8 @@ constexpr std::array kFamilies{
     indexingOperators,
     linearModelOperators,
     matrixOperators,
+    microsoftAttentionOperators,
+    microsoftLayerOperators,
     microsoftMatrixOperators,
     normalizationOperators,
     optimizerOperators,

@@ -31,6 +31,7 @@ const Operator* findOperator(std::string_view name);
 /// The table's sections, each from the file of its name in frontend/operators/.
 using Operators = std::vector<Operator>;
 Operators activationOperators();
+Operators attentionOperators();
 Operators controlFlowOperators();
 Operators convolutionOperators();
 Operators elementwiseOperators();
@@ -39,6 +40,8 @@ Operators generatorOperators();
 Operators indexingOperators();
 Operators linearModelOperators();
 Operators matrixOperators();
+Operators microsoftAttentionOperators();
+Operators microsoftLayerOperators();
 Operators microsoftMatrixOperators();
 Operators normalizationOperators();
 Operators optimizerOperators();

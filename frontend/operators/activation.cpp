@@ -1,7 +1,5 @@
 #include "frontend/operators/activation.h"
 
-#include <numbers>
-
 #include "frontend/operators/support.h"
 
 namespace salicon::frontend {
@@ -53,14 +51,7 @@ Value selu(const OnnxNode& node, Builder& b, Value x) {
 }
 
 Value gelu(const OnnxNode& node, Builder& b, Value x) {
-  using std::numbers::inv_sqrtpi;
-  using std::numbers::sqrt2;
-  const Value step =
-      node.choice("approximate", {"none", "tanh"}) == "none"
-          ? b.map(Opcode::Erf, {b.mul(x, 1 / sqrt2)})
-          : b.map(Opcode::Tanh,
-                  {b.mul(b.add(x, b.mul(power(b, x, 3), 0.044715)), sqrt2 * inv_sqrtpi)});
-  return b.mul(b.mul(x, 0.5), b.add(step, 1.0));
+  return b.composite(Gelu{node.choice("approximate", {"none", "tanh"}) == "tanh"}, {x});
 }
 
 Value softplus(const OnnxNode& /*node*/, Builder& b, Value x) { return smoothRamp(b, x); }

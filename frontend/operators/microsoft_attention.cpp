@@ -1,0 +1,208 @@
+// onnxruntime's attention operators, as its CPU kernels compute them.
+#include "frontend/operators/arguments.h"
+#include "frontend/operators/attention.h"
+#include "frontend/operators/indices.h"
+#include "frontend/operators/support.h"
+
+namespace salicon::frontend {
+namespace {
+
+/// Whether each key takes part, from any of the forms that a padding mask comes in.
+Value visibleKeys(Builder& b, Value mask, Expr batch, Expr keys) {
+  if (mask->rank() == 2 || mask->rank() == 3) {
+    const Expr rows = mask->rank() == 3 ? mask->shape()[1] : 1;
+    return b.less(0.0, b.reshape(mask, {mask->shape()[0], 1, rows, mask->shape().back()}));
+  }
+  if (mask->rank() != 1) refuse("a mask of {} is not supported", toString(mask->type));
+  const Expr count = mask->shape()[0];
+  if (count != 2 * batch) {
+    return isWithinLength(b, b.conform(mask, {batch}, "the numbers of lengths and samples"), keys);
+  }
+  // The ends of the samples, and then their starts.
+  const Value early = isWithinLength(b, b.slice(mask, 0, batch, batch), keys);
+  return b.map(Opcode::And,
+               {isWithinLength(b, b.slice(mask, 0, 0, batch), keys), b.map(Opcode::Not, {early})});
+}
+
+/// Adds the scale and the masks, which Attention and MultiHeadAttention give alike.
+AttentionTerms withMasks(const OnnxNode& node, Builder& b, AttentionTerms terms, Value padding,
+                         Expr past) {
+  terms.scale = node.real("scale", 0);
+  const Expr keys = terms.keys->shape()[2];
+  if (padding) {
+    // A finite penalty: a sample that is all padding attends evenly, and gives no NaN.
+    const DType wide = computeType(terms.queries->dtype());
+    terms.masks.push_back(b.select(visibleKeys(b, padding, terms.queries->shape()[0], keys),
+                                   b.scalar(wide, 0),
+                                   b.scalar(wide, node.real("mask_filter_value", -10000))));
+  }
+  if (node.hasInput(5)) terms.masks.push_back(node.input(5));
+  if (node.flag("unidirectional")) {
+    terms.masks.push_back(causalMask(b, terms.queries->shape()[2], keys, past));
+  }
+  return terms;
+}
+
+[[noreturn]] void refuseSharedCache() {
+  refuse(
+      "a cache of fixed length that past and present share is not supported\n"
+      "  try: export the model without buffer sharing, and keep its cache in place with --state");
+}
+
+Results importAttention(const OnnxNode& node, Builder& b) {
+  if (node.flag("past_present_share_buffer")) refuseSharedCache();
+  if (node.flag("do_rotary")) refuse("attribute 'do_rotary' is not supported");
+  const int64_t heads = positiveAttribute(node, "num_heads");
+  Value projected = b.matmul(node.input(0, 3), node.input(1, 2));
+  if (node.hasInput(2)) projected = b.add(projected, node.input(2));
+  const Shape sizes = node.has("qkv_hidden_sizes") ? toShape(node.integers("qkv_hidden_sizes"))
+                                                   : Shape(3, floorDiv(projected->shape()[2], 3));
+  requireLength("attribute 'qkv_hidden_sizes'", sizes.size(), 3);
+  std::vector<Value> parts = splitAxis(b, projected, 2, sizes);
+  for (Value& part : parts) part = splitHeads(b, part, heads);
+
+  AttentionTerms terms{parts[0], parts[1], parts[2]};
+  const Value past = optionalInput(node, 4);
+  Value present = nullptr;
+  if (past || node.hasOutput(1)) {
+    const Value recent = b.concat({alignAt(b, parts[1], 1, 5), alignAt(b, parts[2], 1, 5)}, 0);
+    present = appendToCache(b, past, recent);
+    terms.keys = pickAt(b, present, 0, 0);
+    terms.values = pickAt(b, present, 0, 1);
+  }
+  terms = withMasks(node, b, terms, optionalInput(node, 3), past ? past->shape()[3] : 0);
+  return std::vector{joinHeads(b, attend(b, terms)), present};
+}
+
+/// Query, key or value (0, 1, 2) of a MultiHeadAttention, however the three are packed.
+Value unpackHeads(const OnnxNode& node, Builder& b, int index) {
+  for (int packed = 0; packed <= std::min(index, 1); ++packed) {
+    if (node.input(packed)->rank() != 5) continue;
+    b.require(
+        equal(node.input(packed)->shape()[3], 3 - packed),
+        fmt::format("{} does not pack {} tensors", toString(node.input(packed)->type), 3 - packed));
+    return b.permute(pickAt(b, node.input(packed), 3, index - packed), {0, 2, 1, 3});
+  }
+  const Value x = node.input(index);
+  return x->rank() == 4 ? x : splitHeads(b, x, positiveAttribute(node, "num_heads"));
+}
+
+Results importMultiHeadAttention(const OnnxNode& node, Builder& b) {
+  if (node.hasInput(8) || node.hasInput(9)) refuseSharedCache();
+  std::vector<Value> parts;
+  Shape sizes;
+  for (int index = 0; index < 3; ++index) {
+    parts.push_back(unpackHeads(node, b, index));
+    sizes.push_back(parts[index]->shape()[1] * parts[index]->shape()[3]);
+  }
+  if (node.hasInput(3)) {
+    const std::vector<Value> biases = splitAxis(b, node.input(3, 1), 0, sizes);
+    // Keys and values that come as heads are from a cache, and have had their biases.
+    const int biased = node.hasInput(1) && node.input(1)->rank() == 4 ? 1 : 3;
+    for (int index = 0; index < biased; ++index) {
+      const Shape& shape = parts[index]->shape();
+      parts[index] = b.add(parts[index], b.reshape(biases[index], {shape[1], 1, shape[3]}));
+    }
+  }
+  const Value past = optionalInput(node, 6);
+  AttentionTerms terms{parts[0], appendToCache(b, past, parts[1]),
+                       appendToCache(b, optionalInput(node, 7), parts[2])};
+  terms = withMasks(node, b, terms, optionalInput(node, 4), past ? past->shape()[2] : 0);
+  return std::vector{joinHeads(b, attend(b, terms)), terms.keys, terms.values,
+                     node.hasOutput(3) ? scoresOf(b, terms, ScoreStage::Masked) : nullptr};
+}
+
+/// A table's rows for `count` tokens. `positions` has one for each token, or only the first's.
+Value anglesAt(Builder& b, Value table, Value positions, Expr count) {
+  if (positions->rank() < 2) {
+    positions = b.add(b.reshape(b.cast(positions, DType::I64), {1, 1}), b.iota(count));
+  }
+  return lookUp(b, table, positions);
+}
+
+Value importRotaryEmbedding(const OnnxNode& node, Builder& b) {
+  if (node.flag("is_packed_batching")) refuse("attribute 'is_packed_batching' is not supported");
+  const Value x = node.input(0, 3);
+  const Expr tabled = node.input(2, 2)->shape()[1];
+  const int64_t turned = node.integer("rotary_embedding_dim", 0);
+  Value heads = x;
+  if (x->rank() == 3) {
+    const int64_t implied = floorDiv(x->shape()[2], max(2 * tabled, 1)).constant().value_or(0);
+    const int64_t count = turned == 0 ? implied : positiveAttribute(node, "num_heads");
+    if (count == 0) refuse("{} has no heads of the tables' size", toString(x->type));
+    heads = splitHeads(b, x, count);
+  }
+  const auto angles = [&](int index) {
+    const Value table = node.input(index, 2);
+    const Expr pairs = turned == 0 ? tabled : min(turned / 2, tabled);
+    return anglesAt(b, b.slice(table, 1, 0, pairs), node.input(1), heads->shape()[2]);
+  };
+  const Value cosines = angles(2);
+  const Value y = rotate(b, heads, cosines, angles(3), node.flag("interleaved"));
+  return x->rank() == 3 ? joinHeads(b, y) : y;
+}
+
+/// The keys that each sample has, past and new. A prompt may be padded on the right. After it,
+/// onnxruntime writes over a sample's padding, which appending cannot do.
+Value groupedLengths(const OnnxNode& node, Builder& b, Expr past, Expr keys) {
+  const Value lengths = b.add(b.cast(node.input(5), DType::I64), 1.0);
+  if (past == 0) return lengths;
+  const Value isPrompt = b.map(Opcode::Equal, b.dimension(past), 0.0);
+  const Value fillsCache = b.map(Opcode::Equal, {lengths, b.dimension(keys)});
+  return b.check(b.map(Opcode::Or, {isPrompt, fillsCache}), lengths,
+                 "after the prompt, every sample must fill the cache: seqlens_k must be one less "
+                 "than the past and the new tokens together");
+}
+
+Results importGroupQueryAttention(const OnnxNode& node, Builder& b) {
+  for (const char* name : {"k_quant_type", "v_quant_type"}) node.choice(name, {"NONE"});
+  const int64_t heads = positiveAttribute(node, "num_heads");
+  const int64_t shared = positiveAttribute(node, "kv_num_heads");
+  std::vector<Value> parts =
+      node.hasInput(1)
+          ? std::vector{splitHeads(b, node.input(0), heads), splitHeads(b, node.input(1), shared),
+                        splitHeads(b, node.input(2), shared)}
+          : splitAxis(b, splitHeads(b, node.input(0), heads + 2 * shared), 1,
+                      {heads, shared, shared});
+  const Expr queries = parts[0]->shape()[2];
+  const Expr past = node.hasInput(3) ? node.input(3, 4)->shape()[2] : 0;
+  if (node.flag("do_rotary")) {
+    const Value positions = node.hasInput(9) ? node.input(9) : b.dimension(past);
+    const Value cosines = anglesAt(b, node.input(7, 2), positions, queries);
+    const Value sines = anglesAt(b, node.input(8, 2), positions, queries);
+    for (int index : {0, 1}) {
+      parts[index] = rotate(b, parts[index], cosines, sines, node.flag("rotary_interleaved"));
+    }
+  }
+
+  AttentionTerms terms{.queries = parts[0],
+                       .keys = appendToCache(b, optionalInput(node, 3), parts[1]),
+                       .values = appendToCache(b, optionalInput(node, 4), parts[2]),
+                       .scale = node.real("scale", 0),
+                       .cap = node.real("softcap", 0),
+                       .sinks = optionalInput(node, 11)};
+  if (!terms.sinks && node.integer("smooth_softmax", 0) == 1) terms.sinks = b.scalar(DType::F32, 0);
+  const Expr keys = terms.keys->shape()[2];
+  Value visible = b.map(Opcode::And, {isWithinLength(b, groupedLengths(node, b, past, keys), keys),
+                                      causalMask(b, queries, keys, past)});
+  if (const int64_t window = node.integer("local_window_size", -1); window > 0) {
+    const Value forgotten = causalMask(b, queries, keys, past - window);
+    visible = b.map(Opcode::And, {visible, b.map(Opcode::Not, {forgotten})});
+  }
+  if (node.hasInput(10)) terms.masks.push_back(node.input(10));
+  terms.masks.push_back(visible);
+  return std::vector{joinHeads(b, attend(b, terms)), terms.keys, terms.values};
+}
+
+}  // namespace
+
+Operators microsoftAttentionOperators() {
+  return {
+      {"com.microsoft.Attention", importAttention},
+      {"com.microsoft.GroupQueryAttention", importGroupQueryAttention},
+      {"com.microsoft.MultiHeadAttention", importMultiHeadAttention},
+      {"com.microsoft.RotaryEmbedding", importRotaryEmbedding},
+  };
+}
+
+}  // namespace salicon::frontend
