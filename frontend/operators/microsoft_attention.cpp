@@ -1,7 +1,6 @@
 // onnxruntime's attention operators, as its CPU kernels compute them.
 #include "frontend/operators/arguments.h"
 #include "frontend/operators/attention.h"
-#include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
 
 namespace salicon::frontend {
@@ -67,8 +66,8 @@ Results importAttention(const OnnxNode& node, Builder& b) {
   if (past || node.hasOutput(1)) {
     const Value recent = b.concat({alignAt(b, parts[1], 1, 5), alignAt(b, parts[2], 1, 5)}, 0);
     present = appendToCache(b, past, recent);
-    terms.keys = pickAt(b, present, 0, 0);
-    terms.values = pickAt(b, present, 0, 1);
+    terms.keys = rowOf(b, present, 0, 0);
+    terms.values = rowOf(b, present, 0, 1);
   }
   terms = withMasks(node, b, terms, optionalInput(node, 3), past ? past->shape()[3] : 0);
   return std::vector{joinHeads(b, attend(b, terms)), present};
@@ -81,7 +80,7 @@ Value unpackHeads(const OnnxNode& node, Builder& b, int index) {
     b.require(
         equal(node.input(packed)->shape()[3], 3 - packed),
         fmt::format("{} does not pack {} tensors", toString(node.input(packed)->type), 3 - packed));
-    return b.permute(pickAt(b, node.input(packed), 3, index - packed), {0, 2, 1, 3});
+    return b.permute(rowOf(b, node.input(packed), 3, index - packed), {0, 2, 1, 3});
   }
   const Value x = node.input(index);
   return x->rank() == 4 ? x : splitHeads(b, x, positiveAttribute(node, "num_heads"));
