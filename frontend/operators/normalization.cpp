@@ -36,7 +36,9 @@ Results importBatchNormalization(const OnnxNode& node, Builder& b) {
         b.div(parameter(1), power(b, b.add(moments.variance, epsilonOf(node)), 0.5));
     return scaleAndShift(b, x, scale, b.sub(parameter(2), b.mul(moments.mean, scale)));
   };
-  if (!node.flag("training_mode")) return normalize({parameter(3), parameter(4)});
+  // Before opset 14, a node trains if it asks for the statistics.
+  const bool trains = node.opset() < 14 ? node.hasOutput(1) : node.flag("training_mode");
+  if (!trains) return normalize({parameter(3), parameter(4)});
 
   Axes axes = allAxes(x->rank());
   std::erase(axes, 1);
@@ -46,7 +48,8 @@ Results importBatchNormalization(const OnnxNode& node, Builder& b) {
     const Value blend = b.add(b.mul(parameter(index), momentum), b.mul(current, 1 - momentum));
     return b.cast(blend, node.input(index)->dtype());
   };
-  return std::vector{normalize(batch), running(3, batch.mean), running(4, batch.variance)};
+  return std::vector{normalize(batch), running(3, batch.mean), running(4, batch.variance),
+                     b.cast(batch.mean, x->dtype()), b.cast(batch.variance, x->dtype())};
 }
 
 Value importInstanceNormalization(const OnnxNode& node, Builder& b) {

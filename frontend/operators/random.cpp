@@ -10,16 +10,16 @@
 namespace salicon::frontend {
 namespace {
 
-/// The attribute is a float, of which every bit counts.
-uint32_t seedOf(const OnnxNode& node) {
-  return std::bit_cast<uint32_t>(static_cast<float>(node.real("seed")));
-}
-
 class Generator {
  public:
-  Generator(const OnnxNode& node, Builder& b) : b_(b), key_(node.randomKey()) {
-    if (node.has("seed")) key_ = randomBits(b, key_, b.scalar(DType::U64, seedOf(node)));
-  }
+  Generator(const OnnxNode& node, Builder& b, int64_t seed)
+      : b_(b),
+        key_(randomBits(b, node.randomKey(),
+                        b.constant(Tensor::of(Scalar::ofInteger(DType::I64, seed))))) {}
+
+  /// For the operators whose attribute `seed` is a float.
+  Generator(const OnnxNode& node, Builder& b)
+      : Generator(node, b, std::bit_cast<int64_t>(node.real("seed", 0))) {}
 
   /// From 0 up to, but without, 1: F64 if that is asked for, else F32. Each call is independent.
   Value uniform(const Shape& shape, DType dtype) {
@@ -97,7 +97,7 @@ Results importDropout(const OnnxNode& node, Builder& b) {
     const Value all = b.scalar(node.opset() < 10 ? x->dtype() : DType::Bool, 1);
     return std::vector{x, b.broadcast(all, x->shape())};
   }
-  const Value unit = Generator(node, b).uniform(x->shape(), x->dtype());
+  const Value unit = Generator(node, b, node.integer("seed", 0)).uniform(x->shape(), x->dtype());
   const Value given = node.hasInput(1) ? b.cast(toScalar(b, node.input(1)), unit->dtype())
                                        : b.scalar(unit->dtype(), 0.5);
   const Value ratio = onlyWhere(b, toScalar(b, node.input(2)), given);

@@ -25,11 +25,13 @@ struct Stretch {
   int axis = 0;
   Expr from;
   Expr to;
-  /// Absent where it is exactly `to / from`.
+  /// Absent where it is exactly `numerator / denominator`.
   std::optional<double> scale;
-  /// The part of the axis to take, if the method crops.
-  double regionStart = 0;
-  double regionEnd = 1;
+  Expr numerator = to;
+  Expr denominator = from;
+  /// The part of the axis to take, if the method crops, as scalars from 0 to 1.
+  Value regionStart = nullptr;
+  Value regionEnd = nullptr;
 };
 
 Method readMethod(const OnnxNode& node) {
@@ -82,17 +84,24 @@ std::vector<Stretch> bySizes(const OnnxNode& node, const Axes& axes, const Shape
       node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == "stretch" || axes.empty()) return stretches;
 
-  if (!isStatic(extents) || !isStatic(sizes) || elementCount(extents) == 0) {
-    refuse("keeping the aspect ratio needs fixed extents, none of them 0");
+  const bool fitsInside = policy == "not_larger";
+  const auto either = [](Expr condition, Expr first, Expr second) {
+    // The clamps change no value, and give the choice tight bounds.
+    return max(min(select(condition, first, second), max(first, second)), min(first, second));
+  };
+  Expr numerator = sizes[0];
+  Expr denominator = max(extents[0], 1);
+  for (size_t i = 1; i < axes.size(); ++i) {
+    const Expr isSmaller = less(sizes[i] * denominator, numerator * extents[i]);
+    const Expr decides = fitsInside ? isSmaller : negate(isSmaller);
+    numerator = either(decides, sizes[i], numerator);
+    denominator = either(decides, max(extents[i], 1), denominator);
   }
-  Reals ratios;
-  for (const Stretch& stretch : stretches) {
-    ratios.push_back(static_cast<double>(stretch.to.value()) / stretch.from.value());
-  }
-  const double scale = policy == "not_larger" ? std::ranges::min(ratios) : std::ranges::max(ratios);
   for (Stretch& stretch : stretches) {
-    stretch.scale = scale;
-    stretch.to = std::llround(scale * stretch.from.value());
+    const Expr rounded = floorDiv(2 * stretch.from * numerator + denominator, 2 * denominator);
+    stretch.to = fitsInside ? min(rounded, stretch.to) : rounded;
+    stretch.numerator = numerator;
+    stretch.denominator = denominator;
   }
   return stretches;
 }
@@ -100,8 +109,9 @@ std::vector<Stretch> bySizes(const OnnxNode& node, const Axes& axes, const Shape
 /// The whole number that the axis is scaled by, if there is one.
 std::optional<int64_t> wholeScale(const Stretch& stretch) {
   const int64_t factor = stretch.to.bounds().max / std::max<int64_t>(stretch.from.bounds().max, 1);
-  const bool isExact =
-      stretch.to == stretch.from * factor && stretch.scale.value_or(factor) == factor;
+  const bool isExact = stretch.to == stretch.from * factor &&
+                       (stretch.scale ? *stretch.scale == factor
+                                      : stretch.numerator == stretch.denominator * factor);
   return isExact && factor > 0 ? std::optional(factor) : std::nullopt;
 }
 
@@ -141,7 +151,8 @@ class Sampler {
         positions_(sourcePositions()) {}
 
   Value sample(Value x) const {
-    return method_.mode == "nearest" ? elementsAt(x, nearest()) : interpolate(x);
+    if (method_.mode == "nearest") return elementsAt(x, nearest());
+    return method_.antialias ? antialias(x) : interpolate(x);
   }
 
   /// Fills the results whose position lies beyond the source.
@@ -157,7 +168,7 @@ class Sampler {
   /// Multiplies before it divides, so that a position that is a whole number comes out exact.
   Value unscale(Value x) const {
     if (stretch_.scale) return b_.div(x, *stretch_.scale);
-    return b_.div(b_.mul(x, real(stretch_.from)), real(stretch_.to));
+    return b_.div(b_.mul(x, real(stretch_.denominator)), real(stretch_.numerator));
   }
 
   Value ifSeveral(Value several, Value single) const {
@@ -173,8 +184,10 @@ class Sampler {
       const Value aligned = b_.div(b_.mul(index, last), real(max(stretch_.to - 1, 1)));
       if (!method_.crops()) return aligned;
       const Value offset = ifSeveral(aligned, b_.mul(last, 0.5));
-      return b_.add(b_.mul(offset, stretch_.regionEnd - stretch_.regionStart),
-                    b_.mul(last, stretch_.regionStart));
+      const Value start = b_.cast(stretch_.regionStart, real_);
+      const Value part = b_.sub(b_.cast(stretch_.regionEnd, real_), start);
+      const Value moved = b_.mul(offset, part);
+      return b_.add(moved, b_.mul(last, start));
     }
     const Value centre = unscale(b_.add(index, 0.5));
     if (kind == "tf_half_pixel_for_nn") return centre;
@@ -213,40 +226,49 @@ class Sampler {
     return b_.select(b_.less(d, 1.0), near, far);
   }
 
-  /// Below 1 where antialiasing widens the filter.
-  double filterScale() const {
-    if (!method_.antialias) return 1;
-    if (stretch_.scale) return std::min(*stretch_.scale, 1.0);
-    if (!stretch_.from.isConstant() || !stretch_.to.isConstant()) {
-      refuse("antialiasing to a given size needs fixed extents");
-    }
-    return std::min(std::max<double>(stretch_.to.value(), 1) / stretch_.from.value(), 1.0);
+  /// How far the filter reaches to either side.
+  int support() const { return method_.mode == "linear" ? 1 : 2; }
+
+  Value weightOf(Value tap, Value offset) const {
+    const Value weight = filter(b_.map(Opcode::Abs, {offset}));
+    return method_.excludeOutside ? b_.mul(weight, b_.cast(isInside(tap), real_)) : weight;
   }
 
   Value interpolate(Value x) const {
-    const double scale = filterScale();
-    const auto reach = static_cast<int>(std::ceil((method_.mode == "linear" ? 1 : 2) / scale));
     const Value below = b_.map(Opcode::Floor, {positions_});
     std::vector<Value> taps;
     std::vector<Value> weights;
     Value total = b_.scalar(real_, 0);
-    for (int offset = 1 - reach; offset <= reach; ++offset) {
-      const Value tap = b_.add(below, static_cast<double>(offset));
-      Value weight = filter(b_.mul(b_.map(Opcode::Abs, {b_.sub(tap, positions_)}), scale));
-      if (method_.excludeOutside) weight = b_.mul(weight, b_.cast(isInside(tap), real_));
-      taps.push_back(tap);
-      weights.push_back(weight);
-      total = b_.add(total, weight);
+    for (int offset = 1 - support(); offset <= support(); ++offset) {
+      taps.push_back(b_.add(below, static_cast<double>(offset)));
+      weights.push_back(weightOf(taps.back(), b_.sub(taps.back(), positions_)));
+      total = b_.add(total, weights.back());
     }
 
-    const bool normalizes = method_.excludeOutside || scale < 1;
     Value sum = nullptr;
     for (size_t i = 0; i < taps.size(); ++i) {
-      const Value weight = b_.cast(normalizes ? b_.div(weights[i], total) : weights[i], x->dtype());
+      const Value weight =
+          b_.cast(method_.excludeOutside ? b_.div(weights[i], total) : weights[i], x->dtype());
       const Value term = b_.mul(elementsAt(x, taps[i]), along(x, weight));
       sum = sum ? b_.add(sum, term) : term;
     }
     return sum;
+  }
+
+  /// The filter widens as much as the axis shrinks, so its taps are an axis, which is reduced.
+  Value antialias(Value x) const {
+    const Expr shrunk = stretch_.scale
+                            ? static_cast<int64_t>(std::ceil(support() / *stretch_.scale))
+                            : ceilDiv(support() * stretch_.denominator, max(stretch_.numerator, 1));
+    const Expr reach = max(shrunk, support());
+    const Value centres = alignAt(b_, positions_, 0, 2);
+    const Value below = b_.map(Opcode::Floor, {centres});
+    const Value taps = b_.add(below, b_.cast(b_.iota(2 * reach, 1 - reach), real_));
+    const Value width = b_.max(unscale(b_.scalar(real_, 1)), 1.0);
+    Value weights = weightOf(taps, b_.div(b_.sub(taps, centres), width));
+    weights = b_.cast(b_.div(weights, b_.reduce(Opcode::Add, weights, {1}, true)), x->dtype());
+    const Value elements = elementsAt(x, taps);
+    return b_.reduce(Opcode::Add, b_.mul(elements, along(elements, weights)), {stretch_.axis + 1});
   }
 
   Builder& b_;
@@ -280,8 +302,12 @@ Value resize(Builder& b, Value x, const Method& method, const std::vector<Stretc
 
 Value importUpsample(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
-  const Reals scales = node.hasInput(1) ? node.realsOf(1) : node.reals("scales");
-  const Method method{node.choice("mode", {"nearest", "linear"})};
+  const Reals scales = node.hasInput(1) ? node.realsOf(1)
+                       : node.has("height_scale")
+                           ? Reals{1, 1, node.real("height_scale"), node.real("width_scale")}
+                           : node.reals("scales");
+  const bool isNearest = node.choice("mode", {"nearest", "linear", "bilinear"}) == "nearest";
+  const Method method{isNearest ? "nearest" : "linear"};
   return resize(b, x, method, byScales(x, allAxes(x->rank()), scales));
 }
 
@@ -296,11 +322,11 @@ Value importResize(const OnnxNode& node, Builder& b) {
                                        ? bySizes(node, axes, checkedShape(b, node.expressionsOf(3)))
                                        : byScales(x, axes, node.realsOf(2));
   if (method.crops()) {
-    const Reals region = node.realsOf(1);
-    requireLength("the region", region.size(), 2 * axes.size());
-    for (size_t i = 0; i < axes.size(); ++i) {
-      stretches[i].regionStart = region[i];
-      stretches[i].regionEnd = region[axes.size() + i];
+    const int64_t count = std::ssize(axes);
+    const Value region = b.reshape(node.input(1), {2 * count});
+    for (int64_t i = 0; i < count; ++i) {
+      stretches[i].regionStart = rowOf(b, region, 0, i);
+      stretches[i].regionEnd = rowOf(b, region, 0, count + i);
     }
   }
   return resize(b, x, method, stretches);

@@ -1,5 +1,6 @@
 import numpy as np
 
+from support import compile_model
 from support.operator_model import OperatorModel
 
 
@@ -54,3 +55,14 @@ def test_opset_11_flattens_for_softmax_and_takes_axes_as_attributes(target):
     model.output("Split", x, axis=-1, split=[1, 3], results=2)
     model.output("Unsqueeze", x, axes=[-1, 1])
     model.check(target)
+
+
+def test_before_opset_14_batch_normalization_trains_if_it_returns_statistics(target):
+    source = """<ir_version: 4, opset_import: ["" : 9]>
+    g (float[2,1] x) => (float[2,1] y, float[1] mean, float[1] variance, float[1] m, float[1] v)
+        <float[1] one = {1}, float[1] zero = {0}> {
+      y, mean, variance, m, v =
+          BatchNormalization<epsilon = 0.0, momentum = 0.5>(x, one, zero, zero, one)
+    }"""
+    results = compile_model(source, target).run({"x": [[2], [6]]})
+    assert [each.ravel().tolist() for each in results] == [[-1, 1], [2], [2.5], [4], [4]]

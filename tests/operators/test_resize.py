@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from support import compile_model
 from support.operator_model import OperatorModel
 
 COORDINATES = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners"]
@@ -54,3 +56,23 @@ def test_resizing_before_opset_11_is_asymmetric(target, opset, operator):
     for mode in ["nearest", "linear"]:
         model.output(operator, x, [1, 1, 2, 1.5], mode=mode)
     model.check(target)
+
+
+def test_antialiasing_and_aspect_ratios_follow_dimensions(target):
+    model = OperatorModel()
+    x = model.input(model.random(1, 2, 23, 9), [1, 2, "h", "w"])
+    for policy in ["stretch", "not_larger", "not_smaller"]:
+        method = {"mode": "linear", "antialias": 1, "keep_aspect_ratio_policy": policy}
+        model.output("Resize", x, None, None, [6, 12], axes=[2, 3], **method)
+    crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "mode": "linear"}
+    model.output("Resize", x, model.input(np.float32([0.1, 0.9])), None, [4], axes=[2], **crop)
+    model.check(target, "--dim", "h=2..40", "--dim", "w=2..40", by_specification=True)
+
+
+def test_the_first_upsample_takes_a_scale_for_each_side(target):
+    source = """<ir_version: 3, opset_import: ["" : 6]>
+    g (float[1,1,1,2] x) => (float[1,1,2,4] y) {
+      y = Upsample<height_scale = 2.0, width_scale = 2.0, mode = "bilinear">(x)
+    }"""
+    (y,) = compile_model(source, target).run({"x": [[[[1, 3]]]]})
+    assert y.tolist() == [[[[1, 2, 3, 3]] * 2]]
