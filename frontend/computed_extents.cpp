@@ -105,11 +105,13 @@ void ComputedExtents::requireBounded(Expr extent) const {
     const auto names = names_.find(found->second);
     if (names != names_.end())
       addOnce(bounding, "--dim " + quoted(names->second.front() + "=0..N"));
-    for (const std::string& flag : flagsToFix(found->second)) {
-      if (flag.starts_with("--const")) addOnce(fixing, flag);
-    }
+    for (const std::string& flag : flagsToFix(found->second)) addOnce(fixing, flag);
   }
   if (bounding.empty() && fixing.empty()) return;
+  // An input whose shape varies is no candidate for freezing.
+  if (std::ranges::any_of(fixing,
+                          [](const std::string& flag) { return flag.starts_with("--dim"); }))
+    fixing.clear();
   refuse(
       "a size depends on the model's data, and has no bound\n  try: {}, with the most that it can "
       "be for N{}{}",
