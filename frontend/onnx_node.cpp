@@ -52,6 +52,17 @@ Elements OnnxNode::expressionsOf(int index) const {
   return context_.extents.elementsOf(value);
 }
 
+Expr OnnxNode::expressionOf(int index) const {
+  const Elements elements = expressionsOf(index);
+  requireLength(fmt::format("input {}", index), elements.size(), 1);
+  return elements[0];
+}
+
+Expr OnnxNode::sizeFrom(Value scalar) const {
+  for (const std::string& name : parts_.extentNames) context_.extents.name(scalar, name);
+  return context_.extents.elementsOf(scalar).at(0);
+}
+
 Expr OnnxNode::bindExtent(Value count, Expr most) const {
   const auto limit = context_.extents.limitOf(parts_.extentNames);
   const int64_t highest = std::min(most.bounds().max, extentLimit().value_or(INT64_MAX));

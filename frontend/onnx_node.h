@@ -63,6 +63,9 @@ class OnnxNode {
 
   /// The elements of a small input of integers. Those that depend on data become symbols.
   Elements expressionsOf(int index) const;
+  Expr expressionOf(int index) const;
+  /// The same for an I64 scalar that the importer computed. `--dim` knows it by this node's names.
+  Expr sizeFrom(Value scalar) const;
   /// The elements of an input that must depend on neither data nor dimensions.
   Integers integersOf(int index) const;
   Reals realsOf(int index) const;

@@ -7,12 +7,6 @@
 namespace salicon::frontend {
 namespace {
 
-Expr scalarExpression(const OnnxNode& node, int index) {
-  const Elements elements = node.expressionsOf(index);
-  requireLength(fmt::format("input {}", index), elements.size(), 1);
-  return elements[0];
-}
-
 /// The places of the tensors in these values, in order.
 std::vector<Value*> tensorsIn(OnnxValues& values) {
   std::vector<Value*> places;
@@ -40,7 +34,7 @@ std::vector<size_t> structureOf(const OnnxValues& values) {
 }
 
 Results importIf(const OnnxNode& node, Builder& b) {
-  const Expr condition = negate(equal(scalarExpression(node, 0), 0));
+  const Expr condition = negate(equal(node.expressionOf(0), 0));
   if (condition.isConstant())
     return node.subgraph(condition == 0 ? "else_branch" : "then_branch")({});
 
@@ -97,7 +91,7 @@ Results importLoop(const OnnxNode& node, Builder& b) {
   if (!node.hasInput(0) && !node.hasInput(1))
     refuse("it has neither a trip count nor a condition, and would never end");
   LoopDefinition loop;
-  loop.turns = node.hasInput(0) ? max(scalarExpression(node, 0), 0) : kEndlessTurns;
+  loop.turns = node.hasInput(0) ? max(node.expressionOf(0), 0) : kEndlessTurns;
   if (node.hasInput(1)) loop.condition = b.cast(toScalar(b, node.input(1)), DType::Bool);
   for (size_t i = 2; i < node.operands().size(); ++i) loop.initial.push_back(node.operands()[i]);
   loop.body = [&](Expr index, const OnnxValues& carried) {

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <cmath>
+#include <cstdlib>
 
 #include "frontend/operators/support.h"
 
@@ -41,23 +41,23 @@ Value importSize(const OnnxNode& node, Builder& b) {
 
 Value importRange(const OnnxNode& node, Builder& b) {
   const DType dtype = node.input(0)->dtype();
-  const Scalar step = node.scalarOf(2);
-  if (step.toDouble() == 0) refuse("its step is 0");
-  if (isFloat(dtype)) {
-    const double start = node.scalarOf(0).toDouble();
-    const double count = std::ceil((node.scalarOf(1).toDouble() - start) / step.toDouble());
-    if (!(count < 0x1p48)) refuse("it would have {} elements", count);
-    const Value steps = b.cast(b.iota(static_cast<int64_t>(std::max(count, 0.0))), DType::F64);
-    return b.cast(b.add(b.mul(steps, step.toDouble()), start), dtype);
+  const bool hasFixedStep = node.input(2)->foldable;
+  if (hasFixedStep && node.scalarOf(2).toDouble() == 0) refuse("its step is 0");
+  if (hasFixedStep && !isFloat(dtype)) {
+    const int64_t step = node.scalarOf(2).integer;
+    const Expr start = node.expressionOf(0);
+    const Expr distance = step > 0 ? node.expressionOf(1) - start : start - node.expressionOf(1);
+    return b.cast(b.iota(max(ceilDiv(distance, std::abs(step)), 0), start, step), dtype);
   }
-  const auto bound = [&](int index) {
-    const Elements elements = node.expressionsOf(index);
-    requireLength(fmt::format("input {}", index), elements.size(), 1);
-    return elements[0];
+  const auto scalar = [&](int index, DType as) {
+    return b.cast(toScalar(b, node.input(index)), as);
   };
-  const Expr distance = step.integer > 0 ? bound(1) - bound(0) : bound(0) - bound(1);
-  const Expr count = max(ceilDiv(distance, std::abs(step.integer)), 0);
-  return b.cast(b.iota(count, bound(0), step.integer), dtype);
+  const Value distance = b.sub(scalar(1, DType::F64), scalar(0, DType::F64));
+  const Value count = b.max(b.map(Opcode::Ceil, {b.div(distance, scalar(2, DType::F64))}), 0.0);
+  const Expr size = max(node.sizeFrom(b.cast(count, DType::I64)), 0);
+  if (size.bounds().min >= int64_t{1} << 48) refuse("it would have {} elements", toString(size));
+  const DType wide = isFloat(dtype) ? DType::F64 : dtype;
+  return b.cast(b.add(b.mul(b.cast(b.iota(size), wide), scalar(2, wide)), scalar(0, wide)), dtype);
 }
 
 /// Which diagonal of the last two axes each element lies on, counted upwards from the main one.

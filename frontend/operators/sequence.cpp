@@ -14,11 +14,10 @@ const Sequence& sequenceInput(const OnnxNode& node) {
 
 /// An input that counts from either end, and may lie `beyond` places past the last item.
 Expr positionOf(const OnnxNode& node, Builder& b, int index, Expr length, int beyond) {
-  const Elements elements = node.expressionsOf(index);
-  requireLength("the position", elements.size(), 1);
-  const Expr position = select(less(elements[0], 0), elements[0] + length, elements[0]);
+  const Expr given = node.expressionOf(index);
+  const Expr position = select(less(given, 0), given + length, given);
   b.require(both(lessEqual(0, position), less(position, length + beyond)),
-            fmt::format("position {} is out of range for a sequence of {}", toString(elements[0]),
+            fmt::format("position {} is out of range for a sequence of {}", toString(given),
                         toString(length)));
   return max(min(position, length + beyond - 1), 0);
 }

@@ -202,6 +202,18 @@ def test_a_list_built_in_a_loop_becomes_a_stack(target):
     check(text, target, [{"x": floats(2, n)} for n in (1, 5)], "--dim", "n=1..300")
 
 
+def test_a_range_of_floats_may_follow_a_dimension_or_data(target):
+    text = """g (float[n] x, float step) => (float[] halves, float[] steps)
+        <float zero = {0}, float half = {0.5}> {
+      size = Size (x)
+      limit = Cast <to = 1> (size)
+      halves = Range (zero, limit, half)
+      steps = Range (half, limit, step)
+    }"""
+    runs = [{"x": floats(n), "step": np.array(step, np.float32)} for n, step in [(1, 3), (6, 0.7)]]
+    check(text, target, runs, "--dim", "n=1..6", "--dim", "steps=0..10")
+
+
 def test_a_computed_position_needs_no_bound_and_a_computed_size_does(target):
     text = """g (float[8] x, int64[3] lengths, int64[1] at)
         => (float[] window, int64[] steps, float[] filled)
