@@ -100,7 +100,8 @@ std::optional<Elements> KnownIntegers::elementsOf(Value value) {
 }
 
 bool KnownIntegers::isSmall(Value value) {
-  return isStatic(value->shape()) && elementCount(value->shape()).value() <= kMaxElements;
+  return !isCoded(value->dtype()) && isStatic(value->shape()) &&
+         elementCount(value->shape()).value() <= kMaxElements;
 }
 
 void KnownIntegers::learn(Value value, const Elements& elements) {

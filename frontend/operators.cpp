@@ -10,6 +10,7 @@ namespace {
 constexpr std::array kFamilies{
     activationOperators,
     attentionOperators,
+    castOperators,
     controlFlowOperators,
     convolutionOperators,
     elementwiseOperators,

@@ -32,6 +32,7 @@ const Operator* findOperator(std::string_view name);
 using Operators = std::vector<Operator>;
 Operators activationOperators();
 Operators attentionOperators();
+Operators castOperators();
 Operators controlFlowOperators();
 Operators convolutionOperators();
 Operators elementwiseOperators();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/coded_types.h"
 #include "ir/error.h"
 #include "ir/overloaded.h"
 
@@ -100,7 +101,8 @@ Shape Builder::broadcastShape(const Shape& lhs, const Shape& rhs) {
 
 Value Builder::map(Opcode opcode, std::vector<Value> operands) {
   const OpcodeInfo& info = infoOf(opcode);
-  expect(opcode != Opcode::Cast && std::ssize(operands) == info.arity, "a Map has wrong operands");
+  expect(opcode != Opcode::Cast && opcode != Opcode::Bitcast && std::ssize(operands) == info.arity,
+         "a Map has wrong operands");
   const bool selects = opcode == Opcode::Select;
   if (selects && operands[0]->dtype() != DType::Bool) {
     refuse("a condition must be bool, and is {}", toString(operands[0]->dtype()));
@@ -126,7 +128,23 @@ Value Builder::map(Opcode opcode, double lhs, Value rhs) {
 
 Value Builder::cast(Value value, DType dtype) {
   if (value->dtype() == dtype) return value;
+  if (isCoded(dtype)) return encode(*this, value, dtype);
+  if (isCoded(value->dtype())) return cast(decode(*this, value), dtype);
   return append(Map{Opcode::Cast}, {value}, {dtype, value->shape()});
+}
+
+Value Builder::bitcast(Value value, DType dtype) {
+  expect(bytesOf(value->dtype()) == bytesOf(dtype), "a bitcast changes the size of an element");
+  if (value->dtype() == dtype) return value;
+  if (value->dtype() == DType::Bool) return bitcast(cast(value, DType::U8), dtype);
+  if (dtype == DType::Bool) return cast(bitcast(value, DType::U8), dtype);
+  return append(Map{Opcode::Bitcast}, {value}, {dtype, value->shape()});
+}
+
+Value Builder::mapLike(Value node, std::vector<Value> operands) {
+  if (node->isMap(Opcode::Cast)) return cast(operands.at(0), node->dtype());
+  if (node->isMap(Opcode::Bitcast)) return bitcast(operands.at(0), node->dtype());
+  return map(node->as<Map>()->opcode, std::move(operands));
 }
 
 Value Builder::view(Value value, ViewStep step) {

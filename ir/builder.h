@@ -38,7 +38,12 @@ class Builder {
   Value map(Opcode opcode, std::vector<Value> operands);
   Value map(Opcode opcode, Value lhs, double rhs);
   Value map(Opcode opcode, double lhs, Value rhs);
+  /// To or from a coded type it is several nodes (ir/coded_types.h).
   Value cast(Value value, DType dtype);
+  /// The types take as many bytes as each other. The code of a sub-byte type must fit its bits.
+  Value bitcast(Value value, DType dtype);
+  /// A Map like `node`, on operands of the same types as its own and of any shapes.
+  Value mapLike(Value node, std::vector<Value> operands);
 
   /// Either operand may be a number, which takes the other's type.
   Value add(auto lhs, auto rhs) { return binary(Opcode::Add, lhs, rhs); }

@@ -179,7 +179,11 @@ class Evaluator {
         Overloaded{
             [&](const Constant& op) { return Array(op.tensor); },
             [&](const Iota& op) { return iota(op, extents); },
-            [&](const Map& op) { return map(op.opcode, operands, dtype); },
+            [&](const Map& op) {
+              if (op.opcode != Opcode::Bitcast) return map(op.opcode, operands, dtype);
+              return Array(
+                  operands[0].toTensor(node->operands[0]->dtype()).reinterpreted(node->dtype()));
+            },
             [&](const View& op) { return view(op.step, operands[0], dtype, extents); },
             [&](const Concat& op) { return concat(operands, op.axis, dtype, extents); },
             [&](const Gather& op) { return gather(operands[0], operands[1], op.axis, extents); },

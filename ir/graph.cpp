@@ -65,6 +65,11 @@ std::vector<const Graph*> bodiesOf(const Op& op) {
   return {};
 }
 
+const Shape& givenShape(Value input) {
+  const std::optional<TensorType>& unpacked = input->as<Input>()->unpacked;
+  return unpacked ? unpacked->shape : input->shape();
+}
+
 std::vector<Expr> symbolsOf(Value node) {
   std::vector<Expr> symbols;
   addSymbols(symbols, node->shape());
@@ -131,7 +136,7 @@ const Output* Graph::replacementOf(int input) const {
 
 std::vector<Expr> Graph::dimensions() const {
   std::vector<Expr> dimensions;
-  for (Value input : inputs_) addSymbols(dimensions, input->shape());
+  for (Value input : inputs_) addSymbols(dimensions, givenShape(input));
   return dimensions;
 }
 

@@ -61,6 +61,9 @@ bool widens(Value node);
 /// The type that a value was widened from, through any views, or else its own.
 DType originalType(Value value);
 
+/// An input's shape as its caller gives it, which is not its own if it is packed.
+const Shape& givenShape(Value input);
+
 /// The symbols that a node's shape and operation mention, each once.
 std::vector<Expr> symbolsOf(Value node);
 
@@ -84,7 +87,7 @@ struct Requirement {
 };
 
 /// Immutable nodes in an order of execution. A pass builds a new graph (see ir/rewrite.h).
-/// In a model's own graph, each extent of an input is a constant or a symbol.
+/// In a model's own graph, each extent of an input's `givenShape` is a constant or a symbol.
 class Graph {
  public:
   /// Appends a node as it is. Builder is the checked way to make one.

@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::array kOpcodes = std::to_array<OpcodeInfo>({
     {Opcode::Cast, "cast", 1, Domain::Any},
+    {Opcode::Bitcast, "bitcast", 1, Domain::Bytes},
     {Opcode::Neg, "neg", 1, Domain::Numbers},
     {Opcode::Abs, "abs", 1, Domain::Numbers},
     {Opcode::Not, "not", 1, Domain::Bits},
@@ -39,7 +40,7 @@ constexpr std::array kOpcodes = std::to_array<OpcodeInfo>({
     {Opcode::Equal, "equal", 2, Domain::Any, true},
     {Opcode::Less, "less", 2, Domain::Any, true},
     {Opcode::LessEqual, "less_equal", 2, Domain::Any, true},
-    {Opcode::Select, "select", 3, Domain::Any},
+    {Opcode::Select, "select", 3, Domain::Bytes},
     {Opcode::Fma, "fma", 3, Domain::Numbers},
 });
 
@@ -51,6 +52,7 @@ static_assert(std::ranges::is_sorted(kOpcodes, {}, &OpcodeInfo::opcode) &&
 const OpcodeInfo& infoOf(Opcode opcode) { return kOpcodes[static_cast<size_t>(opcode)]; }
 
 bool contains(Domain domain, DType dtype) {
+  if (isCoded(dtype)) return domain == Domain::Bytes;
   switch (domain) {
     case Domain::Numbers:
       return dtype != DType::Bool;
@@ -58,6 +60,7 @@ bool contains(Domain domain, DType dtype) {
       return isFloat(dtype);
     case Domain::Bits:
       return !isFloat(dtype);
+    case Domain::Bytes:
     case Domain::Any:
       break;
   }

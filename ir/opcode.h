@@ -11,6 +11,7 @@ namespace salicon {
 enum class Opcode : uint8_t {
   /// Float to integer truncates and saturates, with NaN giving 0. Anything but 0 is true.
   Cast,
+  Bitcast,  ///< The same bytes as another type. Neither type is Bool.
   Neg,
   Abs,
   Not,  ///< Logical on Bool and bitwise on integers, as are And, Or and Xor.
@@ -43,8 +44,8 @@ enum class Opcode : uint8_t {
   Fma,     ///< a * b + c. Floats may round once or twice.
 };
 
-/// The operand types that an opcode takes.
-enum class Domain : uint8_t { Any, Numbers, Floats, Bits };
+/// The operand types that an opcode takes. Only Bytes has the coded ones.
+enum class Domain : uint8_t { Bytes, Any, Numbers, Floats, Bits };
 
 struct OpcodeInfo {
   Opcode opcode;

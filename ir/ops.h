@@ -21,6 +21,8 @@ struct Input {
   std::string name;
   /// For state (see Output): it starts as the context's seed, a U64 scalar, instead of zeros.
   bool seeded = false;
+  /// If it is a vector of bytes that packs a tensor of a sub-byte type: that tensor's type.
+  std::optional<TensorType> unpacked;
   bool operator==(const Input&) const = default;
 };
 

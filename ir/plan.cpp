@@ -17,6 +17,18 @@ std::vector<Origin> originsOf(const Group& group) {
   return origins;
 }
 
+std::vector<Port> portsOf(const Graph& graph) {
+  std::vector<Port> ports;
+  for (int index = 0; Value input : graph.inputs()) {
+    if (!graph.replacementOf(index++))
+      ports.push_back({input->as<Input>()->name, input->type, true});
+  }
+  for (const Output& output : graph.outputs()) {
+    if (!output.replaces) ports.push_back({output.name, output.value->type});
+  }
+  return ports;
+}
+
 Expr Plan::offsetOf(const Placement& placement, const Coordinates& position) const {
   Coordinates at = placement.origin;
   std::transform(position.rbegin(), position.rend(), at.rbegin(), at.rbegin(), std::plus{});

@@ -101,11 +101,23 @@ struct Repeat {
 /// A Requirement that does not hold ends the run.
 using Step = std::variant<Launch, ReadScalar, Requirement, When, Repeat>;
 
+/// An input or an output that is not state, as a library's caller sees it.
+struct Port {
+  std::string name;
+  TensorType type;
+  bool isInput = false;
+};
+
+/// The inputs, then the outputs.
+std::vector<Port> portsOf(const Graph& graph);
+
 /// Everything that a run does and all the memory that it touches.
 struct Plan {
   /// Has the inputs, the outputs, the state and the dimensions. The requirements that it has at
   /// its start are checked before any step; all others are steps.
   Graph graph;
+  /// As the model declares them. For one of a sub-byte type, the graph has the bytes that pack it.
+  std::vector<Port> ports;
   /// The same graph with some dimensions fixed. Their steps are under a When each.
   std::vector<Graph> variants;
   /// The graph's dimensions, then the symbols that steps bind.

@@ -41,6 +41,8 @@ class Tensor {
   Tensor reshaped(std::vector<int64_t> extents) const {
     return {dtype_, std::move(extents), data_};
   }
+  /// The same storage as another type of the same size.
+  Tensor reinterpreted(DType dtype) const { return {dtype, extents_, data_}; }
 
  private:
   DType dtype_ = DType::F32;

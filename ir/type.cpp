@@ -12,29 +12,39 @@
 namespace salicon {
 namespace {
 
-enum class Family : uint8_t { Float, Signed, Unsigned };
+enum class Family : uint8_t { Float, Signed, Unsigned, CodedFloat, CodedSigned, CodedUnsigned };
 
 struct DTypeInfo {
   DType dtype;
   std::string_view name;
-  int bytes;
+  int bits;
   Family family;
 };
 
 constexpr std::array kDTypes = std::to_array<DTypeInfo>({
-    {DType::F32, "f32", 4, Family::Float},
-    {DType::F16, "f16", 2, Family::Float},
-    {DType::BF16, "bf16", 2, Family::Float},
-    {DType::F64, "f64", 8, Family::Float},
-    {DType::I8, "i8", 1, Family::Signed},
-    {DType::I16, "i16", 2, Family::Signed},
-    {DType::I32, "i32", 4, Family::Signed},
-    {DType::I64, "i64", 8, Family::Signed},
-    {DType::U8, "u8", 1, Family::Unsigned},
-    {DType::U16, "u16", 2, Family::Unsigned},
-    {DType::U32, "u32", 4, Family::Unsigned},
-    {DType::U64, "u64", 8, Family::Unsigned},
-    {DType::Bool, "bool", 1, Family::Unsigned},
+    {DType::F32, "f32", 32, Family::Float},
+    {DType::F16, "f16", 16, Family::Float},
+    {DType::BF16, "bf16", 16, Family::Float},
+    {DType::F64, "f64", 64, Family::Float},
+    {DType::I8, "i8", 8, Family::Signed},
+    {DType::I16, "i16", 16, Family::Signed},
+    {DType::I32, "i32", 32, Family::Signed},
+    {DType::I64, "i64", 64, Family::Signed},
+    {DType::U8, "u8", 8, Family::Unsigned},
+    {DType::U16, "u16", 16, Family::Unsigned},
+    {DType::U32, "u32", 32, Family::Unsigned},
+    {DType::U64, "u64", 64, Family::Unsigned},
+    {DType::Bool, "bool", 8, Family::Unsigned},
+    {DType::F8E4M3FN, "f8e4m3fn", 8, Family::CodedFloat},
+    {DType::F8E4M3FNUZ, "f8e4m3fnuz", 8, Family::CodedFloat},
+    {DType::F8E5M2, "f8e5m2", 8, Family::CodedFloat},
+    {DType::F8E5M2FNUZ, "f8e5m2fnuz", 8, Family::CodedFloat},
+    {DType::U4, "u4", 4, Family::CodedUnsigned},
+    {DType::I4, "i4", 4, Family::CodedSigned},
+    {DType::F4E2M1, "f4e2m1", 4, Family::CodedFloat},
+    {DType::F8E8M0, "f8e8m0", 8, Family::CodedFloat},
+    {DType::U2, "u2", 2, Family::CodedUnsigned},
+    {DType::I2, "i2", 2, Family::CodedSigned},
 });
 
 const DTypeInfo& infoOf(DType dtype) {
@@ -51,7 +61,7 @@ double roundTo(DType dtype, double value) {
 int64_t saturateTo(DType dtype, double value) {
   if (dtype == DType::Bool) return value != 0 ? 1 : 0;
   if (std::isnan(value)) return 0;
-  const int digits = 8 * bytesOf(dtype) - (isSigned(dtype) ? 1 : 0);
+  const int digits = bitsOf(dtype) - (isSigned(dtype) ? 1 : 0);
   const uint64_t most = ~uint64_t{0} >> (64 - digits);
   const double limit = std::ldexp(1.0, digits);
   if (value >= limit) return static_cast<int64_t>(most);
@@ -69,7 +79,18 @@ std::optional<DType> dtypeFromCode(int code) {
 }
 
 std::string_view toString(DType dtype) { return infoOf(dtype).name; }
-int bytesOf(DType dtype) { return infoOf(dtype).bytes; }
+int bytesOf(DType dtype) { return (bitsOf(dtype) + 7) / 8; }
+int bitsOf(DType dtype) { return infoOf(dtype).bits; }
+
+bool isCoded(DType dtype) { return infoOf(dtype).family >= Family::CodedFloat; }
+bool isCodedInteger(DType dtype) { return infoOf(dtype).family > Family::CodedFloat; }
+
+Interval rangeOfCodedInteger(DType dtype) {
+  const int64_t count = int64_t{1} << bitsOf(dtype);
+  const int64_t least = infoOf(dtype).family == Family::CodedSigned ? -count / 2 : 0;
+  return {least, least + count - 1};
+}
+
 bool isFloat(DType dtype) { return infoOf(dtype).family == Family::Float; }
 bool isSigned(DType dtype) { return infoOf(dtype).family == Family::Signed; }
 bool isNarrowFloat(DType dtype) { return isFloat(dtype) && bytesOf(dtype) < 4; }
@@ -88,7 +109,7 @@ Scalar Scalar::of(DType dtype, double value) {
 
 Scalar Scalar::ofInteger(DType dtype, int64_t value) {
   if (isFloat(dtype) || dtype == DType::Bool) return of(dtype, static_cast<double>(value));
-  const int unused = 64 - 8 * bytesOf(dtype);
+  const int unused = 64 - bitsOf(dtype);
   const uint64_t top = static_cast<uint64_t>(value) << unused;
   return {.dtype = dtype,
           .integer = isSigned(dtype) ? static_cast<int64_t>(top) >> unused

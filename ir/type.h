@@ -26,11 +26,33 @@ enum class DType : uint8_t {
   U32 = 12,
   U64 = 13,
   BF16 = 16,
+  F8E4M3FN = 17,
+  F8E4M3FNUZ = 18,
+  F8E5M2 = 19,
+  F8E5M2FNUZ = 20,
+  U4 = 21,
+  I4 = 22,
+  F4E2M1 = 23,
+  F8E8M0 = 24,
+  U2 = 25,
+  I2 = 26,
 };
 
 std::optional<DType> dtypeFromCode(int code);
 std::string_view toString(DType dtype);
+/// What an element takes within a graph, which is a whole byte at least.
 int bytesOf(DType dtype);
+int bitsOf(DType dtype);
+
+/// The types after BF16 are *coded*: an element is a byte that stands for a number. A graph only
+/// moves it, selects it, or reinterprets it as U8, and ir/coded_types.h builds the rest from that.
+/// To all else, Scalar included, a coded type is neither float nor signed, and its value is its
+/// code.
+bool isCoded(DType dtype);
+bool isCodedInteger(DType dtype);
+Interval rangeOfCodedInteger(DType dtype);
+inline bool isSubByte(DType dtype) { return bitsOf(dtype) < 8; }
+
 bool isFloat(DType dtype);
 /// True for the signed integers only.
 bool isSigned(DType dtype);

@@ -27,11 +27,9 @@ TensorType derivedType(Value node) {
           [&](const Input&) { return node->type; },
           [&](const Constant& constant) { return constant.tensor.type(); },
           [&](const Iota&) { return TensorType{DType::I64, node->shape()}; },
-          [&](const Map& map) {
+          [&](const Map&) {
             sameShapes();
-            return (map.opcode == Opcode::Cast ? b.cast(in.at(0), node->dtype())
-                                               : b.map(map.opcode, in))
-                ->type;
+            return b.mapLike(node, in)->type;
           },
           [&](const View& view) { return b.view(in.at(0), view.step)->type; },
           [&](const Concat& concat) { return b.concat(in, concat.axis)->type; },

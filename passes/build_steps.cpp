@@ -234,7 +234,8 @@ class GraphSteps {
 bool startsEmpty(const Graph& graph, Value state) {
   const auto isGiven = [&](Expr extent) {
     for (int i = 0; Value input : graph.inputs()) {
-      if (!graph.replacementOf(i++) && std::ranges::count(input->shape(), extent) != 0) return true;
+      if (!graph.replacementOf(i++) && std::ranges::count(givenShape(input), extent) != 0)
+        return true;
     }
     return false;
   };

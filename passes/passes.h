@@ -46,6 +46,12 @@ Graph packOperands(const Graph& graph);
 /// left to the kernels.
 Graph foldConstants(const Graph& graph);
 
+/// Replaces each constant of a sub-byte type by packed bytes, and the nodes that unpack them.
+Graph packSubByteWeights(const Graph& graph);
+
+/// The same for a model's inputs, and the reverse for its outputs. State stays a byte an element.
+Graph packSubBytePorts(const Graph& graph);
+
 /// Adds the copies that let buffers be assigned without conflict. Afterwards each output, and each
 /// operand that its user overwrites, is a computed value that serves no other such purpose. An
 /// output that replaces an input is that input, appends to it, or is a Stored node at the end.

@@ -37,6 +37,8 @@ struct Stages {
     // Until here, work on weights has only been described. It is done once, scaling and packing
     // together. Nothing may simplify or fold after this: that would undo the packing.
     run("fold-constants", foldConstants);
+    graph = packSubBytePorts(graph);
+    run("pack-sub-bytes", packSubByteWeights);
     run("separate-storage", separateStorage);
     return std::move(graph);
   }
@@ -46,6 +48,7 @@ struct Stages {
 
 Plan buildPlan(Graph graph, const PipelineOptions& options) {
   Plan plan;
+  plan.ports = portsOf(graph);
   std::vector<Expr> assumed;
   for (const Requirement& assumption : options.assumptions) {
     graph.addRequirement(assumption);

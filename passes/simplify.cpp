@@ -64,9 +64,7 @@ Value simplifyArithmetic(Builder& b, Value node, const std::vector<Value>& in) {
 Value mapBeforeBroadcast(Builder& b, Value node, std::vector<Value> in) {
   if (!std::ranges::all_of(in, &Node::asView<Broadcast>)) return nullptr;
   for (Value& operand : in) operand = operand->operands[0];
-  const Opcode opcode = node->as<Map>()->opcode;
-  return b.broadcast(opcode == Opcode::Cast ? b.cast(in[0], node->dtype()) : b.map(opcode, in),
-                     node->shape());
+  return b.broadcast(b.mapLike(node, std::move(in)), node->shape());
 }
 
 Value simplifyNode(Builder& b, Value node, const std::vector<Value>& operands) {

@@ -12,11 +12,29 @@ enum { kDeviceTensorAlignment = 16 };
 
 static const char* typeName(int32_t type) {
   static const char* const kNames[] = {
-      [SALICON_F32] = "f32",   [SALICON_U8] = "u8",     [SALICON_I8] = "i8",
-      [SALICON_U16] = "u16",   [SALICON_I16] = "i16",   [SALICON_I32] = "i32",
-      [SALICON_I64] = "i64",   [SALICON_BOOL] = "bool", [SALICON_F16] = "f16",
-      [SALICON_F64] = "f64",   [SALICON_U32] = "u32",   [SALICON_U64] = "u64",
+      [SALICON_F32] = "f32",
+      [SALICON_U8] = "u8",
+      [SALICON_I8] = "i8",
+      [SALICON_U16] = "u16",
+      [SALICON_I16] = "i16",
+      [SALICON_I32] = "i32",
+      [SALICON_I64] = "i64",
+      [SALICON_BOOL] = "bool",
+      [SALICON_F16] = "f16",
+      [SALICON_F64] = "f64",
+      [SALICON_U32] = "u32",
+      [SALICON_U64] = "u64",
       [SALICON_BF16] = "bf16",
+      [SALICON_F8E4M3FN] = "f8e4m3fn",
+      [SALICON_F8E4M3FNUZ] = "f8e4m3fnuz",
+      [SALICON_F8E5M2] = "f8e5m2",
+      [SALICON_F8E5M2FNUZ] = "f8e5m2fnuz",
+      [SALICON_U4] = "u4",
+      [SALICON_I4] = "i4",
+      [SALICON_F4E2M1] = "f4e2m1",
+      [SALICON_F8E8M0] = "f8e8m0",
+      [SALICON_U2] = "u2",
+      [SALICON_I2] = "i2",
   };
   const bool isKnown = (size_t)type < sizeof kNames / sizeof *kNames && kNames[type];
   return isKnown ? kNames[type] : "unknown";

@@ -29,7 +29,8 @@ enum {
   SALICON_INVALID_WEIGHTS = 9  // The weights file is missing, damaged or another library's.
 };
 
-// Element types, numbered as in ONNX.
+// Element types, numbered as in ONNX. Those of 4 and 2 bits are packed as there: in row-major order
+// with no gap between rows, the first element in a byte's lowest bits.
 enum {
   SALICON_F32 = 1,
   SALICON_U8 = 2,
@@ -43,7 +44,17 @@ enum {
   SALICON_F64 = 11,
   SALICON_U32 = 12,
   SALICON_U64 = 13,
-  SALICON_BF16 = 16
+  SALICON_BF16 = 16,
+  SALICON_F8E4M3FN = 17,
+  SALICON_F8E4M3FNUZ = 18,
+  SALICON_F8E5M2 = 19,
+  SALICON_F8E5M2FNUZ = 20,
+  SALICON_U4 = 21,
+  SALICON_I4 = 22,
+  SALICON_F4E2M1 = 23,
+  SALICON_F8E8M0 = 24,
+  SALICON_U2 = 25,
+  SALICON_I2 = 26
 };
 
 // Where a tensor's elements are.

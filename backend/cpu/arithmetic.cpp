@@ -209,6 +209,9 @@ llvm::Constant* constantOf(IRBuilder& ir, const Scalar& value, int lanes) {
 llvm::Value* compute(IRBuilder& ir, Opcode opcode, DType operandType, DType resultType,
                      llvm::ArrayRef<llvm::Value*> operands) {
   if (opcode == Opcode::Cast) return cast(ir, operands[0], operandType, resultType);
+  if (opcode == Opcode::Bitcast) {
+    return ir.CreateBitCast(operands[0], valueType(ir, resultType, lanesOf(operands[0])));
+  }
   if (opcode == Opcode::Select) return ir.CreateSelect(operands[0], operands[1], operands[2]);
   return isFloat(operandType) ? computeFloat(ir, opcode, operandType, operands)
                               : computeInteger(ir, opcode, isSigned(operandType), operands);

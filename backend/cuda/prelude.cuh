@@ -63,6 +63,13 @@ HELPER T saturate(Float value, T lowest, T highest) {
   return value <= Float(lowest) ? lowest : value >= Float(highest) ? highest : T(value);
 }
 
+template <typename To, typename From>
+HELPER To bitcast(From from) {
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof to);
+  return to;
+}
+
 template <typename T>
 HELPER T shuffle(T value, int distance) {
   return T(__shfl_xor_sync(0xFFFFFFFFU, +value, distance));

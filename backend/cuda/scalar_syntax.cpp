@@ -93,6 +93,8 @@ std::string operationText(Opcode opcode, DType operandType, DType resultType,
   switch (opcode) {
     case Opcode::Cast:
       return castText(operandType, resultType, operands[0]);
+    case Opcode::Bitcast:
+      return call(fmt::format("bitcast<{}>", typeName(resultType)));
     case Opcode::Neg:
       return floats ? "-" + operands[0] : wrapping("0 - " + operands[0]);
     case Opcode::Not:

@@ -8,6 +8,7 @@
 #include "backend/link/c_text.h"
 #include "backend/link/ports.h"
 #include "backend/link/program.h"
+#include "ir/coded_types.h"
 #include "ir/error.h"
 #include "ir/overloaded.h"
 
@@ -30,7 +31,7 @@ class EntryWriter {
         graph_(plan.graph),
         code_(code),
         arrays_(arrays),
-        ports_(portsOf(graph_)),
+
         program_(plan.symbols) {}
 
   EntryTable write() && {
@@ -66,18 +67,16 @@ class EntryWriter {
 
   std::string ports() {
     Rows rows;
-    for (const Port& port : ports_) {
+    for (const Port& port : plan_.ports) {
       const Shape& shape = port.type.shape;
-      const int elementBytes = bytesOf(port.type.dtype);
-      const std::string exact = size(shape, elementCount(shape) * elementBytes);
+      const std::string exact = size(shape, packedBytes(port.type));
       std::string room = exact;
       if (dependsOnData(graph_, shape)) {
         Shape ceiling = shape;
         for (Expr& extent : ceiling) extent = ceilingOf(graph_, extent);
-        room = size(ceiling,
-                    min(elementCount(ceiling) * elementBytes, plan_.bounds.bytesOf(port.type)));
+        room = size(ceiling, min(packedBytes({port.type.dtype, ceiling}), portBytes(plan_, port)));
       }
-      rows.push_back(braced({room, exact, std::to_string(elementBytes)}));
+      rows.push_back(braced({room, exact, std::to_string(bytesOf(port.type.dtype))}));
     }
     return arrays_.add("SaliconPort", rows);
   }
@@ -129,7 +128,7 @@ class EntryWriter {
       case Region::Input:
         return in("kSaliconPort");
       case Region::Output:
-        return in("kSaliconPort", std::ranges::count_if(ports_, &Port::isInput));
+        return in("kSaliconPort", std::ranges::count_if(plan_.ports, &Port::isInput));
       case Region::Weights:
         return in("kSaliconWeights");
       case Region::Arena:
@@ -241,7 +240,6 @@ class EntryWriter {
   const Graph& graph_;
   const Code& code_;
   CArrays& arrays_;
-  std::vector<Port> ports_;
   Program program_;
   std::vector<Requirement> agreements_;
   std::map<std::string, size_t> kernelIndices_;

@@ -58,22 +58,21 @@ std::vector<Function> commonFunctions() {
   };
 }
 
-/// C has no portable 16-bit floats, so those cross as their bits.
+/// C has no portable narrow floats or sub-byte integers, so those cross as their bits.
 std::string cTypeOf(DType dtype) {
   if (dtype == DType::F32) return "float";
   if (dtype == DType::F64) return "double";
   return fmt::format("{}int{}_t", isSigned(dtype) ? "" : "u", 8 * bytesOf(dtype));
 }
 
-bool hasInfer(const Graph& graph) {
-  const std::vector<Port> ports = portsOf(graph);
+bool hasInfer(const std::vector<Port>& ports) {
   const auto isFixed = [](const Port& port) { return isStatic(port.type.shape); };
   return !ports.empty() && std::ranges::all_of(ports, isFixed);
 }
 
-Function inferFunction(const Graph& graph) {
+Function inferFunction(const std::vector<Port>& ports) {
   std::vector<Parameter> parameters = {{"salicon_context*", "context"}};
-  for (const Port& port : portsOf(graph)) {
+  for (const Port& port : ports) {
     // The role keeps the name clear of keywords and macros.
     std::string name = identifierPart((port.isInput ? "in_" : "out_") + port.name);
     while (std::ranges::find(parameters, name, &Parameter::name) != parameters.end()) {
@@ -149,10 +148,9 @@ const salicon_interface* salicon_get_interface(uint32_t version) {{
 }  // namespace
 
 std::string generateHeader(const Library& library) {
-  const Graph& graph = library.plan.graph;
   const std::string prefix = library.prefix();
   std::string ports;
-  for (const Port& port : portsOf(graph)) {
+  for (const Port& port : library.plan.ports) {
     const std::string type = cString(describeType(port));
     ports += fmt::format("// {:6} {}: {}\n", port.isInput ? "input" : "output", cString(port.name),
                          type.substr(1, type.size() - 2));
@@ -161,9 +159,9 @@ std::string generateHeader(const Library& library) {
   for (const Function& function : commonFunctions()) {
     declarations += signature(function, prefix) + ";\n";
   }
-  if (hasInfer(graph)) {
+  if (hasInfer(library.plan.ports)) {
     declarations += "\n// `run` on host arrays of the shapes given at the top of this file.\n" +
-                    signature(inferFunction(graph), prefix) + ";\n";
+                    signature(inferFunction(library.plan.ports), prefix) + ";\n";
   }
   return fmt::format(
       kHeader, fmt::arg("prefix", prefix), fmt::arg("target", targetName(library.target)),
@@ -177,8 +175,8 @@ std::string generateExports(const Library& library) {
   for (const Function& function : commonFunctions()) {
     definitions += definition(function, prefix, namesOf(function.parameters));
   }
-  if (hasInfer(library.plan.graph)) {
-    const Function infer = inferFunction(library.plan.graph);
+  if (hasInfer(library.plan.ports)) {
+    const Function infer = inferFunction(library.plan.ports);
     const std::string data = namesOf(std::span(infer.parameters).subspan(1));
     definitions += definition(infer, prefix, fmt::format("context, (const void*[]){{{}}}", data));
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <span>
 
+#include "ir/coded_types.h"
+
 namespace salicon {
 namespace {
 
@@ -61,21 +63,14 @@ Range rangeOf(const Graph& graph, Expr expr) {
 
 }  // namespace
 
-std::vector<Port> portsOf(const Graph& graph) {
-  std::vector<Port> ports;
-  for (int index = 0; Value input : graph.inputs()) {
-    if (!graph.replacementOf(index++))
-      ports.push_back({input->as<Input>()->name, input->type, true});
-  }
-  for (const Output& output : graph.outputs()) {
-    if (!output.replaces) ports.push_back({output.name, output.value->type});
-  }
-  return ports;
+int64_t portBytes(const Plan& plan, const Port& port) {
+  const DType dtype = port.type.dtype;
+  return packedBytes({dtype, {plan.bounds.bytesOf(port.type) / bytesOf(dtype)}}).value();
 }
 
 int64_t portBytes(const Plan& plan) {
   int64_t bytes = 0;
-  for (const Port& port : portsOf(plan.graph)) bytes += plan.bounds.bytesOf(port.type);
+  for (const Port& port : plan.ports) bytes += portBytes(plan, port);
   return bytes;
 }
 

@@ -8,17 +8,8 @@
 // A graph as a library's caller sees it.
 namespace salicon {
 
-/// An input or an output that is not state.
-struct Port {
-  std::string name;
-  TensorType type;
-  bool isInput = false;
-};
-
-/// The inputs, then the outputs.
-std::vector<Port> portsOf(const Graph& graph);
-
-/// The room for all the ports, each at its largest.
+/// The room for a port at its largest, and for all of them.
+int64_t portBytes(const Plan& plan, const Port& port);
 int64_t portBytes(const Plan& plan);
 
 /// "1x3x224x224 f32", followed by the bounds of any dimensions: ", batch=1..8".

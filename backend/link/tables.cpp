@@ -27,7 +27,7 @@ std::string tensorInfo(const Plan& plan, const Port& port, CArrays& arrays) {
   }
   return fmt::format(
       "{{{}, {}, {}, {}, {}, {}}}", cString(port.name), static_cast<int>(port.type.dtype),
-      extents.size(), arrays.add("salicon_extent", extents), plan.bounds.bytesOf(port.type),
+      extents.size(), arrays.add("salicon_extent", extents), portBytes(plan, port),
       dependsOnData(plan.graph, port.type.shape) ? "SALICON_SHAPE_DEPENDS_ON_DATA" : "0");
 }
 
@@ -35,7 +35,7 @@ std::string info(const Library& library, CArrays& arrays) {
   const Plan& plan = library.plan;
   Rows inputs;
   Rows outputs;
-  for (const Port& port : portsOf(plan.graph)) {
+  for (const Port& port : plan.ports) {
     (port.isInput ? inputs : outputs).push_back(tensorInfo(plan, port, arrays));
   }
   const std::string entry =
@@ -107,7 +107,7 @@ std::string generateTables(const Library& library, std::optional<uint64_t> weigh
                       : fmt::format(".weights = {}", kWeightsSymbol),
       stateFields(plan),
       checkFields(plan, arrays),
-      fmt::format(".maxPorts = {}", portsOf(plan.graph).size()),
+      fmt::format(".maxPorts = {}", plan.ports.size()),
       fmt::format(".maxProgramLength = {}", entry.programLength),
       fmt::format(".maxHeld = {}", entry.heldCount),
       fmt::format(".maxArguments = {}", entry.maxArguments),

@@ -140,6 +140,10 @@ Vector Reader::compute(Value node, const Selection& selection) {
             if (map.opcode == Opcode::Cast) {
               return b_.cast(b_.cast(operand(0), node->dtype()), computeType(node->dtype()));
             }
+            if (map.opcode == Opcode::Bitcast) {
+              const Vector bits = b_.cast(operand(0), node->operands[0]->dtype());
+              return b_.cast(b_.bitcast(bits, node->dtype()), computeType(node->dtype()));
+            }
             std::vector<Vector> operands(node->operands.size());
             for (size_t i = 0; i < operands.size(); ++i) operands[i] = operand(i);
             return b_.compute(map.opcode, std::move(operands));

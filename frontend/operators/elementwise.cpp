@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "frontend/operators/support.h"
+#include "ir/coded_types.h"
 
 namespace salicon::frontend {
 namespace {
@@ -150,7 +151,7 @@ Value importBitShift(const OnnxNode& node, Builder& b) {
 }
 
 Value importIsInf(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
+  const Value x = decode(b, node.input(0));
   const bool positive = node.flag("detect_positive", true);
   const bool negative = node.flag("detect_negative", true);
   if (!positive && !negative) return b.broadcast(b.scalar(DType::Bool, 0), x->shape());
@@ -158,18 +159,10 @@ Value importIsInf(const OnnxNode& node, Builder& b) {
                positive ? INFINITY : -INFINITY);
 }
 
-Value importIsNaN(const OnnxNode& node, Builder& b) { return isNaN(b, node.input(0)); }
+Value importIsNaN(const OnnxNode& node, Builder& b) { return isNaN(b, decode(b, node.input(0))); }
 
 Value importWhere(const OnnxNode& node, Builder& b) {
   return b.select(node.input(0), node.input(1), node.input(2));
-}
-
-Value importCast(const OnnxNode& node, Builder& b) {
-  return b.cast(node.input(0), node.dtype("to"));
-}
-
-Value importCastLike(const OnnxNode& node, Builder& b) {
-  return b.cast(node.input(0), node.input(1)->dtype());
 }
 
 }  // namespace
@@ -190,8 +183,6 @@ Operators elementwiseOperators() {
       unary("BitwiseNot", Opcode::Not),
       binary("BitwiseOr", Opcode::Or),
       binary("BitwiseXor", Opcode::Xor),
-      {"Cast", importCast},
-      {"CastLike", importCastLike},
       unary("Ceil", Opcode::Ceil),
       unary("Cos", Opcode::Cos),
       formula("Cosh", hyperbolicCosine),

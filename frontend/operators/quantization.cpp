@@ -5,6 +5,7 @@
 #include "frontend/operators/arguments.h"
 #include "frontend/operators/support.h"
 #include "frontend/operators/windows.h"
+#include "ir/coded_types.h"
 #include "ir/evaluator.h"
 
 namespace salicon::frontend {
@@ -56,13 +57,15 @@ Value importQuantizeLinear(const OnnxNode& node, Builder& b) {
   const DType precision = dtypeOr(node, "precision", isFloat(scaleType) ? scaleType : DType::F32);
   const auto rounded = [&](Value value) { return widen(b, b.cast(value, precision)); };
   const Value steps = rounded(b.div(rounded(node.input(0)), rounded(spreadParameter(node, b, 1))));
-  return quantize(b, steps, spreadParameter(node, b, 2), dtype);
+  const Value zero = isZero(optionalInput(node, 2)) ? nullptr : spreadParameter(node, b, 2);
+  return quantize(b, steps, zero, dtype, node.flag("saturate", true));
 }
 
 Value importDequantizeLinear(const OnnxNode& node, Builder& b) {
   const Value zero = isZero(optionalInput(node, 2)) ? nullptr : spreadParameter(node, b, 2);
   const Value real = dequantize(b, keepNarrow(b, node.input(0)), spreadParameter(node, b, 1), zero);
-  return b.cast(real, dtypeOr(node, "output_dtype", node.input(1)->dtype()));
+  const DType scaleType = node.input(1)->dtype();
+  return b.cast(real, dtypeOr(node, "output_dtype", isCoded(scaleType) ? DType::F32 : scaleType));
 }
 
 Results importDynamicQuantizeLinear(const OnnxNode& node, Builder& b) {
@@ -121,9 +124,19 @@ Value requantize(const OnnxNode& node, Builder& b, Value sums, Value lhsScale, V
   return quantize(b, b.mul(b.cast(sums, factor->dtype()), factor), zero, zero->dtype());
 }
 
+/// `integerProduct`, in F32, for operands of which one at least is an 8-bit float.
+Value floatProduct(Builder& b, Value lhs, Value lhsZero, Value rhs, Value rhsZero) {
+  const Value one = b.scalar(DType::F32, 1);
+  lhs = dequantize(b, lhs, one, perRow(b, lhsZero));
+  return b.matmul(lhs, dequantize(b, keepNarrow(b, rhs), one, perColumn(b, rhsZero)));
+}
+
 Value importQLinearMatMul(const OnnxNode& node, Builder& b) {
-  const Value sums =
-      integerProduct(b, node.input(0, 1), node.input(2), node.input(3, 1), node.input(5));
+  const Value lhs = node.input(0, 1);
+  const Value rhs = node.input(3, 1);
+  const auto product =
+      isCoded(lhs->dtype()) || isCoded(rhs->dtype()) ? floatProduct : integerProduct;
+  const Value sums = product(b, lhs, node.input(2), rhs, node.input(5));
   return requantize(node, b, sums, perRow(b, node.input(1)), perColumn(b, node.input(4)));
 }
 
@@ -152,14 +165,20 @@ Value repeatBlocks(Builder& b, Value blocks, int axis, int64_t blockSize, Expr e
 }
 
 Value dequantize(Builder& b, Value x, Value scale, Value zero) {
-  scale = widen(b, scale);
+  scale = widen(b, decode(b, scale));
   x = b.cast(x, scale->dtype());
   return b.mul(zero ? b.sub(x, b.cast(zero, scale->dtype())) : x, scale);
 }
 
-Value quantize(Builder& b, Value steps, Value zero, DType dtype) {
-  steps = b.map(Opcode::Round, {steps});
-  return b.cast(isZero(zero) ? steps : b.add(steps, b.cast(zero, steps->dtype())), dtype);
+Value quantize(Builder& b, Value steps, Value zero, DType dtype, bool saturate) {
+  const bool toFloats = isCoded(dtype) && !isCodedInteger(dtype);
+  if (!toFloats) steps = b.map(Opcode::Round, {steps});
+  if (!isZero(zero)) steps = b.add(steps, b.cast(zero, steps->dtype()));
+  if (toFloats) return encode(b, steps, dtype, {.saturate = saturate});
+  if (!isCodedInteger(dtype)) return b.cast(steps, dtype);
+  const auto [least, most] = rangeOfCodedInteger(dtype);
+  const Value whole = b.cast(steps, DType::I32);
+  return b.cast(b.min(b.max(whole, static_cast<double>(least)), static_cast<double>(most)), dtype);
 }
 
 Quantized quantizeDynamically(Builder& b, Value x) {

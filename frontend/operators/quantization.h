@@ -15,8 +15,8 @@ Value repeatBlocks(Builder& b, Value blocks, int axis, int64_t blockSize, Expr e
 Value dequantize(Builder& b, Value x, Value scale, Value zero);
 
 /// Rounds a number of steps to the nearest whole one, adds `zero`, which may be null, and
-/// saturates.
-Value quantize(Builder& b, Value steps, Value zero, DType dtype);
+/// saturates. To a coded float it rounds last, and saturates only if asked to.
+Value quantize(Builder& b, Value steps, Value zero, DType dtype, bool saturate = true);
 
 struct Quantized {
   Value values;

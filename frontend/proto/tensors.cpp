@@ -7,6 +7,7 @@
 
 #include "frontend/import.h"
 #include "frontend/onnx_node.h"
+#include "ir/coded_types.h"
 
 namespace salicon {
 namespace frontend {
@@ -16,6 +17,7 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "ONNX's raw data is little-endian");
 
+/// In a file, where a sub-byte type is packed.
 size_t bytesOfTensor(DType dtype, const Integers& extents) {
   int64_t bytes = bytesOf(dtype);
   for (int64_t extent : extents) {
@@ -23,7 +25,8 @@ size_t bytesOfTensor(DType dtype, const Integers& extents) {
       refuse("it has an impossible extent, {}", extent);
     }
   }
-  return bytes;
+  const int perByte = isSubByte(dtype) ? 8 / bitsOf(dtype) : 1;
+  return (static_cast<size_t>(bytes) + perByte - 1) / perByte;
 }
 
 /// A typed field may be wider than the elements, which are then its low bytes.
@@ -39,6 +42,10 @@ Tensor fromField(DType dtype, const Integers& extents, const Field& field) {
 }
 
 Tensor fromFields(DType dtype, const Integers& extents, const onnx::TensorProto& proto) {
+  if (isSubByte(dtype)) {
+    const auto bytes = static_cast<int64_t>(bytesOfTensor(dtype, extents));
+    return unpack(fromField(DType::U8, {bytes}, proto.int32_data()).data(), dtype, extents);
+  }
   if (dtype == DType::F32) return fromField(dtype, extents, proto.float_data());
   if (dtype == DType::F64) return fromField(dtype, extents, proto.double_data());
   if (dtype == DType::I64) return fromField(dtype, extents, proto.int64_data());
@@ -51,6 +58,7 @@ Tensor fromFields(DType dtype, const Integers& extents, const onnx::TensorProto&
 Tensor fromBytes(DType dtype, const Integers& extents, const MappedFile& bytes) {
   const size_t expected = bytesOfTensor(dtype, extents);
   if (bytes.size != expected) refuse("it has {} bytes, but needs {}", bytes.size, expected);
+  if (isSubByte(dtype)) return unpack(bytes.data.get(), dtype, extents);
   if (reinterpret_cast<uintptr_t>(bytes.data.get()) % bytesOf(dtype) == 0) {
     return {dtype, extents, bytes.data};
   }
@@ -101,9 +109,9 @@ Tensor TensorReader::take(onnx::SparseTensorProto& proto) {
   const Tensor values = take(*proto.mutable_values());
   const Tensor indices = take(*proto.mutable_indices());
   const Integers extents(proto.dims().begin(), proto.dims().end());
-  const size_t bytes = bytesOfTensor(values.dtype(), extents);
+  bytesOfTensor(values.dtype(), extents);  // Refuses impossible extents.
   Tensor dense(values.dtype(), extents);
-  std::fill_n(dense.mutableData(), bytes, std::byte{0});
+  std::fill_n(dense.mutableData(), dense.bytes(), std::byte{0});
 
   // Each value has either one row-major index or a whole position.
   const Integers radices = indices.extents().size() == 2 ? extents : Integers{dense.size()};

@@ -26,10 +26,10 @@ void withElementType(DType dtype, const Function& function) {
     case DType::I16: return function(int16_t{});
     case DType::I32: return function(int32_t{});
     case DType::I64: return function(int64_t{});
-    case DType::U8: return function(uint8_t{});
     case DType::U16: return function(uint16_t{});
     case DType::U32: return function(uint32_t{});
     case DType::U64: return function(uint64_t{});
+    default: return function(uint8_t{});  // U8, and the coded types.
   }
   // clang-format on
 }

@@ -73,6 +73,10 @@ Vector Builder::compute(Opcode opcode, std::vector<Vector> operands) {
                 infoOf(opcode).compares ? DType::Bool : last.dtype, last.lanes);
 }
 
+Vector Builder::bitcast(Vector value, DType dtype) {
+  return define(Compute{Opcode::Bitcast}, {value}, dtype, value.lanes);
+}
+
 Vector Builder::cast(Vector value, DType dtype) {
   if (value.dtype == dtype) return value;
   if (const auto narrow = widenedFrom_.find(value.id);

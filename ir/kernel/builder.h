@@ -28,6 +28,7 @@ class Builder {
   Vector condition(Expr expr, int lanes);
   Vector compute(Opcode opcode, std::vector<Vector> operands);
   Vector cast(Vector value, DType dtype);
+  Vector bitcast(Vector value, DType dtype);
   Vector load(const Address& address, int lanes);
   void store(const Address& address, Vector value);
   /// The address of `lanes` neighbouring elements.

@@ -28,6 +28,8 @@ void verifyCompute(const Statement& statement) {
     expect((!isNarrowFloat(dtype) || result == DType::F32) &&
                (!isNarrowFloat(result) || dtype == DType::F32),
            "a narrow float is cast other than through F32");
+  } else if (opcode == Opcode::Bitcast) {
+    expect(bytesOf(dtype) == bytesOf(result), "a bitcast changes the size of an element");
   } else {
     expect(contains(info.domain, dtype) && !isNarrowFloat(dtype), "an opcode has a wrong type");
   }

@@ -122,7 +122,7 @@ std::string generateReport(const Library& library, const std::vector<Variant>& v
     Json& values = report["variants"].emplace_back();
     for (const auto& [dimension, value] : variant) values[dimension.name()] = value;
   }
-  for (const Port& port : portsOf(plan.graph)) {
+  for (const Port& port : plan.ports) {
     report[port.isInput ? "inputs" : "outputs"].push_back(describeTensor(port.name, port.type));
   }
   const std::vector<LaunchSite> sites = launchSitesOf(plan);

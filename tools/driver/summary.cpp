@@ -90,7 +90,7 @@ std::string summarise(const Library& library, const std::vector<Variant>& varian
   const auto [machines, widening] = reachOf(target, library.toolchain.cudaVersion);
   line("runs on",
        widening.empty() ? machines : fmt::format("{} ({} widens that)", machines, widening));
-  for (const Port& port : portsOf(plan.graph)) {
+  for (const Port& port : plan.ports) {
     line(port.isInput ? "input" : "output", fmt::format("{}: {}", port.name, describeType(port)));
   }
   const std::vector<LaunchSite> sites = launchSitesOf(plan);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "ir/coded_types.h"
 #include "ir/error.h"
 #include "tools/driver/text.h"
 #include "tools/saliconc/flag_values.h"
@@ -19,16 +20,21 @@ std::span<const salicon_extent> extentsOf(const salicon_tensor_info& info) {
   return {info.shape, static_cast<size_t>(info.rank)};
 }
 
+bool holdsReals(DType dtype) {
+  return isFloat(dtype) || (isCoded(dtype) && !isCodedInteger(dtype));
+}
+
 std::map<std::string, Tensor> readGiven(Infos infos, const std::vector<std::string>& assignments) {
   std::map<std::string, Tensor> given;
   for (const auto& [name, path] : parseAssignments("--input", assignments)) {
-    if (std::ranges::find(infos, name, &salicon_tensor_info::name) == infos.end()) {
+    const auto found = std::ranges::find(infos, name, &salicon_tensor_info::name);
+    if (found == infos.end()) {
       std::string names;
       for (const salicon_tensor_info& info : infos) names += fmt::format(" '{}'", info.name);
       refuse("the model has no input '{}'\n  its inputs are:{}", name,
              names.empty() ? " none" : names);
     }
-    given[name] = readTensorFile(path);
+    given[name] = readTensorFile(path, elementTypeOf(found->type));
   }
   return given;
 }
@@ -74,13 +80,13 @@ Tensor seededTensor(const salicon_tensor_info& info, const Dimensions& dimension
     extents.push_back(name && dimensions.contains(name) ? dimensions.at(name) : unbound);
   }
   const DType dtype = elementTypeOf(info.type);
-  Tensor tensor(dtype, extents);
+  Tensor tensor(isCoded(dtype) ? DType::F32 : dtype, extents);
   for (int64_t index = 0, size = tensor.size(); index < size; ++index) {
     const uint64_t bits = random();
-    const double value = isFloat(dtype) ? std::ldexp(bits >> 40, -24) : bits >> 63;
-    tensor.set(index, Scalar::of(dtype, value));
+    const double value = holdsReals(dtype) ? std::ldexp(bits >> 40, -24) : bits >> 63;
+    tensor.set(index, Scalar::of(tensor.dtype(), value));
   }
-  return tensor;
+  return convert(tensor, dtype);
 }
 
 }  // namespace
@@ -113,7 +119,7 @@ void InputMaker::noteSeeded(const std::vector<Tensor>& inputs) const {
     const char* name = infos_[index++].name;
     if (given_.contains(name)) continue;
     fmt::print(stderr, "note: input '{}' ({}) is filled with seeded values, {}\n", printable(name),
-               toString(input.type()), isFloat(input.dtype()) ? "in 0..1" : "0 or 1");
+               toString(input.type()), holdsReals(input.dtype()) ? "in 0..1" : "0 or 1");
   }
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "backend/link/files.h"
+#include "ir/coded_types.h"
 #include "ir/error.h"
 #include "tools/driver/text.h"
 #include "tools/saliconc/commands.h"
@@ -21,9 +22,10 @@ std::string formatElement(const Scalar& element) {
 }
 
 /// "logits: 1x1000 f32 [0.25, -1.5, ...], largest 9.125 at 281"
-std::string describeOutput(std::string_view name, const Tensor& tensor) {
+std::string describeOutput(std::string_view name, const Tensor& output) {
+  const Tensor tensor = isCoded(output.dtype()) ? convert(output, DType::F32) : output;
   const int64_t size = tensor.size();
-  std::string text = fmt::format("{}: {} [", printable(name), toString(tensor.type()));
+  std::string text = fmt::format("{}: {} [", printable(name), toString(output.type()));
   for (int64_t index = 0; index < std::min(size, kElementsShown); ++index) {
     text += (index > 0 ? ", " : "") + formatElement(tensor.at(index));
   }

@@ -5,15 +5,17 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "ir/coded_types.h"
 #include "ir/error.h"
 #include "tools/saliconc/inputs.h"
 
 namespace salicon {
 namespace {
 
-salicon_tensor viewOf(Tensor& tensor) {
-  salicon_tensor view = {.data = tensor.mutableData(),
-                         .capacity = static_cast<uint64_t>(tensor.bytes()),
+/// `memory` is the tensor itself, or the bytes that pack it.
+salicon_tensor viewOf(const Tensor& tensor, Tensor& memory) {
+  salicon_tensor view = {.data = memory.mutableData(),
+                         .capacity = static_cast<uint64_t>(memory.bytes()),
                          .type = static_cast<int32_t>(tensor.dtype()),
                          .location = SALICON_HOST,
                          .rank = std::ssize(tensor.extents())};
@@ -62,7 +64,7 @@ Session::Session(const salicon_interface& library, const SessionFlags& flags)
   if (!flags.quiet) maker.noteSeeded(inputs_);
   for (salicon_tensor& view : outputViews_) {
     outputs_.emplace_back(elementTypeOf(view.type), extentsOf(view));
-    view = viewOf(outputs_.back());
+    view = viewOf(outputs_.back(), outputs_.back());
   }
 }
 
@@ -89,7 +91,12 @@ void Session::create(const SessionFlags& flags) {
 salicon_status Session::bind(std::vector<Tensor> inputs) {
   inputs_ = std::move(inputs);
   inputViews_.clear();
-  for (Tensor& input : inputs_) inputViews_.push_back(viewOf(input));
+  inputMemory_ = inputs_;
+  for (Tensor& memory : inputMemory_) {
+    const Tensor input = memory;
+    if (isSubByte(input.dtype())) memory = pack(input);
+    inputViews_.push_back(viewOf(input, memory));
+  }
   outputViews_.resize(entry().output_count);
   return library_.output_shapes(context_.get(), 0, inputViews_.data(), inputViews_.size(),
                                 outputViews_.data(), outputViews_.size());
@@ -110,7 +117,10 @@ void Session::reset() {
 std::vector<Tensor> Session::outputs() const {
   std::vector<Tensor> trimmed;
   for (size_t index = 0; index < outputs_.size(); ++index) {
-    trimmed.push_back(outputs_[index].reshaped(extentsOf(outputViews_[index])));
+    const Tensor& room = outputs_[index];
+    const std::vector<int64_t> extents = extentsOf(outputViews_[index]);
+    trimmed.push_back(isSubByte(room.dtype()) ? unpack(room.data(), room.dtype(), extents)
+                                              : room.reshaped(extents));
   }
   return trimmed;
 }

@@ -27,7 +27,7 @@ class Session {
 
   const salicon_entry_info& entry() const { return library_.info()->entries[0]; }
   const std::vector<Tensor>& inputs() const { return inputs_; }
-  /// Of the last run, whose memory they share.
+  /// Of the last run, whose memory they may share.
   std::vector<Tensor> outputs() const;
   /// Set if the library runs on it.
   const std::optional<Simulator>& simulator() const { return simulator_; }
@@ -43,6 +43,8 @@ class Session {
   std::unique_ptr<salicon_model, void (*)(salicon_model*)> model_;
   std::unique_ptr<salicon_context, void (*)(salicon_context*)> context_;
   std::vector<Tensor> inputs_;
+  /// The same, with those of a sub-byte type packed.
+  std::vector<Tensor> inputMemory_;
   std::vector<Tensor> outputs_;
   /// The same tensors, as the library takes them.
   std::vector<salicon_tensor> inputViews_;

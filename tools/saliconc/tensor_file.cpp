@@ -61,7 +61,14 @@ std::string_view field(std::string_view header, std::string_view key, char open,
   return header.substr(opening + 1, closing - opening - 1);
 }
 
-DType parseType(std::string_view descriptor) {
+/// NumPy saves a coded type as a byte for each element, and does not say which type it is.
+constexpr std::string_view kOpaqueByte = "V1";
+
+DType parseType(std::string_view descriptor, std::optional<DType> wanted) {
+  if (descriptor.ends_with(kOpaqueByte) || descriptor.ends_with("f1")) {
+    if (wanted && isCoded(*wanted)) return *wanted;
+    refuse("it does not say which type its bytes are\n  try: a .pb file");
+  }
   for (const auto& [code, dtype] : kCodes) {
     if (descriptor.size() == 3 && descriptor[0] != '>' && descriptor.ends_with(code)) return dtype;
   }
@@ -96,9 +103,9 @@ void copyFromColumnMajor(std::string_view elements, Tensor& tensor) {
   }
 }
 
-Tensor parseNpy(std::string_view bytes) {
+Tensor parseNpy(std::string_view bytes, std::optional<DType> wanted) {
   const std::string_view header = takeHeader(bytes);
-  const DType dtype = parseType(field(header, "descr", '\'', '\''));
+  const DType dtype = parseType(field(header, "descr", '\'', '\''), wanted);
   const std::vector<int64_t> extents = parseExtents(field(header, "shape", '(', ')'));
   int64_t length = bytesOf(dtype);
   for (const int64_t extent : extents) {
@@ -112,16 +119,19 @@ Tensor parseNpy(std::string_view bytes) {
   } else {
     std::ranges::copy(std::as_bytes(std::span(elements)), tensor.mutableData());
   }
+  // Reading an element drops the bits that its type does not have.
+  for (int64_t index = 0; isSubByte(dtype) && index < length; ++index)
+    tensor.set(index, tensor.at(index));
   return tensor;
 }
 
 }  // namespace
 
-Tensor readTensorFile(const std::filesystem::path& path) {
+Tensor readTensorFile(const std::filesystem::path& path, std::optional<DType> wanted) {
   if (path.extension() == ".pb") return readTensorProto(path);
   const std::string bytes = readFile(path);
   try {
-    return parseNpy(bytes);
+    return parseNpy(bytes, wanted);
   } catch (const Error& error) {
     refuse("cannot read {}: {}", path.string(), error.what());
   }
@@ -131,11 +141,10 @@ void writeNpy(const std::filesystem::path& path, const Tensor& tensor) {
   constexpr size_t kAlignment = 64;
   constexpr size_t kBytesBeforeHeader = kMagic.size() + 4;
   const auto* code = std::ranges::find(kCodes, tensor.dtype(), [](auto row) { return row.second; });
-  expect(code != kCodes.end(), "each element type has a NumPy code");
   std::string shape;
   for (const int64_t extent : tensor.extents()) shape += fmt::format("{}, ", extent);
   std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}",
-                                   code->first, shape);
+                                   code == kCodes.end() ? kOpaqueByte : code->first, shape);
   header.append(kAlignment - 1 - (kBytesBeforeHeader + header.size()) % kAlignment, ' ');
   header += '\n';
 

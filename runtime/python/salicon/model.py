@@ -9,14 +9,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from salicon import _abi
 from salicon._library import Library
 from salicon.errors import Error, Status
 from salicon.simulator import Simulator, has_driver
-from salicon.tensors import DeviceTensor, TensorInfo, describe, read_info, to_array, trim
+from salicon.tensors import (
+    DeviceTensor,
+    TensorInfo,
+    allocate,
+    describe,
+    from_memory,
+    read_info,
+    to_array,
+    to_memory,
+)
 
 _Value = TypeVar("_Value")
 _Tensors = ctypes.Array[_abi.Tensor]
@@ -26,9 +34,11 @@ def _c_array(tensors: Sequence[_abi.Tensor]) -> _Tensors:
     return (_abi.Tensor * len(tensors))(*tensors)
 
 
-def _describe_arrays(infos: Sequence[TensorInfo], arrays: Sequence[NDArray[Any]]) -> _Tensors:
-    pairs = zip(infos, arrays, strict=True)
-    return _c_array([describe(info, array.shape, array.ctypes.data) for info, array in pairs])
+def _describe_host(
+    infos: Sequence[TensorInfo], shapes: Sequence[Sequence[int]], memory: Sequence[NDArray[Any]]
+) -> _Tensors:
+    rows = zip(infos, shapes, memory, strict=True)
+    return _c_array([describe(info, shape, array.ctypes.data) for info, shape, array in rows])
 
 
 def _describe_device(infos: Sequence[TensorInfo], tensors: Sequence[DeviceTensor]) -> _Tensors:
@@ -93,13 +103,15 @@ class Model:
     def run(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
         """Returns new arrays, in the order of `outputs`."""
         arrays = [to_array(info, value) for info, value in self._match(inputs)]
-        sources = _describe_arrays(self.inputs, arrays)
+        given = [to_memory(*pair) for pair in zip(self.inputs, arrays, strict=True)]
+        sources = _describe_host(self.inputs, [array.shape for array in arrays], given)
         with self._exclusive():
-            pairs = zip(self.outputs, self._output_shapes(sources), strict=True)
-            results = [np.empty(shape, info.dtype) for info, shape in pairs]
-            written = _describe_arrays(self.outputs, results)
-            self._call(self._interface.run, sources, written)
-        return [trim(*pair) for pair in zip(results, _shapes_of(written), strict=True)]
+            shapes = self._output_shapes(sources)
+            room = [allocate(*pair) for pair in zip(self.outputs, shapes, strict=True)]
+            results = _describe_host(self.outputs, shapes, room)
+            self._call(self._interface.run, sources, results)
+        rows = zip(self.outputs, room, _shapes_of(results), strict=True)
+        return [from_memory(*row) for row in rows]
 
     def reset(self) -> None:
         """Puts the state and the random numbers back as they were when the model was loaded."""

@@ -26,7 +26,21 @@ _NUMPY_TYPES = {
     12: "uint32",
     13: "uint64",
 }
-_NARROW_TYPES = {16: "bfloat16"}
+_NARROW_TYPES = {
+    16: "bfloat16",
+    17: "float8_e4m3fn",
+    18: "float8_e4m3fnuz",
+    19: "float8_e5m2",
+    20: "float8_e5m2fnuz",
+    21: "uint4",
+    22: "int4",
+    23: "float4_e2m1fn",
+    24: "float8_e8m0fnu",
+    25: "uint2",
+    26: "int2",
+}
+# An array has a byte for each element of these, and a library takes them packed.
+_SUB_BYTE_BITS = {21: 4, 22: 4, 23: 4, 25: 2, 26: 2}
 
 
 def _dtype(code: int) -> np.dtype[Any]:
@@ -90,17 +104,47 @@ def to_array(info: TensorInfo, value: ArrayLike) -> NDArray[Any]:
     return np.require(array, requirements=("C_CONTIGUOUS", "ALIGNED"))
 
 
-def trim(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    """The result that a run left at the start of `array`, without the room that it did not need."""
-    if array.shape == shape:
+def _byte_count(info: TensorInfo, shape: Sequence[int]) -> int:
+    bits = _SUB_BYTE_BITS.get(info.type_code, 8 * info.dtype.itemsize)
+    return (math.prod(shape) * bits + 7) // 8
+
+
+def to_memory(info: TensorInfo, array: NDArray[Any]) -> NDArray[Any]:
+    """An input's elements as a library reads them."""
+    bits = _SUB_BYTE_BITS.get(info.type_code)
+    if bits is None:
         return array
-    return array.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
+    codes = array.reshape(-1).view(np.uint8) & (2**bits - 1)
+    packed = np.zeros(_byte_count(info, array.shape), np.uint8)
+    for field in range(8 // bits):
+        fields = codes[field :: 8 // bits]
+        packed[: len(fields)] |= fields << (field * bits)
+    return packed
+
+
+def allocate(info: TensorInfo, shape: Sequence[int]) -> NDArray[Any]:
+    """Memory for a library to write an output into."""
+    if info.type_code in _SUB_BYTE_BITS:
+        return np.empty(_byte_count(info, shape), np.uint8)
+    return np.empty(shape, info.dtype)
+
+
+def from_memory(info: TensorInfo, memory: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """The output that a run left at the start of `memory`, without the room to spare."""
+    bits = _SUB_BYTE_BITS.get(info.type_code)
+    if bits is not None:
+        shifts = np.arange(0, 8, bits, dtype=np.uint8)
+        codes = (memory[: _byte_count(info, shape), None] >> shifts) & (2**bits - 1)
+        memory = codes.view(info.dtype)
+    if memory.shape == shape:
+        return memory
+    return memory.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
 
 
 def describe(
     info: TensorInfo, shape: Sequence[int], pointer: int = 0, location: int = _abi.HOST
 ) -> _abi.Tensor:
-    capacity = math.prod(shape) * info.dtype.itemsize
+    capacity = _byte_count(info, shape)
     # The library refuses a rank that is too high before it reads any extent.
     extents = tuple(shape)[: _abi.MAX_RANK]
     return _abi.Tensor(pointer, capacity, info.type_code, location, len(shape), extents)
