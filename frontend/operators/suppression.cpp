@@ -1,7 +1,6 @@
 // NonMaxSuppression. Each class of each image is a *line* of boxes, and all lines advance together:
 // a turn keeps each line's best box and strikes out those that overlap it. So no box is sorted, no
 // table of pairs exists, and there are as many turns as the fullest line has detections.
-#include <array>
 #include <cmath>
 
 #include "frontend/operators/conditions.h"
@@ -11,49 +10,42 @@
 namespace salicon::frontend {
 namespace {
 
-/// A box's lower and upper edge along each of the two axes.
-struct Boxes {
-  std::array<Value, 2> low;
-  std::array<Value, 2> high;
+/// Boxes are kept as planes along a first axis: two lower edges, two upper edges, and the area.
+constexpr int kUpper = 2;
+constexpr int kArea = 4;
 
-  Boxes map(const std::function<Value(Value)>& function) const {
-    return {{function(low[0]), function(low[1])}, {function(high[0]), function(high[1])}};
-  }
-};
+Value lengthOf(Builder& b, Value lower, Value upper) { return b.max(b.sub(upper, lower), 0.0); }
 
-Boxes edgesOf(Builder& b, Value boxes, bool centred) {
-  Boxes edges{};
-  for (int i = 0; i < 2; ++i) {
-    const Value first = rowOf(b, boxes, 2, i);
-    const Value second = rowOf(b, boxes, 2, i + 2);
-    edges.low[i] = centred ? b.sub(first, b.mul(second, 0.5)) : b.min(first, second);
-    edges.high[i] = centred ? b.add(first, b.mul(second, 0.5)) : b.max(first, second);
-  }
-  return edges;
-}
-
-Value areaOf(Builder& b, const Boxes& boxes) {
-  const auto side = [&](int i) { return b.max(b.sub(boxes.high[i], boxes.low[i]), 0.0); };
-  const Value height = side(0);
-  return b.mul(height, side(1));
+/// Turns [count, 4] into planes [5, count].
+Value planesOf(Builder& b, Value boxes, bool centred) {
+  const Value given = b.permute(boxes, {1, 0});
+  const Value first = b.slice(given, 0, 0, 2);
+  const Value second = b.slice(given, 0, 2, 2);
+  const Value lower = centred ? b.sub(first, b.mul(second, 0.5)) : b.min(first, second);
+  const Value upper = centred ? b.add(first, b.mul(second, 0.5)) : b.max(first, second);
+  return b.concat({lower, upper, b.reduce(Opcode::Mul, lengthOf(b, lower, upper), {0}, true)}, 0);
 }
 
 /// Whether the intersection over the union is above the threshold.
-Value overlaps(Builder& b, const Boxes& lhs, const Boxes& rhs, Value threshold) {
-  const Boxes common{{b.max(lhs.low[0], rhs.low[0]), b.max(lhs.low[1], rhs.low[1])},
-                     {b.min(lhs.high[0], rhs.high[0]), b.min(lhs.high[1], rhs.high[1])}};
-  const Value shared = areaOf(b, common);
-  const Value own = areaOf(b, lhs);
-  const Value joint = b.sub(b.add(own, areaOf(b, rhs)), shared);
-  return b.less(threshold, b.div(shared, joint));
+Value overlaps(Builder& b, Value lhs, Value rhs, Value threshold) {
+  const auto combined = [&](Opcode opcode, int plane) {
+    return b.map(opcode, {rowOf(b, lhs, 0, plane), rowOf(b, rhs, 0, plane)});
+  };
+  const auto sharedSide = [&](int axis) {
+    const Value lower = combined(Opcode::Max, axis);
+    return lengthOf(b, lower, combined(Opcode::Min, kUpper + axis));
+  };
+  const Value height = sharedSide(0);
+  const Value shared = b.mul(height, sharedSide(1));
+  return b.less(threshold, b.div(shared, b.sub(combined(Opcode::Add, kArea), shared)));
 }
 
-/// The boxes that take part, as [images, classes, width], with their numbers in the input.
+/// The boxes that take part, as [images, classes, width].
 struct Candidates {
-  Value numbers;
+  /// Each one's position among the boxes of all images.
+  Value sources;
   Value isAlive;
   Value scores;
-  Boxes boxes;
 };
 
 /// A scalar input, or null if it is absent or empty.
@@ -66,31 +58,20 @@ Value optionalScalar(const OnnxNode& node, Builder& b, int index) {
 /// front of their lines, so that a turn costs only as much as the fullest line holds.
 Candidates candidatesOf(const OnnxNode& node, Builder& b) {
   const Value scores = node.input(1);
-  if (scores->rank() != 3 || node.input(0)->rank() != 3) {
-    refuse("boxes of {} and scores of {} must each have 3 axes", toString(node.input(0)->shape()),
-           toString(scores->shape()));
-  }
   const Shape& shape = scores->shape();
-  const Boxes boxes = edgesOf(
-      b, b.conform(node.input(0), {shape[0], shape[2], 4}, "the extents of boxes and scores"),
-      node.flag("center_point_box"));
+  const Value firstOfImage = alignAt(b, b.iota(shape[0], 0, shape[2]), 0, 3);
   const Value threshold = optionalScalar(node, b, 4);
   if (!threshold) {
-    return {b.broadcast(b.iota(shape[2]), shape), isEqual(b, scores, scores), scores,
-            boxes.map([&](Value edge) {
-              return b.broadcast(b.reshape(edge, {shape[0], 1, shape[2]}), shape);
-            })};
+    return {b.broadcast(b.add(firstOfImage, b.iota(shape[2])), shape), isEqual(b, scores, scores),
+            scores};
   }
   const Value passes = b.less(threshold, scores);
   const Value counts = countAlong(b, passes, {2});
   const Value fullest = b.max(b.reduce(Opcode::Max, counts, {0, 1}), 0.0);
   const Expr width = b.bindDim(fullest, "candidates", {0, shape[2].bounds().max});
   const Value numbers = positionsWhere(b, passes, width);
-  const Value images = positionsAlong(b, numbers, 0);
-  return {numbers, b.less(b.iota(width), alignAt(b, counts, 0, 3)),
-          takeAlong(b, scores, numbers, 2), boxes.map([&](Value edge) {
-            return gatherPositions(b, edge, {images, numbers}, numbers->shape());
-          })};
+  return {b.add(firstOfImage, numbers), b.less(b.iota(width), alignAt(b, counts, 0, 3)),
+          takeAlong(b, scores, numbers, 2)};
 }
 
 /// The most boxes that a line can keep, as far as that is known when compiling.
@@ -104,10 +85,19 @@ Expr mostKept(const OnnxNode& node, Value limit) {
 }
 
 Value importNonMaxSuppression(const OnnxNode& node, Builder& b) {
+  const Shape& given = node.input(1)->shape();
+  if (given.size() != 3 || node.input(0)->rank() != 3) {
+    refuse("boxes of {} and scores of {} must each have 3 axes", toString(node.input(0)->shape()),
+           toString(given));
+  }
+  const Value boxes =
+      b.conform(node.input(0), {given[0], given[2], 4}, "the extents of boxes and scores");
+  const Value planes = planesOf(b, mergeLeadingAxes(b, boxes, 2), node.flag("center_point_box"));
   const Candidates all = candidatesOf(node, b);
+  const Value rivals = b.gather(planes, all.sources, 1);
   const auto givenOrZero = [&](int index, DType dtype) {
-    const Value given = optionalScalar(node, b, index);
-    return given ? b.cast(given, dtype) : b.scalar(dtype, 0);
+    const Value value = optionalScalar(node, b, index);
+    return value ? b.cast(value, dtype) : b.scalar(dtype, 0);
   };
   const Value limit = givenOrZero(2, DType::I64);
   const Value threshold = givenOrZero(3, all.scores->dtype());
@@ -127,12 +117,12 @@ Value importNonMaxSuppression(const OnnxNode& node, Builder& b) {
     const Value first =
         b.reduce(Opcode::Min, b.select(isTop, places, b.dimension(width)), {2}, true);
     const Value best = b.min(first, b.dimension(width - 1));
-    const auto ofBest = [&](Value value) { return takeAlong(b, value, best, 2); };
-    const Value isStruck = overlaps(b, all.boxes, all.boxes.map(ofBest), threshold);
+    const Value source = takeAlong(b, all.sources, best, 2);
+    const Value isStruck = overlaps(b, rivals, b.gather(planes, source, 1), threshold);
     const Value survives =
         bothOf(b, isAlive, isFalse(b, eitherOf(b, isStruck, isEqual(b, places, best))));
     const Value kept = b.add(carried[2], b.cast(isEqual(b, first, best), DType::I64));
-    return {{goesOn(survives, turn + 1), survives, kept}, {ofBest(all.numbers)}};
+    return {{goesOn(survives, turn + 1), survives, kept}, {source}};
   };
   const Expr most = mostKept(node, limit);
   const Expr turns = min(most, width);
@@ -143,14 +133,13 @@ Value importNonMaxSuppression(const OnnxNode& node, Builder& b) {
   const Value kept = carried[2];
   const Expr count =
       node.bindExtent(b.reduce(Opcode::Add, kept, {0, 1, 2}), shape[0] * shape[1] * most);
-  const Value numbers = mergeLeadingAxes(b, b.permute(stacked[0], {1, 2, 0, 3}), 4);
+  const Value sources = mergeLeadingAxes(b, b.permute(stacked[0], {1, 2, 0, 3}), 4);
   const Value isKept = mergeLeadingAxes(b, b.less(b.iota(turns), kept), 3);
   const Value slots = b.reshape(positionsWhere(b, isKept, count), {count, 1});
   const Value lines = b.div(slots, b.dimension(turns));
   const Value classes = b.dimension(shape[1]);
-  return b.concat(
-      {b.div(lines, classes), b.map(Opcode::Rem, {lines, classes}), b.gather(numbers, slots, 0)},
-      1);
+  const Value numbers = b.map(Opcode::Rem, {b.gather(sources, slots, 0), b.dimension(given[2])});
+  return b.concat({b.div(lines, classes), b.map(Opcode::Rem, {lines, classes}), numbers}, 1);
 }
 
 }  // namespace

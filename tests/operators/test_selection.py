@@ -25,6 +25,24 @@ def test_top_k_breaks_ties_by_position(target):
     model.check(target, "--dim", "n=1..4", "--dim", "m=1..700", tolerance=0)
 
 
+@pytest.mark.parametrize("largest", [0, 1])
+def test_few_of_many_come_in_the_order_of_a_stable_sort(target, largest):
+    source = f"""g (float[3,n] x) => (float[3,5] y, int64[3,5] places) <int64[1] k = {{5}}> {{
+      y, places = TopK<largest = {largest}>(x, k)
+    }}"""
+    model = compile_model(source, target, "--dim", "n=5..20000")
+    random = np.random.default_rng(0)
+    for length in [5, 70, 1999, 20000]:
+        x = random.standard_normal((3, length), np.float32).round(1)
+        x[1] = random.choice(
+            [np.nan, np.inf, 1], length, p=[1 - 3 / length, 2 / length, 1 / length]
+        )
+        x[2, :-2] = -np.inf
+        keys = np.nan_to_num(np.float64(x), nan=2e9, posinf=1e9, neginf=-1e9)
+        expected = np.argsort(-keys if largest else keys, kind="stable")[:, :5]
+        np.testing.assert_array_equal(model.run({"x": x})[1], expected)
+
+
 def test_selections_hold_none_some_or_all(target):
     source = """g (float[n,2,3] x, bool[3] keep)
         => (int64[3,a] places, float[n,2,b] columns, float[c] positive) {
