@@ -31,6 +31,7 @@ test: build-tests
 	pytest -m 'not slow'
 
 test-all: test
+	@tools/setup.sh test-all
 	pytest -m slow
 
 fuzz: build-tests

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing to build, test or lint Salicon on Debian or Ubuntu.
 #
-#   tools/setup.sh build|test|lint     each stage includes the ones before it
+#   tools/setup.sh build|test          the second includes the first
+#   tools/setup.sh test-all|lint       each includes both of those
 #   tools/setup.sh prefix              prints the folder that holds the Python tools and ONNX
 #
 # Only system packages need root. Everything else goes in a cache outside the checkout.
@@ -89,6 +90,11 @@ setup_test() {
   install_python_group test
 }
 
+setup_test_all() {
+  setup_test
+  install_python_group test-all
+}
+
 setup_lint() {
   setup_test
   local tidy=clang-tidy-22
@@ -99,9 +105,9 @@ setup_lint() {
 
 case ${1:-} in
   prefix) echo "$venv" ;;
-  build | test | lint) "setup_$1" ;;
+  build | test | test-all | lint) "setup_${1/-/_}" ;;
   *)
-    echo "usage: tools/setup.sh build|test|lint|prefix" >&2
+    echo "usage: tools/setup.sh build|test|test-all|lint|prefix" >&2
     exit 2
     ;;
 esac
