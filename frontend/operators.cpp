@@ -3,6 +3,8 @@
 #include <array>
 #include <map>
 
+#include "frontend/operator_list.h"
+
 namespace salicon::frontend {
 namespace {
 
@@ -42,18 +44,28 @@ constexpr std::array kFamilies{
 };
 // clang-format on
 
+const std::map<std::string_view, Operator>& table() {
+  static const auto kTable = [] {
+    std::map<std::string_view, Operator> entries;
+    for (auto family : kFamilies) {
+      for (const Operator& entry : family()) entries.emplace(entry.name, entry);
+    }
+    return entries;
+  }();
+  return kTable;
+}
+
 }  // namespace
 
 const Operator* findOperator(std::string_view name) {
-  static const auto kTable = [] {
-    std::map<std::string_view, Operator> table;
-    for (auto family : kFamilies) {
-      for (const Operator& entry : family()) table.emplace(entry.name, entry);
-    }
-    return table;
-  }();
-  const auto found = kTable.find(name);
-  return found == kTable.end() ? nullptr : &found->second;
+  const auto found = table().find(name);
+  return found == table().end() ? nullptr : &found->second;
+}
+
+std::map<std::string_view, std::string_view> listOperators() {
+  std::map<std::string_view, std::string_view> list;
+  for (const auto& [name, entry] : table()) list.emplace(name, entry.limits);
+  return list;
 }
 
 }  // namespace salicon::frontend

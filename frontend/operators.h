@@ -22,6 +22,8 @@ struct Results {
 struct Operator {
   std::string_view name;
   std::function<Results(const OnnxNode&, Builder&)> import;
+  /// What it does not take that its specification allows, for docs/operators.md.
+  std::string_view limits;
 };
 
 /// An operator that is imported directly, or null. Outside ONNX's default domain, its name starts

@@ -210,7 +210,8 @@ Value rotate(Builder& b, Value x, Value cosines, Value sines, bool interleaved) 
 }
 
 Operators attentionOperators() {
-  return {{"Attention", importAttention}, {"RotaryEmbedding", importRotaryEmbedding}};
+  return {{"Attention", importAttention, "The number and size of the heads are fixed"},
+          {"RotaryEmbedding", importRotaryEmbedding}};
 }
 
 }  // namespace salicon::frontend

@@ -192,7 +192,13 @@ Results importScan(const OnnxNode& node, Builder& b) {
 }  // namespace
 
 Operators controlFlowOperators() {
-  return {{"If", importIf}, {"Loop", importLoop}, {"Scan", importScan}};
+  return {
+      {"If", importIf,
+       "Both branches give the same types and ranks, unless the condition is known when compiling"},
+      {"Loop", importLoop,
+       "Outputs that are stacked or grow need a bound on the turns. A loop that reads a sequence "
+       "that it appends to has a fixed number of turns"},
+      {"Scan", importScan}};
 }
 
 }  // namespace salicon::frontend

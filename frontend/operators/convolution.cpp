@@ -190,7 +190,9 @@ Value importCol2Im(const OnnxNode& node, Builder& b) {
 }  // namespace
 
 Operators convolutionOperators() {
-  return {{"Col2Im", importCol2Im}, {"Conv", importConv}, {"ConvTranspose", importConvTranspose}};
+  return {{"Col2Im", importCol2Im, "The block shape is constant"},
+          {"Conv", importConv, "The filters' shape is fixed"},
+          {"ConvTranspose", importConvTranspose, "The filters' shape is fixed"}};
 }
 
 }  // namespace salicon::frontend

@@ -234,11 +234,11 @@ Operators featureOperators() {
       {"ai.onnx.ml.Binarizer", importBinarizer},
       {"ai.onnx.ml.FeatureVectorizer", importFeatureVectorizer},
       {"ai.onnx.ml.Imputer", importImputer},
-      {"ai.onnx.ml.LabelEncoder", importLabelEncoder},
+      {"ai.onnx.ml.LabelEncoder", importLabelEncoder, "No strings"},
       {"ai.onnx.ml.Normalizer", importNormalizer},
-      {"ai.onnx.ml.OneHotEncoder", importOneHotEncoder},
+      {"ai.onnx.ml.OneHotEncoder", importOneHotEncoder, "No strings"},
       {"ai.onnx.ml.Scaler", importScaler},
-      {"TfIdfVectorizer", importTfIdfVectorizer},
+      {"TfIdfVectorizer", importTfIdfVectorizer, "No strings"},
   };
 }
 

@@ -98,10 +98,14 @@ Value importOneHot(const OnnxNode& node, Builder& b) {
 
 Operators generatorOperators() {
   return {
-      {"Constant", importConstant}, {"ConstantOfShape", importConstantOfShape},
-      {"EyeLike", importEyeLike},   {"OneHot", importOneHot},
-      {"Range", importRange},       {"Shape", importShape},
-      {"Size", importSize},         {"Trilu", importTrilu},
+      {"Constant", importConstant, "No strings"},
+      {"ConstantOfShape", importConstantOfShape},
+      {"EyeLike", importEyeLike},
+      {"OneHot", importOneHot, "The depth is constant"},
+      {"Range", importRange},
+      {"Shape", importShape},
+      {"Size", importSize},
+      {"Trilu", importTrilu},
   };
 }
 

@@ -138,9 +138,11 @@ Value importReverseSequence(const OnnxNode& node, Builder& b) {
 
 Operators indexingOperators() {
   return {
-      {"Gather", importGather},     {"GatherElements", importGatherElements},
-      {"GatherND", importGatherND}, {"ReverseSequence", importReverseSequence},
-      {"Slice", importSlice},
+      {"Gather", importGather},
+      {"GatherElements", importGatherElements},
+      {"GatherND", importGatherND, "The indices' last extent is fixed"},
+      {"ReverseSequence", importReverseSequence},
+      {"Slice", importSlice, "The axes and steps are constant"},
   };
 }
 

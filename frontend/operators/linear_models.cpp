@@ -172,9 +172,9 @@ Results importSVMClassifier(const OnnxNode& node, Builder& b) {
 
 Operators linearModelOperators() {
   return {
-      {"ai.onnx.ml.LinearClassifier", importLinearClassifier},
+      {"ai.onnx.ml.LinearClassifier", importLinearClassifier, "Labels are integers"},
       {"ai.onnx.ml.LinearRegressor", importLinearRegressor},
-      {"ai.onnx.ml.SVMClassifier", importSVMClassifier},
+      {"ai.onnx.ml.SVMClassifier", importSVMClassifier, "Labels are integers"},
       {"ai.onnx.ml.SVMRegressor", importSVMRegressor},
   };
 }

@@ -197,10 +197,12 @@ Results importGroupQueryAttention(const OnnxNode& node, Builder& b) {
 
 Operators microsoftAttentionOperators() {
   return {
-      {"com.microsoft.Attention", importAttention},
+      {"com.microsoft.Attention", importAttention,
+       "No `do_rotary`, `past_present_share_buffer` or mask of 4 axes"},
       {"com.microsoft.GroupQueryAttention", importGroupQueryAttention},
-      {"com.microsoft.MultiHeadAttention", importMultiHeadAttention},
-      {"com.microsoft.RotaryEmbedding", importRotaryEmbedding},
+      {"com.microsoft.MultiHeadAttention", importMultiHeadAttention,
+       "No buffer that past and present share"},
+      {"com.microsoft.RotaryEmbedding", importRotaryEmbedding, "No `is_packed_batching`"},
   };
 }
 

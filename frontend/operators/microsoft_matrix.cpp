@@ -94,7 +94,7 @@ Operators microsoftMatrixOperators() {
       {"com.microsoft.DynamicQuantizeMatMul", importDynamicQuantizeMatMul},
       {"com.microsoft.FusedMatMul", importFusedMatMul},
       {"com.microsoft.MatMulIntegerToFloat", importMatMulIntegerToFloat},
-      {"com.microsoft.MatMulNBits", importMatMulNBits},
+      {"com.microsoft.MatMulNBits", importMatMulNBits, "2, 4 or 8 bits, and no `g_idx`"},
   };
 }
 

@@ -60,6 +60,6 @@ Value importPad(const OnnxNode& node, Builder& b) {
 
 }  // namespace
 
-Operators paddingOperators() { return {{"Pad", importPad}}; }
+Operators paddingOperators() { return {{"Pad", importPad, "The axes are constant"}}; }
 
 }  // namespace salicon::frontend

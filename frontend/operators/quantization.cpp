@@ -215,11 +215,11 @@ Value perColumn(Builder& b, Value parameter) {
 
 Operators quantizationOperators() {
   return {
-      {"ConvInteger", importConvInteger},
+      {"ConvInteger", importConvInteger, "The filters' shape is fixed"},
       {"DequantizeLinear", importDequantizeLinear},
       {"DynamicQuantizeLinear", importDynamicQuantizeLinear},
       {"MatMulInteger", importMatMulInteger},
-      {"QLinearConv", importQLinearConv},
+      {"QLinearConv", importQLinearConv, "The filters' shape is fixed"},
       {"QLinearMatMul", importQLinearMatMul},
       {"QuantizeLinear", importQuantizeLinear},
       {"com.microsoft.DequantizeLinear", importDequantizeLinear},

@@ -9,13 +9,15 @@ namespace {
 using Reduction = Value (*)(Builder&, Value x, const Axes& axes, bool keepAxes);
 
 Operator reduction(std::string_view name, Reduction function) {
-  return {name, [=](const OnnxNode& node, Builder& b) {
+  return {name,
+          [=](const OnnxNode& node, Builder& b) {
             const Value x = node.input(0);
             Axes axes = toAxes(node.integerList("axes", 1), x->rank());
             if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = allAxes(x->rank());
             std::ranges::sort(axes);
             return b.cast(function(b, x, axes, node.flag("keepdims", true)), x->dtype());
-          }};
+          },
+          "The axes are constant"};
 }
 
 Value toReal(Builder& b, Value x) {
@@ -70,7 +72,8 @@ Operator argument(std::string_view name, Opcode combiner) {
 }
 
 Operator cumulative(std::string_view name, Opcode combiner) {
-  return {name, [=](const OnnxNode& node, Builder& b) {
+  return {name,
+          [=](const OnnxNode& node, Builder& b) {
             Value x = node.input(0, 1);
             const int axis = toAxis(node.scalarOf(1).integer, x->rank());
             if (node.flag("reverse")) x = reverse(b, x, axis);
@@ -81,7 +84,8 @@ Operator cumulative(std::string_view name, Opcode combiner) {
             }
             x = b.scan(combiner, x, axis);
             return node.flag("reverse") ? reverse(b, x, axis) : x;
-          }};
+          },
+          "The axis is constant"};
 }
 
 }  // namespace

@@ -334,6 +334,11 @@ Value importResize(const OnnxNode& node, Builder& b) {
 
 }  // namespace
 
-Operators resizeOperators() { return {{"Resize", importResize}, {"Upsample", importUpsample}}; }
+Operators resizeOperators() {
+  return {{"Resize", importResize,
+           "Scales are constant, and on a dynamic axis each is a fraction whose denominator is at "
+           "most 1,024. Sizes may be anything"},
+          {"Upsample", importUpsample, "Scales are as for Resize"}};
+}
 
 }  // namespace salicon::frontend

@@ -330,7 +330,7 @@ Value importDeformConv(const OnnxNode& node, Builder& b) {
 
 Operators samplingOperators() {
   return {
-      {"DeformConv", importDeformConv},
+      {"DeformConv", importDeformConv, "The filters' shape is fixed"},
       {"GridSample", importGridSample},
       {"MaxRoiPool", importMaxRoiPool},
       {"RoiAlign", importRoiAlign},

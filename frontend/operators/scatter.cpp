@@ -86,7 +86,9 @@ Operators scatterOperators() {
   return {
       {"Scatter", importScatterElements},
       {"ScatterElements", importScatterElements},
-      {"ScatterND", importScatterND},
+      {"ScatterND", importScatterND,
+       "The indices' last extent is fixed. Without a reduction, it is unspecified which of two "
+       "updates to one place stays"},
       {"TensorScatter", importTensorScatter},
   };
 }

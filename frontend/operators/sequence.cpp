@@ -194,7 +194,8 @@ Operators sequenceOperators() {
       {"SequenceLength",
        [](Node node, Builder& b) { return b.dimension(sequenceInput(node).length()); }},
       {"SequenceMap", importSequenceMap},
-      {"SplitToSequence", importSplitToSequence},
+      {"SplitToSequence", importSplitToSequence,
+       "The number of pieces is fixed, unless each holds one element"},
   };
 }
 

@@ -160,12 +160,17 @@ Value importSpaceToDepth(const OnnxNode& node, Builder& b) {
 
 Operators shapeOperators() {
   return {
-      {"Concat", importConcat},       {"DepthToSpace", importDepthToSpace},
-      {"Expand", importExpand},       {"Flatten", importFlatten},
-      {"Reshape", importReshape},     {"SpaceToDepth", importSpaceToDepth},
-      {"Split", importSplit},         {"Squeeze", importSqueeze},
-      {"Tile", importTile},           {"Transpose", importTranspose},
-      {"Unsqueeze", importUnsqueeze},
+      {"Concat", importConcat},
+      {"DepthToSpace", importDepthToSpace},
+      {"Expand", importExpand},
+      {"Flatten", importFlatten},
+      {"Reshape", importReshape},
+      {"SpaceToDepth", importSpaceToDepth},
+      {"Split", importSplit},
+      {"Squeeze", importSqueeze, "The axes are constant"},
+      {"Tile", importTile},
+      {"Transpose", importTranspose},
+      {"Unsqueeze", importUnsqueeze, "The axes are constant"},
   };
 }
 

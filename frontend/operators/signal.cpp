@@ -170,7 +170,10 @@ Value importMelWeightMatrix(const OnnxNode& node, Builder& b) {
 }  // namespace
 
 Operators signalOperators() {
-  return {{"DFT", importDFT}, {"MelWeightMatrix", importMelWeightMatrix}, {"STFT", importSTFT}};
+  return {{"DFT", importDFT,
+           "The axis is constant. A prime or dynamic length of N takes a matrix of N by N"},
+          {"MelWeightMatrix", importMelWeightMatrix},
+          {"STFT", importSTFT, "The frames' step and length are constant"}};
 }
 
 }  // namespace salicon::frontend

@@ -189,8 +189,8 @@ Results importTreeEnsembleClassifier(const OnnxNode& node, Builder& b) {
 
 Operators treeOperators() {
   return {
-      {"ai.onnx.ml.TreeEnsemble", importTreeEnsemble},
-      {"ai.onnx.ml.TreeEnsembleClassifier", importTreeEnsembleClassifier},
+      {"ai.onnx.ml.TreeEnsemble", importTreeEnsemble, "Trees share no branch"},
+      {"ai.onnx.ml.TreeEnsembleClassifier", importTreeEnsembleClassifier, "Labels are integers"},
       {"ai.onnx.ml.TreeEnsembleRegressor", importTreeEnsembleRegressor},
   };
 }

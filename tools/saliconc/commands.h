@@ -67,5 +67,6 @@ void compileCommand(const CompileFlags& flags);
 void runCommand(const RunFlags& flags);
 void benchCommand(const BenchFlags& flags);
 void verifyCommand(const VerifyFlags& flags);
+void operatorsCommand();
 
 }  // namespace salicon

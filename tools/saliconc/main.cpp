@@ -149,6 +149,8 @@ void dispatch(std::vector<std::string> words) {
   addRun(app, runFlags);
   addBench(app, benchFlags);
   addVerify(app, verifyFlags);
+  app.add_subcommand("operators", "List the operators, with their limits")
+      ->callback(operatorsCommand);
 
   if (words.empty() || !namesCommand(app, words.front())) words.insert(words.begin(), "compile");
   const std::string command = words.front();

@@ -1,0 +1,5 @@
+import operator_page
+
+
+def test_the_page_lists_what_the_importer_has():
+    assert operator_page.PAGE.read_text() == operator_page.generate(), "run tools/operator_page.py"

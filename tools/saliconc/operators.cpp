@@ -1,0 +1,14 @@
+#include <fmt/core.h>
+
+#include "frontend/operator_list.h"
+#include "tools/saliconc/commands.h"
+
+namespace salicon {
+
+void operatorsCommand() {
+  for (const auto& [name, limits] : frontend::listOperators()) {
+    fmt::print("{}{}{}\n", name, limits.empty() ? "" : ": ", limits);
+  }
+}
+
+}  // namespace salicon
