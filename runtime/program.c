@@ -74,7 +74,7 @@ salicon_status checkRequirement(const SaliconEntry* entry, const int64_t* values
 salicon_status checkBounds(const SaliconSymbol* symbol, int64_t value, const char* subject,
                            salicon_message* why) {
   if (value >= symbol->min && value <= symbol->max) return SALICON_OK;
-  const char* quote = strpbrk(symbol->name, " *?()[]{}$&|;<>") ? "'" : "";
+  const char* quote = strpbrk(symbol->name, " *?()[]{}$&|;<>#") ? "'" : "";
   return fail(why, SALICON_BOUND_EXCEEDED,
               "%s needs %s=%" PRId64 ", which is outside its bounds %" PRId64 "..%" PRId64
               "\n  try: compile with --dim %s%s=%" PRId64 "..%" PRId64 "%s",

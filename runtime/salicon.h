@@ -107,7 +107,7 @@ typedef struct salicon_extent {
 
 enum {
   // Only a run tells an output's shape. It needs the capacity for the shape that `output_shapes`
-  // gives, which is the largest that these inputs allow.
+  // gives, which is an upper bound.
   SALICON_SHAPE_DEPENDS_ON_DATA = 1
 };
 

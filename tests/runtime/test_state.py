@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import salicon
-from support import compile_model, saliconc
+from support import compile_model, saliconc, to_file
 from support.tiny_models import CACHE, CACHE_FLAGS
 
 
@@ -90,6 +90,62 @@ def test_states_that_share_a_dimension_must_grow_alike():
     assert model.run({"x": [1, 2], "y": [3, 4]}) == []
     with pytest.raises(salicon.Error, match="state 'in_y' would have an extent"):
         model.run({"x": [1], "y": [3, 4]})
+
+
+def test_memory_is_planned_for_the_bound_of_the_state_and_no_more(tmp_path):
+    flags = ["--state", "present_*=past_*", "--dim", "batch=1", "--dim", "past=0..1024"]
+    model = compile_model(CACHE, "cpu", *flags, "--dim", "seq=1..1024")
+    assert model.report["state_bytes"] == 1024 * 4 + 128
+    assert feed(model, [0] * 1000) == ([1000], 1)
+    assert feed(model, [1] * 24) == ([1240], 2)
+    refused = saliconc(
+        to_file(CACHE, tmp_path), *flags, "--dim", "seq=1025", status=1, cwd=tmp_path
+    )
+    assert "state 'past_0' has room for 1024" in refused.stderr
+
+
+def test_variants_share_the_state(target):
+    variants = ["--tune-for", "seq=1", "--tune-for", "past=0,batch=1"]
+    model = compile_model(CACHE, target, *CACHE_FLAGS, *variants)
+    assert feed(model, [0, 1]) == ([11], 1)
+    assert feed(model, [2]) == ([111], 2)
+    assert feed(model, [3, 3]) == ([2111], 3)
+
+
+def test_state_may_grow_by_an_extent_that_depends_on_data(target):
+    log = """
+    log (int64[1] keep, float[3] x, float[past] old) => (float[?] new, float[?] all) {
+        start = Constant <value = int64[1] {0}> ()
+        kept = Slice(x, start, keep)
+        new = Concat <axis = 0> (old, kept)
+        all = Neg(new)
+    }"""
+    model = compile_model(
+        log, target, "--state", "new=old", "--dim", "past=0..4", "--dim", "keep=0..3"
+    )
+    assert model.run({"keep": [2], "x": [1, 2, 3]})[0].tolist() == [-1, -2]
+    assert model.output_shapes({"keep": [1], "x": [3]}) == [(5,)]
+    with pytest.raises(salicon.Error, match="state 'old' needs past=5"):
+        model.run({"keep": [3], "x": [4, 5, 6]})
+    assert model.run({"keep": [1], "x": [7, 8, 9]})[0].tolist() == [-1, -2, -7]
+
+
+def test_random_numbers_follow_the_seed_and_start_again_at_a_reset(target):
+    model = compile_model("noise () => (float[8] y) { y = RandomUniform <shape = [8]> () }", target)
+
+    def draw(source):
+        return source.run({})[0].tolist()
+
+    def load(seed):
+        return salicon.load(model.path, simulate=bool(model.simulator), seed=seed)
+
+    first = draw(model)
+    assert draw(model) != first
+    model.reset()
+    assert draw(model) == first == draw(load(0))
+    assert draw(load(2**63)) == draw(load(2**63)) != first
+    with pytest.raises(salicon.Error, match="the seed is -1"):
+        load(-1)
 
 
 def test_bench_starts_each_run_from_a_reset():

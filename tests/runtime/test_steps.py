@@ -104,6 +104,21 @@ def test_before_a_run_such_an_extent_is_at_its_bound(count):
     assert "_infer" not in count.header.read_text()
 
 
+def test_the_inputs_shapes_tighten_that_bound():
+    head = """
+    head (float[N, 2] x, int64[1] end) => (float[?, 2] y, float[?] flat) {
+        start = Constant <value = int64[1] {0}> ()
+        all = Constant <value = int64[1] {-1}> ()
+        y = Slice(x, start, end)
+        flat = Reshape(y, all)
+    }"""
+    model = compile_model(head, "cpu", "--dim", "N=1..1000", "--dim", "end=0..1000")
+    assert model.output_shapes({"x": (3, 2), "end": (1,)}) == [(3, 2), (6,)]
+    x = np.arange(6, dtype=np.float32).reshape(3, 2)
+    for end in (0, 2, 900):
+        np.testing.assert_array_equal(model.run({"x": x, "end": [end]})[1], x[:end].ravel())
+
+
 def test_a_value_past_its_bound_names_the_node_and_the_flag(count):
     with pytest.raises(salicon.Error) as failure:
         count_to(count, 130)

@@ -28,7 +28,8 @@ void observe(const CompileOptions& options, std::string_view stage, const Graph&
 PipelineOptions pipelineFor(const Graph& graph, const CompileOptions& options,
                             const Target& target) {
   const Dimensions dimensions = dimensionsOf(graph, options.import.dimensions);
-  const std::vector<Requirement> assumptions = resolveAssumptions(options.assumptions, dimensions);
+  const std::vector<Requirement> assumptions =
+      resolveAssumptions(graph, options.assumptions, dimensions);
   return {
       .precision = options.precision,
       .choose = [&](Value contract) { return chooseSchedule(contract, target); },

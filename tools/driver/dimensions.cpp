@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/link/ports.h"
 #include "ir/error.h"
 #include "ir/upper_bounds.h"
 #include "tools/driver/assumption.h"
@@ -27,6 +28,21 @@ bool canHold(const std::vector<Requirement>& assumptions, Expr also = always()) 
   std::vector<Expr> conditions = {also};
   for (const Requirement& assumption : assumptions) conditions.push_back(assumption.condition);
   return UpperBounds(std::move(conditions)).of(0) == 0;
+}
+
+/// A run that would overfill the state is refused before it starts, so it needs no memory.
+std::vector<Requirement> stateLimitsOf(const Graph& graph, const Dimensions& dimensions) {
+  std::vector<Requirement> limits;
+  for (const auto& [state, now, next] : stateExtentsOf(graph)) {
+    const Expr fits = lessEqual(next, now.bounds().max);
+    if (fits == always() || dependsOnData(graph, next)) continue;
+    if (!canHold(limits, fits)) {
+      refuse("state '{}' has room for {}, and every run would leave it with more: {}\n  {}", state,
+             now.bounds().max, toString(next), describe(dimensions));
+    }
+    limits.push_back({fits, fmt::format("state '{}' would outgrow its bounds", state)});
+  }
+  return limits;
 }
 
 Variant resolveVariant(const NamedValues& request, const Dimensions& dimensions) {
@@ -58,15 +74,18 @@ Expr findDimension(const Dimensions& dimensions, std::string_view flag, const st
          describe(dimensions));
 }
 
-std::vector<Requirement> resolveAssumptions(const std::vector<std::string>& texts,
+std::vector<Requirement> resolveAssumptions(const Graph& graph,
+                                            const std::vector<std::string>& texts,
                                             const Dimensions& dimensions) {
-  std::vector<Requirement> assumptions;
+  std::vector<Requirement> assumptions = stateLimitsOf(graph, dimensions);
   for (const std::string& text : texts) {
     const Expr condition = parseAssumption(text, dimensions);
     if (condition == always()) continue;
     if (!canHold(assumptions, condition)) {
       refuse("--assume '{}' never holds{}\n  {}", text,
-             canHold({}, condition) ? " together with the assumptions before it" : "",
+             canHold({}, condition)
+                 ? " together with the assumptions before it and the state's bounds"
+                 : "",
              describe(dimensions));
     }
     assumptions.push_back({condition, fmt::format("the shapes break --assume '{}'", text)});
@@ -84,7 +103,8 @@ std::vector<Variant> resolveVariants(const std::vector<NamedValues>& requests,
     Expr matches = always();
     for (const auto& [dimension, value] : variant) matches = both(matches, equal(dimension, value));
     if (!canHold(assumptions, matches)) {
-      refuse("--tune-for {} names shapes that --assume rules out", toString(variant));
+      refuse("--tune-for {} names shapes that --assume or the state's bounds rule out",
+             toString(variant));
     }
     variants.push_back(variant);
   }

@@ -17,8 +17,9 @@ using Dimensions = std::map<std::string, Expr>;
 Dimensions dimensionsOf(const Graph& graph, const std::map<std::string, Interval>& bounded);
 Expr findDimension(const Dimensions& dimensions, std::string_view flag, const std::string& name);
 
-/// From each `--assume`. Some run meets them all.
-std::vector<Requirement> resolveAssumptions(const std::vector<std::string>& texts,
+/// That the state stays within its bounds, and then each `--assume`. Some run meets them all.
+std::vector<Requirement> resolveAssumptions(const Graph& graph,
+                                            const std::vector<std::string>& texts,
                                             const Dimensions& dimensions);
 
 /// One `--tune-for`, as given and with its names resolved.

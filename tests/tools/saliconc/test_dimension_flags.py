@@ -85,7 +85,7 @@ def test_a_run_is_accepted_just_where_the_condition_holds(names, text, holds):
         (["--tune-for", "batch=1,batch=2"], 2, "'batch' twice"),
         (["--tune-for", "size=1"], 1, "names 'size'"),
         (["--tune-for", "batch=9"], 1, "the model has batch=1..8"),
-        (["--tune-for", "batch=8,seq=64", "--assume", "batch*seq<=64"], 1, "--assume rules out"),
+        (["--tune-for", "batch=8,seq=64", "--assume", "batch*seq<=64"], 1, "rule out"),
     ],
 )
 def test_a_wrong_flag_is_explained(tmp_path, flags, status, message):
