@@ -1,6 +1,5 @@
 #pragma once
 
-#include <stddef.h>
 #include <stdint.h>
 
 // The file that `--weights external` writes: this header, then zeros, then the weights as a
@@ -34,7 +33,5 @@ static inline uint64_t saliconChecksum(const void* weights, uint64_t bytes) {
     sums[2] = saliconAbsorb(sums[2], words[index + 2]);
     sums[3] = saliconAbsorb(sums[3], words[index + 3]);
   }
-  uint64_t checksum = bytes;
-  for (size_t lane = 0; lane < 4; ++lane) checksum = saliconAbsorb(checksum, sums[lane]);
-  return checksum;
+  return saliconAbsorb(saliconAbsorb(sums[0], sums[1]), saliconAbsorb(sums[2], sums[3]));
 }

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <optional>
+#include <ranges>
 
 #include "tools/driver/usage_error.h"
 
@@ -83,7 +84,7 @@ class Parser {
       all = both(all.value_or(always()), compare(lhs, rhs));
       lhs = rhs;
     }
-    if (!all) expected("a comparison, such as <=,");
+    if (!all) expected("a comparison (<=, <, ==, ...)");
     return *all;
   }
 
@@ -166,8 +167,8 @@ class Parser {
 
   std::optional<Expr> takeName() {
     // A name sorts after those that it starts with.
-    for (auto entry = dimensions_.rbegin(); entry != dimensions_.rend(); ++entry) {
-      if (!entry->first.empty() && take(entry->first)) return entry->second;
+    for (const auto& [name, dimension] : std::views::reverse(dimensions_)) {
+      if (!name.empty() && take(name)) return dimension;
     }
     return std::nullopt;
   }
