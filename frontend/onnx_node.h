@@ -48,6 +48,14 @@ class OnnxNode {
   };
   OnnxNode(Parts parts, ImportContext& context) : parts_(std::move(parts)), context_(context) {}
 
+  /// A node with the same attributes and outputs, for another operator's importer.
+  OnnxNode recast(int opset, const std::vector<Value>& inputs) const {
+    Parts parts = parts_;
+    parts.opset = opset;
+    parts.inputs.assign(inputs.begin(), inputs.end());
+    return {std::move(parts), context_};
+  }
+
   int opset() const { return parts_.opset; }
   int outputCount() const { return static_cast<int>(parts_.outputs.size()); }
   bool hasOutput(int index) const { return index < outputCount() && parts_.outputs[index]; }

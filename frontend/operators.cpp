@@ -24,6 +24,7 @@ constexpr std::array kFamilies{
     microsoftAttentionOperators,
     microsoftLayerOperators,
     microsoftMatrixOperators,
+    microsoftQuantizationOperators,
     normalizationOperators,
     optimizerOperators,
     paddingOperators,

@@ -46,6 +46,7 @@ Operators matrixOperators();
 Operators microsoftAttentionOperators();
 Operators microsoftLayerOperators();
 Operators microsoftMatrixOperators();
+Operators microsoftQuantizationOperators();
 Operators normalizationOperators();
 Operators optimizerOperators();
 Operators paddingOperators();

@@ -67,12 +67,32 @@ Value mapBeforeBroadcast(Builder& b, Value node, std::vector<Value> in) {
   return b.broadcast(b.mapLike(node, std::move(in)), node->shape());
 }
 
+/// Whether it is elementwise work on weights, some of which may be kept from folding.
+bool isFromWeights(Value value) {
+  if (value->foldable) return true;
+  return (value->as<Map>() || value->as<View>() || value->as<Stored>()) &&
+         std::ranges::all_of(value->operands, isFromWeights);
+}
+
+/// Looks rows up in a quantised table before they are dequantised, rather than after all are.
+Value gatherBeforeMap(Builder& b, Value table, Value indices, int axis) {
+  if (!table->as<Map>() || table->foldable) return b.gather(table, indices, axis);
+  std::vector<Value> rows = table->operands;
+  for (Value& operand : rows) operand = gatherBeforeMap(b, operand, indices, axis);
+  const Opcode opcode = table->as<Map>()->opcode;
+  return opcode == Opcode::Cast ? b.cast(rows[0], table->dtype()) : b.map(opcode, rows);
+}
+
 Value simplifyNode(Builder& b, Value node, const std::vector<Value>& operands) {
   if (node->hasBodies()) return nullptr;
   if (!operands.empty() && isStatic(node->shape()) && elementCount(node->shape()) == 0) {
     return b.constant(Tensor(node->dtype(), toExtents(node->shape())));
   }
   if (const auto* view = node->as<View>()) return simplifyView(b, view->step, operands[0]);
+  if (node->as<Gather>() && maxBytes(node->type) < maxBytes(operands[0]->type) &&
+      isFromWeights(operands[0])) {
+    return gatherBeforeMap(b, operands[0], operands[1], node->as<Gather>()->axis);
+  }
   if (node->as<Map>()) {
     const Value simpler = simplifyArithmetic(b, node, operands);
     return simpler ? simpler : mapBeforeBroadcast(b, node, operands);

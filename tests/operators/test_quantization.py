@@ -127,6 +127,42 @@ def test_onnxruntime_fused_integer_products(target):
     model.check(target)
 
 
+def test_onnxruntime_quantised_layers(target):
+    model = OperatorModel()
+
+    def operand(*shape):
+        return model.input(integers(np.uint8, *shape)), scales(), integers(np.uint8)
+
+    x, y, result = operand(2, 3, 6, 6), operand(3, 1, 1), (scales(around=0.03), np.uint8(120))
+    model.output("com.microsoft.QLinearAdd", *x, *y, *result)
+    model.output("com.microsoft.QLinearMul", *x, *y, *result)
+    model.output("com.microsoft.QLinearLeakyRelu", *x, *result, alpha=0.3)
+    model.output("com.microsoft.QLinearSigmoid", *x, 1 / 256, np.uint8(0))
+    model.output("com.microsoft.QLinearSoftmax", *x, 1 / 256, np.uint8(0), axis=1, opset=13)
+    model.output("com.microsoft.QLinearGlobalAveragePool", *x, *result, channels_last=0)
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
+    model.output("com.microsoft.QLinearAveragePool", *x, *result, **window)
+    model.output("com.microsoft.QLinearConcat", *result, *x, *operand(2, 1, 6, 6), axis=1)
+    weights = (integers(np.uint8, 9, 30), scales(9, around=0.002), integers(np.uint8, 9))
+    layer = (*operand(4, 30), *weights, integers(np.int16, 9).astype(np.int32))
+    model.output("com.microsoft.QGemm", *layer, *result, transB=1)
+    model.output("com.microsoft.QGemm", *layer, transB=1, alpha=0.5)
+    model.check(target)
+
+
+def test_only_the_rows_that_are_looked_up_are_dequantised(target):
+    model, indices = OperatorModel(), np.array([[3, 999], [-1, 0]])
+    for parameters, attributes in [
+        ((scales(), np.int8(5)), {}),
+        ((scales(1000), integers(np.int8, 1000)), {"axis": 0}),
+        ((scales(1000, 4), integers(np.int8, 1000, 4)), {"axis": 1, "block_size": 16}),
+    ]:
+        table = integers(np.int8, 1000, 64)
+        real = model.node("DequantizeLinear", table, *parameters, **attributes)
+        model.output("Gather", real, model.input(indices))
+    assert model.check(target, tolerance=0).report["arena_bytes"] < 4096
+
+
 def packed_product(model, x, depth, columns, bits, block, zeros=None, bias=None):
     blocks = -(-depth // block)
     zero = {
