@@ -49,3 +49,12 @@ def test_cumulative_sums_of_strided_and_flattened_tensors(target):
                 m.output("CumSum", view, axis)
             m.output("CumSum", m.node("Reshape", view, [-1]), 0)
     m.check(target)
+
+
+def test_padded_windows_of_elements_too_wide_for_one_register(target):
+    m = OperatorModel()
+    for width in [2, 3, 5, 9]:
+        x = m.random_input(1, 1, 3, width, dtype=np.float64)
+        for pad in [1, 2]:
+            m.output("Conv", x, m.random_input(2, 1, 3, 3, dtype=np.float64), pads=[pad] * 4)
+    m.check(target, by_specification=True)
