@@ -18,12 +18,18 @@ Value importGemm(const OnnxNode& node, Builder& b) {
     if (value->rank() != 2) refuse("input {} is {}, not a matrix", index, toString(value->type));
     return node.flag(transposed) ? b.permute(value, {1, 0}) : value;
   };
+  const DType dtype = node.input(0)->dtype();
+  const bool scalesIntegers =
+      !isFloat(dtype) && (node.real("alpha", 1) != 1 || node.real("beta", 1) != 1);
   const auto scaled = [&](Value value, const std::string& factor) {
+    if (scalesIntegers) value = b.cast(value, DType::F64);
     return node.real(factor, 1) == 1 ? value : b.mul(value, node.real(factor));
   };
-  const Value product = scaled(b.matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
-  if (!node.hasInput(2) || node.real("beta", 1) == 0) return product;
-  return b.add(product, b.broadcast(scaled(node.input(2), "beta"), product->shape()));
+  Value sum = scaled(b.matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
+  if (node.hasInput(2) && node.real("beta", 1) != 0) {
+    sum = b.add(sum, b.broadcast(scaled(node.input(2), "beta"), sum->shape()));
+  }
+  return b.cast(sum, dtype);
 }
 
 /// Gaussian elimination with partial pivoting. A pivot's row is not moved, but marked as used; each

@@ -86,6 +86,15 @@ Results importLayerNormalization(const OnnxNode& node, Builder& b) {
                      b.div(1.0, power(b, b.add(moments.variance, epsilonOf(node)), 0.5))};
 }
 
+/// ONNX's own body takes only F32, and subtracts squares that can cancel.
+Value importMeanVarianceNormalization(const OnnxNode& node, Builder& b) {
+  const Value x = widen(b, node.input(0));
+  const Moments moments =
+      momentsOf(b, x, toAxes(node.integers("axes", Integers{0, 2, 3}), x->rank()), true);
+  const Value deviation = b.add(power(b, moments.variance, 0.5), 1e-9);
+  return b.cast(b.div(b.sub(x, moments.mean), deviation), node.input(0)->dtype());
+}
+
 Value importLpNormalization(const OnnxNode& node, Builder& b) {
   const Value x = widen(b, node.input(0));
   const Value length = norm(b, x, node.integer("p", 2), {node.axis(x->rank(), -1)}, true);
@@ -140,6 +149,7 @@ Operators normalizationOperators() {
       alongAxis("LogSoftmax", logSoftmax),
       {"LpNormalization", importLpNormalization},
       {"LRN", importLRN},
+      {"MeanVarianceNormalization", importMeanVarianceNormalization},
       alongAxis("Softmax", softmax),
   };
 }

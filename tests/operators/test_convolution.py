@@ -1,3 +1,5 @@
+import numpy as np
+
 from support.operator_model import OperatorModel
 
 
@@ -85,3 +87,10 @@ def test_matrix_products_match_onnxruntime(target):
     ]:
         model.output("Einsum", *(model.random_input(*each) for each in shapes), equation=equation)
     model.check(target)
+
+
+def test_gemm_scales_integers_by_fractions(target):
+    model = OperatorModel()
+    lhs, rhs = model.input(np.int32([[3, -5], [7, 2]])), model.input(np.int32([[1, 4], [9, -2]]))
+    model.output("Gemm", lhs, rhs, np.int32([5, 3]), alpha=0.25, beta=0.5)
+    model.check(target, by_specification=True)

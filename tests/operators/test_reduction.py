@@ -66,3 +66,11 @@ def test_before_opset_14_batch_normalization_trains_if_it_returns_statistics(tar
     }"""
     results = compile_model(source, target).run({"x": [[2], [6]]})
     assert [each.ravel().tolist() for each in results] == [[-1, 1], [2], [2.5], [4], [4]]
+
+
+def test_mean_variance_normalization_takes_doubles_with_a_large_mean(target):
+    source = """g (double[1,4] x) => (double[1,4] y) {
+      y = MeanVarianceNormalization<axes = [1]>(x)
+    }"""
+    (y,) = compile_model(source, target).run({"x": np.float64([[1, 3, 1, 3]]) + 1e12})
+    np.testing.assert_allclose(y, [[-1, 1, -1, 1]], rtol=1e-8)
