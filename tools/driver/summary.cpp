@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "backend/link/ports.h"
@@ -50,6 +51,33 @@ size_t countDistinctKernels(const Code& code) {
   return symbols.size();
 }
 
+/// Whether the condition fails with each dimension at an end of its range, or next to one. Many
+/// that cannot be proved always hold, and this tells them from those that rule out shapes.
+bool failsNearBounds(Expr condition) {
+  if (condition.symbols().empty()) return condition == 0;
+  const Expr symbol = condition.symbols()[0];
+  const auto [least, most] = symbol.bounds();
+  const std::set<int64_t> values{least, std::min(least + 1, most), std::max(most - 1, least), most};
+  return std::ranges::any_of(
+      values, [&](int64_t value) { return failsNearBounds(substitute(condition, symbol, value)); });
+}
+
+/// Why a run may refuse shapes that lie within the ranges.
+std::vector<std::string> restrictionsOf(const Graph& graph) {
+  constexpr size_t kMostListed = 3;
+  constexpr size_t kMostSymbols = 6;
+  std::vector<std::string> messages;
+  for (const auto& [condition, message] : graph.requirementsAfter(nullptr)) {
+    if (condition.symbols().size() > kMostSymbols || failsNearBounds(condition))
+      messages.push_back(printable(message.substr(0, message.find('\n'))));
+  }
+  if (const size_t count = messages.size(); count > kMostListed + 1) {
+    messages.resize(kMostListed);
+    messages.push_back(fmt::format("and for {} more reasons", count - kMostListed));
+  }
+  return messages;
+}
+
 }  // namespace
 
 int64_t contextBytes(const Library& library) {
@@ -92,6 +120,10 @@ std::string summarise(const Library& library, const std::vector<Variant>& varian
        widening.empty() ? machines : fmt::format("{} ({} widens that)", machines, widening));
   for (const Port& port : plan.ports) {
     line(port.isInput ? "input" : "output", fmt::format("{}: {}", port.name, describeType(port)));
+  }
+  if (const std::vector<std::string> reasons = restrictionsOf(plan.graph); !reasons.empty()) {
+    line("refuses", "some shapes within those ranges:");
+    for (const std::string& each : reasons) line("", each);
   }
   const std::vector<LaunchSite> sites = launchSitesOf(plan);
   line("kernels", fmt::format("{}, {} distinct", countLaunches(sites, std::nullopt),

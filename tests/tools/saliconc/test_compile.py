@@ -36,6 +36,14 @@ def test_the_outputs_are_named_after_the_model_and_summarised(folder):
     assert "N=1..8" in process.stderr
 
 
+def test_the_summary_says_if_the_model_takes_only_some_shapes_in_range(folder):
+    assert "refuses" not in saliconc("--dim", "N=1..8", "model.onnx", *CPU).stderr
+    text = "g (float[n] x) => (float[] y) <int64[1] five = {5}> { y = Reshape (x, five) }"
+    summary = saliconc("--dim", "n=1..8", to_file(text, folder), *CPU).stderr
+    assert "refuses  some shapes" in summary
+    assert "Reshape 'y': {n} cannot be reshaped to 5" in summary
+
+
 @pytest.mark.skipif(has_gpu(), reason="needs a machine with no GPU")
 def test_without_a_gpu_the_summary_says_why_each_default_was_taken(cuda):
     summary = saliconc("model.onnx", "--dim", "N=1").stderr
