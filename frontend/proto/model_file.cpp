@@ -19,6 +19,8 @@ struct Signature {
   std::string_view explanation;
 };
 
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view kWideText = "it is text in UTF-16\n  try: save it as UTF-8";
 constexpr std::string_view kWebPage =
     "it is a web page\n  the download may have failed, or fetched the page that links to the model";
 
@@ -27,6 +29,8 @@ constexpr std::array kSignatures{
     Signature{0, "<!DOCTYPE", kWebPage},
     Signature{0, "<!doctype", kWebPage},
     Signature{0, "<html", kWebPage},
+    Signature{0, "\xFF\xFE", kWideText},
+    Signature{0, "\xFE\xFF", kWideText},
     Signature{0, "PK\x03\x04",
               "it is a zip archive, such as a PyTorch checkpoint\n"
               "  try: unpack it, or export the model with torch.onnx.export"},
@@ -56,7 +60,7 @@ onnx::ModelProto readModel(const std::filesystem::path& path) {
   const auto notOnnx = [&](std::string_view why) {
     refuse("{} is not an ONNX model: {}", path.string(), why);
   };
-  const std::string_view contents = file.text();
+  std::string_view contents = file.text();
   if (contents.empty()) notOnnx("it is empty");
 
   onnx::ModelProto model;
@@ -65,6 +69,7 @@ onnx::ModelProto readModel(const std::filesystem::path& path) {
       model.has_graph()) {
     return model;
   }
+  if (contents.starts_with(kByteOrderMark)) contents.remove_prefix(kByteOrderMark.size());
   const size_t start = std::min(contents.find_first_not_of(" \t\r\n"), contents.size());
   for (const auto& [offset, bytes, explanation] : kSignatures) {
     const size_t position = offset == 0 ? start : std::min(offset, contents.size());

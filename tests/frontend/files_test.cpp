@@ -52,8 +52,14 @@ TEST_F(Files, ThatAreNotModelsAreNamedForWhatTheyAre) {
   EXPECT_THAT(refusalAt(write("m", "version https://git-lfs.github.com/spec/v1\n")),
               HasSubstr("git lfs pull"));
   EXPECT_THAT(refusalAt(write("m", "\n<!DOCTYPE html><script>x => x")), HasSubstr("web page"));
+  EXPECT_THAT(refusalAt(write("m", "\xFF\xFE<")), HasSubstr("save it as UTF-8"));
   EXPECT_THAT(refusalAt(write("m", "PK\x03\x04 archive")), HasSubstr("torch.onnx.export"));
   EXPECT_THAT(refusalAt(write("m", "\x08\x0A\x3A\x7F\x0A")), HasSubstr("cut short"));
+}
+
+TEST_F(Files, OfTextMayStartWithAByteOrderMark) {
+  const std::string text = withHeader("g (float x) => (float y) { y = Neg (x) }");
+  EXPECT_EQ(importModel(write("m", "\xEF\xBB\xBF" + text), {}).outputs().size(), 1);
 }
 
 TEST_F(Files, OfWeightsAreReadAtAnyOffset) {
