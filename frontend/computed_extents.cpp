@@ -35,6 +35,30 @@ bool isIntegerArithmetic(Value node) {
          });
 }
 
+/// The most that a count of conditions can be, if the value is one.
+std::optional<int64_t> mostCounted(Value value) {
+  if (value->dtype() == DType::Bool) return 1;
+  const auto* reduce = value->as<Reduce>();
+  const bool keepsRange =
+      value->isMap(Opcode::Cast) || (value->as<View>() && !value->asView<Pad>());
+  if (!keepsRange && !reduce) return std::nullopt;
+  const std::optional<int64_t> each = mostCounted(value->operands[0]);
+  if (!each) return std::nullopt;
+  int64_t most = *each;
+  if (reduce) {
+    const Expr count = elementCount(pick(value->operands[0]->shape(), reduce->axes));
+    if (reduce->combiner == Opcode::Add) {
+      most = (count * most).bounds().max;
+    } else if (count.bounds().min == 0) {
+      return std::nullopt;
+    }
+  }
+  // Beyond these a sum may be rounded up.
+  const int64_t limit = isFloat(value->dtype()) ? (isNarrowFloat(value->dtype()) ? 256 : 1 << 24)
+                                                : widestOf(value->dtype()).max;
+  return most <= limit ? std::optional(most) : std::nullopt;
+}
+
 }  // namespace
 
 std::string quoted(const std::string& word) {
@@ -80,9 +104,10 @@ void ComputedExtents::bind(Value value, const std::optional<Limit>& limit) {
   const std::string name = limit                   ? limit->name
                            : names != names_.end() ? names->second.front()
                                                    : value->origin.name;
-  const Elements symbols =
-      b_.bindDims(value, name, limit ? limit->bounds : widestOf(value->dtype()));
-  if (!limit && bytesOf(value->dtype()) > 1) {
+  const std::optional<int64_t> most = mostCounted(value);
+  const Interval natural = most ? Interval{0, *most} : widestOf(value->dtype());
+  const Elements symbols = b_.bindDims(value, name, limit ? limit->bounds : natural);
+  if (!limit && !most && bytesOf(value->dtype()) > 1) {
     for (Expr symbol : symbols) unbounded_[symbol] = value;
   }
   known_.learn(value, symbols);

@@ -3,7 +3,30 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/ragged.h"
+
 namespace salicon::frontend {
+namespace {
+
+/// `expr` without the index, if it is enough to know that `index < turns`. That is how the extent
+/// of a slice at the index comes out as 1.
+Expr inEveryTurn(Expr expr, Expr index, Expr turns) {
+  if (!expr.dependsOn(index)) return expr;
+  if (turns.kind() == ExprKind::Min) {
+    for (Expr limit : turns.operands()) expr = inEveryTurn(expr, index, limit);
+    return expr;
+  }
+  const Expr later = Expr::symbol("#later turns", {0, std::max<int64_t>(turns.bounds().max, 1)});
+  for (Expr symbol : turns.symbols()) {
+    if (strideOf(turns, symbol) != 1) continue;
+    const Expr restated = substitute(expr, symbol, symbol - turns + index + 1 + later);
+    const Expr simpler = substitute(restated, later, turns - index - 1);
+    if (!simpler.dependsOn(index)) return simpler;
+  }
+  return expr;
+}
+
+}  // namespace
 
 bool LoopVariable::grows() const {
   return role_ == Role::Appended || std::ranges::any_of(extents_, [](const Extent& extent) {
@@ -15,6 +38,27 @@ bool LoopVariable::doubtCounter() {
   if (role_ != Role::Counter) return false;
   role_ = Role::Carried;
   return true;
+}
+
+bool LoopVariable::doubtAppending() {
+  if (role_ != Role::Appended) return false;
+  const Sequence& sequence = std::get<Sequence>(initial_);
+  if (sequence.followsEarlierTurns || sequence.length() == 0) return false;
+  const auto differs = [&](Value item) { return item->type != sequence.items[0]->type; };
+  if (!sequence.sizes.empty() || std::ranges::any_of(sequence.items, differs)) return false;
+  initial_ = sequence.stack(b_);
+  extents_.resize(tensor()->rank());
+  role_ = Role::Carried;
+  isStack_ = true;
+  return true;
+}
+
+OnnxValue LoopVariable::unwrap(const OnnxValue& next) {
+  if (!isStack_) return next;
+  const auto* sequence = std::get_if<Sequence>(&next);
+  if (!sequence || !sequence->sizes.empty())
+    refuse("a sequence that the loop reads and changes must hold tensors of one shape");
+  return sequence->stack(b_);
 }
 
 void LoopVariable::pack(Value value, Values& carried) {
@@ -35,6 +79,7 @@ void LoopVariable::pack(Value value, Values& carried) {
 }
 
 void LoopVariable::enter(Expr turns, Values& carried) {
+  turns_ = turns;
   if (role_ != Role::Carried) return;
   for (int axis = 0; axis < tensor()->rank(); ++axis) {
     Extent& extent = extents_[axis];
@@ -60,7 +105,8 @@ OnnxValue LoopVariable::read(Expr done, Cursor& carried) {
                           : tensor()->shape()[axis] + extent.step * done;
     value = b_.slice(value, axis, 0, size);
   }
-  return current_ = value;
+  current_ = value;
+  return isStack_ ? OnnxValue(Sequence{.stacked = value}) : current_;
 }
 
 std::optional<Elements> LoopVariable::stepsTo(Value next) const {
@@ -72,14 +118,14 @@ std::optional<Elements> LoopVariable::stepsTo(Value next) const {
   return isStatic(*steps) ? steps : std::nullopt;
 }
 
-bool LoopVariable::confirm(Expr index, const OnnxValue& next) {
+bool LoopVariable::confirm(Expr index, const OnnxValue& result) {
+  const OnnxValue next = unwrap(result);
   if (role_ == Role::Unchanged && next == current_) return true;
   if (next.index() != initial_.index())
     refuse("a carried value changes between a tensor, a sequence and an empty optional");
   if (const auto* sequence = std::get_if<Sequence>(&next)) {
     if (std::exchange(role_, Role::Appended) == Role::Unchanged) return false;
     if (!sequence->followsEarlierTurns) refuse("a carried sequence is replaced, not appended to");
-    appended_ = sequence->items.size();
     return true;
   }
 
@@ -106,7 +152,7 @@ bool LoopVariable::confirm(Expr index, const OnnxValue& next) {
 bool LoopVariable::confirmExtent(Expr index, int axis, Expr next) {
   Extent& extent = extents_[axis];
   const Expr first = tensor()->shape()[axis];
-  const Expr step = next - std::get<Value>(current_)->shape()[axis];
+  const Expr step = inEveryTurn(next - std::get<Value>(current_)->shape()[axis], index, turns_);
   if (extent.irregularUpTo) {
     if (next.bounds().max <= *extent.irregularUpTo) return true;
     if (const std::optional<int64_t> limit = node_.extentLimit()) {
@@ -131,23 +177,66 @@ bool LoopVariable::confirmExtent(Expr index, int axis, Expr next) {
   return false;
 }
 
-void LoopVariable::write(const OnnxValue& next, Builder::LoopValues& values) {
-  if (role_ == Role::Carried) pack(std::get<Value>(next), values.carried);
-  if (role_ == Role::Appended && appended_ > 0) {
-    values.stacked.push_back(Sequence{std::get<Sequence>(next).items}.stack(b_));
+void LoopVariable::write(Expr index, const OnnxValue& next, Builder::LoopValues& values) {
+  if (role_ == Role::Carried) pack(std::get<Value>(unwrap(next)), values.carried);
+  if (role_ != Role::Appended) return;
+  const auto& added = std::get<Sequence>(next);
+  paddedAxes_.reset();
+  if (added.stacked || !added.items.empty()) writeItems(index, asStack(b_, added), values.stacked);
+}
+
+// A turn stacks its items, then their sizes on each padded axis, then their number if that varies.
+void LoopVariable::writeItems(Expr index, Sequence items, Values& stacked) {
+  Shape shape = items.stacked->shape();
+  for (Expr& extent : shape) extent = inEveryTurn(extent, index, turns_);
+  items.stacked = b_.conform(items.stacked, shape, "an item's extents in each turn");
+  const auto roomFor = [&](Expr extent) {
+    if (!extent.dependsOn(index) && !b_.graph().binderOf(extent)) return extent;
+    if (!padsItems_) refuse("the items that it appends to a sequence differ from turn to turn");
+    return Expr(extent.bounds().max);
+  };
+  for (int axis = 1; axis < std::ssize(shape); ++axis) {
+    const Expr room = roomFor(shape[axis]);
+    if (room != shape[axis]) items = withRoom(b_, items, axis, room);
   }
+  const Expr count = roomFor(shape[0]);
+  const auto add = [&](Value rows) {
+    Shape after(rows->rank(), 0);
+    after[0] = count - rows->shape()[0];
+    stacked.push_back(b_.pad(rows, Shape(rows->rank(), 0), after));
+  };
+  add(items.stacked);
+  Axes& axes = paddedAxes_.emplace();
+  for (const auto& [axis, sizes] : items.sizes) {
+    axes.push_back(axis);
+    add(sizes);
+  }
+  if (count == shape[0]) return;
+  axes.push_back(0);
+  stacked.push_back(b_.dimension(shape[0]));
+}
+
+Sequence LoopVariable::readItems(Cursor& stacked) {
+  const Expr room = (*stacked)->shape()[1];
+  Sequence items{.stacked = mergeAxes(b_, *stacked++, 0)};
+  for (int axis : *paddedAxes_) {
+    if (axis > 0) {
+      items.sizes[axis] = mergeAxes(b_, *stacked++, 0);
+      continue;
+    }
+    const Value counts = *stacked++;
+    const Expr total =
+        b_.bindDim(b_.reduce(Opcode::Add, counts, {0}), "items", {0, items.length().bounds().max});
+    const Value kept = unpaddedPositions(b_, counts, room, total);
+    items.stacked = b_.gather(items.stacked, kept, 0);
+    for (auto& entry : items.sizes) entry.second = b_.gather(entry.second, kept, 0);
+  }
+  return items;
 }
 
 OnnxValue LoopVariable::leave(Expr done, Cursor& carried, Cursor& stacked) {
   if (role_ != Role::Appended) return read(done, carried);
-  if (appended_ == 0) return initial_;
-  Shape shape = (*stacked)->shape();
-  shape[1] = shape[0] * shape[1];
-  shape.erase(shape.begin());
-  const Value added = b_.reshape(*stacked++, shape);
-  const Sequence& earlier = std::get<Sequence>(initial_);
-  return Sequence{.stacked =
-                      earlier.length() == 0 ? added : b_.concat({earlier.stack(b_), added}, 0)};
+  return paddedAxes_ ? joined(b_, std::get<Sequence>(initial_), readItems(stacked)) : initial_;
 }
 
 }  // namespace salicon::frontend

@@ -14,13 +14,17 @@ class LoopVariable {
   using Values = std::vector<Value>;
   using Cursor = Values::const_iterator;
 
-  LoopVariable(const OnnxNode& node, Builder& builder, OnnxValue initial)
-      : node_(node), b_(builder), initial_(std::move(initial)) {}
+  /// With `padsItems`, the items that it gains as a sequence may differ from turn to turn.
+  LoopVariable(const OnnxNode& node, Builder& builder, OnnxValue initial, bool padsItems)
+      : node_(node), b_(builder), initial_(std::move(initial)), padsItems_(padsItems) {}
 
   /// Whether its memory grows with the number of turns.
   bool grows() const;
   /// Gives up the guess that it counts evenly. False if there was none.
   bool doubtCounter();
+  /// Gives up the guess that a sequence is only appended to, and carries it whole, as a stack.
+  /// False if there was no such guess, or if its items cannot be stacked.
+  bool doubtAppending();
 
   /// Appends what the Loop starts with.
   void enter(Expr turns, Values& carried);
@@ -29,7 +33,7 @@ class LoopVariable {
   /// Whether the turn at `index` bore the hypothesis out by making `next` from the value last read.
   bool confirm(Expr index, const OnnxValue& next);
   /// Appends what the turn passes on and what it stacks.
-  void write(const OnnxValue& next, Builder::LoopValues& values);
+  void write(Expr index, const OnnxValue& next, Builder::LoopValues& values);
   /// Its value after the loop. The stacks at the cursor have `done` rows.
   OnnxValue leave(Expr done, Cursor& carried, Cursor& stacked);
 
@@ -40,7 +44,7 @@ class LoopVariable {
     Counter,
     /// A tensor, padded to the room of each extent.
     Carried,
-    /// A sequence that gains `appended_` items each turn.
+    /// A sequence that gains items, which the Loop stacks.
     Appended,
   };
   struct Extent {
@@ -54,16 +58,24 @@ class LoopVariable {
   std::optional<Elements> stepsTo(Value next) const;
   bool confirmExtent(Expr index, int axis, Expr next);
   void pack(Value value, Values& carried);
+  OnnxValue unwrap(const OnnxValue& next);
+  void writeItems(Expr index, Sequence items, Values& stacked);
+  Sequence readItems(Cursor& stacked);
 
   const OnnxNode& node_;
   Builder& b_;
   OnnxValue initial_;
+  bool padsItems_;
   OnnxValue current_;
+  Expr turns_;
   Role role_ = Role::Unchanged;
   Elements steps_;
   std::vector<Extent> extents_;
   int widenings_ = 0;
-  size_t appended_ = 0;
+  /// The model sees the tensor as a sequence of its rows.
+  bool isStack_ = false;
+  /// The axes on which a turn's stack of items is padded. Unset if a turn appends nothing.
+  std::optional<Axes> paddedAxes_;
 };
 
 }  // namespace salicon::frontend

@@ -79,9 +79,10 @@ std::optional<Expr> turnsWhile(Expr condition, Expr index) {
 /// Finds by trial how the carried values behave, and builds the Loop that relies on it.
 class LoopBuilder {
  public:
-  LoopBuilder(const OnnxNode& node, Builder& builder, LoopDefinition loop)
+  LoopBuilder(const OnnxNode& node, Builder& builder, LoopDefinition loop, bool padsItems)
       : node_(node), b_(builder), loop_(std::move(loop)) {
-    for (const OnnxValue& initial : loop_.initial) variables_.emplace_back(node, builder, initial);
+    for (const OnnxValue& initial : loop_.initial)
+      variables_.emplace_back(node, builder, initial, padsItems);
   }
 
   Turn build() {
@@ -93,7 +94,7 @@ class LoopBuilder {
       } catch (const Error&) {
         bool doubted = false;
         for (LoopVariable& variable : variables_) doubted |= variable.doubtCounter();
-        if (!doubted) throw;
+        if (!doubted && !std::ranges::any_of(variables_, &LoopVariable::doubtAppending)) throw;
       }
     }
   }
@@ -157,14 +158,16 @@ class LoopBuilder {
     Builder::LoopValues values;
     if (loop_.condition) values.carried.push_back(turn.condition);
     values.carried.push_back(b_.dimension(index + 1));
-    for (size_t i = 0; i < variables_.size(); ++i) variables_[i].write(turn.carried[i], values);
-    values.stacked.insert(values.stacked.end(), turn.stacked.begin(), turn.stacked.end());
+    for (size_t i = 0; i < variables_.size(); ++i)
+      variables_[i].write(index, turn.carried[i], values);
     // A slice at the index cannot be proved to lie within an axis as long as the loop.
-    for (Value& row : values.stacked) {
+    for (Value row : turn.stacked) {
       Shape shape = row->shape();
       for (Expr& extent : shape) extent = substitute(extent, index, 0);
-      if (!loop_.turns.isConstant())
-        row = b_.conform(row, shape, "a stacked value's extents in each turn");
+      values.stacked.push_back(
+          loop_.turns.isConstant()
+              ? row
+              : b_.conform(row, shape, "a stacked value's extents in each turn"));
     }
     return values;
   }
@@ -189,24 +192,77 @@ class LoopBuilder {
   bool stacks_ = false;
 };
 
+bool runsFirstTurn(const OnnxNode& node, const LoopDefinition& loop) {
+  return loop.turns.bounds().min > 0 && knownCondition(node, loop.condition) == always();
+}
+
+/// Whether the first turn changes the shape of a carried tensor, and the second of none. That is
+/// what becomes of a zero that is broadcast in a sum.
+bool settlesAfterFirstTurn(const LoopDefinition& loop) {
+  const auto shapesOf = [](const OnnxValues& values) {
+    std::vector<Shape> shapes;
+    for (const OnnxValue& value : values) {
+      const auto* tensor = std::get_if<Value>(&value);
+      shapes.push_back(tensor && *tensor ? (*tensor)->shape() : Shape{});
+    }
+    return shapes;
+  };
+  const OnnxValues first = loop.body(0, loop.initial).carried;
+  return shapesOf(first) != shapesOf(loop.initial) &&
+         shapesOf(first) == shapesOf(loop.body(1, first).carried);
+}
+
+/// Builds the first turn in line, and a Loop of the others.
+Turn peel(const OnnxNode& node, Builder& b, const LoopDefinition& loop, bool padsItems) {
+  const Turn first = loop.body(0, loop.initial);
+  const LoopDefinition rest{
+      loop.turns - 1, loop.condition ? first.condition : nullptr, first.carried,
+      [&](Expr index, const OnnxValues& carried) { return loop.body(index + 1, carried); }};
+  Turn last = LoopBuilder(node, b, rest, padsItems).build();
+  for (size_t i = 0; i < last.stacked.size(); ++i)
+    last.stacked[i] = b.concat({withAxis(b, first.stacked[i], 0), last.stacked[i]}, 0);
+  return last;
+}
+
+/// Whether `build` succeeds and says so. It is tried aside, and leaves no requirement behind.
+bool works(Builder& b, const std::function<bool()>& build) {
+  bool result = false;
+  try {
+    b.rehearse([&] { result = build(); });
+  } catch (const Error&) {
+    return false;
+  }
+  return result;
+}
+
 }  // namespace
 
 Turn buildLoop(const OnnxNode& node, Builder& b, const LoopDefinition& loop) {
-  // Tried aside first, so that a failure leaves no requirement behind.
   const auto unrolled = [&](int64_t most, const std::function<bool(const Turn&)>& accept) {
-    bool works = false;
-    b.rehearse([&] { works = unroll(node, b, loop, most, accept).has_value(); });
-    return works ? unroll(node, b, loop, most, accept) : std::nullopt;
+    const auto attempt = [&] { return unroll(node, b, loop, most, accept); };
+    return works(b, [&] { return attempt().has_value(); }) ? attempt() : std::nullopt;
+  };
+  const auto peeled = [&](bool padsItems) {
+    const auto attempt = [&] { return std::optional(peel(node, b, loop, padsItems)); };
+    const bool can = runsFirstTurn(node, loop) && works(b, [&] { return attempt().has_value(); });
+    return can ? attempt() : std::nullopt;
   };
   const auto onlyShapes = [&](const Turn& turn) { return holdsOnlyShapes(node, turn); };
   if (std::optional<Turn> evaluated = unrolled(kMostTurnsEvaluated, onlyShapes)) return *evaluated;
-  try {
-    return LoopBuilder(node, b, loop).build();
-  } catch (const Error&) {
-    if (auto inLine = unrolled(kMostTurnsUnrolled, [](const Turn&) { return true; }))
-      return *inLine;
-    throw;
+
+  // Items of different shapes keep those shapes fixed if the loop can be unrolled instead.
+  const bool padsItems = !loop.turns.isConstant();
+  if (runsFirstTurn(node, loop) && works(b, [&] { return settlesAfterFirstTurn(loop); })) {
+    if (std::optional<Turn> last = peeled(padsItems)) return *last;
   }
+  try {
+    return LoopBuilder(node, b, loop, padsItems).build();
+  } catch (const Error&) {
+    if (auto last = unrolled(kMostTurnsUnrolled, [](const Turn&) { return true; })) return *last;
+    if (std::optional<Turn> last = peeled(true)) return *last;
+    if (padsItems) throw;
+  }
+  return LoopBuilder(node, b, loop, true).build();
 }
 
 }  // namespace salicon::frontend

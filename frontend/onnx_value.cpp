@@ -1,5 +1,6 @@
 #include "frontend/onnx_value.h"
 
+#include "frontend/ragged.h"
 #include "ir/error.h"
 
 namespace salicon::frontend {
@@ -7,7 +8,9 @@ namespace {
 
 void requireWhole(const Sequence& sequence) {
   if (sequence.followsEarlierTurns) {
-    refuse("a loop that is not unrolled can append to a sequence, but cannot read it");
+    refuse(
+        "a loop that is not unrolled can read a sequence that it appends to only if that starts "
+        "with items, and they all have one shape");
   }
 }
 
@@ -23,13 +26,17 @@ std::vector<Value> Sequence::listed(Builder& b) const {
     refuse("the length of the sequence must be fixed, but is {}", toString(length()));
   }
   std::vector<Value> list = items;
-  for (int64_t i = 0; stacked && i < length().value(); ++i) list.push_back(rowOf(b, stacked, 0, i));
+  for (int64_t i = 0; stacked && i < length().value(); ++i) list.push_back(itemAt(b, *this, i));
   return list;
 }
 
 Value Sequence::stack(Builder& b) const {
   requireWhole(*this);
-  if (stacked) return stacked;
+  if (stacked) {
+    Sequence even = *this;
+    for (const auto& entry : sizes) even = withoutPadding(b, even, entry.first);
+    return even.stacked;
+  }
   if (items.empty()) refuse("the sequence is empty");
   std::vector<Value> rows;
   for (Value item : items) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -12,15 +12,17 @@ namespace salicon::frontend {
 /// A list of tensors that exists only while compiling.
 struct Sequence {
   std::vector<Value> items;
-  /// In place of `items`: tensors of one shape along a first axis, whose extent may be symbolic.
+  /// In place of `items`: the tensors along a first axis, whose extent may be symbolic.
   Value stacked = nullptr;
+  /// For each axis of `stacked` on which they are padded, an I64 vector of their own extents.
+  std::map<int, Value> sizes;
   /// The items come after those of a loop's earlier turns, which are out of reach.
   bool followsEarlierTurns = false;
 
   Expr length() const;
   /// Refuses a length that is not fixed.
   std::vector<Value> listed(Builder& b) const;
-  /// Refuses an empty list, and items of different shapes.
+  /// Refuses an empty list. Items of different shapes are refused too, or fail the run.
   Value stack(Builder& b) const;
   bool operator==(const Sequence&) const = default;
 };

@@ -1,8 +1,10 @@
 // If, Loop and Scan.
 #include <algorithm>
+#include <set>
 
 #include "frontend/loops.h"
 #include "frontend/operators/support.h"
+#include "frontend/ragged.h"
 
 namespace salicon::frontend {
 namespace {
@@ -16,55 +18,120 @@ std::vector<Value*> tensorsIn(OnnxValues& values) {
     if (!sequence) continue;
     for (Value& item : sequence->items) places.push_back(&item);
     if (sequence->stacked) places.push_back(&sequence->stacked);
+    for (auto& entry : sequence->sizes) places.push_back(&entry.second);
   }
   return places;
 }
 
-/// How the values are built, without their tensors.
-std::vector<size_t> structureOf(const OnnxValues& values) {
-  std::vector<size_t> structure;
-  for (const OnnxValue& value : values) {
-    structure.push_back(value.index());
-    if (const auto* sequence = std::get_if<Sequence>(&value)) {
-      structure.insert(structure.end(),
-                       {sequence->items.size(), size_t{sequence->followsEarlierTurns}});
+/// How the value is built, without its tensors.
+std::vector<size_t> structureOf(const OnnxValue& value) {
+  const auto* sequence = std::get_if<Sequence>(&value);
+  if (!sequence) return {value.index()};
+  std::vector<size_t> structure{value.index(), sequence->items.size(),
+                                size_t{sequence->stacked != nullptr},
+                                size_t{sequence->followsEarlierTurns}};
+  for (const auto& entry : sequence->sizes) structure.push_back(entry.first);
+  return structure;
+}
+
+/// Builds an If. Where its branches give sequences of different lengths, it builds them again with
+/// those as stacks, whose extents may differ.
+class Branches {
+ public:
+  Branches(const OnnxNode& node, Builder& builder) : node_(node), b_(builder) {}
+
+  OnnxValues build(Expr condition) {
+    while (true) {
+      results_.reset();
+      try {
+        const std::vector<Value> tensors = b_.branch(
+            condition, [&] { return side("then_branch"); }, [&] { return side("else_branch"); });
+        auto next = tensors.begin();
+        for (Value* place : tensorsIn(*results_)) *place = *next++;
+        return *results_;
+      } catch (const Revised&) {
+        continue;
+      }
     }
   }
-  return structure;
+
+ private:
+  struct Revised {};
+
+  std::vector<Value> side(const char* name) {
+    OnnxValues outputs = node_.subgraph(name)({});
+    if (results_ && results_->size() != outputs.size())
+      refuse("its branches have {} and {} outputs", results_->size(), outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (auto* sequence = std::get_if<Sequence>(&outputs[i])) prepare(i, *sequence);
+      if (!results_ || structureOf((*results_)[i]) == structureOf(outputs[i])) continue;
+      if (emptyStacks_.contains(i) && stacked_.insert(i).second) throw Revised{};
+      refuse(
+          "its branches give different sequences or optionals, so its condition must be known "
+          "when compiling");
+    }
+    std::vector<Value> tensors;
+    for (const Value* place : tensorsIn(outputs)) tensors.push_back(*place);
+    results_ = std::move(outputs);
+    return tensors;
+  }
+
+  void prepare(size_t output, Sequence& sequence) {
+    const bool isEmpty = !sequence.stacked && sequence.items.empty();
+    if (stacked_.contains(output) && isEmpty) {
+      const TensorType& type = emptyStacks_.at(output);
+      sequence.stacked = b_.broadcast(b_.scalar(type.dtype, 0), type.shape);
+    } else if (stacked_.contains(output)) {
+      sequence = asStack(b_, sequence);
+    } else if (!isEmpty) {
+      TensorType type = (sequence.stacked ? sequence.stacked : sequence.items[0])->type;
+      if (!sequence.stacked) type.shape.insert(type.shape.begin(), 0);
+      type.shape[0] = 0;
+      for (Expr& extent : type.shape) extent = b_.graph().binderOf(extent) ? 0 : extent;
+      emptyStacks_[output] = type;
+    }
+  }
+
+  const OnnxNode& node_;
+  Builder& b_;
+  std::optional<OnnxValues> results_;
+  /// The outputs that must be stacks, and the type of a stack of no items for each that could be.
+  std::set<size_t> stacked_;
+  std::map<size_t, TensorType> emptyStacks_;
+};
+
+/// The flag that takes one end off a dimension's range, if that decides the condition.
+std::optional<std::string> flagToDecide(Expr condition) {
+  if (condition.symbols().size() != 1) return std::nullopt;
+  const Expr symbol = condition.symbols()[0];
+  const auto [least, most] = symbol.bounds();
+  for (const Interval bounds : {Interval{least + 1, most}, Interval{least, most - 1}}) {
+    if (bounds.min < bounds.max &&
+        substitute(condition, symbol, Expr::symbol(symbol.name(), bounds)).isConstant()) {
+      return "--dim " + quoted(fmt::format("{}={}..{}", symbol.name(), bounds.min, bounds.max));
+    }
+  }
+  return std::nullopt;
 }
 
 Results importIf(const OnnxNode& node, Builder& b) {
   const Expr condition = negate(equal(node.expressionOf(0), 0));
   if (condition.isConstant())
     return node.subgraph(condition == 0 ? "else_branch" : "then_branch")({});
-
-  std::optional<OnnxValues> results;
-  const auto branch = [&](const char* name) {
-    return [&, name] {
-      OnnxValues outputs = node.subgraph(name)({});
-      if (results && structureOf(*results) != structureOf(outputs)) {
-        refuse(
-            "its branches give different sequences or optionals, so its condition must be known "
-            "when compiling");
-      }
-      std::vector<Value> tensors;
-      for (const Value* place : tensorsIn(outputs)) tensors.push_back(*place);
-      results = std::move(outputs);
-      return tensors;
-    };
-  };
   try {
-    const std::vector<Value> tensors =
-        b.branch(condition, branch("then_branch"), branch("else_branch"));
-    auto next = tensors.begin();
-    for (Value* place : tensorsIn(*results)) *place = *next++;
+    return Branches(node, b).build(condition);
   } catch (const Error& error) {
-    const std::string flags = node.flagsToFix(0);
-    if (flags.empty() || std::string_view(error.what()).find("try:") != std::string_view::npos)
+    std::string flags = node.flagsToFix(0);
+    const bool readsData = flags.find("--const") != std::string::npos;
+    // An input whose shape varies is no candidate for freezing.
+    if (flags.empty() || (readsData && flags.find("--dim") != std::string::npos) ||
+        std::string_view(error.what()).find("try:") != std::string_view::npos) {
       throw;
+    }
+    if (const auto narrower = flagToDecide(condition); narrower && !readsData)
+      flags += " or " + *narrower;
     refuse("{}\n  try: {}, so that only one branch is compiled", error.what(), flags);
   }
-  return *results;
 }
 
 /// Splits a body's outputs, from `first` on, into carried values and rows to stack.
@@ -196,8 +263,8 @@ Operators controlFlowOperators() {
       {"If", importIf,
        "Both branches give the same types and ranks, unless the condition is known when compiling"},
       {"Loop", importLoop,
-       "Outputs that are stacked or grow need a bound on the turns. A loop that reads a sequence "
-       "that it appends to has a fixed number of turns"},
+       "Outputs that are stacked or grow need a bound on the turns. A sequence that a loop reads "
+       "and changes holds one shape, unless the number of turns is fixed"},
       {"Scan", importScan}};
 }
 

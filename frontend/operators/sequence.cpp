@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "frontend/operators/support.h"
+#include "frontend/ragged.h"
 
 namespace salicon::frontend {
 namespace {
@@ -31,6 +32,7 @@ Sequence spliced(Builder& b, const Sequence& sequence, Expr position, int remove
     if (added) items.insert(next, added);
     return {items};
   }
+  if (!sequence.sizes.empty()) refuse("the sequence must hold one shape here");
   const Value rows = sequence.stack(b);
   const Expr after = position + removed;
   std::vector<Value> pieces{b.slice(rows, 0, 0, position)};
@@ -41,13 +43,13 @@ Sequence spliced(Builder& b, const Sequence& sequence, Expr position, int remove
 
 Results importInsert(const OnnxNode& node, Builder& b) {
   Sequence sequence = sequenceInput(node);
-  if (!node.hasInput(2) && !sequence.stacked) {
-    sequence.items.push_back(node.input(1));
-    return OnnxValues{sequence};
+  if (node.hasInput(2)) {
+    const Expr position = positionOf(node, b, 2, sequence.length(), 1);
+    return OnnxValues{spliced(b, sequence, position, 0, node.input(1))};
   }
-  const Expr length = sequence.length();
-  const Expr position = node.hasInput(2) ? positionOf(node, b, 2, length, 1) : length;
-  return OnnxValues{spliced(b, sequence, position, 0, node.input(1))};
+  if (sequence.stacked) return OnnxValues{joined(b, sequence, Sequence{{node.input(1)}})};
+  sequence.items.push_back(node.input(1));
+  return OnnxValues{sequence};
 }
 
 Results importErase(const OnnxNode& node, Builder& b) {
@@ -60,15 +62,29 @@ Results importErase(const OnnxNode& node, Builder& b) {
 
 Value importAt(const OnnxNode& node, Builder& b) {
   const Sequence& sequence = sequenceInput(node);
-  const Expr position = positionOf(node, b, 1, sequence.length(), 0);
-  if (position.isConstant() && !sequence.stacked) return sequence.items[position.value()];
-  return rowOf(b, sequence.stack(b), 0, position);
+  return itemAt(b, sequence, positionOf(node, b, 1, sequence.length(), 0));
 }
 
 /// Pieces of one element along `axis`, however many there are.
 Sequence unstacked(Builder& b, Value x, int axis, bool keepAxis) {
   const Value rows = moveAxis(b, x, axis, 0);
   return {.stacked = keepAxis ? withAxis(b, rows, axis + 1) : rows};
+}
+
+/// Pieces of `size` along `axis`, however many there are. The last may be smaller.
+Sequence chunked(Builder& b, Value x, int axis, Expr size) {
+  const Expr extent = x->shape()[axis];
+  const Expr count = ceilDiv(extent, size);
+  Shape after(x->rank(), 0);
+  after[axis] = count * size - extent;
+  Shape shape = x->shape();
+  shape[axis] = size;
+  shape.insert(shape.begin() + axis, count);
+  const Value whole = b.reshape(b.pad(x, Shape(x->rank(), 0), after), shape);
+  Sequence pieces{.stacked = moveAxis(b, whole, axis, 0)};
+  if (after[axis] != 0)
+    pieces.sizes[axis + 1] = b.min(b.iota(count, extent, -size), b.dimension(size));
+  return pieces;
 }
 
 Results importSplitToSequence(const OnnxNode& node, Builder& b) {
@@ -88,13 +104,11 @@ Results importSplitToSequence(const OnnxNode& node, Builder& b) {
   Shape sizes = checkedShape(b, node.expressionsOf(1));
   if (split->rank() == 0) {
     const Expr size = sizes[0];
-    if (size == 1) return OnnxValues{unstacked(b, x, axis, true)};
+    // The specification ignores keepdims here. onnxruntime does not, and PyTorch's unbind needs it.
+    if (size == 1) return OnnxValues{unstacked(b, x, axis, node.flag("keepdims", true))};
     b.require(less(0, size), "the size of a piece is 0");
     const std::optional<int64_t> count = ceilDiv(extent, max(size, 1)).constant();
-    if (!count) {
-      refuse("pieces of {} from an axis of {} are not a fixed number", toString(size),
-             toString(extent));
-    }
+    if (!count) return OnnxValues{chunked(b, x, axis, max(size, 1))};
     sizes.clear();
     for (int64_t i = 0; i < *count; ++i) sizes.push_back(min(size, extent - i * size));
   }
@@ -114,12 +128,15 @@ Value importConcatFromSequence(const OnnxNode& node, Builder& b) {
     return b.concat(pieces, axis);
   }
   const int axis = node.axis(sequence.stacked->rank() - (stacks ? 0 : 1));
-  const Value joined = moveAxis(b, sequence.stacked, 0, axis);
-  if (stacks) return joined;
-  Shape shape = joined->shape();
-  shape[axis + 1] = shape[axis] * shape[axis + 1];
-  shape.erase(shape.begin() + axis);
-  return b.reshape(joined, shape);
+  Sequence pieces = sequence;
+  const auto ragged = pieces.sizes.extract(stacks ? 0 : axis + 1);
+  const Value rows = moveAxis(b, pieces.stack(b), 0, axis);
+  if (stacks) return rows;
+  const Value all = mergeAxes(b, rows, axis);
+  if (!ragged) return all;
+  const Value sizes = ragged.mapped();
+  const Expr total = node.bindExtent(b.reduce(Opcode::Add, sizes, {0}), all->shape()[axis]);
+  return b.gather(all, unpaddedPositions(b, sizes, rows->shape()[axis + 1], total), axis);
 }
 
 Results importSequenceMap(const OnnxNode& node, Builder& b) {
@@ -130,9 +147,7 @@ Results importSequenceMap(const OnnxNode& node, Builder& b) {
       const auto* sequence = std::get_if<Sequence>(&input);
       if (!sequence) continue;
       b.require(equal(sequence->length(), length), "the sequences differ in length");
-      input = position.isConstant() && !sequence->stacked
-                  ? sequence->items[position.value()]
-                  : rowOf(b, sequence->stack(b), 0, position);
+      input = itemAt(b, *sequence, position);
     }
     std::vector<Value> results;
     for (const OnnxValue& result : node.subgraph("body")(inputs)) {
@@ -195,7 +210,7 @@ Operators sequenceOperators() {
        [](Node node, Builder& b) { return b.dimension(sequenceInput(node).length()); }},
       {"SequenceMap", importSequenceMap},
       {"SplitToSequence", importSplitToSequence,
-       "The number of pieces is fixed, unless each holds one element"},
+       "A list of sizes has a fixed length, unless it is all ones"},
   };
 }
 

@@ -20,9 +20,32 @@ Expr inferExtent(Shape source, const Shape& known) {
   return floorDiv(elementCount(source), max(divisor, 1));
 }
 
+/// For a shape that is data, so that only a run can tell which extent is -1 or 0.
+Shape resolveInRun(const Shape& source, Shape shape, bool zeroCopies) {
+  Expr known = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Expr& extent = shape[axis];
+    if (zeroCopies && axis < source.size())
+      extent = min(select(equal(extent, 0), source[axis], extent), max(source[axis], extent));
+    known = known * max(extent, 1);
+  }
+  const Expr total = elementCount(source);
+  for (Expr& extent : shape) {
+    const Expr resolved = select(less(extent, 0), floorDiv(total, known), extent);
+    if (extent.bounds().min < 0) extent = max(min(resolved, max(total, extent)), 0);
+  }
+  return shape;
+}
+
 Value importReshape(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
   Shape shape = node.expressionList("shape", 1);
+  const auto isData = [&](Expr extent) {
+    return extent.kind() == ExprKind::Symbol && b.graph().binderOf(extent);
+  };
+  const auto mayBeOpen = [&](Expr extent) { return isData(extent) && extent.bounds().min < 0; };
+  if (std::ranges::all_of(shape, isData) || std::ranges::any_of(shape, mayBeOpen))
+    shape = resolveInRun(x->shape(), shape, !node.flag("allowzero"));
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] != 0 || node.flag("allowzero")) continue;
     if (axis >= x->rank()) refuse("{} has no axis {} to copy", toString(x->type), axis);
@@ -167,7 +190,9 @@ Operators shapeOperators() {
       {"Reshape", importReshape},
       {"SpaceToDepth", importSpaceToDepth},
       {"Split", importSplit},
-      {"Squeeze", importSqueeze, "The axes are constant"},
+      {"Squeeze", importSqueeze,
+       "The axes are constant. Without them, an axis with a range stays, even in a run where it is "
+       "1"},
       {"Tile", importTile},
       {"Transpose", importTranspose},
       {"Unsqueeze", importUnsqueeze, "The axes are constant"},

@@ -70,7 +70,7 @@ TEST(ControlFlow, BranchesOfTwoRanksAskForTheDimensionThatDecides) {
       y = If (single) <then_branch = t () => (float[] a) { a = ReduceMax <keepdims = 0> (x) },
                        else_branch = e () => (float[] b) { b = Identity (x) }> })",
                         {.dimensions = {{"n", {1, 4}}}}),
-              AllOf(HasSubstr("in one branch"), HasSubstr("try: --dim n=N")));
+              AllOf(HasSubstr("in one branch"), HasSubstr("try: --dim n=N or --dim n=2..4")));
 }
 
 TEST(ControlFlow, SequencesAndStringsAreRefusedAtTheBoundaryByName) {

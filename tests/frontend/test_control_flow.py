@@ -202,6 +202,111 @@ def test_a_list_built_in_a_loop_becomes_a_stack(target):
     check(text, target, [{"x": floats(2, n)} for n in (1, 5)], "--dim", "n=1..300")
 
 
+def listing(body, joined="axis = 0", first="SequenceEmpty ()"):
+    """A loop over the rows of x whose body makes `new` from the list `old`."""
+    return f"""g (float[t, 4] x) => (float[] y) <float zero = {{0}}, int64 last = {{-1}},
+        int64[1] one = {{1}}, int64[1] front = {{0}}> {{
+      turns = Shape <end = 1> (x)
+      start = ReduceSum <keepdims = 0> (x, front)
+      first = {first}
+      list = Loop (turns, , first) <body = l (int64 i, bool go, seq(float[]) old)
+          => (bool on, seq(float[]) new) {{
+        on = Identity (go)
+        row = Gather (x, i)
+        at = Reshape (i, one)
+        after = Add (at, one)
+        {body}
+      }}>
+      y = ConcatFromSequence <{joined}> (list)
+    }}"""
+
+
+LISTS = {
+    "by the turn": listing("item = Slice (x, front, after) new = SequenceInsert (old, item)"),
+    "by data": listing("""positive = Greater (row, zero)
+        item = Compress (row, positive)
+        new = SequenceInsert (old, item)"""),
+    "on a condition": listing(
+        """total = ReduceSum <keepdims = 0> (row)
+        positive = Greater (total, zero)
+        new = If (positive) <
+          then_branch = t () => (seq(float[]) more) { more = SequenceInsert (old, row) },
+          else_branch = e () => (seq(float[]) same) { same = Identity (old) }>""",
+        "axis = 1, new_axis = 1",
+    ),
+    "in an inner loop": listing("""new = Loop (after, , old)
+          <body = k (int64 j, bool run, seq(float[]) before) => (bool more, seq(float[]) longer) {
+            more = Identity (run)
+            end = Reshape (j, one)
+            item = Slice (row, front, end)
+            longer = SequenceInsert (before, item)
+          }>"""),
+    "from the last item": listing(
+        "before = SequenceAt (old, last) item = Add (before, row) new = SequenceInsert (old, item)",
+        first="SequenceConstruct (start)",
+    ),
+    "from its length": listing("""length = SequenceLength (old)
+        scale = Cast <to = 1> (length)
+        item = Mul (row, scale)
+        new = SequenceInsert (old, item)"""),
+}
+
+
+@pytest.mark.parametrize("kind", LISTS)
+def test_a_loop_may_append_unevenly_and_read_its_list(kind):
+    check(LISTS[kind], "cpu", [{"x": floats(t, 4)} for t in (1, 2, 7)], "--dim", "t=1..7")
+
+
+def test_a_slice_at_the_turn_leaves_the_shape_of_a_list_known():
+    text = listing("item = Slice (x, at, after) new = SequenceInsert (old, item)")
+    model = check(text, "cpu", [{"x": floats(3, 4)}], "--dim", "t=1..7")
+    assert not model.outputs[0].shape_depends_on_data
+
+
+def test_a_dynamic_axis_splits_into_pieces_of_any_size(target):
+    text = """g (float[2, t] x) => (float[] y, float[] z, float[] column)
+        <int64 three = {3}, int64 one = {1}, int64 last = {-1}> {
+      pieces = SplitToSequence <axis = 1> (x, three)
+      y = ConcatFromSequence <axis = 1> (pieces)
+      z = SequenceAt (pieces, last)
+      columns = SplitToSequence <axis = 1, keepdims = 0> (x, one)
+      column = SequenceAt (columns, last)
+    }"""
+    check(text, target, [{"x": floats(2, t)} for t in (1, 3, 8)], "--dim", "t=1..8")
+
+
+@pytest.mark.parametrize("zero", ["float zero = {0}", "float[1, 1] zero = {0}"])
+def test_a_carried_value_may_be_broadcast_by_the_first_turn(zero):
+    text = f"""g (float[t, b, 4] x) => (float[] sum, float[] rows) <{zero}> {{
+      turns = Shape <end = 1> (x)
+      sum, rows = Loop (turns, , zero) <body = l (int64 i, bool go, float[] old)
+          => (bool on, float[] new, float[] row) {{
+        on = Identity (go)
+        row = Gather (x, i)
+        new = Add (old, row)
+      }}>
+    }}"""
+    runs = [{"x": floats(t, b, 4)} for t, b in [(1, 1), (1, 3), (5, 2)]]
+    check(text, "cpu", runs, "--dim", "t=1..5", "--dim", "b=1..3")
+
+
+def test_a_count_of_conditions_needs_no_bound():
+    text = """g (float[n, 3] x) => (int64[] y) <float zero = {0}, int64 a = {0}, int64 c = {1}> {
+      positive = Greater (x, zero)
+      ones = Cast <to = 7> (positive)
+      count = ReduceSum <keepdims = 0> (ones)
+      y = Range (a, count, c)
+    }"""
+    runs = [{"x": x} for x in (floats(2, 3), abs(floats(4, 3)), -abs(floats(1, 3)))]
+    check(text, "cpu", runs, "--dim", "n=1..4")
+
+
+def test_a_shape_from_data_may_hold_minus_one_or_zero():
+    text = "g (float[n, 6] x, int64[2] s) => (float[] y) { y = Reshape (x, s) }"
+    runs = [{"x": floats(2, 6), "s": integer(s)} for s in ([3, 4], [-1, 3], [0, 6], [0, -1])]
+    check(text, "cpu", runs, "--dim", "n=1..4", "--dim", "s=-1..6")
+
+
 def test_a_range_of_floats_may_follow_a_dimension_or_data(target):
     text = """g (float[n] x, float step) => (float[] halves, float[] steps)
         <float zero = {0}, float half = {0.5}> {
