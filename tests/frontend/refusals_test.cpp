@@ -9,19 +9,19 @@ using testing::HasSubstr;
 TEST(Refusals, ListEveryUnsupportedOperatorWhereverItIs) {
   EXPECT_EQ(refusalOf(R"(
     g (float[n] x, bool c) => (float[] y) {
-      [first] a = Atan (x)
-      b = Atan (a)
+      [first] a = TfIdfVectorizer (x)
+      b = TfIdfVectorizer (a)
       d = local.Wrap (b)
-      e = Bernoulli (d)
+      e = StringNormalizer (d)
       y = If (c) <then_branch = t () => (float[] p) { p = local.Mystery (e) },
                   else_branch = f () => (float[] q) { q = Relu (e) }>
     }
     <domain: "local", opset_import: ["" : 21]>
-    Wrap (x) => (y) { [inner] y = NonZero (x) })"),
+    Wrap (x) => (y) { [inner] y = ImageDecoder (x) })"),
             "the model uses 4 operators that are not supported\n"
-            "  Atan: 2 nodes, the first 'first'\n"
-            "  Bernoulli: 1 node, 'e'\n"
-            "  NonZero: 1 node, 'inner'\n"
+            "  ImageDecoder: 1 node, 'inner'\n"
+            "  StringNormalizer: 1 node, 'e'\n"
+            "  TfIdfVectorizer: 2 nodes, the first 'first'\n"
             "  local.Mystery: 1 node, 'p'");
 }
 
