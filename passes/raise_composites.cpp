@@ -4,7 +4,8 @@
 namespace salicon {
 
 Graph raiseComposites(const Graph& graph) {
-  const Graph inner = replaceMatches(graph, {matchSoftmax, matchNormalization, matchGelu});
+  const Graph inner = replaceMatches(
+      graph, {matchSoftmax, matchNormalization, matchFoldedNormalization, matchGelu});
   return replaceMatches(inner, {matchAttention});
 }
 

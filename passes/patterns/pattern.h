@@ -50,6 +50,8 @@ Match unaryMatch(CompositeKind kind, Value operand, Value root);
 std::optional<Match> matchAttention(Value root, const Uses& uses);
 std::optional<Match> matchGelu(Value root, const Uses& uses);
 std::optional<Match> matchNormalization(Value root, const Uses& uses);
+/// TensorFlow's `x * f + (beta - mean * f)`, where `f` is `gamma` over the standard deviation.
+std::optional<Match> matchFoldedNormalization(Value root, const Uses& uses);
 std::optional<Match> matchSoftmax(Value root, const Uses& uses);
 
 }  // namespace salicon

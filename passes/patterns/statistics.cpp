@@ -92,6 +92,29 @@ Radicand underRoot(Value scale, bool divides) {
   return {sum, 0};
 }
 
+/// The root mean square of `deviation`, by which a normalization divides.
+struct Scale {
+  Value deviation;
+  Axes axes;
+  double epsilon;
+};
+
+std::optional<Scale> parseScale(Value broadcast, bool divides) {
+  Spread spread(broadcast);
+  const auto [variance, epsilon] = underRoot(spread.source(), divides);
+  const Value squares = spread.averaged(variance);
+  const Value deviation = operandOf(squares, Opcode::Mul, 0);
+  if (!same(deviation, operandOf(squares, Opcode::Mul, 1))) return std::nullopt;
+  return Scale{deviation, spread.axes(), epsilon};
+}
+
+/// The `x` of a deviation that is `x - mean(x)` over the scale's axes, or null.
+Value uncentred(const Scale& scale) {
+  const Value x = operandOf(scale.deviation, Opcode::Sub);
+  Spread mean(operandOf(scale.deviation, Opcode::Sub, 1));
+  return same(mean.averaged(mean.source()), x) && mean.axes() == scale.axes ? x : nullptr;
+}
+
 }  // namespace
 
 // Without the subtracted maximum it is another function, which overflows.
@@ -117,22 +140,36 @@ std::optional<Match> matchNormalization(Value root, const Uses& uses) {
   const bool divides = root->isMap(Opcode::Div);
   if (!divides && !root->isMap(Opcode::Mul)) return std::nullopt;
   const int side = !divides && Spread(root->operands[0]).source() ? 0 : 1;
-  const Value deviation = root->operands[1 - side];
-  Spread scale(root->operands[side]);
-  const auto [variance, epsilon] = underRoot(scale.source(), divides);
-  const Value squares = scale.averaged(variance);
-  if (!same(operandOf(squares, Opcode::Mul, 0), deviation) ||
-      !same(operandOf(squares, Opcode::Mul, 1), deviation)) {
-    return std::nullopt;
-  }
+  const std::optional<Scale> scale = parseScale(root->operands[side], divides);
+  if (!scale || !same(scale->deviation, root->operands[1 - side])) return std::nullopt;
 
-  const Value x = operandOf(deviation, Opcode::Sub);
-  Spread mean(operandOf(deviation, Opcode::Sub, 1));
-  if (same(mean.averaged(mean.source()), x) && mean.axes() == scale.axes()) {
-    Match centred = unaryMatch(Normalization{scale.axes(), epsilon}, x, root);
+  if (const Value x = uncentred(*scale)) {
+    Match centred = unaryMatch(Normalization{scale->axes, scale->epsilon}, x, root);
     if (isReplaceable(root, centred, uses)) return centred;
   }
-  return unaryMatch(Normalization{scale.axes(), epsilon, false}, deviation, root);
+  return unaryMatch(Normalization{scale->axes, scale->epsilon, false}, scale->deviation, root);
+}
+
+std::optional<Match> matchFoldedNormalization(Value root, const Uses& /*uses*/) {
+  const Value scaled = operandOf(root, Opcode::Add, 0);
+  const Value offset = operandOf(root, Opcode::Add, 1);
+  const Value factor = operandOf(scaled, Opcode::Mul, 1);
+  const std::optional<Scale> scale = parseScale(operandOf(factor, Opcode::Mul, 0), false);
+  const Value x = scale ? uncentred(*scale) : nullptr;
+  const Value scaledMean = operandOf(offset, Opcode::Sub, 1);
+  if (!same(x, operandOf(scaled, Opcode::Mul, 0)) ||
+      !same(operandOf(scaledMean, Opcode::Mul, 0), operandOf(scale->deviation, Opcode::Sub, 1)) ||
+      !same(operandOf(scaledMean, Opcode::Mul, 1), factor)) {
+    return std::nullopt;
+  }
+  Match match = unaryMatch(Normalization{scale->axes, scale->epsilon}, x, root);
+  match.leaves.push_back(operandOf(factor, Opcode::Mul, 1));
+  match.leaves.push_back(operandOf(offset, Opcode::Sub, 0));
+  match.build = [normalize = match.build](Builder& b, const std::vector<Value>& leaves) {
+    const Value y = normalize(b, leaves);
+    return b.add(b.mul(y, b.cast(leaves[1], y->dtype())), b.cast(leaves[2], y->dtype()));
+  };
+  return match;
 }
 
 }  // namespace salicon

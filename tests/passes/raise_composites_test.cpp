@@ -33,7 +33,7 @@ std::string unary(const std::string& body, const std::string& alsoReturned = "")
     int64[1] last = {-1}, int64[1] middle = {1}, float half = {0.5}, float one = {1},
     float two = {2}, float three = {3}, float quarter = {0.25}, float epsilon = {0.25},
     float root2 = {1.4142135}, float minusRootHalf = {-0.70710677}, float slope = {0.7978846},
-    float cubic = {0.044715}, float minusHalf = {-0.5}> {)" +
+    float cubic = {0.044715}, float minusHalf = {-0.5}, float[4] row = {1, 2, -3, 4}> {)" +
          body + "}";
 }
 
@@ -71,6 +71,16 @@ TEST(RaiseNormalization, LayerNormInEachSpelling) {
        }) {
     EXPECT_THAT(raised(unary(body)), ElementsAre("normalization[axes 2]")) << body;
   }
+}
+
+TEST(RaiseNormalization, TensorFlowFoldsTheMeanIntoTheShift) {
+  const auto folded = [](const std::string& centre) {
+    return raised(unary(kCentre + kDeviation + "r = Reciprocal(s)  f = Mul(r, row)" +
+                        "a = Mul(x, f)  g = Mul(" + centre +
+                        ", f)  o = Sub(row, g)  y = Add(a, o)"));
+  };
+  EXPECT_THAT(folded("m"), ElementsAre("normalization[axes 2]", "mul", "add"));
+  EXPECT_THAT(folded("v"), lacks("normalization"));
 }
 
 TEST(RaiseNormalization, RootMeanSquare) {
