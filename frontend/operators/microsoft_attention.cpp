@@ -141,14 +141,16 @@ Value importRotaryEmbedding(const OnnxNode& node, Builder& b) {
   return x->rank() == 3 ? joinHeads(b, y) : y;
 }
 
-/// The keys that each sample has, past and new. A prompt may be padded on the right. After it,
-/// onnxruntime writes over a sample's padding, which appending cannot do.
-Value groupedLengths(const OnnxNode& node, Builder& b, Expr past, Expr keys) {
-  const Value lengths = b.add(b.cast(node.input(5), DType::I64), 1.0);
-  if (past == 0) return lengths;
+/// True for each sample, as [batch, 1, 1, 1], or the run fails. A prompt may be padded on the
+/// right, where the causal mask hides the padding. After the prompt onnxruntime writes over a
+/// sample's padding, which appending cannot do.
+Value checkLengths(const OnnxNode& node, Builder& b, Expr past, Expr keys) {
+  const Value last = b.cast(node.input(5), DType::I64);
   const Value isPrompt = b.map(Opcode::Equal, b.dimension(past), 0.0);
-  const Value fillsCache = b.map(Opcode::Equal, {lengths, b.dimension(keys)});
-  return b.check(b.map(Opcode::Or, {isPrompt, fillsCache}), lengths,
+  const Value fillsCache = b.map(Opcode::Equal, {last, b.dimension(keys - 1)});
+  const Value holds =
+      b.reshape(b.map(Opcode::Or, {isPrompt, fillsCache}), {elementCount(last->shape()), 1, 1, 1});
+  return b.check(holds, holds,
                  "after the prompt, every sample must fill the cache: seqlens_k must be one less "
                  "than the past and the new tokens together");
 }
@@ -182,8 +184,8 @@ Results importGroupQueryAttention(const OnnxNode& node, Builder& b) {
                        .sinks = optionalInput(node, 11)};
   if (!terms.sinks && node.integer("smooth_softmax", 0) == 1) terms.sinks = b.scalar(DType::F32, 0);
   const Expr keys = terms.keys->shape()[2];
-  Value visible = b.map(Opcode::And, {isWithinLength(b, groupedLengths(node, b, past, keys), keys),
-                                      causalMask(b, queries, keys, past)});
+  Value visible = causalMask(b, queries, keys, past);
+  if (past != 0) visible = b.map(Opcode::And, {visible, checkLengths(node, b, past, keys)});
   if (const int64_t window = node.integer("local_window_size", -1); window > 0) {
     const Value forgotten = causalMask(b, queries, keys, past - window);
     visible = b.map(Opcode::And, {visible, b.map(Opcode::Not, {forgotten})});
@@ -199,7 +201,9 @@ Operators microsoftAttentionOperators() {
   return {
       {"com.microsoft.Attention", importAttention,
        "No `do_rotary`, `past_present_share_buffer` or mask of 4 axes"},
-      {"com.microsoft.GroupQueryAttention", importGroupQueryAttention},
+      {"com.microsoft.GroupQueryAttention", importGroupQueryAttention,
+       "The cache is not quantised and grows by appending, so after the prompt a run fails unless "
+       "every sample fills it. No `output_qk`"},
       {"com.microsoft.MultiHeadAttention", importMultiHeadAttention,
        "No buffer that past and present share"},
       {"com.microsoft.RotaryEmbedding", importRotaryEmbedding, "No `is_packed_batching`"},

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import salicon
-from support import compile_model, reference_outputs, relative_error
+from support import compile_model, reference_outputs, relative_error, saliconc, to_file
 from support.operator_model import OperatorModel
 
 BATCH, QUERIES, PAST, HEADS, SIZE = 2, 5, 3, 4, 16
@@ -116,6 +116,63 @@ def test_group_query_attention(target):
     bias = model.random_input(BATCH, 1, 1, PAST + 1)
     attention(*later, *tables, np.array([[7], [2]]), bias, model.random(HEADS), do_rotary=1)
     model.check(target)
+
+
+def test_padding_after_a_prompt_stays_finite_and_unseen(target):
+    """With a window, a padded query is further from every real key than it can see."""
+    text = """<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g (float[2,6,64] packed, int32[2] last) => (y) <int32 total = {6}> {
+      y, keys, values = com.microsoft.GroupQueryAttention
+          <num_heads = 2, kv_num_heads = 1, local_window_size = 2>
+          (packed, "", "", "", "", last, total)
+    }"""
+    packed = np.random.default_rng(0).standard_normal((2, 6, 64), np.float32)
+    inputs = {"packed": packed, "last": ints([5, 1])}
+    (actual,), (expected,) = (
+        compile_model(text, target).run(inputs),
+        reference_outputs(text, inputs),
+    )
+    real = padding(6, 2, keys=6) == 1
+    assert np.isfinite(actual).all()
+    assert relative_error(actual[real], expected[real]) < 1e-5
+
+
+def test_half_precision_layers_round_like_onnxruntime(target):
+    model, half = OperatorModel(), np.float16
+    q, k, v = (model.random_input(BATCH, QUERIES, WIDTH, dtype=half) for _ in range(3))
+    lengths = (model.input(ints([QUERIES - 1] * BATCH)), ints(QUERIES))
+    tables = [model.random(QUERIES, SIZE // 2, dtype=half) / 2 for _ in range(2)]
+    heads = {"num_heads": HEADS, "kv_num_heads": HEADS, "do_rotary": 1, "results": 3}
+    model.output(
+        "com.microsoft.GroupQueryAttention", q, k, v, None, None, *lengths, *tables, **heads
+    )
+    scale = model.random(WIDTH, dtype=half)
+    model.output("com.microsoft.SkipSimplifiedLayerNormalization", q, k, scale)
+    model.output("com.microsoft.FastGelu", q, scale)
+    # Squares of these are beyond half precision.
+    large = model.input(300 * model.random(3, WIDTH, dtype=half))
+    model.output("SimplifiedLayerNormalization", large, scale)
+    model.check(target, tolerance=4e-3)
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ("Attention<num_heads = 2, past_present_share_buffer = 1>(x, w)", "--state"),
+        ("Attention<num_heads = 0>(x, w)", "'num_heads' is 0"),
+        ("MultiHeadAttention<num_heads = 5>(x, x, x)", "cannot be reshaped"),
+        ("RotaryEmbedding(x, i, w, w)", "no heads of the tables' size"),
+        ("MatMulNBits<K = 12, N = 4, bits = 3, block_size = 16>(x, q, s)", "not 2, 4 or 8"),
+        ("MatMulNBits<K = 32, N = 4, block_size = 16>(x, q, s)", "too small"),
+    ],
+)
+def test_what_cannot_be_computed_is_refused(node, message, tmp_path):
+    text = f"""<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g (float[1,3,12] x, float[12,36] w, int64[1] i, uint8[4,1,8] q, float[4,2] s) => (y) {{
+      y = com.microsoft.{node}
+    }}"""
+    flags = ("-o", tmp_path / "libmodel.so", "--target", "cpu")
+    assert message in saliconc(to_file(text, tmp_path), *flags, status=1).stderr
 
 
 DECODER = """

@@ -163,7 +163,7 @@ def test_only_the_rows_that_are_looked_up_are_dequantised(target):
     assert model.check(target, tolerance=0).report["arena_bytes"] < 4096
 
 
-def packed_product(model, x, depth, columns, bits, block, zeros=None, bias=None):
+def packed_product(model, x, depth, columns, bits, block, zeros=None, bias=None, dtype=np.float32):
     blocks = -(-depth // block)
     zero = {
         None: None,
@@ -171,7 +171,14 @@ def packed_product(model, x, depth, columns, bits, block, zeros=None, bias=None)
         "real": scales(columns, blocks, around=2 ** (bits - 1)),
     }[zeros]
     weights = integers(np.uint8, columns, blocks, block * bits // 8)
-    operands = (x, weights, scales(columns, blocks, around=2.0**-bits), zero, None, bias)
+    operands = (
+        x,
+        weights,
+        scales(columns, blocks, around=2.0**-bits, dtype=dtype),
+        zero,
+        None,
+        bias,
+    )
     attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
     model.output("com.microsoft.MatMulNBits", *operands, **attributes)
 
@@ -186,6 +193,14 @@ def test_products_with_packed_weights(target):
     packed_product(model, rows, 72, 21, 8, 32, "packed")
     packed_product(model, rows, 72, 21, 2, 16)
     model.check(target)
+
+
+def test_products_with_packed_weights_in_half_precision(target):
+    model = OperatorModel()
+    for rows in (1, 20):
+        x = model.random_input(rows, 64, dtype=np.float16)
+        packed_product(model, x, 64, 40, 4, 32, "packed", dtype=np.float16)
+    model.check(target, tolerance=4e-3)
 
 
 @pytest.mark.parametrize("rows", [1, 24])
