@@ -1,16 +1,17 @@
 """Architectures as a new user would bring them: small, untrained, with open dimensions, from both
 of PyTorch's exporters, and with no simplifier in between. `pytest -rP` shows the errors."""
 
+from functools import partial
+
 import onnx
 import pytest
 import torch
 import transformers
 from torch import nn
+from torchvision.models import detection, optical_flow
 
 from support import compile_model, require_nvcc
 from support.exports import Network, export
-
-pytestmark = pytest.mark.slow
 
 SMALL = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
 TEXT = SMALL | {"vocab_size": 100, "intermediate_size": 80}
@@ -91,6 +92,18 @@ def bloom():
     return language_model("bloom")
 
 
+def mixtral():
+    experts = {"num_local_experts": 3, "num_experts_per_tok": 2, "num_key_value_heads": 2}
+    return language_model("mixtral", **experts, experts_implementation="batched_mm")
+
+
+def mamba():
+    """Exporters unroll its recurrence, so the length is fixed."""
+    module = build("mamba", transformers.AutoModelForCausalLM, **DECODER, state_size=4)
+    samples = [sentences(batch, 6) for batch in (2, 3)]
+    return Network(module, samples, {name: {0: "batch"} for name in TEXT_AXES}, ("logits",))
+
+
 def deberta_v2():
     relative = {"relative_attention": True, "position_buckets": 8, "pos_att_type": ["p2c", "c2p"]}
     return on_text(build("deberta-v2", **TEXT, **relative, position_biased_input=False))
@@ -138,6 +151,49 @@ def segformer():
 def dinov2():
     module = build("dinov2", **SMALL, image_size=32, patch_size=8)
     return on_images(module, (2, 48, 40), (1, 24, 64))
+
+
+def rt_detr():
+    stages = {"hidden_sizes": [16, 16, 24, 32], "depths": [1] * 4, "embedding_size": 16}
+    backbone = transformers.RTDetrResNetConfig(**stages, layer_type="basic", out_indices=[2, 3, 4])
+    encoder = {"encoder_in_channels": [16, 24, 32], "encoder_hidden_dim": 32, "encoder_ffn_dim": 32}
+    decoder = {"decoder_in_channels": [32] * 3, "d_model": 32, "decoder_ffn_dim": 32}
+    settings = encoder | decoder | {"decoder_layers": 1, "num_queries": 7, "num_labels": 5}
+    kind = transformers.AutoModelForObjectDetection
+    module = build("rt_detr", kind, backbone_config=backbone, **settings)
+    # If the image faded on its way, the scores that choose the queries would all but tie.
+    for layer in module.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.weight.data.uniform_(0.5, 1.5)
+    return on_images(module, (2, 64, 64), (1, 64, 64), output="pred_boxes")
+
+
+def raft():
+    module = optical_flow.raft_small()
+    module.register_forward_hook(lambda _, frames, flows: flows[-1])
+    module.forward = partial(module.forward, num_flow_updates=2)
+    return Network(module, [{name: torch.randn(1, 3, 128, 128) for name in ("image1", "image2")}])
+
+
+def mask_rcnn():
+    sizes = {"min_size": 64, "max_size": 96, "rpn_post_nms_top_n_test": 20, "num_classes": 3}
+    backbone = nn.Sequential(nn.Conv2d(3, 16, 5, 4), nn.ReLU(), nn.Conv2d(16, 16, 3, 2))
+    backbone.out_channels = 16
+    anchors = detection.rpn.AnchorGenerator([[16, 32]], [[0.5, 1.0]])
+    module = detection.MaskRCNN(backbone, rpn_anchor_generator=anchors, **sizes)
+    module.register_forward_hook(lambda _, images, found: (found[0]["boxes"], found[0]["masks"]))
+    samples = [{"images": torch.rand(1, 3, 48, 64)} for _ in range(2)]
+    return Network(randomised(module), samples)
+
+
+def encodec():
+    sizes = {"hidden_size": 16, "num_filters": 4, "upsampling_ratios": [4, 2], "codebook_size": 64}
+    module = build("encodec", **sizes, target_bandwidths=[40.0])
+    for name, buffer in module.named_buffers():
+        if name.endswith("embed"):
+            buffer.normal_(0, 0.3)
+    samples = [{"input_values": torch.randn(size)} for size in [(2, 1, 800), (1, 1, 480)]]
+    return Network(module, samples, {"input_values": {0: "batch", 2: "samples"}}, ("audio_values",))
 
 
 def wav2vec2():
@@ -202,6 +258,8 @@ ARCHITECTURES = {
     gemma2: BOTH,
     gpt_neox: BOTH,
     bloom: BOTH[::-1],
+    mixtral: BOTH,
+    mamba: ("dynamo",),
     deberta_v2: BOTH,
     mpnet: BOTH[::-1],
     t5: BOTH,
@@ -209,13 +267,25 @@ ARCHITECTURES = {
     swin: BOTH,
     segformer: BOTH[::-1],
     dinov2: BOTH,
+    rt_detr: ("torchscript",),
+    raft: ("torchscript",),
+    mask_rcnn: ("torchscript",),
+    encodec: ("torchscript",),
     wav2vec2: BOTH[::-1],
     torch_transformer: BOTH,
     recurrent_tagger: BOTH,
     graph_attention: BOTH[::-1],
 }
+# Sizes that depend on data, by the names that saliconc asks for: here, of a box and its margins.
+COMPUTED = {mask_rcnn: ("h.3", "w.3", "y_0", "1202")}
 CASES = [
-    pytest.param(recipe, exporter, target, id=f"{recipe.__name__}-{exporter}-{target}")
+    pytest.param(
+        recipe,
+        exporter,
+        target,
+        id=f"{recipe.__name__}-{exporter}-{target}",
+        marks=[] if (recipe, exporter) == (gpt_neox, "torchscript") else pytest.mark.slow,
+    )
     for recipe, exporters in ARCHITECTURES.items()
     for exporter in exporters
     for target in (["cpu", "cuda"] if exporter == exporters[0] else ["cpu"])
@@ -233,6 +303,7 @@ def test_architecture_matches_pytorch(recipe, exporter, target_name):
         require_nvcc()
     exported = export(recipe, exporter)
     flags = [f"--dim={name}={BOUNDS[name]}" for name in open_dimensions(exported.path)]
+    flags += [f"--dim={name}=-100..100" for name in COMPUTED.get(recipe, ())]
     with compile_model(exported.path, target_name, *flags) as model:
         error = exported.error_of(model.run)
     print(f"{recipe.__name__} by {exporter} on {target_name}: error {error:.1e}")
