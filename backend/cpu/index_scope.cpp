@@ -38,19 +38,12 @@ llvm::Value* IndexScope::condition(Expr expr, int lanes) {
     return ir_->CreateVectorSplat(lanes, condition(expr));
   }
   if (expr.kind() == ExprKind::All) {
-    // What all lanes share is combined before it is spread. From the And of two splats, LLVM 19
-    // can make an unmasked load of the empty half of a mask that it splits.
-    llvm::Value* shared = ir_->getTrue();
-    std::vector<llvm::Value*> masks;
+    llvm::Value* all = nullptr;
     for (Expr operand : expr.operands()) {
-      if (lanes > 1 && operand.dependsOn(kernel::lane(lanes))) {
-        masks.push_back(condition(operand, lanes));
-      } else {
-        shared = ir_->CreateAnd(condition(operand), shared);
-      }
+      llvm::Value* next = condition(operand, lanes);
+      all = all ? ir_->CreateAnd(all, next) : next;
     }
-    masks.push_back(lanes > 1 ? ir_->CreateVectorSplat(lanes, shared) : shared);
-    return ir_->CreateAnd(masks);
+    return all;
   }
   if (expr.kind() == ExprKind::NonNegative)
     return ir_->CreateIsNotNeg(vector(expr.operands()[0], lanes));

@@ -23,8 +23,12 @@ constexpr llvm::StringRef kZerosName = "salicon_zeros";
 
 class Translator {
  public:
-  Translator(const NamedKernel& named, llvm::Module& module)
-      : kernel_(named.kernel), module_(module), ir_(module.getContext()), indices_(ir_) {
+  Translator(const NamedKernel& named, int vectorBytes, llvm::Module& module)
+      : kernel_(named.kernel),
+        vectorBytes_(vectorBytes),
+        module_(module),
+        ir_(module.getContext()),
+        indices_(ir_) {
     llvm::Type* pointer = ir_.getPtrTy();
     llvm::Type* index = ir_.getInt64Ty();
     function_ = llvm::Function::Create(
@@ -218,14 +222,30 @@ class Translator {
     return advance(address, base, indices_.scalar(inner));
   }
 
-  void translate(const Load& load, const Statement& s) {
-    const Address& address = load.address;
-    const int lanes = s.lanes();
+  /// A masked run that is wider than a register is not left for LLVM to split. Where one half's
+  /// mask is always false, LLVM 19 makes an unmasked load of that half for AVX2.
+  bool needsHalves(const Address& address, int lanes) const {
+    return lanes * bytesOf(dtypeAt(address)) > vectorBytes_ &&
+           address.mask.dependsOn(lane(lanes)) && strideOf(address.offset, lane(lanes)) == 1;
+  }
+
+  static Address halfOf(const Address& address, int lanes, int firstLane) {
+    const auto narrowed = [&](Expr expr) {
+      return substitute(expr, lane(lanes), lane(lanes / 2) + firstLane);
+    };
+    return {address.array, narrowed(address.offset), narrowed(address.mask)};
+  }
+
+  llvm::Value* load(const Address& address, int lanes) {
+    if (needsHalves(address, lanes)) {
+      return llvm::concatenateVectors(ir_, {load(halfOf(address, lanes, 0), lanes / 2),
+                                            load(halfOf(address, lanes, lanes / 2), lanes / 2)});
+    }
     const std::optional<int64_t> stride = strideOf(address.offset, lane(lanes));
     const bool sharesMask = !address.mask.dependsOn(lane(lanes));
     const Expr first = substitute(address.offset, lane(lanes), 0);
     const llvm::Align alignment = alignmentAt(address);
-    llvm::Type* type = memoryType(s.result.dtype, lanes);
+    llvm::Type* type = memoryType(dtypeAt(address), lanes);
     llvm::Constant* zero = llvm::Constant::getNullValue(type);
 
     llvm::Value* value = nullptr;
@@ -240,18 +260,19 @@ class Translator {
     } else {
       value = ir_.CreateMaskedGather(type, pointersTo(address, lanes), alignment, mask, zero);
     }
-    values_[s.result.id] = s.result.dtype == DType::Bool ? ir_.CreateICmpNE(value, zero) : value;
+    return value;
   }
 
-  void translate(const Store& store, const Statement& s) {
-    const Address& address = store.address;
-    const int lanes = s.lanes();
+  void store(const Address& address, int lanes, llvm::Value* value) {
+    if (needsHalves(address, lanes)) {
+      for (const int start : {0, lanes / 2}) {
+        store(halfOf(address, lanes, start), lanes / 2,
+              ir_.CreateShuffleVector(value, llvm::createSequentialMask(start, lanes / 2, 0)));
+      }
+      return;
+    }
     const llvm::Align alignment = alignmentAt(address);
     const Expr first = substitute(address.offset, lane(lanes), 0);
-    llvm::Value* value = valueOf(s.operands[0]);
-    if (dtypeAt(address) == DType::Bool)
-      value = ir_.CreateZExt(value, memoryType(DType::Bool, lanes));
-
     if (lanes == 1 || isAlignedRun(address, lanes, 1)) {
       when(indices_.condition(address.mask),
            [&] { ir_.CreateAlignedStore(value, pointerTo(address, first), alignment); });
@@ -261,6 +282,18 @@ class Translator {
     } else {
       ir_.CreateMaskedScatter(value, pointersTo(address, lanes), alignment, mask);
     }
+  }
+
+  void translate(const Load& op, const Statement& s) {
+    llvm::Value* value = load(op.address, s.lanes());
+    values_[s.result.id] = s.result.dtype == DType::Bool ? ir_.CreateIsNotNull(value) : value;
+  }
+
+  void translate(const Store& op, const Statement& s) {
+    llvm::Value* value = valueOf(s.operands[0]);
+    if (dtypeAt(op.address) == DType::Bool)
+      value = ir_.CreateZExt(value, memoryType(DType::Bool, s.lanes()));
+    store(op.address, s.lanes(), value);
   }
 
   void translate(const Prefetch& prefetch, const Statement&) {
@@ -277,6 +310,7 @@ class Translator {
   }
 
   const Kernel& kernel_;
+  int vectorBytes_;
   llvm::Module& module_;
   IRBuilder ir_;
   IndexScope indices_;
@@ -289,8 +323,8 @@ class Translator {
 
 }  // namespace
 
-void translate(const NamedKernel& kernel, llvm::Module& module) {
-  Translator(kernel, module).run();
+void translate(const NamedKernel& kernel, int vectorBytes, llvm::Module& module) {
+  Translator(kernel, vectorBytes, module).run();
 }
 
 }  // namespace salicon::cpu

@@ -9,6 +9,6 @@ class Module;
 namespace salicon::cpu {
 
 /// Adds the kernel to the module, as the function that KernelCall describes.
-void translate(const NamedKernel& kernel, llvm::Module& module);
+void translate(const NamedKernel& kernel, int vectorBytes, llvm::Module& module);
 
 }  // namespace salicon::cpu

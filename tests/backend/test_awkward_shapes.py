@@ -57,4 +57,5 @@ def test_padded_windows_of_elements_too_wide_for_one_register(target):
         x = m.random_input(1, 1, 3, width, dtype=np.float64)
         for pad in [1, 2]:
             m.output("Conv", x, m.random_input(2, 1, 3, 3, dtype=np.float64), pads=[pad] * 4)
+        m.output("Neg", m.node("Pad", m.input(np.arange(1, 9).reshape(2, 4)), [0, 0, 1, width]))
     m.check(target, by_specification=True)
