@@ -9,8 +9,8 @@ using testing::HasSubstr;
 TEST(Refusals, ListEveryUnsupportedOperatorWhereverItIs) {
   EXPECT_EQ(refusalOf(R"(
     g (float[n] x, bool c) => (float[] y) {
-      [first] a = TfIdfVectorizer (x)
-      b = TfIdfVectorizer (a)
+      [first] a = RegexFullMatch (x)
+      b = RegexFullMatch (a)
       d = local.Wrap (b)
       e = StringNormalizer (d)
       y = If (c) <then_branch = t () => (float[] p) { p = local.Mystery (e) },
@@ -20,8 +20,8 @@ TEST(Refusals, ListEveryUnsupportedOperatorWhereverItIs) {
     Wrap (x) => (y) { [inner] y = ImageDecoder (x) })"),
             "the model uses 4 operators that are not supported\n"
             "  ImageDecoder: 1 node, 'inner'\n"
+            "  RegexFullMatch: 2 nodes, the first 'first'\n"
             "  StringNormalizer: 1 node, 'e'\n"
-            "  TfIdfVectorizer: 2 nodes, the first 'first'\n"
             "  local.Mystery: 1 node, 'p'");
 }
 
