@@ -129,6 +129,12 @@ void cutToOptions(onnx::GraphProto& graph, const ImportOptions& options,
   cutTo(graph, outputs);
 }
 
+/// These accept a batch of any size even where their target shape has the exporter's 1 in it.
+bool takesItsShapeFromTheExporter(const onnx::NodeProto& node) {
+  return (node.op_type() == "Reshape" || node.op_type() == "Resize") && node.domain().empty() &&
+         node.output_size() > 0 && !node.output(0).empty();
+}
+
 Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
                   const ImportOptions& options) {
   onnx::GraphProto& main = *model.mutable_graph();
@@ -160,9 +166,13 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
   const Inputs inputs = buildInputs(declared, options, otherNames, b);
   for (const auto& [name, value] : inputs.values) walk.define(name, value, scope);
   size_t checked = 0;
-  walk.afterNode = [&] {
+  walk.afterNode = [&](const onnx::NodeProto& node, const Scope& within) {
     for (; checked < graph.requirements().size(); ++checked) {
       requireFreeBatch(inputs, graph.requirements()[checked]);
+    }
+    if (takesItsShapeFromTheExporter(node) && !within.origin) {
+      requireBatchKept(inputs, tensorOf(within.find(node.input(0)), "input 0"),
+                       tensorOf(within.find(node.output(0)), "output 0"));
     }
   };
   walk.importNodes(*main.mutable_node(), scope);

@@ -137,6 +137,11 @@ void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds
       details, fmt::join(flags, " "));
 }
 
+[[noreturn]] void refuseBatch(const std::string& reason) {
+  refuse("the model needs its batch of 1 here, since {}\n  try: export it with a dynamic batch",
+         reason);
+}
+
 Expr extentOf(const std::string& name, Interval bounds) {
   if (bounds.min < 0 || bounds.min > bounds.max) {
     refuse("dimension '{}' cannot be {}", name, describe(bounds));
@@ -190,8 +195,21 @@ void requireFreeBatch(const Inputs& inputs, const Requirement& requirement) {
     // The caller adds the node's name again.
     const std::string& message = requirement.message;
     const size_t name = message.find("': ");
-    refuse("the model needs its batch of 1 here, since {}\n  try: export it with a dynamic batch",
-           name == std::string::npos ? message : message.substr(name + 3));
+    refuseBatch(name == std::string::npos ? message : message.substr(name + 3));
+  }
+}
+
+void requireBatchKept(const Inputs& inputs, Value input, Value output) {
+  const Shape& before = input->shape();
+  const Shape& after = output->shape();
+  if (input->foldable || before.empty() || after.empty() || !after[0].isConstant()) return;
+  for (Expr batch : inputs.freedBatches) {
+    // Any extent may happen to equal a batch of one size, so there only a new first axis counts.
+    const bool isKept = batch.isConstant()
+                            ? after[0] != 1 || (after.size() > before.size() && after[1] == batch)
+                            : std::ranges::count(after, batch) > 0;
+    if (before[0] == batch && !isKept)
+      refuseBatch(fmt::format("{} would become {}", toString(before), toString(after)));
   }
 }
 

@@ -39,4 +39,7 @@ Inputs buildInputs(const std::vector<DeclaredInput>& inputs, const ImportOptions
 /// Refuses a requirement that shows the model to depend on a batch of 1 that was freed.
 void requireFreeBatch(const Inputs& inputs, const Requirement& requirement);
 
+/// Refuses a change of shape that would merge the samples of a freed batch, or drop some.
+void requireBatchKept(const Inputs& inputs, Value input, Value output);
+
 }  // namespace salicon::frontend

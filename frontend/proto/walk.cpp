@@ -66,7 +66,7 @@ void Walk::importNode(onnx::NodeProto& node, const Origin& origin, Scope& scope)
     }
     define(node.output(index), results[index], scope);
   }
-  if (afterNode) afterNode();
+  if (afterNode) afterNode(node, scope);
 }
 
 OnnxValues Walk::importCall(const onnx::NodeProto& node, const Origin& origin, OnnxValues arguments,

@@ -40,7 +40,7 @@ class Walk {
   /// The dimensions that a tensor is declared with and that no input has.
   std::map<std::string, Texts> computedDimensions;
   /// May refuse the node that was just imported.
-  std::function<void()> afterNode;
+  std::function<void(const onnx::NodeProto& node, const Scope& scope)> afterNode;
 
  private:
   void importNode(onnx::NodeProto& node, const Origin& origin, Scope& scope);

@@ -58,5 +58,19 @@ TEST(Options, ShapeFreesABatchOfOneUnlessANodeNeedsIt) {
               AllOf(HasSubstr("Reshape 'y'"), HasSubstr("needs its batch of 1")));
 }
 
+TEST(Options, ShapeIsRefusedWhereSamplesWouldBeMergedOrDropped) {
+  for (const Interval batch : {Interval{1, 8}, Interval{4, 4}}) {
+    const ImportOptions options{.shapes = {{"x", {batch, {4, 4}}}}};
+    const auto refusalWith = [&](const std::string& shape, const std::string& node) {
+      return refusalOf(
+          "g (float[1, 4] x) => (float[] y) <int64[2] s = {" + shape + "}> { y = " + node + " }",
+          options);
+    };
+    EXPECT_THAT(refusalWith("1, -1", "Reshape (x, s)"), HasSubstr("needs its batch of 1"));
+    EXPECT_THAT(refusalWith("1, 8", "Resize (x, , , s)"), HasSubstr("needs its batch of 1"));
+    EXPECT_EQ(refusalWith("-1, 2", "Reshape (x, s)"), "nothing was refused");
+  }
+}
+
 }  // namespace
 }  // namespace salicon
