@@ -80,8 +80,9 @@ std::optional<Fraction> applyToFractions(Opcode opcode, DType dtype,
   }
   if (opcode == Opcode::Div && isFloat(dtype)) {
     const int64_t divisor = y.numerator.constant().value_or(0);
-    if (divisor <= 0) return std::nullopt;
-    return Fraction{x.numerator * y.denominator, x.denominator * divisor};
+    if (divisor == 0) return std::nullopt;
+    const int64_t sign = divisor < 0 ? -1 : 1;
+    return Fraction{x.numerator * (sign * y.denominator), x.denominator * divisor * sign};
   }
   std::vector<Expr> numerators;
   numerators.reserve(operands.size());

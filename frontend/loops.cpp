@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "frontend/loop_variable.h"
+#include "ir/evaluator.h"
 
 namespace salicon::frontend {
 namespace {
@@ -19,6 +20,26 @@ std::optional<Expr> knownCondition(const OnnxNode& node, Value condition) {
   if (!condition) return always();
   const std::optional<Elements> elements = node.knownElements(condition);
   return elements ? std::optional(elements->at(0)) : std::nullopt;
+}
+
+/// A condition on counters and dimensions without which a Bool scalar is false. It looks through
+/// `a and b`, which a script may spell as an If.
+Expr necessaryFor(const OnnxNode& node, const Graph& graph, Value condition) {
+  const auto unlessData = [&](Expr expr) { return graph.binderOf(expr) ? always() : expr; };
+  if (condition->isMap(Opcode::And)) {
+    return both(necessaryFor(node, graph, condition->operands[0]),
+                necessaryFor(node, graph, condition->operands[1]));
+  }
+  if (const std::optional<Expr> known = knownCondition(node, condition)) return unlessData(*known);
+  const auto* result = condition->as<Result>();
+  const auto* branch = result ? condition->operands[0]->as<If>() : nullptr;
+  if (!branch) return always();
+  const auto isFalseIn = [&](const Graph& body) {
+    const Value value = body.outputs()[result->index].value;
+    return value->foldable && fold(value).at(0).integer == 0;
+  };
+  if (isFalseIn(*branch->ifFalse)) return unlessData(branch->condition);
+  return isFalseIn(*branch->ifTrue) ? unlessData(negate(branch->condition)) : always();
 }
 
 bool holdsOnlyShapes(const OnnxNode& node, const Turn& turn) {
@@ -112,8 +133,6 @@ class LoopBuilder {
     const std::optional<int64_t> limit = node_.extentLimit();
     const bool isCapped = needsRoom() && limit && *limit < loop_.turns.bounds().max;
     const Expr turns = isCapped ? min(loop_.turns, *limit + 1) : loop_.turns;
-    if (needsRoom() && turns.bounds().max > kMostTurnsStacked)
-      node_.refuseUnbounded(turns, "the number of turns");
 
     // The first carried values are the condition, if there is one, and the count of turns.
     Values initial;
@@ -122,7 +141,7 @@ class LoopBuilder {
     const auto own = std::ssize(initial);
     for (LoopVariable& variable : variables_) variable.enter(turns, initial);
     const auto body = [&](Expr index, const Values& carried) {
-      return buildTurn(index, carried.begin() + own);
+      return buildTurn(index, turns, carried.begin() + own);
     };
     Builder::LoopValues results = b_.loop(turns, initial, body, loop_.condition != nullptr);
 
@@ -142,7 +161,7 @@ class LoopBuilder {
     return last;
   }
 
-  Builder::LoopValues buildTurn(Expr index, LoopVariable::Cursor carried) {
+  Builder::LoopValues buildTurn(Expr index, Expr turns, LoopVariable::Cursor carried) {
     OnnxValues inputs;
     for (LoopVariable& variable : variables_) inputs.push_back(variable.read(index, carried));
     const Turn turn = loop_.body(index, inputs);
@@ -154,6 +173,9 @@ class LoopBuilder {
         loop_.turns.bounds().max > node_.extentLimit().value_or(kMostTurnsStacked)) {
       throw Revised{};
     }
+    // Only now, since the condition may just have given a bound.
+    if (needsRoom() && turns.bounds().max > kMostTurnsStacked)
+      node_.refuseUnbounded(turns, "the number of turns");
 
     Builder::LoopValues values;
     if (loop_.condition) values.carried.push_back(turn.condition);
@@ -172,16 +194,21 @@ class LoopBuilder {
     return values;
   }
 
-  /// Turns a condition on counters and dimensions into a trip count.
+  /// Turns what the condition says of counters and dimensions into a trip count, and drops it if
+  /// that is all that it says. False if nothing changed.
   bool foldCondition(Expr index, Value next) {
     if (!loop_.condition) return false;
-    const std::optional<Expr> starts = knownCondition(node_, loop_.condition);
-    const std::optional<Expr> continues = knownCondition(node_, next);
-    if (!starts || !continues || b_.graph().binderOf(*continues)) return false;
-    const std::optional<Expr> turns = turnsWhile(*continues, index);
+    const Expr necessary = necessaryFor(node_, b_.graph(), next);
+    const std::optional<Expr> turns = turnsWhile(necessary, index);
     if (!turns) return false;
-    loop_.turns = min(loop_.turns, *starts * *turns);
-    loop_.condition = nullptr;
+    const std::optional<Expr> starts = knownCondition(node_, loop_.condition);
+    if (starts && knownCondition(node_, next) == necessary) {
+      loop_.turns = min(loop_.turns, *starts * *turns);
+      loop_.condition = nullptr;
+      return true;
+    }
+    if (turns->bounds().max >= loop_.turns.bounds().max) return false;
+    loop_.turns = min(loop_.turns, *turns);
     return true;
   }
 
@@ -192,8 +219,10 @@ class LoopBuilder {
   bool stacks_ = false;
 };
 
-bool runsFirstTurn(const OnnxNode& node, const LoopDefinition& loop) {
-  return loop.turns.bounds().min > 0 && knownCondition(node, loop.condition) == always();
+/// When the first turn runs, unless data decides that.
+std::optional<Expr> startsIf(const OnnxNode& node, const LoopDefinition& loop) {
+  const std::optional<Expr> condition = knownCondition(node, loop.condition);
+  return condition ? std::optional(both(less(0, loop.turns), *condition)) : std::nullopt;
 }
 
 /// Whether the first turn changes the shape of a carried tensor, and the second of none. That is
@@ -224,6 +253,20 @@ Turn peel(const OnnxNode& node, Builder& b, const LoopDefinition& loop, bool pad
   return last;
 }
 
+/// The same for a loop that may have no turns. It carries only tensors, and stacks nothing.
+Turn peelIf(const OnnxNode& node, Builder& b, const LoopDefinition& loop, Expr starts) {
+  const auto tensorsOf = [](const Turn& turn) {
+    if (!turn.stacked.empty()) refuse("it stacks values");
+    Values tensors;
+    for (const OnnxValue& value : turn.carried) tensors.push_back(tensorOf(value, "its state"));
+    return tensors;
+  };
+  const Values last = b.branch(
+      starts, [&] { return tensorsOf(peel(node, b, loop, false)); },
+      [&] { return tensorsOf({.carried = loop.initial}); });
+  return {.carried = {last.begin(), last.end()}};
+}
+
 /// Whether `build` succeeds and says so. It is tried aside, and leaves no requirement behind.
 bool works(Builder& b, const std::function<bool()>& build) {
   bool result = false;
@@ -242,17 +285,20 @@ Turn buildLoop(const OnnxNode& node, Builder& b, const LoopDefinition& loop) {
     const auto attempt = [&] { return unroll(node, b, loop, most, accept); };
     return works(b, [&] { return attempt().has_value(); }) ? attempt() : std::nullopt;
   };
+  const std::optional<Expr> starts = startsIf(node, loop);
   const auto peeled = [&](bool padsItems) {
-    const auto attempt = [&] { return std::optional(peel(node, b, loop, padsItems)); };
-    const bool can = runsFirstTurn(node, loop) && works(b, [&] { return attempt().has_value(); });
-    return can ? attempt() : std::nullopt;
+    const auto attempt = [&] {
+      return std::optional(starts == always() ? peel(node, b, loop, padsItems)
+                                              : peelIf(node, b, loop, *starts));
+    };
+    return starts && works(b, [&] { return attempt().has_value(); }) ? attempt() : std::nullopt;
   };
   const auto onlyShapes = [&](const Turn& turn) { return holdsOnlyShapes(node, turn); };
   if (std::optional<Turn> evaluated = unrolled(kMostTurnsEvaluated, onlyShapes)) return *evaluated;
 
   // Items of different shapes keep those shapes fixed if the loop can be unrolled instead.
   const bool padsItems = !loop.turns.isConstant();
-  if (runsFirstTurn(node, loop) && works(b, [&] { return settlesAfterFirstTurn(loop); })) {
+  if (starts && works(b, [&] { return settlesAfterFirstTurn(loop); })) {
     if (std::optional<Turn> last = peeled(padsItems)) return *last;
   }
   try {

@@ -115,7 +115,9 @@ std::optional<std::string> flagToDecide(Expr condition) {
 }
 
 Results importIf(const OnnxNode& node, Builder& b) {
-  const Expr condition = negate(equal(node.expressionOf(0), 0));
+  const Expr given = node.expressionOf(0);
+  const bool isCondition = given.kind() == ExprKind::NonNegative || given.kind() == ExprKind::All;
+  const Expr condition = isCondition ? given : negate(equal(given, 0));
   if (condition.isConstant())
     return node.subgraph(condition == 0 ? "else_branch" : "then_branch")({});
   try {
@@ -159,6 +161,8 @@ Results importLoop(const OnnxNode& node, Builder& b) {
     refuse("it has neither a trip count nor a condition, and would never end");
   LoopDefinition loop;
   loop.turns = node.hasInput(0) ? max(node.expressionOf(0), 0) : kEndlessTurns;
+  // Exporters write "no limit" as the largest integer, to which a counter could add nothing.
+  loop.turns = min(loop.turns, kEndlessTurns);
   if (node.hasInput(1)) loop.condition = b.cast(toScalar(b, node.input(1)), DType::Bool);
   for (size_t i = 2; i < node.operands().size(); ++i) loop.initial.push_back(node.operands()[i]);
   loop.body = [&](Expr index, const OnnxValues& carried) {

@@ -245,6 +245,7 @@ LISTS = {
         "before = SequenceAt (old, last) item = Add (before, row) new = SequenceInsert (old, item)",
         first="SequenceConstruct (start)",
     ),
+    "at the front": listing("zeroth = Squeeze (front) new = SequenceInsert (old, row, zeroth)"),
     "from its length": listing("""length = SequenceLength (old)
         scale = Cast <to = 1> (length)
         item = Mul (row, scale)
@@ -290,6 +291,51 @@ def test_a_carried_value_may_be_broadcast_by_the_first_turn(zero):
     check(text, "cpu", runs, "--dim", "t=1..5", "--dim", "b=1..3")
 
 
+def test_a_loop_that_broadcasts_its_state_may_have_no_turns():
+    text = """g (float[t, b] x, float[1] zero) => (float[] sum) {
+      turns = Shape <end = 1> (x)
+      sum = Loop (turns, , zero) <body = l (int64 i, bool go, float[] old)
+          => (bool on, float[] new) {
+        on = Identity (go)
+        row = Gather (x, i)
+        new = Add (old, row)
+      }>
+    }"""
+    runs = [{"x": floats(t, 3), "zero": floats(1)} for t in (0, 1, 4)]
+    check(text, "cpu", runs, "--dim", "t=0..4", "--dim", "b=1..3")
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "on = Identity (within)",
+        "on = And (within, small)",
+        """on = If (within) <then_branch = t () => (bool a) { a = Identity (small) },
+                             else_branch = e () => (bool b) { b = Not (yes) }>""",
+    ],
+)
+def test_a_counter_bounds_a_loop_that_may_also_break(condition):
+    text = f"""g (float[t] x) => (float[] y)
+        <bool yes = {{1}}, int64 zero = {{0}}, int64 one = {{1}}, float limit = {{0.5}},
+         int64 endless = {{9223372036854775807}}> {{
+      length = Size (x)
+      empty = SequenceEmpty ()
+      count, list = Loop (endless, yes, zero, empty)
+          <body = l (int64 turn, bool go, int64 i, seq(float) old)
+              => (bool on, int64 next, seq(float) new) {{
+        item = Gather (x, i)
+        new = SequenceInsert (old, item)
+        next = Add (i, one)
+        within = Less (next, length)
+        small = Less (item, limit)
+        {condition}
+      }}>
+      y = ConcatFromSequence <axis = 0, new_axis = 1> (list)
+    }}"""
+    runs = [{"x": x} for x in (floats(1), floats(6), -abs(floats(6)))]
+    check(text, "cpu", runs, "--dim", "t=1..6")
+
+
 def test_a_count_of_conditions_needs_no_bound():
     text = """g (float[n, 3] x) => (int64[] y) <float zero = {0}, int64 a = {0}, int64 c = {1}> {
       positive = Greater (x, zero)
@@ -299,6 +345,18 @@ def test_a_count_of_conditions_needs_no_bound():
     }"""
     runs = [{"x": x} for x in (floats(2, 3), abs(floats(4, 3)), -abs(floats(1, 3)))]
     check(text, "cpu", runs, "--dim", "n=1..4")
+
+
+def test_a_countdown_has_as_many_turns_as_the_dimension():
+    text = """g (float[n] x) => (float[] y) <float step = {-1}> {
+      length = Shape (x)
+      start = Cast <to = 1> (length)
+      distance = Neg (start)
+      steps = Div (distance, step)
+      count = Cast <to = 7> (steps)
+      y = ConstantOfShape (count)
+    }"""
+    check(text, "cpu", [{"x": floats(3)}], "--dim", "n=1..4")
 
 
 def test_a_shape_from_data_may_hold_minus_one_or_zero():
