@@ -37,54 +37,54 @@ std::string unary(const std::string& body, const std::string& alsoReturned = "")
          body + "}";
 }
 
-const std::string kPowers = "m = ReduceMax(x, last)  d = Sub(x, m)  e = Exp(d)  ";
+std::string powers() { return "m = ReduceMax(x, last)  d = Sub(x, m)  e = Exp(d)  "; }
 
 TEST(RaiseSoftmax, ExponentialsOverTheirSum) {
-  EXPECT_THAT(raised(unary(kPowers + "s = ReduceSum(e, last)  y = Div(e, s)")),
+  EXPECT_THAT(raised(unary(powers() + "s = ReduceSum(e, last)  y = Div(e, s)")),
               ElementsAre("softmax[axis 2]"));
-  EXPECT_THAT(raised(unary(kPowers + "s = ReduceSum(e, last)  l = Log(s)  y = Sub(d, l)")),
+  EXPECT_THAT(raised(unary(powers() + "s = ReduceSum(e, last)  l = Log(s)  y = Sub(d, l)")),
               ElementsAre("log_softmax[axis 2]"));
 }
 
 TEST(RaiseSoftmax, LookAlikesStay) {
   for (const std::string& text : {
-           unary(kPowers + "s = ReduceSum(e, middle)  y = Div(e, s)"),
-           unary(kPowers + "s = ReduceSum<keepdims = 0>(e, last)  y = Div(e, s)"),
-           unary(kPowers + "s = ReduceMean(e, last)  y = Div(e, s)"),
-           unary(kPowers + "s = ReduceSum(e, last)  y = Div(e, s)", ", e"),
+           unary(powers() + "s = ReduceSum(e, middle)  y = Div(e, s)"),
+           unary(powers() + "s = ReduceSum<keepdims = 0>(e, last)  y = Div(e, s)"),
+           unary(powers() + "s = ReduceMean(e, last)  y = Div(e, s)"),
+           unary(powers() + "s = ReduceSum(e, last)  y = Div(e, s)", ", e"),
            unary("e = Exp(x)  s = ReduceSum(e, last)  y = Div(e, s)"),
        }) {
     EXPECT_THAT(raised(text), lacks("softmax")) << text;
   }
 }
 
-const std::string kCentre = "m = ReduceMean(x, last)  c = Sub(x, m)  ";
-const std::string kDeviation =
-    "p = Pow(c, two)  v = ReduceMean(p, last)  e = Add(v, epsilon)  s = Sqrt(e)  ";
+std::string centre() { return "m = ReduceMean(x, last)  c = Sub(x, m)  "; }
+std::string deviation() {
+  return "p = Pow(c, two)  v = ReduceMean(p, last)  e = Add(v, epsilon)  s = Sqrt(e)  ";
+}
 
 TEST(RaiseNormalization, LayerNormInEachSpelling) {
   for (const std::string& body : {
-           kCentre + kDeviation + "y = Div(c, s)",
-           kCentre + kDeviation + "r = Reciprocal(s)  y = Mul(r, c)",
-           kCentre + "p = Mul(c, c)  t = ReduceSum(p, last)  v = Mul(quarter, t)"
-                     "e = Add(epsilon, v)  r = Pow(e, minusHalf)  y = Mul(c, r)",
+           centre() + deviation() + "y = Div(c, s)",
+           centre() + deviation() + "r = Reciprocal(s)  y = Mul(r, c)",
+           centre() + "p = Mul(c, c)  t = ReduceSum(p, last)  v = Mul(quarter, t)"
+                      "e = Add(epsilon, v)  r = Pow(e, minusHalf)  y = Mul(c, r)",
        }) {
     EXPECT_THAT(raised(unary(body)), ElementsAre("normalization[axes 2]")) << body;
   }
 }
 
 TEST(RaiseNormalization, TensorFlowFoldsTheMeanIntoTheShift) {
-  const auto folded = [](const std::string& centre) {
-    return raised(unary(kCentre + kDeviation + "r = Reciprocal(s)  f = Mul(r, row)" +
-                        "a = Mul(x, f)  g = Mul(" + centre +
-                        ", f)  o = Sub(row, g)  y = Add(a, o)"));
+  const auto folded = [](const std::string& mean) {
+    return raised(unary(centre() + deviation() + "r = Reciprocal(s)  f = Mul(r, row)" +
+                        "a = Mul(x, f)  g = Mul(" + mean + ", f)  o = Sub(row, g)  y = Add(a, o)"));
   };
   EXPECT_THAT(folded("m"), ElementsAre("normalization[axes 2]", "mul", "add"));
   EXPECT_THAT(folded("v"), lacks("normalization"));
 }
 
 TEST(RaiseNormalization, RootMeanSquare) {
-  EXPECT_THAT(raised(unary("c = Identity(x)" + kDeviation + "r = Div(one, s)  y = Mul(x, r)")),
+  EXPECT_THAT(raised(unary("c = Identity(x)" + deviation() + "r = Div(one, s)  y = Mul(x, r)")),
               ElementsAre("rms_normalization[axes 2]"));
 }
 
@@ -92,14 +92,14 @@ TEST(RaiseNormalization, HalfPrecisionWithItsCasts) {
   const std::string text = R"((float16[3,8] x) => (y)
       <int64[1] last = {-1}, float two = {2}, float tiny = {0.25}> {
     epsilon = CastLike(tiny, x))" +
-                           kCentre + kDeviation + "y = Div(c, s) }";
+                           centre() + deviation() + "y = Div(c, s) }";
   EXPECT_THAT(raised(text, 3e-3), ElementsAre("normalization[axes 1]"));
 }
 
 TEST(RaiseNormalization, ACentreThatIsNotItsOwnStaysOutside) {
   for (const std::string& text : {
-           unary("m = ReduceMean(x, middle)  c = Sub(x, m)" + kDeviation + "y = Div(c, s)"),
-           unary(kCentre + kDeviation + "y = Div(c, s)", ", m"),
+           unary("m = ReduceMean(x, middle)  c = Sub(x, m)" + deviation() + "y = Div(c, s)"),
+           unary(centre() + deviation() + "y = Div(c, s)", ", m"),
        }) {
     EXPECT_THAT(raised(text), ElementsAre(testing::StartsWith("reduce"), "div", "sub",
                                           "rms_normalization[axes 2]"));
@@ -107,26 +107,27 @@ TEST(RaiseNormalization, ACentreThatIsNotItsOwnStaysOutside) {
 }
 
 TEST(RaiseNormalization, LookAlikesStay) {
-  const std::string squares = kCentre + "p = Mul(c, c)  t = ReduceSum(p, last)  ";
+  const std::string squares = centre() + "p = Mul(c, c)  t = ReduceSum(p, last)  ";
   for (const std::string& text : {
            unary(squares + "v = Div(t, three)  e = Add(v, epsilon)  s = Sqrt(e)  y = Div(c, s)"),
            unary(squares + "v = Mul(t, quarter)  s = Sqrt(v)  e = Add(s, epsilon)  y = Div(c, e)"),
-           unary(kCentre + kDeviation + "y = Div(x, s)"),
-           unary(kCentre + kDeviation + "y = Mul(c, s)"),
-           unary(kCentre + kDeviation + "y = Div(c, s)", ", v"),
-           unary(kCentre + kDeviation + "h = Cast<to = 10>(s)  f = Cast<to = 1>(h)  y = Div(c, f)"),
+           unary(centre() + deviation() + "y = Div(x, s)"),
+           unary(centre() + deviation() + "y = Mul(c, s)"),
+           unary(centre() + deviation() + "y = Div(c, s)", ", v"),
+           unary(centre() + deviation() +
+                 "h = Cast<to = 10>(s)  f = Cast<to = 1>(h)  y = Div(c, f)"),
        }) {
     EXPECT_THAT(raised(text), testing::AllOf(lacks("normalization"), lacks("rms"))) << text;
   }
 }
 
-const std::string kErf = "d = Div(x, root2)  t = Erf(d)  ";
+std::string errorFunction() { return "d = Div(x, root2)  t = Erf(d)  "; }
 
 TEST(RaiseGelu, ByErfInAnyOrder) {
   for (const std::string& body : {
-           kErf + "a = Add(t, one)  m = Mul(x, a)  y = Mul(m, half)",
-           kErf + "a = Add(one, t)  m = Mul(half, a)  y = Mul(x, m)",
-           kErf + "h = Div(x, two)  m = Mul(h, t)  y = Add(h, m)",
+           errorFunction() + "a = Add(t, one)  m = Mul(x, a)  y = Mul(m, half)",
+           errorFunction() + "a = Add(one, t)  m = Mul(half, a)  y = Mul(x, m)",
+           errorFunction() + "h = Div(x, two)  m = Mul(h, t)  y = Add(h, m)",
            std::string("d = Mul(x, minusRootHalf)  t = Erf(d)  a = Sub(one, t)  h = Mul(half, x)"
                        "y = Mul(h, a)"),
        }) {
@@ -156,8 +157,8 @@ TEST(RaiseGelu, LookAlikesStay) {
            unary("d = Div(x, two)  t = Erf(d)" + end),
            unary("d = Div(x, root2)  t = Tanh(d)" + end),
            unary("d = Mul(x, minusRootHalf)  t = Erf(d)" + end),
-           unary(kErf + "a = Add(t, two)  m = Mul(x, a)  y = Mul(m, half)"),
-           unary(kErf + end, ", t"),
+           unary(errorFunction() + "a = Add(t, two)  m = Mul(x, a)  y = Mul(m, half)"),
+           unary(errorFunction() + end, ", t"),
        }) {
     EXPECT_THAT(raised(text), lacks("gelu")) << text;
   }
@@ -172,20 +173,21 @@ std::string attention(const std::string& body, const std::string& alsoReturned =
          body + "}";
 }
 
-const std::string kScores = "s = MatMul(q, turned)  ";
+std::string scores() { return "s = MatMul(q, turned)  "; }
 
 TEST(RaiseAttention, ScalesAndMasksInEachSpelling) {
   const std::string end = "p = Softmax(x)  y = MatMul(p, v)";
-  for (const std::string& body : {
-           kScores + "x = Div(s, two)" + end,
-           kScores + "t = Mul(half, s)  x = Add(bias, t)" + end,
-           kScores + "t = Mul(s, half)  u = Where(mask, t, penalty)  x = Add(u, bias)" + end,
-           kScores + "t = Mul(s, half)  x = Where(mask, penalty, t)" + end,
-           kScores + "x = Div(s, two)" + kPowers +
-               "t = ReduceSum(e, last)  p = Div(e, t)  y = MatMul(p, v)",
-           std::string(R"(h = Mul(q, half)  x = Einsum<equation = "bhqd,bhkd->bhqk">(h, k)
+  const std::vector<std::string> bodies{
+      scores() + "x = Div(s, two)" + end,
+      scores() + "t = Mul(half, s)  x = Add(bias, t)" + end,
+      scores() + "t = Mul(s, half)  u = Where(mask, t, penalty)  x = Add(u, bias)" + end,
+      scores() + "t = Mul(s, half)  x = Where(mask, penalty, t)" + end,
+      scores() + "x = Div(s, two)" + powers() +
+          "t = ReduceSum(e, last)  p = Div(e, t)  y = MatMul(p, v)",
+      std::string(R"(h = Mul(q, half)  x = Einsum<equation = "bhqd,bhkd->bhqk">(h, k)
                p = Softmax(x)  y = Einsum<equation = "bhqk,bhkd->bhqd">(p, v))"),
-       }) {
+  };
+  for (const std::string& body : bodies) {
     EXPECT_THAT(raised(attention(body)), ElementsAre("attention[scale 0.5]")) << body;
   }
 }
@@ -199,14 +201,15 @@ TEST(RaiseAttention, PyTorchScalesBothOperandsAndClearsRowsThatSeeNoKey) {
 
 TEST(RaiseAttention, LookAlikesStay) {
   for (const std::string& text : {
-           attention(kScores + "p = Softmax<axis = 2>(s)  y = MatMul(p, v)"),
-           attention(kScores + "p = LogSoftmax(s)  y = MatMul(p, v)"),
-           attention(kScores + "p = Softmax(s)  y = MatMul(v, p)"),
-           attention(kScores +
+           attention(scores() + "p = Softmax<axis = 2>(s)  y = MatMul(p, v)"),
+           attention(scores() + "p = LogSoftmax(s)  y = MatMul(p, v)"),
+           attention(scores() + "p = Softmax(s)  y = MatMul(v, p)"),
+           attention(scores() +
                      "t = Add(s, bias)  x = Mul(t, half) p = Softmax(x) y = MatMul(p, v)"),
-           attention(kScores + R"(p = Softmax(s)  y = Einsum<equation = "bhkq,bhkd->bhqd">(p, v))"),
-           attention(kScores + "p = Softmax(s)  y = MatMul(p, v)", ", p"),
-           attention(kScores + "p = Softmax(s)  y = MatMul(p, v)", ", s"),
+           attention(scores() +
+                     R"(p = Softmax(s)  y = Einsum<equation = "bhkq,bhkd->bhqd">(p, v))"),
+           attention(scores() + "p = Softmax(s)  y = MatMul(p, v)", ", p"),
+           attention(scores() + "p = Softmax(s)  y = MatMul(p, v)", ", s"),
        }) {
     EXPECT_THAT(raised(text), lacks("attention")) << text;
   }
