@@ -42,6 +42,20 @@ std::string fill(std::string_view pattern, const Captures& captures) {
   return name;
 }
 
+/// Optimum's merged decoders return an empty batch for a cache that a branch does not change. So a
+/// value that is empty on an axis where the state cannot be stands for the old one.
+Value unlessEmpty(Builder& b, Value value, Value old) {
+  if (value->dtype() != old->dtype() || value->rank() != old->rank()) return value;
+  Expr isFilled = always();
+  for (int axis = 0; axis < value->rank(); ++axis) {
+    if (old->shape()[axis].bounds().min > 0)
+      isFilled = both(isFilled, less(0, value->shape()[axis]));
+  }
+  if (isFilled.isConstant()) return value;
+  return b.branch(
+      isFilled, [&] { return std::vector{value}; }, [&] { return std::vector{old}; })[0];
+}
+
 }  // namespace
 
 std::map<std::string, std::string> matchState(const ImportOptions& options,
@@ -80,6 +94,7 @@ void addStateOutput(Builder& b, const std::string& name, Value value, const std:
   if (old == inputs.end())
     refuse("--state cannot replace input '{}', which --const freezes", input);
   const TensorType& type = (*old)->type;
+  value = unlessEmpty(b, value, *old);
   bool fits = value->dtype() == type.dtype && value->shape().size() == type.shape.size();
   Shape shape = value->shape();
   for (size_t axis = 0; fits && axis < shape.size(); ++axis) {

@@ -258,6 +258,11 @@ def test_a_loop_may_append_unevenly_and_read_its_list(kind):
     check(LISTS[kind], "cpu", [{"x": floats(t, 4)} for t in (1, 2, 7)], "--dim", "t=1..7")
 
 
+def test_uneven_lists_run_on_cuda(cuda):
+    for kind in ("by data", "on a condition"):
+        check(LISTS[kind], cuda, [{"x": floats(t, 4)} for t in (1, 7)], "--dim", "t=1..7")
+
+
 def test_a_slice_at_the_turn_leaves_the_shape_of_a_list_known():
     text = listing("item = Slice (x, at, after) new = SequenceInsert (old, item)")
     model = check(text, "cpu", [{"x": floats(3, 4)}], "--dim", "t=1..7")

@@ -112,6 +112,24 @@ def test_variants_share_the_state(target):
     assert feed(model, [3, 3]) == ([2111], 3)
 
 
+@pytest.mark.parametrize("batch", ["2", "1..2"])
+def test_a_branch_that_returns_an_empty_batch_keeps_the_state(batch):
+    text = """g (float[b, n] x, float[b, m] past, bool cached) => (float[] y, float[] present) {
+      y, present = If (cached) <
+        then_branch = t () => (float[] a, float[] none) {
+          a = Neg (past)
+          none = Constant <value = float[0, 1] {}> ()
+        },
+        else_branch = e () => (float[] c, float[] d) { c = Neg (x) d = Add (x, x) }>
+    }"""
+    flags = ["--dim", f"b={batch}", "--dim", "n=1..4", "--dim", "m=0..4", "--state", "present=past"]
+    model = compile_model(text, "cpu", *flags)
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    for cached, expected in [(False, -x), (True, -2 * x), (True, -2 * x)]:
+        (y,) = model.run({"x": x, "cached": np.array(cached)})
+        np.testing.assert_array_equal(y, expected, strict=True)
+
+
 def test_state_may_grow_by_an_extent_that_depends_on_data(target):
     log = """
     log (int64[1] keep, float[3] x, float[past] old) => (float[?] new, float[?] all) {
