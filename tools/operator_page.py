@@ -5,6 +5,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import onnx.defs
 
@@ -41,10 +42,12 @@ def _limits(imported: dict[str, str]) -> str:
 def generate() -> str:
     """The page as it should be."""
     imported = _imported()
+    # ONNX's stubs leave out what a schema says of its function.
+    schemas: Iterable[Any] = onnx.defs.get_all_schemas()
     has_body = {
         f"{schema.domain}.{schema.name}".lstrip("."): schema.has_function
         or schema.has_context_dependent_function
-        for schema in onnx.defs.get_all_schemas()
+        for schema in schemas
     }
     others = has_body.keys() - imported.keys()
     sections = {

@@ -25,7 +25,7 @@ def test_scatters_match_onnxruntime(target):
     model.check(target, "--dim", "n=3..8", tolerance=1e-6)
 
 
-@pytest.mark.parametrize("indices", [[[0, 3], [1, 1]], [[-3, 0], [1, 1]]])
+@pytest.mark.parametrize("indices", [[[0, 3], [1, 1]], [[-3, 0], [5, 7]]])
 def test_a_scatter_out_of_range_fails_that_run_only(target, indices):
     model = compile_model(
         "g (float[2,3] x, int64[2,2] i, float[2] u) => (float[2,3] y) { y = ScatterND(x, i, u) }",
