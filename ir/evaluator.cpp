@@ -188,8 +188,9 @@ class Evaluator {
             [&](const Concat& op) { return concat(operands, op.axis, dtype, extents); },
             [&](const Gather& op) { return gather(operands[0], operands[1], op.axis, extents); },
             [&](const Check& op) {
-              if (!allTrue(operands[0])) throw Error(op.message);
-              return operands[1];
+              if (allTrue(operands[0])) return operands[1];
+              if (node->origin.op.empty()) throw Error(op.message);
+              refuse("{}: {}", toString(node->origin), op.message);
             },
             [&](const Reduce& op) { return reduce(op, operands[0], dtype, extents); },
             [&](const Contract& op) {

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import salicon
-from support import compile_model
+from support import compile_model, saliconc, to_file
 from support.operator_model import OperatorModel
 
 REDUCTIONS = ["add", "mul", "min", "max"]
@@ -35,6 +35,15 @@ def test_a_scatter_out_of_range_fails_that_run_only(target, indices):
     with pytest.raises(salicon.Error, match="index is out of range"):
         model.run({**inputs, "i": indices})
     assert model.run({**inputs, "i": [[0, 2], [-1, 0]]})[0].tolist() == [[0, 0, 1], [2, 0, 0]]
+
+
+def test_a_constant_index_out_of_range_is_refused_at_its_node(tmp_path):
+    source = """g (float[3] x, float[1] u) => (float[3] y) <int64[1,1] i = {5}> {
+      [put] y = ScatterND(x, i, u)
+    }"""
+    flags = ["--target", "cpu", "-o", tmp_path / "libput.so"]
+    message = saliconc(to_file(source, tmp_path), *flags, status=1).stderr
+    assert "ScatterND 'put': an index is out of range" in message
 
 
 def test_cumulative_sums_follow_strided_and_flattened_views(target):
