@@ -24,6 +24,7 @@ salicon_status saliconEnqueue(salicon_context* context, size_t entry, const sali
 salicon_status saliconWait(salicon_context* context);
 const char* saliconLastError(const salicon_context* context);
 salicon_status saliconReset(salicon_context* context);
+salicon_status saliconObserve(salicon_context* context, salicon_observer* observer, void* user);
 
 /// Runs entry 0, whose shapes are fixed, on host memory: a pointer for each input, then each
 /// output.

@@ -45,6 +45,9 @@ struct salicon_context {
   int64_t* dimensions;
   salicon_tensor* tensors;
 
+  salicon_observer* observer;
+  void* observerData;
+
   /// Whether work was enqueued since the last wait.
   bool pending;
   salicon_message error;

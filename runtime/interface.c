@@ -19,6 +19,7 @@ const salicon_interface* saliconGetInterface(uint32_t version) {
       .wait = saliconWait,
       .last_error = saliconLastError,
       .reset = saliconReset,
+      .observe = saliconObserve,
   };
   return version <= SALICON_INTERFACE_VERSION ? &kInterface : NULL;
 }

@@ -153,6 +153,22 @@ typedef struct salicon_model salicon_model;
 typedef struct salicon_context salicon_context;
 
 // A library's functions. Each is also exported as NAME_function. Any `why` may be null.
+// One launch of a kernel, as an observer sees it.
+typedef struct salicon_launch {
+  uint32_t size;
+  // Its position among the launches in the library, which loops and runs repeat.
+  uint32_t index;
+  const char* kernel;
+  // The ONNX nodes that it computes.
+  const char* nodes;
+  // The arithmetic that its nodes stand for, and the sizes of the tensors that it reads and writes.
+  int64_t flops;
+  int64_t bytes;
+  double seconds;
+} salicon_launch;
+
+typedef void salicon_observer(void* user, const salicon_launch* launch);
+
 typedef struct salicon_interface {
   uint32_t size;
   uint32_t version;
@@ -188,6 +204,8 @@ typedef struct salicon_interface {
   const char* (*last_error)(const salicon_context* context);
   // `wait`, and then puts the state and the random numbers back as `context_create` left them.
   salicon_status (*reset)(salicon_context* context);
+  // From now on a run waits for each kernel, times it, and calls the observer. Null ends that.
+  salicon_status (*observe)(salicon_context* context, salicon_observer* observer, void* user);
 } salicon_interface;
 
 // The one symbol that every library exports under the same name, for `dlsym`. Pass

@@ -1,5 +1,8 @@
 #include "runtime/steps.h"
 
+#include <time.h>
+
+#include "runtime/functions.h"
 #include "runtime/program.h"
 #include "runtime/status.h"
 
@@ -42,6 +45,29 @@ static salicon_status fetch(salicon_context* context, const SaliconScalar* scala
   return awaitChecks(context);
 }
 
+static double seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static salicon_status launchObserved(salicon_context* context, const Launch* launch) {
+  TRY(queueWait(context->queue));
+  const double start = seconds();
+  TRY(queueLaunch(context->queue, launch));
+  TRY(queueWait(context->queue));
+  const SaliconLaunch* step = launch->step;
+  const salicon_launch seen = {sizeof seen,
+                               step->index,
+                               kSaliconPlan.kernels[step->kernel].symbol,
+                               step->nodes,
+                               context->values[step->flops],
+                               context->values[step->bytes],
+                               seconds() - start};
+  context->observer(context->observerData, &seen);
+  return SALICON_OK;
+}
+
 static salicon_status launchKernel(salicon_context* context, const SaliconLaunch* step) {
   const Launch launch = {step, context->values[step->tasks], context->arguments,
                          context->dimensions};
@@ -52,7 +78,8 @@ static salicon_status launchKernel(salicon_context* context, const SaliconLaunch
   for (size_t index = 0; index < step->dimensions.count; ++index) {
     launch.dimensions[index] = context->values[step->dimensions.items[index]];
   }
-  return queueLaunch(context->queue, &launch);
+  return context->observer ? launchObserved(context, &launch)
+                           : queueLaunch(context->queue, &launch);
 }
 
 static salicon_status readSymbol(salicon_context* context, const SaliconEntry* entry,
@@ -106,4 +133,11 @@ static salicon_status walk(salicon_context* context, const SaliconEntry* entry,
 
 salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry) {
   return walk(context, entry, entry->steps);
+}
+
+salicon_status saliconObserve(salicon_context* context, salicon_observer* observer, void* user) {
+  if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
+  context->observer = observer;
+  context->observerData = user;
+  return SALICON_OK;
 }

@@ -113,6 +113,11 @@ typedef struct SaliconLaunch {
   const SaliconArgument* arguments;
   size_t argumentCount;
   SaliconSlots dimensions;
+  /// For an observer: see salicon_launch.
+  uint32_t index;
+  const char* nodes;
+  SaliconSlot flops;
+  SaliconSlot bytes;
 } SaliconLaunch;
 
 /// Gives a symbol the value of an int64_t, which must be within its bounds.

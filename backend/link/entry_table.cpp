@@ -11,6 +11,7 @@
 #include "ir/coded_types.h"
 #include "ir/error.h"
 #include "ir/overloaded.h"
+#include "ir/work.h"
 
 namespace salicon {
 namespace {
@@ -153,7 +154,9 @@ class EntryWriter {
     table_.maxDimensions = std::max(table_.maxDimensions, call.dimensions.size());
     return braced({std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
                    arrays_.addCounted("SaliconArgument", arguments),
-                   slots(slotRows(call.dimensions))});
+                   slots(slotRows(call.dimensions)), std::to_string(launches_++),
+                   cString(describeNodes(step.group)), slot(flopsOf(step.group)),
+                   slot(bytesTouchedBy(plan_, step))});
   }
 
   std::string requireStep(const Requirement& required) {
@@ -244,6 +247,7 @@ class EntryWriter {
   std::vector<Requirement> agreements_;
   std::map<std::string, size_t> kernelIndices_;
   EntryTable table_;
+  int launches_ = 0;
 };
 
 }  // namespace

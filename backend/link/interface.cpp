@@ -55,6 +55,10 @@ std::vector<Function> commonFunctions() {
       {status, "wait", "saliconWait", {context}},
       {"const char*", "last_error", "saliconLastError", {{"const salicon_context*", "context"}}},
       {status, "reset", "saliconReset", {context}},
+      {status,
+       "observe",
+       "saliconObserve",
+       {context, {"salicon_observer*", "observer"}, {"void*", "user"}}},
   };
 }
 

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 #include "ir/error.h"
+#include "tools/driver/text.h"
 #include "tools/saliconc/commands.h"
 #include "tools/saliconc/session.h"
 
@@ -36,6 +38,56 @@ double percentile(const std::vector<double>& sorted, int percent) {
   return sorted[((sorted.size() - 1) * percent + 50) / 100];
 }
 
+/// One of the library's launches. A loop's turns are added up.
+struct Profile {
+  salicon_launch first;
+  int64_t calls = 0;
+  double flops = 0;
+  double bytes = 0;
+  std::vector<double> secondsByRun;
+};
+
+struct Profiler {
+  std::map<uint32_t, Profile> launches;
+  size_t run = 0;
+
+  static void record(void* self, const salicon_launch* launch) {
+    auto& [launches, run] = *static_cast<Profiler*>(self);
+    Profile& profile = launches.try_emplace(launch->index, Profile{*launch}).first->second;
+    profile.secondsByRun.resize(run + 1);
+    profile.secondsByRun[run] += launch->seconds;
+    if (run > 0) return;
+    profile.calls += 1;
+    profile.flops += static_cast<double>(launch->flops);
+    profile.bytes += static_cast<double>(launch->bytes);
+  }
+};
+
+void printProfile(Session& session, size_t runs) {
+  Profiler profiler;
+  session.observe(Profiler::record, &profiler);
+  for (; profiler.run < runs; ++profiler.run) {
+    session.reset();
+    session.run();
+  }
+  session.observe(nullptr, nullptr);
+
+  double total = 0;
+  for (auto& [index, profile] : profiler.launches) {
+    std::ranges::sort(profile.secondsByRun);
+    total += percentile(profile.secondsByRun, 50);
+  }
+  fmt::print("\n{:>9} {:>6} {:>8} {:>7} {:>6}  kernel: nodes\n", "ms", "share", "GFLOP/s", "GB/s",
+             "calls");
+  for (const auto& [index, profile] : profiler.launches) {
+    const double seconds = percentile(profile.secondsByRun, 50);
+    fmt::print("{:9.4f} {:5.1f}% {:8.1f} {:7.1f} {:6}  {}: {}\n", 1e3 * seconds,
+               100 * seconds / total, 1e-9 * profile.flops / seconds,
+               1e-9 * profile.bytes / seconds, profile.calls, profile.first.kernel,
+               printable(profile.first.nodes));
+  }
+}
+
 }  // namespace
 
 void benchCommand(const BenchFlags& flags) {
@@ -57,6 +109,7 @@ void benchCommand(const BenchFlags& flags) {
              isCuda(library) ? ", with the copies to and from the GPU" : "");
   fmt::print("fastest {:.4g} ms, 10th to 90th percentile {:.4g} to {:.4g} ms, slowest {:.4g} ms\n",
              times.front(), percentile(times, 10), percentile(times, 90), times.back());
+  if (flags.profile) printProfile(session, times.size());
 }
 
 }  // namespace salicon

@@ -52,6 +52,7 @@ struct BenchFlags {
   int warmUp = 5;
   /// 0 to run for a fixed time instead.
   int runs = 0;
+  bool profile = false;
 };
 
 struct VerifyFlags {

@@ -126,6 +126,7 @@ void addBench(CLI::App& app, BenchFlags& flags) {
   addSession(command, flags.session);
   addCount(command, "--warm-up", flags.warmUp, 0, "Untimed runs first (default: 5)");
   addCount(command, "--runs", flags.runs, 1, "Timed runs (default: two seconds' worth)");
+  command.add_flag("--profile", flags.profile, "List each kernel with its nodes, time and rates");
   // Hidden, and accepted only so that the refusal can say why.
   command.add_flag("--simulate", flags.session.simulate)->group("");
   command.callback([&] { benchCommand(flags); });

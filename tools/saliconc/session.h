@@ -24,6 +24,9 @@ class Session {
   void run();
   /// Puts back the state, so that the next run is like the first.
   void reset();
+  void observe(salicon_observer* observer, void* user) {
+    library_.observe(context_.get(), observer, user);
+  }
 
   const salicon_entry_info& entry() const { return library_.info()->entries[0]; }
   const std::vector<Tensor>& inputs() const { return inputs_; }

@@ -129,6 +129,13 @@ def test_bench_prints_the_median_and_the_spread(library):
     )
 
 
+def test_a_profile_has_a_row_for_each_kernel_with_its_nodes(library):
+    header, *rows = saliconc("bench", library, "--runs=2", "--profile").stdout.splitlines()[3:]
+    assert header.split()[:5] == ["ms", "share", "GFLOP/s", "GB/s", "calls"]
+    assert sum(float(row.split()[1].rstrip("%")) for row in rows) == pytest.approx(100, abs=1)
+    assert all(re.search(r" kernel\d\w*: \w+ '", row) for row in rows)
+
+
 def test_bench_refuses_to_time_the_simulator(cuda_model):
     environment = os.environ | {"LD_LIBRARY_PATH": str(salicon.Simulator().path.parent)}
     for process in (
