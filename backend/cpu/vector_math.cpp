@@ -41,26 +41,15 @@ class Math {
     return ir_.CreateSelect(tooSmall, constant(0), result);
   }
 
-  /// An odd polynomial below 0.625, where 1 - 2 / (e^2x + 1) would cancel.
   Number tanh(Number x) {
-    const Number size = atMost(abs(x), 10);
-    const Number near =
-        odd(size, {-0.00571703656, 0.020650579, -0.0537434953, 0.133314912, -0.333332839, 1});
-    const Number growth = ir_.CreateFAdd(exp(ir_.CreateFAdd(size, size)), constant(1));
-    const Number far = ir_.CreateFSub(constant(1), ir_.CreateFDiv(constant(2), growth));
-    return withSignOf(ir_.CreateSelect(ir_.CreateFCmpOLT(size, constant(0.625)), near, far), x);
+    return sigmoid(x, 9.02, {1.33191076e-08, 2.05835095e-05, 0.00349403638, 0.133797199, 1},
+                   {7.76203478e-07, 0.000328309572, 0.0258710813, 0.467130363, 1});
   }
 
-  /// An odd polynomial below 1, and from there to 4 a fit of log(1 - erf).
   Number erf(Number x) {
-    const Number size = atMost(abs(x), 4);
-    const Number near = odd(size, {7.8891195e-05, -0.000802084127, 0.00518953534, -0.0268544446,
-                                   0.112836002, -0.376126271, 1.12837917});
-    const Number logRest =
-        polynomial(size, {0.000133162131, -0.00240181905, 0.0195787177, -0.0982640446, -0.643826553,
-                          -1.12362235, -0.00120268069});
-    const Number far = ir_.CreateFSub(constant(1), exp(logRest));
-    return withSignOf(ir_.CreateSelect(ir_.CreateFCmpOLT(size, constant(1)), near, far), x);
+    return sigmoid(
+        x, 3.92, {0.000230382284, 0.00358117535, 0.0514987037, 0.189720035, 1.12837911},
+        {-1.1220996e-07, 2.31595586e-05, 0.00105382444, 0.0144267101, 0.112800121, 0.501467407, 1});
   }
 
  private:
@@ -85,9 +74,17 @@ class Math {
     return sum;
   }
 
-  /// x times a polynomial in its square.
-  Number odd(Number x, std::initializer_list<double> coefficients) {
-    return ir_.CreateFMul(x, polynomial(ir_.CreateFMul(x, x), coefficients));
+  /// An odd function that rounds to 1 from `limit` on: x times a ratio of polynomials in its
+  /// square.
+  Number sigmoid(Number x, double limit, std::initializer_list<double> above,
+                 std::initializer_list<double> below) {
+    const Number size = abs(x);
+    const Number square = ir_.CreateFMul(size, size);
+    const Number ratio =
+        ir_.CreateFDiv(ir_.CreateFMul(size, polynomial(square, above)), polynomial(square, below));
+    return withSignOf(
+        ir_.CreateSelect(ir_.CreateFCmpOGT(size, constant(limit)), constant(1), atMost(ratio, 1)),
+        x);
   }
 
   IRBuilder& ir_;
