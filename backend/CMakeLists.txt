@@ -12,7 +12,8 @@ salicon_library(salicon_backend
   code.cpp
   schedule/lines.cpp schedule/matrix_product.cpp schedule/reader.cpp schedule/section.cpp
   schedule/writer.cpp
-  cpu/choose.cpp cpu/loops.cpp cpu/vector_tiles.cpp ${llvm_sources}
+  cpu/attention.cpp cpu/choose.cpp cpu/loops.cpp cpu/rows.cpp cpu/runs.cpp cpu/transform.cpp
+  cpu/vector_tiles.cpp cpu/winograd_cost.cpp ${llvm_sources}
   cuda/choose.cpp cuda/emit.cpp cuda/function_text.cpp cuda/register_tiles.cpp
   cuda/scalar_syntax.cpp cuda/tensor_cores.cpp cuda/threads.cpp)
 

@@ -25,8 +25,8 @@ std::string symbolFor(size_t index, const std::vector<Origin>& origins) {
 
 }  // namespace
 
-Choice chooseSchedule(Value contract, const Target& target) {
-  return std::visit([&](const auto& machine) { return choose(contract, machine); }, target);
+Advisor advisorFor(const Target& target) {
+  return std::visit([](const auto& machine) { return advise(machine); }, target);
 }
 
 Code generateCode(const Plan& plan, const Target& target) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/advisor.h"
 #include "ir/plan.h"
 #include "ir/target.h"
 
@@ -38,8 +39,8 @@ struct Code {
   std::string object;
 };
 
-/// The target's best schedule for a Contract node. It builds no code and runs no trials.
-Choice chooseSchedule(Value contract, const Target& target);
+/// The target must outlive it.
+Advisor advisorFor(const Target& target);
 
 /// Lowers every step to a kernel and emits them all.
 Code generateCode(const Plan& plan, const Target& target);

@@ -137,6 +137,21 @@ Value define(Builder& b, const Sort& sort, const std::vector<Value>& operands) {
   return sortedPositions(b, operands[0], sort);
 }
 
+Value define(Builder& b, const Transform& transform, const std::vector<Value>& operands) {
+  Value x = operands[0];
+  for (const auto& [axis, rows] : transform.factors) {
+    std::vector<double> entries;
+    for (const std::vector<double>& row : rows)
+      entries.insert(entries.end(), row.begin(), row.end());
+    const Value matrix =
+        b.constant(Tensor::ofReals(x->dtype(), {std::ssize(rows), std::ssize(rows[0])}, entries));
+    Axes labels = allAxes(x->rank());
+    labels[axis] = x->rank();
+    x = b.contract(matrix, {axis, x->rank()}, x, labels, x->rank());
+  }
+  return x;
+}
+
 }  // namespace
 
 Value Builder::composite(CompositeKind kind, std::vector<Value> operands) {

@@ -51,6 +51,13 @@ struct Node {
     return view ? std::get_if<Step>(&view->step) : nullptr;
   }
 
+  /// The kind, if this is a Composite of it.
+  template <typename Kind>
+  const Kind* asComposite() const {
+    const auto* composite = as<Composite>();
+    return composite ? std::get_if<Kind>(&composite->kind) : nullptr;
+  }
+
   bool hasBodies() const { return as<If>() || as<Loop>(); }
   bool isMap(Opcode opcode) const { return as<Map>() && as<Map>()->opcode == opcode; }
 };

@@ -202,7 +202,20 @@ struct Sort {
   bool operator==(const Sort&) const = default;
 };
 
-using CompositeKind = std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort>;
+/// Multiplies its operand by a small constant matrix along each of a few axes.
+struct Transform {
+  struct Factor {
+    int axis = 0;
+    /// A row for each position of the result, and in it a weight for each of the operand.
+    std::vector<std::vector<double>> rows;
+    bool operator==(const Factor&) const = default;
+  };
+  std::vector<Factor> factors;
+  bool operator==(const Transform&) const = default;
+};
+
+using CompositeKind =
+    std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort, Transform>;
 
 /// An operation that passes may recognise by its kind. Its meaning is its body, which has one
 /// input for each operand and one output.

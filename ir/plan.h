@@ -51,10 +51,10 @@ struct Placement {
 
 /// The nodes that one kernel computes.
 ///
-/// The anchor is the Contract, Reduce, Scan, Scatter or Concat whose loops shape the kernel; a
-/// group of Maps and Views alone has none. Everything between the anchor and the results is the
-/// epilogue, and holds only Maps and invertible Views. Everything between memory and those is read
-/// on the fly.
+/// The anchor is the Contract, Reduce, Scan, Scatter, Concat or Composite whose loops shape the
+/// kernel; a group of Maps and Views alone has none. Everything between the anchor and the results
+/// is the epilogue, and holds only Maps and invertible Views and slices from 0. Everything between
+/// memory and those is read on the fly.
 struct Group {
   Value anchor = nullptr;
   /// The values written to memory. All have one shape.

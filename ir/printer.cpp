@@ -36,6 +36,11 @@ std::string compositeToString(const CompositeKind& kind) {
           [](const Attention& attention) {
             return fmt::format("attention[scale {:.4}]", attention.scale);
           },
+          [](const Transform& transform) {
+            Axes axes;
+            for (const Transform::Factor& factor : transform.factors) axes.push_back(factor.axis);
+            return fmt::format("transform[axes {}]", fmt::join(axes, " "));
+          },
           [](const Sort& sort) {
             return fmt::format("sort[axis {}{}]", sort.axis, sort.descending ? ", descending" : "");
           },

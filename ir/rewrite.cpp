@@ -49,13 +49,16 @@ void forEachExpression(Op& op, const std::function<void(Expr&)>& visit) {
       [&](Reshape& step) { visitAll(step.shape); }, [&](Broadcast& step) { visitAll(step.shape); },
       [&](Slice& step) { visit(step.start), visit(step.count); },
       [&](Pad& step) { visitAll(step.before), visitAll(step.after); }, [](auto&) {}};
-  std::visit(
-      Overloaded{[&](Iota& iota) { visit(iota.start), visit(iota.step); },
-                 [&](View& view) { std::visit(visitStep, view.step); },
-                 [&](If& branch) { visit(branch.condition); },
-                 [&](Loop& loop) { visit(loop.turns); },
-                 [](Composite&) { internalError("composites are inlined by now"); }, [](auto&) {}},
-      op);
+  std::visit(Overloaded{[&](Iota& iota) { visit(iota.start), visit(iota.step); },
+                        [&](View& view) { std::visit(visitStep, view.step); },
+                        [&](If& branch) { visit(branch.condition); },
+                        [&](Loop& loop) { visit(loop.turns); },
+                        [&](Composite& composite) {
+                          if (auto* conv = std::get_if<Convolution>(&composite.kind))
+                            visitAll(conv->padBefore), visitAll(conv->padAfter);
+                        },
+                        [](auto&) {}},
+             op);
 }
 
 /// Equal nodes have equal keys, and few others share one.
@@ -170,6 +173,9 @@ Graph substitute(const Graph& graph, const std::function<Expr(Expr symbol)>& rep
   const auto edit = [&](Expr& expr) { expr = substitute(expr, replace); };
   Graph result = edited(graph, [&](Op& op, TensorType& type) {
     op = withBodies(op, [&](const Graph& body) { return substitute(body, replace); });
+    if (auto* composite = std::get_if<Composite>(&op)) {
+      composite->body = std::make_shared<Graph>(substitute(*composite->body, replace));
+    }
     forEachExpression(op, edit);
     std::ranges::for_each(type.shape, edit);
   });

@@ -25,9 +25,8 @@ bool isFinite(Value constant) {
 }
 
 bool hasConstantFilters(Value value) {
-  const auto* composite = value->as<Composite>();
-  return composite && std::holds_alternative<Convolution>(composite->kind) &&
-         value->operands[1]->foldable && isFloat(value->dtype());
+  return value->asComposite<Convolution>() && value->operands[1]->foldable &&
+         isFloat(value->dtype());
 }
 
 /// A convolution plus an optional per-channel bias.

@@ -22,11 +22,17 @@ using ValueSet = std::set<Value, ById>;
 
 bool isAnchor(Value node) {
   return node->as<Contract>() || node->as<Reduce>() || node->as<Concat>() || node->as<Scan>() ||
-         node->as<Scatter>();
+         node->as<Scatter>() || node->as<Composite>();
 }
 
 /// The runtime carries it out, between kernels.
 bool isControl(Value node) { return node->hasBodies() || node->as<BindDim>(); }
+
+/// Drops the end of an axis. An epilogue does that by not writing it.
+bool isCrop(Value node) {
+  const auto* slice = node->asView<Slice>();
+  return slice && slice->start == 0 && slice->step == 1;
+}
 
 bool isLiteral(Value node) { return node->as<Constant>() && elementCount(node->shape()) == 1; }
 
@@ -39,6 +45,7 @@ bool isFree(Value node) {
 bool rereads(Value node, size_t operand) {
   if (const auto* view = node->as<View>()) return repeatsElements(view->step);
   if (node->as<Gather>()) return operand == 0;
+  if (node->asComposite<Attention>()) return true;
   if (!node->as<Contract>()) return false;
   const Contraction parts(node);
   return !(operand == 0 ? parts.columns : parts.rows).empty();
@@ -108,7 +115,8 @@ class Fusion {
       waiting.insert(uses_.users(region.back()).begin(), uses_.users(region.back()).end());
       const Value next = waiting.extract(waiting.begin()).value();
       // After a view the coordinates differ, so nothing from before it may still be waiting.
-      const bool movesAll = next->as<View>() && isInvertible(next->as<View>()->step) &&
+      const bool movesAll = next->as<View>() &&
+                            (isInvertible(next->as<View>()->step) || isCrop(next)) &&
                             waiting.empty() && complete == region.size();
       if (inEpilogue_[next] || !(next->as<Map>() || next->as<Stored>() || movesAll)) break;
       region.push_back(next);

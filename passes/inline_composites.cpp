@@ -3,10 +3,10 @@
 
 namespace salicon {
 
-Graph inlineComposites(const Graph& graph) {
-  return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+Graph inlineComposites(const Graph& graph, const Advisor& advisor) {
+  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     const auto* composite = node->as<Composite>();
-    if (!composite) return nullptr;
+    if (!composite || (!node->foldable && advisor.schedules(node))) return nullptr;
     return inlineGraph(b.graph(), *composite->body, operands, &node->origin).front();
   });
 }

@@ -53,7 +53,8 @@ class AxisRelation {
   Coordinates source_;
 };
 
-/// For values that a contraction reads, through views alone, the axis that it reads along.
+/// For values that a contraction or a composite reads, through views alone, the axis that it reads
+/// along.
 ValueMap<Axis> findWantedAxes(const Graph& graph) {
   ValueMap<Axis> wanted(graph);
   for (Value node : graph.nodes() | std::views::reverse) {
@@ -64,6 +65,12 @@ ValueMap<Axis> findWantedAxes(const Graph& graph) {
       if (labels.empty()) continue;
       wanted[node->operands[0]] =
           std::ranges::find(contract->lhs, labels.back()) - contract->lhs.begin();
+    } else if (node->as<Composite>()) {
+      // Attention's vectors run along the queries where it reads its masks.
+      for (int i = 0; Value operand : node->operands) {
+        const int axis = operand->rank() - (i++ < 3 ? 1 : 2);
+        if (axis >= 0 && operand->shape()[axis] != 1) wanted[operand] = axis;
+      }
     } else if (node->as<View>() && wanted[node]) {
       if (const Axis axis = AxisRelation(node).toSource(*wanted[node])) {
         wanted[node->operands[0]] = axis;
@@ -79,6 +86,7 @@ Axis naturalAxis(Value node, const ValueMap<Axis>& innermost) {
   return std::visit(
       Overloaded{
           [&](const Contract&) { return lastLongAxis(node->shape()); },
+          [&](const Composite&) { return lastLongAxis(node->shape()); },
           [&](const View&) {
             // A broadcast can be read along any axis, and so has no say.
             return first && !node->asView<Broadcast>() ? AxisRelation(node).toResult(*first)

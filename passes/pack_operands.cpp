@@ -61,6 +61,22 @@ Value pack(Builder& b, Value node, Value operand) {
   return b.permute(packed, inversePermutation(order));
 }
 
+/// The same views of a stored copy of the padded image, or null if there is no padding.
+Value withStoredPadding(Builder& b, Value value) {
+  if (value->asView<Pad>()) return b.stored(value);
+  const Value source = value->as<View>() ? withStoredPadding(b, value->operands[0]) : nullptr;
+  return source ? b.copy(value, {source}) : nullptr;
+}
+
+/// Vector tiles test for padding outside their loop over channels, which must be long to hide that.
+bool readsPaddingSlowly(Value node) {
+  constexpr int64_t kFewestChannels = 8;
+  const Contraction parts(node);
+  const Contract& contract = *node->as<Contract>();
+  return contract.choice.schedule == Schedule::VectorTiles &&
+         parts.extents[std::ranges::max(contract.lhs)].bounds().max < kFewestChannels;
+}
+
 }  // namespace
 
 Graph packOperands(const Graph& graph) {
@@ -69,7 +85,8 @@ Graph packOperands(const Graph& graph) {
     if (!contract || node->foldable) return nullptr;
     // Only panels repay a copy at run time.
     if (!contract->choice.panel && !node->operands[1]->foldable) return nullptr;
-    return b.copy(node, {operands[0], pack(b, node, operands[1])});
+    const Value padded = readsPaddingSlowly(node) ? withStoredPadding(b, operands[0]) : nullptr;
+    return b.copy(node, {padded ? padded : operands[0], pack(b, node, operands[1])});
   });
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <functional>
 #include <vector>
 
+#include "ir/advisor.h"
 #include "ir/plan.h"
 #include "ir/target.h"
 
@@ -22,8 +22,17 @@ Graph raiseComposites(const Graph& graph);
 /// before it. Skips a convolution with other users, whose values would change.
 Graph foldChannelScales(const Graph& graph);
 
-/// Replaces every composite by its body.
-Graph inlineComposites(const Graph& graph);
+/// Computes convolutions with fewer multiplications, where the back end says that it pays. Tiles of
+/// the image and the constant filters are transformed, multiplied point by point, and transformed
+/// back. The filters grow, and a NaN or an infinity spreads to the rest of its tile.
+Graph applyWinograd(const Graph& graph, const Advisor& advisor);
+
+/// Replaces a composite by its body, unless the back end has a schedule for it.
+Graph inlineComposites(const Graph& graph, const Advisor& advisor = {});
+
+/// Takes out of a Loop the products with weights, or the parts of them, that depend on no carried
+/// value. Each is done for all turns at once, so that its weights are read once.
+Graph hoistFromLoops(const Graph& graph);
 
 /// Drops the results of Ifs and Loops that nothing reads, the loop state that only they needed, and
 /// unused captures. It enters bodies itself.
@@ -36,7 +45,7 @@ Graph splitScans(const Graph& graph);
 Graph setPrecision(const Graph& graph, Precision precision);
 
 /// Records the back end's choice in every Contract.
-Graph selectSchedules(const Graph& graph, const std::function<Choice(Value)>& choose);
+Graph selectSchedules(const Graph& graph, const Advisor& advisor);
 
 /// Stores each contraction's right operand in the order and the type that its schedule reads. The
 /// Contract sees it through views that undo the packing, so the graph means what it did.

@@ -16,22 +16,27 @@ struct Stages {
     if (options.observe) options.observe(name, graph);
   }
 
-  void select() {
-    run("select-schedules", [&](const Graph& in) { return selectSchedules(in, options.choose); });
-  }
-
-  void optimise() {
+  void prepare() {
     run("simplify", simplify);
     run("raise-composites", raiseComposites);
     run("fold-channel-scales", foldChannelScales);
-    run("inline-composites", [](const Graph& in) { return simplify(inlineComposites(in)); });
+    // Rounding its transformed operands to 16 bits would lose too much.
+    if (options.precision == Precision::Model || options.precision == Precision::TF32) {
+      run("winograd", [&](const Graph& in) { return applyWinograd(in, options.advisor); });
+    }
+  }
+
+  void select() {
+    run("inline-composites",
+        [&](const Graph& in) { return simplify(inlineComposites(in, options.advisor)); });
+    run("hoist-from-loops", hoistFromLoops);
     run("prune-control-flow", pruneControlFlow);
-    run("split-scans", splitScans);
     run("set-precision", [&](const Graph& in) { return setPrecision(in, options.precision); });
-    select();
+    run("select-schedules", [&](const Graph& in) { return selectSchedules(in, options.advisor); });
   }
 
   Graph finish() && {
+    run("split-scans", splitScans);
     run("transpose-inputs", transposeInputs);
     run("pack-operands", packOperands);
     // Until here, work on weights has only been described. It is done once, scaling and packing
@@ -57,7 +62,8 @@ Plan buildPlan(Graph graph, const PipelineOptions& options) {
   plan.bounds = UpperBounds(std::move(assumed));
 
   Stages general{std::move(graph), options};
-  general.optimise();
+  general.prepare();
+  general.select();
 
   // A variant starts from the general graph's choices, so that it reads the same packed weights.
   std::vector<Expr> guards;
@@ -68,7 +74,6 @@ Plan buildPlan(Graph graph, const PipelineOptions& options) {
       return values.contains(symbol) ? Expr(values.at(symbol)) : symbol;
     };
     Stages variant{substitute(general.graph, fix), options};
-    variant.run("simplify", simplify);
     variant.select();
     plan.variants.push_back(std::move(variant).finish());
   }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string_view>
 
+#include "ir/advisor.h"
 #include "ir/plan.h"
 #include "ir/target.h"
 
@@ -10,8 +11,7 @@ namespace salicon {
 
 struct PipelineOptions {
   Precision precision = Precision::Model;
-  /// The back end's choice of schedule for a Contract node.
-  std::function<Choice(Value contract)> choose;
+  Advisor advisor;
   /// If set, sees the graph after each stage, to print or verify it.
   std::function<void(std::string_view stage, const Graph& graph)> observe;
   /// `--assume`: conditions on the dimensions that every run must meet, and that sizes rely on.

@@ -42,14 +42,6 @@ Tile chooseRegisterTile(const MatrixProduct& product, const CpuTarget& target) {
   return best;
 }
 
-}  // namespace
-
-int cpu::lanesFor(const CpuTarget& target, int64_t extent) {
-  int lanes = target.vectorBytes / 4;
-  while (lanes > 4 && lanes / 2 >= extent) lanes /= 2;
-  return lanes;
-}
-
 Choice choose(Value contract, const CpuTarget& target) {
   const MatrixProduct product(contract);
   if (!product.suitsTiles()) return {};
@@ -69,15 +61,32 @@ Choice choose(Value contract, const CpuTarget& target) {
           .panel = Panel{registers.columns, 1}};
 }
 
+}  // namespace
+
+int cpu::lanesFor(const CpuTarget& target, int64_t extent) {
+  int lanes = target.vectorBytes / 4;
+  while (lanes > 4 && lanes / 2 >= extent) lanes /= 2;
+  return lanes;
+}
+
+Advisor advise(const CpuTarget& target) {
+  const auto schedules = [&](Value composite) {
+    return composite->asComposite<Transform>() || cpu::suitsRows(composite) ||
+           cpu::suitsAttention(composite, target);
+  };
+  return {[&](Value contract) { return choose(contract, target); }, schedules,
+          [&](Value convolution) { return cpu::chooseWinogradTile(convolution, target); }};
+}
+
 void lower(Lowering& lowering, const CpuTarget& target) {
   constexpr int64_t kTaskElements = 4096;
-  if (worksInLines(lowering.group)) {
-    lowerLines(lowering, 1, kTaskElements);
-  } else if (lowering.schedule() == Schedule::VectorTiles) {
-    cpu::lowerVectorTiles(lowering, target);
-  } else {
-    cpu::lowerLoops(lowering, target);
-  }
+  const Value anchor = lowering.group.anchor;
+  if (worksInLines(lowering.group)) return lowerLines(lowering, 1, kTaskElements);
+  if (lowering.schedule() == Schedule::VectorTiles) return cpu::lowerVectorTiles(lowering, target);
+  if (!anchor || !anchor->as<Composite>()) return cpu::lowerLoops(lowering, target);
+  if (anchor->asComposite<Transform>()) return cpu::lowerTransform(lowering, target);
+  if (anchor->asComposite<Attention>()) return cpu::lowerAttention(lowering, target);
+  cpu::lowerRows(lowering, target);
 }
 
 }  // namespace salicon

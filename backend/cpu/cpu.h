@@ -6,7 +6,7 @@
 
 namespace salicon {
 
-Choice choose(Value contract, const CpuTarget& target);
+Advisor advise(const CpuTarget& target);
 void lower(Lowering& lowering, const CpuTarget& target);
 /// Fills in the code's source and object.
 void emit(const std::vector<NamedKernel>& kernels, const CpuTarget& target, Code& code);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "backend/cpu/runs.h"
 #include "backend/cpu/schedules.h"
-#include "backend/schedule/section.h"
 
 namespace salicon::cpu {
 namespace {
@@ -12,45 +12,8 @@ namespace {
 using kernel::Builder;
 using kernel::Vector;
 
-/// The vector operations that make a task worth handing to a thread.
-constexpr int64_t kTaskOperations = 1024;
 /// Windows up to this size are unrolled, which lets their addresses be hoisted out of the channels.
 constexpr int64_t kUnrolledTerms = 49;
-
-/// A box whose innermost axes are merged into one run, for vectors to walk along.
-struct Runs {
-  Shape outer;
-  Shape merged;
-  Expr length;
-  int lanes;
-
-  Runs(const Shape& box, size_t mergedAxes, const CpuTarget& target)
-      : outer(box.begin(), box.end() - mergedAxes),
-        merged(box.end() - mergedAxes, box.end()),
-        length(elementCount(merged)),
-        lanes(length == 1 ? 1 : lanesFor(target, length.bounds().max)) {}
-
-  Expr vectors() const { return ceilDiv(length, lanes); }
-
-  /// The lanes of the vector at `index` in the run at `outerPosition`.
-  Selection select(Coordinates outerPosition, Expr index, bool isWhole) const {
-    const Expr along = index * lanes + kernel::lane(lanes);
-    for (Expr coordinate : unflatten(along, merged)) outerPosition.push_back(coordinate);
-    return {std::move(outerPosition), isWhole ? always() : less(along, length), lanes};
-  }
-
-  /// Visits `count` vectors from `first` on. Only the last of the run is masked.
-  void walk(Builder& b, const Coordinates& outerPosition, Expr first, Expr count,
-            const std::function<void(const Selection&)>& body) const {
-    const Expr whole = floorDiv(length, lanes);
-    b.loop("vector", min(count, whole - first),
-           [&](Expr i) { body(select(outerPosition, first + i, true)); });
-    b.when(both(less(0, mod(length, lanes)), less(whole, first + count)),
-           [&] { body(select(outerPosition, whole, false)); });
-  }
-};
-
-int64_t most(Expr count) { return std::max<int64_t>(count.bounds().max, 1); }
 
 /// A mapping, and an estimate of the vector operations that it takes.
 struct Candidate {
@@ -58,29 +21,6 @@ struct Candidate {
   double operations;
   int lanes;
 };
-
-/// Gives each task about kTaskOperations of a box of units, along its innermost axis if that is
-/// long enough, so that the outer coordinates are worked out once.
-Mapping overUnits(Builder& b, Shape units, int64_t operationsPerUnit,
-                  const std::function<void(const Coordinates&)>& body) {
-  const int64_t wanted = std::max<int64_t>(kTaskOperations / operationsPerUnit, 1);
-  const bool byRows = !units.empty() && most(units.back()) * 4 >= wanted;
-  const Shape row(byRows ? units.end() - 1 : units.begin(), units.end());
-  units.resize(units.size() - row.size());
-  const Expr length = elementCount(row);
-  const int64_t chunk = ceilDiv(most(length), ceilDiv(most(length), wanted)).value();
-  units.push_back(ceilDiv(length, chunk));
-  return {elementCount(units), [=, &b](Expr task) {
-            Coordinates outer = unflatten(task, units);
-            const Expr first = outer.back() * chunk;
-            outer.pop_back();
-            b.loop("unit", min(chunk, length - first), [&](Expr i) {
-              Coordinates position = outer;
-              for (Expr coordinate : unflatten(first + i, row)) position.push_back(coordinate);
-              body(position);
-            });
-          }};
-}
 
 /// Runs `addTerms` with a function that folds a step into a running total, and returns the total.
 using Step = std::function<Vector(Vector)>;
@@ -93,9 +33,35 @@ Vector reduceWith(Builder& b, const Section& section, int lanes,
   return b.load(total, lanes);
 }
 
-Candidate alongResults(Builder& b, const Section& section, const Runs& runs) {
-  const auto computeVector = [&b, &section](const Selection& result) {
+/// How many neighbours along the axis outside the vectors to compute together. Their windows
+/// overlap, so they share loads, and their sums do not wait for one another.
+int64_t neighboursFor(const Section& section, const Runs& runs) {
+  const std::optional<int64_t> terms = elementCount(section.terms()).constant();
+  if (!section.reduces() || !terms || *terms > kUnrolledTerms || runs.outer.empty()) return 1;
+  for (int64_t count : {4, 5, 7, 3, 2}) {
+    if (isMultipleOf(runs.outer.back(), count)) return count;
+  }
+  return 1;
+}
+
+/// The terms are unrolled here and not by the emitter, so that equal addresses look equal.
+void reduceNeighbours(const Section& section, const Selection& first, size_t axis, int64_t count) {
+  std::vector<Selection> results(count, first);
+  std::vector<Vector> sums(count, section.identity(first.lanes));
+  for (int64_t i = 0; i < count; ++i) results[i].at[axis] = first.at[axis] + i;
+  for (int64_t term = 0; term < elementCount(section.terms()).value(); ++term) {
+    const Coordinates position = unflatten(term, section.terms());
+    for (int64_t i = 0; i < count; ++i)
+      sums[i] = section.accumulate(sums[i], results[i], position, false);
+  }
+  for (int64_t i = 0; i < count; ++i) section.write(results[i], sums[i]);
+}
+
+Candidate alongResults(Builder& b, const Section& section, const Runs& runs,
+                       int64_t neighbours = 1) {
+  const auto computeVector = [=, &b, &section](const Selection& result) {
     if (!section.reduces()) return section.write(result);
+    if (neighbours > 1) return reduceNeighbours(section, result, runs.outer.size() - 1, neighbours);
     section.write(
         result, reduceWith(b, section, result.lanes, [&](const auto& add) {
           b.loopNest("term", section.terms(), kUnrolledTerms, [&](const Coordinates& term) {
@@ -104,16 +70,19 @@ Candidate alongResults(Builder& b, const Section& section, const Runs& runs) {
         }));
   };
   const int64_t terms = most(elementCount(section.terms()));
+  const int64_t operations = terms * neighbours;
   const int64_t piece = std::clamp<int64_t>(kTaskOperations / terms, 1, most(runs.vectors()));
   const Expr pieces = ceilDiv(runs.vectors(), piece);
   Shape units = runs.outer;
+  if (neighbours > 1) units.back() = floorDiv(units.back(), neighbours);
   if (pieces != 1) units.push_back(pieces);
   const auto computeUnit = [=, &b](Coordinates position) {
     const Expr first = pieces == 1 ? 0 : position.back() * piece;
     position.resize(runs.outer.size());
+    if (neighbours > 1) position.back() = position.back() * neighbours;
     runs.walk(b, position, first, piece, computeVector);
   };
-  return {overUnits(b, units, piece * terms, computeUnit),
+  return {overUnits(b, units, piece * operations, computeUnit),
           static_cast<double>(most(elementCount(runs.outer) * runs.vectors())) *
               static_cast<double>(terms),
           runs.lanes};
@@ -159,6 +128,10 @@ Mapping bestMapping(Builder& b, const Section& section, const CpuTarget& target)
     const double cost = candidate.operations * (1 + 0.5 * scattered * candidate.lanes);
     if (cost < kClearGain * bestCost) {
       best = candidate.mapping;
+      if (&candidate == &candidates.front() && scattered == 0 && !results.empty()) {
+        const Runs runs(results, 1, target);
+        best = alongResults(b, section, runs, neighboursFor(section, runs)).mapping;
+      }
       bestCost = cost;
     }
   }

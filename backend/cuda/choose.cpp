@@ -53,8 +53,6 @@ Tiling cheapest(std::span<const Tiling> tilings, const MatrixProduct& product, i
   });
 }
 
-}  // namespace
-
 Choice choose(Value contract, const CudaTarget& target) {
   const MatrixProduct product(contract);
   // With so few rows or columns a tile is mostly padding, and the product is bound by memory.
@@ -69,6 +67,12 @@ Choice choose(Value contract, const CudaTarget& target) {
   }
   const auto [block, registers] = cheapest(kRegisterTilings, product, 16, target);
   return {Schedule::RegisterTiles, block, registers, Panel{block.columns, 1}};
+}
+
+}  // namespace
+
+Advisor advise(const CudaTarget& target) {
+  return {.choose = [&](Value contract) { return choose(contract, target); }};
 }
 
 void lower(Lowering& lowering, const CudaTarget& target) {

@@ -6,7 +6,7 @@
 
 namespace salicon {
 
-Choice choose(Value contract, const CudaTarget& target);
+Advisor advise(const CudaTarget& target);
 void lower(Lowering& lowering, const CudaTarget& target);
 /// Fills in the code's source.
 void emit(const std::vector<NamedKernel>& kernels, const CudaTarget& target, Code& code);

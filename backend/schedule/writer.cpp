@@ -19,6 +19,10 @@ Writer::Writer(kernel::Builder& b, Reader& reader, const Group& group)
 
 Selection Writer::toResult(Selection selection) const {
   for (Value view : views_) {
+    if (const auto* crop = view->asView<Slice>()) {
+      selection.mask = both(selection.mask, less(selection.at[crop->axis], crop->count));
+      continue;
+    }
     const ViewStep back = inverse(view->as<View>()->step, view->operands[0]->shape());
     selection.at = sourcePosition(back, view->shape(), selection.at).coordinates;
   }

@@ -67,7 +67,7 @@ TEST(PackOperands, WeightsAreStoredInWholePanelsAndMeanTheSame) {
   const Graph graph = inlineComposites(
       parse("(float[1,3,6,6] x, float[10,3,3,3] w) => (float[1,10,4,4] y) { y = Conv(x, w) }"));
   const Graph packed = foldConstants(
-      packOperands(selectSchedules(graph, [](Value) { return Choice{.panel = Panel{4, 8}}; })));
+      packOperands(selectSchedules(graph, {[](Value) { return Choice{.panel = Panel{4, 8}}; }})));
   expectSameResults(graph, packed);
   EXPECT_THAT(toString(packed), HasSubstr("constant : 1x3x4x4x8 f32"));
 }

@@ -32,7 +32,7 @@ PipelineOptions pipelineFor(const Graph& graph, const CompileOptions& options,
       resolveAssumptions(graph, options.assumptions, dimensions);
   return {
       .precision = options.precision,
-      .choose = [&](Value contract) { return chooseSchedule(contract, target); },
+      .advisor = advisorFor(target),
       .observe = [&](std::string_view stage, const Graph& now) { observe(options, stage, now); },
       .assumptions = assumptions,
       .variants = resolveVariants(options.variants, dimensions, assumptions)};

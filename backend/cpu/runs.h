@@ -1,0 +1,39 @@
+#pragma once
+
+#include "backend/schedule/section.h"
+#include "ir/target.h"
+
+// How the CPU's schedules walk a box with vectors, and share it among tasks.
+namespace salicon::cpu {
+
+/// The vector operations that make a task worth handing to a thread.
+inline constexpr int64_t kTaskOperations = 1024;
+
+/// The upper bound, and at least 1.
+int64_t most(Expr count);
+
+/// A box whose innermost axes are merged into one run, for vectors to walk along.
+struct Runs {
+  Shape outer;
+  Shape merged;
+  Expr length;
+  int lanes;
+
+  Runs(const Shape& box, size_t mergedAxes, const CpuTarget& target);
+
+  Expr vectors() const { return ceilDiv(length, lanes); }
+
+  /// The lanes of the vector at `index` in the run at `outerPosition`.
+  Selection select(Coordinates outerPosition, Expr index, bool isWhole) const;
+
+  /// Visits `count` vectors from `first` on. Only the last of the run is masked.
+  void walk(kernel::Builder& b, const Coordinates& outerPosition, Expr first, Expr count,
+            const std::function<void(const Selection&)>& body) const;
+};
+
+/// Gives each task about kTaskOperations of a box of units, along its innermost axis if that is
+/// long enough, so that the outer coordinates are worked out once.
+Mapping overUnits(kernel::Builder& b, Shape units, int64_t operationsPerUnit,
+                  const std::function<void(const Coordinates&)>& body);
+
+}  // namespace salicon::cpu

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace salicon {
+
+/// What the passes ask of a back end. It answers from shapes and the target's description: it
+/// builds no code and runs no trials. Left as it is, it has only the general schedules.
+struct Advisor {
+  /// The schedule and the tiles for a Contract.
+  std::function<Choice(Value contract)> choose = [](Value) { return Choice{}; };
+  /// Whether it has a schedule for this Composite, which otherwise gives way to its body.
+  std::function<bool(Value composite)> schedules = [](Value) { return false; };
+  /// For a convolution by Winograd's algorithm, the results in a tile along each spatial axis, with
+  /// 1 where an axis is convolved directly. Empty where that algorithm does not pay.
+  std::function<std::vector<int64_t>(Value convolution)> winogradTile = [](Value) {
+    return std::vector<int64_t>();
+  };
+};
+
+}  // namespace salicon

@@ -1,0 +1,147 @@
+// The Toom-Cook construction. A tile of `m` results of a filter of `r` taps needs `m + r - 1`
+// products, one for each point at which polynomials are evaluated. The last point is infinity.
+#include <cmath>
+
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+using Row = std::vector<double>;
+using Matrix = std::vector<Row>;
+
+/// Points near 1 and their opposites keep the matrices' entries, and so the rounding errors, small.
+Row finitePoints(int64_t count) {
+  Row points = count == 5 ? Row{0, 0.625, -0.625, 1.5, -1.5} : Row{0, 1, -1, 0.5, -0.5, 2, -2};
+  points.resize(count);
+  return points;
+}
+
+struct Matrices {
+  Matrix image;
+  Matrix filter;
+  Matrix result;
+};
+
+Matrices matricesFor(int64_t results, int64_t taps) {
+  const int64_t count = results + taps - 1;
+  const Row points = finitePoints(count - 1);
+  Matrices matrices{Matrix(count, Row(count)), Matrix(count, Row(taps)),
+                    Matrix(results, Row(count))};
+  for (int64_t j = 0; j < count; ++j) {
+    const bool isFinite = j < count - 1;
+    // The polynomial whose roots are the other finite points, and its value at this one.
+    Row& polynomial = matrices.image[j];
+    polynomial[0] = 1;
+    double value = 1;
+    for (int64_t other = 0; other < count - 1; ++other) {
+      if (other == j) continue;
+      for (int64_t k = count - 1; k >= 0; --k) {
+        polynomial[k] = (k > 0 ? polynomial[k - 1] : 0) - points[other] * polynomial[k];
+      }
+      if (isFinite) value *= points[j] - points[other];
+    }
+    const auto power = [&](int64_t exponent, int64_t length) {
+      return isFinite ? std::pow(points[j], exponent) : exponent == length - 1 ? 1.0 : 0.0;
+    };
+    for (int64_t k = 0; k < taps; ++k) matrices.filter[j][k] = power(k, taps) / value;
+    for (int64_t i = 0; i < results; ++i) matrices.result[i][j] = power(i, results);
+  }
+  return matrices;
+}
+
+Value convolveByTiles(Builder& b, Value node, Value image, Value filters,
+                      const std::vector<int64_t>& tile) {
+  const Convolution& conv = *node->asComposite<Convolution>();
+  const int spatial = node->rank() - 2;
+  const auto taps = [&](int axis) { return node->operands[1]->shape()[2 + axis].value(); };
+
+  // Pad to whole tiles, and slide a window along each axis: [N, C, tiles..., window...].
+  Shape before{0, 0};
+  Shape after{0, 0};
+  Axes tiled;
+  Axes direct;
+  for (int axis = 0; axis < spatial; ++axis) {
+    before.push_back(conv.padBefore[axis]);
+    after.push_back(conv.padAfter[axis] + mod(-node->shape()[2 + axis], tile[axis]));
+    (tile[axis] > 1 ? tiled : direct).push_back(axis);
+  }
+  image = b.pad(image, before, after);
+  for (int axis = 0; axis < spatial; ++axis) {
+    image = b.view(image, Window{2 + axis, tile[axis] + taps(axis) - 1,
+                                 tile[axis] * conv.strides[axis], conv.dilations[axis]});
+  }
+
+  // The product's labels: [points..., N, tiles..., O], summed over [direct taps..., C].
+  const auto points = static_cast<int>(tiled.size());
+  const int output = points + 1 + spatial;
+  Axes imageOrder;
+  Axes filterOrder;
+  Transform ofImage;
+  Transform ofFilters;
+  Transform ofResults;
+  for (int point = 0; int axis : tiled) {
+    imageOrder.push_back(2 + spatial + axis);
+    filterOrder.push_back(2 + axis);
+    const Matrices matrices = matricesFor(tile[axis], taps(axis));
+    ofImage.factors.push_back({point, matrices.image});
+    ofFilters.factors.push_back({point, matrices.filter});
+    ofResults.factors.push_back({point++, matrices.result});
+  }
+  imageOrder.push_back(0);
+  filterOrder.push_back(0);
+  for (int axis = 0; axis < spatial; ++axis) imageOrder.push_back(2 + axis);
+  for (int axis : direct) {
+    imageOrder.push_back(2 + spatial + axis);
+    filterOrder.push_back(2 + axis);
+  }
+  imageOrder.push_back(1);
+  filterOrder.push_back(1);
+  Axes imageLabels = allAxes(output);
+  Axes filterLabels = allAxes(points);
+  filterLabels.push_back(output);
+  for (int term = 0; term <= std::ssize(direct); ++term) {
+    imageLabels.push_back(output + 1 + term);
+    filterLabels.push_back(output + 1 + term);
+  }
+
+  // The taps and the channels are one axis to the transform, whose vectors run along it.
+  image = b.permute(image, imageOrder);
+  Shape flat(image->shape().begin(), image->shape().begin() + output);
+  flat.push_back(elementCount(std::span(image->shape()).subspan(output)));
+  const Value spread = b.reshape(b.composite(ofImage, {b.reshape(image, flat)}), image->shape());
+  const Value products =
+      b.contract(spread, imageLabels, b.composite(ofFilters, {b.permute(filters, filterOrder)}),
+                 filterLabels, output + 1);
+  Value result = b.composite(ofResults, {products});
+
+  // [in a tile..., N, tiles..., O] becomes [N, O, positions...].
+  Axes order{points, output};
+  Shape shape{node->shape()[0], node->shape()[1]};
+  for (int axis = 0, point = 0; axis < spatial; ++axis) {
+    order.push_back(points + 1 + axis);
+    if (tile[axis] > 1) order.push_back(point++);
+    shape.push_back(result->shape()[points + 1 + axis] * tile[axis]);
+  }
+  result = b.reshape(b.permute(result, order), shape);
+  for (int axis = 2; axis < node->rank(); ++axis)
+    result = b.slice(result, axis, 0, node->shape()[axis]);
+  return result;
+}
+
+}  // namespace
+
+Graph applyWinograd(const Graph& graph, const Advisor& advisor) {
+  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+    const auto* conv = node->asComposite<Convolution>();
+    if (!conv || conv->groups != 1 || node->dtype() != DType::F32 || node->foldable ||
+        !operands[1]->foldable || operands[0]->shape()[1] != operands[1]->shape()[1]) {
+      return nullptr;
+    }
+    const std::vector<int64_t> tile = advisor.winogradTile(node);
+    return tile.empty() ? nullptr : convolveByTiles(b, node, operands[0], operands[1], tile);
+  });
+}
+
+}  // namespace salicon

@@ -1,0 +1,70 @@
+"""The CPU's schedules for Winograd's algorithm, rows and attention."""
+
+import json
+
+import numpy as np
+import pytest
+from onnx import numpy_helper
+
+from support import compile_model, reference_outputs, relative_error, saliconc
+from support.compiler import to_file, to_proto
+from support.operator_model import OperatorModel
+
+
+def with_weights(text, **shapes):
+    model, random = to_proto(text), np.random.default_rng(0)
+    for name, shape in shapes.items():
+        weights = random.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype(np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(weights, name))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("filters", "attributes", "sizes"),
+    [
+        ((96, 100, 3, 3), "pads = [1, 1, 1, 1]", [(24, 24), (21, 23)]),
+        ((128, 128, 3, 3), "pads = [0, 2, 1, 0]", [(9, 8), (7, 7)]),
+        ((96, 96, 5, 3), "strides = [1, 2]", [(30, 21), (27, 20)]),
+        ((130, 128, 7), "pads = [3, 3]", [(200,), (173,)]),
+        ((128, 128, 2), "pads = [1, 0]", [(300,), (299,)]),
+    ],
+)
+def test_winograd_matches_the_direct_convolution_at_any_size(filters, attributes, sizes):
+    names = ["h", "w"][: len(sizes[0])]
+    text = f"""g (float[2, {filters[1]}, {", ".join(names)}] x) => (float[] y) {{
+      sums = Conv <{attributes}> (x, weights, bias)
+      y = Relu (sums)
+    }}"""
+    proto = with_weights(text, weights=filters, bias=filters[:1])
+    flags = [f"--dim={name}={low}..{high}" for name, high, low in zip(names, *sizes, strict=True)]
+    model = compile_model(proto, "cpu", "--arch=x86-64-v2", *flags)
+    assert model.report["weights_bytes"] > 1.1 * 4 * np.prod(filters), "it was convolved directly"
+    for size in sizes:
+        x = np.random.default_rng(1).standard_normal((2, filters[1], *size), np.float32)
+        assert relative_error(model.run({"x": x})[0], reference_outputs(proto, {"x": x})[0]) < 1e-5
+
+
+def test_rows_of_every_length():
+    m = OperatorModel()
+    for length in (16, 17, 63, 64, 100, 1000):
+        x = m.input(m.random(3, length) * 4 + 1)
+        m.output("Softmax", x)
+        m.output("LogSoftmax", x)
+        m.output("LayerNormalization", x, m.random(length), m.random(length))
+    m.check("cpu")
+
+
+ATTENTION = """<ir_version: 10, opset_import: ["" : 23]>
+g (float[2, 4, n, 12] q, float[2, 2, m, 12] k, float[2, 2, m, 20] v, float[n, m] bias)
+    => (float[] plain, float[] causal) {
+  plain = Attention (q, k, v, bias)
+  causal = Attention <is_causal = 1> (q, k, v)
+}"""
+
+
+def test_attention_keeps_its_scores_out_of_the_arena(tmp_path):
+    flags = ["--target=cpu", "--dim=n=1..70", "--dim=m=0..90"]
+    saliconc("verify", to_file(ATTENTION, tmp_path), *flags, "--shapes=8", "--tolerance=1e-6")
+    report = tmp_path / "report.json"
+    saliconc(to_file(ATTENTION, tmp_path), "-o", tmp_path / "lib.so", *flags, "--report", report)
+    assert json.loads(report.read_text())["arena_bytes"] < 2 * 4 * 70 * 90 * 4
