@@ -46,7 +46,7 @@ class Generator:
         views = [self.transpose, self.merge, self.split, self.slice, self.pad, self.expand]
         steps = [*views, self.concat, self.gather, self.reduce, self.normalise, self.pool]
         steps += [self.multiply, self.convolve, self.activate, self.combine] * 2
-        steps += [self.cumulate, self.choose, self.repeat]
+        steps += [self.cumulate, self.choose, self.repeat, self.attend]
         while not is_small(shape := self.shape(self.random.randint(0, 4))):
             pass
         self.values = [self.input(shape)]
@@ -271,6 +271,21 @@ class Generator:
         columns = self.shape(1 if batch or self.chance(0.9) else 0)
         right = self.leaf((*batch, x.shape[-1], *columns), scale)
         return right and Value(self.g.node("MatMul", x, right), (*x.shape[:-1], *columns))
+
+    def attend(self, x: Value) -> Value | None:
+        if x.rank < 2 or not is_small((*x.shape[:-1], count := self.extent())):
+            return None
+        batch, width = tuple(self.random.choice([n, n, 1]) for n in x.shape[:-2]), self.extent()
+        keys = self.leaf((*batch, count, x.shape[-1]), max(most(x.shape[-1]), 1) ** -0.5 / 2)
+        values = self.leaf((*batch, count, width))
+        if not keys or not values:
+            return None
+        turned = self.g.node("Transpose", keys, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
+        scores = Value(self.g.node("MatMul", x, turned), (*x.shape[:-1], count))
+        if self.chance(0.6):
+            scores = Value(self.g.node("Add", scores, self.partner(scores)), scores.shape)
+        weights = self.g.node("Softmax", scores)
+        return Value(self.g.node("MatMul", weights, values), (*x.shape[:-1], width))
 
     def activate(self, x: Value) -> Value | None:
         kinds = ["Relu", "Tanh", "Sigmoid", "Erf", "Abs", "Neg", "Gelu", "Softplus", "Sin", "Elu"]

@@ -16,5 +16,5 @@ def test_a_failure_shrinks_to_the_node_that_causes_it():
     def kinds(graph):
         return [node.op_type for node in to_model([graph]).graph.node]
 
-    graph = next(g for g in map(generate, range(100)) if "Conv" in kinds(g)[6:-2])
+    graph = next(g for g in map(generate, range(1000)) if "Conv" in kinds(g)[3:-2])
     assert kinds(shrink(graph, lambda each: "Conv" in kinds(each))) == ["Conv"]
