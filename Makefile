@@ -8,7 +8,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_PREFIX_PATH=$(PREFIX) --log-level=WARNING
 
-.PHONY: all demo gpu-bundle build-tests test test-all fuzz lint format clean
+.PHONY: all demo bench gpu-bundle build-tests test test-all fuzz lint format clean
 
 all:
 	@tools/setup.sh build
@@ -17,6 +17,10 @@ all:
 
 demo: all
 	examples/digits/demo.sh build/demo
+
+bench: all
+	@tools/setup.sh bench
+	python tools/bench/cpu.py
 
 gpu-bundle: all
 	python tools/bench/bundle.py build/salicon-gpu.tar.gz

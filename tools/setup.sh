@@ -95,6 +95,11 @@ setup_test_all() {
   install_python_group test-all
 }
 
+setup_bench() {
+  setup_test
+  install_python_group bench
+}
+
 setup_lint() {
   setup_test
   local tidy=clang-tidy-22
@@ -105,9 +110,9 @@ setup_lint() {
 
 case ${1:-} in
   prefix) echo "$venv" ;;
-  build | test | test-all | lint) "setup_${1/-/_}" ;;
+  build | test | test-all | bench | lint) "setup_${1/-/_}" ;;
   *)
-    echo "usage: tools/setup.sh build|test|test-all|lint|prefix" >&2
+    echo "usage: tools/setup.sh build|test|test-all|bench|lint|prefix" >&2
     exit 2
     ;;
 esac

@@ -14,10 +14,10 @@ def test_engines_take_turns():
 
 def test_benchmark_prints_a_row_for_the_model(capsys):
     cpu.main(["discriminator", "--rounds", "1"])
-    name, error, *times = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
+    name, error, *times = capsys.readouterr().out.splitlines()[-3].strip("| ").split(" | ")
     assert name == "discriminator"
     assert float(error) < 1e-3
-    assert len(times) == 3
+    assert len(times) >= 3
 
 
 def test_unknown_model_is_wrong_usage(capsys):

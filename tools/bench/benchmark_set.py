@@ -1,0 +1,92 @@
+"""The models that the CPU benchmark times. Their weights are seeded, so nothing is downloaded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import onnx
+import timm
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from bench import models, tracker
+from bench.weights import seeded
+
+SEQUENCE = 128
+Inputs = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """`write` saves the model for a batch size, and returns inputs for it."""
+
+    write: Callable[[Path, int], Inputs]
+    batch: int = 1
+    limit: float = 1e-4
+
+
+def _exported(workload: models.Workload, batch: int = 1) -> Benchmark:
+    def write(path: Path, size: int) -> Inputs:
+        return models.export(workload, path, batch=size).inputs
+
+    return Benchmark(write, batch, workload.fp32_limit)
+
+
+class _TextModel(nn.Module):
+    """A Hugging Face architecture that returns only its first output."""
+
+    def __init__(self, kind: str, head: str, **sizes: int) -> None:
+        import transformers
+
+        super().__init__()
+        torch.manual_seed(0)
+        config = transformers.AutoConfig.for_model(kind, use_cache=False, **sizes)
+        self.network = getattr(transformers, head).from_config(config)
+
+    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        output: Tensor = self.network(input_ids=tokens, attention_mask=mask)[0]
+        return output
+
+
+def _text(kind: str, head: str = "AutoModel", **sizes: int) -> Benchmark:
+    def inputs(batch: int) -> dict[str, Tensor]:
+        tokens = torch.randint(30_000, (batch, SEQUENCE), generator=seeded(0))
+        mask = (torch.arange(SEQUENCE) < SEQUENCE - 8).long().repeat(batch, 1)
+        return {"tokens": tokens, "mask": mask}
+
+    return _exported(models.Workload(partial(_TextModel, kind, head, **sizes), inputs))
+
+
+def _image(name: str) -> Benchmark:
+    return _exported(models.untrained(partial(timm.create_model, name)))
+
+
+def _write_tracker(path: Path, batch: int) -> Inputs:
+    onnx.save(tracker.build(batch), path)
+    return tracker.inputs(batch)
+
+
+BENCHMARK_SET = {
+    "resnet50": _exported(models.WORKLOADS["resnet50_untrained"]),
+    "mobilenet_v2": _exported(models.WORKLOADS["mobilenet_v2"]),
+    "vit": _image("vit_base_patch16_224"),
+    "bert": _text("bert"),
+    "minilm": _text("bert", hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
+    "gpt2": _text("gpt2", "AutoModelForCausalLM"),
+    "salgan": _exported(models.WORKLOADS["generator"]),
+    "tracker": Benchmark(_write_tracker),
+    "sentence": _exported(models.WORKLOADS["sentence"], batch=50),
+}
+
+# Not tuned on. They show whether a gain is general.
+OTHERS = {
+    "discriminator": _exported(models.WORKLOADS["discriminator"]),
+    "resnet18": _exported(models.WORKLOADS["resnet18_untrained"]),
+    "densenet": _image("densenet121"),
+    "efficientnet": _image("efficientnet_b0"),
+    "convnext": _image("convnext_tiny"),
+    "swin": _image("swin_tiny_patch4_window7_224"),
+}
