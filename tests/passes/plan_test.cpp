@@ -10,8 +10,8 @@ namespace {
 using testing::ElementsAre;
 
 Plan planOf(const std::string& text, Precision precision = Precision::Model) {
-  return buildPlan(parse(text), {precision, [](Value) { return Choice{}; },
-                                 [](std::string_view, const Graph& graph) { verify(graph); }});
+  return buildPlan(parse(text),
+                   {precision, {}, [](std::string_view, const Graph& graph) { verify(graph); }});
 }
 
 /// The ONNX operators of each kernel.
