@@ -9,7 +9,9 @@ namespace salicon::cpu {
 
 void IndexScope::bind(Expr symbol, llvm::Value* value) {
   scalars_[symbol] = value;
-  depths_.emplace(symbol, static_cast<int>(depths_.size()) + 1);
+  // The index of an unrolled loop is a constant, and holds nothing inside the loops around it.
+  if (!llvm::isa<llvm::Constant>(value))
+    depths_.emplace(symbol, static_cast<int>(depths_.size()) + 1);
 }
 
 int IndexScope::depthOf(Expr expr) const {
