@@ -92,7 +92,8 @@ def build(batch: int, *, history: bool = False) -> onnx.ModelProto:
           last_box, last_state, {extra("history,")} boxes_by_time = Scan (
               start, blank, {extra("no_maps,")} by_time {extra(", times")}) <
             num_scan_inputs = {2 if history else 1},
-            body = step (float[] box, float[] state, {extra("float[] maps,")} float[] frame
+            body = step (float[{batch}, 4] box, float[{batch}, {UNITS}] state,
+                         {extra("float[] maps,")} float[{batch}, 1, {FRAME}, {FRAME}] frame
                          {extra(", int64 time")})
                 => (float[] next_box, float[] next_state, {extra("float[] next_maps,")}
                     float[] frame_box) {{ {_STEP} {extra(_RECORD)} }}>

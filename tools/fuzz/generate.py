@@ -46,7 +46,7 @@ class Generator:
         views = [self.transpose, self.merge, self.split, self.slice, self.pad, self.expand]
         steps = [*views, self.concat, self.gather, self.reduce, self.normalise, self.pool]
         steps += [self.multiply, self.convolve, self.activate, self.combine] * 2
-        steps += [self.cumulate, self.choose, self.repeat, self.attend]
+        steps += [self.cumulate, self.choose, self.repeat, self.attend, self.widen]
         while not is_small(shape := self.shape(self.random.randint(0, 4))):
             pass
         self.values = [self.input(shape)]
@@ -155,6 +155,19 @@ class Generator:
         own = (*(1 for _ in lead), *x.shape)
         shape = tuple(new if old == 1 else old for old, new in zip(own, wider, strict=True))
         return Value(self.g.node("Expand", x, self.g.node("Shape", model)), shape)
+
+    def widen(self, x: Value) -> Value | None:
+        """Moves elements as doubles, whose vectors take two registers."""
+        wide = Value(self.g.node("Cast", x, to=onnx.TensorProto.DOUBLE), x.shape)
+        moved = self.random.choice([self.transpose, self.slice, self.gather, self.merge])(wide)
+        if not moved or moved.rank == 0:
+            return None
+        axis, before = self.axis(moved), self.random.randint(0, 5)
+        padded = self.g.node(
+            "Pad", moved, self.g.integers([before, 2]), "", self.g.integers([axis])
+        )
+        shape = resized(moved.shape, axis, changed(moved.shape[axis], lambda n: n + before + 2))
+        return Value(self.g.node("Cast", padded, to=onnx.TensorProto.FLOAT), shape)
 
     def concat(self, x: Value) -> Value | None:
         if x.rank == 0:
