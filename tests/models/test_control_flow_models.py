@@ -31,8 +31,8 @@ def test_tracker_matches_onnxruntime(target, history):
     proto, inputs = tracker.build(batch, history=history), tracker.inputs(batch)
     with compile_model(proto, target) as model:
         assert_close(f"tracker on {target}", model.run(inputs), reference_outputs(proto, inputs))
-        operators = [node["op"] for kernel in model.report["kernels"] for node in kernel["nodes"]]
-        assert operators.count("Conv") == 1, "the Scan was unrolled"
+        names = [node["name"] for kernel in model.report["kernels"] for node in kernel["nodes"]]
+        assert names.count("next_state") == 1, "the Scan was unrolled"
 
 
 def test_tracker_keeps_no_history_that_nothing_reads():
