@@ -32,7 +32,7 @@ build-tests:
 
 test: build-tests
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
-	pytest -m 'not slow'
+	pytest -m 'not slow' --numprocesses $(JOBS) --dist worksteal
 
 test-all: test
 	@tools/setup.sh test-all

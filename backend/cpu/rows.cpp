@@ -120,7 +120,8 @@ bool suitsRows(Value composite) {
   const int last = composite->rank() - 1;
   const auto* softmax = composite->asComposite<Softmax>();
   const auto* norm = composite->asComposite<Normalization>();
-  if (!(softmax && softmax->axis == last) && !(norm && norm->axes == Axes{last})) return false;
+  const bool isAlongRows = (softmax && softmax->axis == last) || (norm && norm->axes == Axes{last});
+  if (!isAlongRows) return false;
   const int64_t length = composite->shape()[last].bounds().max;
   return computeType(composite->dtype()) == DType::F32 && length >= kShortestRow &&
          length <= kLongestRow;

@@ -32,7 +32,7 @@ def test_tracker_matches_onnxruntime(target, history):
     with compile_model(proto, target) as model:
         assert_close(f"tracker on {target}", model.run(inputs), reference_outputs(proto, inputs))
         names = [node["name"] for kernel in model.report["kernels"] for node in kernel["nodes"]]
-        assert names.count("next_state") == 1, "the Scan was unrolled"
+        assert names.count("update_sum") == 1, "the Scan was unrolled"
 
 
 def test_tracker_keeps_no_history_that_nothing_reads():

@@ -120,9 +120,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parse(arguments)
     peers = [peer for peer in PEERS if importlib.util.find_spec(peer)]
     versions = " and ".join(f"{peer} {importlib.metadata.version(peer)}" for peer in peers)
-    print(
-        f"Medians of {options.rounds * RUNS_IN_A_BURST} runs on {options.threads} threads, in ms, beside {versions}.\n"
-    )
+    runs = options.rounds * RUNS_IN_A_BURST
+    print(f"Medians of {runs} runs on {options.threads} threads, in ms, beside {versions}.\n")
     columns = ["Model", "Error", "Salicon", *peers, "Speed over the faster peer"]
     print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
     with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
