@@ -193,7 +193,7 @@ class GraphSteps {
             buffers_.add({control->origin.name, Region::Arena, resultType(control, index)}));
       }
     }
-    const auto appendBody = [&](auto head, const Graph& body) {
+    const auto appendBody = [&](const auto& head, const Graph& body) {
       appendUnder(plan_, head,
                   [&] { GraphSteps(plan_, buffers_, body, inputs, outputs).append(); });
     };

@@ -107,8 +107,8 @@ class Outside {
 
   Value build(Value node) {
     if (const auto found = built_.find(node); found != built_.end()) return found->second;
-    std::vector<Value> operands;
-    for (Value operand : node->operands) operands.push_back(build(operand));
+    std::vector<Value> operands = node->operands;
+    for (Value& operand : operands) operand = build(operand);
     b_.setOrigin(node->origin);
     return built_[node] =
                varies_[node] == Varies::Never ? b_.copy(node, operands) : stack(node, operands);

@@ -63,7 +63,8 @@ TEST(Options, ShapeIsRefusedWhereSamplesWouldBeMergedOrDropped) {
     const ImportOptions options{.shapes = {{"x", {batch, {4, 4}}}}};
     const auto refusalWith = [&](const std::string& shape, const std::string& node) {
       return refusalOf(
-          "g (float[1, 4] x) => (float[] y) <int64[2] s = {" + shape + "}> { y = " + node + " }",
+          fmt::format("g (float[1, 4] x) => (float[] y) <int64[2] s = {{{}}}> {{ y = {} }}", shape,
+                      node),
           options);
     };
     EXPECT_THAT(refusalWith("1, -1", "Reshape (x, s)"), HasSubstr("needs its batch of 1"));

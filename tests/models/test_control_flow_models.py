@@ -36,9 +36,10 @@ def test_tracker_matches_onnxruntime(target, history):
 
 
 def test_tracker_keeps_no_history_that_nothing_reads():
-    history_bytes = 4 * tracker.STEPS * tracker.FILTERS * tracker.FRAME**2
+    with compile_model(tracker.build(1), "cpu") as plain:
+        needed = plain.report["arena_bytes"]
     with compile_model(tracker.build(1, history=True), "cpu", "--output", "boxes") as model:
-        assert model.report["arena_bytes"] < history_bytes / 4
+        assert model.report["arena_bytes"] == needed
 
 
 MOST_DETECTIONS = 20
