@@ -20,6 +20,8 @@ struct Advisor {
   std::function<std::vector<int64_t>(Value convolution)> winogradTile = [](Value) {
     return std::vector<int64_t>();
   };
+  /// Whether an integer Contract gains from operands of U8 and I8, with no zero points in them.
+  std::function<bool(Value contract)> multipliesBytes = [](Value) { return false; };
 };
 
 }  // namespace salicon

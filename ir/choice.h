@@ -37,6 +37,12 @@ struct Choice {
   /// What one CPU thread, CUDA thread or warp holds in registers.
   Tile registers;
   std::optional<Panel> panel;
+  /// The left operand is read this many neighbouring terms at a time, in the factor's type. The
+  /// innermost depth axis, such as an image's three colours, is padded with zeros to a multiple.
+  int64_t termsTogether = 1;
+  /// The right operand is elementwise work on weights, such as dequantising them, which the
+  /// schedule does as it reads them. Those weights are packed in its place.
+  bool computesRhs = false;
   bool operator==(const Choice&) const = default;
 };
 

@@ -104,7 +104,8 @@ struct Contract {
   Axes lhs;
   Axes rhs;
   DType accumulator;
-  /// The operands may be rounded to this type before they are multiplied.
+  /// The operands may be rounded to this type before they are multiplied. Integers are never
+  /// rounded: I16 says that both operands fit it, and U8 that the left one does and the right I8.
   DType factor;
   Choice choice;
   bool operator==(const Contract&) const = default;

@@ -14,6 +14,11 @@ struct CpuTarget {
   /// LLVM's names for the system and for the instruction set.
   std::string triple;
   std::string cpu;
+  /// LLVM's names for the extensions to that set: "+avx512vnni,+avx512bf16".
+  std::string features;
+  /// Whether one instruction sums four products of U8 and I8, and whether one sums two of BF16.
+  bool dotsBytes = false;
+  bool dotsBF16 = false;
   int vectorBytes = 16;
   int vectorRegisters = 16;
   /// The second-level cache that one core can count on.

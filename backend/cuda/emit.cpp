@@ -231,8 +231,8 @@ class KernelPrinter {
   }
   void print(const AsyncCommit&, const Statement&) { line("asyncCommit();"); }
   void print(const AsyncWait& wait, const Statement&) { line("asyncWait<{}>();", wait.pending); }
-  static void print(const Prefetch&, const Statement&) {
-    internalError("CUDA kernels do not prefetch");
+  static void print(const auto&, const Statement&) {
+    internalError("a CUDA kernel holds an operation of the CPU");
   }
 
   const Kernel& kernel_;

@@ -129,6 +129,10 @@ Vector Builder::matrixMultiply(DType factor, Vector lhs, Vector rhs, Vector sum)
   return define(MatrixMultiply{factor}, {lhs, rhs, sum}, sum.dtype, sum.lanes);
 }
 
+Vector Builder::dotProduct(Vector lhs, Vector rhs, Vector sum) {
+  return define(DotProduct{}, {lhs, rhs, sum}, sum.dtype, sum.lanes);
+}
+
 Expr Builder::bind(const std::string& name, Vector value, Expr extent) {
   const Expr symbol = newSymbol(name, extent);
   if (!symbol.isConstant()) append(Bind{symbol, 0}, {value});

@@ -42,6 +42,7 @@ class Builder {
   Vector shuffle(Vector value, int distance);
   Vector loadMatrices(const Address& address);
   Vector matrixMultiply(DType factor, Vector lhs, Vector rhs, Vector sum);
+  Vector dotProduct(Vector lhs, Vector rhs, Vector sum);
   /// For statements that have no operands and no result.
   void emit(Instruction instruction) { append(instruction, {}); }
 

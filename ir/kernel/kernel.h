@@ -88,6 +88,9 @@ struct LoadMatrices {
 struct MatrixMultiply {
   DType factor = DType::F16;
 };
+/// Operands: `n` terms, `n` terms for each lane of the sums, and the sums, to which it adds their
+/// products. The terms fill 32 bits: two I16, two BF16, or four U8 and then four I8.
+struct DotProduct {};
 
 // Statements that act.
 
@@ -127,8 +130,8 @@ struct Prefetch {
 };
 
 using Instruction = std::variant<Literal, Index, Compute, Load, Join, Extract, Shuffle,
-                                 LoadMatrices, MatrixMultiply, Store, Bind, Loop, If, Barrier,
-                                 AsyncCopy, AsyncCommit, AsyncWait, Prefetch>;
+                                 LoadMatrices, MatrixMultiply, DotProduct, Store, Bind, Loop, If,
+                                 Barrier, AsyncCopy, AsyncCommit, AsyncWait, Prefetch>;
 
 struct Statement;
 using Block = std::vector<Statement>;

@@ -25,6 +25,7 @@ std::string head(const Instruction& instruction) {
           [](const Shuffle& shuffle) { return fmt::format("shuffle[{}]", shuffle.distance); },
           [](const LoadMatrices&) { return Text("load_matrices"); },
           [](const MatrixMultiply& mma) { return fmt::format("mma[{}]", toString(mma.factor)); },
+          [](const DotProduct&) { return Text("dot"); },
           [](const Store&) { return Text("store"); },
           [](const Bind& bind) {
             return fmt::format("bind {} = {}", declaration(bind.symbol), toString(bind.expr));
