@@ -22,6 +22,14 @@ struct Advisor {
   };
   /// Whether an integer Contract gains from operands of U8 and I8, with no zero points in them.
   std::function<bool(Value contract)> multipliesBytes = [](Value) { return false; };
+  /// The schedule and the tiles for an Attention that it has a schedule for.
+  std::function<Choice(Value attention)> chooseAttention = [](Value) { return Choice{}; };
+  /// Whether products of one operand with several weights are better done as one.
+  bool mergesProducts = false;
+  /// The multiple of channels in which it reads an image, given what the factors may be rounded to.
+  std::function<int64_t(Value convolution, DType factor)> channelsTogether = [](Value, DType) {
+    return 1;
+  };
 };
 
 }  // namespace salicon

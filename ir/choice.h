@@ -43,7 +43,14 @@ struct Choice {
   /// The right operand is elementwise work on weights, such as dequantising them, which the
   /// schedule does as it reads them. Those weights are packed in its place.
   bool computesRhs = false;
+  /// CUDA: the steps of the depth that shared memory holds at once.
+  int stages = 1;
+  /// CUDA: the blocks that share the depth of one tile. The last to finish adds up their sums.
+  int splits = 1;
   bool operator==(const Choice&) const = default;
 };
+
+/// A product with more tiles than this does not split its depth.
+inline constexpr int64_t kMostSplitTiles = 256;
 
 }  // namespace salicon

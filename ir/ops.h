@@ -108,6 +108,8 @@ struct Contract {
   /// rounded: I16 says that both operands fit it, and U8 that the left one does and the right I8.
   DType factor;
   Choice choice;
+  /// Factors of F32 may be rounded to TF32.
+  bool allowsTF32 = false;
   bool operator==(const Contract&) const = default;
 };
 
@@ -192,6 +194,9 @@ struct Attention {
   double masked = -std::numeric_limits<double>::infinity();
   /// Weights that are NaN, as are those of a query that sees no key, become 0.
   bool clearsNaN = false;
+  /// As in a Contract, for both products. A tile's rows are queries and its columns are keys.
+  DType factor = DType::F32;
+  Choice choice;
   bool operator==(const Attention&) const = default;
 };
 

@@ -70,8 +70,9 @@ std::vector<Origin> originsOf(const Group& group);
 
 struct Launch {
   Group group;
-  /// The kernel's pointer arguments: one for each source, one for each result, and then the status
-  /// word if the group holds a Check.
+  /// The kernel's pointer arguments: one for each source, one for each result, the partial sums
+  /// and the arrival counters of a Contract whose depth is split, and then the status word if the
+  /// group holds a Check.
   std::vector<Placement> arguments;
 };
 

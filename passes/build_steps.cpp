@@ -3,6 +3,7 @@
 #include <set>
 #include <string_view>
 
+#include "ir/contraction.h"
 #include "passes/passes.h"
 
 namespace salicon {
@@ -60,8 +61,17 @@ class Buffers {
     return whole(*plan_.statusWord, {});
   }
 
+  /// They are state, so that no run has to clear them: every kernel leaves them at 0.
+  Placement arrivalCounters() {
+    if (!arrivalCounters_) {
+      arrivalCounters_ = add({"arrival counters", Region::State, {DType::U32, {kMostSplitTiles}}});
+    }
+    return *arrivalCounters_;
+  }
+
  private:
   Plan& plan_;
+  std::optional<Placement> arrivalCounters_;
   std::map<std::pair<std::string, std::string_view>, Placement> weights_;
 };
 
@@ -171,6 +181,15 @@ class GraphSteps {
     Placements arguments;
     for (Value source : group.sources) arguments.push_back(use(source));
     for (Value result : group.results) arguments.push_back(use(result));
+    const auto* contract = group.anchor ? group.anchor->as<Contract>() : nullptr;
+    if (contract && contract->choice.splits > 1) {
+      const Choice& choice = contract->choice;
+      const Shape sums{elementCount(Contraction(group.anchor).grid(choice.block)), choice.splits,
+                       choice.block.rows * choice.block.columns};
+      arguments.push_back(
+          buffers_.add({"partial sums", Region::Arena, {contract->accumulator, sums}}));
+      arguments.push_back(buffers_.arrivalCounters());
+    }
     const size_t checks = plan_.checks.size();
     std::ranges::copy_if(group.nodes, std::back_inserter(plan_.checks), &Node::as<Check>);
     if (plan_.checks.size() > checks) arguments.push_back(buffers_.statusWord());

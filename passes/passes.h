@@ -27,6 +27,14 @@ Graph foldChannelScales(const Graph& graph);
 /// back. The filters grow, and a NaN or an infinity spreads to the rest of its tile.
 Graph applyWinograd(const Graph& graph, const Advisor& advisor);
 
+/// Where a convolution's channels are no multiple of what the back end reads at once, stores its
+/// image with more. An image of very few takes in the taps along its last axis as channels too.
+Graph padChannels(const Graph& graph, const Advisor& advisor, Precision precision);
+
+/// Does the products of one operand with several constant weights as one, of which each is then a
+/// slice. Skips a product whose epilogue would no longer fuse.
+Graph mergeProducts(const Graph& graph);
+
 /// Replaces a composite by its body, unless the back end has a schedule for it.
 Graph inlineComposites(const Graph& graph, const Advisor& advisor = {});
 
@@ -41,10 +49,14 @@ Graph pruneControlFlow(const Graph& graph);
 /// Cuts a Scan over a few long lines into blocks that are scanned in parallel.
 Graph splitScans(const Graph& graph);
 
-/// Lets F32 contractions round their operands as `precision` allows. They still sum in F32.
+/// The type that `precision` lets a factor of this type be rounded to.
+DType factorType(DType dtype, Precision precision);
+
+/// Lets contractions and attention round their operands as `precision` allows. They still sum in
+/// F32.
 Graph setPrecision(const Graph& graph, Precision precision);
 
-/// Records the back end's choice in every Contract.
+/// Records the back end's choice in every Contract and Attention.
 Graph selectSchedules(const Graph& graph, const Advisor& advisor);
 
 /// Stores each contraction's right operand in the order and the type that its schedule reads. The

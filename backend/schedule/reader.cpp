@@ -36,8 +36,16 @@ Reader::Reader(kernel::Builder& b, const Plan& plan, const Launch& launch)
   };
   for (Value source : group_.sources) declare(source, true);
   for (Value result : group_.results) declare(result, false);
-  if (launch.arguments.size() > arguments_.size()) {
-    status_ = b.declare("status", kernel::Space::Global, DType::I32);
+  for (const Placement& place : std::span(launch.arguments).subspan(arguments_.size())) {
+    const bool isStatus = place.buffer == plan.statusWord;
+    const kernel::ArrayId array =
+        b.declare(isStatus ? "status" : "workspace", kernel::Space::Global,
+                  plan.buffers[place.buffer].type.dtype);
+    if (isStatus) {
+      status_ = array;
+    } else {
+      workspaces_.push_back(array);
+    }
   }
 }
 

@@ -43,6 +43,9 @@ class Reader {
   /// Whether a value is a source that starts in memory where the group's result does.
   bool isInPlace(Value value) const;
 
+  /// The launch's arguments that hold no value and are not the status word.
+  const std::vector<kernel::ArrayId>& workspaces() const { return workspaces_; }
+
  private:
   struct Argument {
     kernel::ArrayId array;
@@ -68,6 +71,7 @@ class Reader {
   const Group& group_;
   std::map<Value, Argument> arguments_;
   kernel::ArrayId status_ = -1;
+  std::vector<kernel::ArrayId> workspaces_;
 
   // These hold for one call, so that no value outlives the block that defines it.
   std::multimap<Value, Known> known_;

@@ -121,8 +121,21 @@ Vector Builder::shuffle(Vector value, int distance) {
   return define(Shuffle{distance}, {value}, value.dtype, value.lanes);
 }
 
-Vector Builder::loadMatrices(const Address& address) {
-  return define(LoadMatrices{address}, {}, DType::U32, 4);
+Vector Builder::reinterpret(Vector value, DType dtype) {
+  if (value.dtype == dtype) return value;
+  return define(Reinterpret{}, {value}, dtype, value.lanes * bytesOf(value.dtype) / bytesOf(dtype));
+}
+
+Vector Builder::powerOfTwo(Vector exponent) {
+  return define(PowerOfTwo{}, {exponent}, DType::F32, exponent.lanes);
+}
+
+Vector Builder::arrive(const Address& counter, int blocks) {
+  return define(Arrive{counter, blocks}, {}, DType::Bool, 1);
+}
+
+Vector Builder::loadMatrices(const Address& address, bool transposed) {
+  return define(LoadMatrices{address, transposed}, {}, DType::U32, 4);
 }
 
 Vector Builder::matrixMultiply(DType factor, Vector lhs, Vector rhs, Vector sum) {

@@ -40,7 +40,10 @@ class Builder {
   Vector combineLanes(Opcode combiner, Vector value);
 
   Vector shuffle(Vector value, int distance);
-  Vector loadMatrices(const Address& address);
+  Vector reinterpret(Vector value, DType dtype);
+  Vector powerOfTwo(Vector exponent);
+  Vector arrive(const Address& counter, int blocks);
+  Vector loadMatrices(const Address& address, bool transposed = false);
   Vector matrixMultiply(DType factor, Vector lhs, Vector rhs, Vector sum);
   Vector dotProduct(Vector lhs, Vector rhs, Vector sum);
   /// For statements that have no operands and no result.

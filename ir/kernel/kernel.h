@@ -75,6 +75,16 @@ struct Join {};
 struct Extract {
   int first = 0;
 };
+/// Its operand's bytes, as more or fewer lanes of another type.
+struct Reinterpret {};
+/// `ex2.approx.ftz`: 2 to the power of an F32, within two last places, and 0 if that is subnormal.
+struct PowerOfTwo {};
+/// A barrier that counts the block in at a U32. It gives true in the last of `blocks` to arrive,
+/// which sees what the others wrote before they did, and which leaves the counter at 0 again.
+struct Arrive {
+  Address address;
+  int blocks = 1;
+};
 /// The operand of the thread in the warp whose index differs by the bits of `distance`.
 struct Shuffle {
   int distance = 0;
@@ -83,8 +93,10 @@ struct Shuffle {
 /// address of row `t % 8` of matrix `t / 8`.
 struct LoadMatrices {
   Address address;
+  bool transposed = false;
 };
-/// `mma.sync` m16n8k16 on fragments: four U32 of A, two U32 of B, and four F32 to add to.
+/// `mma.sync` on fragments of 16 rows, 8 columns and 32 bytes of depth: four U32 of A, two U32 of
+/// B, and four sums to add to. Factors of F32 are rounded to TF32, and those of U8 meet I8.
 struct MatrixMultiply {
   DType factor = DType::F16;
 };
@@ -129,9 +141,10 @@ struct Prefetch {
   Address address;
 };
 
-using Instruction = std::variant<Literal, Index, Compute, Load, Join, Extract, Shuffle,
-                                 LoadMatrices, MatrixMultiply, DotProduct, Store, Bind, Loop, If,
-                                 Barrier, AsyncCopy, AsyncCommit, AsyncWait, Prefetch>;
+using Instruction =
+    std::variant<Literal, Index, Compute, Load, Join, Extract, Reinterpret, PowerOfTwo, Arrive,
+                 Shuffle, LoadMatrices, MatrixMultiply, DotProduct, Store, Bind, Loop, If, Barrier,
+                 AsyncCopy, AsyncCommit, AsyncWait, Prefetch>;
 
 struct Statement;
 using Block = std::vector<Statement>;

@@ -23,7 +23,12 @@ std::string head(const Instruction& instruction) {
           [](const Join&) { return Text("join"); },
           [](const Extract& extract) { return fmt::format("extract[{}]", extract.first); },
           [](const Shuffle& shuffle) { return fmt::format("shuffle[{}]", shuffle.distance); },
-          [](const LoadMatrices&) { return Text("load_matrices"); },
+          [](const Reinterpret&) { return Text("reinterpret"); },
+          [](const PowerOfTwo&) { return Text("power_of_two"); },
+          [](const Arrive& arrive) { return fmt::format("arrive[{}]", arrive.blocks); },
+          [](const LoadMatrices& load) {
+            return Text(load.transposed ? "load_transposed_matrices" : "load_matrices");
+          },
           [](const MatrixMultiply& mma) { return fmt::format("mma[{}]", toString(mma.factor)); },
           [](const DotProduct&) { return Text("dot"); },
           [](const Store&) { return Text("store"); },
