@@ -18,8 +18,8 @@ namespace salicon {
 /// stack, and buffers aligned to their element size.
 ///
 /// A CUDA kernel is `extern "C"`. It takes the step's pointers and then each dimension as an
-/// int64_t, and runs on `tasks` blocks of `threads` threads, both along x, with no dynamic shared
-/// memory. It needs buffers aligned to 16 bytes.
+/// int64_t, and runs on `tasks` blocks of `threads` threads, both along x, with `sharedBytes` of
+/// dynamic shared memory. It needs buffers aligned to 16 bytes.
 ///
 /// With no tasks there is nothing to launch.
 struct KernelCall {
@@ -28,6 +28,7 @@ struct KernelCall {
   int threads = 1;
   /// The plan's symbols that the kernel takes, in its order.
   std::vector<Expr> dimensions;
+  int64_t sharedBytes = 0;
 };
 
 struct Code {

@@ -79,10 +79,21 @@ typedef enum SaliconRegion {
   kSaliconState,
 } SaliconRegion;
 
+/// What a step may do with a buffer.
+typedef enum SaliconUse {
+  kSaliconReads,
+  kSaliconUpdates,  ///< It may write too.
+  kSaliconCreates,  ///< The same, and what the buffer held before means nothing.
+  kSaliconSignals,  ///< Any number of threads may write it at once: the status word.
+} SaliconUse;
+
 typedef struct SaliconArgument {
   SaliconRegion region;
   /// Bytes into the region, or the index of a port.
   uint64_t offset;
+  /// What the plan allows, at the dimensions' upper bounds. The simulator holds kernels to it.
+  uint64_t bytes;
+  SaliconUse use;
 } SaliconArgument;
 
 typedef void SaliconCpuKernel(void* const* arguments, const int64_t* dimensions, int64_t first,
@@ -92,6 +103,8 @@ typedef struct SaliconKernel {
   const char* symbol;
   /// Null for CUDA, where the symbol is looked up in the fatbin.
   SaliconCpuKernel* function;
+  /// CUDA: the dynamic shared memory of a block.
+  uint32_t sharedBytes;
 } SaliconKernel;
 
 /// One element of a buffer.

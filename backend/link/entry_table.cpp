@@ -120,10 +120,11 @@ class EntryWriter {
     return arrays_.addCounted("SaliconRequirement", rows);
   }
 
-  std::string argument(BufferId id) const {
+  std::string argument(BufferId id, SaliconUse use = kSaliconReads) const {
     const Buffer& buffer = plan_.buffers[id];
     const auto in = [&](std::string region, int64_t first = 0) {
-      return braced({std::move(region), std::to_string(first + buffer.offset)});
+      return braced({std::move(region), std::to_string(first + buffer.offset),
+                     std::to_string(buffer.bytes), std::to_string(use)});
     };
     switch (buffer.region) {
       case Region::Input:
@@ -145,11 +146,23 @@ class EntryWriter {
     return braced({argument(place.buffer), slot(plan_.offsetOf(place) * bytesOf(dtype))});
   }
 
-  std::string launch(const Launch& step, const KernelCall& call) {
+  SaliconUse useOf(const Launch& step, size_t position, int stepIndex) const {
+    if (position < step.group.sources.size()) return kSaliconReads;
+    const BufferId id = step.arguments[position].buffer;
+    if (id == plan_.statusWord) return kSaliconSignals;
+    const Buffer& buffer = plan_.buffers[id];
+    const bool isNew = buffer.region == Region::Arena && buffer.firstStep == stepIndex;
+    return isNew ? kSaliconCreates : kSaliconUpdates;
+  }
+
+  std::string launch(const Launch& step, int stepIndex) {
+    const KernelCall& call = code_.calls[stepIndex];
     const auto [kernel, isNew] = kernelIndices_.emplace(call.symbol, table_.kernels.size());
-    if (isNew) table_.kernels.push_back(call.symbol);
+    if (isNew) table_.kernels.push_back(call);
     Rows arguments;
-    for (const Placement& place : step.arguments) arguments.push_back(argument(place.buffer));
+    for (const Placement& place : step.arguments) {
+      arguments.push_back(argument(place.buffer, useOf(step, arguments.size(), stepIndex)));
+    }
     table_.maxArguments = std::max(table_.maxArguments, arguments.size());
     table_.maxDimensions = std::max(table_.maxDimensions, call.dimensions.size());
     return braced({std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
@@ -175,12 +188,12 @@ class EntryWriter {
       return stepList(steps(next - count, next));
     };
     while (next < end) {
-      const KernelCall& call = code_.calls[next];
+      const auto index = static_cast<int>(next);
       const auto addStep = Overloaded{
           [&](const Launch& step) {
             // Such a step need not have a kernel at all.
-            if (call.tasks.bounds().max <= 0) return;
-            rows.push_back(braced({"kSaliconLaunch", ".launch = " + launch(step, call)}));
+            if (code_.calls[index].tasks.bounds().max <= 0) return;
+            rows.push_back(braced({"kSaliconLaunch", ".launch = " + launch(step, index)}));
           },
           [&](const ReadScalar& step) {
             const Rows fields = {slot(step.symbol), scalar(step.from, DType::I64),

@@ -11,8 +11,8 @@ namespace salicon {
 /// A SaliconEntry, and what the rest of the tables must know about it.
 struct EntryTable {
   std::string initialiser;
-  /// The symbols of the kernels that it launches, which it refers to by position.
-  std::vector<std::string> kernels;
+  /// The first call of each kernel that it launches. It refers to them by position.
+  std::vector<KernelCall> kernels;
   size_t programLength = 0;
   size_t heldCount = 0;
   size_t maxArguments = 0;

@@ -94,9 +94,11 @@ std::string generateTables(const Library& library, std::optional<uint64_t> weigh
       fmt::format("extern const unsigned char {}[], {}[];\n", kWeightsSymbol, kFatbinSymbol);
   const bool isCpu = std::holds_alternative<CpuTarget>(library.target);
   Rows kernels;
-  for (const std::string& symbol : entry.kernels) {
+  for (const KernelCall& call : entry.kernels) {
+    const std::string& symbol = call.symbol;
     if (isCpu) declarations += fmt::format("SaliconCpuKernel {};\n", symbol);
-    kernels.push_back(braced({cString(symbol), isCpu ? symbol : "NULL"}));
+    kernels.push_back(
+        braced({cString(symbol), isCpu ? symbol : "NULL", cInteger(call.sharedBytes)}));
   }
 
   const Rows fields = {

@@ -44,10 +44,14 @@ static salicon_status loadKernels(Device* device, salicon_message* why) {
   TRY(driverCheck(driver, driver->cuModuleLoadData(&device->module, kSaliconPlan.fatbin),
                   "loading the kernels", why));
   for (size_t index = 0; index < kSaliconPlan.kernelCount; ++index) {
-    const char* symbol = kSaliconPlan.kernels[index].symbol;
-    TRY(driverCheck(driver,
-                    driver->cuModuleGetFunction(&device->functions[index], device->module, symbol),
-                    symbol, why));
+    const SaliconKernel* kernel = &kSaliconPlan.kernels[index];
+    CUfunction* function = &device->functions[index];
+    CUresult result = driver->cuModuleGetFunction(function, device->module, kernel->symbol);
+    if (result == CUDA_SUCCESS && kernel->sharedBytes > 0) {
+      result = driver->cuFuncSetAttribute(
+          *function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)kernel->sharedBytes);
+    }
+    TRY(driverCheck(driver, result, kernel->symbol, why));
   }
   return SALICON_OK;
 }
@@ -187,8 +191,8 @@ salicon_status queueLaunch(Queue* queue, const Launch* launch) {
     *parameter++ = &launch->dimensions[index];
   }
   const CUresult result = driverOf(queue)->cuLaunchKernel(
-      queue->device->functions[step->kernel], (unsigned)launch->tasks, 1, 1, step->threads, 1, 1, 0,
-      queue->stream, queue->parameters, NULL);
+      queue->device->functions[step->kernel], (unsigned)launch->tasks, 1, 1, step->threads, 1, 1,
+      kSaliconPlan.kernels[step->kernel].sharedBytes, queue->stream, queue->parameters, NULL);
   return check(queue, result, symbol);
 }
 

@@ -19,6 +19,7 @@
   X(cuCtxPopCurrent)                \
   X(cuModuleLoadData)               \
   X(cuModuleGetFunction)            \
+  X(cuFuncSetAttribute)             \
   X(cuModuleUnload)                 \
   X(cuMemAlloc)                     \
   X(cuMemFree)                      \

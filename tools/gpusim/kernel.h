@@ -45,7 +45,8 @@ struct Instruction {
 
   Handler handler = nullptr;
   Kind kind = Plain;
-  uint8_t flops = 0;  ///< For each active lane.
+  uint8_t flops = 0;   ///< For each active lane.
+  uint8_t issues = 0;  ///< How many PTX instructions start with this step.
   uint8_t outputCount = 0;
   uint8_t inputCount = 0;
   std::array<RowIndex, kMaxRows> rows{};  ///< The outputs, then the inputs.

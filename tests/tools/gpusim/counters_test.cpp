@@ -33,6 +33,13 @@ TEST_F(Counters, FlopsAreCountedForActiveLanesOnly) {
   EXPECT_EQ(counters["tensor_core_flops"], 2 * 16 * 8 * 16);
 }
 
+TEST_F(Counters, AnInstructionCountsOnceForAWarpWhateverItsGuard) {
+  const int prologue = count("")["instructions"];
+  EXPECT_EQ(count(R"(setp.lt.u32 %p0, %thread, 10; @%p0 add.f16x2 %r0, %r1, %r1; bar.sync 0;
+      fma.rn.f32 %r0, %r1, %r1, %r1; fma.rn.f32 %r0, %r0, %r1, %r1;)")["instructions"],
+            prologue + 5);
+}
+
 TEST_F(Counters, AStridedLoadMovesMoreThanItAsksFor) {
   const nlohmann::json dense =
       count("mad.wide.u32 %d0, %thread, 4, %data; ld.global.u32 %r0, [%d0];");

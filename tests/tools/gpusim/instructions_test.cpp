@@ -143,6 +143,24 @@ TEST_F(Instructions, ShallowMmaSumsEightProducts) {
         2549}});
 }
 
+TEST_F(Instructions, IntegerMmaTakesEachOperandsSignAndMaySaturate) {
+  // Every byte of a lane's A is its number, so row 1 (lanes 4 to 7) sums to 88 in a tile. The lower
+  // rows are -1 or 255. Lane 5 has columns 2 and 3 of row 1, and column 3 (lanes 12 to 15) of B is
+  // -2.
+  const std::string setUp = R"(mul.lo.u32 %r1, %thread, 0x01010101; mov.b32 %r2, -1;
+      shr.u32 %r3, %thread, 2; setp.eq.u32 %p0, %r3, 3; selp.b32 %r3, 0xFEFEFEFE, 0x01010101, %p0;)";
+  const auto result = [&](const std::string& form, const std::string& operands) {
+    return static_cast<int32_t>(lanesAfter(setUp + "mma.sync.aligned." + form + " " + operands)[5]);
+  };
+  EXPECT_EQ(result("m8n8k16.row.col.s32.s8.s8.s32", "{%r0, %r4}, {%r1}, {%r3}, {1, 2}"), 89);
+  EXPECT_EQ(result("m8n8k16.row.col.s32.s8.u8.s32", "{%r4, %r0}, {%r1}, {%r3}, {1, 2}"), 22354);
+  const std::string deep = ", {%r1, %r2, %r1, %r2}, {%r3, %r3}, {0, 0, 0x7FFFFFF0, 0}";
+  EXPECT_EQ(result("m16n8k32.row.col.s32.s8.s8.s32", "{%r4, %r0, %r5, %r6}" + deep), -352);
+  EXPECT_EQ(result("m16n8k32.row.col.s32.s8.s8.s32", "{%r4, %r5, %r6, %r0}" + deep), 64);
+  EXPECT_EQ(result("m16n8k32.row.col.satfinite.s32.u8.s8.s32", "{%r4, %r5, %r0, %r6}" + deep),
+            INT32_MAX);
+}
+
 TEST_F(Instructions, AnAsynchronousCopyLandsOnlyAtItsWait) {
   const std::string twoGroups =
       R"(.shared .align 16 .b8 tile[32]; st.global.v2.u32 [%data], {0x11223344, 7};

@@ -1,6 +1,7 @@
 #include "tools/gpusim/decode/builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tools/gpusim/decode/flow.h"
 #include "tools/gpusim/error.h"
@@ -56,6 +57,7 @@ Instruction& Builder::emit(Handler handler, std::span<const RowIndex> outputs,
   Instruction& instruction = kernel_.code.emplace_back();
   instruction.handler = handler;
   instruction.line = line_;
+  instruction.issues = std::exchange(isFirstStep_, false) ? 1 : 0;
   instruction.outputCount = outputs.size();
   instruction.inputCount = inputs.size();
   std::ranges::copy(inputs, std::ranges::copy(outputs, instruction.rows.begin()).out);

@@ -36,7 +36,11 @@ class Builder {
  public:
   explicit Builder(Kernel& kernel) : kernel_(kernel) {}
 
-  void setLine(uint32_t line) { line_ = line; }
+  /// The steps that follow are those of the PTX instruction on `line`.
+  void startInstruction(uint32_t line) {
+    line_ = line;
+    isFirstStep_ = true;
+  }
 
   RowIndex newRows(uint32_t count);
   Value constant(uint32_t bits);
@@ -73,6 +77,7 @@ class Builder {
  private:
   Kernel& kernel_;
   uint32_t line_ = 0;
+  bool isFirstStep_ = false;
   RowIndex carryFlag_ = kNoRow;
   Value justComputed_;
   uint32_t dynamicSharedAlignment_ = 1;

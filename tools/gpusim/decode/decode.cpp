@@ -119,7 +119,7 @@ class KernelDecoder {
 
   void decodeInstruction(const ptx::Statement& statement, const Symbols& symbols) {
     current_ = &statement;
-    builder_.setLine(statement.line);
+    builder_.startInstruction(statement.line);
     Operation operation(statement, symbols, builder_);
     // On a branch, .uni only promises that the lanes agree.
     if (operation.name() != "vote") operation.take("uni");

@@ -71,18 +71,22 @@ void runMasked(Warp& warp, const Instruction& instruction) {
 /// Runs instructions up to the first that needs the scheduler, and returns that one.
 const Instruction* runStraight(Warp& warp, const Instruction* next, uint32_t yieldRank) {
   uint64_t flops = 0;
+  uint64_t issues = 0;
   if (warp.active == warp.alive) {
     for (; next->kind <= Instruction::WarpBarrier; ++next) {
       flops += next->flops;
+      issues += next->issues;
       next->handler(warp, *next);
     }
   } else {
     for (; next->kind == Instruction::Plain && next->rank < yieldRank; ++next) {
       flops += next->flops;
+      issues += next->issues;
       runMasked(warp, *next);
     }
   }
   warp.block->counters.scalarFlops += flops * std::popcount(warp.active);
+  warp.block->counters.instructions += issues;
   return next;
 }
 
@@ -97,6 +101,9 @@ void runPath(Warp& warp, Path path) {
     path = {static_cast<uint32_t>(&instruction - code), path.lanes};
     if (instruction.rank >= yieldRank) return park(warp, path);
     const auto target = static_cast<uint32_t>(instruction.immediate);
+    if (instruction.kind >= Instruction::Barrier && instruction.kind != Instruction::Exit) {
+      warp.block->counters.instructions += instruction.issues;
+    }
     switch (instruction.kind) {
       case Instruction::Jump:
         path.next = target;
@@ -121,6 +128,7 @@ void runPath(Warp& warp, Path path) {
         forEachLane(path.lanes,
                     [&](uint32_t lane) { path.awaited |= warp.rows[instruction.condition][lane]; });
         if (missingLanes(warp, path) != 0) return park(warp, path);
+        warp.block->counters.instructions += instruction.issues;
         runMasked(warp, instruction);
         ++path.next;
     }

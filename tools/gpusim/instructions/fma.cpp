@@ -68,6 +68,7 @@ void batchFmas(Kernel& kernel) {
       }
       std::copy_n(instruction.rows.begin(), 4, kernel.fmaRows.emplace_back().begin());
       code.back().flops += instruction.flops;
+      code.back().issues += instruction.issues;
       ++code.back().mode;
     }
     movedTo.push_back(code.size() - 1);

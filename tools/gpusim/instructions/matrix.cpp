@@ -1,5 +1,6 @@
 // ldmatrix and mma. Both see a row of registers as a tile of 8 lines of 16 bytes: lanes 4n to
 // 4n + 3 hold line n. A's tiles have one line for each row, and B's one for each column.
+#include <algorithm>
 #include <array>
 
 #ifdef __x86_64__
@@ -236,6 +237,48 @@ Handler multiplierFor(Type type) {
   return multiply<Format16<widenHalves>, Tiles>;
 }
 
+/// The 8-bit product. Inputs: `Halves * Tiles` of A, `Tiles` of B, and `2 * Halves` of C. The bits
+/// of `mode` say whether A is signed, whether B is, and whether the sums saturate.
+template <size_t Halves, size_t Tiles>
+void multiplyBytes(Warp& warp, const Instruction& instruction) {
+  requireWholeWarp(warp, instruction);
+  constexpr size_t kLineBytes = sizeof(Halves8);
+  constexpr size_t kDepth = Tiles * kLineBytes;
+  const auto unpack = [&](size_t slot, size_t tile, bool isSigned, int16_t(*lines)[kDepth]) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(warp.input(instruction, slot).data());
+    const int sign = isSigned ? 0x80 : 0;
+    for (size_t line = 0; line < kLines; ++line) {
+      for (size_t step = 0; step < kLineBytes; ++step) {
+        lines[line][tile * kLineBytes + step] = (bytes[line * kLineBytes + step] ^ sign) - sign;
+      }
+    }
+  };
+  int16_t a[Halves * kLines][kDepth];
+  int16_t b[kLines][kDepth];
+  for (size_t tile = 0; tile < Tiles; ++tile) {
+    for (size_t half = 0; half < Halves; ++half) {
+      unpack(tile * Halves + half, tile, (instruction.mode & 1) != 0, a + half * kLines);
+    }
+    unpack(Halves * Tiles + tile, tile, (instruction.mode & 2) != 0, b);
+  }
+
+  const bool saturates = (instruction.mode & 4) != 0;
+  std::array<Row, 2 * Halves> sums;
+  for (size_t slot = 0; slot < sums.size(); ++slot) {
+    const Row& addends = warp.input(instruction, (Halves + 1) * Tiles + slot);
+    for (uint32_t lane = 0; lane < kLanes; ++lane) {
+      const int16_t* row = a[slot / 2 * kLines + lane / 4];
+      const int16_t* column = b[lane % 4 * 2 + slot % 2];
+      int32_t products = 0;
+      for (size_t step = 0; step < kDepth; ++step) products += row[step] * column[step];
+      const int64_t sum = int64_t{products} + static_cast<int32_t>(addends[lane]);
+      sums[slot][lane] = saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+    }
+  }
+  for (size_t slot = 0; slot < sums.size(); ++slot) warp.output(instruction, slot) = sums[slot];
+  warp.block->counters.tensorCoreFlops += Halves * kDepth * kFlopsOfStep / 2;
+}
+
 void makeLastWarpWide(Operation& operation) {
   operation.require("sync");
   operation.require("aligned");
@@ -263,11 +306,44 @@ void decodeLoadMatrix(Operation& operation) {
   makeLastWarpWide(operation);
 }
 
+void decodeIntegerMultiply(Operation& operation) {
+  struct Form {
+    size_t halves;
+    size_t tiles;
+    Handler handler;
+  };
+  const Form forms[] = {{1, 1, vectorised<multiplyBytes<1, 1>>()},
+                        {2, 1, vectorised<multiplyBytes<2, 1>>()},
+                        {2, 2, vectorised<multiplyBytes<2, 2>>()}};
+  const auto [halves, tiles, handler] =
+      forms[operation.requireOneOf({"m8n8k16", "m16n8k16", "m16n8k32"})];
+  operation.require("s32");
+  operation.require("s32");
+  const Type a = operation.takeType();
+  const Type b = operation.takeType();
+  if (a.bits != 8 || b.bits != 8) refuse("this form is not implemented");
+
+  RowList inputs;
+  for (size_t index = 1; const size_t registers : {halves * tiles, tiles, 2 * halves}) {
+    for (const ptx::Operand& source : fragment(operation, index++, registers)) {
+      inputs.append(operation.read(source, kU32));
+    }
+  }
+  RowList outputs;
+  for (const ptx::Operand& target : fragment(operation, 0, 2 * halves)) {
+    outputs.append(operation.destination(target, kU32).lowHalf());
+  }
+  operation.builder().emit(handler, outputs, inputs).mode =
+      (a.isSigned() ? 1 : 0) | (b.isSigned() ? 2 : 0) | (operation.take("satfinite") ? 4 : 0);
+  makeLastWarpWide(operation);
+}
+
 void decodeMultiply(Operation& operation) {
   Builder& builder = operation.builder();
-  const size_t depth = size_t{4} << operation.requireOneOf({"m16n8k4", "m16n8k8", "m16n8k16"});
   operation.require("row");
   operation.require("col");
+  if (!operation.hasFloatType()) return decodeIntegerMultiply(operation);
+  const size_t depth = size_t{4} << operation.requireOneOf({"m16n8k4", "m16n8k8", "m16n8k16"});
   const Type result = operation.takeType();
   const Type factor = operation.takeType();
   const size_t tiles = depth * factor.bytes() / sizeof(Halves8);
