@@ -20,7 +20,8 @@ demo: all
 
 bench: all
 	@tools/setup.sh bench
-	python tools/bench/cpu.py
+	python tools/bench/cpu.py --exports build/exports --chart build/speed.svg
+	python tools/bench/studies.py --exports build/exports
 
 gpu-bundle: all
 	python tools/bench/bundle.py build/salicon-gpu.tar.gz

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench import models
+from bench import models, quantised
 from support import compile_model, reference_outputs, relative_error
 from support.exports import cached
 
@@ -12,28 +12,9 @@ WORKLOAD = models.WORKLOADS["resnet18"]
 
 
 def quantised_resnet(folder, form):
-    from onnxruntime import quantization
-
-    class Samples(quantization.CalibrationDataReader):
-        images = iter(WORKLOAD.inputs(4)["image"].numpy())
-
-        def get_next(self):
-            return next(({"image": image[None]} for image in self.images), None)
-
-    models.export(WORKLOAD, folder / "exported.onnx")
-    quantization.quant_pre_process(
-        folder / "exported.onnx", folder / "float.onnx", False, False, True
-    )
-    (folder / "exported.onnx").unlink()
-    quantization.quantize_static(
-        folder / "float.onnx",
-        folder / "model.onnx",
-        Samples(),
-        quant_format=quantization.QuantFormat[form],
-        activation_type=quantization.QuantType.QUInt8,
-        per_channel=True,
-        reduce_range=True,  # Or onnxruntime's own products saturate on processors without VNNI.
-    )
+    models.export(WORKLOAD, folder / "float.onnx")
+    samples = ({"image": image[None]} for image in WORKLOAD.inputs(4)["image"].numpy())
+    quantised.statically(folder / "float.onnx", folder / "model.onnx", samples, form)
 
 
 @pytest.mark.parametrize("form", ["QDQ", "QOperator"])

@@ -1,22 +1,22 @@
 """The models that the CPU benchmark times. Their weights are seeded, so nothing is downloaded."""
 
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import onnx
 import timm
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from bench import models, tracker
+from bench.engines import Inputs
 from bench.weights import seeded
 
 SEQUENCE = 128
-Inputs = dict[str, NDArray[Any]]
+MINILM_SIZES = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def _exported(workload: models.Workload, batch: int = 1) -> Benchmark:
     return Benchmark(write, batch, workload.fp32_limit)
 
 
-class _TextModel(nn.Module):
+class TextModel(nn.Module):
     """A Hugging Face architecture that returns only its first output."""
 
     def __init__(self, kind: str, head: str, **sizes: int) -> None:
@@ -57,7 +57,7 @@ def _text(kind: str, head: str = "AutoModel", **sizes: int) -> Benchmark:
         mask = (torch.arange(SEQUENCE) < SEQUENCE - 8).long().repeat(batch, 1)
         return {"tokens": tokens, "mask": mask}
 
-    return _exported(models.Workload(partial(_TextModel, kind, head, **sizes), inputs))
+    return _exported(models.Workload(partial(TextModel, kind, head, **sizes), inputs))
 
 
 def _image(name: str) -> Benchmark:
@@ -74,7 +74,7 @@ BENCHMARK_SET = {
     "mobilenet_v2": _exported(models.WORKLOADS["mobilenet_v2"]),
     "vit": _image("vit_base_patch16_224"),
     "bert": _text("bert"),
-    "minilm": _text("bert", hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
+    "minilm": _text("bert", "AutoModel", **MINILM_SIZES),
     "gpt2": _text("gpt2", "AutoModelForCausalLM"),
     "salgan": _exported(models.WORKLOADS["generator"]),
     "tracker": Benchmark(_write_tracker),
@@ -90,3 +90,17 @@ OTHERS = {
     "convnext": _image("convnext_tiny"),
     "swin": _image("swin_tiny_patch4_window7_224"),
 }
+
+BENCHMARKS = BENCHMARK_SET | OTHERS
+
+
+def prepare(name: str, batch: int | None, exports: Path) -> tuple[Path, Inputs]:
+    """Exports a model, unless the folder has it, and returns its file and inputs for it."""
+    benchmark = BENCHMARKS[name]
+    size = batch or benchmark.batch
+    folder = exports / f"{name}-{size}"
+    path, saved = folder / "model.onnx", folder / "inputs.pickle"
+    if not saved.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        saved.write_bytes(pickle.dumps(benchmark.write(path, size)))
+    return path, pickle.loads(saved.read_bytes())

@@ -1,13 +1,19 @@
 """How results are compared, and how engines are timed beside one another."""
 
 import statistics
+import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 # Runs an engine a few times, and returns times for one run, in milliseconds.
 Burst = Callable[[], Sequence[float]]
+
+RUNS_IN_A_BURST = 5
+# An engine's idle threads spin for a while before they sleep, on cores that the next one needs.
+PAUSE_SECONDS = 0.25
 
 
 def relative_error(actual: ArrayLike, expected: ArrayLike) -> float:
@@ -25,3 +31,30 @@ def medians_in_turns(bursts: Mapping[str, Burst], rounds: int) -> dict[str, floa
         for name, burst in bursts.items():
             times[name] += burst()
     return {name: statistics.median(each) for name, each in times.items()}
+
+
+def burst(run: Callable[[], object]) -> list[float]:
+    time.sleep(PAUSE_SECONDS)
+    run()  # Wakes its threads, and brings its weights back into the caches.
+    times = []
+    for _ in range(RUNS_IN_A_BURST):
+        start = time.perf_counter()
+        run()
+        times.append(1e3 * (time.perf_counter() - start))
+    return times
+
+
+def time_in_turns(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """The median time of each, in milliseconds, by the host's clock."""
+    return medians_in_turns({name: partial(burst, run) for name, run in runs.items()}, rounds)
+
+
+def print_row(*cells: object) -> None:
+    """A row of a Markdown table."""
+    texts = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def print_heading(*titles: str) -> None:
+    print_row(*titles)
+    print_row(*["---"] * len(titles))

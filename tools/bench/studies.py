@@ -1,0 +1,257 @@
+"""Times what the benchmark set does not show, on the CPU. Each study prints a table."""
+
+import argparse
+import os
+import platform
+import runpy
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SOURCES = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
+sys.path[:0] = SOURCES
+
+import numpy as np  # noqa: E402
+import onnx  # noqa: E402
+import torch  # noqa: E402
+
+import salicon  # noqa: E402
+from bench import engines, quantised  # noqa: E402
+from bench.benchmark_set import BENCHMARK_SET, MINILM_SIZES, TextModel, prepare  # noqa: E402
+from bench.engines import Run, compile_library, load_onnxruntime, load_salicon  # noqa: E402
+from bench.measure import (  # noqa: E402
+    medians_in_turns,
+    print_heading,
+    print_row,
+    relative_error,
+    time_in_turns,
+)
+from bench.peak import Peak  # noqa: E402
+
+
+@dataclass(frozen=True)
+class Setting:
+    exports: Path
+    threads: int
+    rounds: int
+
+    def file(self, name: str, write: Callable[[Path], object]) -> Path:
+        """A file among the exports, which is written if it is not there."""
+        path = self.exports / name
+        if not path.exists():
+            unfinished = path.with_stem("unfinished")
+            write(unfinished)
+            unfinished.rename(path)
+        return path
+
+
+def require_close(what: str, run: Run, expected: Run, limit: float) -> float:
+    error = relative_error(run(), expected())
+    if error >= limit:
+        sys.exit(f"error: {what} is off by {error:.1e}")
+    return error
+
+
+def products(setting: Setting) -> None:
+    """Large matrix products with constant weights, in turns with a loop of nothing but FMAs."""
+    print_heading("Product", "--arch", "GFLOP/s", "Peak", "Share of the peak")
+    random = np.random.default_rng(0)
+    archs = ["native", *(["x86-64-v3"] if platform.machine() == "x86_64" else [])]
+    for rows, depth, columns in [(1024, 1024, 1024), (2048, 2048, 2048), (512, 768, 3072)]:
+        model = onnx.parser.parse_model(
+            f"""<ir_version: 10, opset_import: ["" : 21]>
+            g (float[{rows},{depth}] x) => (float[{rows},{columns}] y) {{ y = MatMul(x, w) }}"""
+        )
+        weights = random.standard_normal((depth, columns), np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+        shape = f"{rows}x{depth}x{columns}"
+        path = setting.file(f"product-{shape}.onnx", partial(onnx.save, model))
+        inputs = {"x": random.standard_normal((rows, depth), np.float32)}
+        for arch in archs:
+            ours = load_salicon(path, inputs, setting.threads, f"--arch={arch}")
+            require_close(shape, ours, load_onnxruntime(path, inputs, 1), 1e-5)
+            peak = Peak(setting.threads, arch)
+            times = time_in_turns({"ours": ours, "peak": peak}, setting.rounds)
+            speed = 2 * rows * depth * columns / times["ours"] / 1e6
+            most = peak.flops / times["peak"] / 1e6
+            print_row(shape, arch, round(speed), round(most), speed / most)
+
+
+def dynamic(setting: Setting) -> None:
+    """MiniLM for batches of 1..32 and sequences of 1..512, beside a library for the one shape."""
+
+    def export(path: Path) -> None:
+        names, axes = ["tokens", "mask"], {0: "batch", 1: "sequence"}
+        network = TextModel("bert", "AutoModel", **MINILM_SIZES).eval()
+        example = (torch.ones(2, 16).long(), torch.ones(2, 16).long().tril(12))
+        dynamic_axes = dict.fromkeys(names, axes)
+        torch.onnx.export(
+            network, example, path, input_names=names, dynamic_axes=dynamic_axes, dynamo=False
+        )
+
+    path = setting.file("minilm-dynamic.onnx", export)
+    peers = engines.installed_peers()
+    print_heading(
+        "Shape", "Dynamic", "Static", *peers, "Time over static", "Speed over the faster peer"
+    )
+    for batch, length in [(1, 128), (1, 16), (8, 128), (1, 512)]:
+        tokens = np.random.default_rng(0).integers(30_000, size=(batch, length))
+        inputs = {"tokens": tokens, "mask": np.ones_like(tokens)}
+        ours = partial(load_salicon, path, inputs, setting.threads)
+        runs = {
+            "dynamic": ours("--dim=batch=1..32", "--dim=sequence=1..512"),
+            "static": ours(f"--dim=batch={batch}", f"--dim=sequence={length}"),
+        } | {peer: load(path, inputs, setting.threads) for peer, load in peers.items()}
+        require_close("dynamic MiniLM", runs["dynamic"], runs["onnxruntime"], 1e-4)
+        general, static, *theirs = time_in_turns(runs, setting.rounds).values()
+        print_row(
+            f"{batch}x{length}", general, static, *theirs, general / static, min(theirs) / general
+        )
+
+
+def bf16(setting: Setting) -> None:
+    """--precision bf16 beside our own fp32."""
+    print_heading("Model", "Error", "bf16", "fp32", "Speed over fp32")
+    ours = partial(load_salicon, *prepare("bert", None, setting.exports), setting.threads)
+    runs = {"bf16": ours("--precision=bf16"), "fp32": ours()}
+    error = require_close("BERT in bf16", runs["bf16"], runs["fp32"], 1e-1)
+    narrow, wide = time_in_turns(runs, setting.rounds).values()
+    print_row("bert", f"{error:.1e}", narrow, wide, wide / narrow)
+
+
+def int8(setting: Setting) -> None:
+    """Quantised models. Our error from the float model may be a quarter above onnxruntime's."""
+    print_heading("Model", "Salicon", "onnxruntime", "Speed over onnxruntime")
+    for name, form in [("resnet50", "QDQ"), ("resnet50", "QOperator"), ("minilm", "dynamic")]:
+        source, inputs = prepare(name, None, setting.exports)
+        static = partial(quantised.statically, source, samples=[inputs], form=form)
+        write = partial(quantised.dynamically, source) if form == "dynamic" else static
+        path = setting.file(f"{name}-int8-{form}.onnx", write)
+        ours, theirs = (
+            load(path, inputs, setting.threads) for load in (load_salicon, load_onnxruntime)
+        )
+        exact = load_onnxruntime(source, inputs, 1)
+        require_close(path.name, ours, exact, 1.25 * relative_error(theirs(), exact()))
+        mine, peer = time_in_turns({"ours": ours, "theirs": theirs}, setting.rounds).values()
+        print_row(f"{name}, {form}", mine, peer, peer / mine)
+
+
+def decoding(setting: Setting) -> None:
+    """Pretrained GPT-2 continues a prompt of 8 tokens by 32, as examples/gpt2 does."""
+    example = runpy.run_path(str(ROOT / "examples/gpt2/generate.py"))
+    path = setting.file("gpt2-step.onnx", example["export"])
+    prompt, count = list(range(100, 108)), 32
+    with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
+        library = compile_library(path, Path(folder, "libgpt2.so"), *example["FLAGS"])
+        model = salicon.load(library, threads=setting.threads)
+    session = engines.onnxruntime_session(path, setting.threads)
+
+    def theirs() -> list[int]:
+        names = [each.name for each in session.get_inputs()[1:]]
+        cache, tokens, generated = [np.zeros((1, 12, 0, 64), np.float32)] * len(names), prompt, []
+        for _ in range(count):
+            feed = {"input_ids": np.array([tokens]), **dict(zip(names, cache, strict=True))}
+            logits, *cache = session.run(None, feed)
+            tokens = [int(logits.argmax())]
+            generated += tokens
+        return generated
+
+    def ours() -> list[int]:
+        return list(example["generate"](model, prompt, count))
+
+    if ours() != theirs():
+        sys.exit("error: GPT-2 generates other tokens than under onnxruntime")
+    mine, peer = time_in_turns({"ours": ours, "theirs": theirs}, setting.rounds).values()
+    print_heading("Tokens a second", "Salicon", "onnxruntime", "Speed over onnxruntime")
+    print_row("gpt2", 1e3 * count / mine, 1e3 * count / peer, peer / mine)
+
+
+def loading(setting: Setting) -> None:
+    """From opening the file, which is in the page cache, to the first result, in a new process."""
+    print_heading("Model", "Salicon", "onnxruntime", "Time over onnxruntime's")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(SOURCES)}
+
+    def first_result(file: Path, inputs: Path) -> list[float]:
+        command = [sys.executable, "-m", "bench.first_result", file, inputs, str(setting.threads)]
+        return [float(subprocess.check_output(list(map(str, command)), env=environment))]
+
+    for name in BENCHMARK_SET:
+        path, _ = prepare(name, None, setting.exports)
+        with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
+            files = {"ours": compile_library(path, Path(folder, "libmodel.so")), "theirs": path}
+            inputs = path.with_name("inputs.pickle")
+            starts = {each: partial(first_result, file, inputs) for each, file in files.items()}
+            mine, peer = medians_in_turns(starts, setting.rounds).values()
+        print_row(name, mine, peer, mine / peer)
+
+
+def seconds_and_bytes(*command: str | Path) -> tuple[float, int]:
+    """A process inherits the peak memory of its parent, so a small one starts the command."""
+    starter = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    start = time.perf_counter()
+    kibibytes = int(subprocess.check_output([sys.executable, "-S", "-c", starter, *command]))
+    return time.perf_counter() - start, kibibytes << 10
+
+
+def compiling(setting: Setting) -> None:
+    """From the ONNX file to machine code for this processor, once each, in seconds."""
+    print_heading("Model", "Salicon", "IREE", "Time over IREE's", "Our memory over the file's size")
+    tools = Path(sys.executable).parent
+    for name in ("resnet50", "bert"):
+        path, _ = prepare(name, None, setting.exports)
+        with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
+            library, imported = Path(folder, "libmodel.so"), Path(folder, "model.mlir")
+            ours, memory = seconds_and_bytes(engines.SALICONC, path, "--target=cpu", "-o", library)
+            importing, _ = seconds_and_bytes(tools / "iree-import-onnx", path, "-o", imported)
+            theirs, _ = seconds_and_bytes(
+                *(tools / "iree-compile", imported, "-o", imported.with_suffix(".vmfb")),
+                "--iree-hal-target-device=local",
+                "--iree-hal-local-target-device-backends=llvm-cpu",
+                "--iree-llvmcpu-target-cpu=host",
+            )
+        theirs += importing
+        print_row(name, ours, theirs, ours / theirs, memory / path.stat().st_size)
+
+
+STUDIES = {
+    study.__name__: study for study in (products, dynamic, bf16, int8, decoding, loading, compiling)
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "studies", nargs="*", default=[*STUDIES], help=f"any of {', '.join(STUDIES)}"
+    )
+    parser.add_argument("--threads", type=int, default=2, help="default: 2")
+    parser.add_argument("--rounds", type=int, default=5, help="bursts an engine; default: 5")
+    parser.add_argument("--exports", type=Path, help="a folder that keeps the ONNX files")
+    options = parser.parse_args(arguments)
+    if unknown := set(options.studies) - set(STUDIES):
+        parser.error(
+            f"unknown studies: {', '.join(sorted(unknown))}; there are {', '.join(STUDIES)}"
+        )
+    if min(options.threads, options.rounds) < 1:
+        parser.error("--threads and --rounds must be at least 1")
+    warnings.simplefilter("ignore")  # The exporter warns of its own deprecations.
+    with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
+        setting = Setting(options.exports or Path(folder), options.threads, options.rounds)
+        setting.exports.mkdir(parents=True, exist_ok=True)
+        for name in options.studies:
+            print(f"\n{STUDIES[name].__doc__}\n")
+            STUDIES[name](setting)
+
+
+if __name__ == "__main__":
+    main()
