@@ -1,6 +1,7 @@
 #include "backend/link/library.h"
 
 #include "backend/link/c_text.h"
+#include "backend/link/fatbin.h"
 #include "backend/link/interface.h"
 #include "backend/link/ports.h"
 #include "backend/link/process.h"
@@ -28,31 +29,6 @@ std::string nameOf(const std::filesystem::path& library) {
   return name.starts_with("lib") && name != "lib" ? name.substr(3) : name;
 }
 
-std::string compileFatbin(const Library& library, const CudaTarget& target,
-                          const Workspace& workspace) {
-  std::string fatbin = workspace.file("kernels.fatbin");
-  // The simulator reads the PTX, so it stays uncompressed. The source says where it wants an FMA.
-  Command command = {library.toolchain.nvcc,
-                     "--fatbin",
-                     "--no-compress",
-                     "-std=c++17",
-                     "-fmad=false",
-                     "-o",
-                     fatbin,
-                     workspace.write("kernels.cu", library.code.source)};
-  // The names of static functions hash the source's path, which is in a new folder each time.
-  command.insert(command.end(), {"-Xcudafe", "--orig_src_path_name=kernels.cu"});
-  for (const int arch : target.archs) {
-    // With PTX at both ends of the range, the driver can compile for any GPU from the lowest on.
-    const bool keepsPtx = arch == target.archs.front() || arch == target.archs.back();
-    command.push_back(fmt::format("-gencode=arch=compute_{0},code=sm_{0}", arch));
-    if (keepsPtx)
-      command.push_back(fmt::format("-gencode=arch=compute_{0},code=compute_{0}", arch));
-  }
-  runTool(command);
-  return fatbin;
-}
-
 /// Assembly that puts a file in a read-only section, under a hidden symbol.
 std::string includeBlob(std::string_view section, std::string_view symbol, std::string_view path) {
   return fmt::format(
@@ -64,7 +40,8 @@ std::string generateBlobs(const Library& library, const Workspace& workspace) {
   std::string text = ".file \"blobs.s\"\n.section .note.GNU-stack,\"\",%progbits\n";
   if (const auto* cuda = std::get_if<CudaTarget>(&library.target)) {
     // cuobjdump and profilers look in this section.
-    text += includeBlob(".nv_fatbin", kFatbinSymbol, compileFatbin(library, *cuda, workspace));
+    const std::string fatbin = compileFatbin(library.code.source, *cuda, library.toolchain);
+    text += includeBlob(".nv_fatbin", kFatbinSymbol, workspace.write("kernels.fatbin", fatbin));
   }
   if (library.externalWeights) return text;
   const std::string weights = workspace.file("weights.bin");

@@ -30,8 +30,7 @@ Toolchain findCpuToolchain(const CpuTarget& target) {
 }
 
 /// Reads "Cuda compilation tools, release 13.0, V13.0.88".
-int versionOf(const std::string& nvcc) {
-  const std::string output = runTool({nvcc, "--version"});
+int versionOf(const std::string& nvcc, const std::string& output) {
   const llvm::StringRef release = llvm::StringRef(output).split("release ").second.split(',').first;
   int major = 0;
   int minor = 0;
@@ -62,7 +61,11 @@ Toolchain findToolchain(const Target& target, const std::string& givenNvcc) {
         "compiling for CUDA needs nvcc, which is not on PATH or under CUDA_HOME\n"
         "  try: install the CUDA toolkit, or pass --nvcc PATH, or --target cpu");
   }
-  return {.cc = findNativeCompiler(), .nvcc = *nvcc, .cudaVersion = versionOf(*nvcc)};
+  const std::string build = runTool({*nvcc, "--version"});
+  return {.cc = findNativeCompiler(),
+          .nvcc = *nvcc,
+          .cudaVersion = versionOf(*nvcc, build),
+          .nvccBuild = build};
 }
 
 }  // namespace salicon

@@ -16,6 +16,8 @@ struct Toolchain {
   /// For CUDA: nvcc, and its version as 13000 for 13.0.
   std::string nvcc;
   int cudaVersion = 0;
+  /// All that `nvcc --version` prints.
+  std::string nvccBuild;
 };
 
 /// `given` if it is not empty, else the nvcc on PATH, else the one under CUDA_HOME.

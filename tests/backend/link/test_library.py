@@ -49,6 +49,7 @@ def test_a_library_is_the_same_bytes_from_any_folder(library, target, tmp_path, 
     folder = tmp_path / "a folder, with 'odd' $marks"
     folder.mkdir()
     monkeypatch.chdir(folder)
+    monkeypatch.setenv("SALICON_KERNEL_CACHE", "")
     again = compile_library(AFFINE, target, "libaffine.so", "--dim", "N=4")
     assert again.read_bytes() == library.read_bytes()
     assert sorted(path.name for path in folder.iterdir()) == ["affine.h", "libaffine.so"]

@@ -1,0 +1,61 @@
+#include "backend/link/fatbin.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "backend/link/cache.h"
+#include "backend/link/files.h"
+#include "backend/link/process.h"
+
+namespace salicon {
+namespace {
+
+Command flagsFor(const CudaTarget& target) {
+  // The simulator reads the PTX, so it stays uncompressed. The source says where it wants an FMA.
+  Command flags = {"--fatbin", "--no-compress", "-std=c++17", "-fmad=false"};
+  // The names of static functions hash the source's path, which is in a new folder each time.
+  flags.insert(flags.end(), {"-Xcudafe", "--orig_src_path_name=kernels.cu"});
+  for (const int arch : target.archs) {
+    flags.push_back(fmt::format("-gencode=arch=compute_{0},code=sm_{0}", arch));
+    // With PTX at both ends of the range, the driver can compile for any GPU from the lowest on.
+    if (arch == target.archs.front() || arch == target.archs.back()) {
+      flags.push_back(fmt::format("-gencode=arch=compute_{0},code=compute_{0}", arch));
+    }
+  }
+  return flags;
+}
+
+/// Architectures are compiled side by side, and so are the kernels of each.
+Command parallelFlags(const Toolchain& toolchain) {
+  constexpr int kFirstToSplit = 12020;
+  Command flags = {"--threads=0"};
+  if (toolchain.cudaVersion >= kFirstToSplit) flags.emplace_back("-Xptxas=--split-compile=0");
+  return flags;
+}
+
+}  // namespace
+
+std::string compileFatbin(const std::string& source, const CudaTarget& target,
+                          const Toolchain& toolchain) {
+  Command command = {toolchain.nvcc};
+  for (const Command& flags : {flagsFor(target), parallelFlags(toolchain)}) {
+    command.insert(command.end(), flags.begin(), flags.end());
+  }
+  std::vector<std::string_view> key(command.begin(), command.end());
+  key.insert(key.end(), {toolchain.nvccBuild, source});
+  for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"}) {
+    const char* value = std::getenv(variable);
+    key.emplace_back(value ? value : "");
+  }
+  return cached(key, [&] {
+    const Workspace workspace;
+    const std::string fatbin = workspace.file("kernels.fatbin");
+    Command whole = command;
+    whole.insert(whole.end(), {"-o", fatbin, workspace.write("kernels.cu", source)});
+    runTool(whole);
+    return readFile(fatbin);
+  });
+}
+
+}  // namespace salicon
