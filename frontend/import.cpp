@@ -4,6 +4,7 @@
 #include <set>
 
 #include "frontend/inputs.h"
+#include "frontend/port_types.h"
 #include "frontend/proto/cut.h"
 #include "frontend/proto/model_file.h"
 #include "frontend/proto/walk.h"
@@ -187,7 +188,7 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
     });
   }
   context.random.finish();
-  return graph;
+  return options.portTypes.empty() ? std::move(graph) : retypePorts(graph, options);
 }
 
 }  // namespace

@@ -23,6 +23,8 @@ struct ImportOptions {
   std::vector<std::pair<std::string, std::string>> state;
   /// `--output`: the tensors to return in place of the model's own outputs.
   std::vector<std::string> outputs;
+  /// `--io-type`: patterns for inputs and outputs, and the types that they take. The last wins.
+  std::vector<std::pair<std::string, DType>> portTypes;
 };
 
 /// Reads an ONNX model: binary, or ONNX's text form. Throws Error if it is not one, if a dimension

@@ -5,42 +5,11 @@
 #include <algorithm>
 #include <set>
 
+#include "frontend/glob.h"
 #include "ir/error.h"
 
 namespace salicon::frontend {
 namespace {
-
-using Captures = std::vector<std::string_view>;
-
-/// What each `*` stands for, the earlier ones as short as they can be.
-std::optional<Captures> match(std::string_view pattern, std::string_view name) {
-  Captures captures;
-  size_t star = pattern.find('*');
-  if (star == std::string_view::npos)
-    return pattern == name ? std::optional(captures) : std::nullopt;
-  if (!name.starts_with(pattern.substr(0, star))) return std::nullopt;
-  name.remove_prefix(star);
-  while (star != std::string_view::npos) {
-    pattern.remove_prefix(star + 1);
-    star = pattern.find('*');
-    const std::string_view literal = pattern.substr(0, star);
-    const bool isLast = star == std::string_view::npos;
-    const size_t start = isLast ? name.rfind(literal) : name.find(literal);
-    if (start == std::string_view::npos || (isLast && !name.ends_with(literal)))
-      return std::nullopt;
-    captures.push_back(name.substr(0, start));
-    name.remove_prefix(start + literal.size());
-  }
-  return captures;
-}
-
-std::string fill(std::string_view pattern, const Captures& captures) {
-  std::string name;
-  size_t next = 0;
-  for (const char& letter : pattern)
-    name += letter == '*' ? captures[next++] : std::string_view(&letter, 1);
-  return name;
-}
 
 /// Optimum's merged decoders return an empty batch for a cache that a branch does not change. So a
 /// value that is empty on an axis where the state cannot be stands for the old one.
@@ -69,9 +38,9 @@ std::map<std::string, std::string> matchState(const ImportOptions& options,
     }
     const size_t before = pairs.size();
     for (const std::string& output : outputs) {
-      const std::optional<Captures> captures = match(from, output);
+      const std::optional<Captures> captures = matchGlob(from, output);
       if (!captures || pairs.contains(output)) continue;
-      const std::string input = fill(to, *captures);
+      const std::string input = fillGlob(to, *captures);
       if (std::ranges::count(inputs, input) == 0) {
         refuse("--state pairs output '{}' with '{}', which is not an input\n  the inputs are: {}",
                output, input, fmt::join(inputs, ", "));

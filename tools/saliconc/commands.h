@@ -17,6 +17,7 @@ struct CompileFlags {
   std::vector<std::string> constants;
   std::vector<std::string> state;
   std::vector<std::string> outputs;
+  std::vector<std::string> portTypes;
   std::vector<std::string> assumptions;
   std::vector<std::string> variants;
   std::string precision = "model";

@@ -23,6 +23,14 @@ Precision parsePrecision(const std::string& name) {
   refuseUsage("--precision is model, tf32, fp16 or bf16, not '{}'", name);
 }
 
+std::pair<std::string, DType> parsePortType(const std::string& text) {
+  for (const auto& [suffix, dtype] :
+       {std::pair{"=fp16", DType::F16}, {"=bf16", DType::BF16}, {"=fp32", DType::F32}}) {
+    if (text.ends_with(suffix)) return {text.substr(0, text.rfind('=')), dtype};
+  }
+  refuseUsage("--io-type is a pattern, '=' and fp16, bf16 or fp32, not '{}'", text);
+}
+
 bool parseExternalWeights(const std::string& place) {
   if (place != "embedded" && place != "external") {
     refuseUsage("--weights is embedded or external, not '{}'", place);
@@ -57,6 +65,7 @@ ImportOptions parseImportOptions(const CompileFlags& flags) {
     }
   }
   options.outputs = flags.outputs;
+  for (const std::string& text : flags.portTypes) options.portTypes.push_back(parsePortType(text));
   return options;
 }
 

@@ -57,6 +57,8 @@ void addCompile(CLI::App& app, CompileFlags& flags) {
   command.add_option("-o", flags.library, "The library to write, with NAME.h beside it")
       ->option_text("libNAME.so");
   addModel(command, flags);
+  addList(command, "--io-type", flags.portTypes, "GLOB=fp16|bf16|fp32",
+          "Change the type of floating-point inputs, outputs or state");
   addList(command, "--assume", flags.assumptions, "'batch*seq<=8192'",
           "Plan memory for the shapes that meet a condition, and refuse others");
   addList(command, "--state", flags.state, "'present.*=past.*'",

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "frontend/import.h"
+
+namespace salicon::frontend {
+
+/// Gives the floating-point inputs and outputs that `--io-type` names their types. The graph
+/// computes as it did, between casts. Both halves of state change if either is named.
+/// Refuses a pattern that matches no such tensor.
+Graph retypePorts(const Graph& graph, const ImportOptions& options);
+
+}  // namespace salicon::frontend
