@@ -7,7 +7,8 @@ file(READ cuda/prelude.cuh prelude)
 file(CONFIGURE OUTPUT cuda/prelude.inc CONTENT "R\"cuda(@prelude@)cuda\"\n" @ONLY)
 
 set(llvm_sources
-  cpu/arithmetic.cpp cpu/emit.cpp cpu/index_scope.cpp cpu/translate.cpp cpu/vector_math.cpp)
+  cpu/arithmetic.cpp cpu/dot_product.cpp cpu/emit.cpp cpu/index_scope.cpp cpu/translate.cpp
+  cpu/vector_math.cpp)
 salicon_library(salicon_backend
   code.cpp
   schedule/lines.cpp schedule/matrix_product.cpp schedule/reader.cpp schedule/section.cpp

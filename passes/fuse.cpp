@@ -135,9 +135,18 @@ class Fusion {
 
   void storeWhatWouldBeRecomputed() {
     ValueMap<Demand> demands(graph_);
+    // Work on weights that a contraction does as it reads them.
+    ValueMap<bool> isDoneBySchedule(graph_);
     int sites = 0;
     for (Value node : graph_.nodes() | std::views::reverse) {
       Demand own = demands[node];
+      if (const auto* contract = node->as<Contract>(); contract && contract->choice.computesRhs) {
+        isDoneBySchedule[node->operands[1]] = true;
+      }
+      if (isDoneBySchedule[node]) {
+        for (Value operand : node->operands) isDoneBySchedule[operand] = true;
+        continue;
+      }
       const bool tooCostly = (own.repeated && !isFree(node)) || own.depth > kDeepestPrologue;
       if (tooCostly && !inEpilogue_[node] && !node->operands.empty()) stored_[node] = true;
       if (stored_[node]) own = {.site = sites++};

@@ -8,6 +8,7 @@
 #include "ir/overloaded.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
+#include "passes/viewed.h"
 
 namespace salicon {
 namespace {
@@ -24,15 +25,10 @@ Axis lastLongAxis(const Shape& shape) {
 /// Which axes of a view's result move which axes of its source.
 class AxisRelation {
  public:
-  explicit AxisRelation(Value view) {
-    for (Expr extent : view->shape()) {
-      const int64_t last = extent.bounds().max - 1;
-      position_.push_back(
-          last < 1 ? Expr(0) : Expr::symbol("%" + std::to_string(position_.size()), {0, last}));
-    }
-    source_ =
-        sourcePosition(view->as<View>()->step, view->operands[0]->shape(), position_).coordinates;
-  }
+  explicit AxisRelation(Value view)
+      : position_(anyPosition(view->shape())),
+        source_(sourcePosition(view->as<View>()->step, view->operands[0]->shape(), position_)
+                    .coordinates) {}
 
   Axis toSource(int resultAxis) const {
     for (int axis = static_cast<int>(source_.size()); axis-- > 0;) {

@@ -1,8 +1,12 @@
 #include <algorithm>
+#include <bit>
+#include <map>
 
 #include "ir/contraction.h"
 #include "ir/rewrite.h"
+#include "ir/weights.h"
 #include "passes/passes.h"
+#include "passes/viewed.h"
 
 namespace salicon {
 namespace {
@@ -39,43 +43,104 @@ Value storeInPanels(Builder& b, Value matrices, const Panel& panel, DType dtype)
   return b.slice(b.slice(b.reshape(value, padded), 1, 0, shape[1]), 2, 0, shape[2]);
 }
 
-Value pack(Builder& b, Value node, Value operand) {
-  const Contract& contract = *node->as<Contract>();
-  const Contraction parts(node);
-  const std::optional<Panel>& panel = contract.choice.panel;
-  // Without panels, put innermost the axis that the general schedule vectorises.
-  const Axes order = !panel && parts.isBatchInnermost()
-                         ? axesInOrder(contract.rhs, {parts.columns, parts.depth, parts.batch})
-                         : axesInOrder(contract.rhs, {parts.batch, parts.columns, parts.depth});
-  // Quantised weights stay as narrow as they came, and widen in registers.
-  const DType dtype = std::ranges::min(contract.factor, originalType(operand), {}, bytesOf);
-  const Value ordered = b.permute(operand, order);
-  Value packed = nullptr;
-  if (panel) {
-    const Value matrices = b.reshape(
-        ordered, {parts.count(parts.batch), parts.count(parts.columns), parts.count(parts.depth)});
-    packed = b.reshape(storeInPanels(b, matrices, *panel, dtype), ordered->shape());
-  } else {
-    packed = storeAs(b, ordered, dtype);
+/// Stores an operand of a contraction, or a constant of its shape, as the schedule reads it.
+class Packer {
+ public:
+  Packer(Builder& b, Value node) : b_(b), contract_(*node->as<Contract>()), parts_(node) {
+    // Without panels, put innermost the axis that the general schedule vectorises.
+    order_ = !contract_.choice.panel && parts_.isBatchInnermost()
+                 ? axesInOrder(contract_.rhs, {parts_.columns, parts_.depth, parts_.batch})
+                 : axesInOrder(contract_.rhs, {parts_.batch, parts_.columns, parts_.depth});
   }
-  return b.permute(packed, inversePermutation(order));
-}
 
-/// The same views of a stored copy of the padded image, or null if there is no padding.
-Value withStoredPadding(Builder& b, Value value) {
-  if (value->asView<Pad>()) return b.stored(value);
-  const Value source = value->as<View>() ? withStoredPadding(b, value->operands[0]) : nullptr;
-  return source ? b.copy(value, {source}) : nullptr;
-}
+  Value pack(Value operand) {
+    if (contract_.choice.computesRhs) return packWeightsOf(operand, {});
+    // Quantised weights stay as narrow as they came, and widen in registers.
+    const DType original = originalType(operand);
+    const bool keepsType =
+        !isFloat(contract_.factor) || bytesOf(original) < bytesOf(contract_.factor);
+    const DType dtype = keepsType ? original : contract_.factor;
+    const Value ordered = b_.permute(operand, order_);
+    if (!contract_.choice.panel) return unordered(storeAs(b_, ordered, dtype));
+    const Value matrices = b_.reshape(
+        ordered,
+        {parts_.count(parts_.batch), parts_.count(parts_.columns), parts_.count(parts_.depth)});
+    return unordered(
+        b_.reshape(storeInPanels(b_, matrices, *contract_.choice.panel, dtype), ordered->shape()));
+  }
 
-/// Vector tiles test for padding outside their loop over channels, which must be long to hide that.
-bool readsPaddingSlowly(Value node) {
-  constexpr int64_t kFewestChannels = 8;
-  const Contraction parts(node);
-  const Contract& contract = *node->as<Contract>();
-  return contract.choice.schedule == Schedule::VectorTiles &&
-         parts.extents[std::ranges::max(contract.lhs)].bounds().max < kFewestChannels;
-}
+ private:
+  Value unordered(Value value) { return b_.permute(value, inversePermutation(order_)); }
+
+  /// Moves `views` through the Maps of `value` to its weights, and packs each of those.
+  Value packWeightsOf(Value value, const std::vector<Value>& views) {
+    Value& packed = packed_[{value, views}];
+    if (packed) return packed;
+    Viewed viewed(value);
+    viewed.views.insert(viewed.views.begin(), views.begin(), views.end());
+    const Value source = viewed.source;
+    if (const Value constant = keptConstant(source); constant->foldable) {
+      const Value weight = packWeight(viewed.of(b_, constant));
+      return packed = weight ? weight : viewed.of(b_, source);
+    }
+    std::vector<Value> operands = source->operands;
+    for (Value& operand : operands) operand = packWeightsOf(operand, viewed.views);
+    return packed = b_.mapLike(source, std::move(operands));
+  }
+
+  /// Stores once what repeats along the batch or in blocks of terms, as the scales of quantised
+  /// weights do. Null for a weight that is the same in all columns, which needs no panels.
+  Value packWeight(Value weight) {
+    const Value ordered = b_.permute(weight, order_);
+    const Expr columns = parts_.count(parts_.columns);
+    const Expr depth = parts_.count(parts_.depth);
+    Shape whole = pick(parts_.extents, parts_.batch);
+    whole.insert(whole.end(), {columns, depth});
+    Value value = b_.reshape(ordered, whole);
+    const int last = value->rank() - 1;
+
+    const Coordinates position = anyPosition(whole);
+    const Expr index = Viewed(value).sourceIndex(position);
+    if (!index.dependsOn(position[last - 1])) return nullptr;
+    for (int axis = 0; axis < last - 1; ++axis) {
+      if (!index.dependsOn(position[axis])) value = b_.slice(value, axis, 0, 1);
+    }
+    const int64_t block = equalTerms(index, position[last], depth.value());
+    const Expr blocks = ceilDiv(depth, block);
+    value = b_.slice(value, last, 0, blocks, block);
+
+    // The codes that share a byte must be of one column, for a vector of columns to be contiguous.
+    // Of one for each block there are few, and they get a byte each.
+    const DType dtype = weight->dtype();
+    const Shape once = value->shape();
+    if (block > 1 && isSubByte(dtype)) value = b_.bitcast(value, DType::U8);
+    Panel panel = *contract_.choice.panel;
+    panel.depth = block > 1 ? 1 : std::max<int64_t>(panel.depth, 8 / bitsOf(dtype));
+    value = b_.reshape(value, {elementCount(std::span(once).first(last - 1)), columns, blocks});
+    value = b_.bitcast(storeInPanels(b_, value, panel, value->dtype()), dtype);
+    value = repeatBlocks(b_, b_.reshape(value, once), last, block, depth);
+    return unordered(b_.reshape(b_.broadcast(value, whole), ordered->shape()));
+  }
+
+  /// The length of the aligned runs of `term` over which `index` stays the same.
+  static int64_t equalTerms(Expr index, Expr term, int64_t depth) {
+    if (!index.dependsOn(term)) return depth;
+    for (auto block = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(depth))); block > 1;
+         block /= 2) {
+      const Expr run = Expr::symbol("%run", {0, (depth - 1) / block});
+      const Expr within = Expr::symbol("%within", {0, block - 1});
+      if (!substitute(index, term, run * block + within).dependsOn(within)) return block;
+    }
+    return 1;
+  }
+
+  Builder& b_;
+  const Contract& contract_;
+  Contraction parts_;
+  /// Of the operand's axes, from outermost in memory to innermost.
+  Axes order_;
+  std::map<std::pair<Value, std::vector<Value>>, Value> packed_;
+};
 
 }  // namespace
 
@@ -85,8 +150,7 @@ Graph packOperands(const Graph& graph) {
     if (!contract || node->foldable) return nullptr;
     // Only panels repay a copy at run time.
     if (!contract->choice.panel && !node->operands[1]->foldable) return nullptr;
-    const Value padded = readsPaddingSlowly(node) ? withStoredPadding(b, operands[0]) : nullptr;
-    return b.copy(node, {padded ? padded : operands[0], pack(b, node, operands[1])});
+    return b.copy(node, {operands[0], Packer(b, node).pack(operands[1])});
   });
 }
 

@@ -38,6 +38,10 @@ Graph mergeProducts(const Graph& graph);
 /// Replaces a composite by its body, unless the back end has a schedule for it.
 Graph inlineComposites(const Graph& graph, const Advisor& advisor = {});
 
+/// Multiplies quantised operands as the 8-bit integers that they are stored as. Their scales, and
+/// the zero points that the back end cannot take, are applied to the sums.
+Graph multiplyAsIntegers(const Graph& graph, const Advisor& advisor);
+
 /// Takes out of a Loop the products with weights, or the parts of them, that depend on no carried
 /// value. Each is done for all turns at once, so that its weights are read once.
 Graph hoistFromLoops(const Graph& graph);
@@ -58,6 +62,10 @@ Graph setPrecision(const Graph& graph, Precision precision);
 
 /// Records the back end's choice in every Contract and Attention.
 Graph selectSchedules(const Graph& graph, const Advisor& advisor);
+
+/// Copies a contraction's left operand where its schedule could not read it well in place: see
+/// Choice::termsTogether.
+Graph alignTerms(const Graph& graph);
 
 /// Stores each contraction's right operand in the order and the type that its schedule reads. The
 /// Contract sees it through views that undo the packing, so the graph means what it did.

@@ -29,6 +29,8 @@ struct Stages {
   void select() {
     run("inline-composites",
         [&](const Graph& in) { return simplify(inlineComposites(in, options.advisor)); });
+    run("integer-products",
+        [&](const Graph& in) { return simplify(multiplyAsIntegers(in, options.advisor)); });
     run("hoist-from-loops", hoistFromLoops);
     run("prune-control-flow", pruneControlFlow);
     run("set-precision", [&](const Graph& in) { return setPrecision(in, options.precision); });
@@ -37,6 +39,7 @@ struct Stages {
 
   Graph finish() && {
     run("split-scans", splitScans);
+    run("align-terms", alignTerms);
     run("transpose-inputs", transposeInputs);
     run("pack-operands", packOperands);
     // Until here, work on weights has only been described. It is done once, scaling and packing

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/rewrite.h"
+#include "ir/weights.h"
 #include "passes/passes.h"
 #include "passes/patterns/pattern.h"
 
@@ -65,13 +66,6 @@ Value mapBeforeBroadcast(Builder& b, Value node, std::vector<Value> in) {
   if (!std::ranges::all_of(in, &Node::asView<Broadcast>)) return nullptr;
   for (Value& operand : in) operand = operand->operands[0];
   return b.broadcast(b.mapLike(node, std::move(in)), node->shape());
-}
-
-/// Whether it is elementwise work on weights, some of which may be kept from folding.
-bool isFromWeights(Value value) {
-  if (value->foldable) return true;
-  return (value->as<Map>() || value->as<View>() || value->as<Stored>()) &&
-         std::ranges::all_of(value->operands, isFromWeights);
 }
 
 /// Looks rows up in a quantised table before they are dequantised, rather than after all are.

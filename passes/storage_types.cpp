@@ -1,19 +1,20 @@
 #include <ranges>
 
+#include "ir/weights.h"
 #include "passes/passes.h"
 
 namespace salicon {
 namespace {
 
 bool isLayerWithWeights(Value anchor) {
-  return anchor && anchor->as<Contract>() && anchor->operands[1]->foldable;
+  return anchor && anchor->as<Contract>() && isFromWeights(anchor->operands[1]);
 }
 
 }  // namespace
 
 // An F32 value is kept narrow if a contraction would round it anyway, or if it comes straight from
 // a layer whose weights are narrow. Statistics, products of two activations and loop state stay
-// wide.
+// wide. The left operand of an integer product is kept in the type that it is multiplied in.
 ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>& groups) {
   ValueMap<DType> types(graph, DType::F32);
   for (Value node : graph.nodes()) types[node] = node->dtype();
@@ -22,7 +23,15 @@ ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>&
       types[value] = to;
   };
   for (Value node : graph.nodes() | std::views::reverse) {
-    if (const auto* contract = node->as<Contract>()) narrow(node->operands[0], contract->factor);
+    if (const auto* contract = node->as<Contract>()) {
+      narrow(node->operands[0], contract->factor);
+      if (!isFloat(node->dtype()) && contract->factor != node->dtype()) {
+        for (Value value = node->operands[0]; !value->as<Result>(); value = value->operands[0]) {
+          types[value] = contract->factor;
+          if (!value->as<View>() && !widens(value)) break;
+        }
+      }
+    }
     if (node->as<View>()) narrow(node->operands[0], types[node]);
   }
   for (const Group& group : groups) {

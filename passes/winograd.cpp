@@ -51,6 +51,32 @@ Matrices matricesFor(int64_t results, int64_t taps) {
   return matrices;
 }
 
+/// A Transform's factor as elementwise work, which a product does as it reads its weights.
+Value transformLate(Builder& b, Value filters, const Transform::Factor& factor) {
+  Shape shape(filters->rank(), 1);
+  shape[factor.axis] = std::ssize(factor.rows);
+  Value sum = nullptr;
+  for (int64_t tap = 0; tap < std::ssize(factor.rows[0]); ++tap) {
+    Row column;
+    for (const Row& row : factor.rows) column.push_back(row[tap]);
+    const Value weights = b.constant(Tensor::ofReals(DType::F32, toExtents(shape), column));
+    const Value taps = b.slice(filters, factor.axis, tap, 1);
+    sum = sum ? b.map(Opcode::Fma, {taps, weights, sum}) : b.mul(taps, weights);
+  }
+  return sum;
+}
+
+/// Each transformed axis multiplies the size of the filters. Large ones come from main memory on
+/// every run, and there the last axis takes less time to transform than its results do to read.
+Value transformFilters(Builder& b, Value filters, Transform transform) {
+  constexpr int64_t kLargeBytes = 2 << 20;
+  if (maxBytes(filters->type) < kLargeBytes) return b.composite(transform, {filters});
+  const Transform::Factor last = transform.factors.back();
+  transform.factors.pop_back();
+  if (!transform.factors.empty()) filters = b.composite(transform, {filters});
+  return transformLate(b, b.stored(filters), last);
+}
+
 Value convolveByTiles(Builder& b, Value node, Value image, Value filters,
                       const std::vector<int64_t>& tile) {
   const Convolution& conv = *node->asComposite<Convolution>();
@@ -111,9 +137,9 @@ Value convolveByTiles(Builder& b, Value node, Value image, Value filters,
   Shape flat(image->shape().begin(), image->shape().begin() + output);
   flat.push_back(elementCount(std::span(image->shape()).subspan(output)));
   const Value spread = b.reshape(b.composite(ofImage, {b.reshape(image, flat)}), image->shape());
-  const Value products =
-      b.contract(spread, imageLabels, b.composite(ofFilters, {b.permute(filters, filterOrder)}),
-                 filterLabels, output + 1);
+  const Value products = b.contract(spread, imageLabels,
+                                    transformFilters(b, b.permute(filters, filterOrder), ofFilters),
+                                    filterLabels, output + 1);
   Value result = b.composite(ofResults, {products});
 
   // [in a tile..., N, tiles..., O] becomes [N, O, positions...].

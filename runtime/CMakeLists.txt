@@ -12,7 +12,7 @@ function(salicon_runtime target)
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/runtime OUTPUT_NAME ${target})
 endfunction()
 
-salicon_runtime(cpu cpu/device.c cpu/pool.c cpu/x86_level.c)
+salicon_runtime(cpu cpu/device.c cpu/pool.c cpu/processor.c)
 
 if(CUDAToolkit_FOUND)
   salicon_runtime(cuda cuda/device.c cuda/driver.c)

@@ -2,6 +2,8 @@
 
 #include <llvm/IR/Module.h>
 
+#include <cmath>
+
 #include "ir/error.h"
 
 namespace salicon::cpu {
@@ -30,6 +32,19 @@ Number narrowToBF16(IRBuilder& ir, Number value) {
   return ir.CreateTrunc(rounded, valueType(ir, DType::BF16, lanesOf(value)));
 }
 
+/// LLVM would convert with saturation one lane at a time. The bounds of a small type are floats, so
+/// it is enough to clamp to them.
+Number truncateToSmallInteger(IRBuilder& ir, Number value, DType to) {
+  const auto bound = [&](double end) {
+    return llvm::ConstantFP::get(value->getType(), Scalar::of(to, end).toDouble());
+  };
+  if (isSigned(to)) value = ir.CreateSelect(ir.CreateFCmpUNO(value, value), bound(0), value);
+  value = ir.CreateSelect(ir.CreateFCmpOGT(value, bound(-INFINITY)), value, bound(-INFINITY));
+  value = ir.CreateSelect(ir.CreateFCmpOLT(value, bound(INFINITY)), value, bound(INFINITY));
+  return ir.CreateTrunc(ir.CreateFPToSI(value, valueType(ir, DType::I32, lanesOf(value))),
+                        valueType(ir, to, lanesOf(value)));
+}
+
 Number cast(IRBuilder& ir, Number value, DType from, DType to) {
   const int lanes = lanesOf(value);
   llvm::Type* type = valueType(ir, to, lanes);
@@ -47,6 +62,7 @@ Number cast(IRBuilder& ir, Number value, DType from, DType to) {
   }
   if (isFloat(from)) {
     if (isFloat(to)) return ir.CreateFPCast(value, type);
+    if (bytesOf(to) <= 2) return truncateToSmallInteger(ir, value, to);
     return ir.CreateIntrinsic(isSigned(to) ? intrinsic::fptosi_sat : intrinsic::fptoui_sat,
                               {type, value->getType()}, {value});
   }

@@ -17,6 +17,10 @@ llvm::Constant* constantOf(IRBuilder& ir, const Scalar& value, int lanes);
 llvm::Value* compute(IRBuilder& ir, Opcode opcode, DType operandType, DType resultType,
                      llvm::ArrayRef<llvm::Value*> operands);
 
+/// See kernel::DotProduct. `factor` is the type of `lhs`.
+llvm::Value* dotProduct(IRBuilder& ir, DType factor, llvm::Value* lhs, llvm::Value* rhs,
+                        llvm::Value* sums);
+
 /// Exp, Tanh or Erf of F32 as polynomials, which vectorise where calls to libm would not. Each is
 /// within a few units in the last place. Exp gives 0 where the result would be subnormal.
 llvm::Value* approximate(IRBuilder& ir, Opcode opcode, llvm::Value* x);

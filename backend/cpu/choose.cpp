@@ -1,6 +1,7 @@
 // The CPU's cost model, and the dispatch to its schedules.
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/schedules.h"
@@ -20,7 +21,15 @@ double cyclesPerTerm(int64_t rows, int64_t vectors) {
          0.2 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) + 0.5;
 }
 
-Tile chooseRegisterTile(const MatrixProduct& product, const CpuTarget& target) {
+/// How many terms one instruction multiplies and adds, for each lane.
+int64_t termsInDotProduct(DType factor, const CpuTarget& target) {
+  if (factor == DType::U8) return 4;
+  if (factor == DType::I16) return target.triple.starts_with("x86") ? 2 : 1;
+  return factor == DType::BF16 && target.dotsBF16 ? 2 : 1;
+}
+
+/// `spare` registers hold neither sums nor operands.
+Tile chooseRegisterTile(const MatrixProduct& product, int spare, const CpuTarget& target) {
   const int64_t rows = std::max<int64_t>(product.rows().bounds().max, 1);
   const int64_t columns = product.columns().bounds().max;
   const int64_t lanes = cpu::lanesFor(target, columns);
@@ -29,7 +38,8 @@ Tile chooseRegisterTile(const MatrixProduct& product, const CpuTarget& target) {
   for (int64_t vectors = 1; vectors <= 4; ++vectors) {
     if (product.sharedPanel() && product.sharedPanel()->columns != vectors * lanes) continue;
     // Besides the sums, a tile holds one term of the right operand and one broadcast of the left.
-    const int64_t mostRows = std::min(kMostRows, (target.vectorRegisters - vectors - 1) / vectors);
+    const int64_t mostRows =
+        std::min(kMostRows, (target.vectorRegisters - vectors - 1 - spare) / vectors);
     for (int64_t height = 1; height <= mostRows; ++height) {
       const int64_t tiles = tilesIn(rows, height) * tilesIn(columns, vectors * lanes);
       const double cycles = static_cast<double>(tiles) * cyclesPerTerm(height, vectors);
@@ -46,7 +56,17 @@ Choice choose(Value contract, const CpuTarget& target) {
   const MatrixProduct product(contract);
   if (!product.suitsTiles()) return {};
   const int64_t rows = std::max<int64_t>(product.rows().bounds().max, 1);
-  const Tile registers = chooseRegisterTile(product, target);
+  const DType factor = contract->as<Contract>()->factor;
+  const bool computesRhs = product.hasComputedWeights();
+  const int64_t together = computesRhs ? 1 : termsInDotProduct(factor, target);
+  // Without the extensions, a dot product is added by a second instruction.
+  const bool addsApart = together > 1 && factor == DType::I16;
+  Tile registers = chooseRegisterTile(product, addsApart ? 1 : 0, target);
+  registers.depth = together;
+  if (computesRhs) {
+    // A step takes all the codes in a byte, so that where each is in it is known.
+    registers.depth = std::gcd(product.parts().extents[product.parts().depth.back()].value(), 4);
+  }
 
   // A task is a column of tiles. They share a slab of the right operand, which must stay in the
   // second-level cache along with the next slab and the rows of the left.
@@ -56,9 +76,11 @@ Choice choose(Value contract, const CpuTarget& target) {
   const int64_t slabBytes = target.cacheBytes / 8;
   return {.schedule = Schedule::VectorTiles,
           .block = {tilesPerTask * registers.rows, registers.columns,
-                    slabBytes / (registers.columns * 4)},
+                    slabBytes / (registers.columns * 4) * together},
           .registers = registers,
-          .panel = Panel{registers.columns, 1}};
+          .panel = Panel{registers.columns, together},
+          .termsTogether = together,
+          .computesRhs = computesRhs};
 }
 
 }  // namespace
@@ -74,8 +96,13 @@ Advisor advise(const CpuTarget& target) {
     return composite->asComposite<Transform>() || cpu::suitsRows(composite) ||
            cpu::suitsAttention(composite, target);
   };
-  return {[&](Value contract) { return choose(contract, target); }, schedules,
-          [&](Value convolution) { return cpu::chooseWinogradTile(convolution, target); }};
+  return {
+      .choose = [&](Value contract) { return choose(contract, target); },
+      .schedules = schedules,
+      .winogradTile =
+          [&](Value convolution) { return cpu::chooseWinogradTile(convolution, target); },
+      .multipliesBytes =
+          [&](Value contract) { return target.dotsBytes && MatrixProduct(contract).suitsTiles(); }};
 }
 
 void lower(Lowering& lowering, const CpuTarget& target) {

@@ -37,8 +37,8 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const CpuTarget& target) {
   std::string problem;
   const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(target.triple, problem);
   if (!backend) internalError(problem);
-  return std::unique_ptr<llvm::TargetMachine>(
-      backend->createTargetMachine(target.triple, target.cpu, "", {}, llvm::Reloc::PIC_));
+  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
+      target.triple, target.cpu, target.features, {}, llvm::Reloc::PIC_));
 }
 
 void optimise(llvm::Module& module, llvm::TargetMachine& machine) {

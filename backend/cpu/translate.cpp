@@ -150,6 +150,11 @@ class Translator {
         compute(ir_, of.opcode, s.operands.back().dtype, s.result.dtype, operands);
   }
 
+  void translate(const DotProduct&, const Statement& s) {
+    values_[s.result.id] = dotProduct(ir_, s.operands[0].dtype, valueOf(s.operands[0]),
+                                      valueOf(s.operands[1]), valueOf(s.operands[2]));
+  }
+
   void translate(const Join&, const Statement& s) {
     llvm::Value* joined = llvm::PoisonValue::get(valueType(ir_, s.result.dtype, s.lanes()));
     for (uint64_t next = 0; const Vector& piece : s.operands) {

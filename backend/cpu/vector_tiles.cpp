@@ -2,7 +2,8 @@
 //
 // A tile of results stays in vector registers while each term adds a row of the packed right
 // operand times one broadcast element of the left. The left operand is read in place, through its
-// windows and padding, so a convolution copies nothing.
+// windows and padding, so a convolution copies nothing. Narrow factors go two or four terms at a
+// time, by the processor's dot products.
 #include <algorithm>
 
 #include "backend/cpu/schedules.h"
@@ -19,7 +20,14 @@ constexpr int64_t kCacheLineBytes = 64;
 /// Depth loops this short, such as over an image's three colours, are unrolled.
 constexpr int64_t kShortDepth = 4;
 
-/// The depth axes, cut into slabs that each fit the cache. A slab is one position of the `outer`
+/// The depth axes, counted in steps of a few terms.
+Shape stepsOf(const MatrixProduct& product) {
+  Shape steps = pick(product.parts().extents, product.parts().depth);
+  steps.back() = floorDiv(steps.back(), product.choice().registers.depth);
+  return steps;
+}
+
+/// The steps, cut into slabs that each fit the cache. A slab is one position of the `outer`
 /// axes, up to `chunk` positions of the next axis, and all of the `inner` ones.
 struct Slabs {
   Shape outer;
@@ -27,20 +35,20 @@ struct Slabs {
   int64_t chunk = 1;
   Shape inner;
 
-  Slabs(const Shape& depth, int64_t mostTerms) {
+  Slabs(const Shape& depth, int64_t mostSteps) {
     size_t axis = 0;
-    const auto termsAfter = [&] { return elementCount(std::span(depth).subspan(axis + 1)); };
-    while (termsAfter().bounds().max > mostTerms) ++axis;
+    const auto stepsAfter = [&] { return elementCount(std::span(depth).subspan(axis + 1)); };
+    while (stepsAfter().bounds().max > mostSteps) ++axis;
     outer.assign(depth.begin(), depth.begin() + axis);
     extent = depth[axis];
     inner.assign(depth.begin() + axis + 1, depth.end());
     const int64_t most = extent.bounds().max;
-    chunk = tilesIn(most, tilesIn(most, mostTerms / termsAfter().bounds().max));
+    chunk = tilesIn(most, tilesIn(most, mostSteps / stepsAfter().bounds().max));
   }
 
   Expr chunks() const { return ceilDiv(extent, chunk); }
   Expr count() const { return elementCount(outer) * chunks(); }
-  Expr firstTerm(Expr slab) const {
+  Expr firstStep(Expr slab) const {
     return (floorDiv(slab, chunks()) * extent + mod(slab, chunks()) * chunk) * elementCount(inner);
   }
   Shape shape(Expr slab) const {
@@ -60,11 +68,16 @@ class VectorTiles {
         tile_(product_.choice().registers),
         lanes_(lanesFor(target, product_.columns().bounds().max)),
         vectors_(tile_.columns / lanes_),
-        slabs_(pick(product_.parts().extents, product_.parts().depth), block_.depth),
+        slabs_(stepsOf(product_), block_.depth / tile_.depth),
         sums_(b_.declare("sums", Space::Register, product_.accumulator(),
                          tile_.rows * tile_.columns)),
         partial_(b_.declare("partial", Space::Register, product_.accumulator(),
-                            block_.rows * block_.columns)) {}
+                            block_.rows * block_.columns)) {
+    if (product_.choice().computesRhs && tilesPerTask() > 1) {
+      staged_ = b_.declare("staged", Space::Register, product_.accumulator(),
+                           block_.depth * tile_.columns);
+    }
+  }
 
   void build() {
     const Expr rowBlocks = ceilDiv(product_.rows(), block_.rows);
@@ -82,6 +95,7 @@ class VectorTiles {
 
     const Expr tiles = min(tilesPerTask(), ceilDiv(product_.rows() - firstRow_, tile_.rows));
     b_.loop("slab", slabs_.count(), [&](Expr slab) {
+      if (staged_) stage(slab);
       b_.loop("tile", tiles, [&](Expr tile) { computeTile(slab, tile); });
     });
   }
@@ -102,6 +116,37 @@ class VectorTiles {
               [&](Expr row) { b_.unroll("vector", vectors_, [&](Expr v) { body(row, v); }); });
   }
 
+  /// Visits the steps of a slab, with their positions in it.
+  void forEachStep(Expr slab, const Builder::LoopBody& body) {
+    const int64_t unrolled = product_.choice().computesRhs ? 1 : kShortDepth;
+    b_.loopNest("k", slabs_.shape(slab), unrolled, [&](const Coordinates& k) {
+      body(k[0] * elementCount(slabs_.inner) + flatten(std::span(k).subspan(1), slabs_.inner));
+    });
+  }
+
+  Expr termAt(Expr slab, Expr step) const { return (slabs_.firstStep(slab) + step) * tile_.depth; }
+
+  Vector readRhs(Expr term, int64_t vector) {
+    return lowering_.reader.read(product_.rhs(),
+                                 product_.ofRhs(batch_, term, columnsOf(vector), lanes_));
+  }
+
+  kernel::Address stagedAt(Expr step, int64_t term, int64_t vector) const {
+    return Builder::run(*staged_, ((step * tile_.depth + term) * vectors_ + vector) * lanes_,
+                        lanes_);
+  }
+
+  /// Computes a slab of the right operand once, for all the tiles of the task.
+  void stage(Expr slab) {
+    forEachStep(slab, [&](Expr step) {
+      for (int64_t term = 0; term < tile_.depth; ++term) {
+        for (int64_t v = 0; v < vectors_; ++v) {
+          b_.store(stagedAt(step, term, v), readRhs(termAt(slab, step) + term, v));
+        }
+      }
+    });
+  }
+
   void computeTile(Expr slab, Expr tile) {
     const auto partialAt = [&](Expr row, Expr vector) {
       return Builder::run(partial_, ((tile * tile_.rows + row) * vectors_ + vector) * lanes_,
@@ -117,12 +162,17 @@ class VectorTiles {
       });
     });
 
-    const Shape terms = slabs_.shape(slab);
-    b_.loopNest("k", terms, kShortDepth, [&](const Coordinates& k) {
-      const Expr step =
-          k[0] * elementCount(slabs_.inner) + flatten(std::span(k).subspan(1), slabs_.inner);
+    forEachStep(slab, [&](Expr step) {
       prefetchNextSlab(slab, tile, step);
-      addTerm(firstRow, slabs_.firstTerm(slab) + step);
+      if (product_.choice().termsTogether > 1) return addDotProducts(firstRow, termAt(slab, step));
+      for (int64_t i = 0; i < tile_.depth; ++i) {
+        const Expr term = termAt(slab, step) + i;
+        std::vector<Vector> rhs(vectors_);
+        for (int64_t v = 0; v < vectors_; ++v) {
+          rhs[v] = staged_ ? b_.load(stagedAt(step, i, v), lanes_) : readRhs(term, v);
+        }
+        addTerm(firstRow, term, rhs);
+      }
     });
 
     const Expr isLast = lessEqual(slabs_.count() - 1, slab);
@@ -134,18 +184,16 @@ class VectorTiles {
     b_.when(isLast, [&] { writeTile(firstRow); });
   }
 
-  void addTerm(Expr firstRow, Expr term) {
-    std::vector<Vector> rhs(vectors_);
-    for (int64_t v = 0; v < vectors_; ++v) {
-      rhs[v] =
-          lowering_.reader.read(product_.rhs(), product_.ofRhs(batch_, term, columnsOf(v), lanes_));
-    }
+  /// Rows past the end repeat the last one, which costs less than masking them.
+  Selection ofLhs(Expr row, Expr term, int lanes) const {
+    Selection selection = product_.ofLhs(batch_, min(row, product_.rows() - 1), term, lanes);
+    selection.mask = always();
+    return selection;
+  }
+
+  void addTerm(Expr firstRow, Expr term, const std::vector<Vector>& rhs) {
     b_.unroll("row", tile_.rows, [&](Expr row) {
-      // Rows past the end repeat the last one, which costs less than masking them.
-      Selection selection =
-          product_.ofLhs(batch_, min(firstRow + row, product_.rows() - 1), term, lanes_);
-      selection.mask = always();
-      const Vector lhs = lowering_.reader.read(product_.lhs(), selection);
+      const Vector lhs = lowering_.reader.read(product_.lhs(), ofLhs(firstRow + row, term, lanes_));
       for (int64_t v = 0; v < vectors_; ++v) {
         b_.store(sumsAt(row, v),
                  b_.compute(Opcode::Fma, {lhs, rhs[v], b_.load(sumsAt(row, v), lanes_)}));
@@ -153,16 +201,41 @@ class VectorTiles {
     });
   }
 
+  void addDotProducts(Expr firstRow, Expr firstTerm) {
+    Reader& reader = lowering_.reader;
+    const auto terms = static_cast<int>(tile_.depth);
+    const DType factor = lowering_.group.anchor->as<Contract>()->factor;
+    // A panel has each column's terms together, and the columns one after another.
+    const kernel::Address panel =
+        reader.locate(product_.rhs(), product_.ofRhs(batch_, firstTerm, firstColumn_, 1)).value();
+    std::vector<Vector> rhs(vectors_);
+    for (int64_t v = 0; v < vectors_; ++v) {
+      const int lanes = lanes_ * terms;
+      rhs[v] = b_.cast(b_.load(Builder::run(panel.array, panel.offset + v * lanes, lanes), lanes),
+                       factor == DType::U8 ? DType::I8 : factor);
+    }
+    b_.unroll("row", tile_.rows, [&](Expr row) {
+      const Selection selection = ofLhs(firstRow + row, firstTerm + kernel::lane(terms), terms);
+      const std::optional<kernel::Address> address = reader.locate(product_.lhs(), selection);
+      const Vector lhs = b_.cast(
+          address ? b_.load(*address, terms) : reader.read(product_.lhs(), selection), factor);
+      for (int64_t v = 0; v < vectors_; ++v) {
+        b_.store(sumsAt(row, v), b_.dotProduct(lhs, rhs[v], b_.load(sumsAt(row, v), lanes_)));
+      }
+    });
+  }
+
   /// Each tile asks for its share of the slab that follows in memory, so that weights arrive from
   /// main memory while the arithmetic runs.
   void prefetchNextSlab(Expr slab, Expr tile, Expr step) {
-    auto next = lowering_.reader.locate(
-        product_.rhs(), product_.ofRhs(batch_, slabs_.firstTerm(slab), firstColumn_, 1));
+    auto next = lowering_.reader.locate(product_.rhs(),
+                                        product_.ofRhs(batch_, termAt(slab, 0), firstColumn_, 1));
     if (!next) return;
-    const Expr terms = elementCount(slabs_.inner) * slabs_.chunk;
-    const int64_t share = tilesIn(tile_.columns, tilesPerTask());
+    const Expr steps = elementCount(slabs_.inner) * slabs_.chunk;
+    const int64_t share = tilesIn(tile_.columns * tile_.depth, tilesPerTask());
     const int64_t line = kCacheLineBytes / bytesOf(b_.array(next->array).dtype);
-    const Expr first = next->offset + terms * tile_.columns + (tile * terms + step) * share;
+    const Expr first =
+        next->offset + steps * tile_.columns * tile_.depth + (tile * steps + step) * share;
     for (int64_t ahead = 0; ahead < share; ahead += line) {
       b_.emit(kernel::Prefetch{{next->array, first + ahead}});
     }
@@ -191,6 +264,8 @@ class VectorTiles {
   kernel::ArrayId sums_;
   /// The sums of a task's tiles between one slab and the next.
   kernel::ArrayId partial_;
+  /// A slab of a computed right operand.
+  std::optional<kernel::ArrayId> staged_;
   Expr batch_;
   Expr firstRow_;
   Expr firstColumn_;

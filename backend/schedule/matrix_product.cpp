@@ -1,6 +1,19 @@
 #include "backend/schedule/matrix_product.h"
 
+#include <algorithm>
+
+#include "ir/weights.h"
+
 namespace salicon {
+namespace {
+
+/// Padding would not give the same zeros if it were applied to the weights before the work on them.
+bool isPadded(Value value) {
+  if (value->foldable) return false;
+  return value->asView<Pad>() || std::ranges::any_of(value->operands, isPadded);
+}
+
+}  // namespace
 
 MatrixProduct::MatrixProduct(Value anchor) : anchor_(anchor), parts_(anchor) {}
 
@@ -31,10 +44,18 @@ Selection MatrixProduct::ofResult(Expr batch, Expr row, Expr column, int lanes) 
 bool MatrixProduct::suitsTiles() const {
   constexpr int64_t kLeastReuse = 4;
   // Packing an operand at run time costs as much as a few rows of the product.
-  const bool packingPays = rhs()->foldable || rows().bounds().max >= kLeastReuse;
+  const bool packingPays = isFromWeights(rhs()) || rows().bounds().max >= kLeastReuse;
   return (accumulator() == DType::F32 || accumulator() == DType::I32) &&
          !parts_.isBatchInnermost() && columns().bounds().max >= kLeastReuse &&
          depth().bounds().max > 1 && depth().bounds().min > 0 && packingPays;
+}
+
+bool MatrixProduct::hasComputedWeights() const {
+  return !rhs()->foldable && isFromWeights(rhs()) && !isPadded(rhs());
+}
+
+std::optional<Panel> MatrixProduct::sharedPanel() const {
+  return isFromWeights(rhs()) ? choice().panel : std::nullopt;
 }
 
 }  // namespace salicon

@@ -33,9 +33,10 @@ class MatrixProduct {
   bool suitsTiles() const;
 
   /// How constant weights are packed already, if this node is a variant of one that has a choice.
-  std::optional<Panel> sharedPanel() const {
-    return rhs()->foldable ? choice().panel : std::nullopt;
-  }
+  std::optional<Panel> sharedPanel() const;
+
+  /// Whether a schedule may compute the right operand. See Choice::computesRhs.
+  bool hasComputedWeights() const;
 
  private:
   Coordinates point(Expr batch, Expr row, Expr column, Expr term) const;

@@ -65,9 +65,7 @@ Address Reader::addressOf(Value value, const Selection& selection) const {
 
 std::optional<Address> Reader::locate(Value value, const Selection& selection) const {
   if (isSource(value)) return addressOf(value, selection);
-  if (value->isMap(Opcode::Cast) && value->dtype() == computeType(value->operands[0]->dtype())) {
-    return locate(value->operands[0], selection);
-  }
+  if (widens(value)) return locate(value->operands[0], selection);
   const auto* pad = value->asView<Pad>();
   if (!value->as<View>() || (pad && !pad->fill.isZero())) return std::nullopt;
   const Value source = value->operands[0];
@@ -126,6 +124,15 @@ Vector Reader::evaluateOr(Value value, Selection selection, Expr inside, const S
 }
 
 Vector Reader::load(Value source, const Selection& selection) {
+  // Such as the place values that unpack a byte. As literals they become shifts and masks.
+  constexpr int64_t kFewElements = 4;
+  if (const auto* constant = source->as<Constant>();
+      constant && constant->tensor.size() <= kFewElements && !isFloat(source->dtype())) {
+    const std::optional<int64_t> index = flatten(selection.at, source->shape()).constant();
+    if (index && *index >= 0 && *index < constant->tensor.size()) {
+      return literal(constant->tensor.at(*index), selection.lanes);
+    }
+  }
   Address address = addressOf(source, selection);
   if (variesByLane(address.mask, selection.lanes) &&
       !variesByLane(address.offset, selection.lanes)) {

@@ -4,6 +4,9 @@
 #include "frontend/operators/arguments.h"
 #include "frontend/operators/quantization.h"
 #include "frontend/operators/support.h"
+#include "ir/coded_types.h"
+#include "ir/evaluator.h"
+#include "ir/weights.h"
 
 namespace salicon::frontend {
 namespace {
@@ -32,14 +35,19 @@ Value unpackRows(Builder& b, Value bytes, int64_t rows, int64_t count, int64_t b
   b.require(lessEqual(count, width * fields),
             fmt::format("{} is too small for {} rows of {} values of {} bits",
                         toString(bytes->type), rows, count, bits));
-  bytes = b.reshape(keepNarrow(b, bytes), {rows, width, 1});
-
-  // A product wraps away the higher fields, so one fixed shift then leaves the wanted one.
-  Integers lifts(fields);
-  for (int64_t field = 0; field < fields; ++field) lifts[field] = 256 >> (bits * (field + 1));
-  const Value lifted = b.mul(bytes, b.constant(Tensor::ofIntegers(DType::U8, {fields}, lifts)));
-  const Value values = b.div(lifted, static_cast<double>(lifts[0]));
-  return b.slice(b.reshape(values, {rows, width * fields}), 1, 0, count);
+  const TensorType type{bits == 2   ? DType::U2
+                        : bits == 4 ? DType::U4
+                                    : DType::U8,
+                        {rows, width * fields}};
+  Value codes = nullptr;
+  if (bits == 8) {
+    codes = b.reshape(bytes, type.shape);
+  } else if (bytes->foldable) {
+    codes = b.constant(unpack(fold(bytes).data(), type.dtype, toExtents(type.shape)));
+  } else {
+    codes = unpack(b, b.reshape(bytes, {rows * width}), type);
+  }
+  return b.slice(keepNarrow(b, codes), 1, 0, count);
 }
 
 Value importMatMulNBits(const OnnxNode& node, Builder& b) {

@@ -7,6 +7,7 @@
 #include "frontend/operators/windows.h"
 #include "ir/coded_types.h"
 #include "ir/evaluator.h"
+#include "ir/weights.h"
 
 namespace salicon::frontend {
 namespace {
@@ -73,7 +74,7 @@ Results importDynamicQuantizeLinear(const OnnxNode& node, Builder& b) {
   return std::vector{values, scale, zero};
 }
 
-/// `x - zero` in I32. The difference is taken in I16, which is then all that memory holds.
+/// `x - zero` in I32.
 Value centred(Builder& b, Value x, Value zero) {
   if (x->dtype() != DType::I8 && x->dtype() != DType::U8) {
     refuse("{} is not a tensor of 8-bit integers", toString(x->type));
@@ -82,7 +83,6 @@ Value centred(Builder& b, Value x, Value zero) {
   return b.cast(x, DType::I32);
 }
 
-/// Like `integerProduct`, it leaves the filters as they are and corrects the sums.
 Value integerConvolution(const OnnxNode& node, Builder& b, Value imageZero, Value filters,
                          Value filterZero) {
   const Value raw = node.input(0, 3);
@@ -95,16 +95,8 @@ Value integerConvolution(const OnnxNode& node, Builder& b, Value imageZero, Valu
       slidingWindows(node, image, toExtents(std::span(filters->shape()).subspan(2)));
   const Convolution convolution{windows.strides, windows.dilations, windows.before, windows.after,
                                 node.integer("group", 1)};
-  const Value sums = b.composite(convolution, {image, centred(b, filters, nullptr)});
-  if (isZero(filterZero)) return sums;
-
-  Shape oneEachGroup = filters->shape();
-  oneEachGroup[0] = convolution.groups;
-  const Value ones = b.cast(b.broadcast(b.scalar(DType::I8, 1), oneEachGroup), DType::I32);
-  const Expr outputs = filters->shape()[0];
-  const Value totals = repeatBlocks(b, b.composite(convolution, {image, ones}), 1,
-                                    outputs.value() / convolution.groups, outputs);
-  return b.sub(sums, b.mul(totals, alongAxis(b, b.cast(filterZero, DType::I32), sums, 1)));
+  if (filterZero) filterZero = alongAxis(b, filterZero, filters, 0);
+  return b.composite(convolution, {image, centred(b, filters, filterZero)});
 }
 
 Value importMatMulInteger(const OnnxNode& node, Builder& b) {
@@ -154,16 +146,6 @@ Value keepNarrow(Builder& b, Value value) {
   return value->foldable && isNarrow && !isSingle(value) ? b.stored(value) : value;
 }
 
-Value repeatBlocks(Builder& b, Value blocks, int axis, int64_t blockSize, Expr extent) {
-  Shape split = blocks->shape();
-  split.insert(split.begin() + axis + 1, 1);
-  const Value once = b.reshape(blocks, split);
-  split[axis + 1] = blockSize;
-  Shape joined = blocks->shape();
-  joined[axis] = joined[axis] * blockSize;
-  return b.slice(b.reshape(b.broadcast(once, split), joined), axis, 0, extent);
-}
-
 Value dequantize(Builder& b, Value x, Value scale, Value zero) {
   scale = widen(b, decode(b, scale));
   x = b.cast(x, scale->dtype());
@@ -190,18 +172,9 @@ Quantized quantizeDynamically(Builder& b, Value x) {
   return {quantize(b, b.div(x, scale), zero, DType::U8), scale, zero};
 }
 
-// Constant weights less their zero point would not fit 8 bits. So they are multiplied as they are,
-// and the zero point's share, which needs only the sum of each row, comes off afterwards.
 Value integerProduct(Builder& b, Value lhs, Value lhsZero, Value rhs, Value rhsZero) {
   lhs = centred(b, lhs, lhsZero ? perRow(b, lhsZero) : nullptr);
-  if (isZero(rhsZero)) return b.matmul(lhs, centred(b, rhs, nullptr));
-  rhsZero = perColumn(b, rhsZero);
-  if (!rhs->foldable || lhs->rank() < 2 || rhs->rank() < 2) {
-    return b.matmul(lhs, centred(b, rhs, rhsZero));
-  }
-  const Value totals = b.reduce(Opcode::Add, lhs, {lhs->rank() - 1}, true);
-  const Value sums = b.matmul(lhs, centred(b, rhs, nullptr));
-  return b.sub(sums, b.mul(b.broadcast(totals, sums->shape()), b.cast(rhsZero, DType::I32)));
+  return b.matmul(lhs, centred(b, rhs, rhsZero ? perColumn(b, rhsZero) : nullptr));
 }
 
 Value perRow(Builder& b, Value parameter) {

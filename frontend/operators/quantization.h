@@ -8,9 +8,6 @@ namespace salicon::frontend {
 /// Keeps a constant in the library as it is, where folding would widen it.
 Value keepNarrow(Builder& b, Value value);
 
-/// Repeats each element `blockSize` times along `axis`, and keeps the first `extent`.
-Value repeatBlocks(Builder& b, Value blocks, int axis, int64_t blockSize, Expr extent);
-
 /// `(x - zero) * scale`, in the scale's compute type. `zero` may be null.
 Value dequantize(Builder& b, Value x, Value scale, Value zero);
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "runtime/cpu/pool.h"
-#include "runtime/cpu/x86_level.h"
+#include "runtime/cpu/processor.h"
 #include "runtime/status.h"
 
 enum { kHugePage = 2 << 20 };
@@ -29,7 +29,14 @@ salicon_status deviceSupported(const salicon_options* options, salicon_message* 
     return fail(why, SALICON_INVALID_ARGUMENT, "a CPU library has no device %d", options->device);
   }
   const int level = x86Level();
-  if (level >= kSaliconPlan.x86Level) return SALICON_OK;
+  if (level >= kSaliconPlan.x86Level) {
+    const char* arch = kSaliconPlan.info.arch;
+    if (hasExtensionsOf(arch)) return SALICON_OK;
+    return fail(why, SALICON_UNSUPPORTED,
+                "this library needs %s, and this processor lacks some of those extensions\n"
+                "  try: compile it with --arch %.*s",
+                arch, (int)strcspn(arch, "+"), arch);
+  }
   fail(why, SALICON_UNSUPPORTED, "this library needs %s, and this processor is x86-64-v%d",
        kSaliconPlan.info.arch, level);
   if (level >= 2) appendMessage(why, "\n  try: compile it with --arch x86-64-v%d", level);

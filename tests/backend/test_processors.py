@@ -1,20 +1,16 @@
 """A convolutional network on each family of processors, under emulation where it must be."""
 
-import platform
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from support import compile_library
+from support.processors import UNSUPPORTED, needs_qemu
 
 DIGITS = Path(__file__).resolve().parents[2] / "examples/digits"
-UNSUPPORTED = 3
 
-pytestmark = pytest.mark.skipif(
-    platform.machine() != "x86_64" or not shutil.which("qemu-aarch64"), reason="needs qemu-user"
-)
+pytestmark = needs_qemu
 
 
 def classify(folder, arch, cc="cc", emulator=()):

@@ -58,22 +58,25 @@ class OperatorModel:
             self._graph.output.add(name=name)
             self._labels.append(f"{name} = {operator} {attributes}")
 
-    def check(self, target, *flags, tolerance=2e-5, by_specification=False):
-        """Compares with onnxruntime or, where that lacks an operator, with onnx.reference.
-
-        Returns the compiled model.
-        """
+    def proto(self):
         opsets = [helper.make_opsetid("", self._opset)]
         domains = {node.domain for node in self._graph.node} - {""}
         opsets += [
             helper.make_opsetid(each, self._versions.get(each, 1)) for each in sorted(domains)
         ]
-        model = helper.make_model(self._graph, opset_imports=opsets, ir_version=10)
+        return helper.make_model(self._graph, opset_imports=opsets, ir_version=10)
+
+    def check(self, target, *flags, tolerance=2e-5, by_specification=False, compiler=compile_model):
+        """Compares with onnxruntime or, where that lacks an operator, with onnx.reference.
+
+        Returns the compiled model.
+        """
+        model = self.proto()
         if by_specification:
             expected = ReferenceEvaluator(model).run(None, self._inputs)
         else:
             expected = reference_outputs(model, self._inputs)
-        compiled = compile_model(model, target, *flags)
+        compiled = compiler(model, target, *flags)
         results = zip(self._labels, compiled.run(self._inputs), expected, strict=True)
         wrong = [label for label, *pair in results if not _agree(*pair, tolerance)]
         assert not wrong, "\n".join(wrong)

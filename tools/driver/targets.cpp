@@ -9,7 +9,7 @@
 #include "tools/driver/usage_error.h"
 
 extern "C" {
-#include "runtime/cpu/x86_level.h"
+#include "runtime/cpu/processor.h"
 }
 
 namespace salicon {
@@ -35,6 +35,22 @@ constexpr std::array<CpuRow, 4> kCpus = {{
     {"x86-64-v3", kX86, "x86-64-v3", 32, 16, 256, "x86-64 with AVX2 and FMA", "x86-64-v2"},
     {"x86-64-v4", kX86, "x86-64-v4", 64, 32, 1024, "x86-64 with AVX-512", "x86-64-v3"},
     {"aarch64", kArm, "generic", 16, 32, 512, "any 64-bit Arm processor", ""},
+}};
+
+/// Instructions for dot products, which `--arch` adds to a base as "x86-64-v4+vnni+bf16".
+struct ExtensionRow {
+  std::string_view base;
+  std::string_view suffix;
+  std::string_view feature;
+  bool CpuTarget::* gives;
+};
+
+constexpr std::array<ExtensionRow, 5> kExtensions = {{
+    {"x86-64-v3", "+vnni", "+avxvnni", &CpuTarget::dotsBytes},
+    {"x86-64-v4", "+vnni", "+avx512vnni", &CpuTarget::dotsBytes},
+    {"x86-64-v4", "+bf16", "+avx512bf16", &CpuTarget::dotsBF16},
+    {"aarch64", "+i8mm", "+i8mm", &CpuTarget::dotsBytes},
+    {"aarch64", "+bf16", "+bf16", &CpuTarget::dotsBF16},
 }};
 
 struct GpuRow {
@@ -67,13 +83,18 @@ bool isGpuArch(std::string_view arch) { return arch.starts_with("sm_"); }
   std::string gpus;
   for (const GpuRow& row : kGpus) gpus += " " + gpuArchName(row.capability);
   std::string cpus;
-  for (const CpuRow& row : kCpus) cpus += fmt::format(" {}", row.arch);
+  for (const CpuRow& row : kCpus) {
+    cpus += fmt::format(" {}", row.arch);
+    for (const ExtensionRow& extension : kExtensions) {
+      if (extension.base == row.arch) cpus += fmt::format("[{}]", extension.suffix);
+    }
+  }
   refuseUsage("--arch {} is not an architecture\n  for cuda: native{}\n  for cpu: native{}", arch,
               gpus, cpus);
 }
 
 const CpuRow& cpuRow(std::string_view arch) {
-  const auto* row = std::ranges::find(kCpus, arch, &CpuRow::arch);
+  const auto* row = std::ranges::find(kCpus, arch.substr(0, arch.find('+')), &CpuRow::arch);
   if (row == kCpus.end()) refuseArch(arch);
   return *row;
 }
@@ -87,19 +108,33 @@ const GpuRow& gpuRow(std::string_view arch) {
 
 CpuTarget cpuTarget(std::string_view arch) {
   const CpuRow& row = cpuRow(arch);
-  return {.arch = std::string(row.arch),
-          .triple = std::string(row.triple),
-          .cpu = std::string(row.cpu),
-          .vectorBytes = row.vectorBytes,
-          .vectorRegisters = row.vectorRegisters,
-          .cacheBytes = int64_t{row.cacheKibibytes} << 10};
+  CpuTarget target{.arch = std::string(row.arch),
+                   .triple = std::string(row.triple),
+                   .cpu = std::string(row.cpu),
+                   .vectorBytes = row.vectorBytes,
+                   .vectorRegisters = row.vectorRegisters,
+                   .cacheBytes = int64_t{row.cacheKibibytes} << 10};
+  for (const ExtensionRow& extension : kExtensions) {
+    if (extension.base != row.arch || arch.find(extension.suffix) == std::string_view::npos)
+      continue;
+    target.arch += extension.suffix;
+    target.features += fmt::format("{}{}", target.features.empty() ? "" : ",", extension.feature);
+    target.*extension.gives = true;
+  }
+  if (target.arch.size() != arch.size()) refuseArch(arch);
+  return target;
 }
 
 CpuTarget nativeCpu() {
   const int level = x86Level();
-  if (level == 0) return cpuTarget("aarch64");
   if (level == 1) refuse("this processor is older than x86-64-v2\n  try: --arch for another one");
-  return cpuTarget(fmt::format("x86-64-v{}", level));
+  const std::string base = level == 0 ? "aarch64" : fmt::format("x86-64-v{}", level);
+  std::string arch = base;
+  for (const ExtensionRow& extension : kExtensions) {
+    const std::string extended = arch + std::string(extension.suffix);
+    if (extension.base == base && hasExtensionsOf(extended.c_str())) arch = extended;
+  }
+  return cpuTarget(arch);
 }
 
 bool isUsable(const std::optional<LocalGpu>& gpu) {
@@ -174,6 +209,11 @@ ChosenTarget chooseTarget(const TargetRequest& request) {
 Reach reachOf(const Target& target, int cudaVersion) {
   if (const auto* cpu = std::get_if<CpuTarget>(&target)) {
     const CpuRow& row = cpuRow(cpu->arch);
+    if (cpu->arch != row.arch) {
+      return {fmt::format("Linux on {}, if it has the extensions {}", row.machines,
+                          cpu->arch.substr(row.arch.size())),
+              fmt::format("--arch {}", row.arch)};
+    }
     return {fmt::format("Linux on {}", row.machines),
             row.wider.empty() ? "" : fmt::format("--arch {}", row.wider)};
   }

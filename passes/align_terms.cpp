@@ -1,0 +1,101 @@
+#include <algorithm>
+
+#include "ir/contraction.h"
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+Value padEnd(Builder& b, Value value, int axis, Expr extra) {
+  std::vector<Expr> after(value->rank(), 0);
+  after[axis] = extra;
+  return b.pad(value, std::vector<Expr>(value->rank(), 0), after);
+}
+
+/// The axis of a Reshape's source that `axis` of its result merely renames.
+std::optional<int> keptAxis(Value reshape, int axis) {
+  const Shape& source = reshape->operands[0]->shape();
+  for (int each = 0; each < std::ssize(source); ++each) {
+    if (source[each] == reshape->shape()[axis] &&
+        elementCount(std::span(source).subspan(each)) ==
+            elementCount(std::span(reshape->shape()).subspan(axis))) {
+      return each;
+    }
+  }
+  return std::nullopt;
+}
+
+/// `value` with `extra` zeros after `axis`, as a view of a copy that has that axis innermost. The
+/// copy is made before the windows, which would repeat its elements.
+Value storedAlong(Builder& b, Value value, int axis, Expr extra, DType dtype) {
+  const auto* window = value->asView<Window>();
+  if (window && axis != window->axis && axis != value->rank() - 1) {
+    return b.view(storedAlong(b, value->operands[0], axis, extra, dtype), *window);
+  }
+  if (const auto kept = value->asView<Reshape>() ? keptAxis(value, axis) : std::nullopt) {
+    Shape shape = value->shape();
+    shape[axis] = shape[axis] + extra;
+    return b.reshape(storedAlong(b, value->operands[0], *kept, extra, dtype), shape);
+  }
+  Axes order = allAxes(value->rank());
+  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  const Value copy = b.stored(b.cast(b.permute(padEnd(b, value, axis, extra), order), dtype));
+  return b.permute(b.cast(copy, value->dtype()), inversePermutation(order));
+}
+
+/// Whether an operand is read from memory that cannot be given the factor's type.
+bool hasAnotherType(Value operand, DType factor, const Uses& uses) {
+  for (Value value = operand;; value = value->operands[0]) {
+    if (value->operands.empty() || value->as<Result>() || value->as<Scatter>() || value->foldable ||
+        uses.isOutput(value)) {
+      return value->dtype() != factor;
+    }
+    if (!value->as<View>() && !widens(value)) return false;
+  }
+}
+
+/// The same views of a stored copy of the padded image, or null if there is no padding.
+Value withStoredPadding(Builder& b, Value value) {
+  if (value->asView<Pad>()) return b.stored(value);
+  const Value source = value->as<View>() ? withStoredPadding(b, value->operands[0]) : nullptr;
+  return source ? b.copy(value, {source}) : nullptr;
+}
+
+}  // namespace
+
+Graph alignTerms(const Graph& graph) {
+  const Uses uses(graph);
+  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+    const auto* contract = node->as<Contract>();
+    if (!contract || contract->choice.schedule == Schedule::General) return nullptr;
+    const Contraction parts(node);
+    const bool inVectorTiles = contract->choice.schedule == Schedule::VectorTiles;
+    const int64_t together = contract->choice.termsTogether;
+    if (together == 1) {
+      // Vector tiles test for padding outside their loop over channels, which must be long to hide
+      // that.
+      constexpr int64_t kFewestChannels = 8;
+      const Expr channels = parts.extents[std::ranges::max(contract->lhs)];
+      const Value padded = inVectorTiles && channels.bounds().max < kFewestChannels
+                               ? withStoredPadding(b, operands[0])
+                               : nullptr;
+      return padded ? b.copy(node, {padded, operands[1]}) : nullptr;
+    }
+
+    const int label = parts.depth.back();
+    const Expr extra = ceilDiv(parts.extents[label], together) * together - parts.extents[label];
+    // Vector tiles would convert an element again for each panel.
+    const bool converts =
+        inVectorTiles && hasAnotherType(node->operands[0], contract->factor, uses);
+    if (extra == 0 && !converts) return nullptr;
+    const auto axisIn = [&](const Axes& labels) {
+      return static_cast<int>(std::ranges::find(labels, label) - labels.begin());
+    };
+    return b.copy(node,
+                  {storedAlong(b, operands[0], axisIn(contract->lhs), extra, contract->factor),
+                   padEnd(b, operands[1], axisIn(contract->rhs), extra)});
+  });
+}
+
+}  // namespace salicon
