@@ -8,6 +8,8 @@ from support import require_nvcc
 
 # Has saliconc run its verifier after every stage.
 os.environ["SALICON_VERIFY"] = "1"
+# Has the simulator fail a run for a mistake that a GPU would let pass.
+os.environ.setdefault("SALICON_SIM_HAZARDS", "fail")
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,12 @@ endif()
 
 add_library(gpusim SHARED
   decode/builder.cpp decode/decode.cpp decode/flow.cpp decode/operation.cpp
-  driver/device_api.cpp driver/driver.cpp driver/fatbin.cpp driver/gpu.cpp driver/memory_api.cpp
-  driver/module.cpp driver/module_api.cpp driver/stream_api.cpp driver/tools_api.cpp
+  driver/device_api.cpp driver/driver.cpp driver/fatbin.cpp driver/gpu.cpp driver/graph_api.cpp
+  driver/memory_api.cpp driver/module.cpp driver/module_api.cpp driver/plan.cpp
+  driver/stream_api.cpp driver/streams.cpp driver/tools_api.cpp
   execute/access.cpp execute/counters.cpp execute/device_memory.cpp execute/launch.cpp
   execute/warp.cpp
+  hazards/global_checks.cpp hazards/ordering.cpp hazards/races.cpp hazards/shared_checks.cpp
   instructions/async_copy.cpp instructions/atomic.cpp instructions/bits.cpp
   instructions/collective.cpp instructions/compare.cpp instructions/convert.cpp
   instructions/floating.cpp instructions/fma.cpp instructions/integer.cpp
@@ -16,7 +18,7 @@ add_library(gpusim SHARED
   ptx/lexer.cpp ptx/parser.cpp ptx/type.cpp vectorise.cpp)
 target_include_directories(gpusim PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(gpusim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(gpusim PRIVATE fmt::fmt Threads::Threads)
+target_link_libraries(gpusim PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 # Lane loops must vectorise, and must round exactly where the PTX does.
 target_compile_options(gpusim PRIVATE

@@ -11,4 +11,8 @@ void gpusim_reset_counters(void);
 
 /// The counters as a JSON object. The text lasts until the calling thread's next call of this.
 const char* gpusim_counters_json(void);
+
+/// Makes one later driver call do nothing and return `code`, a CUresult: the first after
+/// `callsToSpare` calls of `function`, or of any function if that is null. A code of 0 cancels.
+void gpusim_inject_failure(const char* function, unsigned long long callsToSpare, int code);
 }

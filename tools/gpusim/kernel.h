@@ -54,7 +54,8 @@ struct Instruction {
   int64_t immediate = 0;    ///< For a memory access, what is added to its address.
   Handler inner = nullptr;  ///< What a wrapping handler calls.
   Space space = Space::Generic;
-  uint8_t mode = 0;  ///< Picks among the handler's variants.
+  bool isAtomic = false;  ///< For a memory access: others that are do not race with it.
+  uint8_t mode = 0;       ///< Picks among the handler's variants.
   Type type;
   uint32_t rank = 0;  ///< Among diverged lanes, those at the lowest rank run first.
   uint32_t line = 0;

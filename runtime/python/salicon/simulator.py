@@ -56,3 +56,10 @@ class Simulator:
     def reset_counters(self) -> None:
         """Also turns on the counters of sectors and wavefronts, which slow the simulation."""
         self._library.gpusim_reset_counters()
+
+    def inject_failure(
+        self, function: str | None = None, *, calls_to_spare: int = 0, code: int = 999
+    ) -> None:
+        """Makes one later call of the driver, or of one of its functions, return a CUresult."""
+        name = None if function is None else function.encode()
+        self._library.gpusim_inject_failure(name, ctypes.c_ulonglong(calls_to_spare), code)

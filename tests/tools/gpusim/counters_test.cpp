@@ -23,7 +23,7 @@ std::pair<int, int> wavefronts(int stride, const std::string& access) {
   return {counters["shared_wavefronts"], counters["shared_wavefronts_ideal"]};
 }
 
-using Counters = Simulator;
+using Counters = LenientSimulator;
 
 TEST_F(Counters, FlopsAreCountedForActiveLanesOnly) {
   const nlohmann::json counters = count(R"(setp.lt.u32 %p0, %thread, 10;

@@ -49,7 +49,22 @@ void expectExactProduct(const char* kernel, Layout layoutOfA, Layout layoutOfB) 
   }
 }
 
-using Cutlass = Simulator;
+/// Past a matrix's edge CUTLASS multiplies shared memory that nothing wrote, and drops the results.
+using Cutlass = LenientSimulator;
+
+TEST_F(Cutlass, WholeTilesHaveNoHazard) {
+  switchTo("");
+  constexpr int kExtent = 256;
+  const DeviceArray zeros(std::vector<float>(kExtent * kExtent));
+  const DeviceArray<float> product(kExtent * kExtent);
+  for (const auto& [kernel, rows] :
+       {std::pair{"halfGemm", 64U}, {"tf32Gemm", 64U}, {"floatGemm", 128U}}) {
+    const Shape shape{.grid = {kExtent / rows, kExtent / 64, 1}, .block = {128, 1, 1}};
+    EXPECT_EQ(launch(loadKernel("cutlass", kernel), shape, zeros, zeros, product, kExtent, kExtent,
+                     kExtent),
+              CUDA_SUCCESS);
+  }
+}
 
 TEST_F(Cutlass, HalfGemmIsExact) {
   expectExactProduct<__half>("halfGemm", Layout::Rows, Layout::Columns);

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 
 #include <thread>
+#include <utility>
 
 #include "tests/tools/gpusim/harness.h"
 
@@ -75,7 +76,8 @@ TEST_F(Driver, AStreamCarriesWorkUntilItIsDestroyed) {
   CUevent event = nullptr;
   check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
   check(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
-  const DeviceArray<int> values(3);
+  const DeviceArray values(std::vector{-1, -1, -1});
+  check(cuCtxSynchronize());
   check(cuMemsetD32Async(values.address, 7, 1, stream));
   check(cuMemcpyDtoDAsync(values.address + 8, values.address, 4, stream));
   check(cuEventRecord(event, stream));
@@ -84,6 +86,19 @@ TEST_F(Driver, AStreamCarriesWorkUntilItIsDestroyed) {
   check(cuEventDestroy(event));
   check(cuStreamDestroy(stream));
   EXPECT_EQ(cuStreamSynchronize(stream), CUDA_ERROR_INVALID_HANDLE);
+}
+
+TEST_F(Driver, AnInjectedFailureHitsOneCallAndDoesNothing) {
+  CUdeviceptr address = 0;
+  gpusim_inject_failure("cuMemAlloc", 1, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(cuMemAlloc(&address, 4), CUDA_SUCCESS);
+  EXPECT_EQ(cuMemFree(std::exchange(address, 0)), CUDA_SUCCESS);
+  expectError(cuMemAlloc(&address, 4), CUDA_ERROR_OUT_OF_MEMORY, {"injected"});
+  EXPECT_EQ(address, 0);
+  EXPECT_EQ(cuMemAlloc(&address, 4), CUDA_SUCCESS);
+
+  gpusim_inject_failure(nullptr, 0, CUDA_ERROR_UNKNOWN);
+  EXPECT_EQ(cuCtxSynchronize(), CUDA_ERROR_UNKNOWN);
 }
 
 TEST_F(Driver, ErrorsHaveNames) {

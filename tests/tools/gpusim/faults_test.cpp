@@ -6,14 +6,9 @@ namespace {
 
 using testing::HasSubstr;
 
-void expectError(CUresult result, CUresult code, std::initializer_list<const char*> phrases) {
-  EXPECT_EQ(result, code);
-  for (const char* phrase : phrases) EXPECT_THAT(gpusim_last_error(), HasSubstr(phrase));
-}
-
 /// Runs `body` on 100 bytes of global memory.
 CUresult run(const std::string& body, const Shape& shape = {}) {
-  return launch(loadPtx(body), shape, DeviceArray<char>(100));
+  return launch(loadPtx(body), shape, DeviceArray(std::vector<char>(100)));
 }
 
 CUresult load(const std::string& text) {
@@ -118,6 +113,28 @@ TEST_F(Faults, SharedMemoryAbove48KilobytesNeedsAnOptInThatFitsTheGpu) {
               {"an sm_86 can give it 101376"});
   expectError(load(wrapPtx(".shared .b8 tile[49153]; st.shared.u8 [tile], 0;")),
               CUDA_ERROR_INVALID_PTX, {"static shared memory"});
+}
+
+TEST_F(Faults, EachGpuHasItsOwnLimitOnSharedMemory) {
+  constexpr auto kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+  std::string text = wrapPtx("");
+  text.replace(text.find("sm_80"), 5, "sm_75");
+  for (const auto& [gpu, kibibytes] : {std::pair{"sm_75", 64},
+                                       {"sm_80", 163},
+                                       {"sm_86", 99},
+                                       {"sm_89", 99},
+                                       {"sm_90", 227},
+                                       {"sm_100", 227},
+                                       {"sm_120", 99}}) {
+    SCOPED_TRACE(gpu);
+    switchTo(gpu);
+    CUmodule module = nullptr;
+    CUfunction kernel = nullptr;
+    check(cuModuleLoadData(&module, text.c_str()));
+    check(cuModuleGetFunction(&kernel, module, "test"));
+    EXPECT_EQ(cuFuncSetAttribute(kernel, kLimit, kibibytes * 1024), CUDA_SUCCESS);
+    EXPECT_EQ(cuFuncSetAttribute(kernel, kLimit, kibibytes * 1024 + 1), CUDA_ERROR_INVALID_VALUE);
+  }
 }
 
 TEST_F(Faults, WhatIsNotImplementedIsRefusedByNameAtLoad) {

@@ -22,7 +22,13 @@ void check(CUresult result) {
   if (result != CUDA_SUCCESS) throw std::runtime_error(gpusim_last_error());
 }
 
-void openContext(const char* architecture) {
+void expectError(CUresult result, CUresult code, std::initializer_list<const char*> phrases) {
+  EXPECT_EQ(result, code);
+  for (const char* phrase : phrases) EXPECT_THAT(gpusim_last_error(), testing::HasSubstr(phrase));
+}
+
+void openContext(const char* architecture, const char* hazards) {
+  setenv("SALICON_SIM_HAZARDS", hazards, 1);
   setenv("SALICON_SIM_ARCH", architecture, 1);
   CUcontext context = nullptr;
   check(cuInit(0));
@@ -37,9 +43,9 @@ void Simulator::TearDown() {
   check(cuDevicePrimaryCtxRelease(0));
 }
 
-void Simulator::switchTo(const char* architecture) {
+void Simulator::switchTo(const char* architecture, const char* hazards) {
   TearDown();
-  openContext(architecture);
+  openContext(architecture, hazards);
 }
 
 std::string readFatbin(const std::string& name) {

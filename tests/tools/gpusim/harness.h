@@ -16,15 +16,24 @@ namespace salicon::gpusim {
 /// Throws the simulator's message unless `result` is success.
 void check(CUresult result);
 
+/// Expects the code, and each of the phrases in the simulator's message.
+void expectError(CUresult result, CUresult code, std::initializer_list<const char*> phrases);
+
 /// Retains the primary context of a GPU ("" for the default one) and makes it current.
-void openContext(const char* architecture);
+void openContext(const char* architecture, const char* hazards = "fail");
 
 /// Runs a test with the primary context current. Releasing it frees what the test allocated.
 class Simulator : public testing::Test {
  protected:
   void SetUp() override;
   void TearDown() override;
-  void switchTo(const char* architecture);
+  void switchTo(const char* architecture, const char* hazards = "fail");
+};
+
+/// For tests that look at what a mistake does, or do not mind it.
+class LenientSimulator : public Simulator {
+ protected:
+  void SetUp() override { openContext("", "ignore"); }
 };
 
 /// A kernel argument: its only member is the device pointer.
@@ -58,13 +67,14 @@ struct Shape {
   std::array<uint32_t, 3> grid{1, 1, 1};
   std::array<uint32_t, 3> block{32, 1, 1};
   uint32_t sharedBytes = 0;
+  CUstream stream = nullptr;
 };
 
 template <typename... Arguments>
 CUresult launch(CUfunction kernel, const Shape& shape, Arguments... arguments) {
   void* pointers[] = {static_cast<void*>(&arguments)...};
   return cuLaunchKernel(kernel, shape.grid[0], shape.grid[1], shape.grid[2], shape.block[0],
-                        shape.block[1], shape.block[2], shape.sharedBytes, nullptr, pointers,
+                        shape.block[1], shape.block[2], shape.sharedBytes, shape.stream, pointers,
                         nullptr);
 }
 

@@ -16,7 +16,7 @@ void expectResults(std::initializer_list<std::pair<const char*, uint32_t>> cases
   for (const auto& [body, result] : cases) EXPECT_EQ(lanesAfter(body)[lane], result) << body;
 }
 
-using Instructions = Simulator;
+using Instructions = LenientSimulator;
 
 TEST_F(Instructions, BitFieldsAndShiftsFollowTheManual) {
   expectResults({

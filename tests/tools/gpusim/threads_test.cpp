@@ -20,6 +20,7 @@ TEST_F(Threads, AShuffleWaitsForLanesThatLoopLonger) {
 }
 
 TEST_F(Threads, ABarrierDoesNotWaitForThreadsThatHaveExited) {
+  switchTo("", "ignore");
   constexpr int kCount = 70;
   std::vector<int> values(kCount);
   for (int index = 0; index < kCount; ++index) values[index] = index;

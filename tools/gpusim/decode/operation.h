@@ -35,7 +35,7 @@ class Operation {
   /// The first type that has not been taken yet.
   Type takeType();
   Space takeSpace();
-  /// Drops modifiers of memory order, scope and caching, which cannot change a result here.
+  /// Drops the modifiers of memory order, scope and caching that are left.
   void takeMemoryHints();
   bool hasFloatType() const;
   void checkAllTaken() const;

@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 
@@ -16,6 +17,28 @@ uint32_t chooseHostThreads() {
     return static_cast<int>(std::clamp(std::strtol(wanted, nullptr, 10), 1L, 1024L));
   cpu_set_t allowed;
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+std::string_view setting(const char* name, const char* otherwise) {
+  const char* value = std::getenv(name);
+  return value && *value != '\0' ? value : otherwise;
+}
+
+HazardPolicy chooseHazardPolicy() {
+  const std::string_view name = setting("SALICON_SIM_HAZARDS", "report");
+  if (name == "ignore") return HazardPolicy::Ignore;
+  if (name == "report") return HazardPolicy::Report;
+  if (name == "fail") return HazardPolicy::Fail;
+  fail(CUDA_ERROR_INVALID_VALUE,
+       "SALICON_SIM_HAZARDS is '{}', which is none of: ignore report fail", name);
+}
+
+uint64_t chooseMemoryBytes(const Gpu& gpu) {
+  const std::string_view text = setting("SALICON_SIM_MEMORY", "");
+  uint64_t bytes = gpu.memoryBytes;
+  if (std::from_chars(text.begin(), text.end(), bytes).ptr == text.end()) return bytes;
+  fail(CUDA_ERROR_INVALID_VALUE, "SALICON_SIM_MEMORY is '{}', which is not a number of bytes",
+       text);
 }
 
 void checkDevice(CUdevice device) {
@@ -64,7 +87,10 @@ int64_t attributeOf(const Gpu& gpu, CUdevice_attribute attribute) {
 void resetContext(Driver& driver) {
   driver.functions.clear();
   driver.modules.clear();
-  driver.streams.clear();
+  driver.streams = {};
+  driver.captures.clear();
+  driver.graphs.clear();
+  driver.executableGraphs.clear();
   driver.events.clear();
   driver.memory.freeAll();
 }
@@ -75,9 +101,11 @@ CUresult cuInit(unsigned int /*flags*/) {
   return driverCall(__func__, Needs::Nothing, [](Driver& driver) {
     // With no context alive nothing depends on the GPU, so one process can try several.
     if (driver.retainCount > 0) return;
-    const char* name = std::getenv("SALICON_SIM_ARCH");
-    driver.gpu = &gpuNamed(name && *name != '\0' ? name : "sm_80");
+    const Gpu& gpu = gpuNamed(setting("SALICON_SIM_ARCH", "sm_80"));
+    driver.memoryBytes = chooseMemoryBytes(gpu);
     driver.hostThreads = chooseHostThreads();
+    driver.hazards = chooseHazardPolicy();
+    driver.gpu = &gpu;
   });
 }
 
@@ -114,7 +142,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
   return driverCall(__func__, Needs::Init, [&](Driver& driver) {
     checkDevice(device);
-    required(bytes) = driver.gpu->memoryBytes;
+    required(bytes) = driver.memoryBytes;
   });
 }
 
@@ -166,5 +194,6 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
 }
 
 CUresult cuCtxSynchronize() {
-  return driverCall(__func__, Needs::Context, [](Driver&) {});
+  return driverCall(__func__, Needs::Context,
+                    [](Driver& driver) { driver.waitOnHost(driver.streams.progressOfAll()); });
 }

@@ -20,6 +20,16 @@ void check(Needs needs, const Driver& driver) {
   }
 }
 
+void injectFailure(std::string_view name, std::optional<Injection>& injection) {
+  if (!injection) return;
+  const bool matches = injection->function.empty() || injection->function == name ||
+                       injection->function == name.substr(0, name.rfind("_v"));
+  if (!matches || injection->callsToSpare-- > 0) return;
+  const CUresult code = injection->code;
+  injection.reset();
+  fail(code, "a failure was injected");
+}
+
 CUresult report(const char* name, CUresult code, const char* message) {
   caller().lastError = fmt::format("{}: {}", name, message);
   std::fprintf(stderr, "gpusim: %s\n", caller().lastError.c_str());
@@ -28,9 +38,32 @@ CUresult report(const char* name, CUresult code, const char* message) {
 
 }  // namespace
 
-void Driver::checkStream(CUstream stream) const {
-  if (stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) return;
-  if (!streams.contains(stream)) fail(CUDA_ERROR_INVALID_HANDLE, "there is no such stream");
+void Driver::submit(CUstream stream, Work work, bool isKernel) {
+  streams.check(stream);
+  const auto capture = captures.find(stream);
+  if (capture == captures.end()) return work(*this, stream);
+  capture->second.nodes.push_back({newHandle<CUgraphNode>(), std::move(work), isKernel});
+}
+
+void Driver::checkNotCaptured(CUstream stream) {
+  streams.check(stream);
+  if (!captures.contains(stream)) return;
+  fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured");
+}
+
+void Driver::waitOnHost(const Progress& progress) {
+  ++activity.hostWaits;
+  streams.makeHostWait(progress);
+}
+
+void Driver::account(CUstream stream, const std::string& name, std::span<const Touch> touched,
+                     std::optional<Error> hazard, uint64_t& count) {
+  if (hazards == HazardPolicy::Ignore) return;
+  if (std::optional<Error> race = streams.add(stream, name, touched)) hazard = std::move(race);
+  if (!hazard) return;
+  ++count;
+  if (hazards == HazardPolicy::Fail) throw Error(*hazard);
+  if (count == 1) std::fprintf(stderr, "gpusim: hazard: %s\n", hazard->what());
 }
 
 // Neither of these objects is ever destroyed, for a program may call the driver from its own
@@ -46,6 +79,10 @@ CUresult driverCall(const char* name, Needs needs, const std::function<void(Driv
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   try {
+    if (needs != Needs::Tool) {
+      ++kDriver->activity.calls;
+      injectFailure(name, kDriver->injection);
+    }
     check(needs, *kDriver);
     body(*kDriver);
     return CUDA_SUCCESS;

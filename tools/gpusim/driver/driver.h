@@ -1,5 +1,5 @@
 // The driver's state, and the frame around each call. Calls run one at a time and each finishes its
-// work before it returns, so streams and events are only handles.
+// work before it returns.
 #pragma once
 
 #include <cuda.h>
@@ -7,39 +7,91 @@
 #include <functional>
 #include <list>
 #include <map>
-#include <set>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "tools/gpusim/driver/gpu.h"
 #include "tools/gpusim/driver/module.h"
+#include "tools/gpusim/driver/streams.h"
+#include "tools/gpusim/driver/work.h"
 #include "tools/gpusim/error.h"
 #include "tools/gpusim/execute/counters.h"
 #include "tools/gpusim/execute/device_memory.h"
 
 namespace salicon::gpusim {
 
+/// What to do about a mistake that a GPU would let pass.
+enum class HazardPolicy : uint8_t { Ignore, Report, Fail };
+
+/// What the driver has been asked to do. docs/simulator.md defines each count.
+struct Activity {
+  uint64_t allocations = 0;
+  uint64_t calls = 0;
+  uint64_t hostWaits = 0;
+  uint64_t graphLaunches = 0;
+  uint64_t graphUpdates = 0;
+  uint64_t transferHazards = 0;
+  std::map<std::string, Counters> ofKernel;
+};
+
+/// A failure that a tool has asked for.
+struct Injection {
+  std::string function;  ///< Empty for any.
+  uint64_t callsToSpare;
+  CUresult code;
+};
+
 /// The one device and its primary context.
 struct Driver {
-  const Gpu* gpu = nullptr;  ///< Set by cuInit.
+  const Gpu* gpu = nullptr;  ///< Set by cuInit, as are the next three.
+  uint64_t memoryBytes = 0;
   uint32_t hostThreads = 1;
+  HazardPolicy hazards = HazardPolicy::Report;
 
   int retainCount = 0;
   DeviceMemory memory;
   std::list<Module> modules;
   std::map<CUfunction, Function*> functions;
-  std::set<CUstream> streams;
-  std::set<CUevent> events;
+  Streams streams;
+  std::map<CUstream, Graph> captures;
+  std::map<CUevent, Progress> events;
+  std::map<CUgraph, Graph> graphs;
+  std::map<CUgraphExec, ExecutableGraph> executableGraphs;
   uintptr_t lastHandle = 0x1000;  ///< Above the handles of the default streams.
 
   bool countsTransactions = false;
   uint64_t allocatedBytes = 0;
-  uint64_t allocationsSinceReset = 0;
-  std::map<std::string, Counters> countersOfKernel;
+  Activity activity;
+  std::optional<Injection> injection;
 
   CUcontext context() { return reinterpret_cast<CUcontext>(this); }
-  void checkStream(CUstream stream) const;
+
+  template <typename Handle>
+  Handle newHandle() {
+    return reinterpret_cast<Handle>(++lastHandle);
+  }
+
+  /// Does the work now, unless the stream is being captured.
+  void submit(CUstream stream, Work work, bool isKernel = false);
+  /// Throws unless the stream exists and is not being captured.
+  void checkNotCaptured(CUstream stream);
+  void waitOnHost(const Progress& progress);
+
+  /// Records work that has been done, with any hazard found in it, and acts on the policy. `count`
+  /// is of the hazards in work of this name, of which only the first is printed.
+  void account(CUstream stream, const std::string& name, std::span<const Touch> touched,
+               std::optional<Error> hazard, uint64_t& count);
 };
+
+/// The object behind a handle.
+template <typename Table>
+auto& lookUp(Table& table, typename Table::key_type handle, const char* kind) {
+  const auto entry = table.find(handle);
+  if (entry == table.end()) fail(CUDA_ERROR_INVALID_HANDLE, "there is no such {}", kind);
+  return entry->second;
+}
 
 /// What the driver keeps for each host thread.
 struct Caller {
@@ -50,7 +102,8 @@ struct Caller {
 
 Caller& caller();
 
-enum class Needs : uint8_t { Nothing, Init, Context };
+/// A `Tool` call is the simulator's own: it is not counted, and no failure is injected into it.
+enum class Needs : uint8_t { Tool, Nothing, Init, Context };
 
 /// Runs the body of the driver call `name` under the driver's lock. An Error that it throws is
 /// printed, kept for gpusim_last_error and returned as its code.

@@ -9,44 +9,85 @@ using namespace salicon::gpusim;
 namespace {
 
 uint64_t freeBytes(const Driver& driver) {
-  return driver.gpu->memoryBytes -
-         std::min(driver.memory.deviceBytesInUse(), driver.gpu->memoryBytes);
+  return driver.memoryBytes - std::min(driver.memory.deviceBytesInUse(), driver.memoryBytes);
 }
 
 uint64_t allocate(Driver& driver, Allocation::Kind kind, size_t bytes) {
   if (bytes == 0) fail(CUDA_ERROR_INVALID_VALUE, "an allocation cannot be empty");
   const uint64_t address = driver.memory.allocate(kind, bytes);
-  ++driver.allocationsSinceReset;
+  ++driver.activity.allocations;
   return address;
 }
 
-/// One end of a copy is either of these.
-std::byte* locate(const Driver& driver, CUdeviceptr address, size_t bytes) {
-  return driver.memory.hostRange(address, bytes);
+void release(Driver& driver, Allocation::Kind kind, uint64_t address) {
+  if (address == 0) return;
+  driver.memory.free(kind, address);
+  driver.waitOnHost(driver.streams.progressOfAll());
 }
 
-template <typename T>
-T* locate(const Driver& /*driver*/, T* host, size_t /*bytes*/) {
-  if (!host) fail(CUDA_ERROR_INVALID_VALUE, "the host pointer is null");
-  return host;
-}
+/// The memory that a copy or a fill reaches, and what it finds wrong there.
+class Transfer {
+ public:
+  Transfer(Driver& driver, size_t bytes) : driver_(driver), bytes_(bytes) {}
 
+  /// Each end is either a device address or a host pointer.
+  std::byte* reach(CUdeviceptr address, bool writes) {
+    const Allocation& allocation = driver_.memory.holderOf(address, bytes_);
+    const uint64_t offset = address - allocation.address;
+    touched_.push_back({{address, address + bytes_}, writes});
+    if (writes) {
+      allocation.written.set(offset, bytes_, true);
+    } else if (!allocation.written.all(offset, bytes_)) {
+      while (allocation.written.all(address - allocation.address, 1)) ++address;
+      hazard_.emplace(CUDA_ERROR_LAUNCH_FAILED, "unwritten memory: a copy reads the byte " +
+                                                    driver_.memory.describe(address));
+    }
+    return allocation.storage.get() + offset;
+  }
+
+  template <typename T>
+  static T* reach(T* host, bool /*writes*/) {
+    if (!host) fail(CUDA_ERROR_INVALID_VALUE, "the host pointer is null");
+    return host;
+  }
+
+  void finish(CUstream stream, const char* name) {
+    driver_.account(stream, name, touched_, hazard_, driver_.activity.transferHazards);
+  }
+
+ private:
+  Driver& driver_;
+  size_t bytes_;
+  std::vector<Touch> touched_;
+  std::optional<Error> hazard_;
+};
+
+/// With no stream it is on the default one, and the host waits if it is to get the bytes.
 template <typename To, typename From>
-CUresult copy(const char* name, To to, From from, size_t bytes, CUstream stream = nullptr) {
+CUresult copy(const char* name, To to, From from, size_t bytes,
+              std::optional<CUstream> stream = std::nullopt) {
   return driverCall(name, Needs::Context, [&](Driver& driver) {
-    driver.checkStream(stream);
-    if (bytes != 0) std::memmove(locate(driver, to, bytes), locate(driver, from, bytes), bytes);
+    driver.submit(stream.value_or(nullptr), [=](Driver& device, CUstream carrier) {
+      if (bytes == 0) return;
+      Transfer transfer(device, bytes);
+      const void* source = transfer.reach(from, false);
+      std::memmove(transfer.reach(to, true), source, bytes);
+      transfer.finish(carrier, name);
+    });
+    if (!stream && std::is_pointer_v<To>) driver.waitOnHost(driver.streams.progressOf(nullptr));
   });
 }
 
 template <typename T>
 CUresult fill(const char* name, CUdeviceptr to, T value, size_t count, CUstream stream = nullptr) {
   return driverCall(name, Needs::Context, [&](Driver& driver) {
-    driver.checkStream(stream);
     if (to % sizeof(T) != 0) fail(CUDA_ERROR_INVALID_VALUE, "{:#x} is misaligned", to);
-    if (count == 0) return;
-    const size_t bytes = std::min(count, SIZE_MAX / sizeof(T)) * sizeof(T);
-    std::fill_n(reinterpret_cast<T*>(locate(driver, to, bytes)), count, value);
+    driver.submit(stream, [=](Driver& device, CUstream carrier) {
+      if (count == 0) return;
+      Transfer transfer(device, std::min(count, SIZE_MAX / sizeof(T)) * sizeof(T));
+      std::fill_n(reinterpret_cast<T*>(transfer.reach(to, true)), count, value);
+      transfer.finish(carrier, name);
+    });
   });
 }
 
@@ -65,9 +106,8 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-  return driverCall(__func__, Needs::Context, [&](Driver& driver) {
-    if (address != 0) driver.memory.free(Allocation::Device, address);
-  });
+  return driverCall(__func__, Needs::Context,
+                    [&](Driver& driver) { release(driver, Allocation::Device, address); });
 }
 
 CUresult cuMemAllocHost(void** pointer, size_t bytes) {
@@ -79,14 +119,14 @@ CUresult cuMemAllocHost(void** pointer, size_t bytes) {
 
 CUresult cuMemFreeHost(void* pointer) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
-    if (pointer) driver.memory.free(Allocation::PinnedHost, reinterpret_cast<uint64_t>(pointer));
+    release(driver, Allocation::PinnedHost, reinterpret_cast<uint64_t>(pointer));
   });
 }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
     if (free) *free = freeBytes(driver);
-    if (total) *total = driver.gpu->memoryBytes;
+    if (total) *total = driver.memoryBytes;
   });
 }
 

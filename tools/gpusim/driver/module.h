@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tools/gpusim/driver/gpu.h"
+#include "tools/gpusim/driver/plan.h"
 #include "tools/gpusim/execute/device_memory.h"
 #include "tools/gpusim/kernel.h"
 
@@ -18,6 +19,7 @@ struct Function {
   int architecture;
   uint32_t maxThreads;
   uint32_t maxDynamicSharedBytes;
+  PlannedArguments plan;
 };
 
 /// What a CUmodule points to.

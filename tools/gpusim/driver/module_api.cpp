@@ -20,9 +20,7 @@ std::list<Module>::iterator findModule(Driver& driver, CUmodule handle) {
 }
 
 Function& findFunction(const Driver& driver, CUfunction handle) {
-  const auto entry = driver.functions.find(handle);
-  if (entry == driver.functions.end()) fail(CUDA_ERROR_INVALID_HANDLE, "there is no such function");
-  return *entry->second;
+  return *lookUp(driver.functions, handle, "function");
 }
 
 [[noreturn]] void refuseAttribute(CUfunction_attribute attribute) {
@@ -57,7 +55,13 @@ void checkExtent(const Kernel& kernel, const char* what, const Extent& extent,
   }
 }
 
-void checkLimits(const Function& function, const Launch& launch) {
+struct Shape {
+  Extent grid;
+  Extent block;
+  uint32_t dynamicSharedBytes;
+};
+
+void checkLimits(const Function& function, const Shape& launch) {
   const Kernel& kernel = function.kernel;
   checkExtent(kernel, "gridDim", launch.grid, kMaxGrid);
   checkExtent(kernel, "blockDim", launch.block, kMaxBlock);
@@ -74,20 +78,55 @@ void checkLimits(const Function& function, const Launch& launch) {
   }
 }
 
-Storage packParameters(const Kernel& kernel, void** arguments) {
-  Storage packed = allocateStorage(kernel.parameterBytes);
+std::vector<std::byte> packParameters(const Kernel& kernel, void** arguments) {
+  std::vector packed(kernel.parameterBytes, static_cast<std::byte>(kPoison));
   for (size_t index = 0; index < kernel.parameters.size(); ++index) {
     if (!arguments || !arguments[index]) {
       fail(CUDA_ERROR_INVALID_VALUE, "kernel '{}' is launched without argument {}", kernel.name,
            index);
     }
     const auto [offset, bytes] = kernel.parameters[index];
-    std::memcpy(packed.get() + offset, arguments[index], bytes);
+    std::memcpy(packed.data() + offset, arguments[index], bytes);
   }
   return packed;
 }
 
+void runKernel(Driver& driver, CUstream stream, const Function& function, const Shape& shape,
+               std::span<std::byte> parameters) {
+  const Buffers buffers = buffersOf(function.plan, parameters, driver.memory);
+  forgetOldContents(buffers, driver.memory);
+  const Outcome outcome = runGrid({.kernel = function.kernel,
+                                   .memory = driver.memory,
+                                   .grid = shape.grid,
+                                   .block = shape.block,
+                                   .dynamicSharedBytes = shape.dynamicSharedBytes,
+                                   .parameters = parameters.data(),
+                                   .buffers = buffers,
+                                   .findsHazards = driver.hazards != HazardPolicy::Ignore,
+                                   .countsTransactions = driver.countsTransactions,
+                                   .hostThreads = driver.hostThreads});
+  Counters& counters = driver.activity.ofKernel[function.kernel.name] += outcome.counters;
+  driver.account(stream, fmt::format("kernel '{}'", function.kernel.name), outcome.touched,
+                 outcome.hazard, counters.hazards);
+}
+
 }  // namespace
+
+Work salicon::gpusim::prepareLaunch(const Driver& driver, const CUDA_KERNEL_NODE_PARAMS& launch) {
+  const Function& function = findFunction(driver, launch.func);
+  if (launch.extra) {
+    fail(CUDA_ERROR_NOT_SUPPORTED, "arguments must come in kernelParams, not in extra");
+  }
+  const Shape shape{{{launch.gridDimX, launch.gridDimY, launch.gridDimZ}},
+                    {{launch.blockDimX, launch.blockDimY, launch.blockDimZ}},
+                    launch.sharedMemBytes};
+  checkLimits(function, shape);
+  return [handle = launch.func, shape,
+          parameters = packParameters(function.kernel, launch.kernelParams)](
+             Driver& device, CUstream stream) mutable {
+    runKernel(device, stream, findFunction(device, handle), shape, parameters);
+  };
+}
 
 CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
@@ -95,8 +134,11 @@ CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
     const std::string_view text =
         findPtx(&required(static_cast<const char*>(image)), driver.gpu->architecture);
     Module& module = driver.modules.emplace_back(loadModule(text, *driver.gpu, driver.memory));
-    for (auto& [name, function] : module.functions)
+    std::map<std::string, PlannedArguments> plan = findPlan(image);
+    for (auto& [name, function] : module.functions) {
+      function.plan = std::move(plan[name]);
       driver.functions[handleOf(function)] = &function;
+    }
     result = reinterpret_cast<CUmodule>(&module);
   });
 }
@@ -150,20 +192,9 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned int gridX, unsigned int grid
                         unsigned int blockZ, unsigned int dynamicSharedBytes, CUstream stream,
                         void** arguments, void** extra) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
-    const Function& function = findFunction(driver, handle);
-    driver.checkStream(stream);
-    if (extra) fail(CUDA_ERROR_NOT_SUPPORTED, "arguments must come in kernelParams, not in extra");
-    const Storage parameters = packParameters(function.kernel, arguments);
-    const Launch launch{.kernel = function.kernel,
-                        .memory = driver.memory,
-                        .grid = {{gridX, gridY, gridZ}},
-                        .block = {{blockX, blockY, blockZ}},
-                        .dynamicSharedBytes = dynamicSharedBytes,
-                        .parameters = parameters.get(),
-                        .countsTransactions = driver.countsTransactions,
-                        .hostThreads = driver.hostThreads};
-    checkLimits(function, launch);
-    const Counters counters = runGrid(launch);
-    driver.countersOfKernel[function.kernel.name] += counters;
+    driver.submit(stream,
+                  prepareLaunch(driver, {handle, gridX, gridY, gridZ, blockX, blockY, blockZ,
+                                         dynamicSharedBytes, arguments, extra}),
+                  true);
   });
 }

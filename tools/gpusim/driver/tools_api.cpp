@@ -33,12 +33,13 @@ constexpr ErrorText kErrors[] = {
     SALICON_ERROR(CUDA_ERROR_ASSERT, "an assertion in a kernel failed"),
     SALICON_ERROR(CUDA_ERROR_ILLEGAL_INSTRUCTION, "a kernel misused an instruction"),
     SALICON_ERROR(CUDA_ERROR_MISALIGNED_ADDRESS, "a kernel made a misaligned access"),
-    SALICON_ERROR(CUDA_ERROR_LAUNCH_FAILED, "a kernel trapped or deadlocked"),
+    SALICON_ERROR(CUDA_ERROR_LAUNCH_FAILED, "a kernel trapped or deadlocked, or work had a hazard"),
     SALICON_ERROR(CUDA_ERROR_NOT_SUPPORTED, "the simulator does not support this"),
+    SALICON_ERROR(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured"),
     SALICON_ERROR(CUDA_ERROR_UNKNOWN, "an unknown error"),
 };
 
-CUresult lookUp(CUresult code, const char* ErrorText::* field, const char** text) {
+CUresult textOf(CUresult code, const char* ErrorText::* field, const char** text) {
   if (!text) return CUDA_ERROR_INVALID_VALUE;
   *text = nullptr;
   for (const ErrorText& error : kErrors) {
@@ -48,40 +49,59 @@ CUresult lookUp(CUresult code, const char* ErrorText::* field, const char** text
 }
 
 std::string countersJson(const Driver& driver) {
-  Counters total;
+  const Activity& activity = driver.activity;
+  Counters total{.hazards = activity.transferHazards};
   std::string kernels;
-  for (const auto& [name, counters] : driver.countersOfKernel) {
+  for (const auto& [name, counters] : activity.ofKernel) {
     total += counters;
     kernels += fmt::format("{}\n  {{\"name\": \"{}\", {}}}", kernels.empty() ? "" : ",", name,
                            counters.jsonMembers());
   }
-  return fmt::format(R"({{"allocated_bytes": {}, "allocations_in_run": {}, {}, "kernels": [{}]}})",
-                     driver.allocatedBytes, driver.allocationsSinceReset, total.jsonMembers(),
-                     kernels);
+  const std::pair<const char*, uint64_t> counts[] = {
+      {"allocated_bytes", driver.allocatedBytes},
+      {"live_bytes", driver.memory.deviceBytesInUse()},
+      {"live_handles", driver.retainCount + driver.modules.size() + driver.streams.createdCount() +
+                           driver.events.size() + driver.graphs.size() +
+                           driver.executableGraphs.size()},
+      {"allocations_in_run", activity.allocations},
+      {"driver_calls", activity.calls},
+      {"host_waits", activity.hostWaits},
+      {"graph_launches", activity.graphLaunches},
+      {"graph_updates", activity.graphUpdates},
+  };
+  std::string json = "{";
+  for (const auto& [name, count] : counts) json += fmt::format(R"("{}": {}, )", name, count);
+  return json + fmt::format(R"({}, "kernels": [{}]}})", total.jsonMembers(), kernels);
 }
 
 }  // namespace
 
 CUresult cuGetErrorName(CUresult code, const char** text) {
-  return lookUp(code, &ErrorText::name, text);
+  return textOf(code, &ErrorText::name, text);
 }
 
 CUresult cuGetErrorString(CUresult code, const char** text) {
-  return lookUp(code, &ErrorText::description, text);
+  return textOf(code, &ErrorText::description, text);
 }
 
 const char* gpusim_last_error() { return caller().lastError.c_str(); }
 
 void gpusim_reset_counters() {
-  driverCall(__func__, Needs::Nothing, [](Driver& driver) {
+  driverCall(__func__, Needs::Tool, [](Driver& driver) {
     driver.countsTransactions = true;
-    driver.allocationsSinceReset = 0;
-    driver.countersOfKernel.clear();
+    driver.activity = {};
+  });
+}
+
+void gpusim_inject_failure(const char* function, unsigned long long callsToSpare, int code) {
+  driverCall(__func__, Needs::Tool, [&](Driver& driver) {
+    driver.injection = {function ? function : "", callsToSpare, static_cast<CUresult>(code)};
+    if (code == CUDA_SUCCESS) driver.injection.reset();
   });
 }
 
 const char* gpusim_counters_json() {
-  driverCall(__func__, Needs::Nothing,
+  driverCall(__func__, Needs::Tool,
              [](Driver& driver) { caller().countersJson = countersJson(driver); });
   return caller().countersJson.c_str();
 }

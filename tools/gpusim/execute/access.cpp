@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "tools/gpusim/execute/device_memory.h"
+#include "tools/gpusim/hazards/global_checks.h"
+#include "tools/gpusim/hazards/shared_checks.h"
 #include "tools/gpusim/vectorise.h"
 
 namespace salicon::gpusim {
@@ -20,6 +22,7 @@ struct Region {
   uint64_t start = 0;
   uint64_t bytes = 0;
   std::byte* host = nullptr;
+  const Allocation* allocation = nullptr;
 
   /// Each lane has local memory of its own at the same addresses.
   uint64_t laneStride() const { return space == Space::Local ? bytes : 0; }
@@ -49,25 +52,15 @@ Region regionAt(const Warp& warp, Space space, uint64_t address) {
   const Space found = space == Space::Constant ? space : Space::Global;
   const Allocation* allocation = launch.memory.nearest(address);
   if (!allocation || !allocation->storage) return {found};
-  return {found, allocation->address, allocation->bytes, allocation->storage.get()};
+  return {found, allocation->address, allocation->bytes, allocation->storage.get(), allocation};
 }
 
 [[noreturn, gnu::noinline]] void reportFault(const Warp& warp, const Access& access, uint32_t lane,
                                              const Region& region, bool inBounds) {
-  constexpr const char* kDirections[] = {"read", "write", "atomic update"};
-  constexpr const char* kSpaces[] = {"generic", "global", "constant",
-                                     "shared",  "local",  "parameter"};
-  const char* space = kSpaces[static_cast<int>(region.space)];
-  const uint64_t address = addressOf(access, lane);
-  const std::string place = hasShortAddresses(region.space)
-                                ? fmt::format("at offset {} of {} bytes of {} memory",
-                                              static_cast<int32_t>(address), region.bytes, space)
-                                : warp.block->launch.memory.describe(address);
-  warp.fault(inBounds ? CUDA_ERROR_MISALIGNED_ADDRESS : CUDA_ERROR_ILLEGAL_ADDRESS,
-             access.instruction, lane,
-             fmt::format("{} {} {} of {} bytes at {:#x}\n  which is {}",
-                         inBounds ? "misaligned" : "out-of-bounds", space,
-                         kDirections[access.direction], access.bytes, address, place));
+  warp.fault(
+      inBounds ? CUDA_ERROR_MISALIGNED_ADDRESS : CUDA_ERROR_ILLEGAL_ADDRESS, access.instruction,
+      lane,
+      (inBounds ? "misaligned " : "out-of-bounds ") + describe(warp, access, region.space, lane));
 }
 
 /// A set with room for one value from each lane. It is quickest when they come in rising order.
@@ -133,9 +126,25 @@ uint32_t wavefrontsOfPhase(LaneMask lanes, const HostPointers& pointers) {
   }
 }
 
+/// Sees every valid access, one region at a time.
+[[gnu::noinline]] void findHazards(Warp& warp, const Access& access, const Region& region,
+                                   LaneMask lanes, const HostPointers& pointers) {
+  Block& block = *warp.block;
+  if (region.space == Space::Shared) {
+    block.sharedChecks->check(warp, access, lanes, pointers);
+  } else if (region.space == Space::Global) {
+    block.globalChecks->check(warp, access, lanes, pointers, *region.allocation);
+  }
+  if (!access.instruction.isAtomic) return;
+  forEachLane(lanes, [&](uint32_t lane) {
+    if (access.direction != Access::Write) block.ordering.acquire(warp.index, pointers[lane]);
+    if (access.direction != Access::Read) block.ordering.release(warp.index, pointers[lane]);
+  });
+}
+
 /// Sees every valid access, one state space at a time.
-void observe(Warp& warp, const Access& access, Space space, LaneMask lanes,
-             const HostPointers& pointers) {
+void count(Warp& warp, const Access& access, Space space, LaneMask lanes,
+           const HostPointers& pointers) {
   Counters& counters = warp.block->counters;
   if (space == Space::Global) counters.globalBytesRequested += access.bytes * std::popcount(lanes);
   if (!warp.block->launch.countsTransactions) return;
@@ -158,10 +167,13 @@ void observe(Warp& warp, const Access& access, Space space, LaneMask lanes,
     }
     pointers[lane] = region.host + lane * region.laneStride() + offset;
     lanesOfSpace[static_cast<size_t>(region.space)] |= LaneMask{1} << lane;
+    if (warp.block->launch.findsHazards) {
+      findHazards(warp, access, region, LaneMask{1} << lane, pointers);
+    }
   });
   for (size_t space = 0; space < lanesOfSpace.size(); ++space) {
     if (lanesOfSpace[space] == 0) continue;
-    observe(warp, access, static_cast<Space>(space), lanesOfSpace[space], pointers);
+    count(warp, access, static_cast<Space>(space), lanesOfSpace[space], pointers);
   }
 }
 
@@ -199,7 +211,8 @@ void resolveLanes(Warp& warp, const Access& access, HostPointers& pointers) {
   const uint64_t first = addressOf(access, std::countr_zero(access.lanes));
   const Region region = regionAt(warp, access.space, first);
   if (resolveTogether(access, region, pointers)) {
-    observe(warp, access, region.space, access.lanes, pointers);
+    count(warp, access, region.space, access.lanes, pointers);
+    if (warp.block->launch.findsHazards) findHazards(warp, access, region, access.lanes, pointers);
   } else {
     resolveEachLane(warp, access, pointers);
   }
@@ -210,6 +223,21 @@ void resolveLanes(Warp& warp, const Access& access, HostPointers& pointers) {
 void resolve(Warp& warp, const Access& access, HostPointers& pointers) {
   static const auto kResolveLanes = vectorised<resolveLanes>();
   kResolveLanes(warp, access, pointers);
+}
+
+std::string describe(const Warp& warp, const Access& access, Space space, uint32_t lane) {
+  constexpr const char* kDirections[] = {"read", "write", "atomic update"};
+  constexpr const char* kSpaces[] = {"generic", "global", "constant",
+                                     "shared",  "local",  "parameter"};
+  const char* name = kSpaces[static_cast<int>(space)];
+  const uint64_t address = addressOf(access, lane);
+  const std::string place =
+      hasShortAddresses(space)
+          ? fmt::format("at offset {} of {} bytes of {} memory", static_cast<int32_t>(address),
+                        regionAt(warp, space, address).bytes, name)
+          : warp.block->launch.memory.describe(address);
+  return fmt::format("{} {} of {} bytes at {:#x}\n  which is {}", name,
+                     kDirections[access.direction], access.bytes, address, place);
 }
 
 }  // namespace salicon::gpusim

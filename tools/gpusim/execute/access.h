@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
 
 #include "tools/gpusim/execute/warp.h"
 
@@ -19,6 +21,7 @@ struct Access {
   const Row& low;  ///< With `high` and `offset`, each lane's address.
   const Row& high;
   int64_t offset;
+  std::span<const RowIndex> stored;  ///< The elements of an `st`.
 };
 
 /// The access by the active lanes of an instruction whose first two inputs are an address.
@@ -38,5 +41,8 @@ inline Access accessOf(const Warp& warp, const Instruction& instruction,
 /// Checks an access, counts it, and finds each lane's bytes on the host. Lanes that take no part
 /// get pointers that are safe to read, so that a load needs no mask. Throws on a fault.
 void resolve(Warp& warp, const Access& access, HostPointers& pointers);
+
+/// One lane's access to `space`, and where that lies, for a message.
+std::string describe(const Warp& warp, const Access& access, Space space, uint32_t lane);
 
 }  // namespace salicon::gpusim

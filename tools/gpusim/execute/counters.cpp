@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::pair<const char*, uint64_t Counters::*> kFields[] = {
     {"launches", &Counters::launches},
+    {"hazards", &Counters::hazards},
     {"instructions", &Counters::instructions},
     {"tensor_core_flops", &Counters::tensorCoreFlops},
     {"scalar_flops", &Counters::scalarFlops},

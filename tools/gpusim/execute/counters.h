@@ -8,6 +8,7 @@ namespace salicon::gpusim {
 /// The work that kernels did. docs/simulator.md defines each count.
 struct Counters {
   uint64_t launches = 0;
+  uint64_t hazards = 0;
   uint64_t instructions = 0;
   uint64_t tensorCoreFlops = 0;
   uint64_t scalarFlops = 0;

@@ -15,6 +15,11 @@ constexpr uint64_t kAlignment = 256;
 constexpr uint64_t kFirstSlot = uint64_t{1} << 53;
 constexpr uint64_t kSlotBytes = uint64_t{1} << 38;
 
+void discard(Allocation& allocation) {
+  allocation.storage.reset();
+  allocation.written = WrittenBytes();
+}
+
 }  // namespace
 
 Storage allocateStorage(uint64_t bytes) {
@@ -28,13 +33,15 @@ Storage allocateStorage(uint64_t bytes) {
 
 uint64_t DeviceMemory::allocate(Allocation::Kind kind, uint64_t bytes) {
   Storage storage = allocateStorage(bytes);
+  WrittenBytes written(bytes);
+  if (kind != Allocation::Device) written.set(0, bytes, true);
   if (kind == Allocation::PinnedHost) {
     const auto address = reinterpret_cast<uint64_t>(storage.get());
-    pinned_[address] = {kind, address, bytes, std::move(storage)};
+    pinned_[address] = {kind, address, bytes, std::move(storage), std::move(written)};
     return address;
   }
   const uint64_t address = kFirstSlot + slots_.size() * kSlotBytes + kSlotBytes / 2;
-  slots_.push_back({kind, address, bytes, std::move(storage)});
+  slots_.push_back({kind, address, bytes, std::move(storage), std::move(written)});
   deviceBytesInUse_ += bytes;
   return address;
 }
@@ -50,12 +57,12 @@ void DeviceMemory::free(Allocation::Kind kind, uint64_t address) {
     pinned_.erase(address);
   } else {
     deviceBytesInUse_ -= allocation->bytes;
-    slots_[(address - kFirstSlot) / kSlotBytes].storage.reset();
+    discard(slots_[(address - kFirstSlot) / kSlotBytes]);
   }
 }
 
 void DeviceMemory::freeAll() {
-  for (Allocation& allocation : slots_) allocation.storage.reset();
+  for (Allocation& allocation : slots_) discard(allocation);
   pinned_.clear();
   deviceBytesInUse_ = 0;
 }
@@ -69,13 +76,18 @@ const Allocation* DeviceMemory::nearest(uint64_t address) const {
   return after == pinned_.begin() ? nullptr : &std::prev(after)->second;
 }
 
-std::byte* DeviceMemory::hostRange(uint64_t address, uint64_t bytes) const {
+const Allocation& DeviceMemory::holderOf(uint64_t address, uint64_t bytes) const {
   const Allocation* allocation = nearest(address);
   if (!allocation || !allocation->holds(address, bytes)) {
     fail(CUDA_ERROR_INVALID_VALUE, "{} bytes at {:#x} are out of bounds: the address is {}", bytes,
          address, describe(address));
   }
-  return allocation->storage.get() + (address - allocation->address);
+  return *allocation;
+}
+
+std::byte* DeviceMemory::hostRange(uint64_t address, uint64_t bytes) const {
+  const Allocation& allocation = holderOf(address, bytes);
+  return allocation.storage.get() + (address - allocation.address);
 }
 
 std::string DeviceMemory::describe(uint64_t address) const {

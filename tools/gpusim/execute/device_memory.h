@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/gpusim/hazards/written_bytes.h"
 #include "tools/gpusim/ptx/type.h"
 
 namespace salicon::gpusim {
@@ -36,6 +37,8 @@ struct Allocation {
   uint64_t address = 0;
   uint64_t bytes = 0;
   Storage storage;  ///< Null once freed.
+  /// Changes with the storage's contents. Only device memory starts unwritten.
+  mutable WrittenBytes written;
 
   bool holds(uint64_t start, uint64_t count) const {
     return storage && count <= bytes && start - address <= bytes - count;
@@ -54,7 +57,9 @@ class DeviceMemory {
   /// The allocation, live or freed, that `address` is in or closest to; null if there is none.
   const Allocation* nearest(uint64_t address) const;
 
-  /// The host memory behind a range. Throws unless one live allocation holds it all.
+  /// The live allocation that holds all of a range, and the host memory behind it. Both throw if
+  /// there is none.
+  const Allocation& holderOf(uint64_t address, uint64_t bytes) const;
   std::byte* hostRange(uint64_t address, uint64_t bytes) const;
 
   /// Places `address` against the nearest allocation, for a message.

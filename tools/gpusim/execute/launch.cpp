@@ -10,6 +10,8 @@
 
 #include "tools/gpusim/execute/device_memory.h"
 #include "tools/gpusim/execute/warp.h"
+#include "tools/gpusim/hazards/global_checks.h"
+#include "tools/gpusim/hazards/shared_checks.h"
 
 namespace salicon::gpusim {
 namespace {
@@ -47,14 +49,16 @@ uint32_t valueOf(Special special, const Warp& warp, uint32_t lane) {
 /// The registers and memory of one block, on which a host thread runs blocks one after another.
 class BlockRunner {
  public:
-  explicit BlockRunner(const Launch& launch)
+  BlockRunner(const Launch& launch, Releases& releases, GlobalHistories& histories)
       : launch_(launch),
         warpCount_((launch.block.volume() + kLanes - 1) / kLanes),
         localBytesOfWarp_(size_t{launch.kernel.localBytes} * kLanes),
         rows_(size_t{warpCount_} * launch.kernel.rowCount),
         shared_(allocateStorage(launch.sharedBytes())),
         local_(allocateStorage(warpCount_ * localBytesOfWarp_)),
-        block_{launch, shared_.get()} {
+        sharedChecks_(launch.sharedBytes()),
+        globalChecks_(launch.buffers, histories),
+        block_{launch, shared_.get(), Ordering(releases), &sharedChecks_, &globalChecks_} {
     for (uint32_t index = 0; index < warpCount_; ++index) {
       const Warp& warp =
           warps_.emplace_back(Warp{.rows = rows_.data() + size_t{index} * launch.kernel.rowCount,
@@ -68,13 +72,17 @@ class BlockRunner {
         }
       }
     }
+    block_.warps = warps_;
   }
 
-  const Counters& counters() const { return block_.counters; }
+  const Block& block() const { return block_; }
 
   void run(uint64_t index) {
     block_.index = launch_.grid.point(index);
+    block_.number = index;
     block_.barriers = {};
+    block_.ordering.startBlock(index);
+    sharedChecks_.startBlock();
     std::memset(shared_.get(), kPoison, launch_.sharedBytes());
     std::memset(local_.get(), kPoison, warpCount_ * localBytesOfWarp_);
     for (Warp& warp : warps_) start(warp);
@@ -84,9 +92,13 @@ class BlockRunner {
   }
 
  private:
-  void start(Warp& warp) const {
+  LaneMask lanesOf(const Warp& warp) const {
     const uint64_t threads = launch_.block.volume() - warp.index * kLanes;
-    warp.alive = threads >= kLanes ? kAllLanes : (LaneMask{1} << threads) - 1;
+    return threads >= kLanes ? kAllLanes : (LaneMask{1} << threads) - 1;
+  }
+
+  void start(Warp& warp) const {
+    warp.alive = lanesOf(warp);
     warp.paths.assign(1, {0, warp.alive});
     warp.copies.clear();
     warp.landedCopies = 0;
@@ -99,6 +111,21 @@ class BlockRunner {
 
   const Instruction& awaitedBarrier(const Warp& warp) const {
     return launch_.kernel.code[warp.paths.front().next];
+  }
+
+  /// CUDA defines a barrier for the whole block only if every thread reaches that very one.
+  void checkAllMeet() const {
+    const uint32_t place = std::ranges::find_if(warps_, &Warp::alive)->paths.front().next;
+    for (const Warp& warp : warps_) {
+      LaneMask absent = lanesOf(warp);
+      for (const Path& path : warp.paths) absent &= path.next == place ? ~path.lanes : kAllLanes;
+      if (absent == 0) continue;
+      const int lane = std::countr_zero(absent);
+      return warp.reportHazard(
+          CUDA_ERROR_LAUNCH_FAILED, launch_.kernel.code[place], lane,
+          fmt::format("a barrier in divergent code: this thread {}",
+                      (warp.alive >> lane & 1) != 0 ? "waits at another one" : "never reaches it"));
+    }
   }
 
   /// Opens each barrier at which enough warps wait. Returns false once all warps have exited.
@@ -117,6 +144,9 @@ class BlockRunner {
       Barrier& barrier = block_.barriers[number];
       const uint32_t expected = barrier.expectedWarps != 0 ? barrier.expectedWarps : live;
       if (waiting[number] < expected) continue;
+      if (launch_.findsHazards && barrier.expectedWarps == 0) checkAllMeet();
+      block_.ordering.passBarrier();
+      sharedChecks_.passBarrier();
       barrier = {.result = barrier.votes};
       opened = true;
       for (Warp& warp : warps_) {
@@ -135,17 +165,29 @@ class BlockRunner {
   std::vector<Row> rows_;
   Storage shared_;
   Storage local_;
+  SharedChecks sharedChecks_;
+  GlobalChecks globalChecks_;
   Block block_;
   std::vector<Warp> warps_;
 };
 
 }  // namespace
 
-Counters runGrid(const Launch& launch) {
+std::string Launch::describeThread(uint64_t blockIndex, uint32_t threadIndex) const {
+  const Extent outer = grid.point(blockIndex);
+  const Extent inner = block.point(threadIndex);
+  return fmt::format("block ({}, {}, {}), thread ({}, {}, {})", outer[0], outer[1], outer[2],
+                     inner[0], inner[1], inner[2]);
+}
+
+Outcome runGrid(const Launch& launch) {
   const uint64_t blocks = launch.grid.volume();
   std::atomic<uint64_t> nextBlock = 0;
   std::mutex mutex;
-  Counters counters{.launches = 1};
+  Releases releases;
+  GlobalHistories histories;
+  Outcome outcome{.counters = {.launches = 1}};
+  uint64_t hazardousBlock = blocks;
   std::exception_ptr fault;
   uint64_t faultingBlock = blocks;
 
@@ -156,10 +198,20 @@ Counters runGrid(const Launch& launch) {
     std::fesetenv(FE_DFL_ENV);
     uint64_t block = 0;
     try {
-      BlockRunner runner(launch);
-      while ((block = nextBlock++) < blocks) runner.run(block);
+      BlockRunner runner(launch, releases, histories);
+      const Block& state = runner.block();
+      uint64_t firstHazardous = blocks;
+      while ((block = nextBlock++) < blocks) {
+        runner.run(block);
+        if (state.hazard) firstHazardous = std::min(firstHazardous, block);
+      }
       const std::lock_guard lock(mutex);
-      counters += runner.counters();
+      outcome.counters += state.counters;
+      if (firstHazardous < hazardousBlock) outcome.hazard = state.hazard;
+      hazardousBlock = std::min(hazardousBlock, firstHazardous);
+      for (const Touch& touch : state.globalChecks->touched()) {
+        if (!touch.range.isEmpty()) outcome.touched.push_back(touch);
+      }
     } catch (...) {
       nextBlock = blocks;
       const std::lock_guard lock(mutex);
@@ -176,7 +228,7 @@ Counters runGrid(const Launch& launch) {
   work();
   threads.clear();
   if (fault) std::rethrow_exception(fault);
-  return counters;
+  return outcome;
 }
 
 }  // namespace salicon::gpusim

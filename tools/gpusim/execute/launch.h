@@ -3,8 +3,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
 
+#include "tools/gpusim/error.h"
 #include "tools/gpusim/execute/counters.h"
+#include "tools/gpusim/hazards/buffers.h"
 #include "tools/gpusim/kernel.h"
 
 namespace salicon::gpusim {
@@ -29,13 +34,23 @@ struct Launch {
   Extent block;
   uint32_t dynamicSharedBytes;
   std::byte* parameters;
+  const Buffers& buffers;
+  bool findsHazards;
   bool countsTransactions;  ///< Sectors and wavefronts, which are costly to count.
   uint32_t hostThreads;
 
   uint32_t sharedBytes() const { return kernel.staticSharedBytes + dynamicSharedBytes; }
+  std::string describeThread(uint64_t blockIndex, uint32_t threadIndex) const;
+};
+
+struct Outcome {
+  Counters counters;
+  /// The first mistake that a GPU would have let pass, in the lowest block that made one.
+  std::optional<Error> hazard;
+  std::vector<Touch> touched;
 };
 
 /// Runs every block to its end. If any fault, throws the fault of the first of them.
-Counters runGrid(const Launch& launch);
+Outcome runGrid(const Launch& launch);
 
 }  // namespace salicon::gpusim

@@ -154,18 +154,29 @@ bool leaveWarpBarriers(Warp& warp) {
     return atWarpBarrier(path) && (missingLanes(warp, path) & ~arrived) == 0;
   };
   if (std::ranges::none_of(warp.paths, isComplete)) return false;
+  warp.block->ordering.passWarpBarrier(warp.index);
   release(warp, isComplete);
   return true;
+}
+
+Error errorAt(const Warp& warp, CUresult code, const Instruction& instruction, uint32_t lane,
+              std::string_view what) {
+  const Launch& launch = warp.block->launch;
+  return {code, fmt::format("{}\n  in kernel '{}', PTX line {}, {}", what, launch.kernel.name,
+                            instruction.line,
+                            launch.describeThread(warp.block->number, warp.index * kLanes + lane))};
 }
 
 }  // namespace
 
 void Warp::fault(CUresult code, const Instruction& instruction, uint32_t lane,
                  std::string_view what) const {
-  const Extent thread = block->launch.block.point(index * kLanes + lane);
-  fail(code, "{}\n  in kernel '{}', PTX line {}, block ({}, {}, {}), thread ({}, {}, {})", what,
-       block->launch.kernel.name, instruction.line, block->index[0], block->index[1],
-       block->index[2], thread[0], thread[1], thread[2]);
+  throw errorAt(*this, code, instruction, lane, what);
+}
+
+void Warp::reportHazard(CUresult code, const Instruction& instruction, uint32_t lane,
+                        std::string_view what) const {
+  if (!block->hazard) block->hazard = errorAt(*this, code, instruction, lane, what);
 }
 
 void runWarp(Warp& warp) {

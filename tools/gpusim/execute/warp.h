@@ -6,13 +6,19 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "tools/gpusim/execute/launch.h"
+#include "tools/gpusim/hazards/ordering.h"
 #include "tools/gpusim/kernel.h"
 
 namespace salicon::gpusim {
+
+class GlobalChecks;
+class SharedChecks;
 
 using HostPointers = std::array<std::byte*, kLanes>;
 
@@ -27,9 +33,15 @@ struct Block {
 
   const Launch& launch;
   std::byte* shared;
+  Ordering ordering;
+  SharedChecks* sharedChecks;
+  GlobalChecks* globalChecks;
+  std::span<const Warp> warps;
+  uint64_t number = 0;
   Extent index{};
   std::array<Barrier, kBarriers> barriers{};
   Counters counters;
+  std::optional<Error> hazard;  ///< The first in any block that has run here.
 };
 
 /// Lanes of one warp that stand at the same instruction.
@@ -75,6 +87,9 @@ struct Warp {
   /// Throws an Error that names the kernel, the PTX line, the block and the thread.
   [[noreturn]] void fault(CUresult code, const Instruction& instruction, uint32_t lane,
                           std::string_view what) const;
+  /// Keeps such an Error, for a mistake after which a GPU goes on.
+  void reportHazard(CUresult code, const Instruction& instruction, uint32_t lane,
+                    std::string_view what) const;
 };
 
 template <typename Function>

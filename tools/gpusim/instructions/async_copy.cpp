@@ -5,6 +5,7 @@
 
 #include "tools/gpusim/execute/access.h"
 #include "tools/gpusim/execute/device_memory.h"
+#include "tools/gpusim/hazards/shared_checks.h"
 #include "tools/gpusim/instructions/instructions.h"
 #include "tools/gpusim/instructions/lanewise.h"
 
@@ -83,6 +84,7 @@ void waitForGroups(Warp& warp, const Instruction& instruction) {
     }
     if (due == 0) break;
     due &= copy.lanes & warp.active;
+    if (warp.block->launch.findsHazards) warp.block->sharedChecks->land(warp, copy, due);
     (copy.bytes == 16 ? land<16> : copy.bytes == 8 ? land<8> : land<4>)(copy, due);
     if (copy.lanes == 0 && index == warp.landedCopies) ++warp.landedCopies;
   }

@@ -70,11 +70,9 @@ uint64_t updated(Update update, Type type, uint64_t old, uint64_t operand, uint6
 
 /// Every value has two rows here, whatever its width: address, operand and replacement.
 void runAtomic(Warp& warp, const Instruction& instruction) {
-  static std::mutex mutex;
   const uint32_t bytes = instruction.type.bytes();
   HostPointers pointers;
   resolve(warp, accessOf(warp, instruction, Access::Update, bytes), pointers);
-  const std::lock_guard lock(mutex);
   forEachLane(warp.active, [&](uint32_t lane) {
     const auto input = [&](size_t slot) {
       return (uint64_t{warp.input(instruction, slot + 1)[lane]} << 32 |
@@ -93,6 +91,7 @@ void runAtomic(Warp& warp, const Instruction& instruction) {
 
 void decodeAtomic(Operation& operation) {
   Builder& builder = operation.builder();
+  takeMemoryOrder(operation);
   operation.takeMemoryHints();
   operation.take("noftz");
   const auto update = static_cast<Update>(operation.requireOneOf(
@@ -112,10 +111,21 @@ void decodeAtomic(Operation& operation) {
                  {operand, replacement});
   instruction.mode = static_cast<uint8_t>(update);
   instruction.type = type;
+  makeAtomic(instruction);
   if (returnsOld) operation.write(type, old);
 }
 
 }  // namespace
+
+void makeAtomic(Instruction& access) {
+  access.isAtomic = true;
+  access.inner = access.handler;
+  access.handler = [](Warp& warp, const Instruction& instruction) {
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    instruction.inner(warp, instruction);
+  };
+}
 
 Opcodes atomicOpcodes() { return {{"atom", decodeAtomic}, {"red", decodeAtomic}}; }
 

@@ -146,7 +146,8 @@ void reachBarrier(Warp& warp, const Instruction& instruction) {
 void decodeWarpBarrier(Operation& operation) {
   operation.require("sync");
   const Value members = operation.read(0, kU32);
-  Instruction& instruction = operation.builder().emit([](Warp&, const Instruction&) {});
+  Instruction& instruction = operation.builder().emit(
+      [](Warp& warp, const Instruction&) { warp.block->ordering.passWarpBarrier(warp.index); });
   instruction.kind = Instruction::WarpBarrier;
   instruction.condition = members.low;
 }

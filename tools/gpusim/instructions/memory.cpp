@@ -24,11 +24,18 @@ void load(Warp& warp, const Instruction& instruction) {
   }
 }
 
+void resolveStore(Warp& warp, const Instruction& instruction, uint32_t bytes,
+                  HostPointers& pointers) {
+  Access access = accessOf(warp, instruction, Access::Write, bytes);
+  access.stored = instruction.inputs().subspan(kAddressRows);
+  resolve(warp, access, pointers);
+}
+
 template <typename Element>
 void store(Warp& warp, const Instruction& instruction) {
   HostPointers pointers;
   const uint32_t count = instruction.inputCount - kAddressRows;
-  resolve(warp, accessOf(warp, instruction, Access::Write, count * sizeof(Element)), pointers);
+  resolveStore(warp, instruction, count * sizeof(Element), pointers);
   for (size_t element = 0; element < count; ++element) {
     const Row& row = warp.input(instruction, kAddressRows + element);
     forEachLaneUnrolled(warp.active, [&](uint32_t lane) {
@@ -72,7 +79,7 @@ void loadFourWords(Warp& warp, const Instruction& instruction) {
 void storeFourWords(Warp& warp, const Instruction& instruction) {
   if (warp.active != kAllLanes) return store<uint32_t>(warp, instruction);
   HostPointers pointers;
-  resolve(warp, accessOf(warp, instruction, Access::Write, sizeof(Words4)), pointers);
+  resolveStore(warp, instruction, sizeof(Words4), pointers);
   for (uint32_t lane = 0; lane < kLanes; lane += 8) {
     const auto word = [&](size_t index) {
       return readAs<Words8>(&warp.input(instruction, kAddressRows + index)[lane]);
@@ -95,6 +102,7 @@ Type takeElementType(Operation& operation, size_t elements) {
 
 void decodeLoad(Operation& operation) {
   const std::span<const ptx::Operand> targets = operation.elements(0);
+  const bool isAtomic = takeMemoryOrder(operation);
   const Type type = takeElementType(operation, targets.size());
   RowList outputs;
   for (const ptx::Operand& target : targets) {
@@ -107,6 +115,7 @@ void decodeLoad(Operation& operation) {
                                                 : load<uint32_t>;
   Builder& builder = operation.builder();
   emitAccess(builder, handler, operation.address(1, operation.takeSpace()), outputs, {});
+  if (isAtomic) makeAtomic(builder.last());
   for (const ptx::Operand& target : targets) {
     const Value value = operation.destination(target, type);
     if (type.isWide() || !value.isWide() || target.name == "_") continue;
@@ -116,6 +125,7 @@ void decodeLoad(Operation& operation) {
 
 void decodeStore(Operation& operation) {
   const std::span<const ptx::Operand> sources = operation.elements(1);
+  const bool isAtomic = takeMemoryOrder(operation);
   const Type type = takeElementType(operation, sources.size());
   RowList inputs;
   for (const ptx::Operand& source : sources) inputs.append(operation.read(source, type));
@@ -128,12 +138,18 @@ void decodeStore(Operation& operation) {
     refuse("it writes to read-only memory");
   }
   emitAccess(operation.builder(), handler, address, {}, inputs);
+  if (isAtomic) makeAtomic(operation.builder().last());
+}
+
+void fence(Warp& warp, const Instruction& /*unused*/) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  warp.block->ordering.fence(warp.index);
 }
 
 void decodeFence(Operation& operation) {
+  // One for the block alone hands nothing to other blocks, and a block orders itself by barriers.
+  if (!operation.take("cta")) operation.builder().emit(fence);
   operation.takeMemoryHints();
-  operation.builder().emit(
-      [](Warp&, const Instruction&) { std::atomic_thread_fence(std::memory_order_seq_cst); });
 }
 
 /// For instructions that change only how long a kernel takes.
@@ -158,6 +174,14 @@ Instruction& emitAccess(Builder& builder, Handler handler, const Address& addres
   instruction.immediate = address.offset;
   instruction.space = address.space;
   return instruction;
+}
+
+bool takeMemoryOrder(Operation& operation) {
+  if (!operation.takeOneOf({"release", "acq_rel"})) {
+    return operation.takeOneOf({"relaxed", "acquire"}).has_value();
+  }
+  operation.builder().emit(fence);
+  return true;
 }
 
 Opcodes memoryOpcodes() {

@@ -39,6 +39,7 @@ __device__ __noinline__ int readAnywhere(const int* pointer) { return *pointer; 
 extern "C" __global__ void readEverySpace(int* values) {
   __shared__ int shared;
   shared = 100;
+  __syncthreads();
   const int local = 200 + threadIdx.x;
   const int* pointers[] = {&shared, &local, &kPrimes[2], lastSquare};
   values[threadIdx.x] = readAnywhere(pointers[threadIdx.x % 4]);

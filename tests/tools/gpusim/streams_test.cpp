@@ -1,0 +1,122 @@
+// The order of work on streams, and graphs.
+#include <nlohmann/json.hpp>
+
+#include "tests/tools/gpusim/harness.h"
+
+namespace salicon::gpusim {
+namespace {
+
+using testing::ElementsAre;
+
+CUstream newStream(unsigned flags = CU_STREAM_NON_BLOCKING) {
+  CUstream stream = nullptr;
+  check(cuStreamCreate(&stream, flags));
+  return stream;
+}
+
+class Streams : public Simulator {
+ protected:
+  void SetUp() override {
+    Simulator::SetUp();
+    increment_ =
+        loadPtx("ld.global.u32 %r0, [%data]; add.u32 %r0, %r0, 1; st.global.u32 [%data], %r0;");
+    check(cuMemAlloc(&words_, 2 * sizeof(int)));
+    check(cuMemsetD32(words_, 0, 2));
+    check(cuCtxSynchronize());
+  }
+
+  CUresult increment(CUstream stream, int word = 0) const {
+    return launch(increment_, {.block = {1, 1, 1}, .stream = stream}, words_ + word * sizeof(int));
+  }
+
+  std::array<int, 2> words() const {
+    std::array<int, 2> values{};
+    check(cuCtxSynchronize());
+    check(cuMemcpyDtoH(values.data(), words_, sizeof values));
+    return values;
+  }
+
+  CUfunction increment_ = nullptr;
+  CUdeviceptr words_ = 0;
+};
+
+TEST_F(Streams, WorkOnTwoStreamsRacesOnlyWhereItMeets) {
+  CUstream first = newStream();
+  CUstream second = newStream();
+  check(increment(first, 0));
+  EXPECT_EQ(increment(second, 1), CUDA_SUCCESS);
+  expectError(increment(second, 0), CUDA_ERROR_LAUNCH_FAILED,
+              {"unordered streams", "kernel 'test'"});
+  expectError(cuMemsetD8Async(words_ + 7, 0, 1, first), CUDA_ERROR_LAUNCH_FAILED,
+              {"cuMemsetD8Async writes"});
+}
+
+TEST_F(Streams, AnEventOrAWaitOnTheHostOrdersTheWorkBeforeIt) {
+  CUstream first = newStream();
+  CUstream second = newStream();
+  CUevent event = nullptr;
+  check(cuEventCreate(&event, 0));
+  check(increment(first, 0));
+  check(cuEventRecord(event, first));
+  check(increment(first, 1));
+  check(cuStreamWaitEvent(second, event, 0));
+  EXPECT_EQ(increment(second, 0), CUDA_SUCCESS);
+  EXPECT_EQ(increment(second, 1), CUDA_ERROR_LAUNCH_FAILED);
+  check(cuStreamSynchronize(second));
+  EXPECT_EQ(increment(first, 0), CUDA_SUCCESS);
+}
+
+TEST_F(Streams, TheDefaultStreamTakesTurnsOnlyWithBlockingOnes) {
+  check(increment(nullptr));
+  EXPECT_EQ(increment(newStream(CU_STREAM_DEFAULT)), CUDA_SUCCESS);
+  EXPECT_EQ(increment(nullptr), CUDA_SUCCESS);
+  EXPECT_EQ(increment(newStream()), CUDA_ERROR_LAUNCH_FAILED);
+}
+
+TEST_F(Streams, AGraphKeepsItsArgumentsAndCountsEachNodeThatRuns) {
+  CUdeviceptr word = words_;
+  void* arguments[] = {&word};
+  const CUDA_KERNEL_NODE_PARAMS kernel{increment_, 1, 1, 1, 1, 1, 1, 0, arguments};
+  CUgraph graph = nullptr;
+  std::array<CUgraphNode, 3> nodes{};
+  check(cuGraphCreate(&graph, 0));
+  check(cuGraphAddKernelNode(nodes.data(), graph, nullptr, 0, &kernel));
+  expectError(cuGraphAddKernelNode(&nodes[1], graph, nullptr, 0, &kernel), CUDA_ERROR_NOT_SUPPORTED,
+              {"must depend"});
+  check(cuGraphAddKernelNode(&nodes[1], graph, nodes.data(), 1, &kernel));
+  check(cuGraphAddKernelNode(&nodes[2], graph, &nodes[1], 1, &kernel));
+  word += sizeof(int);
+  CUgraphExec executable = nullptr;
+  check(cuGraphInstantiate(&executable, graph, 0));
+
+  gpusim_reset_counters();
+  check(cuGraphLaunch(executable, newStream()));
+  check(cuGraphExecKernelNodeSetParams(executable, nodes[0], &kernel));
+  check(cuGraphNodeSetEnabled(executable, nodes[1], 0));
+  check(cuGraphLaunch(executable, newStream()));
+  EXPECT_THAT(words(), ElementsAre(4, 1));
+  const auto counters = nlohmann::json::parse(gpusim_counters_json());
+  EXPECT_EQ(counters["launches"], 5);
+  EXPECT_EQ(counters["graph_launches"], 2);
+
+  check(cuGraphDestroy(graph));
+  EXPECT_EQ(cuGraphNodeSetEnabled(executable, nodes[1], 1), CUDA_ERROR_INVALID_VALUE);
+}
+
+TEST_F(Streams, CapturedWorkRunsOnlyWithItsGraph) {
+  CUstream stream = newStream();
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  check(cuMemsetD32Async(words_, 5, 1, stream));
+  check(increment(stream));
+  EXPECT_EQ(cuStreamSynchronize(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  check(cuStreamEndCapture(stream, &graph));
+  EXPECT_THAT(words(), ElementsAre(0, 0));
+  check(cuGraphInstantiate(&executable, graph, 0));
+  check(cuGraphLaunch(executable, stream));
+  EXPECT_THAT(words(), ElementsAre(6, 0));
+}
+
+}  // namespace
+}  // namespace salicon::gpusim

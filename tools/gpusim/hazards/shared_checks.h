@@ -1,0 +1,57 @@
+#pragma once
+
+#include <vector>
+
+#include "tools/gpusim/execute/access.h"
+#include "tools/gpusim/hazards/history.h"
+
+namespace salicon::gpusim {
+
+/// Finds races in a block's shared memory, and reads of what nobody has written.
+///
+/// Between two barriers most bytes are only read, or are written once, and cannot race. Masks of
+/// bytes tell that cheaply, and such accesses only wait in a list. They enter the histories if a
+/// later one clashes with the masks, and are otherwise dropped at the barrier.
+class SharedChecks {
+ public:
+  explicit SharedChecks(uint32_t bytes);
+
+  void startBlock();
+  void passBarrier();
+  void check(Warp& warp, const Access& access, LaneMask lanes, const HostPointers& pointers);
+  /// The data of a `cp.async` arrives. Its start was a write that left the bytes unwritten.
+  void land(const Warp& warp, const PendingCopy& copy, LaneMask lanes);
+
+ private:
+  /// A bit for each of 16 bytes.
+  using Masks = std::vector<uint16_t>;
+
+  struct Deferred {
+    Row offsets;
+    Viewpoint view;
+    LaneMask lanes;
+    uint32_t bytes;
+    bool writes;
+    bool isAtomic;
+  };
+
+  const Deferred& defer(const Warp& warp, LaneMask lanes, const HostPointers& pointers,
+                        uint32_t bytes, bool writes, bool isAtomic);
+  /// Each says whether the access needs a closer look.
+  bool markRead(const Deferred& read);
+  bool markWrite(const Deferred& write, bool lands);
+  void checkWritten(Warp& warp, const Access& access, const Deferred& read) const;
+  void recordDeferred();
+
+  std::span<History> historiesOf(uint32_t offset, uint32_t bytes) {
+    return pages_[offset / HistoryPage::kBytes].of(offset, bytes);
+  }
+
+  Masks unwritten_;
+  Masks readSinceBarrier_;
+  Masks writtenSinceBarrier_;
+  std::vector<Deferred> deferred_;
+  std::vector<HistoryPage> pages_;
+};
+
+}  // namespace salicon::gpusim
