@@ -1,6 +1,7 @@
 # The C code inside every library, as one archive a target. saliconc embeds the archives, and also
 # the sources, which it compiles when it has no archive for the target.
-set(common call.c handles.c interface.c program.c run.c state.c status.c steps.c weights.c)
+set(common call.c gather.c handles.c interface.c program.c run.c state.c status.c steps.c
+  weights.c)
 
 function(salicon_runtime target)
   add_library(salicon_runtime_${target} STATIC ${common} ${ARGN})
@@ -15,6 +16,6 @@ endfunction()
 salicon_runtime(cpu cpu/device.c cpu/pool.c cpu/processor.c)
 
 if(CUDAToolkit_FOUND)
-  salicon_runtime(cuda cuda/device.c cuda/driver.c)
+  salicon_runtime(cuda cuda/device.c cuda/driver.c cuda/queue.c cuda/replay.c)
   target_include_directories(salicon_runtime_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()

@@ -54,3 +54,8 @@ typedef struct Launch {
 
 salicon_status queueLaunch(Queue* queue, const Launch* launch);
 salicon_status queueWait(Queue* queue);
+
+/// Between these two come the steps of one run of the entry. A queue may hold their launches back,
+/// to start them all at once, and then drops them if the steps' `status` is a failure.
+salicon_status queueGather(Queue* queue, size_t entry);
+salicon_status queueRelease(Queue* queue, salicon_status status);

@@ -9,7 +9,7 @@
 #include "runtime/state.h"
 #include "runtime/status.h"
 
-enum { kArenaAlignment = 128, kKnownFlags = SALICON_DEVICE_TENSORS_ONLY };
+enum { kArenaAlignment = 128, kKnownFlags = SALICON_DEVICE_TENSORS_ONLY | SALICON_NO_GRAPH };
 
 /// A caller built with an older header passes a shorter struct, and one built with a newer header
 /// a longer one, which is fine as long as it leaves the new fields zero.

@@ -74,7 +74,9 @@ typedef struct salicon_tensor {
 
 enum {
   // A CUDA context takes only device tensors, and allocates no room to stage host tensors.
-  SALICON_DEVICE_TENSORS_ONLY = 1
+  SALICON_DEVICE_TENSORS_ONLY = 1,
+  // A CUDA context launches its kernels one by one, and builds no CUDA graph.
+  SALICON_NO_GRAPH = 2
 };
 
 // Zero it and set `size`. A null pointer in its place gives every default.

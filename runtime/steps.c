@@ -132,7 +132,9 @@ static salicon_status walk(salicon_context* context, const SaliconEntry* entry,
 }
 
 salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry) {
-  return walk(context, entry, entry->steps);
+  // An observer waits for each kernel.
+  if (!context->observer) TRY(queueGather(context->queue, (size_t)(entry - kSaliconPlan.entries)));
+  return queueRelease(context->queue, walk(context, entry, entry->steps));
 }
 
 salicon_status saliconObserve(salicon_context* context, salicon_observer* observer, void* user) {

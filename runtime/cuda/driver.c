@@ -44,25 +44,41 @@ static bool hasMachineCode(int capability) {
   return false;
 }
 
-static salicon_status checkCompatible(const Driver* driver, CUdevice gpu, salicon_message* why) {
-  int major = 0;
-  int minor = 0;
-  int version = 0;
-  CUresult result =
-      driver->cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu);
-  if (result == CUDA_SUCCESS) {
-    result =
-        driver->cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu);
-  }
-  if (result == CUDA_SUCCESS) result = driver->cuDriverGetVersion(&version);
-  TRY(driverCheck(driver, result, "querying the GPU", why));
+typedef struct Abilities {
+  int major;
+  int minor;
+  int sharedBytes;
+  int version;
+} Abilities;
 
-  const int capability = major * 10 + minor;
+static CUresult query(const Driver* driver, CUdevice gpu, Abilities* has) {
+  TRY_DRIVER(
+      driver->cuDeviceGetAttribute(&has->major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu));
+  TRY_DRIVER(
+      driver->cuDeviceGetAttribute(&has->minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu));
+  TRY_DRIVER(driver->cuDeviceGetAttribute(
+      &has->sharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, gpu));
+  return driver->cuDriverGetVersion(&has->version);
+}
+
+static salicon_status checkCompatible(const Driver* driver, CUdevice gpu, salicon_message* why) {
+  Abilities has = {0};
+  TRY(driverCheck(driver, query(driver, gpu, &has), "querying the GPU", why));
+  const int version = has.version;
+  const int capability = has.major * 10 + has.minor;
   if (capability < kSaliconPlan.archs[0]) {
     return fail(why, SALICON_UNSUPPORTED,
                 "this library needs sm_%d or later, and the GPU is sm_%d\n"
                 "  try: compile it with --arch sm_%d",
                 kSaliconPlan.archs[0], capability, capability);
+  }
+  for (size_t index = 0; index < kSaliconPlan.kernelCount; ++index) {
+    const int sharedBytes = (int)kSaliconPlan.kernels[index].sharedBytes;
+    if (sharedBytes <= has.sharedBytes) continue;
+    return fail(why, SALICON_UNSUPPORTED,
+                "this library needs %d bytes of shared memory in a block, and the GPU has %d\n"
+                "  try: compile it with --arch sm_%d",
+                sharedBytes, has.sharedBytes, capability);
   }
   // Any driver of the toolkit's major version loads its machine code. Compiling its PTX takes one
   // that is as new as the toolkit.

@@ -21,6 +21,7 @@
   X(cuModuleGetFunction)            \
   X(cuFuncSetAttribute)             \
   X(cuModuleUnload)                 \
+  X(cuMemGetInfo)                   \
   X(cuMemAlloc)                     \
   X(cuMemFree)                      \
   X(cuMemcpyHtoDAsync)              \
@@ -29,6 +30,16 @@
   X(cuStreamCreate)                 \
   X(cuStreamSynchronize)            \
   X(cuStreamDestroy)                \
+  X(cuStreamIsCapturing)            \
+  X(cuGraphCreate)                  \
+  X(cuGraphAddKernelNode)           \
+  X(cuGraphInstantiate)             \
+  X(cuGraphUpload)                  \
+  X(cuGraphExecKernelNodeSetParams) \
+  X(cuGraphNodeSetEnabled)          \
+  X(cuGraphLaunch)                  \
+  X(cuGraphExecDestroy)             \
+  X(cuGraphDestroy)                 \
   X(cuLaunchKernel)
 
 typedef struct Driver {
@@ -36,6 +47,13 @@ typedef struct Driver {
   SALICON_DRIVER_FUNCTIONS(SALICON_DECLARE)
 #undef SALICON_DECLARE
 } Driver;
+
+/// Returns from the calling function unless `call` gives CUDA_SUCCESS.
+#define TRY_DRIVER(call)                     \
+  do {                                       \
+    const CUresult tried = (call);           \
+    if (tried != CUDA_SUCCESS) return tried; \
+  } while (0)
 
 /// Opens and initialises the driver, and finds the options' GPU, provided that the two can run the
 /// plan's kernels. The driver stays loaded for the life of the process.

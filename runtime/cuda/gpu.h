@@ -1,0 +1,37 @@
+#pragma once
+
+#include "runtime/cuda/driver.h"
+#include "runtime/device.h"
+
+struct Device {
+  Driver driver;
+  CUdevice gpu;
+  CUcontext context;
+  CUmodule module;
+  void* weights;
+  /// One for each of the plan's kernels.
+  CUfunction functions[];
+};
+
+static inline CUdeviceptr toDevicePointer(const void* memory) { return (uintptr_t)memory; }
+
+/// A launch as the driver takes it. `parameters` has room for an address for each of the kernel's.
+static inline CUDA_KERNEL_NODE_PARAMS describeLaunch(const Device* device, const Launch* launch,
+                                                     void** parameters) {
+  const SaliconLaunch* step = launch->step;
+  for (size_t index = 0; index < step->argumentCount; ++index) {
+    parameters[index] = (void*)&launch->arguments[index];
+  }
+  for (size_t index = 0; index < step->dimensions.count; ++index) {
+    parameters[step->argumentCount + index] = &launch->dimensions[index];
+  }
+  return (CUDA_KERNEL_NODE_PARAMS){.func = device->functions[step->kernel],
+                                   .gridDimX = (unsigned)launch->tasks,
+                                   .gridDimY = 1,
+                                   .gridDimZ = 1,
+                                   .blockDimX = step->threads,
+                                   .blockDimY = 1,
+                                   .blockDimZ = 1,
+                                   .sharedMemBytes = kSaliconPlan.kernels[step->kernel].sharedBytes,
+                                   .kernelParams = parameters};
+}

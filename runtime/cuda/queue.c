@@ -1,0 +1,116 @@
+// A context's work on a GPU: a stream, and the graphs that its runs replay.
+#include <stdlib.h>
+
+#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/replay.h"
+#include "runtime/status.h"
+
+struct Queue {
+  const Device* device;
+  salicon_message* why;
+  CUstream ownStream;
+  CUstream stream;
+  /// For each entry, or null. The one that is gathering launches, or null.
+  Replay** replays;
+  Replay* gathering;
+  /// For cuLaunchKernel: where each of a kernel's parameters is.
+  void* parameters[];
+};
+
+static const Driver* driverOf(const Queue* queue) { return &queue->device->driver; }
+
+static salicon_status check(const Queue* queue, CUresult result, const char* action) {
+  return driverCheck(driverOf(queue), result, action, queue->why);
+}
+
+salicon_status queueCreate(Device* device, const salicon_options* options, Queue** result,
+                           salicon_message* why) {
+  const size_t parameters = kSaliconPlan.maxArguments + kSaliconPlan.maxDimensions;
+  Queue* queue = calloc(1, sizeof(Queue) + parameters * sizeof(void*));
+  *result = queue;
+  if (!queue) return outOfHostMemory(why);
+  queue->device = device;
+  queue->why = why;
+  queue->replays = (Replay**)calloc(kSaliconPlan.info.entry_count, sizeof(Replay*));
+  if (!queue->replays) return outOfHostMemory(why);
+  // A blocking stream, so that `run` comes after whatever the default stream is writing.
+  TRY(check(queue, device->driver.cuStreamCreate(&queue->ownStream, CU_STREAM_DEFAULT),
+            "creating a stream"));
+  queue->stream = queue->ownStream;
+
+  if (options->flags & SALICON_NO_GRAPH) return SALICON_OK;
+  for (size_t entry = 0; entry < kSaliconPlan.info.entry_count; ++entry) {
+    const CUresult made =
+        replayCreate(device, &kSaliconPlan.entries[entry], queue->stream, &queue->replays[entry]);
+    TRY(check(queue, made, "building the CUDA graph"));
+  }
+  return SALICON_OK;
+}
+
+void queueDestroy(Queue* queue) {
+  for (size_t entry = 0; queue->replays && entry < kSaliconPlan.info.entry_count; ++entry) {
+    if (queue->replays[entry]) replayDestroy(queue->replays[entry]);
+  }
+  if (queue->ownStream) driverOf(queue)->cuStreamDestroy(queue->ownStream);
+  free((void*)queue->replays);
+  free(queue);
+}
+
+void* queueOwnStream(const Queue* queue) { return queue->ownStream; }
+
+void queueUseStream(Queue* queue, void* stream) { queue->stream = stream; }
+
+salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes) {
+  const CUresult result =
+      driverOf(queue)->cuMemcpyHtoDAsync(toDevicePointer(memory), host, bytes, queue->stream);
+  return check(queue, result, "copying to the GPU");
+}
+
+salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64_t bytes) {
+  const CUresult result =
+      driverOf(queue)->cuMemcpyDtoHAsync(host, toDevicePointer(memory), bytes, queue->stream);
+  return check(queue, result, "copying from the GPU");
+}
+
+salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes) {
+  const CUresult result =
+      driverOf(queue)->cuMemsetD8Async(toDevicePointer(memory), 0, bytes, queue->stream);
+  return check(queue, result, "clearing GPU memory");
+}
+
+salicon_status queueGather(Queue* queue, size_t entry) {
+  if (!queue->replays[entry]) return SALICON_OK;
+  // A graph cannot be launched into a capture. There the kernels join the caller's own graph.
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  TRY(check(queue, driverOf(queue)->cuStreamIsCapturing(queue->stream, &capture),
+            "querying the stream"));
+  if (capture != CU_STREAM_CAPTURE_STATUS_NONE) return SALICON_OK;
+  queue->gathering = queue->replays[entry];
+  replayStart(queue->gathering);
+  return SALICON_OK;
+}
+
+salicon_status queueRelease(Queue* queue, salicon_status status) {
+  Replay* replay = queue->gathering;
+  queue->gathering = NULL;
+  if (!replay || status != SALICON_OK) return status;
+  return check(queue, replayFinish(replay, queue->stream), "the run");
+}
+
+salicon_status queueLaunch(Queue* queue, const Launch* launch) {
+  const char* symbol = kSaliconPlan.kernels[launch->step->kernel].symbol;
+  if (launch->tasks > INT32_MAX) {
+    return fail(queue->why, SALICON_INVALID_SHAPE, "%s needs more blocks than a grid has", symbol);
+  }
+  if (queue->gathering) return check(queue, replayAdd(queue->gathering, launch), symbol);
+  const CUDA_KERNEL_NODE_PARAMS kernel = describeLaunch(queue->device, launch, queue->parameters);
+  const CUresult result = driverOf(queue)->cuLaunchKernel(
+      kernel.func, kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ, kernel.blockDimX,
+      kernel.blockDimY, kernel.blockDimZ, kernel.sharedMemBytes, queue->stream, kernel.kernelParams,
+      NULL);
+  return check(queue, result, symbol);
+}
+
+salicon_status queueWait(Queue* queue) {
+  return check(queue, driverOf(queue)->cuStreamSynchronize(queue->stream), "the run");
+}
