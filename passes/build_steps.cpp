@@ -4,6 +4,8 @@
 #include <string_view>
 
 #include "ir/contraction.h"
+#include "passes/memory/order_groups.h"
+#include "passes/memory/share_storage.h"
 #include "passes/passes.h"
 
 namespace salicon {
@@ -83,15 +85,15 @@ class GraphSteps {
       : plan_(plan),
         buffers_(buffers),
         graph_(graph),
-        groups_(fuse(graph)),
+        groups_(orderGroups(graph, fuse(graph))),
         layouts_(chooseLayouts(graph)),
         storageTypes_(chooseStorageTypes(graph, groups_)),
         places_(graph),
-        heirs_(graph) {
+        sharing_(shareStorage(graph, groups_, layouts_, storageTypes_)) {
     for (size_t i = 0; i < inputs.size(); ++i) places_[graph.inputs()[i]] = inputs[i];
     for (size_t i = 0; i < outputs.size(); ++i) places_[graph.outputs()[i].value] = outputs[i];
-    findHeirs();
     updateInPlace();
+    stackIntoOutputs();
   }
 
   void append() && {
@@ -111,25 +113,8 @@ class GraphSteps {
   }
 
  private:
-  static Value resultOf(const Group& control, int index) {
-    const auto found = std::ranges::find(control.results, index,
-                                         [](Value result) { return result->as<Result>()->index; });
-    return found == control.results.end() ? nullptr : *found;
-  }
-
-  void findHeirs() {
-    for (const Group& group : groups_) {
-      for (int i = 0; group.anchor && i < std::ssize(group.anchor->operands); ++i) {
-        if (const std::optional<int> result = overwritingResult(group.anchor, i)) {
-          heirs_[group.anchor->operands[i]] =
-              group.anchor->hasBodies() ? resultOf(group, *result) : group.anchor;
-        }
-      }
-    }
-  }
-
   /// Drops the copy that replaces an input, where the new value is first written after the old one
-  /// is last read.
+  /// is last read, or over each element as it is read.
   void updateInPlace() {
     ValueMap<int> lastRead(graph_, -1);
     ValueMap<int> firstWrite(graph_, static_cast<int>(groups_.size()));
@@ -137,14 +122,22 @@ class GraphSteps {
       for (Value source : groups_[now].sources) lastRead[source] = now;
       for (Value result : groups_[now].results) {
         firstWrite[result] = std::min(firstWrite[result], now);
-        if (heirs_[result]) firstWrite[heirs_[result]] = firstWrite[result];
+        if (const Value heir = sharing_.heirs[result]) firstWrite[heir] = firstWrite[result];
       }
     }
     std::set<Value> dropped;
     for (const auto& [name, copy, replaces] : graph_.outputs()) {
       if (!replaces || !copy->as<Stored>()) continue;
       const Value next = copy->operands[0];
-      if (firstWrite[next] <= lastRead[graph_.inputs()[*replaces]]) continue;
+      const Value old = graph_.inputs()[*replaces];
+      const auto overwrites = [&](const Group& group) {
+        return std::ranges::count(group.results, next) != 0 && next->type == old->type &&
+               readsElementwise(group, old);
+      };
+      if (firstWrite[next] < lastRead[old] ||
+          (firstWrite[next] == lastRead[old] && !overwrites(groups_[lastRead[old]]))) {
+        continue;
+      }
       places_[next] = places_[copy];
       dropped.insert(copy);
     }
@@ -153,9 +146,38 @@ class GraphSteps {
     });
   }
 
+  /// A loop writes its rows straight into the model's output that is a reshape of them.
+  void stackIntoOutputs() {
+    ValueMap<int> readers(graph_);
+    for (const Group& group : groups_) {
+      for (Value source : group.sources) ++readers[source];
+    }
+    std::erase_if(groups_, [&](const Group& group) {
+      if (!onlyReshapes(group)) return false;
+      const Value stack = group.sources[0];
+      const auto* result = stack->as<Result>();
+      const Placement& output = places_[group.results[0]];
+      if (!result || bodiesOf(stack->operands[0]->op)[0]->outputs()[result->index].replaces ||
+          readers[stack] > 1 || places_[stack].buffer >= 0 || sharing_.heirs[stack] ||
+          output.buffer < 0 || output != whole(output.buffer, group.results[0]->shape())) {
+        return false;
+      }
+      const Buffer port = plan_.buffers[output.buffer];
+      if (port.region != Region::Output) return false;
+      places_[stack] = buffers_.add({port.name, Region::Output, stack->type, {}, port.offset});
+      return true;
+    });
+  }
+
   /// The value's place, which stays its own until the next step at least.
   Placement use(Value value) {
-    while (heirs_[value]) value = heirs_[value];
+    while (sharing_.heirs[value]) value = sharing_.heirs[value];
+    if (const auto& [concat, start] = sharing_.lodgings[value]; concat) {
+      Placement place = use(concat);
+      Expr& origin = place.origin[place.origin.size() - value->rank() + concat->as<Concat>()->axis];
+      origin = origin + start;
+      return place;
+    }
     if (places_[value].buffer < 0) {
       places_[value] = value->as<Constant>() ? buffers_.addWeight(value)
                                              : buffers_.add({value->origin.name,
@@ -245,8 +267,7 @@ class GraphSteps {
   ValueMap<Axes> layouts_;
   ValueMap<DType> storageTypes_;
   ValueMap<Placement> places_;
-  /// The value that takes over a value's buffer, by overwriting it.
-  ValueMap<Value> heirs_;
+  Sharing sharing_;
 };
 
 /// Whether the state has an extent that starts at 0, because no caller's input gives it.

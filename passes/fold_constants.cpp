@@ -36,7 +36,7 @@ ValueMap<bool> findWorthFolding(const Graph& graph) {
 
 }  // namespace
 
-Graph foldConstants(const Graph& graph) {
+Graph foldConstants(const Graph& graph, const std::function<Tensor(Value)>& compute) {
   // Only the last value of a constant computation is evaluated: the evaluator frees the rest.
   const ValueMap<bool> worthFolding = findWorthFolding(graph);
   ValueMap<bool> needed(graph);
@@ -53,7 +53,8 @@ Graph foldConstants(const Graph& graph) {
     }
   }
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>&) -> Value {
-    return foldedFrom[node] ? b.constant(fold(foldedFrom[node])) : nullptr;
+    if (!foldedFrom[node]) return nullptr;
+    return b.constant(compute ? compute(foldedFrom[node]) : fold(foldedFrom[node]));
   });
 }
 

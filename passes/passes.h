@@ -72,8 +72,8 @@ Graph alignTerms(const Graph& graph);
 Graph packOperands(const Graph& graph);
 
 /// Replaces what depends on no input by constants. What would grow much, such as a broadcast, is
-/// left to the kernels.
-Graph foldConstants(const Graph& graph);
+/// left to the kernels. `compute`, if set, stands in for the evaluator's `fold`.
+Graph foldConstants(const Graph& graph, const std::function<Tensor(Value)>& compute = {});
 
 /// Replaces each constant of a sub-byte type by packed bytes, and the nodes that unpack them.
 Graph packSubByteWeights(const Graph& graph);

@@ -1,6 +1,7 @@
 #include "passes/pipeline.h"
 
 #include "ir/rewrite.h"
+#include "passes/memory/sites.h"
 #include "passes/passes.h"
 
 namespace salicon {
@@ -31,7 +32,7 @@ struct Stages {
         [&](const Graph& in) { return simplify(inlineComposites(in, options.advisor)); });
     run("integer-products",
         [&](const Graph& in) { return simplify(multiplyAsIntegers(in, options.advisor)); });
-    run("hoist-from-loops", hoistFromLoops);
+    if (options.hoists) run("hoist-from-loops", hoistFromLoops);
     run("prune-control-flow", pruneControlFlow);
     run("set-precision", [&](const Graph& in) { return setPrecision(in, options.precision); });
     run("select-schedules", [&](const Graph& in) { return selectSchedules(in, options.advisor); });
@@ -44,7 +45,7 @@ struct Stages {
     run("pack-operands", packOperands);
     // Until here, work on weights has only been described. It is done once, scaling and packing
     // together. Nothing may simplify or fold after this: that would undo the packing.
-    run("fold-constants", foldConstants);
+    run("fold-constants", [&](const Graph& in) { return foldConstants(in, options.fold); });
     graph = packSubBytePorts(graph);
     run("pack-sub-bytes", packSubByteWeights);
     run("separate-storage", separateStorage);
@@ -54,19 +55,21 @@ struct Stages {
 
 }  // namespace
 
-Plan buildPlan(Graph graph, const PipelineOptions& options) {
+Graph optimise(Graph graph, const PipelineOptions& options) {
+  for (const Requirement& assumption : options.assumptions) graph.addRequirement(assumption);
+  Stages stages{std::move(graph), options};
+  stages.prepare();
+  stages.select();
+  return std::move(stages.graph);
+}
+
+Plan planOptimised(Graph graph, const Graph& general, const PipelineOptions& options) {
   Plan plan;
   plan.ports = portsOf(graph);
   std::vector<Expr> assumed;
-  for (const Requirement& assumption : options.assumptions) {
-    graph.addRequirement(assumption);
-    assumed.push_back(assumption.condition);
-  }
+  assumed.reserve(options.assumptions.size());
+  for (const Requirement& assumption : options.assumptions) assumed.push_back(assumption.condition);
   plan.bounds = UpperBounds(std::move(assumed));
-
-  Stages general{std::move(graph), options};
-  general.prepare();
-  general.select();
 
   // A variant starts from the general graph's choices, so that it reads the same packed weights.
   std::vector<Expr> guards;
@@ -76,15 +79,20 @@ Plan buildPlan(Graph graph, const PipelineOptions& options) {
     const auto fix = [&](Expr symbol) {
       return values.contains(symbol) ? Expr(values.at(symbol)) : symbol;
     };
-    Stages variant{substitute(general.graph, fix), options};
+    Stages variant{substitute(general, fix), options};
     variant.select();
     plan.variants.push_back(std::move(variant).finish());
   }
-  plan.graph = std::move(general).finish();
+  plan.graph = Stages{std::move(graph), options}.finish();
 
   buildSteps(plan, guards);
   placeBuffers(plan);
   return plan;
+}
+
+Plan buildPlan(Graph graph, const PipelineOptions& options) {
+  const Graph general = optimise(std::move(graph), options);
+  return planOptimised(copyOf(general), general, options);
 }
 
 }  // namespace salicon

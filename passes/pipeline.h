@@ -18,9 +18,19 @@ struct PipelineOptions {
   std::vector<Requirement> assumptions;
   /// `--tune-for`: values of some dimensions. Each set gets kernels of its own.
   std::vector<std::map<Expr, int64_t, Expr::Order>> variants;
+  /// Whether products are hoisted out of loops, which keeps their results for all turns.
+  bool hoists = true;
+  /// If set, computes the weights in place of the evaluator.
+  std::function<Tensor(Value)> fold;
 };
 
 /// Optimises an imported graph, fuses it into kernels and plans its memory.
 Plan buildPlan(Graph graph, const PipelineOptions& options);
+
+/// The first half of that. Its graph has every kernel's schedule, and nothing packed or folded yet.
+Graph optimise(Graph graph, const PipelineOptions& options);
+
+/// The second half. The options' variants are made from `general`, which only they need.
+Plan planOptimised(Graph graph, const Graph& general, const PipelineOptions& options);
 
 }  // namespace salicon

@@ -1,55 +1,116 @@
+// Placing the arena is a packing problem with no fast exact answer. Buffers are placed one by one
+// in some order. While the result is above the lower bound, those that stick out go first next
+// time.
 #include <algorithm>
+#include <array>
 #include <limits>
-#include <map>
 
+#include "passes/memory/usage.h"
 #include "passes/passes.h"
 
 namespace salicon {
 namespace {
 
-int64_t footprint(const Buffer& buffer) {
-  return (buffer.bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
-}
+/// A buffer of the arena.
+struct Block {
+  Buffer* buffer;
+  int firstStep;
+  int lastStep;
+  int64_t bytes;
+  int64_t offset = 0;
 
-int64_t peakLiveBytes(const std::vector<Buffer*>& buffers) {
-  std::map<int, int64_t> changeAtStep;
-  for (const Buffer* buffer : buffers) {
-    changeAtStep[buffer->firstStep] += footprint(*buffer);
-    changeAtStep[buffer->lastStep + 1] -= footprint(*buffer);
-  }
-  int64_t live = 0;
-  int64_t peak = 0;
-  for (const auto& [step, change] : changeAtStep) peak = std::max(peak, live += change);
-  return peak;
-}
+  int64_t end() const { return offset + bytes; }
+};
 
-/// The start of the smallest gap that fits between the buffers alive with this one, else their end.
-/// `placed` is in order of offset.
-int64_t bestOffset(const Buffer& buffer, const std::vector<Buffer*>& placed) {
+using Blocks = std::vector<Block>;
+
+enum class Gap : uint8_t { Smallest, Lowest };
+
+/// The start of a gap that fits between the blocks alive with this one, else their end. `placed` is
+/// in order of offset.
+int64_t findOffset(const Block& block, const Blocks& placed, Gap wanted) {
   int64_t end = 0;
   int64_t best = -1;
   int64_t bestGap = std::numeric_limits<int64_t>::max();
-  for (const Buffer* other : placed) {
-    if (other->lastStep < buffer.firstStep || buffer.lastStep < other->firstStep) continue;
-    if (const int64_t gap = other->offset - end; gap >= footprint(buffer) && gap < bestGap) {
+  for (const Block& other : placed) {
+    if (other.lastStep < block.firstStep || block.lastStep < other.firstStep) continue;
+    if (const int64_t gap = other.offset - end; gap >= block.bytes && gap < bestGap) {
+      if (wanted == Gap::Lowest) return end;
       best = end;
       bestGap = gap;
     }
-    end = std::max(end, other->offset + footprint(*other));
+    end = std::max(end, other.end());
   }
   return best >= 0 ? best : end;
+}
+
+/// Returns the size of the arena.
+int64_t placeInOrder(Blocks& blocks, Gap wanted) {
+  Blocks placed;
+  int64_t size = 0;
+  for (Block& block : blocks) {
+    block.offset = findOffset(block, placed, wanted);
+    placed.insert(std::ranges::upper_bound(placed, block.offset, {}, &Block::offset), block);
+    size = std::max(size, block.end());
+  }
+  return size;
+}
+
+/// Largest first, since the small then fill the gaps that the large leave. Where that fails, those
+/// alive where room is scarcest, the longest lived, or the earliest.
+std::array<Blocks, 4> firstOrders(Blocks blocks, const std::vector<int64_t>& live) {
+  std::ranges::stable_sort(blocks, std::greater{}, &Block::bytes);
+  std::array<Blocks, 4> orders{blocks, blocks, blocks, blocks};
+  std::vector<std::pair<int64_t, Block>> crowded;
+  for (const Block& block : blocks) {
+    crowded.emplace_back(
+        *std::max_element(live.begin() + block.firstStep, live.begin() + block.lastStep + 1),
+        block);
+  }
+  std::ranges::stable_sort(crowded, std::greater{}, &std::pair<int64_t, Block>::first);
+  std::ranges::transform(crowded, orders[1].begin(), &std::pair<int64_t, Block>::second);
+  std::ranges::stable_sort(orders[2], {},
+                           [](const Block& it) { return it.firstStep - it.lastStep; });
+  std::ranges::stable_sort(orders[3], {}, &Block::firstStep);
+  return orders;
+}
+
+void placeArena(Plan& plan) {
+  const std::vector<int64_t> live = liveBytesOf(plan);
+  const int64_t bound = plan.arenaLowerBoundBytes = std::ranges::max(live);
+  Blocks blocks;
+  for (Buffer& buffer : plan.buffers) {
+    if (buffer.region != Region::Arena) continue;
+    blocks.push_back({&buffer, buffer.firstStep, buffer.lastStep, footprint(buffer)});
+  }
+  // An attempt takes time in the square of the number of blocks.
+  constexpr int64_t kEffort = 200'000'000;
+  const int64_t rounds =
+      std::clamp<int64_t>(kEffort / (1 + 8 * blocks.size() * blocks.size()), 1, 64);
+
+  std::array<Blocks, 4> orders = firstOrders(std::move(blocks), live);
+  plan.arenaBytes = std::numeric_limits<int64_t>::max();
+  for (int64_t round = 0; round < rounds; ++round) {
+    for (Blocks& order : orders) {
+      for (const Gap wanted : {Gap::Smallest, Gap::Lowest}) {
+        const int64_t size = placeInOrder(order, wanted);
+        if (size >= plan.arenaBytes) continue;
+        plan.arenaBytes = size;
+        for (const Block& block : order) block.buffer->offset = block.offset;
+        if (size - bound <= bound / 200) return;
+      }
+      std::ranges::stable_partition(order, [&](const Block& it) { return it.end() > bound; });
+    }
+  }
 }
 
 }  // namespace
 
 void placeBuffers(Plan& plan) {
-  std::vector<Buffer*> arena;
   for (Buffer& buffer : plan.buffers) {
-    if (buffer.region == Region::Arena) arena.push_back(&buffer);
-    if (buffer.region == Region::Weights) {
-      buffer.offset = plan.weightsBytes;  // In order of use, so that a run streams through them.
-      plan.weightsBytes += footprint(buffer);
-    }
+    if (buffer.region != Region::Weights) continue;
+    buffer.offset = plan.weightsBytes;  // In order of use, so that a run streams through them.
+    plan.weightsBytes += footprint(buffer);
   }
   for (const bool startsEmpty : {false, true}) {
     if (startsEmpty) plan.zeroedStateBytes = plan.stateBytes;
@@ -59,16 +120,7 @@ void placeBuffers(Plan& plan) {
       plan.stateBytes += footprint(buffer);
     }
   }
-  plan.arenaLowerBoundBytes = peakLiveBytes(arena);
-
-  // Largest first: the small buffers then fill the gaps that the large ones leave.
-  std::ranges::stable_sort(arena, std::greater{}, &Buffer::bytes);
-  std::vector<Buffer*> placed;
-  for (Buffer* buffer : arena) {
-    buffer->offset = bestOffset(*buffer, placed);
-    placed.insert(std::ranges::upper_bound(placed, buffer->offset, {}, &Buffer::offset), buffer);
-    plan.arenaBytes = std::max(plan.arenaBytes, buffer->offset + footprint(*buffer));
-  }
+  placeArena(plan);
 }
 
 }  // namespace salicon

@@ -36,6 +36,13 @@ Reader::Reader(kernel::Builder& b, const Plan& plan, const Launch& launch)
   };
   for (Value source : group_.sources) declare(source, true);
   for (Value result : group_.results) declare(result, false);
+  // A source that a result overwrites is read through the result's pointer, so that none alias.
+  for (Value source : group_.sources) {
+    for (Value result : group_.results) {
+      if (*arguments_[source].place != *arguments_[result].place) continue;
+      arguments_[source].array = arguments_[result].array;
+    }
+  }
   for (const Placement& place : std::span(launch.arguments).subspan(arguments_.size())) {
     const bool isStatus = place.buffer == plan.statusWord;
     const kernel::ArrayId array =

@@ -1,0 +1,123 @@
+#include "passes/memory/check_plan.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "ir/error.h"
+#include "ir/overloaded.h"
+
+namespace salicon {
+namespace {
+
+/// The steps that touch a buffer, from the first to the last.
+struct Life {
+  int first = std::numeric_limits<int>::max();
+  int last = -1;
+  /// Whether its first step reads it. Then it holds something from before.
+  bool startsRead = false;
+
+  bool meets(const Life& other) const { return first <= other.last && other.first <= last; }
+};
+
+std::vector<Life> livesOf(const Plan& plan) {
+  std::vector<Life> lives(plan.buffers.size());
+  for (int now = 0; now < std::ssize(plan.steps); ++now) {
+    const auto touch = [&](const Placement& place, bool reads) {
+      Life& life = lives[place.buffer];
+      if (life.last < 0) life = {now, now, reads};
+      life.last = now;
+    };
+    std::visit(Overloaded{[&](const Launch& launch) {
+                            for (size_t i = 0; i < launch.arguments.size(); ++i) {
+                              touch(launch.arguments[i], i < launch.group.sources.size());
+                            }
+                          },
+                          [&](const ReadScalar& read) { touch(read.from, true); },
+                          [&](const Repeat& repeat) {
+                            if (repeat.condition) touch(*repeat.condition, true);
+                          },
+                          [](const auto&) {}},
+               plan.steps[now]);
+  }
+  // Only a buffer that a turn writes and is done with may be reused before the loop ends.
+  for (int head = static_cast<int>(plan.steps.size()); head-- > 0;) {
+    const auto* repeat = std::get_if<Repeat>(&plan.steps[head]);
+    if (!repeat) continue;
+    const Life loop{head + 1, head + repeat->steps};
+    if (repeat->condition) {
+      int& last = lives[repeat->condition->buffer].last;
+      last = std::max(last, loop.last);
+    }
+    for (Life& life : lives) {
+      const bool isLocal = loop.first <= life.first && life.last <= loop.last && !life.startsRead;
+      if (!life.meets(loop) || isLocal) continue;
+      life.first = std::min(life.first, loop.first);
+      life.last = std::max(life.last, loop.last);
+    }
+  }
+  if (plan.statusWord) lives[*plan.statusWord] = {0, static_cast<int>(plan.steps.size())};
+  return lives;
+}
+
+void checkRegion(const Plan& plan, const std::vector<Life>& lives, Region region, int64_t size) {
+  std::vector<BufferId> ids;
+  for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) {
+    if (plan.buffers[id].region == region && plan.buffers[id].bytes > 0) ids.push_back(id);
+  }
+  std::ranges::sort(ids, {}, [&](BufferId id) { return plan.buffers[id].offset; });
+  for (auto id = ids.begin(); id != ids.end(); ++id) {
+    const Buffer& buffer = plan.buffers[*id];
+    const int64_t end = buffer.offset + buffer.bytes;
+    if (buffer.offset < 0 || buffer.offset % kBufferAlignment != 0 || end > size) {
+      internalError(fmt::format("the plan misplaces '{}'", buffer.name));
+    }
+    for (auto other = id + 1; other != ids.end() && plan.buffers[*other].offset < end; ++other) {
+      if (region == Region::Arena && !lives[*id].meets(lives[*other])) continue;
+      internalError(fmt::format("the plan overlaps '{}' and '{}', which are alive together",
+                                buffer.name, plan.buffers[*other].name));
+    }
+  }
+}
+
+/// Values that share a buffer take turns: what a launch reads is what was last written there.
+void checkTurns(const Plan& plan) {
+  struct Written {
+    const Placement* place;
+    Value value;
+  };
+  std::map<BufferId, std::vector<Written>> history;
+  for (const Step& step : plan.steps) {
+    const auto* launch = std::get_if<Launch>(&step);
+    if (!launch) continue;
+    auto place = launch->arguments.begin();
+    for (Value source : launch->group.sources) {
+      const std::vector<Written>& writes = history[place->buffer];
+      const auto overwrites = [&](const Written& later) {
+        return *later.place == *place && later.value->shape() == source->shape();
+      };
+      const auto own = std::ranges::find(writes, source, &Written::value);
+      if (own != writes.end() && std::any_of(own + 1, writes.end(), overwrites)) {
+        internalError(
+            fmt::format("the plan overwrites '{}' before its last reader", source->origin.name));
+      }
+      ++place;
+    }
+    for (Value result : launch->group.results) {
+      history[place->buffer].push_back({&*place, result});
+      ++place;
+    }
+  }
+}
+
+}  // namespace
+
+void checkPlan(const Plan& plan) {
+  const std::vector<Life> lives = livesOf(plan);
+  checkRegion(plan, lives, Region::Arena, plan.arenaBytes);
+  checkRegion(plan, lives, Region::Weights, plan.weightsBytes);
+  checkRegion(plan, lives, Region::State, plan.stateBytes);
+  checkTurns(plan);
+}
+
+}  // namespace salicon

@@ -1,0 +1,183 @@
+#include "passes/memory/descent.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "passes/memory/trades.h"
+#include "passes/memory/usage.h"
+
+namespace salicon {
+namespace {
+
+constexpr int kMostTrades = 500;
+/// A trade must free this part of the total, unless less is missing.
+constexpr int64_t kLeastShare = 100;
+
+int64_t peakHeld(const Draft& draft) { return std::ranges::max(draft.held); }
+
+Draft measure(Graph graph, const PipelineOptions& options, const MemoryLimit& limit,
+              const std::string& indexName) {
+  const Plan plan = planOptimised(copyOf(graph), {}, options);
+  Draft draft{.graph = std::make_shared<Graph>(std::move(graph)),
+              .total = limit.totalOf(plan),
+              .cost = costOf(plan, limit.launchCost),
+              .held = liveBytesOf(plan)};
+  draft.fixed = draft.total - plan.arenaBytes;
+  for (int64_t& bytes : draft.held) bytes += draft.fixed;
+  draft.heldInLoop = peakHeld(draft);
+  for (auto held = draft.held.begin(); const Step& step : plan.steps) {
+    const auto* repeat = std::get_if<Repeat>(&step);
+    if (repeat && !repeat->index.isConstant() && repeat->index.name() == indexName) {
+      draft.heldInLoop = *std::max_element(held, held + repeat->steps + 1);
+    }
+    ++held;
+  }
+  return draft;
+}
+
+/// A trade, by its position among those at the peak, with one of its sizes.
+struct Pick {
+  size_t trade = 0;
+  size_t size = 0;
+};
+
+struct Attempt {
+  Pick pick;
+  Draft draft;
+  /// How much less is held above the goal, summed over the steps.
+  double gain = 0;
+};
+
+/// Chooses one trade.
+class Round {
+ public:
+  Round(const Draft& draft, Aim aim, const PipelineOptions& options, const MemoryLimit& limit)
+      : draft_(draft),
+        aim_(aim),
+        options_(options),
+        limit_(limit),
+        // The gaps that placement leaves must fit as well.
+        goal_(aim == Aim::Smallest ? 0 : limit.bytes - (draft.total - peakHeld(draft))),
+        least_(std::min(draft.total / kLeastShare, peakHeld(draft) - goal_)),
+        indexName_("slice#" + std::to_string(draft.trades.size() + 1)) {
+    const Sites sites(*draft.graph);
+    const Plan plan = planOptimised(copyOf(sites.numbered()), {}, options);
+    peak_ = tradesAtPeak(*draft.graph, sites, plan, {options.advisor, indexName_, least_});
+  }
+
+  /// `earlier` has the choices of earlier rounds. A layer like one before gets the same.
+  std::optional<Draft> choose(std::map<std::string, Pick>& earlier) const {
+    std::optional<Attempt> best;
+    const std::string likeness = peak_.likeness + std::to_string(peak_.trades.size());
+    if (const auto found = earlier.find(likeness); found != earlier.end()) {
+      const auto [trade, size] = found->second;
+      if (size < peak_.trades[trade].sizes.size()) best = attempt(found->second);
+    }
+    if (!best) best = search();
+    if (!best) return std::nullopt;
+    earlier[likeness] = best->pick;
+    const Trade& trade = peak_.trades[best->pick.trade];
+    best->draft.trades = draft_.trades;
+    best->draft.trades.push_back(trade.describe(trade.sizes[best->pick.size]));
+    return std::move(best->draft);
+  }
+
+ private:
+  double excessOf(const Draft& draft) const {
+    // Without a goal of its own, a plan would gain by having fewer steps.
+    const int64_t goal = aim_ == Aim::Smallest ? (draft_.fixed + peakHeld(draft_)) / 2 : goal_;
+    double excess = 0;
+    for (const int64_t held : draft.held) excess += std::max<double>(held - goal, 0);
+    return excess;
+  }
+
+  /// Nothing if the trade does not help.
+  std::optional<Attempt> attempt(Pick pick) const {
+    const Trade& trade = peak_.trades[pick.trade];
+    Draft after = measure(trade.apply(trade.sizes[pick.size]), options_, limit_, indexName_);
+    const double gain = excessOf(draft_) - excessOf(after);
+    const int64_t before = peakHeld(draft_);
+    const bool lowers = trade.slices                 ? after.heldInLoop + least_ <= before
+                        : after.fixed < draft_.fixed ? after.fixed + least_ <= draft_.fixed
+                                                     : gain >= static_cast<double>(least_);
+    if (!lowers || gain <= 0 || peakHeld(after) > before) return std::nullopt;
+    return Attempt{pick, std::move(after), gain};
+  }
+
+  bool settlesPeak(const Attempt& attempt) const {
+    return !peak_.trades[attempt.pick.trade].slices || attempt.draft.heldInLoop <= goal_;
+  }
+
+  /// The thickest slices that meet the goal, or that hold little more than the thinnest do.
+  Attempt thicken(Attempt best) const {
+    const int64_t floor = best.draft.heldInLoop;
+    const int64_t most = settlesPeak(best) ? goal_ : floor + floor / kLeastShare;
+    const size_t trade = best.pick.trade;
+    for (size_t end = peak_.trades[trade].sizes.size(); best.pick.size + 1 < end;) {
+      const size_t middle = (best.pick.size + end) / 2;
+      std::optional<Attempt> thicker = attempt({trade, middle});
+      if (thicker && thicker->draft.heldInLoop <= most) {
+        best = std::move(*thicker);
+      } else {
+        end = middle;
+      }
+    }
+    return best;
+  }
+
+  std::optional<Attempt> search() const {
+    std::vector<Attempt> attempts;
+    for (size_t trade = 0; trade < peak_.trades.size(); ++trade) {
+      if (std::optional<Attempt> thinnest = attempt({trade, 0})) {
+        attempts.push_back(std::move(*thinnest));
+      }
+    }
+    if (attempts.empty()) return std::nullopt;
+
+    const auto settles = [&](const Attempt& each) { return settlesPeak(each); };
+    if (aim_ == Aim::Cheapest && std::ranges::any_of(attempts, settles)) {
+      std::erase_if(attempts, std::not_fn(settles));
+    } else {
+      constexpr double kNearly = 0.9;
+      const double most = std::ranges::max_element(attempts, {}, &Attempt::gain)->gain;
+      std::erase_if(attempts, [&](const Attempt& each) { return each.gain < kNearly * most; });
+    }
+    for (Attempt& each : attempts) each = thicken(std::move(each));
+    // Of trades that cost next to nothing, the one that frees the most is best.
+    const double negligible = draft_.cost / 1000;
+    return std::move(*std::ranges::max_element(attempts, {}, [&](const Attempt& each) {
+      return each.gain / std::max(each.draft.cost - draft_.cost, negligible);
+    }));
+  }
+
+  const Draft& draft_;
+  Aim aim_;
+  const PipelineOptions& options_;
+  const MemoryLimit& limit_;
+  int64_t goal_;
+  int64_t least_;
+  std::string indexName_;
+  PeakTrades peak_;
+};
+
+}  // namespace
+
+Draft draftOf(Graph optimised, const PipelineOptions& options, const MemoryLimit& limit) {
+  return measure(std::move(optimised), options, limit, "");
+}
+
+Draft descend(Draft draft, Aim aim, const PipelineOptions& options, const MemoryLimit& limit,
+              double mostCost) {
+  Draft smallest = draft;
+  std::map<std::string, Pick> picks;
+  for (int count = 0; smallest.total > limit.bytes && count < kMostTrades; ++count) {
+    std::optional<Draft> next = Round(draft, aim, options, limit).choose(picks);
+    if (!next || next->cost > mostCost) break;
+    draft = std::move(*next);
+    if (draft.total < smallest.total) smallest = draft;
+  }
+  return smallest;
+}
+
+}  // namespace salicon

@@ -1,0 +1,162 @@
+// Winograd's algorithm and hoisting are decided before the graph is optimised, so each choice of
+// them is a *start* of its own. From the fastest start on, trades at the peak follow.
+#include "passes/memory/fit.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "passes/memory/descent.h"
+#include "passes/memory/folded_constants.h"
+#include "passes/memory/sites.h"
+
+namespace salicon {
+namespace {
+
+constexpr double kAnyCost = std::numeric_limits<double>::infinity();
+
+struct Start {
+  bool hoists = true;
+  /// Convolutions with larger filters do without Winograd's algorithm: they grow most by it, and
+  /// gain least.
+  int64_t mostFilterBytes = std::numeric_limits<int64_t>::max();
+};
+
+struct Candidate {
+  Start start;
+  /// The graph before any trade at the peak, from which variants are made.
+  std::shared_ptr<const Graph> optimised;
+  Draft draft;
+};
+
+class Search {
+ public:
+  Search(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit)
+      : graph_(graph), given_(options), quiet_(options), limit_(limit) {
+    given_.fold = quiet_.fold = [this](Value value) { return folded_.fold(value); };
+    quiet_.observe = nullptr;
+    quiet_.variants.clear();
+  }
+
+  Candidate fastest() {
+    constexpr double kNearlyFree = 1.03;
+    std::optional<Candidate> best;
+    for (size_t index = 0; const std::optional<Candidate> from = begin(index); ++index) {
+      if (best && from->draft.cost >= best->draft.cost) break;
+      if (from->draft.fixed > limit_.bytes) continue;
+      for (const Aim aim : {Aim::Cheapest, Aim::Broadest}) {
+        const double mostCost = best ? best->draft.cost : kAnyCost;
+        if (mostCost <= kNearlyFree * from->draft.cost) break;
+        Draft draft = descend(from->draft, aim, quiet_, limit_, mostCost);
+        if (draft.total > limit_.bytes) continue;
+        best = {from->start, from->optimised, std::move(draft)};
+        if (index == 0 && best->draft.trades.empty()) return *best;
+      }
+    }
+    return best ? *best : smallest();
+  }
+
+  Candidate smallest() {
+    begin(0);
+    Candidate candidate = *begin(starts_.size() - 1);
+    candidate.draft = descend(candidate.draft, Aim::Smallest, quiet_, limit_, kAnyCost);
+    return candidate;
+  }
+
+  FittedPlan finish(const Candidate& chosen) {
+    if (given_.observe) {
+      optimise(copyOf(graph_), optionsFor(chosen.start, given_));
+      given_.observe("fit-memory-limit", *chosen.draft.graph);
+    }
+    FittedPlan fitted{.trades = chosen.draft.trades};
+    PipelineOptions options = optionsFor(chosen.start, given_);
+    options.variants.clear();
+    fitted.plan = planOptimised(copyOf(*chosen.draft.graph), {}, options);
+    for (const auto& variant : given_.variants) {
+      options.variants.push_back(variant);
+      Plan plan = planOptimised(copyOf(*chosen.draft.graph), *chosen.optimised, options);
+      if (limit_.totalOf(plan) <= limit_.bytes) {
+        fitted.plan = std::move(plan);
+      } else {
+        options.variants.pop_back();
+      }
+    }
+    fitted.variants = std::move(options.variants);
+    return fitted;
+  }
+
+ private:
+  static PipelineOptions optionsFor(const Start& start, PipelineOptions options) {
+    options.hoists = start.hoists;
+    options.advisor.winogradTile = [start, ask = options.advisor.winogradTile](Value convolution) {
+      const bool isAllowed = maxBytes(convolution->operands[1]->type) <= start.mostFilterBytes;
+      return isAllowed ? ask(convolution) : std::vector<int64_t>();
+    };
+    return options;
+  }
+
+  /// The starts run from the fastest to the leanest. The first tells which others there are.
+  std::optional<Candidate> begin(size_t index) {
+    if (index >= starts_.size()) return std::nullopt;
+    if (begun_.contains(index)) return begun_[index];
+    const Start start = starts_[index];
+    PipelineOptions options = optionsFor(start, quiet_);
+    if (index == 0) {
+      options.advisor.winogradTile = [&](Value convolution) {
+        std::vector<int64_t> tile = quiet_.advisor.winogradTile(convolution);
+        if (!tile.empty()) filterBytes_.insert(maxBytes(convolution->operands[1]->type));
+        return tile;
+      };
+    }
+    Draft draft = draftOf(optimise(copyOf(graph_), options), quiet_, limit_);
+    if (index == 0) addLeanerStarts(draft);
+    if (!start.hoists) draft.trades.emplace_back("no products hoisted out of loops");
+    if (const auto count =
+            std::distance(filterBytes_.upper_bound(start.mostFilterBytes), filterBytes_.end())) {
+      draft.trades.push_back(fmt::format("{} of {} convolutions without Winograd's algorithm",
+                                         count, filterBytes_.size()));
+    }
+    return begun_[index] = {start, draft.graph, draft};
+  }
+
+  void addLeanerStarts(const Draft& first) {
+    if (first.total <= limit_.bytes) return;
+    Start start;
+    if (std::ranges::any_of(first.graph->nodes(), &Node::hasBodies)) {
+      const Graph unhoisted = optimise(copyOf(graph_), optionsFor({.hoists = false}, quiet_));
+      start.hoists = draftOf(copyOf(unhoisted), quiet_, limit_).total >= first.total;
+      if (!start.hoists) starts_.push_back(start);
+    }
+    // Sizes within a factor of three go together, which keeps the starts few.
+    while (!filterBytes_.empty() && *filterBytes_.begin() <= start.mostFilterBytes) {
+      start.mostFilterBytes = *std::prev(filterBytes_.upper_bound(start.mostFilterBytes)) / 3;
+      starts_.push_back(start);
+    }
+  }
+
+  const Graph& graph_;
+  FoldedConstants folded_;
+  PipelineOptions given_;
+  /// For the plans that are only measured.
+  PipelineOptions quiet_;
+  const MemoryLimit& limit_;
+  std::vector<Start> starts_ = {Start()};
+  std::map<size_t, Candidate> begun_;
+  /// Of each convolution that Winograd's algorithm pays for.
+  std::multiset<int64_t> filterBytes_;
+};
+
+}  // namespace
+
+FittedPlan fitPlan(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit) {
+  Search search(graph, options, limit);
+  return search.finish(search.fastest());
+}
+
+bool canFit(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit) {
+  return Search(graph, options, limit).smallest().draft.total <= limit.bytes;
+}
+
+}  // namespace salicon

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace salicon {
+
+/// Folds each computation on weights once, whichever graph it is part of. A search plans the same
+/// model many times, and packing its weights takes far longer than planning.
+class FoldedConstants {
+ public:
+  Tensor fold(Value value);
+
+ private:
+  /// The one node of `known_` that computes the same.
+  Value intern(Value value, std::map<Value, Value>& seen);
+
+  Graph known_;
+  std::multimap<std::vector<const void*>, Value> bySources_;
+  std::map<Value, Tensor> folded_;
+};
+
+}  // namespace salicon

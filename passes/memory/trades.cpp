@@ -1,0 +1,181 @@
+#include "passes/memory/trades.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <ranges>
+
+#include "ir/rewrite.h"
+#include "passes/memory/recompute.h"
+#include "passes/memory/stretch.h"
+#include "passes/memory/usage.h"
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+constexpr size_t kMostSeeds = 3;
+constexpr size_t kMostRecomputed = 4;
+constexpr size_t kMostUnpacked = 2;
+
+/// About one for each power of two, and a divisor of the extent where there is one near.
+std::vector<int64_t> sliceSizes(Expr extent) {
+  std::vector<int64_t> sizes;
+  for (int64_t most = (extent.bounds().max + 1) / 2; most >= 1; most = sizes.back() / 2) {
+    int64_t size = most;
+    while (extent.isConstant() && 3 * size > 2 * most && extent.value() % size != 0) --size;
+    sizes.push_back(isMultipleOf(extent, size) ? size : std::bit_floor<uint64_t>(most));
+  }
+  std::ranges::reverse(sizes);
+  return sizes;
+}
+
+std::string describeStretch(const Graph& graph, const Stretch& stretch, int64_t size) {
+  const ValueMap<bool> isRepeatable = findRepeatable(graph);
+  const Value last = stretch.results.back();
+  const Value first = *std::ranges::find_if(
+      graph.nodes(), [&](Value node) { return stretch.cuts[node] && !isRepeatable[node]; });
+  const Expr extent = stretch.extent();
+  return fmt::format("{}{}: in {}{} slices, {} of an axis of {} at a time", toString(first->origin),
+                     first->origin == last->origin ? "" : " to " + toString(last->origin),
+                     extent.isConstant() ? "" : "up to ", ceilDiv(extent, size).bounds().max, size,
+                     toString(extent));
+}
+
+class Finder {
+ public:
+  Finder(const Graph& graph, const Sites& sites, const Plan& plan, const TradeOptions& options)
+      : graph_(graph), sites_(sites), plan_(plan), options_(options), peak_(peakOf(plan)) {
+    for (size_t step = peak_.step; !kernel_.node && step < plan.steps.size(); ++step) {
+      if (const auto* launch = std::get_if<Launch>(&plan.steps[step])) {
+        kernel_ = sites.of(launch->group.results[0]);
+      }
+    }
+    for (const BufferId buffer : peak_.buffers) {
+      const Site site = heldBy(buffer);
+      if (site.node && plan.buffers[buffer].bytes >= options.leastBytes) alive_.push_back(site);
+    }
+  }
+
+  PeakTrades find() && {
+    if (kernel_.node) {
+      found_.likeness = toString(kernel_.node->type);
+      for (const Site& site : alive_) found_.likeness += toString(site.node->type);
+      addSlicings();
+      addRecomputations();
+    }
+    addUnpackings();
+    return std::move(found_);
+  }
+
+ private:
+  /// The value that the buffer holds at the peak.
+  Site heldBy(BufferId buffer) const {
+    for (int step = peak_.step; step >= 0; --step) {
+      const auto* launch = std::get_if<Launch>(&plan_.steps[step]);
+      for (size_t i = 0; launch && i < launch->group.results.size(); ++i) {
+        if (launch->arguments[launch->group.sources.size() + i].buffer == buffer) {
+          return sites_.of(launch->group.results[i]);
+        }
+      }
+    }
+    return {};
+  }
+
+  void addSlicings() {
+    const Graph* part = kernel_.graph;
+    std::vector<Value> seeds{kernel_.node};
+    for (const Site& site : alive_ | std::views::take(kMostSeeds)) {
+      if (site.graph == part && site != kernel_) seeds.push_back(site.node);
+    }
+    for (Stretch& each : stretchesNear(*part, kernel_.node, seeds)) {
+      int64_t leftBytes = 0;
+      for (Value result : each.results) leftBytes += maxBytes(result->type);
+      const bool leavesOutputs = std::ranges::any_of(part->outputs(), [&](const Output& output) {
+        return each.cuts[output.value].has_value();
+      });
+      // Narrow storage may halve what a stretch leaves.
+      if (!leavesOutputs && leftBytes >= 2 * plan_.arenaLowerBoundBytes) continue;
+      const auto stretch = std::make_shared<Stretch>(std::move(each));
+      const auto apply = [&graph = graph_, options = options_, part, stretch](int64_t size) {
+        const Graph sliced = sliceStretch(*part, *stretch, size, options.indexName);
+        // Tiles are chosen again for the shapes of a slice.
+        const auto choose = [&](const Graph& body) {
+          return selectSchedules(inlineComposites(body, options.advisor), options.advisor);
+        };
+        return replaced(
+            graph, *part, copyOf(sliced, [&](Value node, Op& op, Origin&) {
+              const auto* loop = node->as<Loop>();
+              if (loop && !loop->index.isConstant() && loop->index.name() == options.indexName) {
+                op = withBodies(op, choose);
+              }
+            }));
+      };
+      const auto describe = [=](int64_t size) { return describeStretch(*part, *stretch, size); };
+      found_.trades.push_back({sliceSizes(stretch->extent()), apply, describe, /*slices=*/true});
+    }
+  }
+
+  void addRecomputations() {
+    for (size_t count = 0; const Site& site : alive_) {
+      const Value pause = sites_.enclosing(kernel_, site.graph);
+      std::optional<Graph> part = pause ? recompute(*site.graph, site.node, pause) : std::nullopt;
+      if (!part) continue;
+      add(site, std::move(*part), "computed twice instead of kept");
+      if (++count == kMostRecomputed) return;
+    }
+  }
+
+  /// A product without tiles reads an operand where it lies: no copy at run time, no padding, and
+  /// one copy of a table that is also looked up.
+  void addUnpackings() {
+    const auto isPacked = [&](const Site& site) {
+      const auto* contract = site.node->as<Contract>();
+      return contract && contract->choice.panel &&
+             maxBytes(site.node->operands[1]->type) >= options_.leastBytes;
+    };
+    std::vector<Site> products;
+    for (const Site& site : sites_.all() | std::views::filter(isPacked)) {
+      if (site.node->operands[1]->foldable || std::ranges::count(alive_, site) != 0) {
+        products.push_back(site);
+      }
+    }
+    std::ranges::stable_sort(products, std::greater{}, [](const Site& site) {
+      const Value packed = site.node->operands[1];
+      return std::pair(!packed->foldable, maxBytes(packed->type));
+    });
+    for (const Site& site : products | std::views::take(kMostUnpacked)) {
+      const auto unpack = [&](Value node, Op& op, Origin&) {
+        if (node == site.node) std::get<Contract>(op).choice = {};
+      };
+      add(site, copyOf(*site.graph, unpack), "without tiles, so that nothing is packed for it");
+    }
+  }
+
+  void add(const Site& site, Graph part, const std::string& change) {
+    const auto kept = std::make_shared<Graph>(std::move(part));
+    found_.trades.push_back(
+        {.apply = [&graph = graph_, site,
+                   kept](int64_t) { return replaced(graph, *site.graph, *kept); },
+         .describe = [=](int64_t) { return toString(site.node->origin) + ": " + change; }});
+  }
+
+  const Graph& graph_;
+  const Sites& sites_;
+  const Plan& plan_;
+  const TradeOptions& options_;
+  Peak peak_;
+  Site kernel_;
+  std::vector<Site> alive_;
+  PeakTrades found_;
+};
+
+}  // namespace
+
+PeakTrades tradesAtPeak(const Graph& graph, const Sites& sites, const Plan& plan,
+                        const TradeOptions& options) {
+  return Finder(graph, sites, plan, options).find();
+}
+
+}  // namespace salicon

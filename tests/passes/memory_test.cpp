@@ -1,0 +1,176 @@
+#include <gmock/gmock.h>
+
+#include "ir/printer.h"
+#include "passes/memory/check_plan.h"
+#include "passes/memory/recompute.h"
+#include "passes/memory/stretch.h"
+#include "passes/passes.h"
+#include "passes/pipeline.h"
+#include "tests/passes/random_network.h"
+
+namespace salicon {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+void expectSameOn(const Tensor& input, const Graph& before, const Graph& after) {
+  verify(after);
+  const std::vector<Tensor> expected = evaluate(before, {&input, 1}, Arithmetic::Float64);
+  const std::vector<Tensor> actual = evaluate(after, {&input, 1}, Arithmetic::Float64);
+  for (size_t output = 0; output < expected.size(); ++output) {
+    ASSERT_EQ(actual[output].extents(), expected[output].extents());
+    for (int64_t i = 0; i < expected[output].size(); ++i) {
+      ASSERT_NEAR(actual[output].at(i).real, expected[output].at(i).real, 1e-8) << toString(after);
+    }
+  }
+}
+
+/// Some keep their composites, and some convolve by Winograd's algorithm.
+Graph optimised(RandomNetwork& network) {
+  Advisor advisor;
+  const bool keeps = network.below(2) == 0;
+  advisor.schedules = [=](Value node) { return keeps && !node->asComposite<Convolution>(); };
+  advisor.winogradTile = [&](Value node) {
+    const Convolution& conv = *node->asComposite<Convolution>();
+    const bool suits =
+        conv.strides[0] == 1 && conv.dilations[0] == 1 && node->operands[1]->shape()[2] == 3;
+    return suits && network.below(3) == 0 ? std::vector<int64_t>{4, 1} : std::vector<int64_t>();
+  };
+  return simplify(inlineComposites(applyWinograd(network.graph, advisor), advisor));
+}
+
+TEST(Slicing, AnyStretchOfARandomNetworkKeepsItsResults) {
+  int sliced = 0;
+  int summed = 0;
+  for (unsigned seed = 0; seed < 400 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    RandomNetwork network(seed);
+    const Graph graph = optimised(network);
+    const int count = static_cast<int>(graph.nodes().size());
+    for (int attempt = 0; attempt < 4; ++attempt) {
+      const Value node = graph.nodes()[network.below(count)];
+      if (node->rank() == 0) continue;
+      const NodeRange range = attempt == 0 ? NodeRange{0, count - 1}
+                                           : NodeRange{network.below(node->id + 1),
+                                                       node->id + network.below(count - node->id)};
+      const auto stretch = findStretch(graph, node, network.below(node->rank()), range);
+      if (!stretch) continue;
+      const int size = 1 + network.below(stretch->extent().bounds().max - 1);
+      expectSameOn(network.anyInput(), graph, sliceStretch(graph, *stretch, size, "slice"));
+      ++sliced;
+      for (Value result : stretch->results) summed += stretch->cuts[result]->axis ? 0 : 1;
+    }
+  }
+  EXPECT_GT(sliced, 400);
+  EXPECT_GT(summed, 100);
+}
+
+TEST(Slicing, AStretchEndsAtStatisticsOverItsAxis) {
+  const Graph graph = simplify(parse(R"((float[8,4] x) => (float[8,4] y) {
+      a = Exp(x)  axes = Constant<value_ints = [0]>()  m = ReduceMax(a, axes)  y = Div(a, m) })"));
+  const Value exp = *std::ranges::find_if(graph.nodes(), &Node::as<Map>);
+  const NodeRange all{0, graph.nodes().back()->id};
+  const Value y = graph.outputs()[0].value;
+  EXPECT_FALSE(findStretch(graph, exp, 0, all)->cuts[y]);
+  EXPECT_TRUE(findStretch(graph, exp, 1, all)->cuts[y]);
+}
+
+TEST(Recompute, AnyValueOfARandomNetworkKeepsTheResults) {
+  int recomputed = 0;
+  for (unsigned seed = 0; seed < 200 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    RandomNetwork network(seed);
+    const Graph graph = optimised(network);
+    const Value pause = graph.nodes()[network.below(std::ssize(graph.nodes()))];
+    for (Value node : graph.nodes()) {
+      const auto changed = node->as<Map>() ? recompute(graph, node, pause) : std::nullopt;
+      if (!changed) continue;
+      expectSameOn(network.anyInput(), graph, *changed);
+      ++recomputed;
+    }
+  }
+  EXPECT_GT(recomputed, 50);
+}
+
+TEST(Planner, RandomNetworksPassTheCheckAndStayNearTheirLowerBound) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    SCOPED_TRACE(seed);
+    const Plan plan = buildPlan(std::move(RandomNetwork(seed).graph), {});
+    EXPECT_NO_THROW(checkPlan(plan));
+    EXPECT_LE(plan.arenaBytes, 1.05 * plan.arenaLowerBoundBytes);
+  }
+}
+
+Plan planOf(const std::string& text) {
+  Plan plan = buildPlan(parse(text), {});
+  checkPlan(plan);
+  return plan;
+}
+
+constexpr int64_t kMatrixBytes = 32 * 32 * 4;
+
+TEST(Planner, ABranchIsFinishedBeforeTheNextIsBegun) {
+  const Plan plan = planOf(R"((float[32,32] x, float[32,32] w1, float[32,32] w2, float[32,32] w3,
+                               float[32,1] w) => (float[32,1] p, float[32,1] q, float[32,1] r) {
+      a = MatMul(x, w1)  b = MatMul(x, w2)  c = MatMul(x, w3)
+      p = MatMul(a, w)  q = MatMul(b, w)  r = MatMul(c, w) })");
+  EXPECT_EQ(plan.arenaBytes, kMatrixBytes);
+}
+
+TEST(Planner, AResidualSumOverwritesItsAddend) {
+  const Plan plan = planOf(R"((float[32,32] x, float[32,32] w, float[32,1] w1) => (float[32,1] y) {
+      a = MatMul(x, w)  b = MatMul(a, w)  c = MatMul(b, w)  d = Add(c, a)  y = MatMul(d, w1) })");
+  EXPECT_EQ(plan.arenaBytes, 2 * kMatrixBytes);
+}
+
+TEST(Planner, PiecesAreComputedIntoTheirConcatenation) {
+  const Plan plan = planOf(R"((float[32,32] x, float[32,32] w1, float[32,32] w2, float[64,1] w)
+                              => (float[32,1] y) {
+      a = MatMul(x, w1)  b = MatMul(x, w2)  c = Concat<axis = 1>(a, b)  y = MatMul(c, w) })");
+  EXPECT_EQ(plan.steps.size(), 3);
+  EXPECT_EQ(plan.arenaBytes, 2 * kMatrixBytes);
+}
+
+constexpr const char* kChain = R"((float[32,32] x, float[32,32] w) => (float[32,32] y) {
+    a = MatMul(x, w)  b = MatMul(a, w)  c = MatMul(b, w)  y = MatMul(c, a) })";
+
+TEST(CheckPlan, FindsBuffersThatOverlapWhateverLifetimesTheyClaim) {
+  Plan plan = planOf(kChain);
+  for (Buffer& buffer : plan.buffers) {
+    if (buffer.name == "a") buffer.lastStep = 1;
+  }
+  plan.weightsBytes = 0;
+  placeBuffers(plan);
+  EXPECT_THAT([&] { checkPlan(plan); }, ThrowsMessage<std::logic_error>(HasSubstr("overlaps")));
+}
+
+TEST(CheckPlan, FindsAValueThatIsOverwrittenInItsOwnBuffer) {
+  Plan plan = planOf(kChain);
+  const auto resultAt = [&](int step) -> Placement& {
+    return std::get<Launch>(plan.steps[step]).arguments.back();
+  };
+  resultAt(2) = resultAt(0);
+  EXPECT_THAT([&] { checkPlan(plan); }, ThrowsMessage<std::logic_error>(HasSubstr("overwrites")));
+}
+
+TEST(CheckPlan, KeepsWhatALoopReadsForAllItsTurns) {
+  Graph graph;
+  Builder b(graph);
+  const Value x = b.input("x", {DType::F32, {32, 32}});
+  b.setOrigin({"MatMul", "kept"});
+  const Value kept = b.matmul(x, x);
+  b.setOrigin({"MatMul", "inner"});
+  const auto turn = [&](Expr, const Builder::Values&) {
+    return Builder::LoopValues{{}, {b.matmul(b.matmul(b.matmul(kept, x), x), x)}};
+  };
+  graph.addOutput("y", b.loop(3, {}, turn).stacked[0]);
+  Plan plan = buildPlan(std::move(graph), {});
+  checkPlan(plan);
+  std::ranges::find(plan.buffers, "kept", &Buffer::name)->lastStep = 2;
+  placeBuffers(plan);
+  EXPECT_THAT([&] { checkPlan(plan); }, ThrowsMessage<std::logic_error>(HasSubstr("overlaps")));
+}
+
+}  // namespace
+}  // namespace salicon
