@@ -1,6 +1,7 @@
 #include "backend/link/library.h"
 
 #include "backend/link/c_text.h"
+#include "backend/link/description.h"
 #include "backend/link/fatbin.h"
 #include "backend/link/interface.h"
 #include "backend/link/ports.h"
@@ -38,6 +39,8 @@ std::string includeBlob(std::string_view section, std::string_view symbol, std::
 
 std::string generateBlobs(const Library& library, const Workspace& workspace) {
   std::string text = ".file \"blobs.s\"\n.section .note.GNU-stack,\"\",%progbits\n";
+  text += fmt::format(".section {},\"\",%progbits\n.incbin {}\n", kDescriptionSection,
+                      cString(workspace.write("description.txt", library.description)));
   if (const auto* cuda = std::get_if<CudaTarget>(&library.target)) {
     // cuobjdump and profilers look in this section.
     const std::string fatbin = compileFatbin(library.code.source, *cuda, library.toolchain);

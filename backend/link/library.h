@@ -20,6 +20,8 @@ struct Library {
   std::filesystem::path path;
   /// Whether the weights go in a file of their own.
   bool externalWeights = false;
+  /// What `saliconc inspect` prints of it.
+  std::string description;
 
   /// "FOLDER/NAME.h"
   std::filesystem::path headerPath() const;

@@ -1,11 +1,15 @@
 #include "tools/driver/compiler.h"
 
+#include <algorithm>
+
 #include "backend/code.h"
 #include "backend/link/library.h"
 #include "ir/error.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
-#include "passes/pipeline.h"
+#include "passes/memory/check_plan.h"
+#include "tools/driver/description.h"
+#include "tools/driver/memory_limit.h"
 #include "tools/driver/report.h"
 #include "tools/driver/summary.h"
 #include "tools/driver/text.h"
@@ -25,17 +29,37 @@ void observe(const CompileOptions& options, std::string_view stage, const Graph&
   }
 }
 
-PipelineOptions pipelineFor(const Graph& graph, const CompileOptions& options,
-                            const Target& target) {
+/// The options and the target must outlive it.
+Imported importFor(const CompileOptions& options, const Target& target) {
+  Graph graph = importModel(options.model, options.import);
+  observe(options, "import", graph);
+  checkPorts(graph);
   const Dimensions dimensions = dimensionsOf(graph, options.import.dimensions);
   const std::vector<Requirement> assumptions =
       resolveAssumptions(graph, options.assumptions, dimensions);
   return {
-      .precision = options.precision,
-      .advisor = advisorFor(target),
-      .observe = [&](std::string_view stage, const Graph& now) { observe(options, stage, now); },
-      .assumptions = assumptions,
-      .variants = resolveVariants(options.variants, dimensions, assumptions)};
+      std::move(graph),
+      {.precision = options.precision,
+       .advisor = advisorFor(target),
+       .observe = [&](std::string_view stage, const Graph& now) { observe(options, stage, now); },
+       .assumptions = assumptions,
+       .variants = resolveVariants(options.variants, dimensions, assumptions)}};
+}
+
+std::pair<Plan, Tailoring> planFor(Imported model, const CompileOptions& options,
+                                   const Target& target) {
+  const std::vector<Variant>& wanted = model.pipeline.variants;
+  if (!options.memoryLimit) {
+    return {buildPlan(std::move(model.graph), model.pipeline), Tailoring{wanted}};
+  }
+  auto [plan, trades, variants] =
+      planWithinLimit(model, options, target,
+                      [&](const CompileOptions& other) { return importFor(other, target); });
+  for (const Variant& variant : wanted) {
+    if (std::ranges::count(variants, variant) != 0) continue;
+    trades.push_back("no kernels of its own for --tune-for " + toString(variant));
+  }
+  return {std::move(plan), Tailoring{variants, options.memoryLimit, trades}};
 }
 
 }  // namespace
@@ -45,17 +69,19 @@ std::string compile(const CompileOptions& options) {
   const auto [target, reason] = chooseTarget(options.target);
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
 
-  Graph graph = importModel(options.model, options.import);
-  observe(options, "import", graph);
-  checkPorts(graph);
-  const PipelineOptions pipeline = pipelineFor(graph, options, target);
-  const Plan plan = buildPlan(std::move(graph), pipeline);
+  Imported model = importFor(options, target);
+  const std::string work = describeWork(model.graph);
+  const auto [plan, tailoring] = planFor(std::move(model), options, target);
+  checkPlan(plan);
   const Code code = generateCode(plan, target);
-  const Library library = {plan, code, target, toolchain, options.library, options.externalWeights};
+  Library library = {plan, code, target, toolchain, options.library, options.externalWeights};
+  library.description = describeLibrary(library, tailoring, options, work);
 
   StagedFiles outputs;
   if (!options.report.empty()) {
-    writeFile(outputs.stage(options.report), generateReport(library, pipeline.variants));
+    const std::string json = generateReport(library, tailoring);
+    writeFile(outputs.stage(options.report),
+              options.report.string().ends_with(".html") ? generateReportPage(json) : json);
   }
   if (!options.sourceFolder.empty()) {
     // Not staged: the source is most wanted when nvcc rejects it.
@@ -64,7 +90,7 @@ std::string compile(const CompileOptions& options) {
   }
   link(library, outputs);
   outputs.commit();
-  return summarise(library, pipeline.variants, reason);
+  return summarise(library, tailoring, reason);
 }
 
 }  // namespace salicon

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct CompileOptions {
   /// Each `--assume`, and each `--tune-for`.
   std::vector<std::string> assumptions;
   std::vector<NamedValues> variants;
+  /// The most that `totalBytes` may be.
+  std::optional<int64_t> memoryLimit;
   bool externalWeights = false;
   /// Each of these two is written unless it is empty.
   std::filesystem::path report;

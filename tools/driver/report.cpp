@@ -5,12 +5,17 @@
 
 #include "backend/link/ports.h"
 #include "ir/error.h"
-#include "tools/driver/summary.h"
+#include "ir/work.h"
+#include "passes/memory/usage.h"
 
 namespace salicon {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+constexpr std::string_view kPage =
+#include "report_page.inc"
+    ;
 
 const char* nameOf(Schedule schedule) {
   switch (schedule) {
@@ -69,6 +74,7 @@ Json describeKernel(const Library& library, const LaunchSite& site) {
   if (!site.within.empty()) kernel["within"] = site.within;
   kernel["tasks"] = toJson(call.tasks);
   kernel["threads"] = call.threads;
+  kernel["flops"] = flopsOf(step.group).bounds().max;
   for (const Placement& place : step.arguments) kernel["buffers"].push_back(place.buffer);
   if (const Contract* contract = step.group.anchor ? step.group.anchor->as<Contract>() : nullptr) {
     kernel["schedule"] = nameOf(contract->choice.schedule);
@@ -94,7 +100,7 @@ Json describeBuffer(const Buffer& buffer, const std::vector<LaunchSite>& sites) 
 
 }  // namespace
 
-std::string generateReport(const Library& library, const std::vector<Variant>& variants) {
+std::string generateReport(const Library& library, const Tailoring& tailoring) {
   const Plan& plan = library.plan;
   Json report;
   report["name"] = library.prefix();
@@ -106,10 +112,12 @@ std::string generateReport(const Library& library, const std::vector<Variant>& v
   report["arena_lower_bound_bytes"] = plan.arenaLowerBoundBytes;
   report["state_bytes"] = plan.stateBytes;
   report["staging_bytes"] = library.stagingBytes();
-  report["total_bytes"] = totalBytes(library);
-  report["context_bytes"] = contextBytes(library);
+  report["total_bytes"] = totalBytes(plan, library.target);
+  report["context_bytes"] = totalBytes(plan, library.target) - plan.weightsBytes;
   report["host_bytes"] = std::holds_alternative<CudaTarget>(library.target) ? plan.weightsBytes : 0;
   report["caller_bytes"] = portBytes(plan);
+  if (tailoring.memoryLimit) report["memory_limit_bytes"] = *tailoring.memoryLimit;
+  report["trades"] = tailoring.trades;
 
   report["dimensions"] = Json::object();
   for (const char* list : {"variants", "inputs", "outputs", "kernels", "buffers"})
@@ -118,7 +126,7 @@ std::string generateReport(const Library& library, const std::vector<Variant>& v
     const auto [least, most] = dimension.bounds();
     report["dimensions"][dimension.name()] = {{"min", least}, {"max", most}};
   }
-  for (const Variant& variant : variants) {
+  for (const Variant& variant : tailoring.variants) {
     Json& values = report["variants"].emplace_back();
     for (const auto& [dimension, value] : variant) values[dimension.name()] = value;
   }
@@ -126,12 +134,25 @@ std::string generateReport(const Library& library, const std::vector<Variant>& v
     report[port.isInput ? "inputs" : "outputs"].push_back(describeTensor(port.name, port.type));
   }
   const std::vector<LaunchSite> sites = launchSitesOf(plan);
-  for (const LaunchSite& site : sites) report["kernels"].push_back(describeKernel(library, site));
+  const std::vector<int64_t> live = liveBytesOf(plan);
+  for (const LaunchSite& site : sites) {
+    report["kernels"].emplace_back(describeKernel(library, site))["live_bytes"] = live[site.step];
+  }
   for (const Buffer& buffer : plan.buffers) {
     report["buffers"].push_back(describeBuffer(buffer, sites));
   }
   // A model's names need not be UTF-8.
   return report.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n';
+}
+
+std::string generateReportPage(const std::string& json) {
+  // The data stands in a script element, which a tensor's name must not be able to end.
+  std::string data;
+  for (const char letter : Json::parse(json).dump()) {
+    data += letter == '<' ? "\\u003c" : std::string(1, letter);
+  }
+  constexpr std::string_view kPlace = "REPORT_JSON";
+  return std::string(kPage).replace(kPage.find(kPlace), kPlace.size(), data);
 }
 
 }  // namespace salicon

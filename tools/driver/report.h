@@ -2,12 +2,14 @@
 
 #include <string>
 
-#include "backend/link/library.h"
-#include "tools/driver/dimensions.h"
+#include "tools/driver/summary.h"
 
 namespace salicon {
 
 /// The JSON of `--report`, which docs/command-line.md describes.
-std::string generateReport(const Library& library, const std::vector<Variant>& variants);
+std::string generateReport(const Library& library, const Tailoring& tailoring);
+
+/// One page that needs no other file, and draws that JSON.
+std::string generateReportPage(const std::string& json);
 
 }  // namespace salicon

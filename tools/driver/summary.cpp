@@ -78,14 +78,26 @@ std::vector<std::string> restrictionsOf(const Graph& graph) {
   return messages;
 }
 
-}  // namespace
-
-int64_t contextBytes(const Library& library) {
-  return library.plan.arenaBytes + library.plan.stateBytes + library.stagingBytes();
+std::string describeLimit(const Tailoring& tailoring) {
+  constexpr size_t kMostListed = 8;
+  std::string text = formatBytes(*tailoring.memoryLimit);
+  const std::vector<std::string>& trades = tailoring.trades;
+  if (trades.empty()) return labelled("limit", text + ", met at full speed");
+  text = labelled("limit", text + ", met by giving up some speed:");
+  for (size_t i = 0; i < std::min(trades.size(), kMostListed); ++i) text += labelled("", trades[i]);
+  if (trades.size() <= kMostListed) return text;
+  return text + labelled("", fmt::format("and {} more, which --report lists",
+                                         trades.size() - kMostListed));
 }
 
-int64_t totalBytes(const Library& library) {
-  return library.plan.weightsBytes + contextBytes(library);
+}  // namespace
+
+int64_t stagingBytes(const Plan& plan, const Target& target) {
+  return std::holds_alternative<CudaTarget>(target) ? portBytes(plan) : 0;
+}
+
+int64_t totalBytes(const Plan& plan, const Target& target) {
+  return plan.weightsBytes + plan.arenaBytes + plan.stateBytes + stagingBytes(plan, target);
 }
 
 std::vector<LaunchSite> launchSitesOf(const Plan& plan) {
@@ -102,19 +114,15 @@ std::vector<LaunchSite> launchSitesOf(const Plan& plan) {
   return sites;
 }
 
-std::string summarise(const Library& library, const std::vector<Variant>& variants,
-                      const std::string& reason) {
-  std::string text =
-      fmt::format("wrote {}{} and {}\n", library.path.string(),
-                  library.externalWeights ? ", " + library.weightsPath().string() : "",
-                  library.headerPath().string());
+std::string describeContents(const Library& library, const Tailoring& tailoring) {
+  std::string text;
   const auto line = [&](std::string_view label, const std::string& value) {
-    text += fmt::format("  {:9}{}\n", label, value);
+    text += labelled(label, value);
   };
   const Target& target = library.target;
   const Plan& plan = library.plan;
+  const std::vector<Variant>& variants = tailoring.variants;
 
-  line("target", fmt::format("{} {} ({})", targetName(target), archName(target), reason));
   const auto [machines, widening] = reachOf(target, library.toolchain.cudaVersion);
   line("runs on",
        widening.empty() ? machines : fmt::format("{} ({} widens that)", machines, widening));
@@ -135,9 +143,23 @@ std::string summarise(const Library& library, const std::vector<Variant>& varian
   line("arena", formatBytes(plan.arenaBytes));
   if (plan.stateBytes > 0) line("state", formatBytes(plan.stateBytes));
   const bool isCuda = std::holds_alternative<CudaTarget>(target);
-  line("total", formatBytes(totalBytes(library)) +
+  line("total", formatBytes(totalBytes(plan, target)) +
                     (isCuda ? " on the GPU, with room for the inputs and outputs" : ""));
-  return text;
+  line("besides", isCuda ? "the CUDA driver's context and the kernels' code, often hundreds of MiB"
+                         : fmt::format("your inputs and outputs ({}), the code and threads' stacks",
+                                       formatBytes(portBytes(plan))));
+  return tailoring.memoryLimit ? text + describeLimit(tailoring) : text;
+}
+
+std::string summarise(const Library& library, const Tailoring& tailoring,
+                      const std::string& reason) {
+  const Target& target = library.target;
+  return fmt::format("wrote {}{} and {}\n", library.path.string(),
+                     library.externalWeights ? ", " + library.weightsPath().string() : "",
+                     library.headerPath().string()) +
+         labelled("target",
+                  fmt::format("{} {} ({})", targetName(target), archName(target), reason)) +
+         describeContents(library, tailoring);
 }
 
 }  // namespace salicon

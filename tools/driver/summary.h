@@ -9,10 +9,18 @@
 
 namespace salicon {
 
-/// What each context allocates on the target.
-int64_t contextBytes(const Library& library);
+/// The device memory in which a context holds copies of host inputs and outputs.
+int64_t stagingBytes(const Plan& plan, const Target& target);
 /// What one model and one context allocate or map on the target.
-int64_t totalBytes(const Library& library);
+int64_t totalBytes(const Plan& plan, const Target& target);
+
+/// What was made of `--tune-for` and `--memory-limit`.
+struct Tailoring {
+  std::vector<Variant> variants;
+  std::optional<int64_t> memoryLimit;
+  /// What was given up to meet the limit, a line each.
+  std::vector<std::string> trades;
+};
 
 /// A Launch, and where it stands among the plan's other steps.
 struct LaunchSite {
@@ -25,8 +33,11 @@ struct LaunchSite {
 
 std::vector<LaunchSite> launchSitesOf(const Plan& plan);
 
+/// The lines on the machines that the library runs on, its interface, its kernels and its memory.
+std::string describeContents(const Library& library, const Tailoring& tailoring);
+
 /// The lines that end a compile. `reason` is why the target was chosen.
-std::string summarise(const Library& library, const std::vector<Variant>& variants,
+std::string summarise(const Library& library, const Tailoring& tailoring,
                       const std::string& reason);
 
 }  // namespace salicon

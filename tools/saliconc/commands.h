@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ struct CompileFlags {
   std::vector<std::string> variants;
   std::string precision = "model";
   std::string weights = "embedded";
+  std::optional<std::string> memoryLimit;
   std::string report;
   std::string sourceFolder;
   std::string nvcc;
@@ -69,6 +71,7 @@ void compileCommand(const CompileFlags& flags);
 void runCommand(const RunFlags& flags);
 void benchCommand(const BenchFlags& flags);
 void verifyCommand(const VerifyFlags& flags);
+void inspectCommand(const CompileFlags& flags);
 void operatorsCommand();
 
 }  // namespace salicon

@@ -87,8 +87,9 @@ bool isSetInEnvironment(const char* name) {
 }  // namespace
 
 CompileOptions parseCompileOptions(const CompileFlags& flags) {
-  if (!flags.report.empty() && !flags.report.ends_with(".json")) {
-    refuseUsage("--report names a .json file, not '{}'", flags.report);
+  if (!flags.report.empty() && !flags.report.ends_with(".json") &&
+      !flags.report.ends_with(".html")) {
+    refuseUsage("--report names a .json or an .html file, not '{}'", flags.report);
   }
   return {.model = flags.model,
           .library = libraryPath(flags),
@@ -97,6 +98,9 @@ CompileOptions parseCompileOptions(const CompileFlags& flags) {
           .precision = parsePrecision(flags.precision),
           .assumptions = flags.assumptions,
           .variants = parseVariants(flags.variants),
+          .memoryLimit = flags.memoryLimit
+                             ? std::optional(parseBytes("--memory-limit", *flags.memoryLimit))
+                             : std::nullopt,
           .externalWeights = parseExternalWeights(flags.weights),
           .report = flags.report,
           .sourceFolder = flags.sourceFolder,

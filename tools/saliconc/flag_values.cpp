@@ -1,7 +1,9 @@
 #include "tools/saliconc/flag_values.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
+#include <cmath>
 #include <memory>
 
 #include "tools/driver/usage_error.h"
@@ -30,6 +32,24 @@ int64_t parseExtent(std::string_view flag, std::string_view text) {
     refuseUsage("{} needs a whole number, not '{}'", flag, text);
   }
   return extent;
+}
+
+int64_t parseBytes(std::string_view flag, std::string_view text) {
+  const std::map<std::string, double> units = {
+      {"", 1},      {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},
+      {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
+  double amount = 0;
+  const auto [end, error] =
+      std::from_chars(text.data(), text.data() + text.size(), amount, std::chars_format::fixed);
+  std::string unit;
+  for (const unsigned char letter : text.substr(end - text.data())) {
+    if (letter != ' ') unit += static_cast<char>(std::tolower(letter));
+  }
+  const double bytes = error == std::errc() && units.contains(unit) ? amount * units.at(unit) : 0;
+  if (std::isnan(bytes) || bytes < 1 || bytes >= 0x1p62) {
+    refuseUsage("{} takes a size such as 512MiB or 1.5GB, not '{}'", flag, text);
+  }
+  return static_cast<int64_t>(bytes);
 }
 
 std::map<std::string, int64_t> parseExtents(std::string_view flag, std::string_view text) {

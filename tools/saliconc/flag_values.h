@@ -18,6 +18,9 @@ std::map<std::string, std::string> parseAssignments(std::string_view flag,
 /// "8"
 int64_t parseExtent(std::string_view flag, std::string_view text);
 
+/// "2GiB", "1.5 GB", "4096": binary or decimal units, in either case, or bytes without one.
+int64_t parseBytes(std::string_view flag, std::string_view text);
+
 /// "batch=1,seq=1". A name may hold commas, and signs that no number follows.
 std::map<std::string, int64_t> parseExtents(std::string_view flag, std::string_view text);
 

@@ -27,6 +27,13 @@ void addCount(CLI::App& command, const std::string& flag, int& value, int least,
       ->check(CLI::Range(least, std::numeric_limits<int>::max()));
 }
 
+void addBounds(CLI::App& command, CompileFlags& flags) {
+  addList(command, "--dim", flags.dimensions, "NAME=N|MIN..MAX",
+          "Fix or bound a symbolic dimension, or bound a size computed from data");
+  addList(command, "--shape", flags.shapes, "INPUT=1x3x224x224",
+          "The same by position; any extent may be MIN..MAX");
+}
+
 /// The flags that decide what a library computes and how.
 void addModel(CLI::App& command, CompileFlags& flags) {
   command.add_option("model", flags.model, "An ONNX file")->option_text("MODEL")->required();
@@ -35,10 +42,7 @@ void addModel(CLI::App& command, CompileFlags& flags) {
   addList(command, "--arch", flags.archs, "LIST",
           "sm_75,sm_90,... or one of native, x86-64-v2/v3/v4, aarch64")
       ->delimiter(',');
-  addList(command, "--dim", flags.dimensions, "NAME=N|MIN..MAX",
-          "Fix or bound a symbolic dimension, or bound a size computed from data");
-  addList(command, "--shape", flags.shapes, "INPUT=1x3x224x224",
-          "The same by position; any extent may be MIN..MAX");
+  addBounds(command, flags);
   addList(command, "--const", flags.constants, "INPUT=FILE",
           "Freeze an input to a .npy or .pb file");
   addList(command, "--tune-for", flags.variants, "batch=1,seq=1",
@@ -48,6 +52,11 @@ void addModel(CLI::App& command, CompileFlags& flags) {
   command
       .add_option("--precision", flags.precision, "What fp32 may be rounded to (model: nothing)")
       ->option_text("model|tf32|fp16|bf16");
+  command
+      .add_option_function<std::string>(
+          "--memory-limit", [&](const std::string& size) { flags.memoryLimit = size; },
+          "Trade speed for memory until the total fits, or refuse now")
+      ->option_text("2GiB");
   command.add_option("--nvcc", flags.nvcc, "Instead of the one on PATH or under CUDA_HOME")
       ->option_text("PATH");
 }
@@ -66,7 +75,7 @@ void addCompile(CLI::App& app, CompileFlags& flags) {
   command.add_option("--weights", flags.weights, "external: in NAME.weights, beside the library")
       ->option_text("embedded|external");
   command.add_option("--report", flags.report, "Write the kernels and the memory plan")
-      ->option_text("FILE.json");
+      ->option_text("FILE.json|FILE.html");
   command.add_option("--emit-source", flags.sourceFolder, "Write the kernels' CUDA C++ or LLVM IR")
       ->option_text("DIR");
   command.add_flag("--print-ir", flags.printIr, "Print the graph after each stage");
@@ -93,6 +102,15 @@ void addVerify(CLI::App& app, VerifyFlags& flags) {
       ->check(CLI::NonNegativeNumber);
   command.add_flag("--simulate", flags.session.simulate, "Run CUDA kernels on the CPU");
   command.callback([&] { verifyCommand(flags); });
+}
+
+void addInspect(CLI::App& app, CompileFlags& flags) {
+  CLI::App& command = *app.add_subcommand("inspect", "Describe a model or a library");
+  command.add_option("file", flags.model, "An ONNX file, or a compiled model")
+      ->option_text("MODEL|LIB")
+      ->required();
+  addBounds(command, flags);
+  command.callback([&] { inspectCommand(flags); });
 }
 
 void addSession(CLI::App& command, SessionFlags& flags) {
@@ -152,6 +170,7 @@ void dispatch(std::vector<std::string> words) {
   addRun(app, runFlags);
   addBench(app, benchFlags);
   addVerify(app, verifyFlags);
+  addInspect(app, compileFlags);
   app.add_subcommand("operators", "List the operators, with their limits")
       ->callback(operatorsCommand);
 

@@ -1,0 +1,75 @@
+#include "frontend/outline.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "frontend/proto/functions.h"
+#include "frontend/proto/model_file.h"
+
+namespace salicon {
+namespace {
+
+std::string describeType(const onnx::TypeProto& type) {
+  if (type.has_sequence_type()) return "sequence";
+  if (type.has_optional_type()) return "optional";
+  if (type.has_map_type()) return "map";
+  const int code = type.tensor_type().elem_type();
+  if (const std::optional<DType> dtype = dtypeFromCode(code)) return std::string(toString(*dtype));
+  std::string name = onnx::TensorProto::DataType_Name(code);
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  return name;
+}
+
+OutlinedTensor outlineTensor(const onnx::ValueInfoProto& info) {
+  OutlinedTensor tensor{info.name(), describeType(info.type())};
+  if (!info.type().tensor_type().has_shape()) return tensor;
+  tensor.shape.emplace();
+  for (const auto& dimension : info.type().tensor_type().shape().dim()) {
+    OutlinedExtent& extent = tensor.shape->emplace_back();
+    if (dimension.has_dim_value() && dimension.dim_value() >= 0)
+      extent.size = dimension.dim_value();
+    if (dimension.dim_param() != "?") extent.name = dimension.dim_param();
+  }
+  return tensor;
+}
+
+double bytesOf(const onnx::TensorProto& tensor) {
+  const std::optional<DType> dtype = dtypeFromCode(tensor.data_type());
+  double bytes = dtype ? bitsOf(*dtype) / 8.0 : 0;
+  for (const int64_t extent : tensor.dims()) bytes *= std::max<double>(extent, 0);
+  return bytes;
+}
+
+/// Returns the bytes of the tensors in it, which a damaged file may put past any integer.
+double survey(const onnx::GraphProto& graph, ModelOutline& outline) {
+  double bytes = 0;
+  for (const onnx::TensorProto& tensor : graph.initializer()) bytes += bytesOf(tensor);
+  for (const onnx::NodeProto& node : graph.node()) {
+    ++outline.operators[node.op_type()];
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (attribute.has_t()) bytes += bytesOf(attribute.t());
+      if (attribute.has_g()) bytes += survey(attribute.g(), outline);
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+ModelOutline outlineModel(const std::filesystem::path& path) {
+  const onnx::ModelProto model = frontend::readModel(path);
+  const onnx::GraphProto& graph = model.graph();
+  ModelOutline outline{model.producer_name(),
+                       frontend::opsetsOf(model.opset_import(), {{"", 1}}).at("")};
+  if (!model.producer_version().empty()) outline.producer += " " + model.producer_version();
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (std::ranges::count(graph.initializer(), input.name(), &onnx::TensorProto::name) == 0) {
+      outline.inputs.push_back(outlineTensor(input));
+    }
+  }
+  for (const auto& output : graph.output()) outline.outputs.push_back(outlineTensor(output));
+  outline.weightsBytes = static_cast<int64_t>(std::min(0x1p62, survey(graph, outline)));
+  return outline;
+}
+
+}  // namespace salicon

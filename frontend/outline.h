@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace salicon {
+
+/// An extent has a size, a name, or neither.
+struct OutlinedExtent {
+  std::optional<int64_t> size;
+  std::string name;
+};
+
+using OutlinedShape = std::vector<OutlinedExtent>;
+
+struct OutlinedTensor {
+  std::string name;
+  std::string type;
+  std::optional<OutlinedShape> shape;
+};
+
+/// What an ONNX file declares, whether or not it can be imported.
+struct ModelOutline {
+  std::string producer;
+  int opset = 0;
+  /// Without those that an initializer gives a value.
+  std::vector<OutlinedTensor> inputs;
+  std::vector<OutlinedTensor> outputs;
+  /// The number of nodes of each type, those in subgraphs included.
+  std::map<std::string, int> operators;
+  int64_t weightsBytes = 0;
+};
+
+/// Throws Error if the file is not a model.
+ModelOutline outlineModel(const std::filesystem::path& path);
+
+}  // namespace salicon

@@ -1,0 +1,83 @@
+"""Prints the peak memory of a process that runs each model, with Salicon and with onnxruntime."""
+
+import argparse
+import json
+import multiprocessing
+import re
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
+
+from bench.engines import Inputs, compile_library, load_library, load_onnxruntime  # noqa: E402
+from bench.measure import print_heading, print_row  # noqa: E402
+
+RUNS = 3
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Bytes. The last three are resident in a process, Python and NumPy included."""
+
+    total: int
+    salicon: int
+    onnxruntime: int
+    onnxruntime_after: int
+
+
+def resident_bytes(file: Path, inputs: Inputs, threads: int) -> tuple[int, int]:
+    """Loads and runs the file. Returns this process's peak, and what it holds at the end."""
+    run = (load_library if file.suffix == ".so" else load_onnxruntime)(file, inputs, threads)
+    for _ in range(RUNS):
+        run()
+    # Unlike getrusage, this does not count the process that started this one.
+    kibibytes = dict(re.findall(r"(Vm\w+):\s+(\d+) kB", Path("/proc/self/status").read_text()))
+    return int(kibibytes["VmHWM"]) << 10, int(kibibytes["VmRSS"]) << 10
+
+
+def in_a_new_process(file: Path, inputs: Inputs, threads: int) -> tuple[int, int]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(resident_bytes, file, inputs, threads).result()
+
+
+def measure(name: str, exports: Path, threads: int, batch: int | None = None) -> Figures:
+    # The measured processes import this file, and must not get PyTorch with it.
+    from bench.benchmark_set import prepare
+
+    path, inputs = prepare(name, batch, exports)
+    with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
+        report = Path(folder, "report.json")
+        library = compile_library(path, Path(folder, "libmodel.so"), f"--report={report}")
+        ours, _ = in_a_new_process(library, inputs, threads)
+        total = json.loads(report.read_text())["total_bytes"]
+    return Figures(total, ours, *in_a_new_process(path, inputs, threads))
+
+
+def main() -> None:
+    from bench.benchmark_set import BENCHMARK_SET, BENCHMARKS
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    known = ", ".join(BENCHMARKS)
+    parser.add_argument("models", nargs="*", default=[*BENCHMARK_SET], help=f"any of {known}")
+    parser.add_argument("--threads", type=int, default=2, help="default: 2")
+    parser.add_argument("--batch", type=int, help="default: 1, and 50 for sentence")
+    parser.add_argument("--exports", type=Path, help="a folder that keeps the ONNX files")
+    options = parser.parse_args()
+    if unknown := set(options.models) - set(BENCHMARKS):
+        parser.error(f"unknown models: {', '.join(sorted(unknown))}; there are {known}")
+
+    print_heading(
+        "Model", "`total_bytes`", "Salicon's peak", "onnxruntime's peak", "onnxruntime at the end"
+    )
+    with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
+        for name in options.models:
+            figures = measure(name, options.exports or Path(folder), options.threads, options.batch)
+            print_row(name, *(round(each / 2**20) for each in astuple(figures)))
+
+
+if __name__ == "__main__":
+    main()

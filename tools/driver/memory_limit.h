@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include "passes/memory/fit.h"
+#include "tools/driver/compiler.h"
+
+namespace salicon {
+
+/// An imported model, and what the flags ask of the passes.
+struct Imported {
+  Graph graph;
+  PipelineOptions pipeline;
+};
+
+/// Plans the model within `options.memoryLimit`. If that cannot be done, throws Error with the
+/// least that would do, what is alive at the peak, and other flags that fit. It checks those by
+/// importing the model again through `import`.
+FittedPlan planWithinLimit(const Imported& model, const CompileOptions& options,
+                           const Target& target,
+                           const std::function<Imported(const CompileOptions&)>& import);
+
+}  // namespace salicon
