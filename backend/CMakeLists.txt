@@ -6,6 +6,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda/prelude.cuh)
 file(READ cuda/prelude.cuh prelude)
 file(CONFIGURE OUTPUT cuda/prelude.inc CONTENT "R\"cuda(@prelude@)cuda\"\n" @ONLY)
 
+file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp)
 set(llvm_sources
   cpu/arithmetic.cpp cpu/dot_product.cpp cpu/emit.cpp cpu/index_scope.cpp cpu/translate.cpp
   cpu/vector_math.cpp)
@@ -15,8 +16,7 @@ salicon_library(salicon_backend
   schedule/writer.cpp
   cpu/attention.cpp cpu/choose.cpp cpu/loops.cpp cpu/rows.cpp cpu/runs.cpp cpu/transform.cpp
   cpu/vector_tiles.cpp cpu/winograd_cost.cpp ${llvm_sources}
-  cuda/choose.cpp cuda/emit.cpp cuda/function_text.cpp cuda/register_tiles.cpp
-  cuda/scalar_syntax.cpp cuda/tensor_cores.cpp cuda/threads.cpp)
+  ${cuda_sources})
 
 llvm_map_components_to_libnames(llvm_libraries Passes X86CodeGen AArch64CodeGen)
 target_include_directories(salicon_backend PRIVATE ${PROJECT_BINARY_DIR})

@@ -26,7 +26,7 @@ ValueMap<bool> findWorthFolding(const Graph& graph) {
     if (node->as<View>()) {
       const Value source = node->operands[0];
       worthFolding[node] = worthFolding[source] && elementsOf(node) <= elementsOf(source);
-    } else {
+    } else if (!node->as<Iota>()) {  // A position costs a kernel less than a load.
       worthFolding[node] = elementsOf(node) <= std::max(2 * sources, kSmallElements) ||
                            node->as<Contract>() || node->as<Reduce>();
     }

@@ -36,9 +36,20 @@ bool isCrop(Value node) {
 
 bool isLiteral(Value node) { return node->as<Constant>() && elementCount(node->shape()) == 1; }
 
+bool isPosition(Value node) {
+  return node->as<View>() ? isPosition(node->operands[0]) : node->as<Iota>() != nullptr;
+}
+
+/// As a causal mask does.
+bool comparesPositions(Value node) {
+  return node->as<Map>() && infoOf(node->as<Map>()->opcode).compares &&
+         std::ranges::all_of(node->operands, isPosition);
+}
+
 /// Costs no more to compute again than to load.
 bool isFree(Value node) {
-  return widens(node) || node->as<View>() || node->as<Iota>() || isLiteral(node);
+  return widens(node) || node->as<View>() || node->as<Iota>() || isLiteral(node) ||
+         comparesPositions(node);
 }
 
 /// Whether computing the node reads each element of this operand more than once.

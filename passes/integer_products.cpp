@@ -218,7 +218,8 @@ class IntegerProduct {
 Graph multiplyAsIntegers(const Graph& graph, const Advisor& advisor) {
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     const auto* contract = node->as<Contract>();
-    if (!contract || node->foldable || contract->factor != node->dtype()) return nullptr;
+    if (!contract || node->foldable) return nullptr;
+    if (!isFloat(node->dtype()) && contract->factor != node->dtype()) return nullptr;
     const Contraction parts(node);
     const bool isExact =
         node->dtype() == DType::I32 ||

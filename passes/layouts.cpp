@@ -62,9 +62,11 @@ ValueMap<Axis> findWantedAxes(const Graph& graph) {
       wanted[node->operands[0]] =
           std::ranges::find(contract->lhs, labels.back()) - contract->lhs.begin();
     } else if (node->as<Composite>()) {
-      // Attention's vectors run along the queries where it reads its masks.
+      // Attention's vectors run along the queries where it reads its masks, but for tensor cores.
+      const auto* attention = node->asComposite<Attention>();
+      const bool alongKeys = attention && attention->choice.schedule == Schedule::TensorCores;
       for (int i = 0; Value operand : node->operands) {
-        const int axis = operand->rank() - (i++ < 3 ? 1 : 2);
+        const int axis = operand->rank() - (i++ < 3 || alongKeys ? 1 : 2);
         if (axis >= 0 && operand->shape()[axis] != 1) wanted[operand] = axis;
       }
     } else if (node->as<View>() && wanted[node]) {

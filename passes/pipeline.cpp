@@ -21,6 +21,9 @@ struct Stages {
     run("simplify", simplify);
     run("raise-composites", raiseComposites);
     run("fold-channel-scales", foldChannelScales);
+    run("pad-channels",
+        [&](const Graph& in) { return padChannels(in, options.advisor, options.precision); });
+    if (options.advisor.mergesProducts) run("merge-products", mergeProducts);
     // Rounding its transformed operands to 16 bits would lose too much.
     if (options.precision == Precision::Model || options.precision == Precision::TF32) {
       run("winograd", [&](const Graph& in) { return applyWinograd(in, options.advisor); });
@@ -28,8 +31,10 @@ struct Stages {
   }
 
   void select() {
-    run("inline-composites",
-        [&](const Graph& in) { return simplify(inlineComposites(in, options.advisor)); });
+    // Which composites have a schedule depends on their precision.
+    run("inline-composites", [&](const Graph& in) {
+      return simplify(inlineComposites(setPrecision(in, options.precision), options.advisor));
+    });
     run("integer-products",
         [&](const Graph& in) { return simplify(multiplyAsIntegers(in, options.advisor)); });
     if (options.hoists) run("hoist-from-loops", hoistFromLoops);

@@ -1,21 +1,38 @@
+#include <algorithm>
+
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
 namespace salicon {
 
+DType factorType(DType dtype, Precision precision) {
+  if (dtype != DType::F32) return dtype;
+  return precision == Precision::FP16   ? DType::F16
+         : precision == Precision::BF16 ? DType::BF16
+                                        : DType::F32;
+}
+
 // The graph stays F32. Narrowing happens where it pays, at a contraction's operands and (see
 // chooseStorageTypes) in the memory between layers, while sums, statistics and everything inside a
 // kernel keep their range.
 Graph setPrecision(const Graph& graph, Precision precision) {
-  // No schedule multiplies in TF32, and F32 is within what that precision allows.
-  const DType factor = precision == Precision::FP16   ? DType::F16
-                       : precision == Precision::BF16 ? DType::BF16
-                                                      : DType::F32;
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
-    if (!node->as<Contract>() || node->dtype() != DType::F32 || node->foldable) return nullptr;
-    Contract contract = *node->as<Contract>();
-    if (contract.factor == DType::F32) contract.factor = factor;
-    return b.graph().append(std::move(contract), operands, node->type, node->origin);
+    if (node->foldable) return nullptr;
+    Op op = node->op;
+    if (node->asComposite<Attention>()) {
+      const bool isUniform = std::ranges::all_of(std::span(operands).first(3), [&](Value operand) {
+        return originalType(operand) == originalType(operands[2]);
+      });
+      const DType given = isUniform ? originalType(operands[2]) : computeType(node->dtype());
+      std::get<Attention>(std::get<Composite>(op).kind).factor = factorType(given, precision);
+    } else if (auto* contract = std::get_if<Contract>(&op);
+               contract && node->dtype() == DType::F32) {
+      contract->factor = factorType(contract->factor, precision);
+      contract->allowsTF32 = precision == Precision::TF32;
+    } else {
+      return nullptr;
+    }
+    return b.graph().append(std::move(op), operands, node->type, node->origin);
   });
 }
 

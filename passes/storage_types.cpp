@@ -32,6 +32,10 @@ ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>&
         }
       }
     }
+    if (const auto* attention = node->asComposite<Attention>();
+        attention && attention->choice.schedule == Schedule::TensorCores) {
+      for (Value operand : std::span(node->operands).first(3)) narrow(operand, attention->factor);
+    }
     if (node->as<View>()) narrow(node->operands[0], types[node]);
   }
   for (const Group& group : groups) {

@@ -1,35 +1,52 @@
 #pragma once
 
+#include <functional>
+
 #include "backend/schedule/matrix_product.h"
 
 namespace salicon::cuda {
 
-/// The tile of a matrix product that the running block computes.
-struct BlockTile {
-  Expr batch;
-  Expr firstRow;
-  Expr firstColumn;
+/// The tile of a matrix product that the running block computes, and its share of the depth.
+class BlockTile {
+ public:
+  /// Launches a block for each tile and share.
+  BlockTile(Lowering& lowering, const MatrixProduct& product, int threads);
 
-  /// Launches a block for each tile. Neighbouring blocks share rows, and so meet in the cache.
-  static BlockTile launch(kernel::Builder& b, const MatrixProduct& product, int threads) {
-    const Tile& tile = product.choice().block;
-    const Shape grid{product.batches(), ceilDiv(product.rows(), tile.rows),
-                     ceilDiv(product.columns(), tile.columns)};
-    b.launch(elementCount(grid), threads);
-    const Coordinates at = unflatten(b.task(), grid);
-    return {at[0], at[1] * tile.rows, at[2] * tile.columns};
-  }
+  Expr batch() const { return batch_; }
+  Expr firstRow() const { return firstRow_; }
+  Expr firstColumn() const { return firstColumn_; }
+
+  /// The steps of the depth that this block takes, which are at least one.
+  Expr steps() const { return steps_; }
+  /// Binds the first term of one of those steps.
+  Expr firstTermOf(Expr step) const;
+
+  /// Builds `write` for the block that has the whole tile's sums in the register array `sums`. If
+  /// the depth is split, that is the last block to finish, which adds the shares in their order.
+  void finish(kernel::ArrayId sums, const std::function<void()>& write) const;
+
+ private:
+  Lowering& lowering_;
+  Choice choice_;
+  int threads_;
+  Expr index_;
+  Expr share_;
+  Expr batch_;
+  Expr firstRow_;
+  Expr firstColumn_;
+  Expr allSteps_;
+  Expr firstStep_;
+  Expr steps_;
 };
 
 /// Deals the items of a `rows` x `columns` table to a block's threads, neighbours to neighbours.
 /// `turn` counts the items of one thread.
-inline void dealToThreads(kernel::Builder& b, int threads, int64_t rows, int64_t columns,
-                          const std::function<void(Expr turn, Expr row, Expr column)>& body) {
-  b.unroll("turn", tilesIn(rows * columns, threads), [&](Expr turn) {
-    const Expr item = turn * threads + b.thread();
-    b.when(less(item, rows * columns),
-           [&] { body(turn, floorDiv(item, columns), mod(item, columns)); });
-  });
-}
+void dealToThreads(kernel::Builder& b, int threads, int64_t rows, int64_t columns,
+                   const std::function<void(Expr turn, Expr row, Expr column)>& body,
+                   kernel::LoopKind kind = kernel::LoopKind::Unrolled);
+
+/// Declares a register array with every element at `value`.
+kernel::ArrayId declareFilled(kernel::Builder& b, const std::string& name, const Scalar& value,
+                              int64_t size);
 
 }  // namespace salicon::cuda

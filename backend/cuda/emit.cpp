@@ -31,16 +31,27 @@ bool needsWideIndices(const Kernel& kernel) {
   return wide;
 }
 
+/// A multiple of the banks' width, so that every array starts in the first bank.
+int64_t sharedBytesOf(const Array& array) {
+  constexpr int64_t kAlignment = 128;
+  if (array.space != Space::Shared) return 0;
+  return tilesIn(array.size * bytesOf(array.dtype), kAlignment) * kAlignment;
+}
+
+/// A kernel's shared arrays are dynamic only if they are too large to be static.
+int64_t dynamicSharedBytes(const Kernel& kernel) {
+  constexpr int64_t kMostStaticBytes = 48 << 10;
+  int64_t bytes = 0;
+  for (const Array& array : kernel.arrays) bytes += sharedBytesOf(array);
+  return bytes > kMostStaticBytes ? bytes : 0;
+}
+
 class KernelPrinter {
  public:
   explicit KernelPrinter(const Kernel& kernel) : kernel_(kernel), body_(needsWideIndices(kernel)) {}
 
   std::string print(const std::string& symbol) {
-    for (const Array& array : kernel_.arrays) {
-      if (array.space == Space::Global) continue;
-      line("{}{} {}[{}];", array.space == Space::Shared ? "__shared__ __align__(16) " : "",
-           typeName(array.dtype), array.name, array.size);
-    }
+    declareArrays();
     for (size_t i = 0; i < kernel_.dimensions.size(); ++i) {
       body_.bind(kernel_.dimensions[i], fmt::format("dim{}", i), fmt::format("dimension{}", i));
     }
@@ -60,18 +71,39 @@ class KernelPrinter {
 
   std::string index(Expr expr) { return body_.index(expr); }
 
-  /// No two of a step's buffers overlap unless both are only read, so all may be `restrict`.
+  void declareArrays() {
+    const bool isDynamic = dynamicSharedBytes(kernel_) > 0;
+    for (int64_t offset = 0; const Array& array : kernel_.arrays) {
+      const std::string type = typeName(array.dtype);
+      if (array.space == Space::Register) {
+        line("{} {}[{}];", type, array.name, array.size);
+      } else if (array.space == Space::Shared && isDynamic) {
+        line("{0}* const {1} = reinterpret_cast<{0}*>(dynamicShared + {2});", type, array.name,
+             offset);
+      } else if (array.space == Space::Shared) {
+        line("__shared__ __align__(128) {} {}[{}];", type, array.name, array.size);
+      }
+      offset += sharedBytesOf(array);
+    }
+  }
+
+  /// No two of a step's buffers overlap unless both are only read, so all may be `restrict`. But
+  /// that would also let a store move past the fence before an arrival.
   std::vector<std::string> parameters() const {
     std::set<ArrayId> written;
+    bool arrives = false;
     forEachStatement(kernel_.body, [&](const Statement& statement) {
-      if (const auto* store = statement.as<Store>()) written.insert(store->address.array);
+      arrives |= statement.as<Arrive>() != nullptr;
+      if (statement.as<Store>() || statement.as<Arrive>())
+        written.insert(addressesOf(statement)[0].array);
     });
     std::vector<std::string> parameters;
     for (ArrayId id = 0; const Array& array : kernel_.arrays) {
       if (array.space != Space::Global) break;
-      parameters.push_back(fmt::format("{}{}* __restrict__ {}",
-                                       written.contains(id++) ? "" : "const ",
-                                       typeName(array.dtype), array.name));
+      const bool isWritten = written.contains(id++);
+      parameters.push_back(fmt::format("{}{}* {}{}", isWritten ? "" : "const ",
+                                       typeName(array.dtype),
+                                       isWritten && arrives ? "" : "__restrict__ ", array.name));
     }
     for (size_t i = 0; i < kernel_.dimensions.size(); ++i) {
       parameters.push_back(fmt::format("int64_t dimension{}", i));
@@ -91,6 +123,12 @@ class KernelPrinter {
   std::string element(const Vector& value, std::string_view which = "lane") const {
     if (const auto found = literals_.find(value.id); found != literals_.end()) return found->second;
     return value.lanes == 1 ? nameOf(value) : fmt::format("{}[{}]", nameOf(value), which);
+  }
+
+  std::string whole(const Vector& value) const {
+    if (value.lanes == 1) return element(value);
+    if (!literals_.contains(value.id)) return nameOf(value);
+    return fmt::format("repeat<{}>({})", value.lanes, element(value));
   }
 
   void defineLanes(const Vector& result, const std::string& text) {
@@ -113,10 +151,10 @@ class KernelPrinter {
     return fmt::format("{}[{}]", arrayName(address), index(address.offset - less));
   }
 
-  bool movesWhole(const Address& address) const {
+  bool movesWhole(const Address& address, int lanes) const {
     const Array& array = kernel_.arrays[address.array];
-    const int alignment = std::min(lanes_, kVectorBytes / bytesOf(array.dtype));
-    return lanes_ > 1 && array.space != Space::Register && isAlignedRun(address, lanes_, alignment);
+    const int alignment = std::min(lanes, kVectorBytes / bytesOf(array.dtype));
+    return lanes > 1 && array.space != Space::Register && isAlignedRun(address, lanes, alignment);
   }
 
   std::string guard(const Address& address) {
@@ -145,6 +183,11 @@ class KernelPrinter {
   void print(const Index& of, const Statement& s) { defineLanes(s.result, index(of.expr)); }
 
   void print(const Compute& compute, const Statement& s) {
+    if (compute.opcode == Opcode::Cast && isNarrowFloat(s.result.dtype) && lanes_ % 2 == 0) {
+      return defineWhole(s.result,
+                         fmt::format("narrow<{}, {}>({})", typeName(s.result.dtype),
+                                     s.result.dtype == DType::BF16, whole(s.operands[0])));
+    }
     std::vector<std::string> operands;
     operands.reserve(s.operands.size());
     for (const Vector& operand : s.operands) operands.push_back(element(operand));
@@ -152,28 +195,45 @@ class KernelPrinter {
                 operationText(compute.opcode, s.operands.back().dtype, s.result.dtype, operands));
   }
 
+  /// Loads a shorter vector, if neighbouring lanes share an element, as those of packed weights do.
+  bool printRepeatingLoad(const Address& address, const Vector& result) {
+    if (address.mask.dependsOn(lane(lanes_))) return false;
+    for (int repeats = 2; repeats < lanes_; repeats *= 2) {
+      const Expr first = address.offset - floorDiv(lane(lanes_), repeats);
+      const int lanes = lanes_ / repeats;
+      const Address run{address.array, first + lane(lanes), address.mask};
+      if (first.dependsOn(lane(lanes_)) || !movesWhole(run, lanes)) continue;
+      line("const auto {}_once = {};", nameOf(result), wholeLoad(run, lanes));
+      defineLanes(result, fmt::format("{}_once[lane / {}]", nameOf(result), repeats));
+      return true;
+    }
+    return false;
+  }
+
+  std::string wholeLoad(const Address& address, int lanes) {
+    const std::string from = place(address, lane(lanes));
+    if (address.mask == always()) return fmt::format("load<{}>(&{})", lanes, from);
+    return fmt::format("load<{}>(&{}, {})", lanes, from, index(address.mask));
+  }
+
   void print(const Load& load, const Statement& s) {
     const Address& address = load.address;
-    const bool whole = movesWhole(address);
-    std::string text =
-        whole ? fmt::format("load<{}>(&{})", lanes_, place(address, lane(lanes_))) : place(address);
-    if (address.mask != always()) {
-      text = fmt::format("{} ? {} : {}{{}}", index(address.mask), text,
-                         whole ? typeOf(s.result) : typeName(s.result.dtype));
-    }
-    whole ? defineWhole(s.result, text) : defineLanes(s.result, text);
+    if (movesWhole(address, lanes_)) return defineWhole(s.result, wholeLoad(address, lanes_));
+    if (printRepeatingLoad(address, s.result)) return;
+    const std::string from = place(address);
+    if (address.mask == always()) return defineLanes(s.result, from);
+    defineLanes(s.result, fmt::format("{} ? {} : {}{{}}", index(address.mask), from,
+                                      typeName(s.result.dtype)));
   }
 
   void print(const Store& store, const Statement& s) {
     const Address& address = store.address;
     const Vector& value = s.operands[0];
     const std::string condition = guard(address);
-    if (movesWhole(address)) {
-      if (literals_.contains(value.id)) {
-        return line("{}{{ {} fill; FOR_LANES({}) fill[lane] = {}; store(&{}, fill); }}", condition,
-                    typeOf(value), lanes_, element(value), place(address, lane(lanes_)));
-      }
-      return line("{}store(&{}, {});", condition, place(address, lane(lanes_)), nameOf(value));
+    if (movesWhole(address, lanes_)) {
+      const bool isShared = kernel_.arrays[address.array].space == Space::Shared;
+      return line("{}store<{}>(&{}, {});", condition, isShared, place(address, lane(lanes_)),
+                  whole(value));
     }
     line("{}{}{} = {};", lanes_ == 1 ? "" : fmt::format("FOR_LANES({}) ", lanes_), condition,
          place(address), element(value));
@@ -195,8 +255,21 @@ class KernelPrinter {
     defineLanes(s.result, fmt::format("shuffle({}, {})", element(s.operands[0]), shuffle.distance));
   }
 
+  void print(const Reinterpret&, const Statement& s) {
+    defineWhole(s.result, fmt::format("bitcast<{}>({})", typeOf(s.result), whole(s.operands[0])));
+  }
+
+  void print(const PowerOfTwo&, const Statement& s) {
+    defineLanes(s.result, fmt::format("powerOfTwo({})", element(s.operands[0])));
+  }
+
+  void print(const Arrive& arrive, const Statement& s) {
+    defineWhole(s.result, fmt::format("arrive(&{}, {})", place(arrive.address), arrive.blocks));
+  }
+
   void print(const LoadMatrices& load, const Statement& s) {
-    defineWhole(s.result, fmt::format("loadMatrices(&{})", place(load.address)));
+    defineWhole(s.result,
+                fmt::format("loadMatrices<{}>(&{})", load.transposed, place(load.address)));
   }
 
   void print(const MatrixMultiply& multiply, const Statement& s) {
@@ -225,8 +298,8 @@ class KernelPrinter {
   void print(const Barrier&, const Statement&) { line("__syncthreads();"); }
 
   void print(const AsyncCopy& copy, const Statement&) {
-    const std::vector<std::string> arguments{place(copy.to), arrayName(copy.from),
-                                             index(copy.from.offset), index(copy.from.mask)};
+    const std::vector<std::string> arguments{place(copy.to), "&" + place(copy.from),
+                                             index(copy.from.mask)};
     line("asyncCopy(&{});", fmt::join(arguments, ", "));
   }
   void print(const AsyncCommit&, const Statement&) { line("asyncCommit();"); }
@@ -249,6 +322,9 @@ void emit(const std::vector<NamedKernel>& kernels, const CudaTarget&, Code& code
   std::string functions;
   for (const NamedKernel& kernel : kernels) {
     functions += cuda::KernelPrinter(kernel.kernel).print(kernel.symbol);
+    for (KernelCall& call : code.calls) {
+      if (call.symbol == kernel.symbol) call.sharedBytes = cuda::dynamicSharedBytes(kernel.kernel);
+    }
   }
 
   // Each of the narrow floats' headers costs nvcc a quarter of a second.

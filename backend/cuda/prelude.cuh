@@ -11,14 +11,97 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vec {
   __device__ __forceinline__ const T& operator[](int lane) const { return lanes[lane]; }
 };
 
-// Aligned vectors in memory.
-template <int N, typename T>
-HELPER Vec<T, N> load(const T* from) {
-  return *reinterpret_cast<const Vec<T, N>*>(from);
+extern __shared__ __align__(128) unsigned char dynamicShared[];
+
+template <typename To, typename From>
+HELPER To bitcast(From from) {
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof to);
+  return to;
 }
+
 template <int N, typename T>
+HELPER Vec<T, N> repeat(T value) {
+  Vec<T, N> all;
+  FOR_LANES(N) all[lane] = value;
+  return all;
+}
+
+// Aligned vectors in memory. They move as CUDA's own vector types, which keep narrow elements
+// packed.
+template <int Bytes>
+struct Widest {
+  using Type = uint4;
+};
+template <>
+struct Widest<8> {
+  using Type = uint2;
+};
+template <>
+struct Widest<4> {
+  using Type = unsigned;
+};
+template <>
+struct Widest<2> {
+  using Type = unsigned short;
+};
+template <int N, typename T>
+HELPER Vec<T, N> load(const T* from, bool valid = true) {
+  using Piece = typename Widest<sizeof(T) * N>::Type;
+  constexpr int kPieces = sizeof(T) * N / sizeof(Piece);
+  Vec<Piece, kPieces> pieces{};
+  if (valid) FOR_LANES(kPieces) pieces[lane] = reinterpret_cast<const Piece*>(from)[lane];
+  return bitcast<Vec<T, N>>(pieces);
+}
+
+// nvcc takes some stores of those types apart, so they are spelled out.
+#define DEFINE_PUT(name, space, operand)                                                     \
+  template <typename Small>                                                                  \
+  HELPER void name(Small* to, Small value) {                                                 \
+    *to = value;                                                                             \
+  }                                                                                          \
+  HELPER void name(uint2* to, uint2 value) {                                                 \
+    asm volatile("st." space ".v2.b32 [%0], {%1, %2};" ::operand, "r"(value.x), "r"(value.y) \
+                 : "memory");                                                                \
+  }                                                                                          \
+  HELPER void name(uint4* to, uint4 value) {                                                 \
+    asm volatile("st." space ".v4.b32 [%0], {%1, %2, %3, %4};" ::operand, "r"(value.x),      \
+                 "r"(value.y), "r"(value.z), "r"(value.w)                                    \
+                 : "memory");                                                                \
+  }
+DEFINE_PUT(putGlobal, "global", "l"(__cvta_generic_to_global(to)))
+DEFINE_PUT(putShared, "shared", "r"(unsigned(__cvta_generic_to_shared(to))))
+
+template <bool IsShared, int N, typename T>
 HELPER void store(T* to, const Vec<T, N>& value) {
-  *reinterpret_cast<Vec<T, N>*>(to) = value;
+  using Piece = typename Widest<sizeof(T) * N>::Type;
+  constexpr int kPieces = sizeof(T) * N / sizeof(Piece);
+  const auto pieces = bitcast<Vec<Piece, kPieces>>(value);
+  FOR_LANES(kPieces) {
+    Piece* const piece = reinterpret_cast<Piece*>(to) + lane;
+    IsShared ? putShared(piece, pieces[lane]) : putGlobal(piece, pieces[lane]);
+  }
+}
+
+// Rounds floats to 16 bits, from sm_80 on two with one instruction.
+template <typename T, bool IsBrainFloat, int N>
+HELPER Vec<T, N> narrow(Vec<float, N> wide) {
+#if __CUDA_ARCH__ >= 800
+  Vec<unsigned, N / 2> pairs;
+  FOR_LANES(N / 2) {
+    const float low = wide[2 * lane], high = wide[2 * lane + 1];
+    if constexpr (IsBrainFloat) {
+      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pairs[lane]) : "f"(high), "f"(low));
+    } else {
+      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pairs[lane]) : "f"(high), "f"(low));
+    }
+  }
+  return bitcast<Vec<T, N>>(pairs);
+#else
+  Vec<T, N> each;
+  FOR_LANES(N) each[lane] = T(wide[lane]);
+  return each;
+#endif
 }
 
 // Indices. udiv and urem take operands that are not negative, which makes them cheaper.
@@ -45,6 +128,22 @@ HELPER T maximum(T a, T b) {
   return a < b || b != b ? b : a;
 }
 
+#if __CUDA_ARCH__ >= 800
+HELPER float minimum(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+HELPER float maximum(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
+HELPER float powerOfTwo(float exponent) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
+  return exponent;
+}
+
 // Integer division that is defined for every operand.
 template <typename T>
 HELPER T quotient(T a, T b) {
@@ -63,28 +162,34 @@ HELPER T saturate(Float value, T lowest, T highest) {
   return value <= Float(lowest) ? lowest : value >= Float(highest) ? highest : T(value);
 }
 
-template <typename To, typename From>
-HELPER To bitcast(From from) {
-  To to;
-  memcpy(static_cast<void*>(&to), &from, sizeof to);
-  return to;
-}
-
 template <typename T>
 HELPER T shuffle(T value, int distance) {
   return T(__shfl_xor_sync(0xFFFFFFFFU, +value, distance));
 }
 
-// Copies 16 bytes to shared memory, or zeros. Before sm_80 the copy is an ordinary one.
-template <typename T, typename Index>
-HELPER void asyncCopy(T* to, const T* array, Index offset, bool valid) {
+// Whether this block is the last of `blocks` to get here. The first fence publishes what it wrote,
+// and the second orders what it reads next. The last increment wraps the counter to 0.
+HELPER bool arrive(unsigned* counter, unsigned blocks) {
+  __threadfence();
+  __syncthreads();
+  bool isLast = false;
+  if (threadIdx.x == 0) {
+    isLast = atomicInc(counter, blocks - 1) == blocks - 1;
+    __threadfence();
+  }
+  return __syncthreads_or(isLast);
+}
+
+// Copies 16 bytes to shared memory, or zeros, for which it reads nothing. Before sm_80 the copy is
+// an ordinary one.
+HELPER void asyncCopy(void* to, const void* from, bool valid) {
 #if __CUDA_ARCH__ >= 800
   asm volatile(
       "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(unsigned(__cvta_generic_to_shared(to))),
-      "l"(__cvta_generic_to_global(array + (valid ? offset : 0))), "r"(valid ? 16 : 0)
+      "l"(__cvta_generic_to_global(from)), "r"(valid ? 16 : 0)
       : "memory");
 #else
-  *reinterpret_cast<uint4*>(to) = valid ? *reinterpret_cast<const uint4*>(array + offset) : uint4{};
+  store<true>(static_cast<unsigned*>(to), load<4>(static_cast<const unsigned*>(from), valid));
 #endif
 }
 HELPER void asyncCommit() {
@@ -99,26 +204,33 @@ HELPER void asyncWait() {
 #endif
 }
 
+#define LOAD_MATRICES(form)                                                                     \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];"       \
+               : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3]) \
+               : "r"(unsigned(__cvta_generic_to_shared(row)))                                   \
+               : "memory")
+
+template <bool Transposed>
 HELPER Vec<unsigned, 4> loadMatrices(const void* row) {
   Vec<unsigned, 4> fragments;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
-               : "r"(unsigned(__cvta_generic_to_shared(row)))
-               : "memory");
+  if constexpr (Transposed) {
+    LOAD_MATRICES(".trans");
+  } else {
+    LOAD_MATRICES("");
+  }
   return fragments;
 }
 
-#define MMA_M16N8K16(factor)                                                     \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." factor "." factor        \
-               ".f32 "                                                           \
-               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                  \
+#define MMA(shape, types, sum)                                                    \
+  asm volatile("mma.sync.aligned." shape ".row.col." types                        \
+               " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : sum(c[0]), sum(c[1]), sum(c[2]), sum(c[3])                       \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 
 // a * b + c, for a 16 x 16 and a 16 x 8 fragment. Before sm_80 it takes two instructions.
 HELPER Vec<float, 4> mma_f16(Vec<unsigned, 4> a, Vec<unsigned, 2> b, Vec<float, 4> c) {
 #if __CUDA_ARCH__ >= 800
-  MMA_M16N8K16("f16");
+  MMA("m16n8k16", "f32.f16.f16.f32", "+f");
 #else
   FOR_LANES(2) {
     asm volatile(
@@ -131,6 +243,23 @@ HELPER Vec<float, 4> mma_f16(Vec<unsigned, 4> a, Vec<unsigned, 2> b, Vec<float, 
   return c;
 }
 HELPER Vec<float, 4> mma_bf16(Vec<unsigned, 4> a, Vec<unsigned, 2> b, Vec<float, 4> c) {
-  MMA_M16N8K16("bf16");
+  MMA("m16n8k16", "f32.bf16.bf16.f32", "+f");
+  return c;
+}
+HELPER Vec<int, 4> mma_u8(Vec<unsigned, 4> a, Vec<unsigned, 2> b, Vec<int, 4> c) {
+  MMA("m16n8k32", "s32.u8.s8.s32", "+r");
+  return c;
+}
+
+// The instruction would only cut the factors short, so they are rounded first.
+template <int N>
+HELPER void roundToTF32(Vec<unsigned, N>& bits) {
+  FOR_LANES(N)
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits[lane]) : "f"(__uint_as_float(bits[lane])));
+}
+HELPER Vec<float, 4> mma_f32(Vec<unsigned, 4> a, Vec<unsigned, 2> b, Vec<float, 4> c) {
+  roundToTF32(a);
+  roundToTF32(b);
+  MMA("m16n8k8", "f32.tf32.tf32.f32", "+f");
   return c;
 }

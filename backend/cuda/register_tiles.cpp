@@ -26,21 +26,18 @@ class RegisterTiles {
         own_(product_.choice().registers),
         threads_(block_.rows / own_.rows * (block_.columns / own_.columns)),
         lhsPitch_(block_.rows + kLanes),
-        tile_(BlockTile::launch(b_, product_, threads_)),
+        tile_(lowering, product_, threads_),
         lhs_(
             b_.declare("lhs", Space::Shared, product_.accumulator(), 2 * block_.depth * lhsPitch_)),
         rhs_(b_.declare("rhs", Space::Shared, product_.accumulator(),
                         2 * block_.depth * block_.columns)),
         nextLhs_(declareShare("next_lhs", block_.rows)),
         nextRhs_(declareShare("next_rhs", block_.columns)),
-        sums_(b_.declare("sums", Space::Register, product_.accumulator(),
-                         own_.rows * own_.columns)) {}
+        sums_(declareFilled(b_, "sums", Scalar::of(product_.accumulator(), 0),
+                            own_.rows * own_.columns)) {}
 
   void build() {
-    b_.unroll("i", own_.rows * own_.columns, [&](Expr i) {
-      b_.store({sums_, i}, b_.literal(Scalar::of(product_.accumulator(), 0), 1));
-    });
-    const Expr steps = ceilDiv(product_.depth(), block_.depth);
+    const Expr steps = tile_.steps();
     fetch(0);
     stage(0);
     b_.loop("step", steps, [&](Expr step) {
@@ -49,7 +46,7 @@ class RegisterTiles {
       b_.unroll("k", block_.depth, [&](Expr k) { multiply(stagedTerm(step, k)); });
       b_.when(less(step + 1, steps), [&] { stage(step + 1); });
     });
-    writeResults();
+    tile_.finish(sums_, [&] { writeResults(); });
   }
 
  private:
@@ -87,15 +84,15 @@ class RegisterTiles {
   }
 
   void fetch(Expr step) {
-    const Expr firstTerm = step * block_.depth;
+    const Expr firstTerm = tile_.firstTermOf(step);
     dealLhs([&](Expr turn, Expr row, Expr vector) {
-      const Selection run =
-          product_.ofLhs(tile_.batch, tile_.firstRow + row, firstTerm + lanesOf(vector), kLanes);
+      const Selection run = product_.ofLhs(tile_.batch(), tile_.firstRow() + row,
+                                           firstTerm + lanesOf(vector), kLanes);
       b_.store(vectorOf(nextLhs_, turn), lowering_.reader.readOr(product_.lhs(), run, 0));
     });
     dealRhs([&](Expr turn, Expr k, Expr vector) {
-      Selection run =
-          product_.ofRhs(tile_.batch, firstTerm + k, tile_.firstColumn + lanesOf(vector), kLanes);
+      Selection run = product_.ofRhs(tile_.batch(), firstTerm + k,
+                                     tile_.firstColumn() + lanesOf(vector), kLanes);
       run.mask = less(firstTerm + k, product_.depth());
       b_.store(vectorOf(nextRhs_, turn), lowering_.reader.readOr(product_.rhs(), run, 0));
     });
@@ -132,9 +129,9 @@ class RegisterTiles {
   void writeResults() {
     const Shape pieces{own_.rows / kLanes, kLanes, own_.columns / kLanes};
     b_.loopNest("i", pieces, elementCount(pieces).value(), [&](const Coordinates& at) {
-      const Expr row = tile_.firstRow + firstOfRowRun(at[0]) + at[1];
+      const Expr row = tile_.firstRow() + firstOfRowRun(at[0]) + at[1];
       lowering_.writer.write(
-          product_.ofResult(tile_.batch, row, tile_.firstColumn + columnsOfRun(at[2]), kLanes),
+          product_.ofResult(tile_.batch(), row, tile_.firstColumn() + columnsOfRun(at[2]), kLanes),
           b_.load(sumsAt(at[0] * kLanes + at[1], at[2]), kLanes));
     });
   }

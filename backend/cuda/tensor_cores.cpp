@@ -1,11 +1,11 @@
 // Matrix products and implicit-GEMM convolutions on tensor cores.
 //
 // Tiles of both operands flow through a ring of shared-memory stages by `cp.async`, several steps
-// ahead of the warps, which read fragments with `ldmatrix` and multiply them with `mma.sync`.
+// ahead of the warps. A warp reads its next fragments with `ldmatrix` while it multiplies the last.
 #include <algorithm>
 
 #include "backend/cuda/block_tile.h"
-#include "backend/cuda/schedules.h"
+#include "backend/cuda/staged_tile.h"
 
 namespace salicon::cuda {
 namespace {
@@ -16,139 +16,200 @@ using kernel::Builder;
 using kernel::Space;
 using kernel::Vector;
 
-/// One `mma.sync` adds a 16 x 16 fragment times a 16 x 8 one to four sums in each thread.
-constexpr Tile kMma{16, 8, 16};
-constexpr int kSumsPerMma = 4;
-/// The 16-bit elements that one copy moves, which are also one row of a matrix for `ldmatrix`.
-constexpr int kChunk = kVectorBytes / 2;
-/// The columns of four fragments, of which each thread ends up with a chunk.
-constexpr int64_t kColumnGroup = 32;
-constexpr int64_t kMostStages = 4;
-
-/// A thread's sums from four neighbouring fragments are columns 8f + 2q + {0, 1}, for fragment f
-/// and its place q in a quad. Swapping f and q as the columns are staged makes them eight
-/// neighbours, so the epilogue moves 16 bytes at a time with no trip through shared memory.
-Expr columnStagedAt(Expr row) {
-  const Coordinates digits = unflatten(mod(row, kColumnGroup), Shape{4, 4, 2});
-  return floorDiv(row, kColumnGroup) * kColumnGroup + digits[1] * 8 + digits[0] * 2 + digits[2];
-}
+/// With more sums than this, a thread has no registers left for chunks to wait in.
+constexpr int64_t kMostSumsBesideChunks = 64;
 
 class TensorCores {
  public:
-  explicit TensorCores(Lowering& lowering)
+  TensorCores(Lowering& lowering, const CudaTarget& target)
       : lowering_(lowering),
         b_(lowering.b),
         product_(lowering.group.anchor),
         factor_(lowering.group.anchor->as<Contract>()->factor),
         block_(product_.choice().block),
         warp_(product_.choice().registers),
+        stages_(product_.choice().stages),
         threads_(block_.rows / warp_.rows * (block_.columns / warp_.columns) * kWarpThreads),
-        stages_(std::min(kMostStages, kSharedBytes / ((block_.rows + block_.columns) *
-                                                      block_.depth * bytesOf(factor_)))),
-        tile_(BlockTile::launch(b_, product_, threads_)),
-        lhs_(b_.declare("lhs", Space::Shared, factor_, stages_ * block_.rows * block_.depth)),
-        rhs_(b_.declare("rhs", Space::Shared, factor_, stages_ * block_.columns * block_.depth)),
-        sums_(b_.declare("sums", Space::Register, DType::F32,
-                         warp_.rows * warp_.columns / kWarpThreads)) {
+        route_{.copiesAsynchronously = target.archs.back() >= 80,
+               .holds = sumsPerThread() <= kMostSumsBesideChunks},
+        tile_(lowering, product_, threads_),
+        writesThroughShared_(rowsAreMisaligned()),
+        shared_(b_.declare("staged", Space::Shared, DType::U32, sharedWords())),
+        lhs_(lowering, {shared_, 0, stages_, block_.rows, chunks()}, product_.lhs(), factor_,
+             threads_),
+        rhs_(lowering, {shared_, lhs_.layout().endWord(), stages_, block_.columns, chunks()},
+             product_.rhs(), factor_ == DType::U8 ? DType::I8 : factor_, threads_),
+        sums_{declareFilled(b_, "sums", Scalar::of(product_.accumulator(), 0), sumsPerThread()),
+              warp_, writesThroughShared_ ? kChunkWords : directRun()},
+        lhsFragments_(b_.declare("left", Space::Register, DType::U32, warp_.rows / 2)),
+        rhsFragments_(b_.declare("right", Space::Register, DType::U32, warp_.columns / 2)) {
     const Coordinates warp =
         unflatten(floorDiv(b_.thread(), kWarpThreads),
                   Shape{block_.rows / warp_.rows, block_.columns / warp_.columns});
-    warpRow_ = warp[0] * warp_.rows;
+    warpDown_ = warp[0];
     warpColumn_ = warp[1] * warp_.columns;
-    member_ = mod(b_.thread(), kWarpThreads);
   }
 
   void build() {
-    b_.unroll("i", b_.array(sums_).size,
-              [&](Expr i) { b_.store({sums_, i}, b_.literal(Scalar::of(DType::F32, 0), 1)); });
-    const Expr steps = ceilDiv(product_.depth(), block_.depth);
-    const auto startStep = [&](Expr step) {
-      b_.when(less(step, steps), [&] { stageOperands(step); });
+    b_.unroll("ahead", std::max(stages_ - 1, 1), [&](Expr step) {
+      whenStepExists(step, [&] { fetch(step)(); });
       b_.emit(kernel::AsyncCommit{});  // Even an empty group, so that waits count alike.
-    };
-    b_.unroll("ahead", stages_ - 1, startStep);
-    b_.loop("step", steps, [&](Expr step) {
-      b_.emit(kernel::AsyncWait{static_cast<int>(stages_) - 2});
-      // After this, the step's tiles are visible, and nobody still reads the stage to be refilled.
-      b_.emit(kernel::Barrier{});
-      startStep(step + stages_ - 1);
-      b_.unroll("k", block_.depth / kMma.depth, [&](Expr k) { multiply(step, k); });
     });
-    writeResults();
+    enter(0);
+    b_.loop("step", tile_.steps(), [&](Expr step) { takeStep(step); });
+    tile_.finish(sums_.array, [&] { writesThroughShared_ ? writeThroughShared() : writeRuns(); });
   }
 
  private:
-  int64_t chunksPerRow() const { return block_.depth / kChunk; }
+  int64_t chunks() const { return block_.depth * bytesOf(factor_) / kVectorBytes; }
+  int64_t sumsPerThread() const { return warp_.rows * warp_.columns / kWarpThreads; }
+  int64_t slabRows() const { return block_.rows / warp_.rows * kFragmentRows; }
+  /// The two rows that eight threads write at once then take different halves of the banks.
+  int64_t slabPitch() const { return block_.columns + 16; }
 
-  /// Rows are 64 bytes, so two share the 32 banks. Rotating the chunks of each next pair by one
-  /// puts the eight rows of a matrix in different banks.
-  Expr stagedOffset(int64_t rows, Expr step, Expr row, Expr chunk) const {
-    return (mod(step, stages_) * rows + row) * block_.depth +
-           mod(chunk + floorDiv(row, 2), chunksPerRow()) * kChunk;
+  int64_t sharedWords() const {
+    return std::max(stages_ * (block_.rows + block_.columns) * chunks() * kChunkWords,
+                    writesThroughShared_ ? slabRows() * slabPitch() : 0);
   }
 
-  void stageOperands(Expr step) {
-    const auto terms = [&](Expr chunk) {
-      return step * block_.depth + chunk * kChunk + kernel::lane(kChunk);
-    };
-    dealToThreads(b_, threads_, block_.rows, chunksPerRow(), [&](Expr, Expr row, Expr chunk) {
-      stage(product_.lhs(), product_.ofLhs(tile_.batch, tile_.firstRow + row, terms(chunk), kChunk),
-            {lhs_, stagedOffset(block_.rows, step, row, chunk)});
-    });
-    dealToThreads(b_, threads_, block_.columns, chunksPerRow(), [&](Expr, Expr row, Expr chunk) {
-      const Expr column = tile_.firstColumn + columnStagedAt(row);
-      stage(product_.rhs(), product_.ofRhs(tile_.batch, terms(chunk), column, kChunk),
-            {rhs_, stagedOffset(block_.columns, step, row, chunk)});
-    });
+  int directRun() const {
+    const Value result = lowering_.group.results[0];
+    const Address first = lowering_.reader.addressOf(result, {Coordinates(result->rank())});
+    return bytesOf(b_.array(first.array).dtype) < kWordBytes ? 8 : 4;
   }
 
-  /// A chunk that is converted, scattered or misaligned passes through registers instead.
-  void stage(Value operand, const Selection& chunk, const Address& to) {
-    const std::optional<Address> from = lowering_.reader.locate(operand, chunk);
-    if (from && b_.array(from->array).dtype == factor_ && isAlignedRun(*from, kChunk, kChunk)) {
-      const Expr first = from->offset - kernel::lane(kChunk);
-      b_.emit(kernel::AsyncCopy{to, {from->array, first, from->mask}});
-    } else {
-      b_.store(Builder::run(to.array, to.offset, kChunk),
-               b_.cast(lowering_.reader.readOr(operand, chunk, 0), factor_));
-    }
-  }
-
-  Expr firstSum(Expr rowFragment, Expr columnFragment) const {
-    return (rowFragment * (warp_.columns / kMma.columns) + columnFragment) * kSumsPerMma;
-  }
-
-  void multiply(Expr step, Expr k) {
-    // One `ldmatrix` gives two fragments of the right operand, or one of the left.
-    std::vector<Vector> rhs;
-    for (int64_t column = 0; column < warp_.columns; column += 2 * kMma.columns) {
-      const Expr row = warpColumn_ + column + floorDiv(member_, 16) * 8 + mod(member_, 8);
-      const Expr chunk = k * 2 + mod(floorDiv(member_, 8), 2);
-      const Vector pair = b_.loadMatrices({rhs_, stagedOffset(block_.columns, step, row, chunk)});
-      rhs.insert(rhs.end(), {b_.extract(pair, 0, 2), b_.extract(pair, 2, 2)});
-    }
-    b_.unroll("i", warp_.rows / kMma.rows, [&](Expr i) {
-      const Expr row = warpRow_ + i * kMma.rows + mod(member_, 16);
-      const Expr chunk = k * 2 + floorDiv(member_, 16);
-      const Vector lhs = b_.loadMatrices({lhs_, stagedOffset(block_.rows, step, row, chunk)});
-      for (int64_t j = 0; j < std::ssize(rhs); ++j) {
-        const Address sums = Builder::run(sums_, firstSum(i, j), kSumsPerMma);
-        b_.store(sums, b_.matrixMultiply(factor_, lhs, rhs[j], b_.load(sums, kSumsPerMma)));
-      }
-    });
-  }
-
-  /// A thread has rows t / 4 and t / 4 + 8 of each fragment, and two sums in each.
-  void writeResults() {
-    const Expr lane = kernel::lane(kChunk);
-    const Shape pieces{warp_.rows / kMma.rows, 2, warp_.columns / kColumnGroup};
-    b_.loopNest("i", pieces, elementCount(pieces).value(), [&](const Coordinates& at) {
-      const Expr row = warpRow_ + at[0] * kMma.rows + at[1] * 8 + floorDiv(member_, 4);
-      const Expr column = warpColumn_ + at[2] * kColumnGroup + mod(member_, 4) * kChunk + lane;
-      const Expr sum = firstSum(at[0], at[2] * 4 + floorDiv(lane, 2)) + at[1] * 2 + mod(lane, 2);
+  /// Whether the columns are neighbours in memory, but a thread could not store them as a vector.
+  bool rowsAreMisaligned() const {
+    if (lowering_.writer.traversal().back() != product_.parts().columns.back()) return false;
+    const int run = directRun();
+    const kernel::Kernel trial = b_.rehearse([&] {
+      const Expr columns = tile_.firstColumn() + mod(b_.thread(), 4) * run + kernel::lane(run);
       lowering_.writer.write(
-          product_.ofResult(tile_.batch, tile_.firstRow + row, tile_.firstColumn + column, kChunk),
-          b_.load({sums_, sum}, kChunk));
+          product_.ofResult(tile_.batch(), tile_.firstRow() + b_.thread(), columns, run),
+          b_.literal(Scalar::of(product_.accumulator(), 0), run));
+    });
+    const auto* store = trial.body.back().as<kernel::Store>();
+    return store && !isAlignedRun(store->address, run, run);
+  }
+
+  void whenStepExists(Expr step, const std::function<void()>& body) {
+    b_.when(step == 0 ? always() : less(step, tile_.steps()), body);
+  }
+
+  /// Returns what settles the step's tiles.
+  std::function<void()> fetch(Expr step) {
+    const Expr firstTerm = tile_.firstTermOf(step);
+    const auto ofLhs = [&](Expr line, Expr terms, int lanes) {
+      return product_.ofLhs(tile_.batch(), tile_.firstRow() + line, firstTerm + terms, lanes);
+    };
+    const auto ofRhs = [&](Expr line, Expr terms, int lanes) {
+      const Expr column = tile_.firstColumn() + columnStagedAt(line, sums_.run);
+      const int64_t panel = product_.choice().panel->columns;
+      Selection chunk = product_.ofRhs(tile_.batch(), firstTerm + terms, column, lanes);
+      // Only plain weights are padded to whole panels.
+      chunk.mask =
+          product_.choice().computesRhs
+              ? both(less(column, product_.columns()), less(firstTerm + terms, product_.depth()))
+              : less(column, ceilDiv(product_.columns(), panel) * panel);
+      return chunk;
+    };
+    return [lhs = lhs_.fetch(step, ofLhs, route_), rhs = rhs_.fetch(step, ofRhs, route_)] {
+      lhs();
+      rhs();
+    };
+  }
+
+  /// After the barrier, the step's tiles are visible, and nobody still reads the step before.
+  void enter(Expr step) {
+    b_.emit(kernel::AsyncWait{std::max(stages_ - 2, 0)});
+    b_.emit(kernel::Barrier{});
+    loadFragments(step, 0);
+  }
+
+  void takeStep(Expr step) {
+    const int64_t slices = chunks() / 2;
+    const Expr ahead = step + std::max(stages_ - 1, 1);
+    std::function<void()> settle = [] {};
+    for (int64_t k = 0; k < slices; ++k) {
+      if (k + 1 < slices) {
+        loadFragments(step, k + 1);
+      } else {
+        whenStepExists(ahead, settle);
+        whenStepExists(step + 1, [&] { enter(step + 1); });
+      }
+      if (k == 0) {
+        whenStepExists(ahead, [&] { settle = fetch(ahead); });
+        b_.emit(kernel::AsyncCommit{});
+      }
+      multiply(k);
+    }
+  }
+
+  /// Four words, from one of two sets that the slices of a step take in turn.
+  Address fragmentAt(ArrayId fragments, int64_t k, Expr index) const {
+    return Builder::run(fragments, k % 2 * (b_.array(fragments).size / 2) + index * 4, 4);
+  }
+
+  void loadFragments(Expr step, int64_t k) {
+    b_.unroll("i", sums_.rowFragments(), [&](Expr i) {
+      b_.store(fragmentAt(lhsFragments_, k, i),
+               lhs_.leftFragment(step, warpDown_ * warp_.rows + i * kFragmentRows, k));
+    });
+    b_.unroll("j", sums_.columnFragments() / 2, [&](Expr j) {
+      b_.store(fragmentAt(rhsFragments_, k, j),
+               rhs_.rightFragments(step, warpColumn_ + j * 2 * kFragmentColumns, k));
+    });
+  }
+
+  void multiply(int64_t k) {
+    b_.unroll("i", sums_.rowFragments(), [&](Expr i) {
+      const Vector lhs = b_.load(fragmentAt(lhsFragments_, k, i), 4);
+      b_.unroll("j", sums_.columnFragments() / 2, [&](Expr j) {
+        const Vector pair = b_.load(fragmentAt(rhsFragments_, k, j), 4);
+        for (int half = 0; half < 2; ++half) {
+          const Address sums = sums_.fragment(i, j * 2 + half);
+          b_.store(sums, b_.matrixMultiply(factor_, lhs, b_.extract(pair, 2 * half, 2),
+                                           b_.load(sums, kFragmentSums)));
+        }
+      });
+    });
+  }
+
+  void write(Expr row, Expr columns, Vector sums) {
+    lowering_.writer.write(product_.ofResult(tile_.batch(), tile_.firstRow() + row,
+                                             tile_.firstColumn() + columns, sums.lanes),
+                           sums);
+  }
+
+  void writeRuns() {
+    const Shape runs{sums_.ownRuns(), sums_.ownRows()};
+    b_.loopNest("i", runs, elementCount(runs).value(), [&](const Coordinates& at) {
+      write(warpDown_ * warp_.rows + WarpSums::rowOf(b_.thread(), at[1]),
+            warpColumn_ + sums_.columnsOf(b_.thread(), at[0]),
+            b_.load(sums_.runAt(at[1], at[0]), sums_.run));
+    });
+  }
+
+  /// Sends a fragment's height of each warp's sums at a time through shared memory, so that
+  /// neighbouring threads can write neighbouring elements.
+  void writeThroughShared() {
+    b_.unroll("slab", sums_.rowFragments(), [&](Expr slab) {
+      b_.emit(kernel::Barrier{});
+      const Shape runs{2, sums_.ownRuns()};
+      b_.loopNest("i", runs, elementCount(runs).value(), [&](const Coordinates& at) {
+        const Expr row = warpDown_ * kFragmentRows + WarpSums::rowOf(b_.thread(), at[0]);
+        const Vector run = b_.load(sums_.runAt(slab * 2 + at[0], at[1]), sums_.run);
+        b_.store({shared_, row * slabPitch() + warpColumn_ + sums_.columnsOf(b_.thread(), at[1])},
+                 b_.reinterpret(run, DType::U32));
+      });
+      b_.emit(kernel::Barrier{});
+      const auto writeOne = [&](Expr, Expr row, Expr column) {
+        const Vector word = b_.load({shared_, row * slabPitch() + column}, 1);
+        write(floorDiv(row, kFragmentRows) * warp_.rows + slab * kFragmentRows +
+                  mod(row, kFragmentRows),
+              column, b_.reinterpret(word, product_.accumulator()));
+      };
+      dealToThreads(b_, threads_, slabRows(), block_.columns, writeOne, kernel::LoopKind::Serial);
     });
   }
 
@@ -158,20 +219,26 @@ class TensorCores {
   DType factor_;
   Tile block_;
   Tile warp_;
+  int stages_;
   int threads_;
-  int64_t stages_;
+  StagedTile::Route route_;
   BlockTile tile_;
-  ArrayId lhs_;
-  ArrayId rhs_;
-  ArrayId sums_;
-  Expr warpRow_;
+  bool writesThroughShared_;
+  ArrayId shared_;
+  StagedTile lhs_;
+  StagedTile rhs_;
+  WarpSums sums_;
+  ArrayId lhsFragments_;
+  ArrayId rhsFragments_;
+  /// The warp's place down the block's tile, and its first column there.
+  Expr warpDown_;
   Expr warpColumn_;
-  /// The thread's index in its warp.
-  Expr member_;
 };
 
 }  // namespace
 
-void lowerTensorCores(Lowering& lowering) { TensorCores(lowering).build(); }
+void lowerTensorCores(Lowering& lowering, const CudaTarget& target) {
+  TensorCores(lowering, target).build();
+}
 
 }  // namespace salicon::cuda

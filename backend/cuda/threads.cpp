@@ -3,7 +3,7 @@
 // the GPU, and combines its sums by shuffles, in a fixed order.
 #include <algorithm>
 
-#include "backend/cuda/schedules.h"
+#include "backend/cuda/team.h"
 #include "backend/schedule/section.h"
 
 namespace salicon::cuda {
@@ -15,54 +15,6 @@ using kernel::Vector;
 
 constexpr int kBlockThreads = 256;
 constexpr int64_t kUnrolledTerms = 25;
-
-/// The threads of a block that share one reduction: `size` of them, `spacing` apart.
-struct Team {
-  int size = 1;
-  int spacing = 1;
-
-  int perBlock() const { return kBlockThreads / size; }
-  Expr member(Expr thread) const { return mod(floorDiv(thread, spacing), size); }
-  Expr index(Expr thread) const {
-    return floorDiv(thread, spacing * size) * spacing + mod(thread, spacing);
-  }
-};
-
-/// Leaves the team's total in its first member.
-Vector combineTeam(Builder& b, const Team& team, Opcode combiner, Vector value) {
-  int distance = team.spacing;
-  const int span = team.spacing * team.size;
-  for (; distance < std::min(span, kWarpThreads); distance *= 2) {
-    value = b.compute(combiner, {value, b.shuffle(value, distance)});
-  }
-  if (distance >= span) return value;
-
-  const kernel::ArrayId shared =
-      b.declare("partial", Space::Shared, value.dtype, int64_t{kBlockThreads} * value.lanes);
-  const auto slot = [&](Expr thread) {
-    return Builder::run(shared, thread * value.lanes, value.lanes);
-  };
-  b.store(slot(b.thread()), value);
-  b.emit(kernel::Barrier{});
-  for (int other = distance; other < span; other += distance) {
-    kernel::Address address = slot(b.thread() + other);
-    address.mask = less(team.member(b.thread()), 1);
-    value = b.compute(combiner, {value, b.load(address, value.lanes)});
-  }
-  return value;
-}
-
-/// The widest vector of the kernel's narrowest argument that divides `count`.
-int lanesFor(const Lowering& lowering, Expr count) {
-  int bytes = 8;
-  const size_t arguments = lowering.group.sources.size() + lowering.group.results.size();
-  for (size_t i = 0; i < arguments; ++i) {
-    bytes = std::min(bytes, bytesOf(lowering.b.array(static_cast<kernel::ArrayId>(i)).dtype));
-  }
-  int lanes = kVectorBytes / bytes;
-  while (!isMultipleOf(count, lanes)) lanes /= 2;
-  return lanes;
-}
 
 /// Doubles a team from `size` while the GPU has room and each member keeps a few turns.
 int growTeam(int size, Expr teams, Expr turns, const CudaTarget& target) {
@@ -99,13 +51,14 @@ Vector reduce(Builder& b, const Section& section, const Selection& result, const
   });
   Vector sums = b.load(total, lanes);
   if (termLanes > 1) sums = b.combineLanes(section.combiner(), sums);
-  return combineTeam(b, team, section.combiner(), sums);
+  return team.combine(b, section.combiner(), sums, kBlockThreads);
 }
 
 Mapping mapToTeams(Builder& b, const Section& section, Team team, int resultLanes, int termLanes) {
   const Expr vectors = floorDiv(elementCount(section.results()), resultLanes);
-  return {ceilDiv(vectors, team.perBlock()), [=, &b, &section](Expr block) {
-            const Expr vector = block * team.perBlock() + team.index(b.thread());
+  const int teams = kBlockThreads / team.size;
+  return {ceilDiv(vectors, teams), [=, &b, &section](Expr block) {
+            const Expr vector = block * teams + team.index(b.thread());
             const Expr index = vector * resultLanes + kernel::lane(resultLanes);
             const Selection result{unflatten(index, section.results()), less(vector, vectors),
                                    resultLanes};

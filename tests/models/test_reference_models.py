@@ -1,15 +1,12 @@
 """Whole models against onnxruntime. `pytest -rP` shows the errors."""
 
-import importlib.metadata
-import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from bench.models import PRECISIONS, WORKLOADS
 from support import compile_library, compile_model, relative_error
+from support.machine_code import cuobjdump
 
 # Each one's exporter and batch size. The last two have few outputs a sample, so they take several.
 EXPORTS = {
@@ -37,17 +34,6 @@ def test_model_matches_onnxruntime(exported, target, name, precision):
     error = relative_error(output, export.expected)
     print(f"{name} on {target} in {precision}: error {error:.1e}")
     assert error < WORKLOADS[name].limit(precision)
-
-
-def installed_tool(name):
-    files = importlib.metadata.files(f"nvidia-cuda-{name}")
-    return next(Path(file.locate()) for file in files if file.name == name)
-
-
-def cuobjdump(flag, library):
-    path = f"{installed_tool('nvdisasm').parent}{os.pathsep}{os.environ['PATH']}"
-    command = [installed_tool("cuobjdump"), flag, library]
-    return subprocess.check_output(command, env=os.environ | {"PATH": path}, text=True)
 
 
 @pytest.mark.slow

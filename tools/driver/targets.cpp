@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "backend/cuda/gpus.h"
 #include "backend/link/toolchain.h"
 #include "tools/driver/local_gpu.h"
 #include "tools/driver/usage_error.h"
@@ -53,26 +54,6 @@ constexpr std::array<ExtensionRow, 5> kExtensions = {{
     {"aarch64", "+bf16", "+bf16", &CpuTarget::dotsBF16},
 }};
 
-struct GpuRow {
-  int capability;
-  /// Of the typical GPU named beside it.
-  int multiprocessors;
-};
-
-constexpr std::array<GpuRow, 11> kGpus = {{
-    {75, 40},    // T4
-    {80, 108},   // A100
-    {86, 82},    // RTX 3090
-    {87, 16},    // Jetson AGX Orin
-    {89, 128},   // RTX 4090
-    {90, 132},   // H100
-    {100, 148},  // B200
-    {103, 148},  // B300
-    {110, 20},   // Jetson Thor
-    {120, 170},  // RTX 5090
-    {121, 48},   // GB10
-}};
-
 constexpr int kDefaultCapability = 80;
 
 std::string gpuArchName(int capability) { return fmt::format("sm_{}", capability); }
@@ -81,7 +62,7 @@ bool isGpuArch(std::string_view arch) { return arch.starts_with("sm_"); }
 
 [[noreturn]] void refuseArch(std::string_view arch) {
   std::string gpus;
-  for (const GpuRow& row : kGpus) gpus += " " + gpuArchName(row.capability);
+  for (const cuda::Gpu& row : cuda::knownGpus()) gpus += " " + gpuArchName(row.capability);
   std::string cpus;
   for (const CpuRow& row : kCpus) {
     cpus += fmt::format(" {}", row.arch);
@@ -99,10 +80,10 @@ const CpuRow& cpuRow(std::string_view arch) {
   return *row;
 }
 
-const GpuRow& gpuRow(std::string_view arch) {
-  const auto* row =
-      std::ranges::find(kGpus, arch, [](const GpuRow& gpu) { return gpuArchName(gpu.capability); });
-  if (row == kGpus.end()) refuseArch(arch);
+const cuda::Gpu& gpuRow(std::string_view arch) {
+  const auto row = std::ranges::find(
+      cuda::knownGpus(), arch, [](const cuda::Gpu& gpu) { return gpuArchName(gpu.capability); });
+  if (row == cuda::knownGpus().end()) refuseArch(arch);
   return *row;
 }
 
@@ -138,13 +119,13 @@ CpuTarget nativeCpu() {
 }
 
 bool isUsable(const std::optional<LocalGpu>& gpu) {
-  return gpu && gpu->capability >= kGpus.front().capability;
+  return gpu && gpu->capability >= cuda::knownGpus().front().capability;
 }
 
 /// A GPU that the table lacks takes the architecture before it, whose code it can load.
 ChosenTarget nativeGpu(const LocalGpu& gpu) {
   int capability = 0;
-  for (const GpuRow& row : kGpus) {
+  for (const cuda::Gpu& row : cuda::knownGpus()) {
     if (row.capability <= gpu.capability) capability = row.capability;
   }
   return {CudaTarget{{capability}, gpu.multiprocessors}, "this machine's " + gpu.name};
@@ -165,7 +146,7 @@ ChosenTarget chooseCuda(const std::vector<std::string>& archs) {
       refuse(
           "--arch native needs a GPU of sm_75 or later, and none was found\n  try: --arch sm_80");
     }
-    const GpuRow& row = gpuRow(gpuArchName(kDefaultCapability));
+    const cuda::Gpu& row = gpuRow(gpuArchName(kDefaultCapability));
     return {CudaTarget{{row.capability}, row.multiprocessors}, "the default, as no GPU was found"};
   }
   std::set<int> capabilities;
@@ -220,8 +201,8 @@ Reach reachOf(const Target& target, int cudaVersion) {
   const std::vector<int>& archs = std::get<CudaTarget>(target).archs;
   Reach reach = {
       fmt::format("NVIDIA GPUs from sm_{} on, with {}", archs.front(), driverFor(cudaVersion))};
-  if (archs.front() > kGpus.front().capability) {
-    reach.widening = "--arch " + gpuArchName(kGpus.front().capability);
+  if (archs.front() > cuda::knownGpus().front().capability) {
+    reach.widening = "--arch " + gpuArchName(cuda::knownGpus().front().capability);
     for (const int arch : archs) reach.widening += "," + gpuArchName(arch);
   }
   return reach;

@@ -1,0 +1,358 @@
+// Attention on tensor cores, with its scores only ever in registers.
+//
+// A block keeps its queries and walks the keys and values a tile at a time. Each warp has some
+// queries and a part of the tile's keys. It keeps each query's highest score so far, and rescales
+// its sums as that rises. A score's fragment is laid out as the next product wants its weights.
+#include <algorithm>
+#include <limits>
+#include <numbers>
+
+#include "backend/cuda/attention_shape.h"
+#include "backend/cuda/block_tile.h"
+#include "backend/cuda/causality.h"
+
+namespace salicon::cuda {
+namespace {
+
+using kernel::Address;
+using kernel::ArrayId;
+using kernel::Builder;
+using kernel::Space;
+using kernel::Vector;
+
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
+
+class FlashAttention {
+ public:
+  explicit FlashAttention(Lowering& lowering)
+      : lowering_(lowering),
+        b_(lowering.b),
+        anchor_(lowering.group.anchor),
+        op_(*anchor_->asComposite<Attention>()),
+        shape_(anchor_),
+        block_(op_.choice.block),
+        warp_(op_.choice.registers),
+        keyWarps_(block_.columns / warp_.columns),
+        threads_(block_.rows / warp_.rows * keyWarps_ * kWarpThreads),
+        shared_(b_.declare("staged", Space::Shared, DType::U32,
+                           AttentionMemory(shape_, op_.choice).words)),
+        memory_(shape_, op_.choice, shared_),
+        queries_(lowering, memory_.queries, anchor_->operands[0], op_.factor, threads_),
+        keys_(lowering, memory_.keys, anchor_->operands[1], op_.factor, threads_),
+        values_(lowering, memory_.values, anchor_->operands[2], op_.factor, threads_) {
+    const Shape grid{shape_.heads(), ceilDiv(shape_.rows(), block_.rows)};
+    b_.launch(elementCount(grid), threads_);
+    const Coordinates task = unflatten(b_.task(), grid);
+    head_ = task[0];
+    firstRow_ = task[1] * block_.rows;
+    const Expr warp = floorDiv(b_.thread(), kWarpThreads);
+    warpRow_ = floorDiv(warp, keyWarps_) * warp_.rows;
+    keyWarp_ = mod(warp, keyWarps_);
+
+    const Tile results{warp_.rows, memory_.values.chunks * kFragmentColumns};
+    scores_ = {b_.declare("scores", Space::Register, DType::F32, sumsIn(warp_)), warp_,
+               warp_.columns >= 32 && !addsMask() ? 8 : 4};
+    results_ = {filled("results", 0, sumsIn(results)), results};
+    highest_ = filled("highest", kHidden, scores_.ownRows());
+    totals_ = filled("totals", 0, scores_.ownRows());
+  }
+
+  void build() {
+    const Expr lastQuery = shape_.ofRow(head_, firstRow_ + block_.rows - 1, 0).end()[-2];
+    const Expr steps = ceilDiv(keysSeenBy(anchor_, lastQuery), block_.columns);
+    fetchQueries();
+    fetchKeys(0);
+    waitForTiles();
+    const ArrayId queries = loadQueries();
+    b_.loop("step", steps, [&](Expr step) {
+      b_.when(less(step + 1, steps), [&] { fetchKeys(step + 1); });
+      score(queries, step);
+      applyMasks(step * block_.columns + keyWarp_ * warp_.columns);
+      b_.unroll("row", scores_.ownRows(), [&](Expr row) { weigh(row); });
+      addValues(step);
+      waitForTiles();
+    });
+    // The queries may still be being read, if there was no step to end with a barrier.
+    if (steps.bounds().min == 0) b_.emit(kernel::Barrier{});
+    shareResults();
+    b_.emit(kernel::Barrier{});
+    dealToThreads(b_, threads_, block_.rows, results_.tile.columns / kChunkWords,
+                  [&](Expr, Expr row, Expr chunk) { writeResults(row, chunk); });
+  }
+
+ private:
+  static int64_t sumsIn(const Tile& tile) { return tile.rows * tile.columns / kWarpThreads; }
+  int64_t depthSlices() const { return memory_.queries.chunks / 2; }
+
+  bool addsMask() const {
+    return std::ranges::any_of(std::span(anchor_->operands).subspan(3),
+                               [](Value mask) { return mask->dtype() != DType::Bool; });
+  }
+
+  ArrayId filled(const std::string& name, double value, int64_t size) {
+    return declareFilled(b_, name, Scalar::of(DType::F32, value), size);
+  }
+  Vector literal(double value, int lanes = 1) {
+    return b_.literal(Scalar::of(DType::F32, value), lanes);
+  }
+  Vector repeat(Vector scalar, int lanes) { return b_.join(std::vector(lanes, scalar)); }
+
+  void update(const Address& address, int lanes, const std::function<Vector(Vector)>& change) {
+    b_.store(address, change(b_.load(address, lanes)));
+  }
+
+  // Tiles.
+
+  void fetchQueries() {
+    const auto source = [&](Expr line, Expr terms, int lanes) {
+      const Expr row = firstRow_ + line;
+      return Selection{shape_.within(0, shape_.ofRow(head_, row, terms)),
+                       both(less(row, shape_.rows()), less(terms, shape_.depth())), lanes};
+    };
+    queries_.fetch(0, source, {})();
+  }
+
+  /// Keys and values are staged in the same order, which gives each thread runs of the masks.
+  void fetchKeys(Expr step) {
+    const Expr tile = b_.bind("fetched", step, ceilDiv(shape_.keys(), block_.columns));
+    const auto sourceOf = [&](size_t operand, Expr extent) {
+      return [=, this](Expr line, Expr positions, int lanes) {
+        const Expr key = tile * block_.columns + columnStagedAt(line, scores_.run);
+        return Selection{shape_.within(operand, shape_.ofKey(head_, key, positions)),
+                         both(less(key, shape_.keys()), less(positions, extent)), lanes};
+      };
+    };
+    keys_.fetch(step, sourceOf(1, shape_.depth()), {})();
+    values_.fetch(step, sourceOf(2, shape_.width()), {})();
+    b_.emit(kernel::AsyncCommit{});
+  }
+
+  void waitForTiles() {
+    b_.emit(kernel::AsyncWait{0});
+    b_.emit(kernel::Barrier{});
+  }
+
+  Address queryFragment(ArrayId queries, Expr i, Expr k) const {
+    return Builder::run(queries, (i * depthSlices() + k) * 4, 4);
+  }
+
+  ArrayId loadQueries() {
+    const Shape fragments{scores_.rowFragments(), depthSlices()};
+    const int64_t count = elementCount(fragments).value();
+    const ArrayId queries = b_.declare("queries", Space::Register, DType::U32, count * 4);
+    b_.loopNest("i", fragments, count, [&](const Coordinates& at) {
+      b_.store(queryFragment(queries, at[0], at[1]),
+               queries_.leftFragment(0, warpRow_ + at[0] * kFragmentRows, at[1]));
+    });
+    return queries;
+  }
+
+  // One step.
+
+  /// Adds a left fragment times a pair of right ones.
+  void multiply(const WarpSums& sums, Expr i, Expr pair, Vector lhs, Vector rhs) {
+    for (int half = 0; half < 2; ++half) {
+      update(sums.fragment(i, pair * 2 + half), kFragmentSums, [&](Vector before) {
+        return b_.matrixMultiply(op_.factor, lhs, b_.extract(rhs, 2 * half, 2), before);
+      });
+    }
+  }
+
+  void score(ArrayId queries, Expr step) {
+    b_.unroll("i", sumsIn(warp_), [&](Expr i) { b_.store({scores_.array, i}, literal(0)); });
+    b_.unroll("k", depthSlices(), [&](Expr k) {
+      b_.unroll("j", scores_.columnFragments() / 2, [&](Expr j) {
+        const Vector keys = keys_.rightFragments(step, keyWarp_ * warp_.columns + j * 16, k);
+        b_.unroll("i", scores_.rowFragments(), [&](Expr i) {
+          multiply(scores_, i, j, b_.load(queryFragment(queries, i, k), 4), keys);
+        });
+      });
+    });
+  }
+
+  /// The scale waits for the exponential where the masks and the order of the scores allow it.
+  bool scalesLate() const { return op_.scale > 0 && op_.masked == kHidden && !addsMask(); }
+
+  /// exp(score - highest). Subtracting first keeps a mask of the lowest float from overflowing.
+  Vector weightOf(Vector score, Vector highest) {
+    const double toBaseTwo = std::numbers::log2e * (scalesLate() ? op_.scale : 1);
+    const Vector below = b_.compute(Opcode::Sub, {score, repeat(highest, score.lanes)});
+    return b_.powerOfTwo(b_.compute(Opcode::Mul, {below, literal(toBaseTwo, score.lanes)}));
+  }
+
+  /// A highest score that may be subtracted, even while every key so far is hidden.
+  Vector finite(Vector highest) {
+    const Vector isHidden = b_.compute(Opcode::Equal, {highest, literal(kHidden)});
+    return b_.compute(Opcode::Select, {isHidden, literal(0), highest});
+  }
+
+  void applyMasks(Expr firstKey) {
+    const int lanes = scores_.run;
+    const auto forEachRun = [&](const std::function<Vector(Vector, Expr, Expr)>& change) {
+      const Shape runs{scores_.ownRows(), scores_.ownRuns()};
+      b_.loopNest("i", runs, elementCount(runs).value(), [&](const Coordinates& at) {
+        update(scores_.runAt(at[0], at[1]), lanes, [&](Vector scores) {
+          return change(scores, firstRow_ + warpRow_ + WarpSums::rowOf(b_.thread(), at[0]),
+                        firstKey + scores_.columnsOf(b_.thread(), at[1]));
+        });
+      });
+    };
+    forEachRun([&](Vector scores, Expr row, Expr keys) {
+      if (!scalesLate()) scores = b_.compute(Opcode::Mul, {scores, literal(op_.scale, lanes)});
+      for (size_t operand = 3; operand < anchor_->operands.size(); ++operand) {
+        const Vector mask = lowering_.reader.read(
+            anchor_->operands[operand],
+            {shape_.within(operand, shape_.ofRow(head_, row, keys)),
+             both(less(row, shape_.rows()), less(keys, shape_.keys())), lanes});
+        scores = mask.dtype == DType::Bool
+                     ? b_.compute(Opcode::Select, {mask, scores, literal(op_.masked, lanes)})
+                     : b_.compute(Opcode::Add, {scores, b_.cast(mask, DType::F32)});
+      }
+      return scores;
+    });
+    b_.when(less(shape_.keys(), firstKey + warp_.columns), [&] {
+      forEachRun([&](Vector scores, Expr, Expr keys) {
+        return b_.compute(Opcode::Select, {b_.condition(less(keys, shape_.keys()), lanes), scores,
+                                           literal(kHidden, lanes)});
+      });
+    });
+  }
+
+  /// The four threads of a quad hold one row.
+  Vector combineQuad(Opcode combiner, Vector value) {
+    for (const int distance : {1, 2})
+      value = b_.compute(combiner, {value, b_.shuffle(value, distance)});
+    return value;
+  }
+
+  /// Turns a row's scores into weights. Each thread keeps its own part of their total.
+  void weigh(Expr row) {
+    const int lanes = scores_.run;
+    const Vector before = b_.load({highest_, row}, 1);
+    Vector highest = before;
+    for (int64_t run = 0; run < scores_.ownRuns(); ++run) {
+      const Vector scores = b_.load(scores_.runAt(row, run), lanes);
+      highest = b_.compute(Opcode::Max, {highest, b_.combineLanes(Opcode::Max, scores)});
+    }
+    highest = combineQuad(Opcode::Max, highest);
+    b_.store({highest_, row}, highest);
+
+    const Vector shift = finite(highest);
+    const Vector decay = weightOf(before, shift);
+    Vector total = b_.compute(Opcode::Mul, {b_.load({totals_, row}, 1), decay});
+    for (int64_t run = 0; run < scores_.ownRuns(); ++run) {
+      const Vector weights = weightOf(b_.load(scores_.runAt(row, run), lanes), shift);
+      b_.store(scores_.runAt(row, run), weights);
+      total = b_.compute(Opcode::Add, {total, b_.combineLanes(Opcode::Add, weights)});
+    }
+    b_.store({totals_, row}, total);
+    b_.unroll("run", results_.ownRuns(), [&](Expr run) {
+      update(results_.runAt(row, run), results_.run, [&](Vector sums) {
+        return b_.compute(Opcode::Mul, {sums, repeat(decay, results_.run)});
+      });
+    });
+  }
+
+  /// Two neighbouring fragments of weights, narrowed, are one left fragment.
+  void addValues(Expr step) {
+    b_.unroll("k", scores_.columnFragments() / 2, [&](Expr k) {
+      std::vector<Vector> weights;
+      for (int64_t i = 0; i < scores_.rowFragments(); ++i) {
+        const Vector wide = b_.join({b_.load(scores_.fragment(i, k * 2), kFragmentSums),
+                                     b_.load(scores_.fragment(i, k * 2 + 1), kFragmentSums)});
+        weights.push_back(b_.reinterpret(b_.cast(wide, op_.factor), DType::U32));
+      }
+      b_.unroll("j", results_.columnFragments() / 2, [&](Expr j) {
+        const Vector values =
+            values_.transposedRightFragments(step, keyWarp_ * warp_.columns + k * 16, j);
+        for (int64_t i = 0; i < std::ssize(weights); ++i)
+          multiply(results_, i, j, weights[i], values);
+      });
+    });
+  }
+
+  // The end.
+
+  void shareResults() {
+    const auto share = [&](Expr word, Expr mask, Vector value) {
+      b_.store({shared_, word, mask}, b_.reinterpret(value, DType::U32));
+    };
+    b_.unroll("row", results_.ownRows(), [&](Expr own) {
+      const Expr row = keyWarp_ * block_.rows + warpRow_ + WarpSums::rowOf(b_.thread(), own);
+      b_.unroll("run", results_.ownRuns(), [&](Expr run) {
+        share(row * memory_.resultPitch + results_.columnsOf(b_.thread(), run), always(),
+              b_.load(results_.runAt(own, run), results_.run));
+      });
+      const Expr isFirst = less(mod(b_.thread(), 4), 1);
+      if (keyWarps_ > 1) share(memory_.firstHighest + row, isFirst, b_.load({highest_, own}, 1));
+      share(memory_.firstTotal + row, isFirst,
+            combineQuad(Opcode::Add, b_.load({totals_, own}, 1)));
+    });
+  }
+
+  /// Joins what the warps that shared out the keys have for a few columns of one row.
+  void writeResults(Expr row, Expr chunk) {
+    const Expr columns = chunk * kChunkWords + kernel::lane(kChunkWords);
+    const auto read = [&](int64_t part, Expr first, int64_t pitch, int lanes) {
+      const Expr word = first + (part * block_.rows + row) * pitch;
+      return b_.reinterpret(b_.load({shared_, word}, lanes), DType::F32);
+    };
+    const auto highestOf = [&](int64_t part) { return read(part, memory_.firstHighest, 1, 1); };
+    Vector sums = read(0, columns, memory_.resultPitch, kChunkWords);
+    Vector total = read(0, memory_.firstTotal, 1, 1);
+    if (keyWarps_ > 1) {
+      std::vector<Vector> parts;
+      for (int64_t part = 0; part < keyWarps_; ++part) parts.push_back(highestOf(part));
+      const Vector shift = finite(b_.combineLanes(Opcode::Max, b_.join(parts)));
+      sums = literal(0, kChunkWords);
+      total = literal(0);
+      for (int64_t part = 0; part < keyWarps_; ++part) {
+        const Vector weight = weightOf(parts[part], shift);
+        sums = b_.compute(Opcode::Fma, {read(part, columns, memory_.resultPitch, kChunkWords),
+                                        repeat(weight, kChunkWords), sums});
+        total = b_.compute(Opcode::Fma, {read(part, memory_.firstTotal, 1, 1), weight, total});
+      }
+    }
+    sums = b_.compute(Opcode::Mul,
+                      {sums, repeat(b_.compute(Opcode::Div, {literal(1), total}), kChunkWords)});
+    // A query whose keys are all hidden gives NaN, as in the softmax. With no keys the sum is
+    // empty.
+    const Vector isKept = op_.clearsNaN
+                              ? repeat(b_.compute(Opcode::Less, {literal(0), total}), kChunkWords)
+                              : b_.condition(less(0, shape_.keys()), kChunkWords);
+    const Expr inside = both(less(firstRow_ + row, shape_.rows()), less(columns, shape_.width()));
+    lowering_.writer.write({shape_.ofRow(head_, firstRow_ + row, columns), inside, kChunkWords},
+                           b_.compute(Opcode::Select, {isKept, sums, literal(0, kChunkWords)}));
+  }
+
+  Lowering& lowering_;
+  Builder& b_;
+  Value anchor_;
+  const Attention& op_;
+  AttentionShape shape_;
+  Tile block_;
+  Tile warp_;
+  /// The warps that share out a tile's keys.
+  int64_t keyWarps_;
+  int threads_;
+  ArrayId shared_;
+  AttentionMemory memory_;
+  StagedTile queries_;
+  StagedTile keys_;
+  StagedTile values_;
+  Expr head_;
+  Expr firstRow_;
+  Expr warpRow_;
+  Expr keyWarp_;
+  WarpSums scores_;
+  WarpSums results_;
+  /// One for each of the thread's rows.
+  ArrayId highest_;
+  ArrayId totals_;
+};
+
+}  // namespace
+
+void lowerAttention(Lowering& lowering) { FlashAttention(lowering).build(); }
+
+}  // namespace salicon::cuda

@@ -1,0 +1,90 @@
+#include "backend/cuda/block_tile.h"
+
+#include <utility>
+
+namespace salicon::cuda {
+
+using kernel::Address;
+using kernel::ArrayId;
+using kernel::Builder;
+using kernel::Vector;
+
+BlockTile::BlockTile(Lowering& lowering, const MatrixProduct& product, int threads)
+    : lowering_(lowering), choice_(product.choice()), threads_(threads) {
+  Builder& b = lowering.b;
+  Shape grid = product.parts().grid(choice_.block);
+  b.launch(elementCount(grid) * choice_.splits, threads);
+  index_ = floorDiv(b.task(), choice_.splits);
+  share_ = mod(b.task(), choice_.splits);
+
+  // Neighbouring blocks share a tile of the larger operand, which then leaves memory only once.
+  const bool downRows = product.columns().bounds().max > product.rows().bounds().max;
+  if (downRows) std::swap(grid[1], grid[2]);
+  Coordinates at = unflatten(index_, grid);
+  if (downRows) std::swap(at[1], at[2]);
+  batch_ = at[0];
+  firstRow_ = at[1] * choice_.block.rows;
+  firstColumn_ = at[2] * choice_.block.columns;
+
+  allSteps_ = ceilDiv(product.depth(), choice_.block.depth);
+  const Expr stepsInAShare = ceilDiv(allSteps_, choice_.splits);
+  firstStep_ = share_ * stepsInAShare;
+  steps_ = min(stepsInAShare, allSteps_ - firstStep_);
+}
+
+Expr BlockTile::firstTermOf(Expr step) const {
+  // The symbol's bounds are what prove that whole steps need no mask.
+  return lowering_.b.bind("fetched", firstStep_ + step, allSteps_) * choice_.block.depth;
+}
+
+void BlockTile::finish(ArrayId sums, const std::function<void()>& write) const {
+  if (choice_.splits == 1) return write();
+  constexpr int kLanes = 4;
+  Builder& b = lowering_.b;
+  const ArrayId partials = lowering_.reader.workspaces().at(0);
+  const ArrayId counters = lowering_.reader.workspaces().at(1);
+  const int64_t vectors = b.array(sums).size / kLanes;
+  // The same thread of each block holds the same results, so the sums stay in the threads' order.
+  const auto partial = [&](Expr share, Expr i) {
+    const Expr vector = ((index_ * choice_.splits + share) * vectors + i) * threads_ + b.thread();
+    return Builder::run(partials, vector * kLanes, kLanes);
+  };
+  const auto own = [&](Expr i) { return Builder::run(sums, i * kLanes, kLanes); };
+
+  b.unroll("i", vectors, [&](Expr i) { b.store(partial(share_, i), b.load(own(i), kLanes)); });
+  const Expr isLast = b.bind("last", b.arrive({counters, index_}, choice_.splits), 2);
+  b.when(less(0, isLast), [&] {
+    b.unroll("i", vectors, [&](Expr i) {
+      std::optional<Vector> total;
+      for (int share = 0; share < choice_.splits; ++share) {
+        Address other = partial(share, i);
+        other.mask = negate(equal(share_, share));
+        const Vector term = b.compute(
+            Opcode::Select,
+            {b.condition(other.mask, kLanes), b.load(other, kLanes), b.load(own(i), kLanes)});
+        total = total ? b.compute(Opcode::Add, {*total, term}) : term;
+      }
+      b.store(own(i), *total);
+    });
+    write();
+  });
+}
+
+void dealToThreads(Builder& b, int threads, int64_t rows, int64_t columns,
+                   const std::function<void(Expr turn, Expr row, Expr column)>& body,
+                   kernel::LoopKind kind) {
+  const auto takeTurn = [&](Expr turn) {
+    const Expr item = turn * threads + b.thread();
+    b.when(less(item, rows * columns),
+           [&] { body(turn, floorDiv(item, columns), mod(item, columns)); });
+  };
+  b.loop("turn", tilesIn(rows * columns, threads), takeTurn, kind);
+}
+
+ArrayId declareFilled(Builder& b, const std::string& name, const Scalar& value, int64_t size) {
+  const ArrayId array = b.declare(name, kernel::Space::Register, value.dtype, size);
+  b.unroll("i", size, [&](Expr i) { b.store({array, i}, b.literal(value, 1)); });
+  return array;
+}
+
+}  // namespace salicon::cuda

@@ -1,0 +1,228 @@
+// The cost model for matrix products. It estimates the cycles of the busiest multiprocessor for
+// each tile, depth of pipeline and split of the depth, and takes the least.
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <numeric>
+
+#include "backend/cuda/gpus.h"
+#include "backend/cuda/staged_tile.h"
+
+namespace salicon::cuda {
+namespace {
+
+// For one multiprocessor, and much alike on every architecture.
+constexpr double kCacheBytesPerCycle = 36;
+constexpr double kSharedBytesPerCycle = 128;
+constexpr double kScalarRate = 64;
+/// A scheduler starts an integer instruction for half a warp each cycle.
+constexpr double kIssueCycles = 2;
+constexpr double kMemoryLatency = 700;
+constexpr double kBarrierLatency = 60;
+/// Two fences and an atomic operation, one after another.
+constexpr double kArrivalLatency = 1800;
+constexpr int64_t kRegisterFile = 64 << 10;
+constexpr int64_t kSchedulers = 4;
+
+constexpr int kMostSplits = 16;
+constexpr int kMostStages = 4;
+
+struct Tiling {
+  Tile block;
+  Tile registers;
+};
+
+/// Registers are a warp's here, and its columns come in multiples of 32.
+constexpr std::array kTensorCoreTilings = std::to_array<Tiling>({
+    {{128, 256}, {64, 64}},
+    {{128, 128}, {64, 64}},
+    {{256, 64}, {64, 64}},
+    {{128, 128}, {64, 32}},
+    {{128, 64}, {64, 32}},
+    {{64, 128}, {64, 32}},
+    {{128, 32}, {32, 32}},
+    {{64, 64}, {32, 32}},
+    {{64, 32}, {16, 32}},
+    {{32, 64}, {16, 32}},
+    {{16, 128}, {16, 32}},
+    {{32, 32}, {16, 32}},
+    {{16, 64}, {16, 32}},
+});
+
+/// Registers are a thread's here, in multiples of 4.
+constexpr std::array kRegisterTilings = std::to_array<Tiling>({
+    {{128, 128, 8}, {8, 8}},
+    {{128, 64, 8}, {8, 8}},
+    {{128, 32, 8}, {8, 4}},
+    {{64, 64, 8}, {8, 4}},
+    {{128, 16, 8}, {4, 4}},
+    {{32, 64, 16}, {4, 4}},
+    {{32, 32, 16}, {4, 4}},
+    {{16, 64, 16}, {4, 4}},
+});
+
+/// What one block needs, and what one step of it costs where it has all of a multiprocessor.
+struct Demands {
+  int64_t warps;
+  int64_t registers;
+  int64_t elementBytes;
+  double arithmeticCycles;
+  int64_t sharedBytesRead;
+  /// Of all its warps, for addresses, masks and conversions.
+  int64_t otherInstructions;
+};
+
+double real(int64_t value) { return static_cast<double>(value); }
+
+int64_t stageBytes(const Tile& block, int64_t elementBytes) {
+  return (block.rows + block.columns) * block.depth * elementBytes;
+}
+
+/// Keeps the cheapest of the choices that it is offered.
+class Contest {
+ public:
+  Contest(const MatrixProduct& product, const CudaTarget& target)
+      : product_(product), gpu_(typicalGpu(target)), sharedLimit_(sharedBytesLimit(target)) {}
+
+  const Gpu& gpu() const { return gpu_; }
+  const Choice& winner() const { return best_; }
+
+  /// Tries each split of the depth.
+  void offer(Choice choice, const Demands& demands) {
+    const int64_t tiles =
+        std::max<int64_t>(elementCount(product_.parts().grid(choice.block)).bounds().max, 1);
+    const int64_t steps = tilesIn(product_.depth().bounds().max, choice.block.depth);
+    const bool maySplit =
+        product_.depth().isConstant() && tiles < gpu_.multiprocessors && tiles <= kMostSplitTiles;
+    const int stages = choice.stages;
+    for (choice.splits = 1; choice.splits <= (maySplit ? kMostSplits : 1); ++choice.splits) {
+      const int64_t share = tilesIn(steps, choice.splits);
+      if (share * (choice.splits - 1) >= steps) continue;
+      choice.stages = share == 1 ? 1 : static_cast<int>(std::min<int64_t>(stages, share + 1));
+      if (choice.stages * stageBytes(choice.block, demands.elementBytes) > sharedLimit_) continue;
+      if (const double cost = cycles(choice, demands, tiles, share); cost < bestCycles_) {
+        bestCycles_ = cost;
+        best_ = choice;
+      }
+    }
+  }
+
+ private:
+  double cycles(const Choice& choice, const Demands& demands, int64_t tiles, int64_t steps) const {
+    const int64_t fetched = stageBytes(choice.block, demands.elementBytes);
+    const int64_t threads = demands.warps * kWarpThreads;
+    const int64_t blocks = tilesIn(tiles * choice.splits, gpu_.multiprocessors);
+    const int64_t resident =
+        std::min({blocks, gpu_.sharedBytes() / (choice.stages * fetched + gpu_.reservedBytes()),
+                  kRegisterFile / (threads * demands.registers), gpu_.residentThreads / threads});
+
+    // The units work side by side, though never perfectly, and blocks hide one another's waits.
+    const double schedulers = real(std::min(demands.warps * resident, kSchedulers));
+    const std::array units{demands.arithmeticCycles * kSchedulers / schedulers,
+                           real(demands.otherInstructions) * kIssueCycles / schedulers,
+                           real(demands.sharedBytesRead + fetched) / kSharedBytesPerCycle,
+                           real(fetched) / kCacheBytesPerCycle};
+    const double work =
+        0.8 * std::ranges::max(units) + 0.2 * std::reduce(units.begin(), units.end());
+    const double latency = kMemoryLatency / std::max(choice.stages - 1, 1);
+    const double step = std::max(work + kBarrierLatency / real(resident), latency / real(resident));
+
+    const double tileBytes = real(choice.block.rows * choice.block.columns * kWordBytes);
+    const double ends = (2 * kMemoryLatency + tileBytes / 2 / kCacheBytesPerCycle) / real(resident);
+    const double joining = kArrivalLatency + (choice.splits + 1) * tileBytes / kCacheBytesPerCycle;
+    return real(blocks) * (real(steps) * step + ends) + (choice.splits > 1 ? joining : 0);
+  }
+
+  const MatrixProduct& product_;
+  Gpu gpu_;
+  int64_t sharedLimit_;
+  Choice best_;
+  double bestCycles_ = std::numeric_limits<double>::infinity();
+};
+
+/// For addresses, masks and the like.
+constexpr int64_t kOtherRegisters = 48;
+
+/// As counted in the machine code of convolutions: some for each warp, and some for each chunk.
+int64_t otherInstructions(const MatrixProduct& product, const Tile& block, int64_t elementBytes,
+                          int64_t warps) {
+  constexpr int64_t kForAWarp = 50;
+  constexpr int64_t kForAChunk = 8;
+  constexpr int64_t kForAComputedWeight = 6;
+  const int64_t chunks = stageBytes(block, elementBytes) / kVectorBytes;
+  const int64_t computed = product.hasComputedWeights() ? block.columns * block.depth : 0;
+  return warps * kForAWarp + (chunks * kForAChunk + computed * kForAComputedWeight) / kWarpThreads;
+}
+
+}  // namespace
+
+bool hasTensorCoresFor(DType factor, const CudaTarget& target) {
+  const bool needsAmpere = factor == DType::BF16 || factor == DType::F32 || factor == DType::U8;
+  return factor == DType::F16 || (needsAmpere && target.archs.front() >= 80);
+}
+
+Choice chooseTensorCores(const MatrixProduct& product, DType factor, const CudaTarget& target) {
+  constexpr int64_t kShortLine = 64;
+  constexpr int64_t kLongLine = 128;
+  constexpr int64_t kPanelColumns = 32;
+  const int64_t bytes = bytesOf(factor);
+  // Every tile can read these panels, so variants for other shapes are free to choose theirs.
+  const bool isShallow = product.depth().bounds().max * bytes <= kShortLine;
+  const Panel panel = product.sharedPanel().value_or(
+      Panel{kPanelColumns, (isShallow ? kShortLine : kLongLine) / bytes});
+
+  Contest contest(product, target);
+  const bool isAsynchronous = contest.gpu().copiesAsynchronously() && !product.hasComputedWeights();
+  for (auto [block, warp] : kTensorCoreTilings) {
+    const int64_t sums = warp.rows * warp.columns / kWarpThreads;
+    const int64_t warps = block.rows / warp.rows * (block.columns / warp.columns);
+    for (const int64_t line : {kShortLine, kLongLine}) {
+      // The largest tiles leave no registers for a long line's addresses, or for chunks in passing.
+      if (sums > 64 && (line == kLongLine || !isAsynchronous || factor == DType::F32)) continue;
+      block.depth = line / bytes;
+      if (block.depth > panel.depth) continue;
+      const Demands demands{.warps = warps,
+                            .registers = sums + (warp.rows + warp.columns) / 2 + kOtherRegisters,
+                            .elementBytes = bytes,
+                            .arithmeticCycles = real(block.rows * block.columns * line / 2) /
+                                                contest.gpu().tensorRate,
+                            .sharedBytesRead = warps * (warp.rows + warp.columns) * line,
+                            .otherInstructions = otherInstructions(product, block, bytes, warps)};
+      for (int stages = isAsynchronous ? kMostStages : 2; stages >= (isAsynchronous ? 3 : 2);
+           --stages) {
+        contest.offer({.schedule = Schedule::TensorCores,
+                       .block = block,
+                       .registers = warp,
+                       .panel = panel,
+                       .stages = stages},
+                      demands);
+      }
+    }
+  }
+  return contest.winner();
+}
+
+Choice chooseRegisterTiles(const MatrixProduct& product, const CudaTarget& target) {
+  Contest contest(product, target);
+  for (const auto& [block, own] : kRegisterTilings) {
+    if (product.sharedPanel() && product.sharedPanel()->columns != block.columns) continue;
+    const int64_t threads = block.rows / own.rows * (block.columns / own.columns);
+    // About half of a warp's reads of shared memory are broadcasts.
+    const Demands demands{
+        .warps = threads / kWarpThreads,
+        .registers = own.rows * own.columns + 2 * (own.rows + own.columns) + kOtherRegisters / 2,
+        .elementBytes = kWordBytes,
+        .arithmeticCycles = real(block.rows * block.columns * block.depth) / kScalarRate,
+        .sharedBytesRead = threads * (own.rows + own.columns) * block.depth * kWordBytes / 2,
+        .otherInstructions = otherInstructions(product, block, kWordBytes, threads / kWarpThreads)};
+    contest.offer({.schedule = Schedule::RegisterTiles,
+                   .block = block,
+                   .registers = own,
+                   .panel = Panel{block.columns, 1},
+                   .stages = 2},
+                  demands);
+  }
+  return contest.winner();
+}
+
+}  // namespace salicon::cuda

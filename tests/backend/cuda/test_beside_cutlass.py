@@ -1,0 +1,80 @@
+"""Our matrix product and CUTLASS's sm_80 kernel in one simulator. `-rP` shows the counts."""
+
+import ctypes
+from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+
+import numpy as np
+import pytest
+from onnx import numpy_helper
+
+from support import compile_model, relative_error
+from support.compiler import to_proto
+from support.counted import run_counted
+
+# The rows and columns of results, and the threads, of one block of CUTLASS's `halfGemm`.
+TILE, THREADS = 64, 128
+
+
+def cutlass_product(simulator, lhs, rhs):
+    """Returns `lhs @ rhs` and its counters. The simulator's own tests build the kernel."""
+    fatbin = simulator.path.parents[2] / "tests/tools/gpusim/cutlass.fatbin"
+    driver = ctypes.CDLL(str(simulator.path))
+
+    def call(name, *arguments):
+        assert getattr(driver, name)(*arguments) == 0, name
+
+    context, module, kernel = c_void_p(), c_void_p(), c_void_p()
+    call("cuDevicePrimaryCtxRetain", byref(context), 0)
+    call("cuCtxPushCurrent_v2", context)
+    call("cuModuleLoadData", byref(module), fatbin.read_bytes())
+    call("cuModuleGetFunction", byref(kernel), module, b"halfGemm")
+    (rows, depth), columns = lhs.shape, rhs.shape[1]
+    product = np.zeros((rows, columns), np.float16)
+    pointers = []
+    for array in (lhs, np.ascontiguousarray(rhs.T), product):
+        pointers.append(c_uint64())
+        call("cuMemAlloc_v2", byref(pointers[-1]), c_size_t(array.nbytes))
+        call("cuMemcpyHtoD_v2", pointers[-1], c_void_p(array.ctypes.data), c_size_t(array.nbytes))
+
+    values = [*pointers, c_int(rows), c_int(columns), c_int(depth)]
+    parameters = (c_void_p * len(values))(*map(ctypes.addressof, values))
+    grid = (-(-rows // TILE), -(-columns // TILE), 1)
+    simulator.reset_counters()
+    call("cuLaunchKernel", kernel, *grid, THREADS, 1, 1, 0, None, parameters, None)
+    call("cuMemcpyDtoH_v2", c_void_p(product.ctypes.data), pointers[2], c_size_t(product.nbytes))
+    counters = simulator.counters()
+
+    for pointer in pointers:
+        call("cuMemFree_v2", pointer)
+    call("cuModuleUnload", module)
+    call("cuCtxPopCurrent_v2", byref(c_void_p()))
+    call("cuDevicePrimaryCtxRelease_v2", 0)
+    return product, counters
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rows", "columns", "depth"),
+    [
+        pytest.param(128, 2304, 768, id="bert-qkv"),
+        pytest.param(128, 768, 3072, id="bert-down"),
+        pytest.param(197, 3072, 768, id="vit-up"),
+        pytest.param(3136, 256, 64, id="resnet-expand"),
+    ],
+)
+def test_a_product_does_no_more_work_than_cutlass(cuda, rows, columns, depth):
+    random = np.random.default_rng(0)
+    lhs = random.standard_normal((rows, depth)).astype(np.float16)
+    rhs = random.normal(0, depth**-0.5, (depth, columns)).astype(np.float16)
+    expected = lhs.astype(np.float32) @ rhs.astype(np.float32)
+    model = to_proto(f"g (float16[{rows}, {depth}] x) => (float16[] y) {{ y = MatMul (x, w) }}")
+    model.graph.initializer.append(numpy_helper.from_array(rhs, "w"))
+
+    with compile_model(model, cuda, "--arch=sm_80", simulate=True) as compiled:
+        ours = run_counted(compiled, {"x": lhs}, [expected], 1e-3)
+        product, theirs = cutlass_product(compiled.simulator, lhs, rhs)
+    assert relative_error(product, expected) < 1e-3
+    keys = ("instructions", "global_bytes_moved", "shared_wavefronts")
+    for key in keys:
+        print(f"{key}: {ours[key]} against {theirs[key]}, {ours[key] / theirs[key]:.2f}")
+    assert max(ours[key] / theirs[key] for key in keys) <= 1.15

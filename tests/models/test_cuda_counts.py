@@ -1,0 +1,59 @@
+"""What the simulator and ptxas count for five models in fp16. `pytest -rP` shows the counts."""
+
+import functools
+import re
+
+import pytest
+
+from bench.benchmark_set import BENCHMARK_SET
+from support import compile_library, compile_model, reference_outputs
+from support.counted import run_counted
+from support.machine_code import cuobjdump
+
+pytestmark = pytest.mark.slow
+
+MOST_KERNELS = {"resnet50": 62, "bert": 96, "vit": 96, "gpt2": 96, "salgan": 38}
+# Heads, queries and keys.
+SCORES = {"bert": [12, 128, 128], "vit": [12, 197, 197], "gpt2": [12, 128, 128]}
+ARCHS = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"]
+FP16 = "--precision=fp16"
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    """Gives a benchmark's file and its inputs."""
+
+    @functools.cache
+    def write(name):
+        path = tmp_path_factory.mktemp(name) / "model.onnx"
+        return path, BENCHMARK_SET[name].write(path, 1)
+
+    return write
+
+
+@pytest.mark.parametrize("name", MOST_KERNELS)
+def test_the_kernels_are_few_and_waste_little(cuda, written, name):
+    path, inputs = written(name)
+    with compile_model(path, cuda, FP16, "--arch=sm_80", simulate=True) as model:
+        counts = run_counted(model, inputs, reference_outputs(path, inputs), 1e-1)
+        shapes = [buffer["shape"][-3:] for buffer in model.report["buffers"]]
+    print(
+        f"{name}: error {counts['error']:.1e}, {counts['launches']} kernels,",
+        f"{counts.tensor_core_share:.1%} on tensor cores,",
+        f"{counts.global_efficiency:.1%} of {counts['global_bytes_moved'] / 1e6:.0f} MB asked for,",
+        f"{counts.shared_excess:.3f} of the ideal wavefronts",
+    )
+    assert counts["launches"] <= MOST_KERNELS[name]
+    assert counts.tensor_core_share >= 0.9
+    assert counts.global_efficiency >= 0.9
+    assert counts.shared_excess <= 1.1
+    assert SCORES.get(name) not in shapes
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+@pytest.mark.parametrize("name", MOST_KERNELS)
+def test_no_kernel_spills(cuda, written, tmp_path, name, arch):
+    library = compile_library(written(name)[0], cuda, tmp_path / "lib.so", FP16, f"--arch={arch}")
+    usage = re.findall(r"REG:(\d+) STACK:(\d+) .*LOCAL:(\d+)", cuobjdump("-res-usage", library))
+    print(f"{len(usage)} kernels, up to {max(int(each[0]) for each in usage)} registers")
+    assert {(stack, local) for _, stack, local in usage} == {("0", "0")}

@@ -1,0 +1,50 @@
+"""Runs a model on the GPU simulator, for what its counters say of the kernels."""
+
+import numpy as np
+from onnx import numpy_helper
+
+from support.compiler import compile_model, to_proto
+from support.reference import reference_outputs, relative_error
+
+
+def with_weights(text, **shapes):
+    """The model with seeded initializers, scaled so that a layer keeps its input's size."""
+    model, random = to_proto(text), np.random.default_rng(0)
+    for name, shape in shapes.items():
+        terms = np.prod(shape[1:]) if len(shape) > 2 else shape[0]
+        weights = random.normal(0, terms**-0.5, shape).astype(np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(weights, name))
+    return model
+
+
+def random_inputs(**shapes):
+    random = np.random.default_rng(1)
+    return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+
+
+class Counts(dict):
+    @property
+    def tensor_core_share(self):
+        return self["tensor_core_flops"] / (self["tensor_core_flops"] + self["scalar_flops"])
+
+    @property
+    def global_efficiency(self):
+        return self["global_bytes_requested"] / self["global_bytes_moved"]
+
+    @property
+    def shared_excess(self):
+        return self["shared_wavefronts"] / self["shared_wavefronts_ideal"]
+
+
+def run_counted(compiled, inputs, expected, limit):
+    """Asserts that each output is within `limit`, and returns the counters of that run."""
+    compiled.simulator.reset_counters()
+    errors = [relative_error(*pair) for pair in zip(compiled.run(inputs), expected, strict=True)]
+    assert max(errors) < limit, errors
+    return Counts(compiled.simulator.counters(), error=max(errors))
+
+
+def check_counted(model, inputs, *flags, limit):
+    """Compiles for CUDA, and does the same against onnxruntime."""
+    with compile_model(model, "cuda", *flags, simulate=True) as compiled:
+        return run_counted(compiled, inputs, reference_outputs(model, inputs), limit)

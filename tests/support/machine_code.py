@@ -1,0 +1,17 @@
+"""Looks at the machine code in a CUDA library, with the tools of NVIDIA's Python packages."""
+
+import importlib.metadata
+import os
+import subprocess
+from pathlib import Path
+
+
+def _installed_tool(name):
+    files = importlib.metadata.files(f"nvidia-cuda-{name}")
+    return next(Path(file.locate()) for file in files if file.name == name)
+
+
+def cuobjdump(flag, library):
+    path = f"{_installed_tool('nvdisasm').parent}{os.pathsep}{os.environ['PATH']}"
+    command = [_installed_tool("cuobjdump"), flag, library]
+    return subprocess.check_output(command, env=os.environ | {"PATH": path}, text=True)
