@@ -25,6 +25,7 @@ constexpr int64_t kRegisterFile = 64 << 10;
 constexpr int64_t kSchedulers = 4;
 
 constexpr int kMostSplits = 16;
+constexpr int64_t kMostSplitRegisters = 192;
 constexpr int kMostStages = 4;
 
 struct Tiling {
@@ -92,8 +93,9 @@ class Contest {
     const int64_t tiles =
         std::max<int64_t>(elementCount(product_.parts().grid(choice.block)).bounds().max, 1);
     const int64_t steps = tilesIn(product_.depth().bounds().max, choice.block.depth);
-    const bool maySplit =
-        product_.depth().isConstant() && tiles < gpu_.multiprocessors && tiles <= kMostSplitTiles;
+    // Adding up the shares takes registers of its own.
+    const bool maySplit = product_.depth().isConstant() && tiles < gpu_.multiprocessors &&
+                          tiles <= kMostSplitTiles && demands.registers <= kMostSplitRegisters;
     const int stages = choice.stages;
     for (choice.splits = 1; choice.splits <= (maySplit ? kMostSplits : 1); ++choice.splits) {
       const int64_t share = tilesIn(steps, choice.splits);
