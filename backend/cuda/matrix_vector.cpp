@@ -34,11 +34,17 @@ class MatrixVector {
       return Shape{product.batches(), ceilDiv(product.columns(), columns_)};
     };
     const auto allThreads = [&] { return elementCount(grid()).bounds().max * team_.size; };
+    const auto growTeam = [&](int64_t leastTurns) {
+      while (team_.size < kLargestTeam && vectors >= 2 * team_.size * leastTurns &&
+             allThreads() < wanted) {
+        team_.size *= 2;
+      }
+    };
     while (team_.size < kWarpThreads && vectors >= 2 * team_.size) team_.size *= 2;
+    // The rows are wider than quantised weights, so reading them again would cost the most.
+    if (product.choice().computesRhs) growTeam(1);
     while (columns_ > 1 && allThreads() < wanted) columns_ /= 2;
-    while (team_.size < kLargestTeam && allThreads() < wanted && vectors >= 4 * team_.size) {
-      team_.size *= 2;
-    }
+    growTeam(2);
 
     const Expr teams = elementCount(grid());
     threads_ = blockThreadsFor(team_, teams, target);

@@ -2,7 +2,7 @@
 
 // Repeats the statement that follows for each element of a vector.
 #define FOR_LANES(count) _Pragma("unroll") for (int lane = 0; lane < (count); ++lane)
-#define HELPER static __device__ __forceinline__
+#define HELPER __device__ __forceinline__
 
 template <typename T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vec {
@@ -154,6 +154,10 @@ template <typename T>
 HELPER T leftover(T a, T b) {
   return b == 0 || (T(-1) < T(1) && b == T(-1)) ? T(0) : T(a % b);
 }
+
+// An integer of up to 16 bits, put in the mantissa of 1.5 * 2^23. A conversion has a quarter of the
+// rate of these two instructions, or less.
+HELPER float smallToFloat(int value) { return __int_as_float(0x4B400000 + value) - 12582912.0F; }
 
 // A float as an integer: truncated, kept between two bounds, and 0 for NaN.
 template <typename T, typename Float>

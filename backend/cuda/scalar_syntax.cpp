@@ -21,6 +21,8 @@ std::string castText(DType from, DType to, const std::string& value) {
                        literalText(identityOf(Opcode::Max, to)),
                        literalText(identityOf(Opcode::Min, to)));
   }
+  if (to == DType::F32 && from != DType::Bool && bytesOf(from) <= 2)
+    return "smallToFloat(" + value + ")";
   return fmt::format("static_cast<{}>({})", typeName(to), value);
 }
 

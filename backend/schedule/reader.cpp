@@ -139,6 +139,12 @@ Vector Reader::load(Value source, const Selection& selection) {
     if (index && *index >= 0 && *index < constant->tensor.size()) {
       return literal(constant->tensor.at(*index), selection.lanes);
     }
+    const Expr position = flatten(selection.at, source->shape());
+    if (position.symbols() == std::vector{kernel::lane(selection.lanes)}) {
+      std::vector<Vector> lanes(selection.lanes);
+      for (int i = 0; i < selection.lanes; ++i) lanes[i] = load(source, oneLane(selection, i));
+      return b_.join(std::move(lanes));
+    }
   }
   Address address = addressOf(source, selection);
   if (variesByLane(address.mask, selection.lanes) &&
