@@ -3,7 +3,7 @@
 #include <set>
 #include <string_view>
 
-#include "ir/contraction.h"
+#include "ir/partial_sums.h"
 #include "passes/memory/order_groups.h"
 #include "passes/memory/share_storage.h"
 #include "passes/passes.h"
@@ -203,13 +203,8 @@ class GraphSteps {
     Placements arguments;
     for (Value source : group.sources) arguments.push_back(use(source));
     for (Value result : group.results) arguments.push_back(use(result));
-    const auto* contract = group.anchor ? group.anchor->as<Contract>() : nullptr;
-    if (contract && contract->choice.splits > 1) {
-      const Choice& choice = contract->choice;
-      const Shape sums{elementCount(Contraction(group.anchor).grid(choice.block)), choice.splits,
-                       choice.block.rows * choice.block.columns};
-      arguments.push_back(
-          buffers_.add({"partial sums", Region::Arena, {contract->accumulator, sums}}));
+    if (const auto sums = group.anchor ? partialSumsOf(group.anchor) : std::nullopt) {
+      arguments.push_back(buffers_.add({"partial sums", Region::Arena, *sums}));
       arguments.push_back(buffers_.arrivalCounters());
     }
     const size_t checks = plan_.checks.size();

@@ -3,6 +3,7 @@
 // A block keeps its queries and walks the keys and values a tile at a time. Each warp has some
 // queries and a part of the tile's keys. It keeps each query's highest score so far, and rescales
 // its sums as that rises. A score's fragment is laid out as the next product wants its weights.
+// Where blocks would be few, several share out the keys, and the last to finish joins their sums.
 #include <algorithm>
 #include <limits>
 #include <numbers>
@@ -10,6 +11,7 @@
 #include "backend/cuda/attention_shape.h"
 #include "backend/cuda/block_tile.h"
 #include "backend/cuda/causality.h"
+#include "ir/partial_sums.h"
 
 namespace salicon::cuda {
 namespace {
@@ -41,8 +43,9 @@ class FlashAttention {
         keys_(lowering, memory_.keys, anchor_->operands[1], op_.factor, threads_),
         values_(lowering, memory_.values, anchor_->operands[2], op_.factor, threads_) {
     const Shape grid{shape_.heads(), ceilDiv(shape_.rows(), block_.rows)};
-    b_.launch(elementCount(grid), threads_);
-    const Coordinates task = unflatten(b_.task(), grid);
+    b_.launch(elementCount(grid) * op_.choice.splits, threads_);
+    const Coordinates task = unflatten(floorDiv(b_.task(), op_.choice.splits), grid);
+    share_ = mod(b_.task(), op_.choice.splits);
     head_ = task[0];
     firstRow_ = task[1] * block_.rows;
     const Expr warp = floorDiv(b_.thread(), kWarpThreads);
@@ -59,15 +62,18 @@ class FlashAttention {
 
   void build() {
     const Expr lastQuery = shape_.ofRow(head_, firstRow_ + block_.rows - 1, 0).end()[-2];
-    const Expr steps = ceilDiv(keysSeenBy(anchor_, lastQuery), block_.columns);
+    const Expr allSteps = ceilDiv(keysSeenBy(anchor_, lastQuery), block_.columns);
+    const Expr stepsInAShare = ceilDiv(allSteps, op_.choice.splits);
+    const Expr first = share_ * stepsInAShare;
+    const Expr steps = max(min(stepsInAShare, allSteps - first), 0);
     fetchQueries();
-    fetchKeys(0);
+    b_.when(less(0, steps), [&] { fetchKeys(0, first); });
     waitForTiles();
     const ArrayId queries = loadQueries();
     b_.loop("step", steps, [&](Expr step) {
-      b_.when(less(step + 1, steps), [&] { fetchKeys(step + 1); });
+      b_.when(less(step + 1, steps), [&] { fetchKeys(step + 1, first + step + 1); });
       score(queries, step);
-      applyMasks(step * block_.columns + keyWarp_ * warp_.columns);
+      applyMasks(bindTile(first + step) * block_.columns + keyWarp_ * warp_.columns);
       b_.unroll("row", scores_.ownRows(), [&](Expr row) { weigh(row); });
       addValues(step);
       waitForTiles();
@@ -76,8 +82,9 @@ class FlashAttention {
     if (steps.bounds().min == 0) b_.emit(kernel::Barrier{});
     shareResults();
     b_.emit(kernel::Barrier{});
-    dealToThreads(b_, threads_, block_.rows, results_.tile.columns / kChunkWords,
-                  [&](Expr, Expr row, Expr chunk) { writeResults(row, chunk); });
+    if (op_.choice.splits > 1) return joinBlocks();
+    forEachRunOfResults(
+        [&](Expr row, Expr columns) { write(row, columns, joinWarps(row, columns)); });
   }
 
  private:
@@ -112,9 +119,12 @@ class FlashAttention {
     queries_.fetch(0, source, {})();
   }
 
+  /// The symbol's bounds are what prove that whole tiles need no mask.
+  Expr bindTile(Expr tile) { return b_.bind("tile", tile, ceilDiv(shape_.keys(), block_.columns)); }
+
   /// Keys and values are staged in the same order, which gives each thread runs of the masks.
-  void fetchKeys(Expr step) {
-    const Expr tile = b_.bind("fetched", step, ceilDiv(shape_.keys(), block_.columns));
+  void fetchKeys(Expr step, Expr tile) {
+    tile = bindTile(tile);
     const auto sourceOf = [&](size_t operand, Expr extent) {
       return [=, this](Expr line, Expr positions, int lanes) {
         const Expr key = tile * block_.columns + columnStagedAt(line, scores_.run);
@@ -124,10 +134,10 @@ class FlashAttention {
     };
     keys_.fetch(step, sourceOf(1, shape_.depth()), {})();
     values_.fetch(step, sourceOf(2, shape_.width()), {})();
-    b_.emit(kernel::AsyncCommit{});
   }
 
   void waitForTiles() {
+    b_.emit(kernel::AsyncCommit{});
     b_.emit(kernel::AsyncWait{0});
     b_.emit(kernel::Barrier{});
   }
@@ -284,45 +294,97 @@ class FlashAttention {
               b_.load(results_.runAt(own, run), results_.run));
       });
       const Expr isFirst = less(mod(b_.thread(), 4), 1);
-      if (keyWarps_ > 1) share(memory_.firstHighest + row, isFirst, b_.load({highest_, own}, 1));
+      share(memory_.firstHighest + row, isFirst, b_.load({highest_, own}, 1));
       share(memory_.firstTotal + row, isFirst,
             combineQuad(Opcode::Add, b_.load({totals_, own}, 1)));
     });
   }
 
-  /// Joins what the warps that shared out the keys have for a few columns of one row.
-  void writeResults(Expr row, Expr chunk) {
-    const Expr columns = chunk * kChunkWords + kernel::lane(kChunkWords);
-    const auto read = [&](int64_t part, Expr first, int64_t pitch, int lanes) {
-      const Expr word = first + (part * block_.rows + row) * pitch;
+  /// What some of the keys give a run of one query's results.
+  struct Part {
+    Vector sums;
+    Vector highest;
+    Vector total;
+  };
+
+  Part join(const std::vector<Part>& parts) {
+    if (parts.size() == 1) return parts.front();
+    Part all{literal(0, kChunkWords), literal(kHidden), literal(0)};
+    for (const Part& part : parts)
+      all.highest = b_.compute(Opcode::Max, {all.highest, part.highest});
+    const Vector shift = finite(all.highest);
+    for (const Part& part : parts) {
+      const Vector weight = weightOf(part.highest, shift);
+      all.sums = b_.compute(Opcode::Fma, {part.sums, repeat(weight, kChunkWords), all.sums});
+      all.total = b_.compute(Opcode::Fma, {part.total, weight, all.total});
+    }
+    return all;
+  }
+
+  void forEachRunOfResults(const std::function<void(Expr row, Expr columns)>& body,
+                           kernel::LoopKind kind = kernel::LoopKind::Unrolled) {
+    const auto visit = [&](Expr, Expr row, Expr run) {
+      b_.when(both(less(firstRow_ + row, shape_.rows()), less(run * kChunkWords, shape_.width())),
+              [&] { body(row, run * kChunkWords + kernel::lane(kChunkWords)); });
+    };
+    dealToThreads(b_, threads_, block_.rows, results_.tile.columns / kChunkWords, visit, kind);
+  }
+
+  Part joinWarps(Expr row, Expr columns) {
+    const auto read = [&](Expr word, int lanes) {
       return b_.reinterpret(b_.load({shared_, word}, lanes), DType::F32);
     };
-    const auto highestOf = [&](int64_t part) { return read(part, memory_.firstHighest, 1, 1); };
-    Vector sums = read(0, columns, memory_.resultPitch, kChunkWords);
-    Vector total = read(0, memory_.firstTotal, 1, 1);
-    if (keyWarps_ > 1) {
-      std::vector<Vector> parts;
-      for (int64_t part = 0; part < keyWarps_; ++part) parts.push_back(highestOf(part));
-      const Vector shift = finite(b_.combineLanes(Opcode::Max, b_.join(parts)));
-      sums = literal(0, kChunkWords);
-      total = literal(0);
-      for (int64_t part = 0; part < keyWarps_; ++part) {
-        const Vector weight = weightOf(parts[part], shift);
-        sums = b_.compute(Opcode::Fma, {read(part, columns, memory_.resultPitch, kChunkWords),
-                                        repeat(weight, kChunkWords), sums});
-        total = b_.compute(Opcode::Fma, {read(part, memory_.firstTotal, 1, 1), weight, total});
-      }
+    std::vector<Part> parts;
+    for (int64_t warp = 0; warp < keyWarps_; ++warp) {
+      const Expr line = warp * block_.rows + row;
+      parts.push_back({read(line * memory_.resultPitch + columns, kChunkWords),
+                       read(memory_.firstHighest + line, 1), read(memory_.firstTotal + line, 1)});
     }
-    sums = b_.compute(Opcode::Mul,
-                      {sums, repeat(b_.compute(Opcode::Div, {literal(1), total}), kChunkWords)});
+    return join(parts);
+  }
+
+  void joinBlocks() {
+    const ArrayId partials = lowering_.reader.workspaces().at(0);
+    const ArrayId counters = lowering_.reader.workspaces().at(1);
+    const Shape layout = partialSumsOf(anchor_).value().shape;
+    const Expr statistics = layout.back() - kChunkWords + kernel::lane(2);
+    const auto at = [&](Expr share, Expr row, Expr numbers) {
+      const Coordinates position{share, head_ * shape_.rows() + firstRow_ + row, numbers};
+      return Address{partials, flatten(position, layout)};
+    };
+    forEachRunOfResults([&](Expr row, Expr columns) {
+      const Part part = joinWarps(row, columns);
+      b_.store(at(share_, row, columns), part.sums);
+      b_.when(less(columns - kernel::lane(kChunkWords), 1),
+              [&] { b_.store(at(share_, row, statistics), b_.join({part.highest, part.total})); });
+    });
+
+    const auto joinShares = [&](Expr row, Expr columns) {
+      std::vector<Part> parts;
+      for (int share = 0; share < op_.choice.splits; ++share) {
+        const Vector pair = b_.load(at(share, row, statistics), 2);
+        parts.push_back({b_.load(at(share, row, columns), kChunkWords), b_.extract(pair, 0, 1),
+                         b_.extract(pair, 1, 1)});
+      }
+      write(row, columns, join(parts));
+    };
+    const Vector isLast =
+        b_.arrive({counters, floorDiv(b_.task(), op_.choice.splits)}, op_.choice.splits);
+    b_.when(less(0, b_.bind("last", isLast, 2)),
+            [&] { forEachRunOfResults(joinShares, kernel::LoopKind::Serial); });
+  }
+
+  void write(Expr row, Expr columns, const Part& part) {
+    const Vector scale = b_.compute(Opcode::Div, {literal(1), part.total});
+    const Vector results = b_.compute(Opcode::Mul, {part.sums, repeat(scale, kChunkWords)});
     // A query whose keys are all hidden gives NaN, as in the softmax. With no keys the sum is
     // empty.
-    const Vector isKept = op_.clearsNaN
-                              ? repeat(b_.compute(Opcode::Less, {literal(0), total}), kChunkWords)
-                              : b_.condition(less(0, shape_.keys()), kChunkWords);
-    const Expr inside = both(less(firstRow_ + row, shape_.rows()), less(columns, shape_.width()));
-    lowering_.writer.write({shape_.ofRow(head_, firstRow_ + row, columns), inside, kChunkWords},
-                           b_.compute(Opcode::Select, {isKept, sums, literal(0, kChunkWords)}));
+    const Vector isKept =
+        op_.clearsNaN ? repeat(b_.compute(Opcode::Less, {literal(0), part.total}), kChunkWords)
+                      : b_.condition(less(0, shape_.keys()), kChunkWords);
+    lowering_.writer.write(
+        {shape_.ofRow(head_, firstRow_ + row, columns), less(columns, shape_.width()), kChunkWords},
+        b_.compute(Opcode::Select, {isKept, results, literal(0, kChunkWords)}));
   }
 
   Lowering& lowering_;
@@ -341,6 +403,7 @@ class FlashAttention {
   StagedTile keys_;
   StagedTile values_;
   Expr head_;
+  Expr share_;
   Expr firstRow_;
   Expr warpRow_;
   Expr keyWarp_;

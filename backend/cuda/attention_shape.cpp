@@ -20,6 +20,19 @@ void place(Coordinates& position, const Shape& shape, const Axes& axes, Expr ind
   for (size_t i = 0; i < axes.size(); ++i) position[axes[i]] = coordinates[i];
 }
 
+int64_t blocksOf(const AttentionShape& shape, int64_t rows) {
+  return std::max<int64_t>((shape.heads() * ceilDiv(shape.rows(), rows)).bounds().max, 1);
+}
+
+/// Joining the shares costs about two steps, so each should have a few more than that.
+int splitsFor(int64_t blocks, int64_t steps, const CudaTarget& target) {
+  constexpr int64_t kMostSplits = 16;
+  constexpr int64_t kFewestSteps = 4;
+  if (blocks > kMostSplitTiles) return 1;
+  const int64_t splits = std::min(target.multiprocessors / blocks, steps / kFewestSteps);
+  return static_cast<int>(std::clamp<int64_t>(splits, 1, kMostSplits));
+}
+
 bool suitsTensorCores(Value attention, const CudaTarget& target) {
   const DType factor = attention->asComposite<Attention>()->factor;
   const auto isNarrowMatrix = [](Value operand) {
@@ -82,15 +95,14 @@ AttentionMemory::AttentionMemory(const AttentionShape& shape, const Choice& choi
 }
 
 // A block takes as many queries as still leaves a block for most multiprocessors. With few queries,
-// its warps share out the keys instead.
+// its warps share out the keys instead, and with very few so do several blocks.
 Choice chooseAttention(Value attention, const CudaTarget& target) {
   if (!suitsTensorCores(attention, target)) return {};
   const AttentionShape shape(attention);
   const bool isNarrow = std::max(shape.depth().value(), shape.width().value()) <= kWidestHead / 2;
   const auto isTooTall = [&](int64_t rows) {
-    const int64_t blocks = (shape.heads() * ceilDiv(shape.rows(), rows)).bounds().max;
     const int64_t wanted = (rows > 64 ? 2 : 1) * int64_t{target.multiprocessors} * 3 / 4;
-    return blocks < wanted || shape.rows().bounds().max <= rows / 2;
+    return blocksOf(shape, rows) < wanted || shape.rows().bounds().max <= rows / 2;
   };
   int64_t rows = isNarrow ? 128 : 64;
   while (rows > kFragmentRows && isTooTall(rows)) rows /= 2;
@@ -101,10 +113,12 @@ Choice chooseAttention(Value attention, const CudaTarget& target) {
   const int64_t keys = shape.keys().bounds().max;
   while (true) {
     const int64_t blockKeys = keyWarps * warpKeys;
-    const Choice choice{.schedule = Schedule::TensorCores,
-                        .block = {rows, blockKeys},
-                        .registers = {warpRows, warpKeys},
-                        .stages = keys > blockKeys ? 2 : 1};
+    const Choice choice{
+        .schedule = Schedule::TensorCores,
+        .block = {rows, blockKeys},
+        .registers = {warpRows, warpKeys},
+        .stages = keys > blockKeys ? 2 : 1,
+        .splits = splitsFor(blocksOf(shape, rows), tilesIn(keys, blockKeys), target)};
     const bool fits = AttentionMemory(shape, choice).words * kWordBytes <= sharedBytesLimit(target);
     if (blockKeys == kFragmentTerms || (fits && keys > blockKeys / 2)) return choice;
     (warpKeys > kFragmentTerms ? warpKeys : keyWarps) /= 2;

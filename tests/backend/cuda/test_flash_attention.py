@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from support import compile_model
+from support import compile_model, reference_outputs
 from support.compiler import to_proto
 from support.counted import check_counted, random_inputs, run_counted
 
@@ -37,6 +37,18 @@ def test_grouped_heads_with_masks_at_any_length():
         inputs = random_inputs(q=(2, 4, n, 12), k=(2, 2, m, 12), v=(2, 2, m, 20), bias=(n, m))
         counts = run_counted(model, inputs, reference.run(None, inputs), 2e-3)
         assert counts["launches"] == 2
+
+
+def test_blocks_share_out_a_long_sequence_of_keys():
+    text = """g (float[1, 4, 1, 18] q, float[1, 2, m, 18] k, float[1, 2, m, 18] v) => (float[] y) {
+      y = Attention (q, k, v)
+    }"""
+    model = compile_model(OPSET + text, "cuda", FP16, "--dim=m=1..3000", simulate=True)
+    (kernel,) = model.report["kernels"]
+    assert kernel["tasks"] > 2 * 4
+    for m in (1, 700, 3000):
+        inputs = random_inputs(q=(1, 4, 1, 18), k=(1, 2, m, 18), v=(1, 2, m, 18))
+        run_counted(model, inputs, reference_outputs(OPSET + text, inputs), 2e-3)
 
 
 def test_causal_attention_skips_the_keys_that_it_hides():
