@@ -17,11 +17,27 @@ namespace {
 
 constexpr double kAnyCost = std::numeric_limits<double>::infinity();
 
+/// Orders convolutions by what Winograd's algorithm saves for each byte that it adds to the
+/// filters, which goes by the positions that a filter is applied at. The name only tells them
+/// apart.
+struct Merit {
+  int64_t positions = 0;
+  int64_t filterBytes = 0;
+  std::string name;
+  auto operator<=>(const Merit&) const = default;
+};
+
+Merit meritOf(Value convolution) {
+  Shape positions = convolution->shape();
+  positions[1] = 1;
+  return {elementCount(positions).bounds().max, maxBytes(convolution->operands[1]->type),
+          convolution->origin.name};
+}
+
 struct Start {
   bool hoists = true;
-  /// Convolutions with larger filters do without Winograd's algorithm: they grow most by it, and
-  /// gain least.
-  int64_t mostFilterBytes = std::numeric_limits<int64_t>::max();
+  /// Convolutions of no more merit than this do without Winograd's algorithm.
+  std::optional<Merit> direct;
 };
 
 struct Candidate {
@@ -91,8 +107,7 @@ class Search {
   static PipelineOptions optionsFor(const Start& start, PipelineOptions options) {
     options.hoists = start.hoists;
     options.advisor.winogradTile = [start, ask = options.advisor.winogradTile](Value convolution) {
-      const bool isAllowed = maxBytes(convolution->operands[1]->type) <= start.mostFilterBytes;
-      return isAllowed ? ask(convolution) : std::vector<int64_t>();
+      return start.direct < meritOf(convolution) ? ask(convolution) : std::vector<int64_t>();
     };
     return options;
   }
@@ -106,17 +121,17 @@ class Search {
     if (index == 0) {
       options.advisor.winogradTile = [&](Value convolution) {
         std::vector<int64_t> tile = quiet_.advisor.winogradTile(convolution);
-        if (!tile.empty()) filterBytes_.insert(maxBytes(convolution->operands[1]->type));
+        if (!tile.empty()) merits_.insert(meritOf(convolution));
         return tile;
       };
     }
     Draft draft = draftOf(optimise(copyOf(graph_), options), quiet_, limit_);
     if (index == 0) addLeanerStarts(draft);
     if (!start.hoists) draft.trades.emplace_back("no products hoisted out of loops");
-    if (const auto count =
-            std::distance(filterBytes_.upper_bound(start.mostFilterBytes), filterBytes_.end())) {
-      draft.trades.push_back(fmt::format("{} of {} convolutions without Winograd's algorithm",
-                                         count, filterBytes_.size()));
+    if (start.direct) {
+      const auto count = std::distance(merits_.begin(), merits_.upper_bound(*start.direct));
+      draft.trades.push_back(
+          fmt::format("{} of {} convolutions without Winograd's algorithm", count, merits_.size()));
     }
     return begun_[index] = {start, draft.graph, draft};
   }
@@ -125,13 +140,19 @@ class Search {
     if (first.total <= limit_.bytes) return;
     Start start;
     if (std::ranges::any_of(first.graph->nodes(), &Node::hasBodies)) {
-      const Graph unhoisted = optimise(copyOf(graph_), optionsFor({.hoists = false}, quiet_));
-      start.hoists = draftOf(copyOf(unhoisted), quiet_, limit_).total >= first.total;
+      Graph unhoisted = optimise(copyOf(graph_), optionsFor({.hoists = false}, quiet_));
+      start.hoists = draftOf(std::move(unhoisted), quiet_, limit_).total >= first.total;
       if (!start.hoists) starts_.push_back(start);
     }
-    // Sizes within a factor of three go together, which keeps the starts few.
-    while (!filterBytes_.empty() && *filterBytes_.begin() <= start.mostFilterBytes) {
-      start.mostFilterBytes = *std::prev(filterBytes_.upper_bound(start.mostFilterBytes)) / 3;
+    // Each start gives up about the same share of the filters.
+    constexpr int64_t kShares = 10;
+    int64_t allBytes = 0;
+    for (const Merit& merit : merits_) allBytes += merit.filterBytes;
+    for (int64_t bytes = 0, share = 1; const Merit& merit : merits_) {
+      bytes += merit.filterBytes;
+      if (bytes * kShares < allBytes * share) continue;
+      share = bytes * kShares / allBytes + 1;
+      start.direct = merit;
       starts_.push_back(start);
     }
   }
@@ -145,7 +166,7 @@ class Search {
   std::vector<Start> starts_ = {Start()};
   std::map<size_t, Candidate> begun_;
   /// Of each convolution that Winograd's algorithm pays for.
-  std::multiset<int64_t> filterBytes_;
+  std::multiset<Merit> merits_;
 };
 
 }  // namespace
