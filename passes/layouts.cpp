@@ -121,15 +121,25 @@ Axes withInnermost(int rank, Axis innermost) {
 Graph transposeInputs(const Graph& graph) {
   constexpr int64_t kFewestChannels = 8;
   const ValueMap<Axis> wanted = findWantedAxes(graph);
-  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>&) -> Value {
+  const Uses uses(graph);
+  // A loop's turn copies only the part of an input that it reads.
+  const auto movesAlong = [](Value node) {
+    return node->asView<Slice>() && !node->asView<Slice>()->start.isConstant();
+  };
+  const auto isReadInParts = [&](Value node) {
+    return node->as<Input>() && std::ranges::all_of(uses.users(node), movesAlong);
+  };
+  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     const Axis axis = wanted[node];
-    if (!node->as<Input>() || !axis || axis == lastLongAxis(node->shape()) ||
+    const bool isGiven = node->as<Input>() ? !isReadInParts(node)
+                                           : movesAlong(node) && isReadInParts(node->operands[0]);
+    if (!isGiven || !axis || axis == lastLongAxis(node->shape()) ||
         node->shape()[*axis].bounds().max < kFewestChannels) {
       return nullptr;
     }
     const Axes order = withInnermost(node->rank(), axis);
-    const Value input = b.copy(node, {});
-    b.setOrigin({"Input", node->as<Input>()->name});
+    const Value input = b.copy(node, operands);
+    if (node->as<Input>()) b.setOrigin({"Input", node->as<Input>()->name});
     return b.permute(b.stored(b.permute(input, order)), inversePermutation(order));
   });
 }

@@ -92,6 +92,8 @@ setup_test() {
 
 setup_test_all() {
   setup_test
+  # A browser tests the HTML report. Ubuntu has no package of this name.
+  if apt-cache show chromium >/dev/null 2>&1; then install_packages chromium fonts-dejavu-core; fi
   install_python_group test-all
 }
 

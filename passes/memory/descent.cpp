@@ -1,7 +1,6 @@
 #include "passes/memory/descent.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 
 #include "passes/memory/trades.h"
@@ -11,6 +10,7 @@ namespace salicon {
 namespace {
 
 constexpr int kMostTrades = 500;
+constexpr size_t kMostThickened = 3;
 /// A trade must free this part of the total, unless less is missing.
 constexpr int64_t kLeastShare = 100;
 
@@ -36,12 +36,6 @@ Draft measure(Graph graph, const PipelineOptions& options, const MemoryLimit& li
   return draft;
 }
 
-/// A trade, by its position among those at the peak, with one of its sizes.
-struct Pick {
-  size_t trade = 0;
-  size_t size = 0;
-};
-
 struct Attempt {
   Pick pick;
   Draft draft;
@@ -66,17 +60,13 @@ class Round {
     peak_ = tradesAtPeak(*draft.graph, sites, plan, {options.advisor, indexName_, least_});
   }
 
-  /// `earlier` has the choices of earlier rounds. A layer like one before gets the same.
-  std::optional<Draft> choose(std::map<std::string, Pick>& earlier) const {
-    std::optional<Attempt> best;
+  std::optional<Draft> choose(Precedents& precedents) const {
     const std::string likeness = peak_.likeness + std::to_string(peak_.trades.size());
-    if (const auto found = earlier.find(likeness); found != earlier.end()) {
-      const auto [trade, size] = found->second;
-      if (size < peak_.trades[trade].sizes.size()) best = attempt(found->second);
-    }
+    const auto found = precedents.find(likeness);
+    std::optional<Attempt> best = found == precedents.end() ? std::nullopt : follow(found->second);
     if (!best) best = search();
     if (!best) return std::nullopt;
-    earlier[likeness] = best->pick;
+    precedents[likeness] = best->pick;
     const Trade& trade = peak_.trades[best->pick.trade];
     best->draft.trades = draft_.trades;
     best->draft.trades.push_back(trade.describe(trade.sizes[best->pick.size]));
@@ -85,8 +75,9 @@ class Round {
 
  private:
   double excessOf(const Draft& draft) const {
-    // Without a goal of its own, a plan would gain by having fewer steps.
-    const int64_t goal = aim_ == Aim::Smallest ? (draft_.fixed + peakHeld(draft_)) / 2 : goal_;
+    // Aiming far below the peak favours long stretches, which leave little alive at their ends.
+    const int64_t goal =
+        aim_ == Aim::Smallest ? draft_.fixed + (peakHeld(draft_) - draft_.fixed) / 8 : goal_;
     double excess = 0;
     for (const int64_t held : draft.held) excess += std::max<double>(held - goal, 0);
     return excess;
@@ -126,6 +117,15 @@ class Round {
     return best;
   }
 
+  /// The same trade, in thinner slices if the goal is now lower.
+  std::optional<Attempt> follow(Pick pick) const {
+    if (pick.size >= peak_.trades[pick.trade].sizes.size()) return std::nullopt;
+    std::optional<Attempt> same = attempt(pick);
+    if (!same || settlesPeak(*same) || pick.size == 0 || aim_ == Aim::Smallest) return same;
+    std::optional<Attempt> thinnest = attempt({pick.trade, 0});
+    return thinnest ? thicken(std::move(*thinnest)) : same;
+  }
+
   std::optional<Attempt> search() const {
     std::vector<Attempt> attempts;
     for (size_t trade = 0; trade < peak_.trades.size(); ++trade) {
@@ -143,12 +143,15 @@ class Round {
       const double most = std::ranges::max_element(attempts, {}, &Attempt::gain)->gain;
       std::erase_if(attempts, [&](const Attempt& each) { return each.gain < kNearly * most; });
     }
-    for (Attempt& each : attempts) each = thicken(std::move(each));
     // Of trades that cost next to nothing, the one that frees the most is best.
     const double negligible = draft_.cost / 1000;
-    return std::move(*std::ranges::max_element(attempts, {}, [&](const Attempt& each) {
+    const auto worth = [&](const Attempt& each) {
       return each.gain / std::max(each.draft.cost - draft_.cost, negligible);
-    }));
+    };
+    std::ranges::stable_sort(attempts, std::greater{}, worth);
+    attempts.resize(std::min(attempts.size(), kMostThickened));
+    for (Attempt& each : attempts) each = thicken(std::move(each));
+    return std::move(*std::ranges::max_element(attempts, {}, worth));
   }
 
   const Draft& draft_;
@@ -168,11 +171,10 @@ Draft draftOf(Graph optimised, const PipelineOptions& options, const MemoryLimit
 }
 
 Draft descend(Draft draft, Aim aim, const PipelineOptions& options, const MemoryLimit& limit,
-              double mostCost) {
+              double mostCost, Precedents& precedents) {
   Draft smallest = draft;
-  std::map<std::string, Pick> picks;
   for (int count = 0; smallest.total > limit.bytes && count < kMostTrades; ++count) {
-    std::optional<Draft> next = Round(draft, aim, options, limit).choose(picks);
+    std::optional<Draft> next = Round(draft, aim, options, limit).choose(precedents);
     if (!next || next->cost > mostCost) break;
     draft = std::move(*next);
     if (draft.total < smallest.total) smallest = draft;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "passes/memory/fit.h"
@@ -31,10 +32,20 @@ enum class Aim : uint8_t {
   Smallest,
 };
 
+/// A trade, by its position among those at a peak, with one of its sizes.
+struct Pick {
+  size_t trade = 0;
+  size_t size = 0;
+};
+
+/// What was chosen at each kind of peak. A like one, in another layer or another descent, is given
+/// the same trade without a search.
+using Precedents = std::map<std::string, Pick>;
+
 Draft draftOf(Graph optimised, const PipelineOptions& options, const MemoryLimit& limit);
 
 /// The first draft on the way that fits, or else the smallest. It gives up above `mostCost`.
 Draft descend(Draft draft, Aim aim, const PipelineOptions& options, const MemoryLimit& limit,
-              double mostCost);
+              double mostCost, Precedents& precedents);
 
 }  // namespace salicon

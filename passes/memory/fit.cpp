@@ -16,6 +16,8 @@ namespace salicon {
 namespace {
 
 constexpr double kAnyCost = std::numeric_limits<double>::infinity();
+/// A plan that is slower than another by no more than this is not worth a further search.
+constexpr double kNearlyFree = 1.05;
 
 /// Orders convolutions by what Winograd's algorithm saves for each byte that it adds to the
 /// filters, which goes by the positions that a filter is applied at. The name only tells them
@@ -51,33 +53,31 @@ class Search {
  public:
   Search(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit)
       : graph_(graph), given_(options), quiet_(options), limit_(limit) {
-    given_.fold = quiet_.fold = [this](Value value) { return folded_.fold(value); };
+    given_.fold = [this](Value value) { return folded_.fold(value); };
+    quiet_.fold = [this](Value value) { return folded_.standIn(value); };
     quiet_.observe = nullptr;
     quiet_.variants.clear();
   }
 
   Candidate fastest() {
-    constexpr double kNearlyFree = 1.03;
     std::optional<Candidate> best;
-    for (size_t index = 0; const std::optional<Candidate> from = begin(index); ++index) {
-      if (best && from->draft.cost >= best->draft.cost) break;
-      if (from->draft.fixed > limit_.bytes) continue;
-      for (const Aim aim : {Aim::Cheapest, Aim::Broadest}) {
-        const double mostCost = best ? best->draft.cost : kAnyCost;
-        if (mostCost <= kNearlyFree * from->draft.cost) break;
-        Draft draft = descend(from->draft, aim, quiet_, limit_, mostCost);
-        if (draft.total > limit_.bytes) continue;
-        best = {from->start, from->optimised, std::move(draft)};
-        if (index == 0 && best->draft.trades.empty()) return *best;
-      }
+    improve(best, 0);
+    // A lean start needs few trades, and its cost then cuts the longer searches short.
+    constexpr int kMostMisses = 2;
+    for (int index = std::ssize(starts_) - 1, misses = 0; index > 0 && misses < kMostMisses;
+         --index) {
+      if (best && kNearlyFree * begin(index).draft.cost >= best->draft.cost) continue;
+      misses = improve(best, index) ? 0 : misses + 1;
+      if (!best) break;
     }
     return best ? *best : smallest();
   }
 
   Candidate smallest() {
     begin(0);
-    Candidate candidate = *begin(starts_.size() - 1);
-    candidate.draft = descend(candidate.draft, Aim::Smallest, quiet_, limit_, kAnyCost);
+    Candidate candidate = begin(starts_.size() - 1);
+    candidate.draft = descend(candidate.draft, Aim::Smallest, quiet_, limit_, kAnyCost,
+                              precedents_[Aim::Smallest]);
     return candidate;
   }
 
@@ -112,9 +112,26 @@ class Search {
     return options;
   }
 
+  /// Whether a start leads to a faster plan that fits.
+  bool improve(std::optional<Candidate>& best, size_t index) {
+    const Candidate from = begin(index);
+    bool isImproved = false;
+    for (const Aim aim : {Aim::Broadest, Aim::Cheapest}) {
+      const double mostCost = best ? best->draft.cost : kAnyCost;
+      if (from.draft.fixed > limit_.bytes ||
+          (isImproved && mostCost <= kNearlyFree * from.draft.cost)) {
+        break;
+      }
+      Draft draft = descend(from.draft, aim, quiet_, limit_, mostCost, precedents_[aim]);
+      if (draft.total > limit_.bytes) continue;
+      best = {from.start, from.optimised, std::move(draft)};
+      isImproved = true;
+    }
+    return isImproved;
+  }
+
   /// The starts run from the fastest to the leanest. The first tells which others there are.
-  std::optional<Candidate> begin(size_t index) {
-    if (index >= starts_.size()) return std::nullopt;
+  Candidate begin(size_t index) {
     if (begun_.contains(index)) return begun_[index];
     const Start start = starts_[index];
     PipelineOptions options = optionsFor(start, quiet_);
@@ -165,6 +182,7 @@ class Search {
   const MemoryLimit& limit_;
   std::vector<Start> starts_ = {Start()};
   std::map<size_t, Candidate> begun_;
+  std::map<Aim, Precedents> precedents_;
   /// Of each convolution that Winograd's algorithm pays for.
   std::multiset<Merit> merits_;
 };

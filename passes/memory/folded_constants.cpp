@@ -1,7 +1,10 @@
 #include "passes/memory/folded_constants.h"
 
+#include <cstdlib>
+
 #include "ir/builder.h"
 #include "ir/evaluator.h"
+#include "passes/viewed.h"
 
 namespace salicon {
 
@@ -11,6 +14,32 @@ Tensor FoldedConstants::fold(Value value) {
   const Value known = intern(value, seen);
   if (!folded_.contains(known)) folded_[known] = salicon::fold(known);
   return folded_[known];
+}
+
+Tensor FoldedConstants::standIn(Value value) {
+  constexpr int64_t kMostBytesFolded = 1 << 14;
+  const int64_t bytes = maxBytes(value->type);
+  if (bytes <= kMostBytesFolded || value->as<Constant>()) return fold(value);
+  // Views that move nothing give the constant's own bytes, which a plan holds once.
+  const Viewed viewed(value);
+  const Coordinates position = anyPosition(value->shape());
+  const auto* constant = viewed.source->as<Constant>();
+  if (constant && constant->tensor.bytes() == bytes &&
+      viewed.sourceIndex(position) == flatten(position, value->shape())) {
+    return constant->tensor.reshaped(toExtents(value->shape()));
+  }
+
+  std::map<Value, Value> seen;
+  const auto [entry, isNew] = standIns_.try_emplace(intern(value, seen));
+  if (!isNew) return entry->second;
+  // The system provides no page for zeros that are never touched.
+  const std::shared_ptr<std::byte> zeros(static_cast<std::byte*>(std::calloc(bytes, 1)), std::free);
+  if (!zeros) throw std::bad_alloc();
+  // Two bits a byte survive the packing of any type.
+  for (size_t serial = standIns_.size(), at = 0; serial > 0; serial >>= 2) {
+    zeros.get()[at++] = static_cast<std::byte>(serial & 3);
+  }
+  return entry->second = Tensor(value->dtype(), toExtents(value->shape()), zeros);
 }
 
 Value FoldedConstants::intern(Value value, std::map<Value, Value>& seen) {

@@ -12,6 +12,9 @@ namespace salicon {
 class FoldedConstants {
  public:
   Tensor fold(Value value);
+  /// For a plan that is only measured: a tensor of the right type, which differs from that of any
+  /// other computation. A large one costs neither time nor memory, and its elements mean nothing.
+  Tensor standIn(Value value);
 
  private:
   /// The one node of `known_` that computes the same.
@@ -20,6 +23,7 @@ class FoldedConstants {
   Graph known_;
   std::multimap<std::vector<const void*>, Value> bySources_;
   std::map<Value, Tensor> folded_;
+  std::map<Value, Tensor> standIns_;
 };
 
 }  // namespace salicon

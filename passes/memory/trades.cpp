@@ -11,6 +11,7 @@
 #include "passes/memory/stretch.h"
 #include "passes/memory/usage.h"
 #include "passes/passes.h"
+#include "passes/viewed.h"
 
 namespace salicon {
 namespace {
@@ -41,6 +42,32 @@ std::string describeStretch(const Graph& graph, const Stretch& stretch, int64_t 
                      first->origin == last->origin ? "" : " to " + toString(last->origin),
                      extent.isConstant() ? "" : "up to ", ceilDiv(extent, size).bounds().max, size,
                      toString(extent));
+}
+
+/// What a loop of the stretch would hold whole in the arena: what it reads and what it leaves.
+int64_t bytesAtEnds(const Graph& graph, const Stretch& stretch) {
+  const ValueMap<bool> isRepeatable = findRepeatable(graph);
+  ValueMap<bool> isHeld(graph);
+  for (Value node : graph.nodes() | std::views::reverse) {
+    if (isRepeatable[node] ? !isHeld[node] : !stretch.cuts[node]) continue;
+    for (Value operand : node->operands) {
+      if (isRepeatable[operand] || !stretch.cuts[operand]) isHeld[operand] = true;
+    }
+  }
+  for (Value result : stretch.results) isHeld[result] = true;
+  for (const Output& output : graph.outputs()) isHeld[Viewed(output.value).source] = false;
+  int64_t bytes = 0;
+  for (Value node : graph.nodes()) {
+    if (isHeld[node] && !isRepeatable[node] && !node->as<Input>()) bytes += maxBytes(node->type);
+  }
+  return bytes;
+}
+
+/// Whether other nodes read the constant that a product's packed weights are made from.
+bool sharesWeights(const Site& product) {
+  const Value weights = Viewed(product.node->operands[1]).source;
+  const auto reads = [&](Value node) { return std::ranges::count(node->operands, weights) != 0; };
+  return weights->foldable && std::ranges::count_if(product.graph->nodes(), reads) > 1;
 }
 
 class Finder {
@@ -89,14 +116,14 @@ class Finder {
     for (const Site& site : alive_ | std::views::take(kMostSeeds)) {
       if (site.graph == part && site != kernel_) seeds.push_back(site.node);
     }
+    // As the graph counts them, before any are stored narrow.
+    int64_t aliveBytes = 0;
+    for (const BufferId id : peak_.buffers) {
+      const TensorType& type = plan_.buffers[id].type;
+      aliveBytes += maxBytes({computeType(type.dtype), type.shape});
+    }
     for (Stretch& each : stretchesNear(*part, kernel_.node, seeds)) {
-      int64_t leftBytes = 0;
-      for (Value result : each.results) leftBytes += maxBytes(result->type);
-      const bool leavesOutputs = std::ranges::any_of(part->outputs(), [&](const Output& output) {
-        return each.cuts[output.value].has_value();
-      });
-      // Narrow storage may halve what a stretch leaves.
-      if (!leavesOutputs && leftBytes >= 2 * plan_.arenaLowerBoundBytes) continue;
+      if (bytesAtEnds(*part, each) >= aliveBytes) continue;
       const auto stretch = std::make_shared<Stretch>(std::move(each));
       const auto apply = [&graph = graph_, options = options_, part, stretch](int64_t size) {
         const Graph sliced = sliceStretch(*part, *stretch, size, options.indexName);
@@ -127,7 +154,7 @@ class Finder {
     }
   }
 
-  /// A product without tiles reads an operand where it lies: no copy at run time, no padding, and
+  /// A product without tiles reads an operand where it lies: no copy at run time, and
   /// one copy of a table that is also looked up.
   void addUnpackings() {
     const auto isPacked = [&](const Site& site) {
@@ -137,7 +164,9 @@ class Finder {
     };
     std::vector<Site> products;
     for (const Site& site : sites_.all() | std::views::filter(isPacked)) {
-      if (site.node->operands[1]->foldable || std::ranges::count(alive_, site) != 0) {
+      const bool packsInRun = !site.node->as<Contract>()->choice.computesRhs;
+      if (site.node->operands[1]->foldable ? sharesWeights(site)
+                                           : packsInRun && std::ranges::count(alive_, site) != 0) {
         products.push_back(site);
       }
     }

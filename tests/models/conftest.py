@@ -6,7 +6,21 @@ import functools
 import pytest
 
 from bench import models
-from support import reference_outputs, relative_error
+from support import CompiledModel, reference_outputs, relative_error
+
+
+@pytest.fixture(scope="module", autouse=True)
+def every_arena_is_near_its_lower_bound():
+    """Holds each model that these tests compile to it."""
+    compile_and_load = CompiledModel.__init__
+
+    def checked(model, *arguments):
+        compile_and_load(model, *arguments)
+        assert model.report["arena_bytes"] <= 1.05 * model.report["arena_lower_bound_bytes"]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CompiledModel, "__init__", checked)
+        yield
 
 
 @pytest.fixture(scope="session")
