@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "tools/gpusim/hazards/races.h"
+#include "tools/gpusim/vectorise.h"
 
 namespace salicon::gpusim {
 namespace {
@@ -13,6 +14,11 @@ namespace {
 constexpr size_t kMostDeferred = 4096;
 constexpr uint32_t kMaskBytes = 16;
 constexpr uint16_t kWholeMask = 0xFFFF;
+
+void findOffsets(const HostPointers* pointers, const std::byte* start, Row* offsets) {
+  SALICON_LANE_LOOP
+  for (uint32_t lane = 0; lane < kLanes; ++lane) (*offsets)[lane] = (*pointers)[lane] - start;
+}
 
 /// Calls `function` with the position of each lane's mask, and its bits there.
 void forEachMask(const Row& offsets, LaneMask lanes, uint32_t bytes, auto function) {
@@ -70,11 +76,10 @@ const SharedChecks::Deferred& SharedChecks::defer(const Warp& warp, LaneMask lan
                                                   const HostPointers& pointers, uint32_t bytes,
                                                   bool writes, bool isAtomic) {
   if (deferred_.size() == kMostDeferred) recordDeferred();
-  Row offsets;
-  const std::byte* start = warp.block->shared;
-  for (uint32_t lane = 0; lane < kLanes; ++lane) offsets[lane] = pointers[lane] - start;
-  return deferred_.emplace_back(
-      Deferred{offsets, viewpointOf(warp), lanes, bytes, writes, isAtomic});
+  static const auto kFindOffsets = vectorised<findOffsets>();
+  Deferred& access = deferred_.emplace_back(viewpointOf(warp), lanes, bytes, writes, isAtomic);
+  kFindOffsets(&pointers, warp.block->shared, &access.offsets);
+  return access;
 }
 
 [[gnu::flatten]] bool SharedChecks::markRead(const Deferred& read) {

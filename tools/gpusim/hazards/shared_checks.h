@@ -27,6 +27,10 @@ class SharedChecks {
   using Masks = std::vector<uint16_t>;
 
   struct Deferred {
+    /// Leaves the offsets unset.
+    Deferred(const Viewpoint& from, LaneMask ofLanes, uint32_t size, bool isWrite, bool atomically)
+        : view(from), lanes(ofLanes), bytes(size), writes(isWrite), isAtomic(atomically) {}
+
     Row offsets;
     Viewpoint view;
     LaneMask lanes;
