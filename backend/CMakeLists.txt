@@ -12,6 +12,7 @@ set(llvm_sources
   cpu/vector_math.cpp)
 salicon_library(salicon_backend
   code.cpp
+  cudnn/cudnn.cpp cudnn/match.cpp
   schedule/lines.cpp schedule/matrix_product.cpp schedule/reader.cpp schedule/section.cpp
   schedule/writer.cpp
   cpu/attention.cpp cpu/choose.cpp cpu/loops.cpp cpu/rows.cpp cpu/runs.cpp cpu/transform.cpp

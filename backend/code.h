@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "backend/cudnn/offer.h"
 #include "ir/advisor.h"
 #include "ir/plan.h"
 #include "ir/target.h"
@@ -29,6 +31,8 @@ struct KernelCall {
   /// The plan's symbols that the kernel takes, in its order.
   std::vector<Expr> dimensions;
   int64_t sharedBytes = 0;
+  /// The same work, if cuDNN may do it instead.
+  std::optional<Offer> offer;
 };
 
 struct Code {

@@ -18,4 +18,13 @@ salicon_runtime(cpu cpu/device.c cpu/pool.c cpu/processor.c)
 if(CUDAToolkit_FOUND)
   salicon_runtime(cuda cuda/device.c cuda/driver.c cuda/queue.c cuda/replay.c)
   target_include_directories(salicon_runtime_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
+  # saliconc compiles these for each library that has offers. This build only checks them.
+  find_path(cudnn_include cudnn_graph.h PATHS ${CUDAToolkit_INCLUDE_DIRS})
+  if(cudnn_include)
+    add_library(salicon_runtime_cudnn OBJECT cudnn/choice.c cudnn/library.c cudnn/operation.c)
+    target_include_directories(salicon_runtime_cudnn PRIVATE ${PROJECT_SOURCE_DIR})
+    target_include_directories(salicon_runtime_cudnn SYSTEM PRIVATE
+      ${CUDAToolkit_INCLUDE_DIRS} ${cudnn_include})
+  endif()
 endif()

@@ -23,6 +23,7 @@ salicon_status saliconEnqueue(salicon_context* context, size_t entry, const sali
                               void* stream);
 salicon_status saliconWait(salicon_context* context);
 const char* saliconLastError(const salicon_context* context);
+const char* saliconChoices(const salicon_context* context);
 salicon_status saliconReset(salicon_context* context);
 salicon_status saliconObserve(salicon_context* context, salicon_observer* observer, void* user);
 

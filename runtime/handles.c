@@ -161,11 +161,13 @@ static salicon_status acquire(salicon_context* context, const salicon_options* o
   }
   TRY(queueCreate(context->device, options, &context->queue, &context->error));
   context->seed = options->seed;
-  return resetState(context);
+  TRY(resetState(context));
+  return kSaliconPlan.cudnn ? kSaliconPlan.cudnn->choose(context) : SALICON_OK;
 }
 
 static void release(salicon_context* context) {
   if (context->pending) queueWait(context->queue);
+  if (context->choices) kSaliconPlan.cudnn->release(context);
   if (context->queue) queueDestroy(context->queue);
   for (size_t port = 0; context->staging && port < kSaliconPlan.maxPorts; ++port) {
     const Staging* staging = &context->staging[port];
@@ -221,6 +223,10 @@ void saliconContextDestroy(salicon_context* context) {
   free((void*)context->addresses);
   free(context->values);
   free(context);
+}
+
+const char* saliconChoices(const salicon_context* context) {
+  return isOwnContext(context) && context->choicesText ? context->choicesText : "";
 }
 
 const char* saliconLastError(const salicon_context* context) {

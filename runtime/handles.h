@@ -24,6 +24,8 @@ struct salicon_context {
   const SaliconPlan* plan;
   Device* device;
   Queue* queue;
+  /// The one that the queue is using.
+  void* stream;
 
   char* arena;
   bool ownsArena;
@@ -45,6 +47,11 @@ struct salicon_context {
   int64_t* dimensions;
   salicon_tensor* tensors;
 
+  /// Which offers cuDNN has taken, the same as text, and whether it has taken any.
+  void* choices;
+  const char* choicesText;
+  bool callsCudnn;
+
   salicon_observer* observer;
   void* observerData;
 
@@ -52,6 +59,11 @@ struct salicon_context {
   bool pending;
   salicon_message error;
 };
+
+static inline void useStream(salicon_context* context, void* stream) {
+  context->stream = stream;
+  queueUseStream(context->queue, stream);
+}
 
 static inline bool isOwnContext(const salicon_context* context) {
   return context && context->plan == &kSaliconPlan;

@@ -20,6 +20,7 @@ const salicon_interface* saliconGetInterface(uint32_t version) {
       .last_error = saliconLastError,
       .reset = saliconReset,
       .observe = saliconObserve,
+      .choices = saliconChoices,
   };
   return version <= SALICON_INTERFACE_VERSION ? &kInterface : NULL;
 }

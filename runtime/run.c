@@ -64,7 +64,7 @@ salicon_status saliconEnqueue(salicon_context* context, size_t entry, const sali
   TRY(bindMemory(context, &call));
 
   TRY(deviceEnter(context->device, &context->error));
-  queueUseStream(context->queue, stream);
+  useStream(context, stream);
   salicon_status status = submit(context, &call);
   if (status != SALICON_OK) status = abandon(context, status);
   deviceLeave(context->device);

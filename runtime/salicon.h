@@ -208,6 +208,9 @@ typedef struct salicon_interface {
   salicon_status (*reset)(salicon_context* context);
   // From now on a run waits for each kernel, times it, and calls the observer. Null ends that.
   salicon_status (*observe)(salicon_context* context, salicon_observer* observer, void* user);
+  // A line for each convolution that `--cudnn` offered: what runs it ("cuDNN" or "kernel"), its
+  // ONNX nodes and the reason, with tabs between. The text lasts as long as the context.
+  const char* (*choices)(const salicon_context* context);
 } salicon_interface;
 
 // The one symbol that every library exports under the same name, for `dlsym`. Pass

@@ -12,7 +12,7 @@ salicon_status resetState(salicon_context* context) {
   }
   if (kSaliconPlan.zeroedStateBytes == 0) return SALICON_OK;
   Queue* queue = context->queue;
-  queueUseStream(queue, queueOwnStream(queue));
+  useStream(context, queueOwnStream(queue));
   TRY(queueClear(queue, context->state, kSaliconPlan.zeroedStateBytes));
   if (kSaliconPlan.hasSeed) {
     TRY(queueCopyIn(queue, context->state + kSaliconPlan.seedOffset, &context->seed,

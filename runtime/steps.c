@@ -28,7 +28,7 @@ salicon_status awaitChecks(salicon_context* context) {
   return fail(&context->error, SALICON_CHECK_FAILED, "%s", kSaliconPlan.checkMessages[failed - 1]);
 }
 
-static void* addressOf(const salicon_context* context, const SaliconArgument* argument) {
+void* addressOf(const salicon_context* context, const SaliconArgument* argument) {
   if (argument->region == kSaliconPort) return context->addresses[argument->offset];
   const void* base = argument->region == kSaliconArena   ? context->arena
                      : argument->region == kSaliconState ? context->state
@@ -45,30 +45,40 @@ static salicon_status fetch(salicon_context* context, const SaliconScalar* scala
   return awaitChecks(context);
 }
 
-static double seconds(void) {
+double secondsNow(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+static bool isCudnns(const salicon_context* context, const SaliconLaunch* step) {
+  return context->callsCudnn && kSaliconPlan.cudnn->takes(context, step);
+}
+
+static salicon_status startLaunch(salicon_context* context, const Launch* launch) {
+  return isCudnns(context, launch->step) ? kSaliconPlan.cudnn->run(context, launch->step)
+                                         : queueLaunch(context->queue, launch);
+}
+
 static salicon_status launchObserved(salicon_context* context, const Launch* launch) {
   TRY(queueWait(context->queue));
-  const double start = seconds();
-  TRY(queueLaunch(context->queue, launch));
+  const double start = secondsNow();
+  TRY(startLaunch(context, launch));
   TRY(queueWait(context->queue));
   const SaliconLaunch* step = launch->step;
-  const salicon_launch seen = {sizeof seen,
-                               step->index,
-                               kSaliconPlan.kernels[step->kernel].symbol,
-                               step->nodes,
-                               context->values[step->flops],
-                               context->values[step->bytes],
-                               seconds() - start};
+  const salicon_launch seen = {
+      sizeof seen,
+      step->index,
+      isCudnns(context, step) ? "cuDNN" : kSaliconPlan.kernels[step->kernel].symbol,
+      step->nodes,
+      context->values[step->flops],
+      context->values[step->bytes],
+      secondsNow() - start};
   context->observer(context->observerData, &seen);
   return SALICON_OK;
 }
 
-static salicon_status launchKernel(salicon_context* context, const SaliconLaunch* step) {
+salicon_status launchKernel(salicon_context* context, const SaliconLaunch* step) {
   const Launch launch = {step, context->values[step->tasks], context->arguments,
                          context->dimensions};
   if (launch.tasks <= 0) return SALICON_OK;
@@ -78,8 +88,7 @@ static salicon_status launchKernel(salicon_context* context, const SaliconLaunch
   for (size_t index = 0; index < step->dimensions.count; ++index) {
     launch.dimensions[index] = context->values[step->dimensions.items[index]];
   }
-  return context->observer ? launchObserved(context, &launch)
-                           : queueLaunch(context->queue, &launch);
+  return context->observer ? launchObserved(context, &launch) : startLaunch(context, &launch);
 }
 
 static salicon_status readSymbol(salicon_context* context, const SaliconEntry* entry,
@@ -132,8 +141,10 @@ static salicon_status walk(salicon_context* context, const SaliconEntry* entry,
 }
 
 salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry) {
-  // An observer waits for each kernel.
-  if (!context->observer) TRY(queueGather(context->queue, (size_t)(entry - kSaliconPlan.entries)));
+  // An observer waits for each kernel, and cuDNN launches its own at once.
+  if (!context->observer && !context->callsCudnn) {
+    TRY(queueGather(context->queue, (size_t)(entry - kSaliconPlan.entries)));
+  }
   return queueRelease(context->queue, walk(context, entry, entry->steps));
 }
 

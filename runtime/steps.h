@@ -6,6 +6,15 @@
 /// waits for the device wherever a step needs a value from it.
 salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry);
 
+/// Enqueues one step, as `walkSteps` does.
+salicon_status launchKernel(salicon_context* context, const SaliconLaunch* step);
+
+/// Where kernels find the buffer.
+void* addressOf(const salicon_context* context, const SaliconArgument* argument);
+
+/// On a steady clock.
+double secondsNow(void);
+
 /// Forgets the checks that have failed.
 salicon_status clearChecks(salicon_context* context);
 

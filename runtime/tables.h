@@ -119,6 +119,43 @@ typedef struct SaliconSteps {
   size_t count;
 } SaliconSteps;
 
+/// The tensors of an offer, each with the axes batch or filter, channel, height and width.
+enum {
+  kSaliconImage,
+  kSaliconFilters,
+  kSaliconResult,
+  kSaliconAddend,
+  kSaliconBias,
+  kSaliconOfferedTensors,
+};
+
+typedef struct SaliconOfferedTensor {
+  SaliconArgument buffer;
+  /// In bytes. The strides are in elements.
+  uint64_t start;
+  int64_t shape[4];
+  int64_t strides[4];
+} SaliconOfferedTensor;
+
+/// A launch as cuDNN could do it: result = relu(convolution(image, filters) + addend + bias).
+typedef struct SaliconOffer {
+  uint32_t index;
+  int32_t type;
+  bool allowsTF32;
+  bool hasRelu;
+  /// An addend or a bias that is missing is all zeros.
+  SaliconOfferedTensor tensors[kSaliconOfferedTensors];
+  int64_t strides[2];
+  int64_t dilations[2];
+  int64_t padBefore[2];
+  int64_t padAfter[2];
+  SaliconArgument workspace;
+} SaliconOffer;
+
+static inline bool isOffered(const SaliconOffer* offer, int64_t tensor) {
+  return offer->tensors[tensor].shape[0] != 0;
+}
+
 typedef struct SaliconLaunch {
   uint32_t kernel;
   SaliconSlot tasks;
@@ -131,6 +168,8 @@ typedef struct SaliconLaunch {
   const char* nodes;
   SaliconSlot flops;
   SaliconSlot bytes;
+  /// Null unless cuDNN may do the launch instead.
+  const SaliconOffer* offer;
 } SaliconLaunch;
 
 /// Gives a symbol the value of an int64_t, which must be within its bounds.
@@ -189,6 +228,18 @@ typedef struct SaliconEntry {
   size_t dimensionCount;
 } SaliconEntry;
 
+/// The part of the runtime that only a library with offers links.
+typedef struct SaliconCudnn {
+  /// Decides which offers cuDNN takes. Whatever it sets the context's `choices` to must be
+  /// released.
+  salicon_status (*choose)(salicon_context* context);
+  void (*release)(salicon_context* context);
+  bool (*takes)(const salicon_context* context, const SaliconLaunch* step);
+  salicon_status (*run)(salicon_context* context, const SaliconLaunch* step);
+} SaliconCudnn;
+
+extern const SaliconCudnn kSaliconCudnn __attribute__((visibility("hidden")));
+
 typedef struct SaliconPlan {
   salicon_info info;
   /// One for each of info.entries.
@@ -215,6 +266,10 @@ typedef struct SaliconPlan {
   size_t maxHeld;
   size_t maxArguments;
   size_t maxDimensions;
+
+  /// Null if there are no offers.
+  const SaliconCudnn* cudnn;
+  size_t offerCount;
 
   /// CPU: the x86-64 microarchitecture level that the kernels need, or 0.
   int x86Level;

@@ -1,6 +1,7 @@
 #include "backend/link/entry_table.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -146,6 +147,27 @@ class EntryWriter {
     return braced({argument(place.buffer), slot(plan_.offsetOf(place) * bytesOf(dtype))});
   }
 
+  std::string offer(const Offer& offered) {
+    const auto list = [](const auto& values) {
+      return fmt::format("{{{}}}", fmt::join(values, ", "));
+    };
+    const auto tensor = [&](const std::optional<OfferedTensor>& place) {
+      if (!place) return braced({"{0}"});
+      return braced({argument(place->buffer), cInteger(place->start * bytesOf(offered.dtype)),
+                     list(place->shape), list(place->strides)});
+    };
+    const std::string tensors =
+        braced({tensor(offered.image), tensor(offered.filters), tensor(offered.result),
+                tensor(offered.addend), tensor(offered.bias)});
+    return arrays_.add(
+        "SaliconOffer",
+        {braced({std::to_string(table_.offerCount++),
+                 std::to_string(static_cast<int>(offered.dtype)),
+                 fmt::to_string(offered.allowsTF32), fmt::to_string(offered.hasRelu), tensors,
+                 list(offered.strides), list(offered.dilations), list(offered.padBefore),
+                 list(offered.padAfter), argument(offered.workspace, kSaliconCreates)})});
+  }
+
   SaliconUse useOf(const Launch& step, size_t position, int stepIndex) const {
     if (position < step.group.sources.size()) return kSaliconReads;
     const BufferId id = step.arguments[position].buffer;
@@ -169,7 +191,7 @@ class EntryWriter {
                    arrays_.addCounted("SaliconArgument", arguments),
                    slots(slotRows(call.dimensions)), std::to_string(launches_++),
                    cString(describeNodes(step.group)), slot(flopsOf(step.group)),
-                   slot(bytesTouchedBy(plan_, step))});
+                   slot(bytesTouchedBy(plan_, step)), call.offer ? offer(*call.offer) : "NULL"});
   }
 
   std::string requireStep(const Requirement& required) {

@@ -15,6 +15,7 @@ struct EntryTable {
   std::vector<KernelCall> kernels;
   size_t programLength = 0;
   size_t heldCount = 0;
+  size_t offerCount = 0;
   size_t maxArguments = 0;
   size_t maxDimensions = 0;
 };

@@ -59,6 +59,7 @@ std::vector<Function> commonFunctions() {
        "observe",
        "saliconObserve",
        {context, {"salicon_observer*", "observer"}, {"void*", "user"}}},
+      {"const char*", "choices", "saliconChoices", {{"const salicon_context*", "context"}}},
   };
 }
 

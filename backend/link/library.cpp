@@ -1,5 +1,7 @@
 #include "backend/link/library.h"
 
+#include <algorithm>
+
 #include "backend/link/c_text.h"
 #include "backend/link/description.h"
 #include "backend/link/fatbin.h"
@@ -110,7 +112,12 @@ void link(const Library& library, StagedFiles& outputs) {
   add({workspace.write("plan.c", generateTables(library, checksum) + generateExports(library)),
        workspace.write("blobs.s", generateBlobs(library, workspace))});
   if (!library.code.object.empty()) add({workspace.write("kernels.o", library.code.object)});
-  add(prepareRuntime(targetName(library.target), library.toolchain, workspace));
+  const Command runtime = prepareRuntime(targetName(library.target), library.toolchain, workspace);
+  const auto hasOffer = [](const KernelCall& call) { return call.offer.has_value(); };
+  if (std::ranges::any_of(library.code.calls, hasOffer)) {
+    add(prepareCudnnRuntime(library.toolchain, workspace));
+  }
+  add(runtime);
   if (!library.externalWeights) add({"-T", workspace.write("weights.ld", kLinkerScript)});
   add({"-Xlinker", "-soname", "-Xlinker", library.path.filename()});
   // Binding at load keeps the loader out of the first run. A build id would hash all the weights.

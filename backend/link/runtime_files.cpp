@@ -50,6 +50,21 @@ std::string_view runtimeFile(std::string_view path) {
   return file->contents;
 }
 
+std::vector<std::string> prepareCudnnRuntime(const Toolchain& toolchain,
+                                             const Workspace& workspace) {
+  std::vector<std::string> objects;
+  try {
+    for (const EmbeddedFile& file : embeddedFiles()) {
+      if (!file.path.starts_with("runtime/cudnn/") || !file.path.ends_with(".c")) continue;
+      objects.push_back(compileSource(file, toolchain, workspace));
+    }
+  } catch (const Error& error) {
+    refuse("--cudnn needs the headers of cuDNN 9: {}\n  try: put their folder in CPATH",
+           error.what());
+  }
+  return objects;
+}
+
 std::vector<std::string> prepareRuntime(std::string_view target, const Toolchain& toolchain,
                                         const Workspace& workspace) {
   for (const EmbeddedFile& file : embeddedFiles()) {

@@ -114,6 +114,8 @@ std::string generateTables(const Library& library, std::optional<uint64_t> weigh
       fmt::format(".maxHeld = {}", entry.heldCount),
       fmt::format(".maxArguments = {}", entry.maxArguments),
       fmt::format(".maxDimensions = {}", entry.maxDimensions),
+      fmt::format(".cudnn = {}, .offerCount = {}", entry.offerCount > 0 ? "&kSaliconCudnn" : "NULL",
+                  entry.offerCount),
       targetFields(library, arrays),
   };
   return fmt::format(

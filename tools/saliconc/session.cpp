@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <sstream>
 
 #include "ir/coded_types.h"
 #include "ir/error.h"
+#include "tools/driver/text.h"
 #include "tools/saliconc/inputs.h"
 
 namespace salicon {
@@ -26,6 +28,18 @@ salicon_tensor viewOf(const Tensor& tensor, Tensor& memory) {
 
 std::vector<int64_t> extentsOf(const salicon_tensor& view) {
   return {view.shape, view.shape + view.rank};
+}
+
+void noteChoices(const char* text) {
+  std::istringstream lines(text);
+  std::string winner;
+  std::string nodes;
+  std::string reason;
+  while (std::getline(lines, winner, '\t') && std::getline(lines, nodes, '\t') &&
+         std::getline(lines, reason)) {
+    fmt::print(stderr, "note: {} runs {}: {}\n", winner == "kernel" ? "a kernel" : winner,
+               printable(nodes), printable(reason));
+  }
 }
 
 }  // namespace
@@ -86,6 +100,9 @@ void Session::create(const SessionFlags& flags) {
     context_.reset(context);
   }
   check(status, why.text);
+  if (!flags.quiet && library_.size > offsetof(salicon_interface, choices)) {
+    noteChoices(library_.choices(context_.get()));
+  }
 }
 
 salicon_status Session::bind(std::vector<Tensor> inputs) {

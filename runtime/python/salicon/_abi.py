@@ -114,6 +114,8 @@ class Interface(Structure):
         ("wait", CFUNCTYPE(c_int32, c_void_p)),
         ("last_error", CFUNCTYPE(c_char_p, c_void_p)),
         ("reset", CFUNCTYPE(c_int32, c_void_p)),
+        ("observe", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)),
+        ("choices", CFUNCTYPE(c_char_p, c_void_p)),
     )
 
 

@@ -142,6 +142,14 @@ class Model:
             self._check(self._interface.wait(self._context))
             return _shapes_of(self._enqueued)
 
+    def choices(self) -> list[tuple[str, ...]]:
+        """For each convolution that `--cudnn` offered: what runs it, its ONNX nodes and why."""
+        if self._interface.size <= _abi.Interface.choices.offset:
+            return []
+        with self._exclusive():
+            text = _abi.decode(self._interface.choices(self._context))
+        return [tuple(line.split("\t")) for line in text.splitlines()]
+
     def close(self) -> None:
         """Frees the model's memory and threads now, rather than when it is collected."""
         with self._lock:

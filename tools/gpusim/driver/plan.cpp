@@ -54,7 +54,7 @@ Range rangeFrom(uint64_t address, uint64_t bytes, const DeviceMemory& memory) {
 bool overlapsAnother(const Buffer& buffer, const Buffers& buffers, bool thatIsWritten) {
   return std::ranges::any_of(buffers.list, [&](const Buffer& other) {
     return &other != &buffer && other.range.overlaps(buffer.range) &&
-           !(thatIsWritten && other.use == kSaliconReads);
+           (!thatIsWritten || other.use != kSaliconReads);
   });
 }
 

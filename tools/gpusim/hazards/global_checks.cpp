@@ -40,7 +40,7 @@ GlobalChecks::GlobalChecks(const Buffers& buffers, GlobalHistories& histories)
 /// The buffer that allows the access, or null.
 const Buffer* GlobalChecks::touch(Range range, bool writes) {
   for (size_t index = 0; const Buffer& buffer : buffers_.list) {
-    if (buffer.range.holds(range) && !(writes && buffer.use == kSaliconReads)) {
+    if (buffer.range.holds(range) && (!writes || buffer.use != kSaliconReads)) {
       touched_[2 * index + (writes ? 1 : 0)].range.include(range);
       return &buffer;
     }

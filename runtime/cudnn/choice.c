@@ -1,0 +1,192 @@
+// Decides, for each convolution that the plan offers, between cuDNN and the generated kernel.
+// Nothing that cuDNN does wrong here fails the context: the kernel runs instead.
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "runtime/cudnn/operation.h"
+#include "runtime/program.h"
+#include "runtime/status.h"
+#include "runtime/steps.h"
+
+enum { kPlansTimed = 3, kTrials = 3, kLaunchesOfTrial = 8, kLineBytes = 512 };
+
+/// An offer that cuDNN has taken has a plan.
+typedef struct Choice {
+  Operation* operation;
+  cudnnBackendDescriptor_t plan;
+} Choice;
+
+typedef struct Choices {
+  Cudnn cudnn;
+  /// Why cuDNN cannot be used at all, or "".
+  salicon_message absence;
+  void* stream;
+  char* text;
+  size_t textBytes;
+  Choice items[];
+} Choices;
+
+static bool takes(const salicon_context* context, const SaliconLaunch* step) {
+  const Choices* choices = context->choices;
+  return step->offer && choices->items[step->offer->index].plan;
+}
+
+static cudnnStatus_t execute(salicon_context* context, const SaliconOffer* offer, Choice choice) {
+  Choices* choices = context->choices;
+  if (choices->stream != context->stream) {
+    TRY_CUDNN(choices->cudnn.cudnnSetStream(choices->cudnn.handle, context->stream));
+    choices->stream = context->stream;
+  }
+  void* addresses[kSaliconOfferedTensors] = {0};
+  for (int64_t id = 0; id < kSaliconOfferedTensors; ++id) {
+    const SaliconOfferedTensor* tensor = &offer->tensors[id];
+    if (isOffered(offer, id))
+      addresses[id] = (char*)addressOf(context, &tensor->buffer) + tensor->start;
+  }
+  return operationRun(choice.operation, choice.plan, addresses,
+                      addressOf(context, &offer->workspace));
+}
+
+static salicon_status runChoice(salicon_context* context, const SaliconLaunch* step,
+                                Choice choice) {
+  const cudnnStatus_t status = execute(context, step->offer, choice);
+  if (status == CUDNN_STATUS_SUCCESS) return SALICON_OK;
+  const Choices* choices = context->choices;
+  return fail(&context->error, SALICON_DEVICE_ERROR, "cuDNN failed in %s: %s", step->nodes,
+              choices->cudnn.cudnnGetErrorString(status));
+}
+
+static salicon_status run(salicon_context* context, const SaliconLaunch* step) {
+  const Choices* choices = context->choices;
+  return runChoice(context, step, choices->items[step->offer->index]);
+}
+
+/// The time of one launch among several, on the host's clock, so that the cost of the call counts
+/// too. With no plan it is the kernel's. The first trial also loads the code.
+static salicon_status measure(salicon_context* context, const SaliconLaunch* step, Choice choice,
+                              double* seconds) {
+  *seconds = INFINITY;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    TRY(queueWait(context->queue));
+    const double start = secondsNow();
+    for (int launch = 0; launch < kLaunchesOfTrial; ++launch) {
+      TRY(choice.plan ? runChoice(context, step, choice) : launchKernel(context, step));
+    }
+    TRY(queueWait(context->queue));
+    *seconds = fmin(*seconds, (secondsNow() - start) / kLaunchesOfTrial);
+  }
+  return SALICON_OK;
+}
+
+/// Gives the step zeros to read. Says in `hasMemory` whether its inputs and outputs have any.
+static salicon_status clearBuffers(salicon_context* context, const SaliconLaunch* step,
+                                   bool* hasMemory) {
+  *hasMemory = true;
+  for (size_t index = 0; index < step->argumentCount; ++index) {
+    const SaliconArgument* argument = &step->arguments[index];
+    if (argument->region == kSaliconPort) {
+      *hasMemory = context->staging != NULL;
+      if (!*hasMemory) return SALICON_OK;
+      context->addresses[argument->offset] = context->staging[argument->offset].memory;
+    } else if (argument->region != kSaliconArena) {
+      continue;
+    }
+    TRY(queueClear(context->queue, addressOf(context, argument), argument->bytes));
+  }
+  return SALICON_OK;
+}
+
+/// Sets `choice->plan` if cuDNN wins, and says why or why not. Fails only if the GPU does.
+static salicon_status compare(salicon_context* context, const SaliconLaunch* step, Choice* choice,
+                              salicon_message* why) {
+  const Choices* choices = context->choices;
+  bool hasMemory = false;
+  TRY(clearBuffers(context, step, &hasMemory));
+  if (!hasMemory) {
+    return fail(why, SALICON_OK, "it cannot be timed in a context that takes only device tensors");
+  }
+  const cudnnStatus_t status = operationCreate(&choices->cudnn, step->offer, &choice->operation);
+  if (status != CUDNN_STATUS_SUCCESS) {
+    return fail(why, SALICON_OK, "cuDNN declined: %s", choices->cudnn.cudnnGetErrorString(status));
+  }
+
+  fail(why, SALICON_OK, "cuDNN has no engine that keeps the precision and fits the workspace");
+  Choice best = {0};
+  double bestSeconds = INFINITY;
+  for (int timed = 0; timed < kPlansTimed; ++timed) {
+    const Choice candidate = {choice->operation, operationNextPlan(choice->operation)};
+    if (!candidate.plan) break;
+    double seconds = 0;
+    if (measure(context, step, candidate, &seconds) != SALICON_OK) {
+      *why = context->error;
+      TRY(queueWait(context->queue));
+      context->error.text[0] = '\0';
+    } else if (seconds < bestSeconds) {
+      best = candidate;
+      bestSeconds = seconds;
+    }
+  }
+  if (!best.plan) return SALICON_OK;
+
+  double kernelSeconds = 0;
+  TRY(measure(context, step, (Choice){0}, &kernelSeconds));
+  if (bestSeconds < kernelSeconds) *choice = best;
+  return fail(why, SALICON_OK, "cuDNN took %.1f us, and the kernel %.1f us", 1e6 * bestSeconds,
+              1e6 * kernelSeconds);
+}
+
+static salicon_status chooseFor(salicon_context* context, const SaliconLaunch* step) {
+  Choices* choices = context->choices;
+  Choice* choice = &choices->items[step->offer->index];
+  salicon_message why = choices->absence;
+  if (choices->cudnn.handle) TRY(compare(context, step, choice, &why));
+  if (choice->plan) {
+    context->callsCudnn = true;
+  } else if (choice->operation) {
+    operationDestroy(choice->operation);
+    choice->operation = NULL;
+  }
+  choices->textBytes +=
+      (size_t)snprintf(choices->text + choices->textBytes, kLineBytes, "%s\t%.200s\t%.256s\n",
+                       choice->plan ? "cuDNN" : "kernel", step->nodes, why.text);
+  return SALICON_OK;
+}
+
+static salicon_status chooseAmong(salicon_context* context, SaliconSteps steps) {
+  for (size_t index = 0; index < steps.count; ++index) {
+    const SaliconStep* step = &steps.items[index];
+    if (step->kind == kSaliconWhen) TRY(chooseAmong(context, step->when.body));
+    if (step->kind == kSaliconRepeat) TRY(chooseAmong(context, step->repeat.body));
+    if (step->kind == kSaliconLaunch && step->launch.offer) TRY(chooseFor(context, &step->launch));
+  }
+  return SALICON_OK;
+}
+
+static salicon_status choose(salicon_context* context) {
+  Choices* choices = calloc(1, sizeof(Choices) + kSaliconPlan.offerCount * sizeof(Choice));
+  context->choices = choices;
+  if (choices) choices->text = calloc(kSaliconPlan.offerCount, kLineBytes);
+  if (!choices || !choices->text) return outOfHostMemory(&context->error);
+  context->choicesText = choices->text;
+  libraryOpen(&choices->cudnn, &choices->absence);
+
+  useStream(context, queueOwnStream(context->queue));
+  for (size_t entry = 0; entry < kSaliconPlan.info.entry_count; ++entry) {
+    runProgram(&kSaliconPlan.entries[entry], context->values);
+    TRY(chooseAmong(context, kSaliconPlan.entries[entry].steps));
+  }
+  return queueWait(context->queue);
+}
+
+static void release(salicon_context* context) {
+  Choices* choices = context->choices;
+  for (size_t index = 0; index < kSaliconPlan.offerCount; ++index) {
+    if (choices->items[index].operation) operationDestroy(choices->items[index].operation);
+  }
+  libraryClose(&choices->cudnn);
+  free(choices->text);
+  free(choices);
+}
+
+const SaliconCudnn kSaliconCudnn = {choose, release, takes, run};
