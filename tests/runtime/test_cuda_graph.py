@@ -10,6 +10,8 @@ from support import compile_model, reference_outputs
 from support.simulated_gpu import SimulatedGpu
 from support.tiny_models import CACHE, CACHE_FLAGS, COUNT
 
+NO_GRAPH = 2
+
 # Only its first kernel reads the input, and only its last writes the output.
 LAYERS = """
 layers (float[N, 2] x) => (float[N, 2] y)
@@ -98,6 +100,18 @@ def test_a_run_joins_the_graph_that_its_caller_is_capturing(layers, gpu):
     gpu.call("cuGraphLaunch", executable, stream)
     gpu.call("cuStreamSynchronize", stream)
     np.testing.assert_array_equal(gpu.download(y), expected(rows(5)))
+
+
+def test_a_context_can_do_without_a_graph(layers):
+    class WithoutGraph(salicon.Model):
+        def _create(self, options):
+            options.flags = NO_GRAPH
+            super()._create(options)
+
+    with WithoutGraph(layers.path, simulate=True) as model:
+        (y,), counters = counted_run(model, {"x": rows(3)})
+    np.testing.assert_array_equal(y, expected(rows(3)))
+    assert (counters["graph_launches"], counters["launches"]) == (0, 3)
 
 
 def test_each_step_of_decoding_replays_the_graph(cuda):

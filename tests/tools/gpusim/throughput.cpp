@@ -36,11 +36,12 @@ void measureAll(const char* title) {
 int main() {
   using namespace salicon::gpusim;
   setenv("SALICON_SIM_THREADS", "1", 1);
+  for (const char* hazards : {"ignore", "report"}) {
+    openContext("sm_80", hazards);
+    measureAll(hazards);
+    check(cuDevicePrimaryCtxRelease(0));
+  }
   openContext("sm_80", "ignore");
-  measureAll("ignoring hazards");
-  check(cuDevicePrimaryCtxRelease(0));
-  openContext("sm_80", "report");
-  measureAll("with every check");
   gpusim_reset_counters();
-  measureAll("counting sectors and wavefronts too");
+  measureAll("ignore, counting sectors and wavefronts");
 }
