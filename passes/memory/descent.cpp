@@ -11,10 +11,13 @@ namespace {
 
 constexpr int kMostTrades = 500;
 constexpr size_t kMostThickened = 3;
-/// A trade must free this part of the total, unless less is missing.
-constexpr int64_t kLeastShare = 100;
 
 int64_t peakHeld(const Draft& draft) { return std::ranges::max(draft.held); }
+
+/// What a trade must free to be worth making, unless less is missing.
+int64_t leastGainFor(const Draft& draft) {
+  return std::max((draft.total - draft.fixed) / 32, draft.total / 2000);
+}
 
 Draft measure(Graph graph, const PipelineOptions& options, const MemoryLimit& limit,
               const std::string& indexName) {
@@ -53,7 +56,7 @@ class Round {
         limit_(limit),
         // The gaps that placement leaves must fit as well.
         goal_(aim == Aim::Smallest ? 0 : limit.bytes - (draft.total - peakHeld(draft))),
-        least_(std::min(draft.total / kLeastShare, peakHeld(draft) - goal_)),
+        least_(std::min(leastGainFor(draft), peakHeld(draft) - goal_)),
         indexName_("slice#" + std::to_string(draft.trades.size() + 1)) {
     const Sites sites(*draft.graph);
     const Plan plan = planOptimised(copyOf(sites.numbered()), {}, options);
@@ -103,7 +106,7 @@ class Round {
   /// The thickest slices that meet the goal, or that hold little more than the thinnest do.
   Attempt thicken(Attempt best) const {
     const int64_t floor = best.draft.heldInLoop;
-    const int64_t most = settlesPeak(best) ? goal_ : floor + floor / kLeastShare;
+    const int64_t most = settlesPeak(best) ? goal_ : floor + least_;
     const size_t trade = best.pick.trade;
     for (size_t end = peak_.trades[trade].sizes.size(); best.pick.size + 1 < end;) {
       const size_t middle = (best.pick.size + end) / 2;

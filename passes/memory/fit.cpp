@@ -73,11 +73,21 @@ class Search {
     return best ? *best : smallest();
   }
 
+  /// Takes the same way whatever the limit, and stops where that is met.
   Candidate smallest() {
     begin(0);
     Candidate candidate = begin(starts_.size() - 1);
-    candidate.draft = descend(candidate.draft, Aim::Smallest, quiet_, limit_, kAnyCost,
-                              precedents_[Aim::Smallest]);
+    Draft& draft = candidate.draft;
+    draft = descend(draft, Aim::Smallest, quiet_, limit_, kAnyCost, precedents_[Aim::Smallest]);
+    // Where no long stretch helps any more, short steps may.
+    for (MemoryLimit step = limit_; draft.total > limit_.bytes;) {
+      step.bytes = draft.total - (draft.total - draft.fixed) / 5 - 1;
+      for (const Aim aim : {Aim::Cheapest, Aim::Broadest}) {
+        Precedents none;
+        draft = descend(draft, aim, quiet_, step, kAnyCost, none);
+      }
+      if (draft.total > step.bytes || draft.total - draft.fixed < draft.total / 1000) break;
+    }
     return candidate;
   }
 

@@ -205,7 +205,7 @@ def test_a_limit_that_is_no_size_is_wrong_usage(size):
     "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 4)) for seed in range(60)]
 )
 def test_a_random_graph_runs_in_the_least_that_its_refusal_names(seed, tmp_path):
-    graph = RandomGraph(seed, chains=1, length=10)
+    graph = RandomGraph(seed, chains=2, length=8)
     limit = least_limit(graph.model(), tmp_path, "--target=cpu")
     with compile_model(graph.model(), "cpu", "--memory-limit", limit) as compiled:
         for actual, expected in zip(compiled.run(graph.inputs), graph.expected(), strict=True):
