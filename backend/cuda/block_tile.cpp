@@ -7,7 +7,6 @@ namespace salicon::cuda {
 using kernel::Address;
 using kernel::ArrayId;
 using kernel::Builder;
-using kernel::Vector;
 
 BlockTile::BlockTile(Lowering& lowering, const MatrixProduct& product, int threads)
     : lowering_(lowering), choice_(product.choice()), threads_(threads) {
@@ -54,18 +53,24 @@ void BlockTile::finish(ArrayId sums, const std::function<void()>& write) const {
   b.unroll("i", vectors, [&](Expr i) { b.store(partial(share_, i), b.load(own(i), kLanes)); });
   const Expr isLast = b.bind("last", b.arrive({counters, index_}, choice_.splits), 2);
   b.when(less(0, isLast), [&] {
-    b.unroll("i", vectors, [&](Expr i) {
-      std::optional<Vector> total;
-      for (int share = 0; share < choice_.splits; ++share) {
-        Address other = partial(share, i);
-        other.mask = negate(equal(share_, share));
-        const Vector term = b.compute(
-            Opcode::Select,
-            {b.condition(other.mask, kLanes), b.load(other, kLanes), b.load(own(i), kLanes)});
-        total = total ? b.compute(Opcode::Add, {*total, term}) : term;
-      }
-      b.store(own(i), *total);
-    });
+    // Unrolled over the shares, this would have every load in flight at once, and spill.
+    const kernel::Array shape = b.array(sums);
+    const ArrayId totals = declareFilled(b, "totals", Scalar::of(shape.dtype, 0), shape.size);
+    const auto total = [&](Expr i) { return Builder::run(totals, i * kLanes, kLanes); };
+    const auto add = [&](const std::function<Address(Expr i)>& term) {
+      b.unroll("i", vectors, [&](Expr i) {
+        b.store(total(i),
+                b.compute(Opcode::Add, {b.load(total(i), kLanes), b.load(term(i), kLanes)}));
+      });
+    };
+    const auto addShares = [&](Expr first, Expr end) {
+      b.loop("share", end - first,
+             [&](Expr next) { add([&](Expr i) { return partial(first + next, i); }); });
+    };
+    addShares(0, share_);
+    add(own);
+    addShares(share_ + 1, choice_.splits);
+    b.unroll("i", vectors, [&](Expr i) { b.store(own(i), b.load(total(i), kLanes)); });
     write();
   });
 }

@@ -88,6 +88,7 @@ class MatrixVector {
     const Expr terms =
         (turn * team_.size + team_.member(b_.thread())) * lanes_ + kernel::lane(lanes_);
     std::vector<Vector> rows;
+    rows.reserve(rows_);
     for (int64_t row = 0; row < rows_; ++row) {
       rows.push_back(read(product_.lhs(), product_.ofLhs(batch_, row, terms, lanes_)));
     }
