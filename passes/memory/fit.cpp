@@ -1,5 +1,5 @@
-// Winograd's algorithm and hoisting are decided before the graph is optimised, so each choice of
-// them is a *start* of its own. From the fastest start on, trades at the peak follow.
+// Winograd's algorithm, hoisting and split sums are decided as the graph is optimised, so each
+// choice of them is a *start* of its own. From each start, trades at the peak follow.
 #include "passes/memory/fit.h"
 
 #include <fmt/core.h>
@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <limits>
 #include <set>
+#include <utility>
 
 #include "passes/memory/descent.h"
 #include "passes/memory/folded_constants.h"
@@ -40,6 +41,8 @@ struct Start {
   bool hoists = true;
   /// Convolutions of no more merit than this do without Winograd's algorithm.
   std::optional<Merit> direct;
+  /// Whether several blocks may share a sum, whose parts then need a workspace.
+  bool splits = true;
 };
 
 struct Candidate {
@@ -73,18 +76,23 @@ class Search {
     return best ? *best : smallest();
   }
 
+  Candidate leanest() {
+    begin(0);
+    return begin(starts_.size() - 1);
+  }
+
   /// Takes the same way whatever the limit, and stops where that is met.
   Candidate smallest() {
-    begin(0);
-    Candidate candidate = begin(starts_.size() - 1);
+    Candidate candidate = leanest();
     Draft& draft = candidate.draft;
-    draft = descend(draft, Aim::Smallest, quiet_, limit_, kAnyCost, precedents_[Aim::Smallest]);
+    const PipelineOptions options = optionsFor(candidate.start, quiet_);
+    draft = descend(draft, Aim::Smallest, options, limit_, kAnyCost, precedents_[Aim::Smallest]);
     // Where no long stretch helps any more, short steps may.
     for (MemoryLimit step = limit_; draft.total > limit_.bytes;) {
       step.bytes = draft.total - (draft.total - draft.fixed) / 5 - 1;
       for (const Aim aim : {Aim::Cheapest, Aim::Broadest}) {
         Precedents none;
-        draft = descend(draft, aim, quiet_, step, kAnyCost, none);
+        draft = descend(draft, aim, options, step, kAnyCost, none);
       }
       if (draft.total > step.bytes || draft.total - draft.fixed < draft.total / 1000) break;
     }
@@ -97,6 +105,9 @@ class Search {
       given_.observe("fit-memory-limit", *chosen.draft.graph);
     }
     FittedPlan fitted{.trades = chosen.draft.trades};
+    if (!chosen.start.splits && hasUnsplit_) {
+      fitted.trades.emplace_back("no sums shared among blocks, which need a workspace");
+    }
     PipelineOptions options = optionsFor(chosen.start, given_);
     options.variants.clear();
     fitted.plan = planOptimised(copyOf(*chosen.draft.graph), {}, options);
@@ -114,7 +125,15 @@ class Search {
   }
 
  private:
-  static PipelineOptions optionsFor(const Start& start, PipelineOptions options) {
+  PipelineOptions optionsFor(const Start& start, PipelineOptions options) {
+    for (auto* choose : {&options.advisor.choose, &options.advisor.chooseAttention}) {
+      if (start.splits) break;
+      *choose = [this, ask = *choose](Value node) {
+        Choice choice = ask(node);
+        hasUnsplit_ |= std::exchange(choice.splits, 1) > 1;
+        return choice;
+      };
+    }
     options.hoists = start.hoists;
     options.advisor.winogradTile = [start, ask = options.advisor.winogradTile](Value convolution) {
       return start.direct < meritOf(convolution) ? ask(convolution) : std::vector<int64_t>();
@@ -132,7 +151,8 @@ class Search {
           (isImproved && mostCost <= kNearlyFree * from.draft.cost)) {
         break;
       }
-      Draft draft = descend(from.draft, aim, quiet_, limit_, mostCost, precedents_[aim]);
+      Draft draft = descend(from.draft, aim, optionsFor(from.start, quiet_), limit_, mostCost,
+                            precedents_[aim]);
       if (draft.total > limit_.bytes) continue;
       best = {from.start, from.optimised, std::move(draft)};
       isImproved = true;
@@ -182,6 +202,8 @@ class Search {
       start.direct = merit;
       starts_.push_back(start);
     }
+    if (starts_.size() == 1) starts_.push_back(start);
+    starts_.back().splits = false;
   }
 
   const Graph& graph_;
@@ -193,6 +215,7 @@ class Search {
   std::vector<Start> starts_ = {Start()};
   std::map<size_t, Candidate> begun_;
   std::map<Aim, Precedents> precedents_;
+  bool hasUnsplit_ = false;
   /// Of each convolution that Winograd's algorithm pays for.
   std::multiset<Merit> merits_;
 };
@@ -205,7 +228,9 @@ FittedPlan fitPlan(const Graph& graph, const PipelineOptions& options, const Mem
 }
 
 bool canFit(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit) {
-  return Search(graph, options, limit).smallest().draft.total <= limit.bytes;
+  Search search(graph, options, limit);
+  return search.leanest().draft.fixed <= limit.bytes &&
+         search.smallest().draft.total <= limit.bytes;
 }
 
 }  // namespace salicon

@@ -81,34 +81,34 @@ def least_limit(model, folder, *flags):
     return re.search(r"--memory-limit (\d\w+)$", message)[1]
 
 
-def with_a_share_of_its_arena(share, model, target, *flags):
+def with_room_for_an_arena_of(kibibytes, model, target, *flags):
     with compile_model(model, target, *flags) as free:
-        limit = free.report["total_bytes"] - int((1 - share) * free.report["arena_bytes"])
+        limit = free.report["total_bytes"] - free.report["arena_bytes"] + 1024 * kibibytes
     compiled = compile_model(model, target, *flags, f"--memory-limit={limit}")
     assert compiled.report["total_bytes"] <= compiled.report["memory_limit_bytes"] == limit
     return compiled
 
 
 @pytest.mark.parametrize(
-    ("text", "extents", "share"),
+    ("text", "extents", "kibibytes"),
     [
-        pytest.param(HOURGLASS, {"N": 7, "H": 16}, 1 / 6, id="batch"),
-        pytest.param(HOURGLASS, {"N": 1, "H": 94}, 1 / 6, id="rows"),
-        pytest.param(GRADIENT, {"N": 1001}, 1 / 3, id="sums"),
-        pytest.param(ATTENTION, {"N": 200}, 1 / 3, id="queries"),
+        pytest.param(HOURGLASS, {"N": 7, "H": 16}, 80, id="batch"),
+        pytest.param(HOURGLASS, {"N": 1, "H": 94}, 80, id="rows"),
+        pytest.param(GRADIENT, {"N": 1001}, 200, id="sums"),
+        pytest.param(ATTENTION, {"N": 200}, 80, id="queries"),
     ],
 )
-def test_slices_give_the_same_results_in_a_share_of_the_arena(target, text, extents, share):
+def test_slices_give_the_same_results_in_less_memory(target, text, extents, kibibytes):
     model = with_weights(text)
     flags = [f"--dim={name}={value}" for name, value in extents.items()]
-    with with_a_share_of_its_arena(share, model, target, *flags) as compiled:
+    with with_room_for_an_arena_of(kibibytes, model, target, *flags) as compiled:
         assert any(" slices, " in trade for trade in compiled.report["trades"])
         assert_matches(compiled, model, inputs_for(model, **extents))
 
 
 def test_open_dimensions_are_sliced_for_every_value():
     model = with_weights(HOURGLASS)
-    with with_a_share_of_its_arena(0.1, model, "cpu", "--dim=N=1..5", "--dim=H=2..128") as compiled:
+    with with_room_for_an_arena_of(120, model, "cpu", "--dim=N=1..5", "--dim=H=2..128") as compiled:
         for batch, height in [(5, 128), (1, 2), (3, 38), (2, 90)]:
             assert_matches(compiled, model, inputs_for(model, N=batch, H=height))
 
@@ -163,7 +163,7 @@ def test_a_limit_that_is_met_changes_nothing(tmp_path):
 def test_a_variant_is_kept_if_there_is_room_for_it():
     model = with_weights(GRADIENT)
     flags = ["--dim=N=1..1000", "--tune-for=N=1", "--tune-for=N=1000"]
-    with with_a_share_of_its_arena(1 / 4, model, "cpu", *flags) as compiled:
+    with with_room_for_an_arena_of(200, model, "cpu", *flags) as compiled:
         assert compiled.report["variants"] == [{"N": 1}]
         assert "no kernels of its own for --tune-for N=1000" in compiled.report["trades"]
         for batch in (1, 333, 1000):
@@ -172,7 +172,7 @@ def test_a_variant_is_kept_if_there_is_room_for_it():
 
 def test_the_simulator_allocates_the_total_and_a_run_allocates_nothing(cuda, tmp_path):
     model, counters = with_weights(GRADIENT), tmp_path / "counters.json"
-    with with_a_share_of_its_arena(1 / 3, model, cuda, "--dim=N=1001") as compiled:
+    with with_room_for_an_arena_of(200, model, cuda, "--dim=N=1001") as compiled:
         saliconc("run", compiled.path, "--simulate", "--counters", counters)
         counted = json.loads(counters.read_text())
         assert counted["allocated_bytes"] == compiled.report["total_bytes"]
