@@ -50,6 +50,9 @@ Graph hoistFromLoops(const Graph& graph);
 /// unused captures. It enters bodies itself.
 Graph pruneControlFlow(const Graph& graph);
 
+/// Cuts a long reduction with very few results into parts that are reduced in parallel.
+Graph splitReductions(const Graph& graph);
+
 /// Cuts a Scan over a few long lines into blocks that are scanned in parallel.
 Graph splitScans(const Graph& graph);
 

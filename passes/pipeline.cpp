@@ -44,6 +44,7 @@ struct Stages {
   }
 
   Graph finish() && {
+    run("split-reductions", splitReductions);
     run("split-scans", splitScans);
     run("align-terms", alignTerms);
     run("transpose-inputs", transposeInputs);

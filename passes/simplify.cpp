@@ -49,6 +49,7 @@ Value simplifyArithmetic(Builder& b, Value node, const std::vector<Value>& in) {
     case Opcode::Pow: {
       const std::optional<double> exponent = uniformValue(in[1]);
       if (exponent == 1) return in[0];
+      if (exponent == 0.5) return b.map(Opcode::Sqrt, {in[0]});
       if (exponent == 2) return b.mul(in[0], in[0]);
       return exponent == 3 ? b.mul(b.mul(in[0], in[0]), in[0]) : nullptr;
     }

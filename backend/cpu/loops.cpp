@@ -109,31 +109,39 @@ Candidate alongTerms(Builder& b, const Section& section, const Runs& runs) {
       runs.lanes};
 }
 
-Mapping bestMapping(Builder& b, const Section& section, const CpuTarget& target) {
-  std::vector<Candidate> candidates;
-  const Shape& results = section.results();
-  for (size_t axes = results.empty() ? 0 : 1; axes <= results.size(); ++axes) {
-    candidates.push_back(alongResults(b, section, Runs(results, axes, target)));
+/// Several registers of sums, so that each step need not wait for the one before it.
+Runs withMoreSums(Runs runs) {
+  for (const int registers : {4, 2}) {
+    if (runs.lanes > 1 && isMultipleOf(runs.length, int64_t{runs.lanes} * registers)) {
+      runs.lanes *= registers;
+      break;
+    }
   }
-  for (size_t axes = 1; axes <= section.terms().size(); ++axes) {
-    candidates.push_back(alongTerms(b, section, Runs(section.terms(), axes, target)));
-  }
+  return runs;
+}
 
+Mapping bestMapping(Builder& b, const Section& section, const CpuTarget& target) {
   // Later candidates merge more axes and so divide more: they must win clearly.
   constexpr double kClearGain = 0.85;
   Mapping best;
   double bestCost = std::numeric_limits<double>::infinity();
-  for (const Candidate& candidate : candidates) {
+  // `unrolled` is the same mapping with more in flight, which pays if no access is scattered.
+  const auto consider = [&](const Candidate& candidate, const Candidate& unrolled) {
     const int scattered = countScatteredAccesses(b, candidate.mapping);
     const double cost = candidate.operations * (1 + 0.5 * scattered * candidate.lanes);
-    if (cost < kClearGain * bestCost) {
-      best = candidate.mapping;
-      if (&candidate == &candidates.front() && scattered == 0 && !results.empty()) {
-        const Runs runs(results, 1, target);
-        best = alongResults(b, section, runs, neighboursFor(section, runs)).mapping;
-      }
-      bestCost = cost;
-    }
+    if (cost >= kClearGain * bestCost) return;
+    best = (scattered == 0 ? unrolled : candidate).mapping;
+    bestCost = cost;
+  };
+  const Shape& results = section.results();
+  for (size_t axes = results.empty() ? 0 : 1; axes <= results.size(); ++axes) {
+    const Runs runs(results, axes, target);
+    consider(alongResults(b, section, runs),
+             alongResults(b, section, runs, axes == 1 ? neighboursFor(section, runs) : 1));
+  }
+  for (size_t axes = 1; axes <= section.terms().size(); ++axes) {
+    const Runs runs(section.terms(), axes, target);
+    consider(alongTerms(b, section, runs), alongTerms(b, section, withMoreSums(runs)));
   }
   return best;
 }

@@ -18,7 +18,7 @@ using kernel::Loop;
 
 /// Masked loads are pointed at this many zeros. They are never written, so they take no memory.
 constexpr int64_t kZerosBytes = 1 << 20;
-constexpr int64_t kWidestVectorBytes = 128;
+constexpr int64_t kWidestVectorBytes = 512;
 constexpr llvm::StringRef kZerosName = "salicon_zeros";
 
 class Translator {

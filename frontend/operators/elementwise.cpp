@@ -124,10 +124,11 @@ Value importPow(const OnnxNode& node, Builder& b) {
   const bool isInteger = !isFloat(base->dtype());
   const Value wide = isInteger ? b.cast(base, DType::F64) : widen(b, base);
   Value result = nullptr;
-  if (exponent->foldable && elementCount(exponent->shape()) == 1) {
+  // A float's exponent may be trained, so a known one is left for the passes to simplify.
+  if (isInteger && exponent->foldable && elementCount(exponent->shape()) == 1) {
     const double known = node.scalarOf(1).toDouble();
     const bool multiplies = known == 1 || known == 2 || known == 3;
-    result = b.broadcast(power(b, isInteger && multiplies ? base : wide, known),
+    result = b.broadcast(power(b, multiplies ? base : wide, known),
                          jointShape(b, base->shape(), exponent->shape()));
   } else {
     result = b.map(Opcode::Pow, {wide, b.cast(exponent, wide->dtype())});

@@ -31,7 +31,7 @@ void observe(const CompileOptions& options, std::string_view stage, const Graph&
 
 /// The options and the target must outlive it.
 Imported importFor(const CompileOptions& options, const Target& target) {
-  Graph graph = importModel(options.model, options.import);
+  Graph graph = addTraining(importModel(options.model, options.import), options.training);
   observe(options, "import", graph);
   checkPorts(graph);
   const Dimensions dimensions = dimensionsOf(graph, options.import.dimensions);

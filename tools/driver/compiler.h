@@ -8,6 +8,7 @@
 #include "frontend/import.h"
 #include "tools/driver/dimensions.h"
 #include "tools/driver/targets.h"
+#include "tools/driver/training.h"
 
 namespace salicon {
 
@@ -15,6 +16,7 @@ struct CompileOptions {
   std::filesystem::path model;
   std::filesystem::path library;
   ImportOptions import;
+  TrainingOptions training;
   TargetRequest target;
   Precision precision = Precision::Model;
   /// Each `--assume`, and each `--tune-for`.

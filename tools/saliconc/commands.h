@@ -19,6 +19,8 @@ struct CompileFlags {
   std::vector<std::string> state;
   std::vector<std::string> outputs;
   std::vector<std::string> portTypes;
+  std::vector<std::string> gradients;
+  std::string loss;
   std::vector<std::string> assumptions;
   std::vector<std::string> variants;
   std::string precision = "model";

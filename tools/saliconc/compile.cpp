@@ -31,6 +31,14 @@ std::pair<std::string, DType> parsePortType(const std::string& text) {
   refuseUsage("--io-type is a pattern, '=' and fp16, bf16 or fp32, not '{}'", text);
 }
 
+std::optional<Loss> parseLoss(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  if (name == "mse") return Loss::MeanSquaredError;
+  if (name == "bce") return Loss::BinaryCrossEntropy;
+  if (name == "cross-entropy") return Loss::CrossEntropy;
+  refuseUsage("--loss is mse, bce or cross-entropy, not '{}'", name);
+}
+
 bool parseExternalWeights(const std::string& place) {
   if (place != "embedded" && place != "external") {
     refuseUsage("--weights is embedded or external, not '{}'", place);
@@ -94,6 +102,7 @@ CompileOptions parseCompileOptions(const CompileFlags& flags) {
   return {.model = flags.model,
           .library = libraryPath(flags),
           .import = parseImportOptions(flags),
+          .training = {parseLoss(flags.loss), flags.gradients},
           .target = {flags.target, flags.archs, flags.nvcc},
           .precision = parsePrecision(flags.precision),
           .assumptions = flags.assumptions,

@@ -66,6 +66,11 @@ void addCompile(CLI::App& app, CompileFlags& flags) {
   command.add_option("-o", flags.library, "The library to write, with NAME.h beside it")
       ->option_text("libNAME.so");
   addModel(command, flags);
+  addList(command, "--gradients", flags.gradients, "GLOB[,GLOB]",
+          "Also return NAME.grad, the first output's gradient, for these initializers")
+      ->delimiter(',');
+  command.add_option("--loss", flags.loss, "Add an input 'target' and a first output 'loss'")
+      ->option_text("mse|bce|cross-entropy");
   addList(command, "--io-type", flags.portTypes, "GLOB=fp16|bf16|fp32",
           "Change the type of floating-point inputs, outputs or state");
   addList(command, "--assume", flags.assumptions, "'batch*seq<=8192'",

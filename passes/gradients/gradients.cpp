@@ -1,0 +1,48 @@
+#include "passes/gradients/gradients.h"
+
+#include "ir/error.h"
+#include "passes/gradients/rules.h"
+#include "passes/gradients/sweep.h"
+
+namespace salicon {
+namespace {
+
+/// Keeps the builder from giving a new symbol the name of one in the graph.
+void reserveSymbols(Builder& b, const Graph& graph) {
+  for (Value node : graph.nodes()) {
+    if (const auto* bind = node->as<BindDim>()) b.newSymbol(bind->symbol.name(), {});
+    if (const auto* loop = node->as<Loop>()) b.newSymbol(loop->index.name(), {});
+    for (const Graph* body : bodiesOf(node->op)) reserveSymbols(b, *body);
+  }
+}
+
+}  // namespace
+
+Graph addGradients(const Graph& graph, const std::vector<Value>& variables) {
+  const auto [lossName, loss, replaced] = graph.outputs().at(0);
+  if (!isFloat(loss->dtype()) || elementCount(loss->shape()) != 1) {
+    refuse(
+        "gradients need a loss as the first output, and '{}' is {}\n"
+        "  try: --loss mse, bce or cross-entropy, or --output NAME",
+        lossName, toString(loss->type));
+  }
+  Graph result;
+  Builder b(result);
+  reserveSymbols(b, graph);
+  std::vector<Value> inputs;
+  for (Value input : graph.inputs()) inputs.push_back(b.copy(input, {}));
+  gradients::Sweep sweep(b, variables, gradients::keepCarriedValues(graph), inputs,
+                         std::vector<bool>(inputs.size()));
+  for (size_t i = 0; const Output& output : graph.outputs()) {
+    result.addOutput(output.name, sweep.outputs()[i++], output.replaces);
+  }
+  sweep.run({b.broadcast(b.scalar(loss->dtype(), 1), loss->shape())});
+  for (Value variable : variables) {
+    const Value gradient = sweep.takeVariable(variable);
+    result.addOutput(variable->origin.name + ".grad",
+                     gradient ? gradient : gradients::zeros(b, variable->type));
+  }
+  return result;
+}
+
+}  // namespace salicon

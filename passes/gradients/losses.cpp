@@ -1,0 +1,110 @@
+// The losses, with PyTorch's definitions.
+#include <algorithm>
+
+#include "ir/error.h"
+#include "ir/rewrite.h"
+#include "passes/gradients/gradients.h"
+#include "passes/gradients/rules.h"
+#include "passes/patterns/pattern.h"
+
+namespace salicon {
+namespace {
+
+using gradients::where;
+
+constexpr std::string_view kTarget = "target";
+
+Value addTarget(Builder& b, const TensorType& type) {
+  for (Value input : b.graph().inputs()) {
+    if (input->as<Input>()->name == kTarget)
+      refuse("--loss adds an input '{}', and the model has one", kTarget);
+  }
+  const std::vector<Expr> dimensions = b.graph().dimensions();
+  for (Expr extent : type.shape) {
+    if (extent.isConstant() || std::ranges::count(dimensions, extent) != 0) continue;
+    refuse(
+        "--loss needs a target of {}, and an input's extent cannot be {}\n  try: --dim NAME=N, to "
+        "fix it",
+        toString(type), toString(extent));
+  }
+  return b.input(std::string(kTarget), type);
+}
+
+Value binaryCrossEntropy(Builder& b, Value predicted, Value target) {
+  if (Value x = gradients::logitsOf(predicted)) {
+    // log(1 + exp(x)), on the side where it cannot overflow. Abs would have no slope at 0.
+    x = b.cast(x, target->dtype());
+    const Value isNegative = b.less(x, 0.0);
+    const Value power = b.map(Opcode::Exp, {b.select(isNegative, x, b.map(Opcode::Neg, {x}))});
+    const Value ramp = where(b, b.map(Opcode::Not, {isNegative}), x);
+    return b.add(b.sub(ramp, b.mul(x, target)), b.map(Opcode::Log, {b.add(power, 1.0)}));
+  }
+  constexpr double kLeastLogarithm = -100;
+  const auto term = [&](Value chance, Value weight) {
+    return b.mul(weight, b.max(b.map(Opcode::Log, {chance}), kLeastLogarithm));
+  };
+  const Value chance = b.cast(predicted, target->dtype());
+  return b.map(Opcode::Neg,
+               {b.add(term(chance, target), term(b.sub(1.0, chance), b.sub(1.0, target)))});
+}
+
+Value crossEntropy(Builder& b, Value predicted) {
+  if (predicted->rank() == 0)
+    refuse("--loss cross-entropy needs classes, and the first output is a scalar");
+  // Images have their classes where they have their channels.
+  int axis = predicted->rank() > 3 ? 1 : predicted->rank() - 1;
+  if (const auto* softmax = uncast(predicted)->asComposite<Softmax>()) {
+    axis = softmax->axis;
+    predicted = uncast(predicted)->operands[0];
+  }
+  const Value scores =
+      b.composite(Softmax{axis, true}, {b.cast(predicted, computeType(predicted->dtype()))});
+  Shape shape = scores->shape();
+  const Expr classes = shape[axis];
+  shape.erase(shape.begin() + axis);
+  Value target = addTarget(b, {DType::I64, shape});
+  const Value isClass = b.map(
+      Opcode::And, {b.map(Opcode::LessEqual, 0.0, target), b.less(target, b.dimension(classes))});
+  target = b.check(isClass, target, "a target is not one of the classes");
+
+  shape.insert(shape.begin() + axis, 1);
+  Shape alongClasses(shape.size(), 1);
+  alongClasses[axis] = classes;
+  const Value isTarget =
+      b.map(Opcode::Equal, {b.reshape(b.iota(classes), alongClasses), b.reshape(target, shape)});
+  return b.map(Opcode::Neg, {b.reduce(Opcode::Add, where(b, isTarget, scores), {axis})});
+}
+
+Value lossOfEach(Builder& b, Value predicted, Loss loss) {
+  if (loss == Loss::CrossEntropy) return crossEntropy(b, predicted);
+  const DType wide = computeType(predicted->dtype());
+  const Value target = b.cast(addTarget(b, predicted->type), wide);
+  if (loss == Loss::BinaryCrossEntropy) return binaryCrossEntropy(b, predicted, target);
+  const Value difference = b.sub(b.cast(predicted, wide), target);
+  return b.mul(difference, difference);
+}
+
+}  // namespace
+
+Graph addLoss(const Graph& graph, Loss loss) {
+  const auto [name, first, replaced] = graph.outputs().at(0);
+  if (!isFloat(first->dtype())) {
+    refuse("--loss needs numbers as the first output, and '{}' is {}\n  try: --output NAME", name,
+           toString(first->type));
+  }
+  Graph result;
+  Builder b(result);
+  std::vector<Value> inputs;
+  for (Value input : graph.inputs()) inputs.push_back(b.copy(input, {}));
+  const std::vector<Value> outputs = inlineGraph(result, graph, inputs);
+  b.setOrigin({"Loss", ""});
+  const Value each = lossOfEach(b, outputs[0], loss);
+  result.addOutput("loss", b.mean(each, allAxes(each->rank())));
+  for (size_t i = 0; const Output& output : graph.outputs()) {
+    if (output.name == "loss") refuse("--loss adds an output 'loss', and the model has one");
+    result.addOutput(output.name, outputs[i++], output.replaces);
+  }
+  return result;
+}
+
+}  // namespace salicon

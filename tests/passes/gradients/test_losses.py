@@ -1,0 +1,60 @@
+"""--loss, and the gradients of small networks, beside PyTorch's."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+import salicon
+from support import compile_model, relative_error
+from support.gradients import compare_with_pytorch
+
+
+def classifier(*last):
+    torch.manual_seed(0)
+    return nn.Sequential(
+        *(nn.Conv2d(3, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(16, 24, 3, stride=2), nn.GELU(), nn.Flatten(), nn.Linear(96, 10), *last),
+    )
+
+
+def on_probabilities(scores, target):
+    return functional.nll_loss(scores.log(), target)
+
+
+@pytest.mark.parametrize(
+    ("loss", "last", "theirs"),
+    [
+        ("mse", [], functional.mse_loss),
+        ("bce", [nn.Sigmoid()], functional.binary_cross_entropy),
+        ("cross-entropy", [nn.Softmax(1)], on_probabilities),
+    ],
+)
+def test_a_loss_and_its_gradients_are_those_of_pytorch(target, tmp_path, loss, last, theirs):
+    network, image = classifier(*last), torch.randn(5, 3, 12, 12)
+    wanted = torch.arange(5) if loss == "cross-entropy" else torch.rand(5, 10)
+    errors = compare_with_pytorch(network, {"image": image}, wanted, loss, theirs, target, tmp_path)
+    assert len(errors) == 9
+    assert max(errors.values()) < 1e-5
+
+
+def test_logits_of_any_size_give_a_finite_loss_and_gradient():
+    model = "g () => (float[4] y) <float[4] w = {-200, 0, 200, 200}> { y = Sigmoid(w) }"
+    compiled = compile_model(model, "cpu", "--loss=bce", "--gradients=w")
+    loss, _, gradient = compiled.run({"target": np.array([1, 1, 1, 0], np.float32)})
+    assert loss == pytest.approx((400 + np.log(2)) / 4)
+    assert relative_error(gradient, np.array([-1, -0.5, 0, 1]) / 4) < 1e-6
+
+
+def test_a_target_that_is_no_class_is_a_status():
+    model = compile_model(
+        "g (float[N,3] x) => (float[N,3] y) { y = Neg(x) }",
+        "cpu",
+        "--loss=cross-entropy",
+        "--dim=N=1..4",
+    )
+    x = np.zeros((2, 3), np.float32)
+    assert model.run({"x": x, "target": np.array([0, 2])})[0] == pytest.approx(np.log(3))
+    with pytest.raises(salicon.Error, match="not one of the classes"):
+        model.run({"x": x, "target": np.array([0, 3])})
