@@ -3,6 +3,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include "ir/opcode.h"
+#include "ir/target.h"
 
 // The kernel IR's types and scalar operations in LLVM IR. Every function takes scalars or vectors.
 namespace salicon::cpu {
@@ -18,8 +19,8 @@ llvm::Value* compute(IRBuilder& ir, Opcode opcode, DType operandType, DType resu
                      llvm::ArrayRef<llvm::Value*> operands);
 
 /// See kernel::DotProduct. `factor` is the type of `lhs`.
-llvm::Value* dotProduct(IRBuilder& ir, DType factor, llvm::Value* lhs, llvm::Value* rhs,
-                        llvm::Value* sums);
+llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType factor, llvm::Value* lhs,
+                        llvm::Value* rhs, llvm::Value* sums);
 
 /// Exp, Tanh or Erf of F32 as polynomials, which vectorise where calls to libm would not. Each is
 /// within a few units in the last place. Exp gives 0 where the result would be subnormal.

@@ -7,6 +7,8 @@
 #include "backend/cpu/schedules.h"
 #include "backend/schedule/lines.h"
 #include "backend/schedule/matrix_product.h"
+#include "ir/evaluator.h"
+#include "ir/weights.h"
 
 namespace salicon {
 namespace {
@@ -21,10 +23,31 @@ double cyclesPerTerm(int64_t rows, int64_t vectors) {
          0.2 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) + 0.5;
 }
 
+/// x86 without VNNI sums two products of bytes with saturation, which weights of seven bits never
+/// reach. onnxruntime's quantiser writes those when it is asked to reduce their range.
+bool hasSevenBitWeights(Value contract) {
+  Value codes = contract->operands[1];
+  if (!isFromWeights(codes)) return false;
+  while (bytesOf(codes->dtype()) > 1 && !codes->operands.empty() && !codes->asView<Pad>()) {
+    codes = codes->operands[0];
+  }
+  if (codes->dtype() != DType::I8 || !keptConstant(codes)->foldable) return false;
+  const Tensor weights = fold(keptConstant(codes));
+  return std::all_of(weights.data(), weights.data() + weights.bytes(),
+                     [](std::byte code) { return std::abs(std::to_integer<int8_t>(code)) <= 64; });
+}
+
+bool isX86(const CpuTarget& target) { return target.triple.starts_with("x86"); }
+
+bool multipliesBytes(Value contract, const CpuTarget& target) {
+  return MatrixProduct(contract).suitsTiles() &&
+         (target.dotsBytes || (isX86(target) && hasSevenBitWeights(contract)));
+}
+
 /// How many terms one instruction multiplies and adds, for each lane.
 int64_t termsInDotProduct(DType factor, const CpuTarget& target) {
   if (factor == DType::U8) return 4;
-  if (factor == DType::I16) return target.triple.starts_with("x86") ? 2 : 1;
+  if (factor == DType::I16) return isX86(target) ? 2 : 1;
   return factor == DType::BF16 && target.dotsBF16 ? 2 : 1;
 }
 
@@ -60,7 +83,8 @@ Choice choose(Value contract, const CpuTarget& target) {
   const bool computesRhs = product.hasComputedWeights();
   const int64_t together = computesRhs ? 1 : termsInDotProduct(factor, target);
   // Without the extensions, a dot product is added by a second instruction.
-  const bool addsApart = together > 1 && factor == DType::I16;
+  const bool addsApart =
+      together > 1 && !isFloat(factor) && !(factor == DType::U8 && target.dotsBytes);
   Tile registers = chooseRegisterTile(product, addsApart ? 1 : 0, target);
   registers.depth = together;
   if (computesRhs) {
@@ -96,13 +120,11 @@ Advisor advise(const CpuTarget& target) {
     return composite->asComposite<Transform>() || cpu::suitsRows(composite) ||
            cpu::suitsAttention(composite, target);
   };
-  return {
-      .choose = [&](Value contract) { return choose(contract, target); },
-      .schedules = schedules,
-      .winogradTile =
-          [&](Value convolution) { return cpu::chooseWinogradTile(convolution, target); },
-      .multipliesBytes =
-          [&](Value contract) { return target.dotsBytes && MatrixProduct(contract).suitsTiles(); }};
+  return {.choose = [&](Value contract) { return choose(contract, target); },
+          .schedules = schedules,
+          .winogradTile =
+              [&](Value convolution) { return cpu::chooseWinogradTile(convolution, target); },
+          .multipliesBytes = [&](Value contract) { return multipliesBytes(contract, target); }};
 }
 
 void lower(Lowering& lowering, const CpuTarget& target) {

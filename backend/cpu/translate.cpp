@@ -23,9 +23,9 @@ constexpr llvm::StringRef kZerosName = "salicon_zeros";
 
 class Translator {
  public:
-  Translator(const NamedKernel& named, int vectorBytes, llvm::Module& module)
+  Translator(const NamedKernel& named, const CpuTarget& target, llvm::Module& module)
       : kernel_(named.kernel),
-        vectorBytes_(vectorBytes),
+        target_(target),
         module_(module),
         ir_(module.getContext()),
         indices_(ir_) {
@@ -151,7 +151,7 @@ class Translator {
   }
 
   void translate(const DotProduct&, const Statement& s) {
-    values_[s.result.id] = dotProduct(ir_, s.operands[0].dtype, valueOf(s.operands[0]),
+    values_[s.result.id] = dotProduct(ir_, target_, s.operands[0].dtype, valueOf(s.operands[0]),
                                       valueOf(s.operands[1]), valueOf(s.operands[2]));
   }
 
@@ -230,7 +230,7 @@ class Translator {
   /// A masked run that is wider than a register is not left for LLVM to split. Where one half's
   /// mask is always false, LLVM 19 makes an unmasked load of that half for AVX2.
   bool needsHalves(const Address& address, int lanes) const {
-    return lanes * bytesOf(dtypeAt(address)) > vectorBytes_ &&
+    return lanes * bytesOf(dtypeAt(address)) > target_.vectorBytes &&
            address.mask.dependsOn(lane(lanes)) && strideOf(address.offset, lane(lanes)) == 1;
   }
 
@@ -315,7 +315,7 @@ class Translator {
   }
 
   const Kernel& kernel_;
-  int vectorBytes_;
+  const CpuTarget& target_;
   llvm::Module& module_;
   IRBuilder ir_;
   IndexScope indices_;
@@ -328,8 +328,8 @@ class Translator {
 
 }  // namespace
 
-void translate(const NamedKernel& kernel, int vectorBytes, llvm::Module& module) {
-  Translator(kernel, vectorBytes, module).run();
+void translate(const NamedKernel& kernel, const CpuTarget& target, llvm::Module& module) {
+  Translator(kernel, target, module).run();
 }
 
 }  // namespace salicon::cpu

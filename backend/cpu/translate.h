@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/schedule/named_kernel.h"
+#include "ir/target.h"
 
 namespace llvm {
 class Module;
@@ -9,6 +10,6 @@ class Module;
 namespace salicon::cpu {
 
 /// Adds the kernel to the module, as the function that KernelCall describes.
-void translate(const NamedKernel& kernel, int vectorBytes, llvm::Module& module);
+void translate(const NamedKernel& kernel, const CpuTarget& target, llvm::Module& module);
 
 }  // namespace salicon::cpu

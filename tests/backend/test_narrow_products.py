@@ -40,6 +40,15 @@ def add_integer_products(m):
         x, weights = m.input(codes(left, 13, depth)), codes(right, depth, columns)
         m.output("MatMulInteger", x, weights)
         m.output("MatMulInteger", x, weights, m.input(codes(left)), codes(right, columns))
+    for extreme in (64, -64, 65):
+        # Pairs of these products are just within 16 bits, and just beyond.
+        m.output(
+            "MatMulInteger",
+            m.input(np.full((5, 12), 255, np.uint8)),
+            np.full((12, 40), extreme, np.int8),
+        )
+    image, filters = m.input(codes(np.uint8, 1, 3, 6, 5)), codes(np.int8, 24, 3, 3, 3) // 2
+    m.output("ConvInteger", image, filters, np.uint8(9), pads=[1] * 4)
     pair = m.input(codes(np.uint8, 2, 7, 10)), m.input(codes(np.uint8, 2, 10, 9))
     m.output("MatMulInteger", *pair, np.uint8(3), np.uint8(200))
     for dtype, zero, channels, groups in [

@@ -206,15 +206,15 @@ def test_packed_tensors_of_any_shape_cross_the_interface_and_move(target):
 @pytest.mark.parametrize(("dtype", "scale_type"), [(ml_dtypes.int4, np.float32), (FP4, POWER)])
 def test_sub_byte_weights_stay_packed(target, dtype, scale_type):
     random = np.random.default_rng(0)
-    weights = random.choice(every_value(dtype), (256, 65))
-    scales = (2.0 ** random.integers(-2, 3, (2, 65))).astype(scale_type)
+    weights = random.choice(every_value(dtype), (256, 192))  # Whole panels, of any width.
+    scales = (2.0 ** random.integers(-2, 3, (2, 192))).astype(scale_type)
     x = random.integers(-3, 4, (3, 256)).astype(np.float32)
     cases = Cases()
     operands = cases.constant(weights), cases.constant(scales)
     real = cases.node("DequantizeLinear", *operands, axis=0, block_size=128, output_dtype=1)
     expected = x @ (weights.astype("f") * scales.astype("f").repeat(128, axis=0))
     cases.expect(expected, "MatMul", cases.given(x), real)
-    assert cases.check(target).report["weights_bytes"] < weights.size / 2 + 1024
+    assert cases.check(target).report["weights_bytes"] < weights.size / 2 + scales.nbytes + 504
 
 
 def test_a_quantised_product_takes_eight_bit_floats(target):
