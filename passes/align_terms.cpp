@@ -64,7 +64,7 @@ Value withStoredPadding(Builder& b, Value value) {
 
 }  // namespace
 
-Graph alignTerms(const Graph& graph) {
+Graph alignTerms(const Graph& graph, const Advisor& advisor) {
   const Uses uses(graph);
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     const auto* contract = node->as<Contract>();
@@ -92,9 +92,13 @@ Graph alignTerms(const Graph& graph) {
     const auto axisIn = [&](const Axes& labels) {
       return static_cast<int>(std::ranges::find(labels, label) - labels.begin());
     };
-    return b.copy(node,
-                  {storedAlong(b, operands[0], axisIn(contract->lhs), extra, contract->factor),
-                   padEnd(b, operands[1], axisIn(contract->rhs), extra)});
+    const Value aligned =
+        b.copy(node, {storedAlong(b, operands[0], axisIn(contract->lhs), extra, contract->factor),
+                      padEnd(b, operands[1], axisIn(contract->rhs), extra)});
+    // The tiles were chosen for a shorter depth.
+    Contract retiled = *contract;
+    retiled.choice = advisor.choose(aligned);
+    return b.graph().append(std::move(retiled), aligned->operands, node->type, node->origin);
   });
 }
 

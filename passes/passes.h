@@ -68,7 +68,7 @@ Graph selectSchedules(const Graph& graph, const Advisor& advisor);
 
 /// Copies a contraction's left operand where its schedule could not read it well in place: see
 /// Choice::termsTogether.
-Graph alignTerms(const Graph& graph);
+Graph alignTerms(const Graph& graph, const Advisor& advisor);
 
 /// Stores each contraction's right operand in the order and the type that its schedule reads. The
 /// Contract sees it through views that undo the packing, so the graph means what it did.

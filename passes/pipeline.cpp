@@ -46,7 +46,7 @@ struct Stages {
   Graph finish() && {
     run("split-reductions", splitReductions);
     run("split-scans", splitScans);
-    run("align-terms", alignTerms);
+    run("align-terms", [&](const Graph& in) { return alignTerms(in, options.advisor); });
     run("transpose-inputs", transposeInputs);
     run("pack-operands", packOperands);
     // Until here, work on weights has only been described. It is done once, scaling and packing
