@@ -84,7 +84,7 @@ Choice choose(Value contract, const CpuTarget& target) {
   const int64_t together = computesRhs ? 1 : termsInDotProduct(factor, target);
   // Without the extensions, a dot product is added by a second instruction.
   const bool addsApart =
-      together > 1 && !isFloat(factor) && !(factor == DType::U8 && target.dotsBytes);
+      factor == DType::U8 ? !target.dotsBytes : factor == DType::I16 && together > 1;
   Tile registers = chooseRegisterTile(product, addsApart ? 1 : 0, target);
   registers.depth = together;
   if (computesRhs) {

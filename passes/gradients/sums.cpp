@@ -69,7 +69,7 @@ Value ofContract(Builder& b, Value node, Value gradient, int operand) {
     return has(lhs, label) ? 1 : 2;
   };
   Axes order = allAxes(static_cast<int>(parts.extents.size()));
-  std::ranges::stable_sort(order, {}, rank);
+  std::ranges::sort(order, {}, [&](int label) { return std::pair(rank(label), label); });
   const Axes renamed = inversePermutation(order);
   Axes axes = wanted;
   for (Axes* labels : {&lhs, &rhs, &axes}) {

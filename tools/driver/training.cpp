@@ -24,6 +24,7 @@ std::vector<Value> chooseVariables(const Graph& graph, const std::vector<std::st
       continue;
     constexpr size_t kMostNamed = 8;
     std::vector<std::string> names;
+    names.reserve(initializers.size());
     for (Value node : initializers) names.push_back(node->origin.name);
     if (names.size() > kMostNamed) {
       names[kMostNamed] = fmt::format("and {} more", names.size() - kMostNamed);
