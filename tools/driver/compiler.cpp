@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/code.h"
+#include "backend/cudnn/cudnn.h"
 #include "backend/link/library.h"
 #include "ir/error.h"
 #include "ir/printer.h"
@@ -67,13 +68,19 @@ std::pair<Plan, Tailoring> planFor(Imported model, const CompileOptions& options
 std::string compile(const CompileOptions& options) {
   // The tools are found first, so that a missing one does not cost the time of a compile.
   const auto [target, reason] = chooseTarget(options.target);
+  if (options.offersToCudnn && !std::holds_alternative<CudaTarget>(target)) {
+    refuse("--cudnn is for CUDA, and the target is the CPU\n  try: --target cuda");
+  }
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
 
   Imported model = importFor(options, target);
   const std::string work = describeWork(model.graph);
-  const auto [plan, tailoring] = planFor(std::move(model), options, target);
+  auto [plan, tailoring] = planFor(std::move(model), options, target);
   checkPlan(plan);
-  const Code code = generateCode(plan, target);
+  Code code = generateCode(plan, target);
+  if (options.offersToCudnn) {
+    offerToCudnn(plan, code, options.memoryLimit.value_or(INT64_MAX) - totalBytes(plan, target));
+  }
   Library library = {plan, code, target, toolchain, options.library, options.externalWeights};
   library.description = describeLibrary(library, tailoring, options, work);
 

@@ -25,6 +25,7 @@ struct CompileOptions {
   /// The most that `totalBytes` may be.
   std::optional<int64_t> memoryLimit;
   bool externalWeights = false;
+  bool offersToCudnn = false;
   /// Each of these two is written unless it is empty.
   std::filesystem::path report;
   std::filesystem::path sourceFolder;

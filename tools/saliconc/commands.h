@@ -24,6 +24,7 @@ struct CompileFlags {
   std::vector<std::string> assumptions;
   std::vector<std::string> variants;
   std::string precision = "model";
+  bool cudnn = false;
   std::string weights = "embedded";
   std::optional<std::string> memoryLimit;
   std::string report;

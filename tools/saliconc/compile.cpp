@@ -111,6 +111,7 @@ CompileOptions parseCompileOptions(const CompileFlags& flags) {
                              ? std::optional(parseBytes("--memory-limit", *flags.memoryLimit))
                              : std::nullopt,
           .externalWeights = parseExternalWeights(flags.weights),
+          .offersToCudnn = flags.cudnn,
           .report = flags.report,
           .sourceFolder = flags.sourceFolder,
           .verifyStages = isSetInEnvironment("SALICON_VERIFY"),

@@ -77,6 +77,7 @@ void addCompile(CLI::App& app, CompileFlags& flags) {
           "Plan memory for the shapes that meet a condition, and refuse others");
   addList(command, "--state", flags.state, "'present.*=past.*'",
           "Keep outputs in the context, as the next run's inputs");
+  command.add_flag("--cudnn", flags.cudnn, "Let cuDNN run the convolutions that it is faster at");
   command.add_option("--weights", flags.weights, "external: in NAME.weights, beside the library")
       ->option_text("embedded|external");
   command.add_option("--report", flags.report, "Write the kernels and the memory plan")
