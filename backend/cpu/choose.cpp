@@ -1,7 +1,6 @@
 // The CPU's cost model, and the dispatch to its schedules.
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/schedules.h"
@@ -82,15 +81,19 @@ Choice choose(Value contract, const CpuTarget& target) {
   const DType factor = contract->as<Contract>()->factor;
   const bool computesRhs = product.hasComputedWeights();
   const int64_t together = computesRhs ? 1 : termsInDotProduct(factor, target);
-  // Without the extensions, a dot product is added by a second instruction.
-  const bool addsApart =
-      factor == DType::U8 ? !target.dotsBytes : factor == DType::I16 && together > 1;
-  Tile registers = chooseRegisterTile(product, addsApart ? 1 : 0, target);
-  registers.depth = together;
-  if (computesRhs) {
-    // A step takes all the codes in a byte, so that where each is in it is known.
-    registers.depth = std::gcd(product.parts().extents[product.parts().depth.back()].value(), 4);
-  }
+  // Without VNNI, a product waits in a register to be added, and bytes need a vector of ones too.
+  const int spare = factor == DType::U8                    ? (target.dotsBytes ? 0 : 2)
+                    : factor == DType::I16 && together > 1 ? 1
+                                                           : 0;
+  Tile registers = chooseRegisterTile(product, spare, target);
+  // A step of several terms has less of the loop's own work. With computed weights it also takes
+  // all the codes in a byte, so that the place of each is known. Several dot products in a step
+  // would run out of registers.
+  const Expr innermost = product.parts().extents[product.parts().depth.back()];
+  registers.depth = together > 1                 ? together
+                    : isMultipleOf(innermost, 4) ? 4
+                    : isMultipleOf(innermost, 2) ? 2
+                                                 : 1;
 
   // A task is a column of tiles. They share a slab of the right operand, which must stay in the
   // second-level cache along with the next slab and the rows of the left.

@@ -118,7 +118,7 @@ class VectorTiles {
 
   /// Visits the steps of a slab, with their positions in it.
   void forEachStep(Expr slab, const Builder::LoopBody& body) {
-    const int64_t unrolled = product_.choice().computesRhs ? 1 : kShortDepth;
+    const int64_t unrolled = kShortDepth * product_.choice().termsTogether / tile_.depth;
     b_.loopNest("k", slabs_.shape(slab), unrolled, [&](const Coordinates& k) {
       body(k[0] * elementCount(slabs_.inner) + flatten(std::span(k).subspan(1), slabs_.inner));
     });
