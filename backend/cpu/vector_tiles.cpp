@@ -73,9 +73,14 @@ class VectorTiles {
                          tile_.rows * tile_.columns)),
         partial_(b_.declare("partial", Space::Register, product_.accumulator(),
                             block_.rows * block_.columns)) {
-    if (product_.choice().computesRhs && tilesPerTask() > 1) {
-      staged_ = b_.declare("staged", Space::Register, product_.accumulator(),
-                           block_.depth * tile_.columns);
+    if (product_.choice().termsTogether > 1) return;
+    const auto scratch = [&](const std::string& name, int64_t width) {
+      return b_.declare(name, Space::Register, product_.accumulator(), block_.depth * width);
+    };
+    const bool convertsRhs = product_.choice().computesRhs || isNarrow(product_.rhs());
+    if (convertsRhs && tilesPerTask() > 1) staged_ = scratch("staged", tile_.columns);
+    if (isNarrow(product_.lhs()) && tile_.depth > 1 && tile_.rows * 2 <= tile_.columns) {
+      widened_ = scratch("widened", tile_.rows);
     }
   }
 
@@ -102,6 +107,11 @@ class VectorTiles {
 
  private:
   int64_t tilesPerTask() const { return block_.rows / tile_.rows; }
+
+  bool isNarrow(Value operand) const {
+    const auto address = lowering_.reader.locate(operand, {Coordinates(operand->rank())});
+    return address && isNarrowFloat(b_.array(address->array).dtype);
+  }
 
   kernel::Address sumsAt(Expr row, Expr vector) const {
     return Builder::run(sums_, (row * vectors_ + vector) * lanes_, lanes_);
@@ -147,12 +157,27 @@ class VectorTiles {
     });
   }
 
+  /// Converts a tile's rows of the left operand a step at a time, which one element at a time would
+  /// take longer than multiplying them.
+  void widen(Expr slab, Expr firstRow) {
+    const auto terms = static_cast<int>(tile_.depth);
+    forEachStep(slab, [&](Expr step) {
+      b_.unroll("row", tile_.rows, [&](Expr row) {
+        const Selection selection =
+            ofLhs(firstRow + row, termAt(slab, step) + kernel::lane(terms), terms);
+        b_.store(Builder::run(*widened_, (step * tile_.rows + row) * terms, terms),
+                 lowering_.reader.read(product_.lhs(), selection));
+      });
+    });
+  }
+
   void computeTile(Expr slab, Expr tile) {
     const auto partialAt = [&](Expr row, Expr vector) {
       return Builder::run(partial_, ((tile * tile_.rows + row) * vectors_ + vector) * lanes_,
                           lanes_);
     };
     const Expr firstRow = firstRow_ + tile * tile_.rows;
+    if (widened_) widen(slab, firstRow);
     forEachVector([&](Expr row, Expr vector) {
       b_.store(sumsAt(row, vector), b_.literal(Scalar::of(product_.accumulator(), 0), lanes_));
     });
@@ -165,14 +190,7 @@ class VectorTiles {
     forEachStep(slab, [&](Expr step) {
       prefetchNextSlab(slab, tile, step);
       if (product_.choice().termsTogether > 1) return addDotProducts(firstRow, termAt(slab, step));
-      for (int64_t i = 0; i < tile_.depth; ++i) {
-        const Expr term = termAt(slab, step) + i;
-        std::vector<Vector> rhs(vectors_);
-        for (int64_t v = 0; v < vectors_; ++v) {
-          rhs[v] = staged_ ? b_.load(stagedAt(step, i, v), lanes_) : readRhs(term, v);
-        }
-        addTerm(firstRow, term, rhs);
-      }
+      for (int64_t i = 0; i < tile_.depth; ++i) addTerm(firstRow, slab, step, i);
     });
 
     const Expr isLast = lessEqual(slabs_.count() - 1, slab);
@@ -191,9 +209,16 @@ class VectorTiles {
     return selection;
   }
 
-  void addTerm(Expr firstRow, Expr term, const std::vector<Vector>& rhs) {
+  void addTerm(Expr firstRow, Expr slab, Expr step, int64_t inStep) {
+    const Expr term = termAt(slab, step) + inStep;
+    std::vector<Vector> rhs(vectors_);
+    for (int64_t v = 0; v < vectors_; ++v) {
+      rhs[v] = staged_ ? b_.load(stagedAt(step, inStep, v), lanes_) : readRhs(term, v);
+    }
     b_.unroll("row", tile_.rows, [&](Expr row) {
-      const Vector lhs = lowering_.reader.read(product_.lhs(), ofLhs(firstRow + row, term, lanes_));
+      const Vector lhs =
+          widened_ ? b_.load({*widened_, (step * tile_.rows + row) * tile_.depth + inStep}, lanes_)
+                   : lowering_.reader.read(product_.lhs(), ofLhs(firstRow + row, term, lanes_));
       for (int64_t v = 0; v < vectors_; ++v) {
         b_.store(sumsAt(row, v),
                  b_.compute(Opcode::Fma, {lhs, rhs[v], b_.load(sumsAt(row, v), lanes_)}));
@@ -264,8 +289,10 @@ class VectorTiles {
   kernel::ArrayId sums_;
   /// The sums of a task's tiles between one slab and the next.
   kernel::ArrayId partial_;
-  /// A slab of a computed right operand.
+  /// A slab of a right operand that is computed or narrow, and a tile's rows of a narrow left one.
+  /// The second is at most half the size of the first, so that both fit a kernel's stack.
   std::optional<kernel::ArrayId> staged_;
+  std::optional<kernel::ArrayId> widened_;
   Expr batch_;
   Expr firstRow_;
   Expr firstColumn_;
