@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench import cpu
+from bench import cpu, studies
 from bench.measure import medians_in_turns
 
 
@@ -24,3 +24,11 @@ def test_unknown_model_is_wrong_usage(capsys):
     with pytest.raises(SystemExit, match="2"):
         cpu.main(["resnet5"])
     assert "unknown models: resnet5" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_study_prints_its_table(capsys):
+    studies.main(["products", "--rounds", "1"])
+    shape, _, *figures = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
+    assert shape == "512x768x3072"
+    assert min(map(float, figures)) > 0
