@@ -1,9 +1,10 @@
 // Placing the arena is a packing problem with no fast exact answer. Buffers are placed one by one
 // in some order. While the result is above the lower bound, those that stick out go first next
-// time.
+// time, and in the end single buffers move at random.
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <random>
 
 #include "passes/memory/usage.h"
 #include "passes/passes.h"
@@ -85,22 +86,37 @@ void placeArena(Plan& plan) {
   }
   // An attempt takes time in the square of the number of blocks.
   constexpr int64_t kEffort = 200'000'000;
-  const int64_t rounds =
-      std::clamp<int64_t>(kEffort / (1 + 8 * blocks.size() * blocks.size()), 1, 64);
+  const int64_t attempts =
+      std::clamp<int64_t>(kEffort / (1 + 8 * blocks.size() * blocks.size()), 1, 4096);
 
   std::array<Blocks, 4> orders = firstOrders(std::move(blocks), live);
   plan.arenaBytes = std::numeric_limits<int64_t>::max();
-  for (int64_t round = 0; round < rounds; ++round) {
+  Blocks best;
+  // Of two orders that are as good it keeps the later, so that the search drifts.
+  const auto isGoodEnough = [&](Blocks& order) {
+    for (const Gap wanted : {Gap::Smallest, Gap::Lowest}) {
+      const int64_t size = placeInOrder(order, wanted);
+      if (size > plan.arenaBytes) continue;
+      plan.arenaBytes = size;
+      best = order;
+      for (const Block& block : order) block.buffer->offset = block.offset;
+      if (size - bound <= bound / 200) return true;
+    }
+    return false;
+  };
+  for (int64_t round = 0; round < std::min<int64_t>(attempts, 64); ++round) {
     for (Blocks& order : orders) {
-      for (const Gap wanted : {Gap::Smallest, Gap::Lowest}) {
-        const int64_t size = placeInOrder(order, wanted);
-        if (size >= plan.arenaBytes) continue;
-        plan.arenaBytes = size;
-        for (const Block& block : order) block.buffer->offset = block.offset;
-        if (size - bound <= bound / 200) return;
-      }
+      if (isGoodEnough(order)) return;
       std::ranges::stable_partition(order, [&](const Block& it) { return it.end() > bound; });
     }
+  }
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): every build is the same.
+  for (int64_t attempt = 0; attempt < attempts && plan.arenaBytes - bound > bound / 50; ++attempt) {
+    Blocks order = best;
+    const Block moved = *(order.begin() + static_cast<ptrdiff_t>(random() % order.size()));
+    std::erase_if(order, [&](const Block& it) { return it.buffer == moved.buffer; });
+    order.insert(order.begin() + static_cast<ptrdiff_t>(random() % best.size()), moved);
+    isGoodEnough(order);
   }
 }
 

@@ -167,6 +167,7 @@ def test_enqueue_works_in_place_on_device_memory_and_the_callers_stream(simulate
     call("cuMemAlloc_v2", ctypes.byref(x), ctypes.c_size_t(X.nbytes))
     call("cuMemAlloc_v2", ctypes.byref(y), ctypes.c_size_t(result.nbytes))
     call("cuMemcpyHtoD_v2", x, X.ctypes, ctypes.c_size_t(X.nbytes))
+    call("cuCtxSynchronize")  # The copy may still be on its way, and this stream would not wait.
     with pytest.raises(salicon.Error, match="not aligned to 16 bytes"):
         enqueue(offset=4)
     enqueue(offset=0)
