@@ -52,7 +52,7 @@ class RandomNetwork {
   }
 
   Value layer(Value x) {
-    const Shape shape = x->shape();
+    const Shape& shape = x->shape();
     const bool isTall = shape[2].bounds().min >= 6;
     switch (below(11)) {
       case 0:

@@ -58,7 +58,7 @@ TEST_F(Hazards, ACopyOfUnwrittenMemoryIsFound) {
 }
 
 TEST_F(Hazards, WarpsThatShareMemoryNeedABarrierEachWay) {
-  for (const std::string space : {"shared", "global"}) {
+  const auto checkSpace = [&](const std::string& space) {
     const bool isShared = space == "shared";
     const std::string write = "st." + space + ".u32 " + (isShared ? "[%r7]" : "[%d7]") + ", %r7;";
     const std::string read = "xor.b32 %r1, %r7, 128; mad.wide.u32 %d1, %r1, 1, %data; ld." + space +
@@ -70,7 +70,9 @@ TEST_F(Hazards, WarpsThatShareMemoryNeedABarrierEachWay) {
     // Only the second warp writes, after the first has read and with nothing written nearby.
     expectHazard(start + read + "setp.ge.u32 %p0, %thread, 32; @%p0 " + write, kTwoWarps,
                  {"data race", "a read by block (0, 0, 0), thread (0, 0, 0)"});
-  }
+  };
+  checkSpace("shared");
+  checkSpace("global");
 }
 
 TEST_F(Hazards, LanesThatShareMemoryNeedAWarpBarrier) {
