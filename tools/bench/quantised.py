@@ -41,6 +41,8 @@ def statically(source: Path, path: Path, samples: Iterable[Inputs], form: str) -
             activation_type=quantization.QuantType.QUInt8,
             per_channel=True,
             reduce_range=True,
+            # The quantiser fails on a dead channel whose scale is too small for its bias.
+            extra_options={"MinimumRealRange": 1e-3},
         )
 
 
