@@ -55,6 +55,14 @@ void Builder::requireEqual(Expr lhs, Expr rhs, std::string_view what) {
           fmt::format("{} must be equal, and are {} and {}", what, toString(lhs), toString(rhs)));
 }
 
+Value Builder::padAxis(Value value, int axis, Expr before, Expr after) {
+  Shape befores(value->rank(), 0);
+  Shape afters(value->rank(), 0);
+  befores[axis] = before;
+  afters[axis] = after;
+  return pad(value, befores, afters);
+}
+
 Value Builder::conform(Value value, const Shape& shape, std::string_view what) {
   for (int axis = 0; axis < value->rank(); ++axis) {
     requireEqual(shape[axis], value->shape()[axis], what);
@@ -68,6 +76,17 @@ Value Builder::input(std::string name, TensorType type) {
     for (Expr symbol : extent.symbols()) symbolUses_.emplace(symbol.name(), 1);
   }
   return append(Input{std::move(name)}, {}, std::move(type));
+}
+
+Value Builder::variable(std::string name, const Tensor& initial) {
+  return append(Input{.name = std::move(name),
+                      .isVariable = true,
+                      .initial = std::make_shared<Tensor>(initial)},
+                {}, initial.type());
+}
+
+Value Builder::variable(std::string name, TensorType type) {
+  return append(Input{.name = std::move(name), .isVariable = true}, {}, std::move(type));
 }
 
 Value Builder::constant(Tensor tensor) {

@@ -27,6 +27,9 @@ class Builder {
   void require(Expr condition, const std::string& message);
 
   Value input(std::string name, TensorType type);
+  /// See Input. The caller adds the output that replaces it.
+  Value variable(std::string name, const Tensor& initial);
+  Value variable(std::string name, TensorType type);
   Value constant(Tensor tensor);
   Value scalar(DType dtype, double value);
   /// The I64 vector `start, start + step, ...`
@@ -64,6 +67,7 @@ class Builder {
     return view(value, Slice{axis, start, count, step});
   }
   Value pad(Value value, std::vector<Expr> before, std::vector<Expr> after, double fill = 0);
+  Value padAxis(Value value, int axis, Expr before, Expr after);
   /// `value` under a shape of its rank, whose extents are required to equal its own.
   Value conform(Value value, const Shape& shape, std::string_view what);
   /// Adds leading axes as needed.
@@ -119,6 +123,8 @@ class Builder {
 
   /// The indices of the loops being built, outermost first.
   std::vector<Expr> turns() const;
+  /// What stands for the value in the body being built.
+  Value capture(Value value);
   /// The value from outside that a body's input captures, or null.
   Value capturedBy(Value input) const;
 
@@ -139,8 +145,6 @@ class Builder {
 
   FramePointer newFrame();
   void within(const FramePointer& frame, const std::function<void()>& build);
-  /// What stands for the value in the innermost frame.
-  Value capture(Value value);
   Values resultsOf(Value control);
 
   Value binary(Opcode opcode, Value lhs, Value rhs) { return map(opcode, {lhs, rhs}); }

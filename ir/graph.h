@@ -62,6 +62,8 @@ struct Node {
   bool isMap(Opcode opcode) const { return as<Map>() && as<Map>()->opcode == opcode; }
 };
 
+inline bool isVariable(Value node) { return node->as<Input>() && node->as<Input>()->isVariable; }
+
 /// Whether the node is a Cast that loses nothing.
 bool widens(Value node);
 

@@ -23,6 +23,11 @@ struct Input {
   bool seeded = false;
   /// If it is a vector of bytes that packs a tensor of a sub-byte type: that tensor's type.
   std::optional<TensorType> unpacked;
+  /// A variable is state that the model keeps rather than a context, and that its entries share by
+  /// name: a trained weight, or what an optimiser knows of one. It starts as `initial`, or as
+  /// zeros.
+  bool isVariable = false;
+  std::shared_ptr<const Tensor> initial;
   bool operator==(const Input&) const = default;
 };
 
@@ -79,6 +84,8 @@ struct Scatter {
 /// ends with a status that carries `message`.
 struct Check {
   std::string message;
+  /// It is a training step's test that its numbers are finite, which has a status of its own.
+  bool guardsStep = false;
   bool operator==(const Check&) const = default;
 };
 

@@ -10,10 +10,9 @@
 
 namespace salicon {
 
-enum class Region : uint8_t { Input, Output, Weights, Arena, State };
+enum class Region : uint8_t { Input, Output, Weights, Arena, State, Variables };
 
-/// Offsets in the weights, the arena and the state are multiples of this, as their own addresses
-/// must be.
+/// Offsets in a region are multiples of this, as its own address must be.
 inline constexpr int64_t kBufferAlignment = 128;
 
 struct Buffer {
@@ -31,7 +30,7 @@ struct Buffer {
   /// The steps between which an arena buffer is alive, inclusive.
   int firstStep = 0;
   int lastStep = 0;
-  /// The contents of a weight.
+  /// The contents of a weight, or what a variable starts as if that is not zeros.
   Tensor contents;
   /// For state: it has no elements after a reset, which therefore need not zero it.
   bool startsEmpty = false;
@@ -144,6 +143,10 @@ struct Plan {
   int64_t stateBytes = 0;
   int64_t zeroedStateBytes = 0;
   std::optional<BufferId> seed;
+
+  /// A model's variables. The first `initialBytes` start as their contents, and the rest as zeros.
+  int64_t variablesBytes = 0;
+  int64_t initialBytes = 0;
 
   /// In elements from the start of the placement's buffer.
   Expr offsetOf(const Placement& placement, const Coordinates& position = {}) const;

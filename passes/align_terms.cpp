@@ -7,12 +7,6 @@
 namespace salicon {
 namespace {
 
-Value padEnd(Builder& b, Value value, int axis, Expr extra) {
-  std::vector<Expr> after(value->rank(), 0);
-  after[axis] = extra;
-  return b.pad(value, std::vector<Expr>(value->rank(), 0), after);
-}
-
 /// The axis of a Reshape's source that `axis` of its result merely renames.
 std::optional<int> keptAxis(Value reshape, int axis) {
   const Shape& source = reshape->operands[0]->shape();
@@ -40,7 +34,7 @@ Value storedAlong(Builder& b, Value value, int axis, Expr extra, DType dtype) {
   }
   Axes order = allAxes(value->rank());
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
-  const Value copy = b.stored(b.cast(b.permute(padEnd(b, value, axis, extra), order), dtype));
+  const Value copy = b.stored(b.cast(b.permute(b.padAxis(value, axis, 0, extra), order), dtype));
   return b.permute(b.cast(copy, value->dtype()), inversePermutation(order));
 }
 
@@ -94,7 +88,7 @@ Graph alignTerms(const Graph& graph, const Advisor& advisor) {
     };
     const Value aligned =
         b.copy(node, {storedAlong(b, operands[0], axisIn(contract->lhs), extra, contract->factor),
-                      padEnd(b, operands[1], axisIn(contract->rhs), extra)});
+                      b.padAxis(operands[1], axisIn(contract->rhs), 0, extra)});
     // The tiles were chosen for a shorter depth.
     Contract retiled = *contract;
     retiled.choice = advisor.choose(aligned);

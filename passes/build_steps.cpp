@@ -284,10 +284,14 @@ Placement addState(Plan& plan, Buffers& buffers, Value input, Value next) {
   for (int axis = 0; axis < input->rank(); ++axis) {
     room.emplace_back(plan.bounds.of(max(input->shape()[axis], next->shape()[axis])));
   }
+  const Input& state = *input->as<Input>();
   const Placement place =
-      buffers.add({input->as<Input>()->name, Region::State, {input->dtype(), room}});
-  plan.buffers[place.buffer].startsEmpty = startsEmpty(plan.graph, input);
-  if (input->as<Input>()->seeded) plan.seed = place.buffer;
+      buffers.add({.name = state.name,
+                   .region = state.isVariable ? Region::Variables : Region::State,
+                   .type = {input->dtype(), room},
+                   .contents = state.initial ? *state.initial : Tensor(),
+                   .startsEmpty = startsEmpty(plan.graph, input)});
+  if (state.seeded) plan.seed = place.buffer;
   return place;
 }
 
@@ -313,7 +317,8 @@ void buildSteps(Plan& plan, const std::vector<Expr>& guards) {
 
   const auto appendGraph = [&](const Graph& version) {
     const auto reframe = [&](Placement& place, Value value) {
-      if (plan.buffers[place.buffer].region != Region::State) place.frame = value->shape();
+      const Region region = plan.buffers[place.buffer].region;
+      if (region == Region::Input || region == Region::Output) place.frame = value->shape();
     };
     for (size_t i = 0; i < inputs.size(); ++i) reframe(inputs[i], version.inputs()[i]);
     for (size_t i = 0; i < outputs.size(); ++i) reframe(outputs[i], version.outputs()[i].value);

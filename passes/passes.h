@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "ir/advisor.h"
@@ -112,8 +113,12 @@ void buildSteps(Plan& plan, const std::vector<Expr>& guards);
 /// The type that each value has in memory, which `--precision` may make narrower than its own.
 ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>& groups);
 
-/// Gives weights, state and arena buffers their offsets. Buffers alive at the same step do not
-/// overlap.
+/// Gives every buffer its offset. Buffers alive at the same step do not overlap.
 void placeBuffers(Plan& plan);
+
+/// Lays out the weights, the state and the variables of a library's entries, which share those that
+/// are the same. Afterwards all have regions of the same sizes, and one status word for their
+/// checks.
+void shareRegions(std::span<Plan> plans);
 
 }  // namespace salicon

@@ -123,19 +123,7 @@ void placeArena(Plan& plan) {
 }  // namespace
 
 void placeBuffers(Plan& plan) {
-  for (Buffer& buffer : plan.buffers) {
-    if (buffer.region != Region::Weights) continue;
-    buffer.offset = plan.weightsBytes;  // In order of use, so that a run streams through them.
-    plan.weightsBytes += footprint(buffer);
-  }
-  for (const bool startsEmpty : {false, true}) {
-    if (startsEmpty) plan.zeroedStateBytes = plan.stateBytes;
-    for (Buffer& buffer : plan.buffers) {
-      if (buffer.region != Region::State || buffer.startsEmpty != startsEmpty) continue;
-      buffer.offset = plan.stateBytes;
-      plan.stateBytes += footprint(buffer);
-    }
-  }
+  shareRegions({&plan, 1});
   placeArena(plan);
 }
 

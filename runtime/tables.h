@@ -77,6 +77,7 @@ typedef enum SaliconRegion {
   kSaliconWeights,
   kSaliconArena,
   kSaliconState,
+  kSaliconVariables,
 } SaliconRegion;
 
 /// What a step may do with a buffer.

@@ -138,6 +138,8 @@ class EntryWriter {
         return in("kSaliconArena");
       case Region::State:
         return in("kSaliconState");
+      case Region::Variables:
+        return in("kSaliconVariables");
     }
     internalError("unknown region");
   }

@@ -8,19 +8,11 @@
 namespace salicon::gradients {
 namespace {
 
-Value padAxis(Builder& b, Value value, int axis, Expr before, Expr after) {
-  Shape befores(value->rank(), 0);
-  Shape afters(value->rank(), 0);
-  befores[axis] = before;
-  afters[axis] = after;
-  return b.pad(value, befores, afters);
-}
-
 /// Puts the value at `start` on an axis of `extent` zeros, and drops what lies beyond it.
 Value placed(Builder& b, Value value, int axis, Expr start, Expr extent) {
   start = max(start, 0);
   const Expr after = max(extent - start - value->shape()[axis], 0);
-  return b.slice(padAxis(b, value, axis, start, after), axis, 0, extent);
+  return b.slice(b.padAxis(value, axis, start, after), axis, 0, extent);
 }
 
 /// Joins `axis` and the one after it.
@@ -36,7 +28,7 @@ Value spread(Builder& b, Value value, int axis, int64_t step) {
   if (step == 1) return value;
   Shape shape = value->shape();
   shape.insert(shape.begin() + axis + 1, 1);
-  return merged(b, padAxis(b, b.reshape(value, shape), axis + 1, 0, step - 1), axis);
+  return merged(b, b.padAxis(b.reshape(value, shape), axis + 1, 0, step - 1), axis);
 }
 
 Value ofSlice(Builder& b, const Slice& slice, Value g, Expr extent) {

@@ -21,8 +21,7 @@ Sweep::Sweep(Builder& b, const Values& variables, const Graph& graph, const Valu
              const std::vector<bool>& varying)
     : b_(b), variables_(variables) {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    // Whatever is built on a value from outside a body captures it.
-    inputs_.push_back(b.stored(inputs[i])->operands[0]);
+    inputs_.push_back(b.capture(inputs[i]));
     if (varying[i]) varying_.insert(inputs_.back());
   }
   const auto first = std::ssize(b.graph().nodes());

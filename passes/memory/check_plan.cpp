@@ -117,6 +117,7 @@ void checkPlan(const Plan& plan) {
   checkRegion(plan, lives, Region::Arena, plan.arenaBytes);
   checkRegion(plan, lives, Region::Weights, plan.weightsBytes);
   checkRegion(plan, lives, Region::State, plan.stateBytes);
+  checkRegion(plan, lives, Region::Variables, plan.variablesBytes);
   checkTurns(plan);
 }
 

@@ -43,6 +43,8 @@ const char* nameOf(Region region) {
       return "arena";
     case Region::State:
       return "state";
+    case Region::Variables:
+      return "variables";
   }
   internalError("unknown region");
 }
