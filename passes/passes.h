@@ -47,6 +47,14 @@ Graph multiplyAsIntegers(const Graph& graph, const Advisor& advisor);
 /// value. Each is done for all turns at once, so that its weights are read once.
 Graph hoistFromLoops(const Graph& graph);
 
+/// Packs before a Loop the operands that are not constant, but are the same in all its turns.
+/// It is in hoist_from_loops.cpp.
+Graph hoistPacking(const Graph& graph);
+
+/// Where a Loop adds up products, has it stack their operands, and does each sum as one product
+/// afterwards. Its other products that no later turn waits for follow it too.
+Graph sinkFromLoops(const Graph& graph);
+
 /// Drops the results of Ifs and Loops that nothing reads, the loop state that only they needed, and
 /// unused captures. It enters bodies itself.
 Graph pruneControlFlow(const Graph& graph);

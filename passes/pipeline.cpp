@@ -18,6 +18,8 @@ struct Stages {
   }
 
   void prepare() {
+    // Loops stack all that a backward pass might read, and most of it is dead.
+    run("prune-control-flow", pruneControlFlow);
     run("simplify", simplify);
     run("raise-composites", raiseComposites);
     run("fold-channel-scales", foldChannelScales);
@@ -37,7 +39,10 @@ struct Stages {
     });
     run("integer-products",
         [&](const Graph& in) { return simplify(multiplyAsIntegers(in, options.advisor)); });
-    if (options.hoists) run("hoist-from-loops", hoistFromLoops);
+    if (options.hoists) {
+      run("sink-from-loops", sinkFromLoops);
+      run("hoist-from-loops", hoistFromLoops);
+    }
     run("prune-control-flow", pruneControlFlow);
     run("set-precision", [&](const Graph& in) { return setPrecision(in, options.precision); });
     run("select-schedules", [&](const Graph& in) { return selectSchedules(in, options.advisor); });
@@ -49,6 +54,7 @@ struct Stages {
     run("align-terms", [&](const Graph& in) { return alignTerms(in, options.advisor); });
     run("transpose-inputs", transposeInputs);
     run("pack-operands", packOperands);
+    if (options.hoists) run("hoist-packing", hoistPacking);
     // Until here, work on weights has only been described. It is done once, scaling and packing
     // together. Nothing may simplify or fold after this: that would undo the packing.
     run("fold-constants", [&](const Graph& in) { return foldConstants(in, options.fold); });

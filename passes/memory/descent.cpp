@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "passes/memory/stretch.h"
 #include "passes/memory/trades.h"
 #include "passes/memory/usage.h"
 
@@ -57,7 +58,7 @@ class Round {
         // The gaps that placement leaves must fit as well.
         goal_(aim == Aim::Smallest ? 0 : limit.bytes - (draft.total - peakHeld(draft))),
         least_(std::min(leastGainFor(draft), peakHeld(draft) - goal_)),
-        indexName_("slice#" + std::to_string(draft.trades.size() + 1)) {
+        indexName_(sliceIndexName(draft.trades.size() + 1)) {
     const Sites sites(*draft.graph);
     const Plan plan = planOptimised(copyOf(sites.numbered()), {}, options);
     peak_ = tradesAtPeak(*draft.graph, sites, plan, {options.advisor, indexName_, least_});

@@ -172,7 +172,7 @@ class Search {
         return tile;
       };
     }
-    Draft draft = draftOf(optimise(copyOf(graph_), options), quiet_, limit_);
+    Draft draft = draftOf(optimise(copyOf(graph_), options), options, limit_);
     if (index == 0) addLeanerStarts(draft);
     if (!start.hoists) draft.trades.emplace_back("no products hoisted out of loops");
     if (start.direct) {
@@ -187,8 +187,9 @@ class Search {
     if (first.total <= limit_.bytes) return;
     Start start;
     if (std::ranges::any_of(first.graph->nodes(), &Node::hasBodies)) {
-      Graph unhoisted = optimise(copyOf(graph_), optionsFor({.hoists = false}, quiet_));
-      start.hoists = draftOf(std::move(unhoisted), quiet_, limit_).total >= first.total;
+      const PipelineOptions options = optionsFor({.hoists = false}, quiet_);
+      start.hoists =
+          draftOf(optimise(copyOf(graph_), options), options, limit_).total >= first.total;
       if (!start.hoists) starts_.push_back(start);
     }
     // Each start gives up about the same share of the filters.

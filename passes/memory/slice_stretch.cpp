@@ -13,6 +13,8 @@
 namespace salicon {
 namespace {
 
+constexpr const char* kIndexPrefix = "slice#";
+
 Opcode combinerOf(Value sum) {
   return sum->as<Reduce>() ? sum->as<Reduce>()->combiner : Opcode::Add;
 }
@@ -264,6 +266,12 @@ Value assemble(Builder& b, Value value, Value original, const Stretch& stretch, 
 }
 
 }  // namespace
+
+std::string sliceIndexName(size_t trade) { return kIndexPrefix + std::to_string(trade); }
+
+bool takesSlices(const Loop& loop) {
+  return loop.index.isConstant() || loop.index.name().starts_with(kIndexPrefix);
+}
 
 Graph sliceStretch(const Graph& graph, const Stretch& stretch, int64_t size,
                    const std::string& indexName) {

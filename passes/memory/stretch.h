@@ -47,6 +47,12 @@ std::optional<Stretch> findStretch(const Graph& graph, Value seed, int axis, Nod
 std::vector<Stretch> stretchesNear(const Graph& graph, Value kernel,
                                    const std::vector<Value>& seeds);
 
+/// A name for the index of the loop that the trade with this number makes.
+std::string sliceIndexName(size_t trade);
+
+/// Whether the loop has such an index. It is there to save memory, so nothing is to leave it.
+bool takesSlices(const Loop& loop);
+
 /// Replaces the stretch by a Loop that does `size` positions of its extent a turn, and whose index
 /// has this name. The values inside are held a slice at a time, and halos are computed twice.
 Graph sliceStretch(const Graph& graph, const Stretch& stretch, int64_t size,

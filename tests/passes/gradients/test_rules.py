@@ -212,6 +212,31 @@ def test_branches_in_a_loop_of_any_length(turns):
     check_gradients(model, {"x": weights(turns, 3)}, "--dim=T=1..8")
 
 
+LOOPS_IN_A_LOOP = """g (double[T,2,3] x, int64[T,2] words) => (double[] last, double[] all) {
+    scaled = Mul(x, gain)
+    last, all = Scan(start, scaled, words) <num_scan_inputs = 2, scan_input_directions = [1, 0],
+        body = turn (state, row, word) => (next, seen) {
+        embedded = Gather(table, word)
+        joined = Concat<axis = 1>(row, state, embedded)
+        mixed = MatMul(joined, matrix)
+        next = Scan(mixed, layers) <num_scan_inputs = 1, body = deeper (below, layer) => (above) {
+            product = MatMul(below, layer)
+            gated = MatMul(shuffle, product)
+            above = Tanh(gated)
+        }>
+        seen = MatMul(next, head)
+    }>
+}"""
+
+
+@pytest.mark.parametrize("bounds", ["5", "0..8"])
+def test_products_rows_and_tables_in_nested_loops(bounds):
+    shapes = {"gain": [3], "start": [2, 4], "table": [6, 2], "matrix": [9, 4], "head": [4, 2]}
+    model = with_weights(LOOPS_IN_A_LOOP, layers=[3, 4, 4], shuffle=[2, 2], **shapes)
+    inputs = {"x": weights(5, 2, 3), "words": RANDOM.integers(6, size=(5, 2))}
+    check_gradients(model, inputs, f"--dim=T={bounds}")
+
+
 def test_weights_that_start_out_equal_have_gradients_of_their_own():
     m = OperatorModel()
     m.output("Add", m.node("Exp", np.ones(2)), m.node("Neg", np.ones(2)))

@@ -1,0 +1,182 @@
+#include "passes/turns.h"
+
+#include <algorithm>
+
+#include "ir/overloaded.h"
+
+namespace salicon {
+namespace {
+
+template <typename Item>
+std::vector<Item> prefixed(std::type_identity_t<Item> first, std::vector<Item> items) {
+  items.insert(items.begin(), first);
+  return items;
+}
+
+/// Makes room for a new axis or label at `first`.
+Axes shifted(Axes axes, int first = 0) {
+  for (int& axis : axes) axis += axis >= first ? 1 : 0;
+  return axes;
+}
+
+ViewStep stackedStep(ViewStep step, Expr turns) {
+  std::visit(
+      Overloaded{[&](Reshape& it) { it.shape = prefixed(turns, it.shape); },
+                 [&](Broadcast& it) { it.shape = prefixed(turns, it.shape); },
+                 [](Permute& it) { it.order = prefixed(0, shifted(it.order)); },
+                 [](Pad& it) { it = {prefixed(0, it.before), prefixed(0, it.after), it.fill}; },
+                 [](auto& alongOneAxis) { ++alongOneAxis.axis; }},
+      step);
+  return step;
+}
+
+bool mentionsBoundSymbol(Value node, const Graph& body) {
+  return std::ranges::any_of(symbolsOf(node), [&](Expr symbol) { return body.binderOf(symbol); });
+}
+
+bool isAlikeInAllTurns(Value node, const Loop& loop) {
+  return std::ranges::count(symbolsOf(node), loop.index) == 0 &&
+         !mentionsBoundSymbol(node, *loop.body);
+}
+
+}  // namespace
+
+bool isCounted(const Loop& loop) { return !loop.condition && !loop.index.isConstant(); }
+
+int64_t rowStep(Value node, const Loop& loop, const ValueMap<Varies>& varies) {
+  const auto* slice = node->asView<Slice>();
+  if (!slice || slice->count != 1 || varies[node->operands[0]] != Varies::Never ||
+      loop.index.isConstant() || mentionsBoundSymbol(node, *loop.body)) {
+    return 0;
+  }
+  return strideOf(slice->start, loop.index).value_or(0);
+}
+
+bool hasOneShape(Value value, const Loop& loop) {
+  return std::ranges::none_of(value->shape(), [&](Expr extent) {
+    return extent.dependsOn(loop.index) || loop.body->binderOf(extent);
+  });
+}
+
+bool canStack(Value node, const Loop& loop) {
+  const auto isAlike = [&](Value operand) { return hasOneShape(operand, loop); };
+  return (node->as<Map>() || node->as<View>() || node->as<Concat>() || node->as<Reduce>() ||
+          node->as<Contract>() || node->as<Stored>()) &&
+         isAlikeInAllTurns(node, loop) && std::ranges::all_of(node->operands, isAlike);
+}
+
+ValueMap<Varies> classify(const Loop& loop) {
+  const Graph& body = *loop.body;
+  ValueMap<Varies> varies(body, Varies::Never);
+  for (int i = 0; Value input : body.inputs()) {
+    if (body.replacementOf(i++)) varies[input] = Varies::Otherwise;
+  }
+  for (Value node : body.nodes()) {
+    if (node->as<Input>()) continue;
+    Varies own = Varies::Never;
+    for (Value operand : node->operands) own = std::max(own, varies[operand]);
+    const bool mayLeave = !node->as<Check>() && !node->as<BindDim>() && !node->hasBodies() &&
+                          isAlikeInAllTurns(node, loop);
+    if (!mayLeave || (own == Varies::ByIndex && !canStack(node, loop))) own = Varies::Otherwise;
+    varies[node] = rowStep(node, loop, varies) != 0 ? Varies::ByIndex : own;
+  }
+  return varies;
+}
+
+int64_t roomForATurn(const Loop& loop) {
+  constexpr int64_t kAlwaysAffordable = 16 << 20;
+  int64_t held = 0;
+  for (Value node : loop.body->nodes()) {
+    if (!node->as<Input>() && !node->as<Constant>()) continue;
+    held += std::min(maxBytes(node->type), INT64_MAX / 4 - held);
+  }
+  return std::max(kAlwaysAffordable, 2 * held) / std::max<int64_t>(loop.turns.bounds().max, 1);
+}
+
+Value rowOf(Builder& b, Value stacked, Expr turn) {
+  return b.reshape(b.slice(stacked, 0, turn, 1),
+                   {stacked->shape().begin() + 1, stacked->shape().end()});
+}
+
+bool commutesWithSums(Value node) {
+  const auto* reduce = node->as<Reduce>();
+  const auto* pad = node->asView<Pad>();
+  if (pad) return pad->fill == Scalar::of(node->dtype(), 0);
+  return node->isMap(Opcode::Add) || node->as<View>() ||
+         (reduce && reduce->combiner == Opcode::Add);
+}
+
+AllTurns::AllTurns(Builder& b, const Loop& loop, const std::vector<Value>& operands)
+    : b_(b), loop_(loop), varies_(classify(loop)) {
+  for (size_t i = 0; i < operands.size(); ++i) built_[loop.body->inputs()[i]] = operands[i];
+}
+
+Value AllTurns::build(Value node) {
+  if (const auto found = built_.find(node); found != built_.end()) return found->second;
+  std::vector<Value> operands = node->operands;
+  for (Value& operand : operands) operand = build(operand);
+  b_.setOrigin(node->origin);
+  return built_[node] =
+             varies_[node] == Varies::Never ? b_.copy(node, operands) : stackedLike(node, operands);
+}
+
+Value AllTurns::stack(Value node) {
+  return b_.broadcast(build(node), prefixed(loop_.turns, node->shape()));
+}
+
+Value AllTurns::sum(Value node) {
+  const bool isOpen = !built_.contains(node) && canStack(node, loop_);
+  std::vector<Value> operands = node->operands;
+  if (isOpen && commutesWithSums(node)) {
+    for (Value& operand : operands) operand = sum(operand);
+    return b_.copy(node, std::move(operands));
+  }
+  if (const auto* contract = node->as<Contract>(); contract && isOpen) {
+    for (Value& operand : operands) operand = stack(operand);
+    b_.setOrigin(node->origin);
+    const int turn = node->rank();
+    return b_.contract(operands[0], prefixed(turn, shifted(contract->lhs, turn)), operands[1],
+                       prefixed(turn, shifted(contract->rhs, turn)), node->rank());
+  }
+  return b_.reduce(Opcode::Add, stack(node), {0});
+}
+
+Value AllTurns::stackedLike(Value node, std::vector<Value> operands) {
+  if (const int64_t step = rowStep(node, loop_, varies_)) return rows(node, operands[0], step);
+  if (const auto* view = node->as<View>()) {
+    return b_.view(operands[0], stackedStep(view->step, loop_.turns));
+  }
+  if (const auto* reduce = node->as<Reduce>()) {
+    return b_.reduce(reduce->combiner, operands[0], shifted(reduce->axes));
+  }
+  if (const auto* contract = node->as<Contract>()) {
+    const auto labelsOf = [&](int operand, const Axes& labels) {
+      const bool hasTurns = varies_[node->operands[operand]] != Varies::Never;
+      return hasTurns ? prefixed(0, shifted(labels)) : shifted(labels);
+    };
+    return b_.contract(operands[0], labelsOf(0, contract->lhs), operands[1],
+                       labelsOf(1, contract->rhs), node->rank() + 1);
+  }
+  for (size_t i = 0; i < operands.size(); ++i) {
+    operands[i] = b_.broadcast(operands[i], prefixed(loop_.turns, node->operands[i]->shape()));
+  }
+  if (const auto* concat = node->as<Concat>()) return b_.concat(operands, concat->axis + 1);
+  return b_.graph().append(node->op, operands,
+                           {node->dtype(), prefixed(loop_.turns, node->shape())}, node->origin);
+}
+
+Value AllTurns::rows(Value node, Value source, int64_t step) {
+  const Slice& slice = *node->asView<Slice>();
+  const Expr first = substitute(slice.start, loop_.index, 0);
+  const Expr last = first + step * (loop_.turns - 1);
+  const Expr isOutside = negate(
+      both(lessEqual(0, min(first, last)), less(max(first, last), source->shape()[slice.axis])));
+  b_.require(negate(both(less(0, loop_.turns), isOutside)),
+             "an index is out of range in some turn of the loop");
+  Axes order = allAxes(source->rank());
+  std::rotate(order.begin(), order.begin() + slice.axis, order.begin() + slice.axis + 1);
+  const Value taken = b_.permute(b_.slice(source, slice.axis, first, loop_.turns, step), order);
+  return b_.reshape(taken, prefixed(loop_.turns, node->shape()));
+}
+
+}  // namespace salicon

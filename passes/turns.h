@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+
+#include "ir/builder.h"
+
+// The values of a Loop's body, seen over all its turns.
+namespace salicon {
+
+/// How a value of a body differs from turn to turn. One that does so `ByIndex` needs no carried
+/// value, and can be computed for all turns at once.
+enum class Varies : uint8_t { Never, ByIndex, Otherwise };
+
+/// Whether the loop always runs all its turns, and has an index to tell them apart.
+bool isCounted(const Loop& loop);
+
+ValueMap<Varies> classify(const Loop& loop);
+
+/// If the node takes one position of a value that never varies, and that position moves evenly
+/// with the index: by how much. Otherwise 0.
+int64_t rowStep(Value node, const Loop& loop, const ValueMap<Varies>& varies);
+
+/// Whether the value's shape is the same in all turns.
+bool hasOneShape(Value value, const Loop& loop);
+
+/// Whether it can be computed for all turns at once, if its operands are known for all.
+bool canStack(Value node, const Loop& loop);
+
+/// What one turn's value may take if it is held for all turns: in all, twice what the loop holds
+/// anyway in weights, sums and the rows that it reads.
+int64_t roomForATurn(const Loop& loop);
+
+/// A turn's own part of a value that has a first axis of turns.
+Value rowOf(Builder& b, Value stacked, Expr turn);
+
+/// Builds values of a loop's body outside it, with a first axis of turns if they vary.
+class AllTurns {
+ public:
+  /// `operands` stand for the body's inputs. The loop must outlive it.
+  AllTurns(Builder& b, const Loop& loop, const std::vector<Value>& operands);
+
+  const ValueMap<Varies>& varies() const { return varies_; }
+
+  /// Supplies a value that the loop itself has stacked.
+  void know(Value node, Value stacked) { built_[node] = stacked; }
+
+  Value build(Value node);
+
+  /// The same, with the axis of turns whether it varies or not.
+  Value stack(Value node);
+
+  /// The sum of a value over the turns. A product takes them as more terms.
+  Value sum(Value node);
+
+ private:
+  Value stackedLike(Value node, std::vector<Value> operands);
+  Value rows(Value node, Value source, int64_t step);
+
+  Builder& b_;
+  const Loop& loop_;
+  ValueMap<Varies> varies_;
+  std::map<Value, Value> built_;
+};
+
+/// Whether `AllTurns::sum` adds up the node's operands first, and so holds it for no turn.
+bool commutesWithSums(Value node);
+
+}  // namespace salicon
