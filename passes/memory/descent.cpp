@@ -58,26 +58,38 @@ class Round {
         // The gaps that placement leaves must fit as well.
         goal_(aim == Aim::Smallest ? 0 : limit.bytes - (draft.total - peakHeld(draft))),
         least_(std::min(leastGainFor(draft), peakHeld(draft) - goal_)),
-        indexName_(sliceIndexName(draft.trades.size() + 1)) {
-    const Sites sites(*draft.graph);
-    const Plan plan = planOptimised(copyOf(sites.numbered()), {}, options);
-    peak_ = tradesAtPeak(*draft.graph, sites, plan, {options.advisor, indexName_, least_});
+        indexName_(sliceIndexName(draft.trades.size() + 1)) {}
+
+  std::optional<Draft> accumulate() {
+    std::optional<Trade> trade = accumulation(*draft_.graph, tradeOptions());
+    if (trade) peak_.trades.push_back(std::move(*trade));
+    std::optional<Attempt> best = search();
+    return best ? std::optional(accept(std::move(*best))) : std::nullopt;
   }
 
-  std::optional<Draft> choose(Precedents& precedents) const {
+  std::optional<Draft> tradeAtPeak(Precedents& precedents) {
+    const Sites sites(*draft_.graph);
+    const Plan plan = planOptimised(copyOf(sites.numbered()), {}, options_);
+    peak_ = tradesAtPeak(*draft_.graph, sites, plan, tradeOptions());
     const std::string likeness = peak_.likeness + std::to_string(peak_.trades.size());
     const auto found = precedents.find(likeness);
     std::optional<Attempt> best = found == precedents.end() ? std::nullopt : follow(found->second);
     if (!best) best = search();
     if (!best) return std::nullopt;
     precedents[likeness] = best->pick;
-    const Trade& trade = peak_.trades[best->pick.trade];
-    best->draft.trades = draft_.trades;
-    best->draft.trades.push_back(trade.describe(trade.sizes[best->pick.size]));
-    return std::move(best->draft);
+    return accept(std::move(*best));
   }
 
  private:
+  TradeOptions tradeOptions() const { return {options_.advisor, indexName_, least_}; }
+
+  Draft accept(Attempt attempt) const {
+    const Trade& trade = peak_.trades[attempt.pick.trade];
+    attempt.draft.trades = draft_.trades;
+    attempt.draft.trades.push_back(trade.describe(trade.sizes[attempt.pick.size]));
+    return std::move(attempt.draft);
+  }
+
   double excessOf(const Draft& draft) const {
     // Aiming far below the peak favours long stretches, which leave little alive at their ends.
     const int64_t goal =
@@ -174,11 +186,17 @@ Draft draftOf(Graph optimised, const PipelineOptions& options, const MemoryLimit
   return measure(std::move(optimised), options, limit, "");
 }
 
+std::optional<Draft> accumulate(const Draft& draft, Aim aim, const PipelineOptions& options,
+                                const MemoryLimit& limit) {
+  if (draft.total <= limit.bytes) return std::nullopt;
+  return Round(draft, aim, options, limit).accumulate();
+}
+
 Draft descend(Draft draft, Aim aim, const PipelineOptions& options, const MemoryLimit& limit,
               double mostCost, Precedents& precedents) {
   Draft smallest = draft;
   for (int count = 0; smallest.total > limit.bytes && count < kMostTrades; ++count) {
-    std::optional<Draft> next = Round(draft, aim, options, limit).choose(precedents);
+    std::optional<Draft> next = Round(draft, aim, options, limit).tradeAtPeak(precedents);
     if (!next || next->cost > mostCost) break;
     draft = std::move(*next);
     if (draft.total < smallest.total) smallest = draft;

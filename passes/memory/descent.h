@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 
 #include "passes/memory/fit.h"
 
@@ -43,6 +44,11 @@ struct Pick {
 using Precedents = std::map<std::string, Pick>;
 
 Draft draftOf(Graph optimised, const PipelineOptions& options, const MemoryLimit& limit);
+
+/// A training step with its gradients summed over slices of the batch. Nothing if the draft fits,
+/// is no such step, or gains nothing because samples mix.
+std::optional<Draft> accumulate(const Draft& draft, Aim aim, const PipelineOptions& options,
+                                const MemoryLimit& limit);
 
 /// The first draft on the way that fits, or else the smallest. It gives up above `mostCost`.
 Draft descend(Draft draft, Aim aim, const PipelineOptions& options, const MemoryLimit& limit,

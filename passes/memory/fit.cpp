@@ -86,6 +86,7 @@ class Search {
     Candidate candidate = leanest();
     Draft& draft = candidate.draft;
     const PipelineOptions options = optionsFor(candidate.start, quiet_);
+    draft = accumulate(draft, Aim::Smallest, options, limit_).value_or(draft);
     draft = descend(draft, Aim::Smallest, options, limit_, kAnyCost, precedents_[Aim::Smallest]);
     // Where no long stretch helps any more, short steps may.
     for (MemoryLimit step = limit_; draft.total > limit_.bytes;) {
@@ -144,15 +145,15 @@ class Search {
   /// Whether a start leads to a faster plan that fits.
   bool improve(std::optional<Candidate>& best, size_t index) {
     const Candidate from = begin(index);
+    if (from.draft.fixed > limit_.bytes) return false;
+    const PipelineOptions options = optionsFor(from.start, quiet_);
+    // One loop round a whole training step repeats no work, so the search goes on from there.
+    const Draft first = accumulate(from.draft, Aim::Cheapest, options, limit_).value_or(from.draft);
     bool isImproved = false;
     for (const Aim aim : {Aim::Broadest, Aim::Cheapest}) {
       const double mostCost = best ? best->draft.cost : kAnyCost;
-      if (from.draft.fixed > limit_.bytes ||
-          (isImproved && mostCost <= kNearlyFree * from.draft.cost)) {
-        break;
-      }
-      Draft draft = descend(from.draft, aim, optionsFor(from.start, quiet_), limit_, mostCost,
-                            precedents_[aim]);
+      if (first.cost > mostCost || (isImproved && mostCost <= kNearlyFree * first.cost)) break;
+      Draft draft = descend(first, aim, options, limit_, mostCost, precedents_[aim]);
       if (draft.total > limit_.bytes) continue;
       best = {from.start, from.optimised, std::move(draft)};
       isImproved = true;

@@ -90,6 +90,23 @@ void findResults(Stretch& stretch, const Graph& graph, const ValueMap<bool>& isR
   std::ranges::reverse(stretch.results);
 }
 
+std::optional<Stretch> completed(Stretch stretch, const Graph& graph, int first) {
+  const ValueMap<bool> isRepeatable = findRepeatable(graph);
+  growBackwards(stretch, graph, isRepeatable, first);
+  findResults(stretch, graph, isRepeatable);
+  if (stretch.results.empty() || stretch.extent().bounds().max < 2) return std::nullopt;
+  return stretch;
+}
+
+/// All that can follow the first axes of some inputs.
+Stretch followInputs(const Graph& graph, const std::vector<Value>& inputs, NodeRange range) {
+  Stretch stretch{ValueMap<std::optional<Cut>>(graph), ValueMap<bool>(graph)};
+  for (Value input : inputs) stretch.cuts[input] = Cut{.axis = 0};
+  growForwards(stretch, graph, range);
+  for (Value input : inputs) stretch.cuts[input].reset();
+  return stretch;
+}
+
 }  // namespace
 
 Expr Stretch::extentOf(Value result) const {
@@ -118,15 +135,38 @@ std::optional<Stretch> findStretch(const Graph& graph, Value seed, int axis, Nod
   const std::optional<OperandAxes> axes = separate(seed, axis);
   if (!axes || seed->foldable) return std::nullopt;
   range = betweenBinders(graph, seed, range);
-  const ValueMap<bool> isRepeatable = findRepeatable(graph);
-
   Stretch stretch{ValueMap<std::optional<Cut>>(graph), ValueMap<bool>(graph)};
   stretch.cuts[seed] = Cut{*axes, axis};
   growForwards(stretch, graph, {seed->id + 1, range.last});
-  growBackwards(stretch, graph, isRepeatable, range.first);
-  findResults(stretch, graph, isRepeatable);
-  if (stretch.results.empty() || stretch.extent().bounds().max < 2) return std::nullopt;
-  return stretch;
+  return completed(std::move(stretch), graph, range.first);
+}
+
+// An input holds the batch if following it too makes the stretch longer. A weight whose first
+// extent happens to be the batch's would end it where the two meet.
+std::optional<Stretch> findBatchStretch(const Graph& graph) {
+  const NodeRange range =
+      betweenBinders(graph, graph.nodes().back(), {0, graph.nodes().back()->id});
+  const ValueMap<bool> isRepeatable = findRepeatable(graph);
+  std::vector<Value> batched;
+  int64_t longest = 0;
+  for (int position = 0; Value input : graph.inputs()) {
+    if (graph.replacementOf(position++) || input->rank() == 0 ||
+        (!batched.empty() && input->shape()[0] != batched[0]->shape()[0])) {
+      continue;
+    }
+    batched.push_back(input);
+    const Stretch stretch = followInputs(graph, batched, range);
+    const int64_t length = std::ranges::count_if(
+        graph.nodes(), [&](Value node) { return stretch.cuts[node] && !isRepeatable[node]; });
+    if (length <= longest) batched.pop_back();
+    longest = std::max(longest, length);
+  }
+  std::optional<Stretch> stretch =
+      completed(followInputs(graph, batched, range), graph, range.first);
+  const auto sumsProducts = [&](Value result) {
+    return result->as<Contract>() && !stretch->cuts[result]->axis;
+  };
+  return stretch && std::ranges::any_of(stretch->results, sumsProducts) ? stretch : std::nullopt;
 }
 
 }  // namespace salicon

@@ -42,6 +42,10 @@ ValueMap<bool> findRepeatable(const Graph& graph);
 /// Follows one axis of `seed` through the nodes in range that it is computed from and that read it.
 std::optional<Stretch> findStretch(const Graph& graph, Value seed, int axis, NodeRange range);
 
+/// All that follows the batch from the graph's inputs, if that ends in products summed over it.
+/// So it is for a training step, whose loop then accumulates gradients.
+std::optional<Stretch> findBatchStretch(const Graph& graph);
+
 /// The stretches worth trying where too much is alive while `kernel` is computed: along each axis
 /// of each seed, and reaching to ever narrower places in the graph.
 std::vector<Stretch> stretchesNear(const Graph& graph, Value kernel,

@@ -32,16 +32,20 @@ std::vector<int64_t> sliceSizes(Expr extent) {
   return sizes;
 }
 
+std::string describeSlices(Expr extent, int64_t size) {
+  return fmt::format("in {}{} slices, {} of an axis of {} at a time",
+                     extent.isConstant() ? "" : "up to ", ceilDiv(extent, size).bounds().max, size,
+                     toString(extent));
+}
+
 std::string describeStretch(const Graph& graph, const Stretch& stretch, int64_t size) {
   const ValueMap<bool> isRepeatable = findRepeatable(graph);
   const Value last = stretch.results.back();
   const Value first = *std::ranges::find_if(
       graph.nodes(), [&](Value node) { return stretch.cuts[node] && !isRepeatable[node]; });
-  const Expr extent = stretch.extent();
-  return fmt::format("{}{}: in {}{} slices, {} of an axis of {} at a time", toString(first->origin),
+  return fmt::format("{}{}: {}", toString(first->origin),
                      first->origin == last->origin ? "" : " to " + toString(last->origin),
-                     extent.isConstant() ? "" : "up to ", ceilDiv(extent, size).bounds().max, size,
-                     toString(extent));
+                     describeSlices(stretch.extent(), size));
 }
 
 /// What a loop of the stretch would hold whole in the arena: what it reads and what it leaves.
@@ -68,6 +72,27 @@ bool sharesWeights(const Site& product) {
   const Value weights = Viewed(product.node->operands[1]).source;
   const auto reads = [&](Value node) { return std::ranges::count(node->operands, weights) != 0; };
   return weights->foldable && std::ranges::count_if(product.graph->nodes(), reads) > 1;
+}
+
+/// `part` is the graph or the body of it that holds the stretch.
+Trade slicing(const Graph& graph, const Graph* part, Stretch found, const TradeOptions& options) {
+  const auto stretch = std::make_shared<Stretch>(std::move(found));
+  const auto apply = [&graph, options, part, stretch](int64_t size) {
+    const Graph sliced = sliceStretch(*part, *stretch, size, options.indexName);
+    // Tiles are chosen again for the shapes of a slice.
+    const auto choose = [&](const Graph& body) {
+      return selectSchedules(inlineComposites(body, options.advisor), options.advisor);
+    };
+    return replaced(
+        graph, *part, copyOf(sliced, [&](Value node, Op& op, Origin&) {
+          const auto* loop = node->as<Loop>();
+          if (loop && !loop->index.isConstant() && loop->index.name() == options.indexName) {
+            op = withBodies(op, choose);
+          }
+        }));
+  };
+  const auto describe = [=](int64_t size) { return describeStretch(*part, *stretch, size); };
+  return {sliceSizes(stretch->extent()), apply, describe, /*slices=*/true};
 }
 
 class Finder {
@@ -124,23 +149,7 @@ class Finder {
     }
     for (Stretch& each : stretchesNear(*part, kernel_.node, seeds)) {
       if (bytesAtEnds(*part, each) >= aliveBytes) continue;
-      const auto stretch = std::make_shared<Stretch>(std::move(each));
-      const auto apply = [&graph = graph_, options = options_, part, stretch](int64_t size) {
-        const Graph sliced = sliceStretch(*part, *stretch, size, options.indexName);
-        // Tiles are chosen again for the shapes of a slice.
-        const auto choose = [&](const Graph& body) {
-          return selectSchedules(inlineComposites(body, options.advisor), options.advisor);
-        };
-        return replaced(
-            graph, *part, copyOf(sliced, [&](Value node, Op& op, Origin&) {
-              const auto* loop = node->as<Loop>();
-              if (loop && !loop->index.isConstant() && loop->index.name() == options.indexName) {
-                op = withBodies(op, choose);
-              }
-            }));
-      };
-      const auto describe = [=](int64_t size) { return describeStretch(*part, *stretch, size); };
-      found_.trades.push_back({sliceSizes(stretch->extent()), apply, describe, /*slices=*/true});
+      found_.trades.push_back(slicing(graph_, part, std::move(each), options_));
     }
   }
 
@@ -201,6 +210,17 @@ class Finder {
 };
 
 }  // namespace
+
+std::optional<Trade> accumulation(const Graph& graph, const TradeOptions& options) {
+  std::optional<Stretch> stretch = findBatchStretch(graph);
+  if (!stretch) return std::nullopt;
+  const Expr batch = stretch->extent();
+  Trade trade = slicing(graph, &graph, std::move(*stretch), options);
+  trade.describe = [=](int64_t size) {
+    return "sums over the batch: " + describeSlices(batch, size);
+  };
+  return trade;
+}
 
 PeakTrades tradesAtPeak(const Graph& graph, const Sites& sites, const Plan& plan,
                         const TradeOptions& options) {

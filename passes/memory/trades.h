@@ -34,6 +34,9 @@ struct TradeOptions {
   int64_t leastBytes = 0;
 };
 
+/// Takes the batch through a training step a slice at a time, forwards and backwards together.
+std::optional<Trade> accumulation(const Graph& graph, const TradeOptions& options);
+
 /// `plan` is that of `sites.numbered()`.
 PeakTrades tradesAtPeak(const Graph& graph, const Sites& sites, const Plan& plan,
                         const TradeOptions& options);
