@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 
 #include "ir/rewrite.h"
@@ -8,6 +9,9 @@ namespace {
 
 /// With more results, or fewer terms, a second kernel would cost more than the other threads give.
 constexpr int64_t kMostResults = 8;
+/// Sums that run across the innermost axis, as a bias's gradient does, have a vector of results for
+/// each thread, and so need more results to keep all busy.
+constexpr int64_t kMostVectorisedResults = 256;
 constexpr int64_t kFewestTerms = 1 << 15;
 /// The parts that a reduction is cut into, and the terms in each, are at least this many.
 constexpr int64_t kLeastExtent = 32;
@@ -43,9 +47,13 @@ Value reduceInParts(Builder& b, Value value, const Reduce& reduce) {
 }  // namespace
 
 Graph splitReductions(const Graph& graph) {
-  return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+  const ValueMap<Axes> layouts = chooseLayouts(graph);
+  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     const auto* reduce = node->as<Reduce>();
-    if (!reduce || node->foldable || elementCount(node->shape()).bounds().max > kMostResults ||
+    if (!reduce || node->foldable || reduce->axes.empty()) return nullptr;
+    const bool isAcross = std::ranges::count(reduce->axes, layouts[node->operands[0]].back()) == 0;
+    if (elementCount(node->shape()).bounds().max >
+            (isAcross ? kMostVectorisedResults : kMostResults) ||
         elementCount(pick(operands[0]->shape(), reduce->axes)).bounds().max < kFewestTerms) {
       return nullptr;
     }

@@ -1,5 +1,6 @@
 #include "backend/cuda/block_tile.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace salicon::cuda {
@@ -29,6 +30,11 @@ BlockTile::BlockTile(Lowering& lowering, const MatrixProduct& product, int threa
   const Expr stepsInAShare = ceilDiv(allSteps_, choice_.splits);
   firstStep_ = share_ * stepsInAShare;
   steps_ = min(stepsInAShare, allSteps_ - firstStep_);
+  if (choice_.splits > 1 && !allSteps_.isConstant()) {
+    // A short depth leaves some blocks no step. They still fetch one, and add nothing of it.
+    firstStep_ = min(firstStep_, allSteps_ - 1);
+    steps_ = max(steps_, 0);
+  }
 }
 
 Expr BlockTile::firstTermOf(Expr step) const {
@@ -84,6 +90,22 @@ void dealToThreads(Builder& b, int threads, int64_t rows, int64_t columns,
            [&] { body(turn, floorDiv(item, columns), mod(item, columns)); });
   };
   b.loop("turn", tilesIn(rows * columns, threads), takeTurn, kind);
+}
+
+bool liesAlongRows(Lowering& lowering, const MatrixProduct& product, int lanes) {
+  const auto any = [](const char* name, Expr count) {
+    return Expr::symbol(name, {0, std::max<int64_t>(count.bounds().max - 1, 0)});
+  };
+  const auto anyRun = [&](const char* name, Expr count) {
+    return any(name, ceilDiv(count, lanes)) * lanes + kernel::lane(lanes);
+  };
+  const auto isRun = [&](Expr row, Expr term) {
+    const std::optional<Address> address = lowering.reader.locate(
+        product.lhs(), product.ofLhs(any("%batch", product.batches()), row, term, lanes));
+    return address && strideOf(address->offset, kernel::lane(lanes)) == 1;
+  };
+  return isRun(anyRun("%row", product.rows()), any("%term", product.depth())) &&
+         !isRun(any("%row", product.rows()), anyRun("%term", product.depth()));
 }
 
 ArrayId declareFilled(Builder& b, const std::string& name, const Scalar& value, int64_t size) {

@@ -49,4 +49,8 @@ void dealToThreads(kernel::Builder& b, int threads, int64_t rows, int64_t column
 kernel::ArrayId declareFilled(kernel::Builder& b, const std::string& name, const Scalar& value,
                               int64_t size);
 
+/// Whether the left operand has runs of `lanes` rows in memory, and not of terms. So it is in a
+/// weight's gradient, which sums over the positions of an image that is stored channels-last.
+bool liesAlongRows(Lowering& lowering, const MatrixProduct& product, int lanes);
+
 }  // namespace salicon::cuda

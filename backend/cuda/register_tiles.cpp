@@ -26,6 +26,7 @@ class RegisterTiles {
         own_(product_.choice().registers),
         threads_(block_.rows / own_.rows * (block_.columns / own_.columns)),
         lhsPitch_(block_.rows + kLanes),
+        lhsLiesAlongRows_(liesAlongRows(lowering, product_, kLanes)),
         tile_(lowering, product_, threads_),
         lhs_(
             b_.declare("lhs", Space::Shared, product_.accumulator(), 2 * block_.depth * lhsPitch_)),
@@ -76,8 +77,15 @@ class RegisterTiles {
     return vectorOf(sums_, row * (own_.columns / kLanes) + columnRun);
   }
 
-  void dealLhs(const std::function<void(Expr turn, Expr row, Expr vector)>& body) {
-    dealToThreads(b_, threads_, block_.rows, block_.depth / kLanes, body);
+  /// Either the row or the term has the lanes, whichever is contiguous in memory.
+  void dealLhs(const std::function<void(Expr turn, Expr row, Expr k)>& body) {
+    if (lhsLiesAlongRows_) {
+      dealToThreads(b_, threads_, block_.depth, block_.rows / kLanes,
+                    [&](Expr turn, Expr k, Expr vector) { body(turn, lanesOf(vector), k); });
+    } else {
+      dealToThreads(b_, threads_, block_.rows, block_.depth / kLanes,
+                    [&](Expr turn, Expr row, Expr vector) { body(turn, row, lanesOf(vector)); });
+    }
   }
   void dealRhs(const std::function<void(Expr turn, Expr k, Expr vector)>& body) {
     dealToThreads(b_, threads_, block_.depth, block_.columns / kLanes, body);
@@ -85,9 +93,9 @@ class RegisterTiles {
 
   void fetch(Expr step) {
     const Expr firstTerm = tile_.firstTermOf(step);
-    dealLhs([&](Expr turn, Expr row, Expr vector) {
-      const Selection run = product_.ofLhs(tile_.batch(), tile_.firstRow() + row,
-                                           firstTerm + lanesOf(vector), kLanes);
+    dealLhs([&](Expr turn, Expr row, Expr k) {
+      const Selection run =
+          product_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstTerm + k, kLanes);
       b_.store(vectorOf(nextLhs_, turn), lowering_.reader.readOr(product_.lhs(), run, 0));
     });
     dealRhs([&](Expr turn, Expr k, Expr vector) {
@@ -98,10 +106,10 @@ class RegisterTiles {
     });
   }
 
-  /// The left operand is transposed on its way, so that both are read along their vectors.
+  /// Both are staged term by term, so that they are read along their vectors.
   void stage(Expr step) {
-    dealLhs([&](Expr turn, Expr row, Expr vector) {
-      b_.store({lhs_, stagedTerm(step, lanesOf(vector)) * lhsPitch_ + row},
+    dealLhs([&](Expr turn, Expr row, Expr k) {
+      b_.store({lhs_, stagedTerm(step, k) * lhsPitch_ + row},
                b_.load(vectorOf(nextLhs_, turn), kLanes));
     });
     dealRhs([&](Expr turn, Expr k, Expr vector) {
@@ -144,6 +152,7 @@ class RegisterTiles {
   int threads_;
   /// Padded, so that the transposing stores of a warp fall in different banks.
   int64_t lhsPitch_;
+  bool lhsLiesAlongRows_;
   BlockTile tile_;
   ArrayId lhs_;
   ArrayId rhs_;

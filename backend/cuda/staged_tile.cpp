@@ -57,7 +57,10 @@ std::function<void()> StagedTile::fetch(Expr step, const Source& source, Route r
   const int64_t turns = tilesIn(layout_.lines * layout_.chunks * parts, threads_);
   const auto deal = [=, this,
                      &b](const std::function<void(Expr turn, Expr line, Expr part)>& body) {
-    dealToThreads(b, threads_, layout_.lines, layout_.chunks * parts, body);
+    const int64_t width = layout_.chunks * parts;
+    if (!route.crossesLines) return dealToThreads(b, threads_, layout_.lines, width, body);
+    dealToThreads(b, threads_, width, layout_.lines,
+                  [&](Expr turn, Expr part, Expr line) { body(turn, line, part); });
   };
   const auto put = [=, this, &b](Expr line, Expr part, Vector words) {
     const Expr first =
@@ -101,6 +104,13 @@ Vector StagedTile::leftFragment(Expr step, Expr firstLine, Expr k) const {
   const Expr thread = lowering_.b.thread();
   return lowering_.b.loadMatrices(
       chunkAt(step, firstLine + mod(thread, 16), k * 2 + mod(floorDiv(thread, 16), 2)));
+}
+
+Vector StagedTile::transposedLeftFragment(Expr step, Expr firstRow, Expr k) const {
+  const Expr thread = lowering_.b.thread();
+  const Expr line = k * 16 + mod(floorDiv(thread, 16), 2) * 8 + mod(thread, 8);
+  return lowering_.b.loadMatrices(
+      chunkAt(step, line, floorDiv(firstRow, 8) + mod(floorDiv(thread, 8), 2)), true);
 }
 
 Vector StagedTile::rightFragments(Expr step, Expr firstLine, Expr k) const {

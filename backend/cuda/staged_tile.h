@@ -60,6 +60,8 @@ class StagedTile {
     bool copiesAsynchronously = true;
     /// Chunks wait in registers to be settled, instead of stalling the thread until they arrive.
     bool holds = false;
+    /// Neighbouring threads take neighbouring lines, since it is those that are close in memory.
+    bool crossesLines = false;
   };
 
   /// What to read for a line, given the positions along it that the lanes have.
@@ -80,7 +82,9 @@ class StagedTile {
 
   /// The left fragment of the 16 lines from `firstLine`, at the `k`th pair of chunks.
   kernel::Vector leftFragment(Expr step, Expr firstLine, Expr k) const;
-  /// The two right fragments of the same, one after the other.
+  /// The same for 16-bit elements whose lines are terms, from the `k`th 16 of them and a row.
+  kernel::Vector transposedLeftFragment(Expr step, Expr firstRow, Expr k) const;
+  /// The two right fragments of the 16 lines from `firstLine`, one after the other.
   kernel::Vector rightFragments(Expr step, Expr firstLine, Expr k) const;
   /// The same for 16-bit elements whose lines are terms, and whose chunks are columns.
   kernel::Vector transposedRightFragments(Expr step, Expr firstLine, Expr k) const;

@@ -3,6 +3,7 @@
 // Tiles of both operands flow through a ring of shared-memory stages by `cp.async`, several steps
 // ahead of the warps. A warp reads its next fragments with `ldmatrix` while it multiplies the last.
 #include <algorithm>
+#include <utility>
 
 #include "backend/cuda/block_tile.h"
 #include "backend/cuda/staged_tile.h"
@@ -35,8 +36,8 @@ class TensorCores {
         tile_(lowering, product_, threads_),
         writesThroughShared_(rowsAreMisaligned()),
         shared_(b_.declare("staged", Space::Shared, DType::U32, sharedWords())),
-        lhs_(lowering, {shared_, 0, stages_, block_.rows, chunks()}, product_.lhs(), factor_,
-             threads_),
+        lhsLiesAlongRows_(liesAlongRows(lowering, product_, kVectorBytes / bytesOf(factor_))),
+        lhs_(lowering, lhsLayout(), product_.lhs(), factor_, threads_),
         rhs_(lowering, {shared_, lhs_.layout().endWord(), stages_, block_.columns, chunks()},
              product_.rhs(), factor_ == DType::U8 ? DType::I8 : factor_, threads_),
         sums_{declareFilled(b_, "sums", Scalar::of(product_.accumulator(), 0), sumsPerThread()),
@@ -52,7 +53,7 @@ class TensorCores {
 
   void build() {
     b_.unroll("ahead", std::max(stages_ - 1, 1), [&](Expr step) {
-      whenStepExists(step, [&] { fetch(step)(); });
+      b_.when(less(step, max(tile_.steps(), 1)), [&] { fetch(step)(); });
       b_.emit(kernel::AsyncCommit{});  // Even an empty group, so that waits count alike.
     });
     enter(0);
@@ -66,6 +67,14 @@ class TensorCores {
   int64_t slabRows() const { return block_.rows / warp_.rows * kFragmentRows; }
   /// The two rows that eight threads write at once then take different halves of the banks.
   int64_t slabPitch() const { return block_.columns + 16; }
+
+  /// `ldmatrix` can transpose 16-bit elements, which are then staged as they lie.
+  bool transposesLhs() const { return lhsLiesAlongRows_ && isNarrowFloat(factor_); }
+
+  StagedTile::Layout lhsLayout() const {
+    if (!transposesLhs()) return {shared_, 0, stages_, block_.rows, chunks()};
+    return {shared_, 0, stages_, block_.depth, block_.rows * bytesOf(factor_) / kVectorBytes};
+  }
 
   int64_t sharedWords() const {
     return std::max(stages_ * (block_.rows + block_.columns) * chunks() * kChunkWords,
@@ -93,15 +102,18 @@ class TensorCores {
   }
 
   void whenStepExists(Expr step, const std::function<void()>& body) {
-    b_.when(step == 0 ? always() : less(step, tile_.steps()), body);
+    b_.when(less(step, tile_.steps()), body);
   }
 
   /// Returns what settles the step's tiles.
   std::function<void()> fetch(Expr step) {
     const Expr firstTerm = tile_.firstTermOf(step);
-    const auto ofLhs = [&](Expr line, Expr terms, int lanes) {
-      return product_.ofLhs(tile_.batch(), tile_.firstRow() + line, firstTerm + terms, lanes);
+    const auto ofLhs = [&](Expr row, Expr term, int lanes) {
+      if (transposesLhs()) std::swap(row, term);
+      return product_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstTerm + term, lanes);
     };
+    StagedTile::Route lhsRoute = route_;
+    lhsRoute.crossesLines = lhsLiesAlongRows_ && !transposesLhs();
     const auto ofRhs = [&](Expr line, Expr terms, int lanes) {
       const Expr column = tile_.firstColumn() + columnStagedAt(line, sums_.run);
       const int64_t panel = product_.choice().panel->columns;
@@ -113,7 +125,7 @@ class TensorCores {
               : less(column, ceilDiv(product_.columns(), panel) * panel);
       return chunk;
     };
-    return [lhs = lhs_.fetch(step, ofLhs, route_), rhs = rhs_.fetch(step, ofRhs, route_)] {
+    return [lhs = lhs_.fetch(step, ofLhs, lhsRoute), rhs = rhs_.fetch(step, ofRhs, route_)] {
       lhs();
       rhs();
     };
@@ -152,8 +164,10 @@ class TensorCores {
 
   void loadFragments(Expr step, int64_t k) {
     b_.unroll("i", sums_.rowFragments(), [&](Expr i) {
-      b_.store(fragmentAt(lhsFragments_, k, i),
-               lhs_.leftFragment(step, warpDown_ * warp_.rows + i * kFragmentRows, k));
+      const Expr row = warpDown_ * warp_.rows + i * kFragmentRows;
+      b_.store(fragmentAt(lhsFragments_, k, i), transposesLhs()
+                                                    ? lhs_.transposedLeftFragment(step, row, k)
+                                                    : lhs_.leftFragment(step, row, k));
     });
     b_.unroll("j", sums_.columnFragments() / 2, [&](Expr j) {
       b_.store(fragmentAt(rhsFragments_, k, j),
@@ -225,6 +239,7 @@ class TensorCores {
   BlockTile tile_;
   bool writesThroughShared_;
   ArrayId shared_;
+  bool lhsLiesAlongRows_;
   StagedTile lhs_;
   StagedTile rhs_;
   WarpSums sums_;

@@ -25,6 +25,9 @@ constexpr int64_t kRegisterFile = 64 << 10;
 constexpr int64_t kSchedulers = 4;
 
 constexpr int kMostSplits = 16;
+/// A weight's gradient has few tiles and a vast depth. It splits further, into shares this long.
+constexpr int kMostLongSplits = 128;
+constexpr int64_t kLongShare = 32;
 constexpr int64_t kMostSplitRegisters = 192;
 constexpr int kMostStages = 4;
 
@@ -93,11 +96,14 @@ class Contest {
     const int64_t tiles =
         std::max<int64_t>(elementCount(product_.parts().grid(choice.block)).bounds().max, 1);
     const int64_t steps = tilesIn(product_.depth().bounds().max, choice.block.depth);
-    // Adding up the shares takes registers of its own.
-    const bool maySplit = product_.depth().isConstant() && tiles < gpu_.multiprocessors &&
-                          tiles <= kMostSplitTiles && demands.registers <= kMostSplitRegisters;
+    const int64_t longShares = std::min<int64_t>(steps / kLongShare, kMostLongSplits);
+    // An open depth is mostly far below its bound. Adding up the shares takes registers of its own.
+    const bool maySplit = (product_.depth().isConstant() || longShares >= kMostSplits) &&
+                          tiles < gpu_.multiprocessors && tiles <= kMostSplitTiles &&
+                          demands.registers <= kMostSplitRegisters;
+    const int64_t mostSplits = maySplit ? std::max<int64_t>(kMostSplits, longShares) : 1;
     const int stages = choice.stages;
-    for (choice.splits = 1; choice.splits <= (maySplit ? kMostSplits : 1); ++choice.splits) {
+    for (choice.splits = 1; choice.splits <= mostSplits; ++choice.splits) {
       const int64_t share = tilesIn(steps, choice.splits);
       if (share * (choice.splits - 1) >= steps) continue;
       choice.stages = share == 1 ? 1 : static_cast<int>(std::min<int64_t>(stages, share + 1));
