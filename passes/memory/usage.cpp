@@ -16,6 +16,9 @@ constexpr double kByteCost = 10;
 /// A product that tiles would suit is this much slower without them.
 constexpr double kUntiledSlowdown = 8;
 
+/// With fewer, as a weight's gradient has unless its depth is split, part of a GPU is idle.
+constexpr double kBlocksToFillAGpu = 64;
+
 double most(Expr count) { return static_cast<double>(count.bounds().max); }
 
 /// Unlike `bytesTouchedBy`, this counts only the slice that a kernel takes of a tensor.
@@ -42,8 +45,12 @@ double bytesMovedBy(const Plan& plan, const Launch& launch) {
 
 double slowdownOf(Value anchor) {
   const auto* contract = anchor ? anchor->as<Contract>() : nullptr;
-  if (!contract || contract->choice.schedule != Schedule::General) return 1;
+  if (!contract || contract->choice.schedule == Schedule::VectorTiles) return 1;
   const Contraction parts(anchor);
+  if (const Choice& choice = contract->choice; choice.schedule != Schedule::General) {
+    const double blocks = most(elementCount(parts.grid(choice.block))) * choice.splits;
+    return std::max(kBlocksToFillAGpu / std::max(blocks, 1.0), 1.0);
+  }
   return std::clamp(std::min(most(parts.count(parts.rows)), most(parts.count(parts.columns))), 1.0,
                     kUntiledSlowdown);
 }
