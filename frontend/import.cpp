@@ -4,6 +4,7 @@
 #include <set>
 
 #include "frontend/inputs.h"
+#include "frontend/keep_fp32.h"
 #include "frontend/port_types.h"
 #include "frontend/proto/cut.h"
 #include "frontend/proto/model_file.h"
@@ -188,6 +189,7 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
     });
   }
   context.random.finish();
+  if (!options.keptInFp32.empty()) graph = keepInFp32(graph, options.keptInFp32);
   return options.portTypes.empty() ? std::move(graph) : retypePorts(graph, options);
 }
 

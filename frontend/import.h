@@ -25,6 +25,8 @@ struct ImportOptions {
   std::vector<std::string> outputs;
   /// `--io-type`: patterns for inputs and outputs, and the types that they take. The last wins.
   std::vector<std::pair<std::string, DType>> portTypes;
+  /// `--keep-fp32`: patterns for the names of nodes, whose origins are marked.
+  std::vector<std::string> keptInFp32;
 };
 
 /// Reads an ONNX model: binary, or ONNX's text form. Throws Error if it is not one, if a dimension

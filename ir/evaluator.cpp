@@ -44,7 +44,8 @@ bool allTrue(const Array& conditions) {
 /// as it reads, so weights are never copied only to widen them.
 class Evaluator {
  public:
-  explicit Evaluator(Arithmetic arithmetic) : arithmetic_(arithmetic) {}
+  explicit Evaluator(Arithmetic arithmetic, Watcher watch = {})
+      : arithmetic_(arithmetic), watch_(std::move(watch)) {}
 
   /// Takes the values of dimensions from a tensor that is given for `input`.
   void bind(Value input, const Tensor& tensor) {
@@ -116,6 +117,7 @@ class Evaluator {
         slots[node].arrays = loop(node, operands);
       } else {
         slots[node].arrays = {compute(node, operands)};
+        if (watch_) announce(node, slots[node].arrays.front());
       }
       if (node->as<BindDim>()) check(graph->requirementsAfter(node));
     }
@@ -123,6 +125,15 @@ class Evaluator {
   }
 
  private:
+  void announce(Value node, const Array& array) const {
+    const auto ifBound = [&](Expr expr) {
+      const auto isBound = [&](Expr symbol) { return dimensions_.contains(symbol); };
+      return std::ranges::all_of(expr.symbols(), isBound) ? std::optional(valueOf(expr))
+                                                          : std::nullopt;
+    };
+    watch_({node, [&] { return array.toTensor(dtypeOf(node)); }, ifBound});
+  }
+
   void check(const std::vector<Requirement>& requirements) const {
     for (const Requirement& requirement : requirements) {
       if (valueOf(requirement.condition) == 0) throw Error(requirement.message);
@@ -244,6 +255,7 @@ class Evaluator {
   }
 
   Arithmetic arithmetic_;
+  Watcher watch_;
   std::map<Expr, int64_t, Expr::Order> dimensions_;
 };
 
@@ -251,11 +263,11 @@ class Evaluator {
 }  // namespace evaluator
 
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
-                             Arithmetic arithmetic) {
+                             Arithmetic arithmetic, const Watcher& watch) {
   if (inputs.size() != graph.inputs().size()) {
     refuse("the model takes {} inputs, but was given {}", graph.inputs().size(), inputs.size());
   }
-  evaluator::Evaluator machine(arithmetic);
+  evaluator::Evaluator machine(arithmetic, watch);
   for (size_t i = 0; i < inputs.size(); ++i) machine.bind(graph.inputs()[i], inputs[i]);
   const std::vector<evaluator::Array> arguments(inputs.begin(), inputs.end());
   const std::vector<evaluator::Array> arrays = machine.run(graph, arguments);

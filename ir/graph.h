@@ -14,6 +14,8 @@ namespace salicon {
 struct Origin {
   std::string op;
   std::string name;
+  /// `--keep-fp32` names it, so `--precision` narrows neither its operands nor its result.
+  bool keepsFp32 = false;
   bool operator==(const Origin&) const = default;
 };
 

@@ -51,7 +51,8 @@ std::optional<Layer> asLayer(Value node, const Uses& uses) {
 
 bool areAlike(const Layer& first, const Layer& second) {
   return first.product->operands[0] == second.product->operands[0] &&
-         first.product->op == second.product->op;
+         first.product->op == second.product->op &&
+         first.product->origin.keepsFp32 == second.product->origin.keepsFp32;
 }
 
 /// A constant computation again, since the original may come later in the graph.

@@ -18,17 +18,18 @@ DType factorType(DType dtype, Precision precision) {
 Graph setPrecision(const Graph& graph, Precision precision) {
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     if (node->foldable) return nullptr;
+    const Precision allowed = node->origin.keepsFp32 ? Precision::Model : precision;
     Op op = node->op;
     if (node->asComposite<Attention>()) {
       const bool isUniform = std::ranges::all_of(std::span(operands).first(3), [&](Value operand) {
         return originalType(operand) == originalType(operands[2]);
       });
       const DType given = isUniform ? originalType(operands[2]) : computeType(node->dtype());
-      std::get<Attention>(std::get<Composite>(op).kind).factor = factorType(given, precision);
+      std::get<Attention>(std::get<Composite>(op).kind).factor = factorType(given, allowed);
     } else if (auto* contract = std::get_if<Contract>(&op);
                contract && node->dtype() == DType::F32) {
-      contract->factor = factorType(contract->factor, precision);
-      contract->allowsTF32 = precision == Precision::TF32;
+      contract->factor = factorType(contract->factor, allowed);
+      contract->allowsTF32 = allowed == Precision::TF32;
     } else {
       return nullptr;
     }

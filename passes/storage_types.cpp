@@ -10,6 +10,19 @@ bool isLayerWithWeights(Value anchor) {
   return anchor && anchor->as<Contract>() && isFromWeights(anchor->operands[1]);
 }
 
+/// The results and the operands of the nodes that `--keep-fp32` names, through any views.
+ValueMap<bool> findKeptInFp32(const Graph& graph) {
+  ValueMap<bool> isKept(graph);
+  for (Value node : graph.nodes()) {
+    isKept[node] = node->origin.keepsFp32 || (node->as<View>() && isKept[node->operands[0]]);
+  }
+  for (Value node : graph.nodes() | std::views::reverse) {
+    if (!node->origin.keepsFp32 && !(node->as<View>() && isKept[node])) continue;
+    for (Value operand : node->operands) isKept[operand] = true;
+  }
+  return isKept;
+}
+
 }  // namespace
 
 // An F32 value is kept narrow if a contraction would round it anyway, or if it comes straight from
@@ -18,8 +31,9 @@ bool isLayerWithWeights(Value anchor) {
 ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>& groups) {
   ValueMap<DType> types(graph, DType::F32);
   for (Value node : graph.nodes()) types[node] = node->dtype();
+  const ValueMap<bool> isKept = findKeptInFp32(graph);
   const auto narrow = [&](Value value, DType to) {
-    if (value->dtype() == DType::F32 && isNarrowFloat(to) && !value->as<Result>())
+    if (value->dtype() == DType::F32 && isNarrowFloat(to) && !value->as<Result>() && !isKept[value])
       types[value] = to;
   };
   for (Value node : graph.nodes() | std::views::reverse) {

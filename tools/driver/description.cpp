@@ -109,6 +109,7 @@ std::vector<std::string> flagsOf(const CompileOptions& options, const Target& ta
                        : options.precision == Precision::FP16 ? "fp16"
                                                               : "bf16");
   }
+  for (const std::string& pattern : import.keptInFp32) add("--keep-fp32", pattern);
   if (options.memoryLimit) add("--memory-limit", fmt::format("{}B", *options.memoryLimit));
   if (options.externalWeights) add("--weights", "external");
   return flags;
