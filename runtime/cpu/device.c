@@ -1,6 +1,7 @@
 // The host as a device. Its queue does each piece of work before it returns.
 #include "runtime/device.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,7 @@
 #include "runtime/cpu/processor.h"
 #include "runtime/status.h"
 
-enum { kHugePage = 2 << 20 };
+enum { kHugePage = 2 << 20, kMostThreads = 4096 };
 
 const bool kDeviceHasOwnMemory = false;
 
@@ -22,6 +23,8 @@ struct Device {
 
 struct Queue {
   Pool* pool;
+  /// A hold on this library, so that a `dlclose` cannot unmap the code that the pool's threads run.
+  void* library;
 };
 
 salicon_status deviceSupported(const salicon_options* options, salicon_message* why) {
@@ -101,9 +104,17 @@ void deviceFree(Device* device, void* memory, uint64_t bytes) {
 salicon_status queueCreate(Device* device, const salicon_options* options, Queue** queue,
                            salicon_message* why) {
   (void)device;
-  *queue = malloc(sizeof **queue);
-  if (!*queue) return outOfHostMemory(why);
   const int threads = options->threads > 0 ? options->threads : usableProcessors();
+  if (threads > kMostThreads) {
+    return fail(why, SALICON_INVALID_ARGUMENT, "%d threads are asked for, and the most is %d",
+                threads, kMostThreads);
+  }
+  *queue = calloc(1, sizeof **queue);
+  if (!*queue) return outOfHostMemory(why);
+  Dl_info self;
+  if (threads > 1 && dladdr(&kSaliconPlan, &self)) {
+    (*queue)->library = dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+  }
   (*queue)->pool = poolCreate(threads);
   if ((*queue)->pool) return SALICON_OK;
   return fail(why, SALICON_OUT_OF_MEMORY, "the system would not start %d threads", threads);
@@ -111,6 +122,7 @@ salicon_status queueCreate(Device* device, const salicon_options* options, Queue
 
 void queueDestroy(Queue* queue) {
   if (queue->pool) poolDestroy(queue->pool);
+  if (queue->library) dlclose(queue->library);
   free(queue);
 }
 

@@ -2,6 +2,7 @@
 // their pointers and streams are valid here.
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "runtime/cuda/gpu.h"
 #include "runtime/status.h"
@@ -33,15 +34,14 @@ static salicon_status loadKernels(Device* device, salicon_message* why) {
   return SALICON_OK;
 }
 
-static salicon_status uploadWeights(Device* device, const void* weights, salicon_message* why) {
-  const uint64_t bytes = kSaliconPlan.info.weights_bytes;
-  if (bytes == 0) return SALICON_OK;
+/// Not on the default stream, which would wait for the program's own work, and would spoil a
+/// capture on any blocking stream.
+static CUresult uploadWeights(Device* device, const void* weights, uint64_t bytes) {
   const Driver* driver = &device->driver;
-  CUresult result =
-      driver->cuMemcpyHtoDAsync(toDevicePointer(device->weights), weights, bytes, NULL);
-  // Runs may come on streams that do not wait for the default one.
-  if (result == CUDA_SUCCESS) result = driver->cuStreamSynchronize(NULL);
-  return driverCheck(driver, result, "uploading the weights", why);
+  TRY_DRIVER(driver->cuStreamCreate(&device->uploads, CU_STREAM_NON_BLOCKING));
+  TRY_DRIVER(
+      driver->cuMemcpyHtoDAsync(toDevicePointer(device->weights), weights, bytes, device->uploads));
+  return driver->cuStreamSynchronize(device->uploads);
 }
 
 /// The allocation comes first, so that a GPU that is too full is refused at once.
@@ -49,7 +49,9 @@ static salicon_status load(Device* device, const void* weights, salicon_message*
   const uint64_t bytes = kSaliconPlan.info.weights_bytes;
   if (bytes > 0) TRY(deviceAllocate(device, bytes, &device->weights, why));
   TRY(loadKernels(device, why));
-  return uploadWeights(device, weights, why);
+  if (bytes == 0) return SALICON_OK;
+  return driverCheck(&device->driver, uploadWeights(device, weights, bytes),
+                     "uploading the weights", why);
 }
 
 salicon_status deviceOpen(const salicon_options* options, const unsigned char* weights,
@@ -57,6 +59,7 @@ salicon_status deviceOpen(const salicon_options* options, const unsigned char* w
   Device* device = calloc(1, sizeof(Device) + kSaliconPlan.kernelCount * sizeof(CUfunction));
   *result = device;
   if (!device) return outOfHostMemory(why);
+  device->process = getpid();
   const Driver* driver = &device->driver;
   TRY(driverOpen(options, &device->driver, &device->gpu, why));
   TRY(driverCheck(driver, driver->cuDevicePrimaryCtxRetain(&device->context, device->gpu),
@@ -69,8 +72,9 @@ salicon_status deviceOpen(const salicon_options* options, const unsigned char* w
 }
 
 void deviceClose(Device* device) {
-  if (device->context) {
+  if (device->context && device->process == getpid()) {
     if (deviceEnter(device, NULL) == SALICON_OK) {
+      if (device->uploads) device->driver.cuStreamDestroy(device->uploads);
       if (device->weights) deviceFree(device, device->weights, kSaliconPlan.info.weights_bytes);
       if (device->module) device->driver.cuModuleUnload(device->module);
       deviceLeave(device);
@@ -83,6 +87,11 @@ void deviceClose(Device* device) {
 const void* deviceWeights(const Device* device) { return device->weights; }
 
 salicon_status deviceEnter(Device* device, salicon_message* why) {
+  if (device->process != getpid()) {
+    return fail(why, SALICON_UNSUPPORTED,
+                "CUDA does not survive a fork, and this model was created before one\n"
+                "  try: fork before the first use of CUDA, or exec");
+  }
   return driverCheck(&device->driver, device->driver.cuCtxPushCurrent(device->context),
                      "entering the CUDA context", why);
 }

@@ -8,6 +8,17 @@
 
 #define QUOTE(text) #text
 
+/// The first release to have all the functions.
+enum { kOldestVersion = 12000 };
+
+static salicon_status refuseDriver(int needed, int version, salicon_message* why) {
+  fail(why, SALICON_UNSUPPORTED,
+       "this library needs a driver for CUDA %d.%d, and the driver is for CUDA %d.%d\n"
+       "  try: update the driver",
+       needed / 1000, needed % 1000 / 10, version / 1000, version % 1000 / 10);
+  return SALICON_UNSUPPORTED;
+}
+
 static salicon_status loadFunctions(const char* path, Driver* driver, salicon_message* why) {
   // Unloading a driver that has started threads is not safe, hence RTLD_NODELETE.
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
@@ -21,6 +32,13 @@ static salicon_status loadFunctions(const char* path, Driver* driver, salicon_me
   SALICON_DRIVER_FUNCTIONS(LOAD)
 #undef LOAD
   dlclose(library);
+
+  // An old driver lacks functions too, and its age is the cause to name.
+  int version = 0;
+  if (missing && driver->cuDriverGetVersion &&
+      driver->cuDriverGetVersion(&version) == CUDA_SUCCESS && version < kOldestVersion) {
+    return refuseDriver(kSaliconPlan.cudaVersion / 1000 * 1000, version, why);
+  }
   if (!missing) return SALICON_OK;
   return fail(why, SALICON_UNSUPPORTED, "the driver %s does not have %s", path, missing);
 }
@@ -84,20 +102,38 @@ static salicon_status checkCompatible(const Driver* driver, CUdevice gpu, salico
   // that is as new as the toolkit.
   const int built = kSaliconPlan.cudaVersion;
   const int needed = hasMachineCode(capability) ? built / 1000 * 1000 : built;
-  if (version < needed) {
-    return fail(why, SALICON_UNSUPPORTED,
-                "this library needs a driver for CUDA %d.%d, and the driver is for CUDA %d.%d\n"
-                "  try: update the driver, or compile for sm_%d with a CUDA %d nvcc",
-                needed / 1000, needed % 1000 / 10, version / 1000, version % 1000 / 10, capability,
-                version / 1000);
+  if (version >= needed) return SALICON_OK;
+  refuseDriver(needed, version, why);
+  if (version >= kOldestVersion) {
+    appendMessage(why, ", or compile for sm_%d with a CUDA %d nvcc", capability, version / 1000);
   }
-  return SALICON_OK;
+  return SALICON_UNSUPPORTED;
+}
+
+/// The way out of a failure of cuInit, or null.
+static const char* remedyFor(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_NO_DEVICE:
+      return "check CUDA_VISIBLE_DEVICES, and that a container was given the GPU";
+    case CUDA_ERROR_STUB_LIBRARY:
+      return "take the toolkit's folder of stubs off LD_LIBRARY_PATH";
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+      return "restart after an update of the driver, and take any other libcuda.so.1 off "
+             "LD_LIBRARY_PATH";
+    case CUDA_ERROR_NOT_INITIALIZED:
+      return "if this process was forked from one that had used CUDA, fork before that, or exec";
+    default:
+      return NULL;
+  }
 }
 
 salicon_status driverOpen(const salicon_options* options, Driver* driver, CUdevice* gpu,
                           salicon_message* why) {
   TRY(loadFunctions(options->driver ? options->driver : "libcuda.so.1", driver, why));
-  if (driverCheck(driver, driver->cuInit(0), "starting the CUDA driver", why) != SALICON_OK) {
+  const CUresult started = driver->cuInit(0);
+  if (driverCheck(driver, started, "starting the CUDA driver", why) != SALICON_OK) {
+    if (remedyFor(started)) appendMessage(why, "\n  try: %s", remedyFor(started));
     return SALICON_UNSUPPORTED;
   }
   if (driver->cuDeviceGet(gpu, options->device) != CUDA_SUCCESS) {

@@ -1,14 +1,19 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include "runtime/cuda/driver.h"
 #include "runtime/device.h"
 
 struct Device {
   Driver driver;
+  /// A child of this process inherits none of what follows, and must not call the driver.
+  pid_t process;
   CUdevice gpu;
   CUcontext context;
   CUmodule module;
   void* weights;
+  CUstream uploads;
   /// One for each of the plan's kernels.
   CUfunction functions[];
 };

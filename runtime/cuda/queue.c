@@ -19,8 +19,17 @@ struct Queue {
 
 static const Driver* driverOf(const Queue* queue) { return &queue->device->driver; }
 
+/// After a failure the host lets go of memory that earlier work may still be using, as a copy does
+/// its destination. So that work is waited for, unless it has only been captured.
 static salicon_status check(const Queue* queue, CUresult result, const char* action) {
-  return driverCheck(driverOf(queue), result, action, queue->why);
+  const Driver* driver = driverOf(queue);
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  if (result != CUDA_SUCCESS && queue->ownStream &&
+      driver->cuStreamIsCapturing(queue->stream, &capture) == CUDA_SUCCESS &&
+      capture == CU_STREAM_CAPTURE_STATUS_NONE) {
+    driver->cuStreamSynchronize(queue->stream);
+  }
+  return driverCheck(driver, result, action, queue->why);
 }
 
 salicon_status queueCreate(Device* device, const salicon_options* options, Queue** result,

@@ -21,7 +21,6 @@ typedef struct Choices {
   Cudnn cudnn;
   /// Why cuDNN cannot be used at all, or "".
   salicon_message absence;
-  void* stream;
   char* text;
   size_t textBytes;
   Choice items[];
@@ -33,11 +32,9 @@ static bool takes(const salicon_context* context, const SaliconLaunch* step) {
 }
 
 static cudnnStatus_t execute(salicon_context* context, const SaliconOffer* offer, Choice choice) {
-  Choices* choices = context->choices;
-  if (choices->stream != context->stream) {
-    TRY_CUDNN(choices->cudnn.cudnnSetStream(choices->cudnn.handle, context->stream));
-    choices->stream = context->stream;
-  }
+  const Choices* choices = context->choices;
+  // Every time, since a new stream can have the address of one that has been destroyed.
+  TRY_CUDNN(choices->cudnn.cudnnSetStream(choices->cudnn.handle, context->stream));
   void* addresses[kSaliconOfferedTensors] = {0};
   for (int64_t id = 0; id < kSaliconOfferedTensors; ++id) {
     const SaliconOfferedTensor* tensor = &offer->tensors[id];

@@ -133,10 +133,13 @@ static cudnnStatus_t buildRelu(Operation* operation, Descriptor* result, Descrip
                                Descriptor output) {
   const cudnnPointwiseMode_t mode = CUDNN_POINTWISE_RELU_FWD;
   const cudnnNanPropagation_t nans = CUDNN_PROPAGATE_NAN;
+  const double zero = 0;
   Descriptor relu = NULL;
   TRY_CUDNN(BUILD(operation, &relu, POINTWISE, ONE(POINTWISE_MODE, POINTWISE_MODE, mode),
                   ONE(POINTWISE_MATH_PREC, DATA_TYPE, kComputeType),
-                  ONE(POINTWISE_NAN_PROPAGATION, NAN_PROPOGATION, nans)));
+                  ONE(POINTWISE_NAN_PROPAGATION, NAN_PROPOGATION, nans),
+                  ONE(POINTWISE_RELU_LOWER_CLIP, DOUBLE, zero),
+                  ONE(POINTWISE_RELU_LOWER_CLIP_SLOPE, DOUBLE, zero)));
   return BUILD(operation, result, OPERATION_POINTWISE,
                PART(OPERATION_POINTWISE_PW_DESCRIPTOR, relu),
                PART(OPERATION_POINTWISE_XDESC, input), PART(OPERATION_POINTWISE_YDESC, output));
@@ -279,8 +282,9 @@ static cudnnStatus_t pack(Operation* operation, void* const* addresses, void* wo
                             MANY(VARIANT_PACK_DATA_POINTERS, VOID_PTR, count, pointers),
                             ONE(VARIANT_PACK_WORKSPACE, VOID_PTR, workspace),
                             {0}};
-  TRY_CUDNN(
-      cudnn->cudnnBackendCreateDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &operation->pack));
+  Descriptor created = NULL;
+  TRY_CUDNN(cudnn->cudnnBackendCreateDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &created));
+  operation->pack = created;
   TRY_CUDNN(finalize(cudnn, operation->pack, list));
   memcpy((void*)operation->packedAddresses, (const void*)addresses,
          sizeof operation->packedAddresses);

@@ -16,6 +16,7 @@
 #include <cstring>
 #include <map>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -50,6 +51,7 @@ struct Descriptor {
   cudnnBackendDescriptorType_t kind;
   cudnnBackendDescriptor_t real = nullptr;
   std::map<Name, std::vector<int64_t>> attributes;
+  bool isFinal = false;
 
   int64_t number(Name name) const { return attributes.at(name).at(0); }
   const Descriptor& part(Name name) const { return *reinterpret_cast<Descriptor*>(number(name)); }
@@ -126,7 +128,7 @@ void transfer(const Descriptor& tensor, CUdeviceptr address, Values& values, boo
     const CUresult result = stores
                                 ? cuMemcpyHtoDAsync(place, &element, sizeof element, currentStream)
                                 : cuMemcpyDtoHAsync(&element, place, sizeof element, currentStream);
-    if (result != CUDA_SUCCESS) std::abort();
+    if (result != CUDA_SUCCESS || cuStreamSynchronize(currentStream) != CUDA_SUCCESS) std::abort();
     *value = element;
   }
 }
@@ -208,6 +210,7 @@ bool isBeingTimed(const Descriptor& pack) {
   std::array<char, 128> start{};
   cuMemcpyDtoHAsync(start.data(), pack.number(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS), start.size(),
                     currentStream);
+  cuStreamSynchronize(currentStream);
   return start == decltype(start){};
 }
 
@@ -218,6 +221,10 @@ const char* cudnnGetErrorString(Status status) {
          : realLibrary()                      ? REAL(cudnnGetErrorString)(status)
                                               : "CUDNN_STATUS_INTERNAL_ERROR";
 }
+
+size_t cudnnGetVersion() { return CUDNN_VERSION; }
+
+size_t cudnnGetCudartVersion() { return CUDA_VERSION; }
 
 Status cudnnCreate(cudnnHandle_t* handle) {
   *handle = reinterpret_cast<cudnnHandle_t>(&liveDescriptors);
@@ -253,8 +260,14 @@ Status cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
 Status cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Name name,
                                 cudnnBackendAttributeType_t type, int64_t count,
                                 const void* values) {
-  const bool isWide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_VOID_PTR ||
-                      type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
+  if (own(descriptor).isFinal) return CUDNN_STATUS_NOT_INITIALIZED;
+  for (int64_t index = 0; type == CUDNN_TYPE_BACKEND_DESCRIPTOR && index < count; ++index) {
+    const Descriptor& part = own(static_cast<const cudnnBackendDescriptor_t*>(values)[index]);
+    if (!part.isFinal) return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
+  }
+  const bool isWide = type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_INT64 ||
+                      type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_HANDLE ||
+                      type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
   std::vector<int64_t>& kept = own(descriptor).attributes[name] = std::vector<int64_t>(count);
   std::memcpy(kept.data(), values, isWide ? 8 * count : type == CUDNN_TYPE_BOOLEAN ? 1 : 4);
   if (!realLibrary() || type == CUDNN_TYPE_HANDLE) return CUDNN_STATUS_SUCCESS;
@@ -264,7 +277,8 @@ Status cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Name name,
 }
 
 Status cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
-  const Descriptor& descriptor = own(handle);
+  Descriptor& descriptor = own(handle);
+  if (std::exchange(descriptor.isFinal, true)) return CUDNN_STATUS_BAD_PARAM;
   if (is("declines") && descriptor.kind == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
     return CUDNN_STATUS_NOT_SUPPORTED;
   }
@@ -281,6 +295,10 @@ Status cudnnBackendGetAttribute(cudnnBackendDescriptor_t const handle, Name name
                                 cudnnBackendAttributeType_t type, int64_t room, int64_t* count,
                                 void* values) {
   const Descriptor& descriptor = own(handle);
+  if (!descriptor.isFinal) return CUDNN_STATUS_NOT_INITIALIZED;
+  for (int64_t index = 0; type == CUDNN_TYPE_BACKEND_DESCRIPTOR && index < room; ++index) {
+    own(static_cast<cudnnBackendDescriptor_t*>(values)[index]).isFinal = true;
+  }
   for (int64_t index = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && index < room; ++index) {
     own(static_cast<cudnnBackendDescriptor_t*>(values)[index])
         .link(CUDNN_ATTR_ENGINE_OPERATION_GRAPH,
@@ -306,6 +324,7 @@ Status cudnnBackendGetAttribute(cudnnBackendDescriptor_t const handle, Name name
 Status cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t plan,
                            cudnnBackendDescriptor_t variantPack) {
   const Descriptor& pack = own(variantPack);
+  if (!own(plan).isFinal || !pack.isFinal) return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
   if (is("fails")) return CUDNN_STATUS_INTERNAL_ERROR;
   if (is("slow")) usleep(50'000);
   if (isBeingTimed(pack)) return CUDNN_STATUS_SUCCESS;

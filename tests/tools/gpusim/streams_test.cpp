@@ -1,5 +1,6 @@
 // The order of work on streams, and graphs.
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "tests/tools/gpusim/harness.h"
 
@@ -110,12 +111,62 @@ TEST_F(Streams, CapturedWorkRunsOnlyWithItsGraph) {
   check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
   check(cuMemsetD32Async(words_, 5, 1, stream));
   check(increment(stream));
-  EXPECT_EQ(cuStreamSynchronize(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   check(cuStreamEndCapture(stream, &graph));
   EXPECT_THAT(words(), ElementsAre(0, 0));
   check(cuGraphInstantiate(&executable, graph, 0));
   check(cuGraphLaunch(executable, stream));
   EXPECT_THAT(words(), ElementsAre(6, 0));
+}
+
+/// What ending a capture gives, after `disturb` has been called during it.
+template <typename Function>
+CUresult captureAround(CUstream stream, Function disturb) {
+  check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  disturb();
+  CUgraph graph = nullptr;
+  return cuStreamEndCapture(stream, &graph);
+}
+
+TEST_F(Streams, AWaitForACapturedStreamSpoilsTheCapture) {
+  CUstream stream = newStream();
+  const auto wait = [&] {
+    EXPECT_EQ(cuStreamSynchronize(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  };
+  EXPECT_EQ(captureAround(stream, wait), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
+
+TEST_F(Streams, TheDefaultStreamSpoilsTheCaptureOfABlockingOne) {
+  const auto launch = [&] { increment(nullptr); };
+  EXPECT_EQ(captureAround(newStream(), launch), CUDA_SUCCESS);
+  EXPECT_EQ(captureAround(newStream(CU_STREAM_DEFAULT), launch),
+            CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
+
+TEST_F(Streams, AnotherThreadsAllocationSpoilsACaptureUnlessThatThreadIsRelaxed) {
+  CUcontext context = nullptr;
+  check(cuCtxGetCurrent(&context));
+  const auto allocateIn = [&](CUstreamCaptureMode mode) {
+    return captureAround(newStream(), [&] {
+      std::thread([&] {
+        CUdeviceptr address = 0;
+        cuCtxSetCurrent(context);
+        cuThreadExchangeStreamCaptureMode(&mode);
+        cuMemAlloc(&address, 4);
+      }).join();
+    });
+  };
+  EXPECT_EQ(allocateIn(CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  EXPECT_EQ(allocateIn(CU_STREAM_CAPTURE_MODE_RELAXED), CUDA_SUCCESS);
+}
+
+TEST_F(Streams, ACopyToPageableMemoryLandsOnlyWhenTheHostWaitsForIt) {
+  CUstream stream = newStream();
+  int word = 7;
+  check(cuMemcpyDtoHAsync(&word, words_, sizeof word, stream));
+  check(cuStreamSynchronize(newStream()));
+  EXPECT_EQ(word, -1);
+  check(cuStreamSynchronize(stream));
+  EXPECT_EQ(word, 0);
 }
 
 }  // namespace

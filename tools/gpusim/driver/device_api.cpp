@@ -1,5 +1,6 @@
 // Driver calls about the device and its context. cuda.h declares them, and renames many to _v2.
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -41,6 +42,14 @@ uint64_t chooseMemoryBytes(const Gpu& gpu) {
        text);
 }
 
+int chooseDriverVersion() {
+  const std::string_view text = setting("SALICON_SIM_DRIVER", "");
+  int version = CUDA_VERSION;
+  if (std::from_chars(text.begin(), text.end(), version).ptr == text.end()) return version;
+  fail(CUDA_ERROR_INVALID_VALUE, "SALICON_SIM_DRIVER is '{}', which is not a version like 12040",
+       text);
+}
+
 void checkDevice(CUdevice device) {
   if (device != 0) fail(CUDA_ERROR_INVALID_DEVICE, "there is no device {}, only device 0", device);
 }
@@ -78,6 +87,8 @@ int64_t attributeOf(const Gpu& gpu, CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
       return 1;
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
+      return 0;
     default:
       fail(CUDA_ERROR_NOT_SUPPORTED, "device attribute {} is not simulated",
            static_cast<int>(attribute));
@@ -89,6 +100,7 @@ void resetContext(Driver& driver) {
   driver.modules.clear();
   driver.streams = {};
   driver.captures.clear();
+  driver.arrivals.clear();
   driver.graphs.clear();
   driver.executableGraphs.clear();
   driver.events.clear();
@@ -97,20 +109,23 @@ void resetContext(Driver& driver) {
 
 }  // namespace
 
-CUresult cuInit(unsigned int /*flags*/) {
-  return driverCall(__func__, Needs::Nothing, [](Driver& driver) {
+CUresult cuInit(unsigned int flags) {
+  return driverCall(__func__, Needs::Parent, [&](Driver& driver) {
+    if (flags != 0) fail(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
     // With no context alive nothing depends on the GPU, so one process can try several.
     if (driver.retainCount > 0) return;
     const Gpu& gpu = gpuNamed(setting("SALICON_SIM_ARCH", "sm_80"));
     driver.memoryBytes = chooseMemoryBytes(gpu);
     driver.hostThreads = chooseHostThreads();
     driver.hazards = chooseHazardPolicy();
+    driver.process = getpid();
     driver.gpu = &gpu;
   });
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return driverCall(__func__, Needs::Nothing, [&](Driver&) { required(version) = CUDA_VERSION; });
+  return driverCall(__func__, Needs::Nothing,
+                    [&](Driver&) { required(version) = chooseDriverVersion(); });
 }
 
 CUresult cuDeviceGetCount(int* count) {

@@ -1,5 +1,8 @@
 #include "tools/gpusim/driver/driver.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdio>
 #include <mutex>
 #include <new>
@@ -8,6 +11,9 @@ namespace salicon::gpusim {
 namespace {
 
 void check(Needs needs, const Driver& driver) {
+  if (needs >= Needs::Parent && driver.gpu && driver.process != getpid()) {
+    fail(CUDA_ERROR_NOT_INITIALIZED, "this process was forked from one that had called cuInit");
+  }
   if (needs >= Needs::Init && !driver.gpu) {
     fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
   }
@@ -39,21 +45,56 @@ CUresult report(const char* name, CUresult code, const char* message) {
 }  // namespace
 
 void Driver::submit(CUstream stream, Work work, bool isKernel) {
-  streams.check(stream);
+  checkStream(stream);
   const auto capture = captures.find(stream);
   if (capture == captures.end()) return work(*this, stream);
   capture->second.nodes.push_back({newHandle<CUgraphNode>(), std::move(work), isKernel});
 }
 
-void Driver::checkNotCaptured(CUstream stream) {
+bool Driver::dependsOnCapture(CUstream stream, CUstream captured) {
+  return (stream == nullptr || stream == CU_STREAM_LEGACY) && streams.blocks(captured);
+}
+
+void Driver::checkStream(CUstream stream) {
   streams.check(stream);
+  for (auto& [captured, capture] : captures) {
+    if (!dependsOnCapture(stream, captured)) continue;
+    capture.isInvalid = true;
+    fail(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+         "the default stream is used while a blocking stream is being captured");
+  }
+}
+
+void Driver::checkNotCaptured(CUstream stream) {
+  checkStream(stream);
   if (!captures.contains(stream)) return;
+  captures.at(stream).isInvalid = true;
   fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured");
+}
+
+void Driver::checkSafeDuringCaptures() {
+  const CUstreamCaptureMode mode = caller().captureMode;
+  if (mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+  for (auto& [stream, capture] : captures) {
+    const bool forbids = capture.owner == &caller()
+                             ? capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED
+                             : capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                                   mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    if (!forbids) continue;
+    capture.isInvalid = true;
+    fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+         "a stream is being captured, and this thread's capture mode forbids the call");
+  }
 }
 
 void Driver::waitOnHost(const Progress& progress) {
   ++activity.hostWaits;
   streams.makeHostWait(progress);
+  const auto hasLanded = [&](const Arrival& each) { return streams.hostHasWaitedFor(each.after); };
+  for (const Arrival& arrival : arrivals) {
+    if (hasLanded(arrival)) std::ranges::copy(arrival.bytes, arrival.to);
+  }
+  std::erase_if(arrivals, hasLanded);
 }
 
 void Driver::account(CUstream stream, const std::string& name, std::span<const Touch> touched,

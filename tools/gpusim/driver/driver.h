@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <sys/types.h>
 
 #include <functional>
 #include <list>
@@ -45,7 +46,8 @@ struct Injection {
 
 /// The one device and its primary context.
 struct Driver {
-  const Gpu* gpu = nullptr;  ///< Set by cuInit, as are the next three.
+  const Gpu* gpu = nullptr;  ///< Set by cuInit, as are the next four.
+  pid_t process = 0;
   uint64_t memoryBytes = 0;
   uint32_t hostThreads = 1;
   HazardPolicy hazards = HazardPolicy::Report;
@@ -55,7 +57,8 @@ struct Driver {
   std::list<Module> modules;
   std::map<CUfunction, Function*> functions;
   Streams streams;
-  std::map<CUstream, Graph> captures;
+  std::map<CUstream, Capture> captures;
+  std::vector<Arrival> arrivals;
   std::map<CUevent, Progress> events;
   std::map<CUgraph, Graph> graphs;
   std::map<CUgraphExec, ExecutableGraph> executableGraphs;
@@ -75,8 +78,14 @@ struct Driver {
 
   /// Does the work now, unless the stream is being captured.
   void submit(CUstream stream, Work work, bool isKernel = false);
-  /// Throws unless the stream exists and is not being captured.
+  /// Each of these throws, and spoils the captures that the call would disturb. The first is for
+  /// any use of a stream, the second for a use that cannot be captured, and the third for what
+  /// cuda.h calls a potentially unsafe call.
+  void checkStream(CUstream stream);
   void checkNotCaptured(CUstream stream);
+  void checkSafeDuringCaptures();
+  /// Whether the stream is the default one, and would wait for one that is being captured.
+  bool dependsOnCapture(CUstream stream, CUstream captured);
   void waitOnHost(const Progress& progress);
 
   /// Records work that has been done, with any hazard found in it, and acts on the policy. `count`
@@ -96,6 +105,7 @@ auto& lookUp(Table& table, typename Table::key_type handle, const char* kind) {
 /// What the driver keeps for each host thread.
 struct Caller {
   std::vector<CUcontext> contexts;  ///< The last is current.
+  CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   std::string lastError;
   std::string countersJson;
 };
@@ -103,7 +113,8 @@ struct Caller {
 Caller& caller();
 
 /// A `Tool` call is the simulator's own: it is not counted, and no failure is injected into it.
-enum class Needs : uint8_t { Tool, Nothing, Init, Context };
+/// From `Parent` on, a call fails in a process that was forked after cuInit.
+enum class Needs : uint8_t { Tool, Nothing, Parent, Init, Context };
 
 /// Runs the body of the driver call `name` under the driver's lock. An Error that it throws is
 /// printed, kept for gpusim_last_error and returned as its code.

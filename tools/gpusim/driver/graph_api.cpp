@@ -54,30 +54,46 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
   });
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
     driver.checkNotCaptured(stream);
     if (stream == nullptr || stream == CU_STREAM_LEGACY) {
       fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the default stream cannot be captured");
     }
-    driver.captures[stream];
+    driver.captures[stream] = {{}, mode, &caller()};
   });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return driverCall(__func__, Needs::Init,
+                    [&](Driver&) { std::swap(required(mode), caller().captureMode); });
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
     driver.streams.check(stream);
-    required(status) = driver.captures.contains(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE
-                                                        : CU_STREAM_CAPTURE_STATUS_NONE;
+    required(status) = CU_STREAM_CAPTURE_STATUS_NONE;
+    for (const auto& [captured, capture] : driver.captures) {
+      if (driver.dependsOnCapture(stream, captured)) {
+        fail(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "a blocking stream is being captured");
+      }
+      if (captured != stream) continue;
+      *status = capture.isInvalid ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                  : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    }
   });
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
-    Graph& captured = lookUp(driver.captures, stream, "capture");
-    required(graph) = driver.newHandle<CUgraph>();
-    driver.graphs[*graph] = std::move(captured);
+    required(graph) = nullptr;
+    Capture capture = std::move(lookUp(driver.captures, stream, "capture"));
     driver.captures.erase(stream);
+    if (capture.isInvalid) {
+      fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier call has spoilt the capture");
+    }
+    *graph = driver.newHandle<CUgraph>();
+    driver.graphs[*graph].nodes = std::move(capture.nodes);
   });
 }
 

@@ -14,6 +14,7 @@ uint64_t freeBytes(const Driver& driver) {
 
 uint64_t allocate(Driver& driver, Allocation::Kind kind, size_t bytes) {
   if (bytes == 0) fail(CUDA_ERROR_INVALID_VALUE, "an allocation cannot be empty");
+  driver.checkSafeDuringCaptures();
   const uint64_t address = driver.memory.allocate(kind, bytes);
   ++driver.activity.allocations;
   return address;
@@ -21,6 +22,7 @@ uint64_t allocate(Driver& driver, Allocation::Kind kind, size_t bytes) {
 
 void release(Driver& driver, Allocation::Kind kind, uint64_t address) {
   if (address == 0) return;
+  driver.checkSafeDuringCaptures();
   driver.memory.free(kind, address);
   driver.waitOnHost(driver.streams.progressOfAll());
 }
@@ -62,6 +64,22 @@ class Transfer {
   std::optional<Error> hazard_;
 };
 
+/// Null unless the address is in live device or pinned memory.
+const Allocation* findAllocation(const Driver& driver, uint64_t address) {
+  const Allocation* allocation = driver.memory.nearest(address);
+  return allocation && allocation->holds(address, 1) ? allocation : nullptr;
+}
+
+/// A driver may end an asynchronous copy to pageable memory at once, and need not. So the bytes
+/// that have just been copied give way to poison until the host waits for them.
+void holdBack(Driver& driver, CUstream stream, void* host, size_t bytes) {
+  if (driver.hazards == HazardPolicy::Ignore) return;
+  if (findAllocation(driver, reinterpret_cast<uint64_t>(host))) return;
+  auto* to = static_cast<std::byte*>(host);
+  driver.arrivals.push_back({driver.streams.progressOf(stream), to, {to, to + bytes}});
+  std::memset(to, kPoison, bytes);
+}
+
 /// With no stream it is on the default one, and the host waits if it is to get the bytes.
 template <typename To, typename From>
 CUresult copy(const char* name, To to, From from, size_t bytes,
@@ -73,6 +91,7 @@ CUresult copy(const char* name, To to, From from, size_t bytes,
       const void* source = transfer.reach(from, false);
       std::memmove(transfer.reach(to, true), source, bytes);
       transfer.finish(carrier, name);
+      if constexpr (std::is_pointer_v<To>) holdBack(device, carrier, to, bytes);
     });
     if (!stream && std::is_pointer_v<To>) driver.waitOnHost(driver.streams.progressOf(nullptr));
   });
@@ -127,6 +146,20 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
     if (free) *free = freeBytes(driver);
     if (total) *total = driver.memoryBytes;
+  });
+}
+
+CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute* attributes, void** data,
+                                CUdeviceptr address) {
+  return driverCall(__func__, Needs::Init, [&](Driver& driver) {
+    if (count != 1 || required(attributes) != CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
+      fail(CUDA_ERROR_NOT_SUPPORTED, "only a pointer's memory type is simulated");
+    }
+    unsigned& type = required(static_cast<unsigned*>(required(data)));
+    type = 0;
+    if (const Allocation* allocation = findAllocation(driver, address)) {
+      type = allocation->kind == Allocation::PinnedHost ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    }
   });
 }
 

@@ -20,6 +20,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 CUresult cuStreamSynchronize(CUstream stream) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
     driver.checkNotCaptured(stream);
+    driver.checkSafeDuringCaptures();
     driver.waitOnHost(driver.streams.progressOf(stream));
   });
 }

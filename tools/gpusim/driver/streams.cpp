@@ -104,4 +104,10 @@ void Streams::makeHostWait(const Progress& progress) {
   std::erase_if(host_, [&](const auto& entry) { return !streams_.contains(entry.first); });
 }
 
+bool Streams::hostHasWaitedFor(const Progress& progress) {
+  return std::ranges::all_of(progress, [&](const auto& entry) {
+    return !streams_.contains(entry.first) || host_[entry.first] >= entry.second;
+  });
+}
+
 }  // namespace salicon::gpusim

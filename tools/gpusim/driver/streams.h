@@ -27,6 +27,7 @@ class Streams {
   void destroy(CUstream handle);
   /// Throws unless the stream exists.
   void check(CUstream handle) { find(handle); }
+  bool blocks(CUstream handle) { return find(handle).blocks; }
   size_t createdCount() const;
 
   /// Adds work to a stream. Returns a hazard if it races with another stream's.
@@ -38,6 +39,7 @@ class Streams {
   Progress progressOfAll() const;
   void makeStreamWait(CUstream handle, const Progress& progress);
   void makeHostWait(const Progress& progress);
+  bool hostHasWaitedFor(const Progress& progress);
 
  private:
   struct Work {

@@ -36,6 +36,9 @@ constexpr ErrorText kErrors[] = {
     SALICON_ERROR(CUDA_ERROR_LAUNCH_FAILED, "a kernel trapped or deadlocked, or work had a hazard"),
     SALICON_ERROR(CUDA_ERROR_NOT_SUPPORTED, "the simulator does not support this"),
     SALICON_ERROR(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured"),
+    SALICON_ERROR(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "the capture has been spoilt"),
+    SALICON_ERROR(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+                  "the default stream would wait for a capture"),
     SALICON_ERROR(CUDA_ERROR_UNKNOWN, "an unknown error"),
 };
 

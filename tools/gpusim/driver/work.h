@@ -29,6 +29,23 @@ struct Graph {
   std::vector<Node> nodes;
 };
 
+struct Caller;
+
+/// The graph that a stream's work is going into.
+struct Capture : Graph {
+  CUstreamCaptureMode mode;
+  const Caller* owner;
+  /// A call has broken a rule of capture, so it will give no graph.
+  bool isInvalid = false;
+};
+
+/// Bytes on their way to pageable host memory. They land when the host has waited for `after`.
+struct Arrival {
+  Progress after;
+  std::byte* to;
+  std::vector<std::byte> bytes;
+};
+
 struct ExecutableGraph : Graph {
   CUgraph original;
   Progress latestLaunch;
