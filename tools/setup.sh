@@ -78,6 +78,18 @@ install_onnx() {
   touch "$stamp"
 }
 
+# Libraries for older drivers are built with CUDA 12's nvcc, so the slow tests try one.
+install_cuda_12() {
+  local prefix=$cache/cuda12
+  [[ -x $prefix/bin/nvcc ]] && return
+  if ! command -v micromamba >/dev/null; then
+    say "micromamba is not installed, so the test of CUDA 12's nvcc will be skipped"
+    return
+  fi
+  say "installing CUDA 12's nvcc from conda-forge into $prefix"
+  micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge 'cuda-nvcc-impl=12.*'
+}
+
 setup_build() {
   install_packages "${build_packages[@]}"
   install_python_group build
@@ -95,6 +107,7 @@ setup_test_all() {
   # A browser tests the HTML report. Ubuntu has no package of this name.
   if apt-cache show chromium >/dev/null 2>&1; then install_packages chromium fonts-dejavu-core; fi
   install_python_group test-all
+  install_cuda_12
 }
 
 setup_bench() {

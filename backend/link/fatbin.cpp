@@ -7,6 +7,7 @@
 #include "backend/link/cache.h"
 #include "backend/link/files.h"
 #include "backend/link/process.h"
+#include "ir/error.h"
 
 namespace salicon {
 namespace {
@@ -36,8 +37,23 @@ Command parallelFlags(const Toolchain& toolchain) {
 
 }  // namespace
 
+std::string formatCudaVersion(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+void checkNvcc(const CudaTarget& target, const Toolchain& toolchain) {
+  constexpr int kFirstBlackwell = 100;
+  const int newest = target.archs.back();
+  const int needed = newest >= kFirstBlackwell ? 12080 : 12000;
+  if (toolchain.cudaVersion >= needed) return;
+  refuse("sm_{} needs the nvcc of CUDA {} or later, and {} is of CUDA {}\n  try: --nvcc PATH",
+         newest, formatCudaVersion(needed), toolchain.nvcc,
+         formatCudaVersion(toolchain.cudaVersion));
+}
+
 std::string compileFatbin(const std::string& source, const CudaTarget& target,
                           const Toolchain& toolchain) {
+  checkNvcc(target, toolchain);
   Command command = {toolchain.nvcc};
   for (const Command& flags : {flagsFor(target), parallelFlags(toolchain)}) {
     command.insert(command.end(), flags.begin(), flags.end());

@@ -1,52 +1,14 @@
 """The C interface, used by the C programs in programs/."""
 
-import functools
-import os
 import platform
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-import salicon
-from support import compile_library, has_gpu
-from support.tiny_models import AFFINE, CACHE, CACHE_FLAGS, COUNT, PICK
-
-PROGRAMS = Path(__file__).with_name("programs")
-ROOT = Path(__file__).parents[2]
-
-
-def build_libraries(folder, target, *flags):
-    compile_library(AFFINE, target, folder / "libaffine.so", "--dim", "N=0..8", *flags)
-    compile_library(PICK, target, folder / "libpick.so", *flags)
-    compile_library(CACHE, target, folder / "libcache.so", *CACHE_FLAGS, *flags)
-    compile_library(COUNT, target, folder / "libcount.so", "--dim", "count=0..8", *flags)
-    return folder
-
-
-def run_program(name, folder, driver=None, cc="cc", emulator=()):
-    """Builds the program against the libraries in `folder`, and returns its status and errors."""
-    command = [cc, "-std=c11", "-Wall", "-Wextra", "-Werror", PROGRAMS / f"{name}.c", "-o", name]
-    command += ["-I.", "-I", ROOT, "-L.", "-Wl,--as-needed,-rpath,$ORIGIN"]
-    command += ["-laffine", "-lpick", "-lcache", "-lcount"]
-    subprocess.run([*command, "-pthread", "-ldl"], cwd=folder, check=True)
-    environment = os.environ | ({"TEST_DRIVER": str(driver)} if driver else {})
-    process = subprocess.run(
-        [*emulator, f"./{name}"], cwd=folder, env=environment, capture_output=True, timeout=120
-    )
-    return process.returncode, process.stderr.decode()
-
-
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    libraries = functools.cache(lambda name: build_libraries(tmp_path_factory.mktemp(name), name))
-
-    def run_on(target, name):
-        simulate = target == "cuda" and not has_gpu()
-        return run_program(name, libraries(target), salicon.Simulator().path if simulate else None)
-
-    return run_on
+from support import compile_library
+from support.c_programs import build_libraries, run_program
+from support.tiny_models import PICK
 
 
 def test_two_models_link_into_one_program(run, target):

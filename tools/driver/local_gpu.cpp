@@ -3,6 +3,7 @@
 #include "tools/driver/local_gpu.h"
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 
 #include <array>
 
@@ -13,17 +14,27 @@ constexpr int kMultiprocessorCount = 16;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 
+constexpr int kNotFound = 500;
+
+void* openDriver() { return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL); }
+
+/// A CUresult.
+template <typename... Arguments>
+int resultOf(void* driver, const char* name, Arguments... arguments) {
+  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name));
+  return function ? function(arguments...) : kNotFound;
+}
+
 /// Whether the driver has the function and it succeeds.
 template <typename... Arguments>
 bool call(void* driver, const char* name, Arguments... arguments) {
-  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name));
-  return function && function(arguments...) == 0;
+  return resultOf(driver, name, arguments...) == 0;
 }
 
 }  // namespace
 
 std::optional<LocalGpu> findLocalGpu() {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* driver = openDriver();
   int device = 0;
   if (!driver || !call(driver, "cuInit", 0U) || !call(driver, "cuDeviceGet", &device, 0)) {
     return std::nullopt;
@@ -37,6 +48,19 @@ std::optional<LocalGpu> findLocalGpu() {
   return LocalGpu{.name = name.data(),
                   .capability = attribute(kCapabilityMajor) * 10 + attribute(kCapabilityMinor),
                   .multiprocessors = attribute(kMultiprocessorCount)};
+}
+
+std::optional<LocalDriver> findLocalDriver() {
+  void* driver = openDriver();
+  if (!driver) return std::nullopt;
+  LocalDriver found;
+  call(driver, "cuDriverGetVersion", &found.version);
+  if (const int result = resultOf(driver, "cuInit", 0U); result != 0) {
+    const char* text = nullptr;
+    call(driver, "cuGetErrorString", result, &text);
+    found.failure = fmt::format("{} (CUDA error {})", text ? text : "unknown error", result);
+  }
+  return found;
 }
 
 }  // namespace salicon

@@ -15,4 +15,14 @@ struct LocalGpu {
 /// This machine's first GPU, if it has a working driver.
 std::optional<LocalGpu> findLocalGpu();
 
+struct LocalDriver {
+  /// The newest CUDA that it supports, as 13000 for 13.0.
+  int version = 0;
+  /// Why it does not start, or nothing.
+  std::string failure;
+};
+
+/// What `libcuda.so.1` is, if there is one.
+std::optional<LocalDriver> findLocalDriver();
+
 }  // namespace salicon

@@ -24,6 +24,7 @@ struct CompileFlags {
   std::vector<std::string> assumptions;
   std::vector<std::string> variants;
   std::string precision = "model";
+  std::vector<std::string> keptInFp32;
   bool cudnn = false;
   std::string weights = "embedded";
   std::optional<std::string> memoryLimit;
@@ -75,6 +76,7 @@ void runCommand(const RunFlags& flags);
 void benchCommand(const BenchFlags& flags);
 void verifyCommand(const VerifyFlags& flags);
 void inspectCommand(const CompileFlags& flags);
+void doctorCommand(const std::string& nvcc);
 void operatorsCommand();
 
 }  // namespace salicon

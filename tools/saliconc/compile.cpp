@@ -74,6 +74,10 @@ ImportOptions parseImportOptions(const CompileFlags& flags) {
   }
   options.outputs = flags.outputs;
   for (const std::string& text : flags.portTypes) options.portTypes.push_back(parsePortType(text));
+  if (!flags.keptInFp32.empty() && flags.precision == "model") {
+    refuseUsage("--keep-fp32 leaves nodes out of --precision, which is not given");
+  }
+  options.keptInFp32 = flags.keptInFp32;
   return options;
 }
 

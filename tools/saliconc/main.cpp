@@ -34,6 +34,11 @@ void addBounds(CLI::App& command, CompileFlags& flags) {
           "The same by position; any extent may be MIN..MAX");
 }
 
+void addNvcc(CLI::App& command, std::string& path) {
+  command.add_option("--nvcc", path, "Instead of the one on PATH or under CUDA_HOME")
+      ->option_text("PATH");
+}
+
 /// The flags that decide what a library computes and how.
 void addModel(CLI::App& command, CompileFlags& flags) {
   command.add_option("model", flags.model, "An ONNX file")->option_text("MODEL")->required();
@@ -52,13 +57,15 @@ void addModel(CLI::App& command, CompileFlags& flags) {
   command
       .add_option("--precision", flags.precision, "What fp32 may be rounded to (model: nothing)")
       ->option_text("model|tf32|fp16|bf16");
+  addList(command, "--keep-fp32", flags.keptInFp32, "GLOB[,GLOB]",
+          "Leave these nodes out of --precision")
+      ->delimiter(',');
   command
       .add_option_function<std::string>(
           "--memory-limit", [&](const std::string& size) { flags.memoryLimit = size; },
           "Trade speed for memory until the total fits, or refuse now")
       ->option_text("2GiB");
-  command.add_option("--nvcc", flags.nvcc, "Instead of the one on PATH or under CUDA_HOME")
-      ->option_text("PATH");
+  addNvcc(command, flags.nvcc);
 }
 
 void addCompile(CLI::App& app, CompileFlags& flags) {
@@ -92,6 +99,7 @@ void addVerify(CLI::App& app, VerifyFlags& flags) {
   CLI::App& command =
       *app.add_subcommand("verify", "Compile a model, and compare it with a float64 reference");
   addModel(command, flags.compile);
+  command.get_option("model")->description("An ONNX file, or a folder in ONNX's test layout");
   addList(command, "--input", flags.session.inputs, "NAME=FILE",
           "A .npy or .pb file; other inputs get seeded values");
   command.add_option("--seed", flags.session.seed, "For those (default: 0)")->option_text("N");
@@ -117,6 +125,12 @@ void addInspect(CLI::App& app, CompileFlags& flags) {
       ->required();
   addBounds(command, flags);
   command.callback([&] { inspectCommand(flags); });
+}
+
+void addDoctor(CLI::App& app, std::string& nvcc) {
+  CLI::App& command = *app.add_subcommand("doctor", "Check this machine's tools, driver and GPU");
+  addNvcc(command, nvcc);
+  command.callback([&] { doctorCommand(nvcc); });
 }
 
 void addSession(CLI::App& command, SessionFlags& flags) {
@@ -177,6 +191,7 @@ void dispatch(std::vector<std::string> words) {
   addBench(app, benchFlags);
   addVerify(app, verifyFlags);
   addInspect(app, compileFlags);
+  addDoctor(app, compileFlags.nvcc);
   app.add_subcommand("operators", "List the operators, with their limits")
       ->callback(operatorsCommand);
 

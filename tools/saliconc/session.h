@@ -28,6 +28,9 @@ class Session {
     library_.observe(context_.get(), observer, user);
   }
 
+  /// What the C interface's function of this name gives.
+  std::string choices() const { return library_.choices(context_.get()); }
+
   const salicon_entry_info& entry() const { return library_.info()->entries[0]; }
   const std::vector<Tensor>& inputs() const { return inputs_; }
   /// Of the last run, whose memory they may share.

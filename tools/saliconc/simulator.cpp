@@ -18,16 +18,20 @@ Result call(void* library, const char* name) {
   return function();
 }
 
+std::filesystem::path locate() {
+  const std::filesystem::path compiler = std::filesystem::canonical("/proc/self/exe");
+  return compiler.parent_path().parent_path() / "lib/gpusim/libcuda.so.1";
+}
+
 }  // namespace
 
-Simulator::Simulator() {
-  const std::filesystem::path compiler = std::filesystem::canonical("/proc/self/exe");
-  path_ = compiler.parent_path().parent_path() / "lib/gpusim/libcuda.so.1";
-  library_ = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL);
+Simulator::Simulator() : path_(locate()), library_(dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
   if (!library_) {
     refuse("cannot load the simulator: {}\n  it is built only where CUDA is installed", dlerror());
   }
 }
+
+bool Simulator::isBuilt() { return std::filesystem::exists(locate()); }
 
 bool Simulator::standsInForDriver() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);

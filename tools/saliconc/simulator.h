@@ -10,6 +10,7 @@ class Simulator {
   /// Throws Error if it was not built.
   Simulator();
 
+  static bool isBuilt();
   /// Whether it is what a library gets by asking for the real driver, as under LD_LIBRARY_PATH.
   static bool standsInForDriver();
 

@@ -1,16 +1,18 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <random>
 
 #include "backend/link/files.h"
 #include "ir/error.h"
 #include "ir/evaluator.h"
 #include "tools/driver/text.h"
+#include "tools/driver/usage_error.h"
+#include "tools/saliconc/comparison.h"
 #include "tools/saliconc/compile.h"
-#include "tools/saliconc/session.h"
+#include "tools/saliconc/test_folder.h"
 
 namespace salicon {
 namespace {
@@ -46,26 +48,6 @@ std::optional<std::string> objectionTo(const Graph& graph, const Extents& values
   return std::nullopt;
 }
 
-/// The norm of the difference over that of the reference, to which each element adds `floor`.
-/// Infinite if the shapes, a NaN, an infinity or an integer differ.
-double relativeError(const Tensor& actual, const Tensor& expected, double floor) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (actual.extents() != expected.extents()) return kInfinity;
-  double difference = 0;
-  double reference = 0;
-  for (int64_t i = 0; i < actual.size(); ++i) {
-    const Scalar got = actual.at(i);
-    const Scalar wanted = expected.at(i);
-    if (isFloat(got.dtype) && std::isfinite(got.real) && std::isfinite(wanted.real)) {
-      difference += std::pow(got.real - wanted.real, 2);
-      reference += std::pow(std::abs(wanted.real) + floor, 2);
-    } else if (got != (isFloat(got.dtype) ? Scalar::of(got.dtype, wanted.real) : wanted)) {
-      return kInfinity;
-    }
-  }
-  return difference == 0 ? 0 : std::sqrt(difference / reference);
-}
-
 double defaultTolerance(const Graph& graph, Precision precision) {
   const auto uses = [&](DType dtype) {
     return std::ranges::count(graph.nodes(), dtype, &Node::dtype) > 0;
@@ -74,26 +56,87 @@ double defaultTolerance(const Graph& graph, Precision precision) {
   return precision != Precision::Model || uses(DType::F16) ? 1e-2 : 1e-4;
 }
 
-}  // namespace
+bool hasNaN(const Tensor& tensor) {
+  for (int64_t i = 0, size = isFloat(tensor.dtype()) ? tensor.size() : 0; i < size; ++i) {
+    if (std::isnan(tensor.at(i).real)) return true;
+  }
+  return false;
+}
 
-void verifyCommand(const VerifyFlags& flags) {
-  const Workspace workspace;
-  CompileOptions options = parseCompileOptions(flags.compile);
-  options.library = workspace.file("libverified.so");
-  workspace.file("verified.h");
-  options.verifyStages = true;
-  compile(options);
-  const salicon_interface& library = openLibrary(options.library);
-  const Graph graph = importModel(options.model, options.import);
-  const double tolerance =
-      flags.tolerance > 0 ? flags.tolerance : defaultTolerance(graph, options.precision);
-  if (flags.session.simulate && isCuda(library)) {
-    fmt::print(stderr, "note: running on the simulator, not on a GPU\n");
+/// A NaN that the reference has too is the model's own, and still worth a word.
+void noteSourceOfNaN(const Graph& graph, const std::vector<Tensor>& inputs) {
+  Value first = nullptr;
+  evaluate(graph, inputs, Arithmetic::Float64, [&](const Computed& computed) {
+    // The nodes in a composite's body have no origin.
+    const bool isNamed = !computed.value->origin.op.empty() && !computed.value->foldable;
+    if (!first && isNamed && hasNaN(computed.elements())) first = computed.value;
+  });
+  fmt::print(stderr, "note: the outputs have NaN, as the reference has{}\n",
+             first ? "; the first is in " + printable(toString(first->origin)) : "");
+}
+
+/// A model, compiled for as long as this lives.
+class Subject {
+ public:
+  Subject(const VerifyFlags& flags, CompileOptions options) : options_(std::move(options)) {
+    options_.library = workspace_.file("libverified.so");
+    workspace_.file("verified.h");
+    options_.verifyStages = true;
+    compile(options_);
+    library_ = &openLibrary(options_.library);
+    graph_ = importModel(options_.model, options_.import);
+    tolerance_ = {
+        flags.tolerance > 0 ? flags.tolerance : defaultTolerance(graph_, options_.precision),
+        flags.absoluteTolerance};
+    if (flags.session.simulate && isCuda(*library_)) {
+      fmt::print(stderr, "note: running on the simulator, not on a GPU\n");
+    }
   }
 
+  const Graph& graph() const { return graph_; }
+
+  /// Runs it, and compares the outputs with `expected` or else with the evaluator's.
+  void check(const SessionFlags& trial, const std::string& where,
+             std::optional<std::vector<Tensor>> expected = std::nullopt) const {
+    std::vector<Tensor> inputs;
+    std::vector<Tensor> outputs;
+    {
+      // It ends here, since finding a kernel takes a second one's memory.
+      Session session(*library_, trial);
+      session.run();
+      inputs = evaluatorInputs(graph_, session, trial.seed);
+      outputs = session.outputs();
+    }
+    if (!expected) expected = evaluate(graph_, inputs, Arithmetic::Float64);
+    double worst = 0;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const double error = relativeError(outputs[i], expected->at(i), tolerance_);
+      if (error > tolerance_.relative) {
+        refuse(
+            "output '{}' differs from the reference{}\n  it is {}, its relative error is {:.1e}, "
+            "and the tolerance is {:.1e}",
+            graph_.outputs()[i].name, where, toString(outputs[i].type()), error,
+            tolerance_.relative);
+      }
+      worst = std::max(worst, error);
+    }
+    if (std::ranges::any_of(outputs, hasNaN)) noteSourceOfNaN(graph_, inputs);
+    fmt::print("matches{}: the largest relative error is {:.1e}\n", printable(where), worst);
+  }
+
+ private:
+  Workspace workspace_;
+  CompileOptions options_;
+  const salicon_interface* library_ = nullptr;
+  Graph graph_;
+  Tolerance tolerance_;
+};
+
+void verifyAgainstEvaluator(const VerifyFlags& flags) {
+  const Subject subject(flags, parseCompileOptions(flags.compile));
   // Files have shapes of their own.
   const std::vector<Expr> dimensions =
-      flags.session.inputs.empty() ? graph.dimensions() : std::vector<Expr>();
+      flags.session.inputs.empty() ? subject.graph().dimensions() : std::vector<Expr>();
   bool hasRun = false;
   for (const Extents& values : chooseShapes(dimensions, flags.shapes, flags.session.seed)) {
     SessionFlags trial = flags.session;
@@ -102,33 +145,43 @@ void verifyCommand(const VerifyFlags& flags) {
     }
     const std::string where =
         values.empty() ? "" : fmt::format(" with {}", fmt::join(trial.dimensions, ", "));
-    if (const std::optional<std::string> objection = objectionTo(graph, values)) {
+    if (const std::optional<std::string> objection = objectionTo(subject.graph(), values)) {
       fmt::print(stderr, "note: skipped{}: {}\n", printable(where), printable(*objection));
       continue;
     }
-    Session session(library, trial);
-    session.run();
-    std::vector<Tensor> inputs = session.inputs();
-    // The only state is that of the random operators, which comes last.
-    inputs.resize(graph.inputs().size(),
-                  Tensor::of(Scalar::ofInteger(DType::U64, static_cast<int64_t>(trial.seed))));
-    const std::vector<Tensor> expected = evaluate(graph, inputs, Arithmetic::Float64);
-    double worst = 0;
-    for (size_t i = 0; const Tensor& actual : session.outputs()) {
-      const double error = relativeError(actual, expected[i], flags.absoluteTolerance / tolerance);
-      if (error > tolerance) {
-        refuse(
-            "output '{}' differs from the reference{}\n  it is {}, its relative error is {:.1e}, "
-            "and the tolerance is {:.1e}",
-            graph.outputs()[i].name, where, toString(actual.type()), error, tolerance);
-      }
-      worst = std::max(worst, error);
-      ++i;
-    }
-    fmt::print("matches{}: the largest relative error is {:.1e}\n", printable(where), worst);
+    subject.check(trial, where);
     hasRun = true;
   }
   if (!hasRun) refuse("the model takes none of the shapes that were tried\n  try: --dim NAME=N");
+}
+
+void verifyAgainstFolder(const VerifyFlags& flags) {
+  if (!flags.session.inputs.empty() || !flags.compile.outputs.empty()) {
+    refuseUsage("a test folder has its own inputs and outputs, so it takes no --input or --output");
+  }
+  const TestFolder folder = readTestFolder(flags.compile.model);
+  for (const DataSet& set : folder.sets) {
+    CompileOptions options = parseCompileOptions(flags.compile);
+    options.model = folder.model;
+    SessionFlags trial = flags.session;
+    const auto isBounded = [&](const OutlinedExtent& extent) {
+      return options.import.dimensions.contains(extent.name);
+    };
+    for (const auto& [declared, file, shape] : set.inputs) {
+      if (options.import.constants.contains(declared.name)) continue;
+      trial.inputs.push_back(declared.name + "=" + file.string());
+      if (declared.shape && std::ranges::any_of(*declared.shape, isBounded)) continue;
+      options.import.shapes.emplace(declared.name, shape);
+    }
+    Subject(flags, std::move(options)).check(trial, " in " + set.name, set.outputs);
+  }
+}
+
+}  // namespace
+
+void verifyCommand(const VerifyFlags& flags) {
+  const bool isFolder = std::filesystem::is_directory(flags.compile.model);
+  (isFolder ? verifyAgainstFolder : verifyAgainstEvaluator)(flags);
 }
 
 }  // namespace salicon

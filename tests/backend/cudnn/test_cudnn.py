@@ -16,6 +16,7 @@ from onnx import numpy_helper
 import salicon
 from support import compile_library, reference_outputs, relative_error, saliconc
 from support.compiler import to_proto
+from support.toolkit import toolkit_root
 
 # cuDNN has the first five. It has no Erf, so the last is never offered.
 NETWORK = """
@@ -78,7 +79,7 @@ class Bench:
 
 @pytest.fixture(scope="module")
 def toolkit(cuda):
-    root = Path(os.environ.get("CUDA_HOME") or Path(shutil.which("nvcc")).resolve().parents[1])
+    root = toolkit_root()
     if not (root / "include/cudnn_graph.h").exists():
         pytest.skip("the CUDA toolkit does not have cuDNN 9")
     return root
@@ -97,6 +98,7 @@ def bench(toolkit, tmp_path_factory):
     ]
     command += ["-I", toolkit / "include", salicon.Simulator().path, "-ldl"]
     subprocess.run([*command, "-o", folder / "libcudnn.so.9"], check=True)
+    (folder / "libcudnn_graph.so.9").symlink_to("libcudnn.so.9")
     return Bench(folder)
 
 
@@ -171,6 +173,22 @@ def test_the_real_library_finalises_every_descriptor_and_plan(bench, real_cudnn,
 def test_the_real_library_gives_way_where_it_finds_no_gpu(bench, real_cudnn):
     choices, _, _ = bench.run(LD_LIBRARY_PATH=str(real_cudnn.parent))
     assert all(winner == "a kernel" and "did not start" in why for winner, why in choices)
+
+
+@pytest.mark.slow
+def test_an_incomplete_cudnn_does_not_abort_the_process(bench, real_cudnn, tmp_path):
+    shutil.copy(real_cudnn.with_name("libcudnn.so.9"), tmp_path)
+    (tmp_path / "libcudnn_graph.so.9").write_text("not a library")
+    choices, _, _ = bench.run(LD_LIBRARY_PATH=str(tmp_path))
+    assert all(winner == "a kernel" and "cuDNN is incomplete" in why for winner, why in choices)
+
+
+def test_doctor_runs_a_convolution_through_cudnn(bench):
+    path = f"{bench.folder}:{salicon.Simulator().path.parent}"
+    environment = os.environ | {"LD_LIBRARY_PATH": path}
+    assert "it is right; cuDNN took" in saliconc("doctor", env=environment).stdout
+    broken = saliconc("doctor", status=1, env=environment | {"CUDNN_DOUBLE": "broken"}).stdout
+    assert re.search("FAILED +cuDNN run +cuDNN did not start", broken)
 
 
 def test_cudnn_is_only_for_cuda(tmp_path):

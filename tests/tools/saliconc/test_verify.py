@@ -1,9 +1,13 @@
 """`saliconc verify`."""
 
-import numpy as np
+import re
 
-from support import saliconc
-from support.compiler import to_file
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from support import compile_model, has_gpu, reference_outputs, relative_error, saliconc
+from support.compiler import to_file, to_proto
 
 # In fp32 the sum rounds x away, and in float64 it does not.
 CANCELS = """g (float[n] x) => (float[] y) <float large = {1e8}> {
@@ -24,3 +28,75 @@ def test_a_mismatch_names_the_output_and_the_shape(tmp_path):
     saliconc(*arguments, "--absolute-tolerance=1")
     np.save(tmp_path / "x.npy", np.float32([8, 16]))
     assert saliconc(*arguments, f"--input=x={tmp_path / 'x.npy'}").stdout.count("matches") == 1
+
+
+def test_a_nan_that_the_reference_has_too_is_traced_to_its_node(tmp_path):
+    model = "g (float[4] x) => (float[4] y) { n = Neg (x) root = Sqrt (n) y = Softmax (root) }"
+    errors = saliconc("verify", to_file(model, tmp_path), "--target=cpu").stderr
+    assert "the outputs have NaN, as the reference has; the first is in Sqrt 'root'" in errors
+
+
+def write_test_folder(folder, *pairs):
+    to_file("g (float[n] x) => (float[] y) { y = Neg (x) }", folder)
+    for index, pair in enumerate(pairs):
+        data = folder / f"test_data_set_{index}"
+        data.mkdir()
+        for side, values in zip(("input", "output"), pair, strict=False):
+            onnx.save_tensor(numpy_helper.from_array(np.float32(values)), data / f"{side}_0.pb")
+    return folder
+
+
+def test_a_test_folder_gives_the_shapes_and_the_expected_outputs(tmp_path):
+    folder = write_test_folder(tmp_path, ([1, 2], [-1, -2]), ([3], [-3]), ([4], [5]))
+    process = saliconc("verify", folder, "--target=cpu", status=1)
+    assert re.findall(r"matches in test_data_set_(\d)", process.stdout) == ["0", "1"]
+    assert "output 'y' differs from the reference in test_data_set_2" in process.stderr
+
+
+def test_an_incomplete_test_folder_is_named_for_what_it_lacks(tmp_path):
+    assert "with 0 .onnx files" in saliconc("verify", tmp_path, status=1).stderr
+    errors = saliconc("verify", write_test_folder(tmp_path, ([1],)), status=1).stderr
+    assert re.search("output 'y' needs .*test_data_set_0/output_0.pb", errors)
+
+
+def layers(**scales):
+    """Four products, whose weights are about 1 unless they are scaled."""
+    model = to_proto("""g (float[n, 32] x) => (float[n, 32] y) {
+      a = MatMul (x, wa)  first = Relu (a)
+      b = MatMul (first, wb)  second = Relu (b)
+      c = MatMul (second, wc)  third = Relu (c)
+      y = MatMul (third, wy)
+    }""")
+    random = np.random.default_rng(0)
+    for name in "abcy":
+        weights = random.uniform(0, scales.get(name, 1) / 16, (32, 32)).astype(np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(weights, f"w{name}"))
+    return model
+
+
+def verify_on(target, model, folder, *flags, status=0):
+    simulate = [] if has_gpu() else ["--simulate"]
+    arguments = [to_file(model, folder), "--target", target, *simulate, *flags]
+    return saliconc("verify", *arguments, status=status).stderr
+
+
+def test_kept_nodes_are_computed_in_fp32_and_no_others_are(target):
+    flags = ["--dim=n=8", "--precision=fp16"]
+    x = {"x": np.random.default_rng(1).random((8, 32), np.float32)}
+    model = layers(b=4e5, c=1e-3)
+    (expected,) = reference_outputs(model, x)
+    with compile_model(model, target, *flags) as narrow:
+        assert not np.isfinite(narrow.run(x)[0]).all()
+    with compile_model(model, target, *flags, "--keep-fp32=b,c") as mended:
+        assert 1e-6 < relative_error(mended.run(x)[0], expected) < 2e-3
+        assert narrow.report["weights_bytes"] < mended.report["weights_bytes"] < 4 * 4 * 32 * 32
+    with compile_model(model, target, *flags, "--keep-fp32=*") as wide:
+        assert relative_error(wide.run(x)[0], expected) < 1e-6
+
+
+def test_a_name_that_keeps_nothing_is_refused(tmp_path):
+    model = to_file(layers(), tmp_path)
+    errors = saliconc(model, "--dim=n=1", "--keep-fp32=b", status=2, cwd=tmp_path).stderr
+    assert "--precision, which is not given" in errors
+    flags = ["--dim=n=1", "--precision=fp16", "--keep-fp32=b,d*"]
+    assert "'d*' matches no node" in saliconc(model, *flags, status=1, cwd=tmp_path).stderr

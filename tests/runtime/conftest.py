@@ -1,0 +1,19 @@
+import functools
+
+import pytest
+
+import salicon
+from support import has_gpu
+from support.c_programs import build_libraries, run_program
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory):
+    """Runs a C program against a target's libraries, and returns its status and errors."""
+    libraries = functools.cache(lambda name: build_libraries(tmp_path_factory.mktemp(name), name))
+
+    def run_on(target, name):
+        simulate = target == "cuda" and not has_gpu()
+        return run_program(name, libraries(target), salicon.Simulator().path if simulate else None)
+
+    return run_on

@@ -1,0 +1,139 @@
+// Fails each of the library's own requests to the host in turn: memory, mappings and threads. Each
+// failure is a status and a message, and leaves nothing behind.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cache.h"
+#include "support.h"
+
+enum { kMostBlocks = 256 };
+
+/// Only the main thread's requests are watched, and only those that come from the library.
+static _Thread_local const void* library;
+static int requests;
+static int doomed;
+static void* blocks[kMostBlocks];
+static int threads;
+static long pages;
+
+static bool isLibrarys(const void* caller) {
+  Dl_info found;
+  return library && dladdr(caller, &found) && found.dli_fbase == library;
+}
+
+#define CALLED_BY_LIBRARY isLibrarys(__builtin_return_address(0))
+
+static bool fails(void) { return ++requests == doomed; }
+
+static void** placeOf(const void* block) {
+  for (int index = 0; index < kMostBlocks; ++index) {
+    if (blocks[index] == block) return &blocks[index];
+  }
+  return NULL;
+}
+
+#define WATCHED(function, real, parameters, arguments)         \
+  void* real parameters;                                       \
+  void* function parameters {                                  \
+    if (!CALLED_BY_LIBRARY) return real arguments;             \
+    return fails() ? NULL : (*placeOf(NULL) = real arguments); \
+  }
+
+WATCHED(malloc, __libc_malloc, (size_t bytes), (bytes))
+WATCHED(calloc, __libc_calloc, (size_t count, size_t bytes), (count, bytes))
+WATCHED(aligned_alloc, __libc_memalign, (size_t alignment, size_t bytes), (alignment, bytes))
+
+void __libc_free(void* block);
+
+void free(void* block) {
+  if (library && block && placeOf(block)) *placeOf(block) = NULL;
+  __libc_free(block);
+}
+
+static long pagesOf(size_t bytes) { return ((long)bytes + getpagesize() - 1) / getpagesize(); }
+
+void* mmap(void* address, size_t bytes, int protection, int flags, int file, off_t offset) {
+  if (CALLED_BY_LIBRARY) {
+    if (fails()) return errno = ENOMEM, MAP_FAILED;
+    pages += pagesOf(bytes);
+  }
+  return (void*)syscall(SYS_mmap, address, bytes, protection, flags, file, offset);
+}
+
+int munmap(void* address, size_t bytes) {
+  if (CALLED_BY_LIBRARY) pages -= pagesOf(bytes);
+  return (int)syscall(SYS_munmap, address, bytes);
+}
+
+#define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+
+int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*),
+                   void* argument) {
+  if (CALLED_BY_LIBRARY) {
+    if (fails()) return EAGAIN;
+    ++threads;
+  }
+  return REAL(pthread_create)(thread, attributes, body, argument);
+}
+
+int pthread_join(pthread_t thread, void** result) {
+  if (CALLED_BY_LIBRARY) --threads;
+  return REAL(pthread_join)(thread, result);
+}
+
+static salicon_status use(salicon_message* why) {
+  salicon_options options = TEST_OPTIONS;
+  options.threads = 3;
+  salicon_model* model = NULL;
+  salicon_context* context = NULL;
+  salicon_status status = cache_model_create(&options, &model, why);
+  if (status == SALICON_OK) status = cache_context_create(model, &options, &context, why);
+  CHECK((status == SALICON_OK) == (context != NULL));
+  if (context) {
+    int64_t tokens[] = {1, 2};
+    float results[2];
+    const salicon_tensor input = {tokens, sizeof tokens, SALICON_I64, SALICON_HOST, 2, {1, 2}, {0}};
+    salicon_tensor outputs[] = {{.data = &results[0], .capacity = sizeof(float)},
+                                {.data = &results[1], .capacity = sizeof(float)}};
+    const int before = requests;
+    CHECK(cache_run(context, 0, &input, 1, outputs, 2) == SALICON_OK && results[0] == 110);
+    CHECK(requests == before);
+  }
+  cache_context_destroy(context);
+  cache_model_destroy(model);
+  return status;
+}
+
+static bool gpuIsEmpty(void) {
+  void* simulator = getenv("TEST_DRIVER") ? dlopen(getenv("TEST_DRIVER"), RTLD_NOW) : NULL;
+  if (!simulator) return true;
+  const char* (*counters)(void) = (const char* (*)(void))dlsym(simulator, "gpusim_counters_json");
+  return strstr(counters(), "\"live_bytes\": 0, \"live_handles\": 0,") != NULL;
+}
+
+int main(void) {
+  Dl_info found;
+  CHECK(dladdr(cache_info(), &found));
+  library = found.dli_fbase;
+  for (doomed = 1;; ++doomed) {
+    requests = 0;
+    salicon_message why = {""};
+    const salicon_status status = use(&why);
+    for (int index = 0; index < kMostBlocks; ++index) CHECK(blocks[index] == NULL);
+    CHECK(threads == 0 && pages == 0 && gpuIsEmpty());
+    if (requests < doomed) {
+      CHECK(status == SALICON_OK && requests > 10);
+      printf("%d requests\n", requests);
+      return 0;
+    }
+    CHECK(status == SALICON_OUT_OF_MEMORY);
+    CHECK(strstr(why.text, "memory") || strstr(why.text, "no room") || strstr(why.text, "threads"));
+  }
+}
