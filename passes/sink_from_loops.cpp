@@ -171,6 +171,15 @@ class Tails {
   int64_t room_;
 };
 
+/// The position of the output that stacks the value, which is added if there is none.
+int stackedOutput(Graph& body, Value value) {
+  const auto stacks = [&](const Output& output) {
+    return !output.replaces && output.value == value;
+  };
+  if (std::ranges::none_of(body.outputs(), stacks)) body.addOutput("", value);
+  return static_cast<int>(std::ranges::find_if(body.outputs(), stacks) - body.outputs().begin());
+}
+
 /// The loop with more stacked outputs. What then stands for its results goes in `results`.
 Value sink(Builder& b, Value node, const Values& operands, std::map<int, Value>& results) {
   Loop loop = *node->as<Loop>();
@@ -181,8 +190,8 @@ Value sink(Builder& b, Value node, const Values& operands, std::map<int, Value>&
   const Tails tails(inOrder);
   if (tails.sunk.empty()) return nullptr;
 
-  auto output = static_cast<int>(body.outputs().size());
-  for (const int id : tails.stacked) body.addOutput("", body.nodes()[id]);
+  std::map<int, int> outputs;
+  for (const int id : tails.stacked) outputs[id] = stackedOutput(body, body.nodes()[id]);
   loop.body = std::make_shared<Graph>(std::move(body));
   const Value control = b.graph().append(loop, operands, node->type, node->origin);
 
@@ -190,12 +199,11 @@ Value sink(Builder& b, Value node, const Values& operands, std::map<int, Value>&
     return reversed ? b.slice(all, 0, loop.turns - 1, loop.turns, -1) : all;
   };
   AllTurns after(b, inOrder, operands);
-  for (const int id : tails.stacked) {
+  for (const auto& [id, output] : outputs) {
     const Value stacked = inOrder.body->nodes()[id];
     b.setOrigin(stacked->origin);
     after.know(stacked, reorder(b.graph().append(Result{output}, {control},
                                                  resultType(control, output), stacked->origin)));
-    ++output;
   }
   for (const size_t i : tails.sunk) {
     const auto& [name, value, replaces] = inOrder.body->outputs()[i];

@@ -169,7 +169,8 @@ class ReverseLoop {
     varying_.resize(body_.inputs().size(), true);
   }
 
-  /// The gradients by the operands, by the variables in `used`, and by the rows. Null is zeros.
+  /// The gradients by the operands, by the variables in `used`, and by the rows, which may have
+  /// another shape. Null is zeros.
   Values run(const Values& variables, const Values& used) {
     Values initial;
     for (size_t i = 0; i < node_->operands.size(); ++i) {
@@ -267,7 +268,9 @@ class ReverseLoop {
       const Value gradient = sweep.takeInput(i);
       const size_t place = carried.size() + next.stacked.size();
       places.push_back(gradient ? std::optional(place) : std::nullopt);
-      if (gradient) next.stacked.push_back(gradient);
+      // Without the row's axis of 1, it is the value that a weight's gradient wants stacked too.
+      if (gradient)
+        next.stacked.push_back(gradient->asView<Reshape>() ? gradient->operands[0] : gradient);
     }
     substituteValues(b_, keptValues(turn, sweep.outputs()), next);
     return next;
@@ -331,7 +334,8 @@ void Sweep::throughLoop(Value node, const Values& seeds) {
       ReverseLoop(b_, node, seeds, rows, allRows, varying).run(variables_, used);
   Values ofRows(everyRow.size());
   for (size_t i = 0, next = varying.size() + used.size(); i < ofRows.size(); ++i) {
-    if (rowVaries(i)) ofRows[i] = gradients[next++];
+    const Value all = rowVaries(i) ? gradients[next++] : nullptr;
+    if (all) ofRows[i] = b_.reshape(all, toRows.outputs()[i]->shape());
   }
   toRows.run(ofRows);
   for (size_t i = 0; i < varying.size(); ++i) {

@@ -6,6 +6,7 @@
 
 #include "ir/overloaded.h"
 #include "ir/rewrite.h"
+#include "passes/memory/follow_axis.h"
 #include "passes/memory/spans.h"
 #include "passes/memory/stretch.h"
 #include "passes/passes.h"
@@ -195,9 +196,21 @@ class Body {
     return viewOf(*body, shown, Slice{axis, wanted.start - start, wanted.count}, origin);
   }
 
+  Piece pieceOf(Value node) const {
+    const Cut& cut = *stretch_.cuts[node];
+    return spans_[node]->within(cut.body ? extentOfCut(node, cut) : node->shape()[*cut.axis]);
+  }
+
   Value sliceOf(Value node) {
     const Cut& cut = *stretch_.cuts[node];
-    const Piece piece = spans_[node]->within(node->shape()[*cut.axis]);
+    const Piece piece = pieceOf(node);
+    if (const auto* result = node->as<Result>()) {
+      const Value loop = slices_[node->operands[0]];
+      const Value all =
+          body->append(*result, {loop}, resultType(loop, result->index), node->origin);
+      const Expr start = piece.start - pieceOf(node->operands[0]).start;
+      return viewOf(*body, all, Slice{*cut.axis, start, piece.count}, node->origin);
+    }
     Shape shape = node->shape();
     shape[*cut.axis] = piece.count;
     if (const auto* view = node->as<View>()) {
@@ -210,6 +223,9 @@ class Body {
     for (size_t i = 0; Value operand : node->operands) {
       const std::optional<int> axis = cut.operands[i++];
       operands.push_back(axis ? take(operand, *axis, piece) : whole(operand));
+    }
+    if (cut.body) {
+      return body->append(sliceLoop(node, cut, piece), operands, node->type, node->origin);
     }
     if (const auto* composite = node->as<Composite>()) {
       Builder b(*body);

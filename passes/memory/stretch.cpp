@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "passes/memory/follow_axis.h"
+
 namespace salicon {
 namespace {
 
@@ -16,37 +18,14 @@ NodeRange betweenBinders(const Graph& graph, Value seed, NodeRange range) {
   return range;
 }
 
-/// The cut of a node that takes the slices of its operands as they come.
-std::optional<Cut> continuation(const Stretch& stretch, Value node) {
-  const auto agrees = [&](const OperandAxes& axes) {
-    for (size_t i = 0; Value operand : node->operands) {
-      const std::optional<int> axis = axes[i++];
-      if (stretch.cuts[operand] && stretch.cuts[operand]->axis != axis) return false;
-    }
-    return true;
-  };
-  for (int axis = 0; axis < node->rank(); ++axis) {
-    if (node->shape()[axis] == 1) continue;
-    if (const auto axes = separate(node, axis); axes && agrees(*axes)) return Cut{*axes, axis};
+/// The longest run of nodes with no BindDim.
+NodeRange longestRun(const Graph& graph) {
+  NodeRange longest;
+  for (int first = 0; Value node : graph.nodes()) {
+    if (node->as<BindDim>()) first = node->id + 1;
+    if (node->id - first > longest.last - longest.first) longest = {first, node->id};
   }
-  for (const OperandAxes& axes : separateTerms(node)) {
-    if (agrees(axes)) return Cut{axes};
-  }
-  return std::nullopt;
-}
-
-void growForwards(Stretch& stretch, const Graph& graph, NodeRange range) {
-  // What is complete only when all slices are done.
-  ValueMap<bool> isLate(graph);
-  for (int id = range.first; id <= range.last; ++id) {
-    const Value node = graph.nodes()[id];
-    isLate[node] =
-        std::ranges::any_of(node->operands, [&](Value in) -> bool { return isLate[in]; });
-    const auto isCut = [&](Value operand) { return stretch.cuts[operand].has_value(); };
-    if (isLate[node] || std::ranges::none_of(node->operands, isCut)) continue;
-    stretch.cuts[node] = continuation(stretch, node);
-    isLate[node] = !stretch.cuts[node] || !stretch.cuts[node]->axis;
-  }
+  return longest;
 }
 
 void growBackwards(Stretch& stretch, const Graph& graph, const ValueMap<bool>& isRepeatable,
@@ -98,13 +77,44 @@ std::optional<Stretch> completed(Stretch stretch, const Graph& graph, int first)
   return stretch;
 }
 
-/// All that can follow the first axes of some inputs.
-Stretch followInputs(const Graph& graph, const std::vector<Value>& inputs, NodeRange range) {
-  Stretch stretch{ValueMap<std::optional<Cut>>(graph), ValueMap<bool>(graph)};
-  for (Value input : inputs) stretch.cuts[input] = Cut{.axis = 0};
-  growForwards(stretch, graph, range);
-  for (Value input : inputs) stretch.cuts[input].reset();
-  return stretch;
+struct InputAxis {
+  Value input;
+  int axis;
+  Expr extent() const { return input->shape()[axis]; }
+};
+
+Cuts followInputs(const Graph& graph, const std::vector<InputAxis>& axes, NodeRange range) {
+  Cuts cuts(graph);
+  for (const auto& [input, axis] : axes) cuts[input] = Cut{.axis = axis};
+  followCuts(cuts, graph, range);
+  for (const InputAxis& each : axes) cuts[each.input].reset();
+  return cuts;
+}
+
+/// An axis holds the batch if following it too makes the stretch longer. One that only happens to
+/// have the batch's extent would end the stretch where the two meet.
+std::vector<InputAxis> findBatchAxes(const Graph& graph, NodeRange range) {
+  // A sequence has its time first, and a bidirectional one its directions after that.
+  constexpr int kAxesTried = 3;
+  const ValueMap<bool> isRepeatable = findRepeatable(graph);
+  std::vector<InputAxis> best;
+  int64_t longest = 0;
+  for (int position = 0; Value input : graph.inputs()) {
+    if (graph.replacementOf(position++) || isVariable(input)) continue;
+    const std::vector<InputAxis> before = best;
+    for (int axis = 0; axis < std::min(input->rank(), kAxesTried); ++axis) {
+      std::vector<InputAxis> axes = before;
+      axes.push_back({input, axis});
+      if (axes.back().extent() != axes.front().extent()) continue;
+      const Cuts cuts = followInputs(graph, axes, range);
+      const int64_t length = std::ranges::count_if(
+          graph.nodes(), [&](Value node) { return cuts[node] && !isRepeatable[node]; });
+      if (length <= longest) continue;
+      longest = length;
+      best = std::move(axes);
+    }
+  }
+  return best;
 }
 
 }  // namespace
@@ -135,34 +145,17 @@ std::optional<Stretch> findStretch(const Graph& graph, Value seed, int axis, Nod
   const std::optional<OperandAxes> axes = separate(seed, axis);
   if (!axes || seed->foldable) return std::nullopt;
   range = betweenBinders(graph, seed, range);
-  Stretch stretch{ValueMap<std::optional<Cut>>(graph), ValueMap<bool>(graph)};
+  Stretch stretch{Cuts(graph), ValueMap<bool>(graph)};
   stretch.cuts[seed] = Cut{*axes, axis};
-  growForwards(stretch, graph, {seed->id + 1, range.last});
+  followCuts(stretch.cuts, graph, {seed->id + 1, range.last});
   return completed(std::move(stretch), graph, range.first);
 }
 
-// An input holds the batch if following it too makes the stretch longer. A weight whose first
-// extent happens to be the batch's would end it where the two meet.
 std::optional<Stretch> findBatchStretch(const Graph& graph) {
-  const NodeRange range =
-      betweenBinders(graph, graph.nodes().back(), {0, graph.nodes().back()->id});
-  const ValueMap<bool> isRepeatable = findRepeatable(graph);
-  std::vector<Value> batched;
-  int64_t longest = 0;
-  for (int position = 0; Value input : graph.inputs()) {
-    if (graph.replacementOf(position++) || input->rank() == 0 ||
-        (!batched.empty() && input->shape()[0] != batched[0]->shape()[0])) {
-      continue;
-    }
-    batched.push_back(input);
-    const Stretch stretch = followInputs(graph, batched, range);
-    const int64_t length = std::ranges::count_if(
-        graph.nodes(), [&](Value node) { return stretch.cuts[node] && !isRepeatable[node]; });
-    if (length <= longest) batched.pop_back();
-    longest = std::max(longest, length);
-  }
-  std::optional<Stretch> stretch =
-      completed(followInputs(graph, batched, range), graph, range.first);
+  const NodeRange range = longestRun(graph);
+  const std::optional<Stretch> stretch =
+      completed({followInputs(graph, findBatchAxes(graph, range), range), ValueMap<bool>(graph)},
+                graph, range.first);
   const auto sumsProducts = [&](Value result) {
     return result->as<Contract>() && !stretch->cuts[result]->axis;
   };

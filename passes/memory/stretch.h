@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -12,13 +13,16 @@ struct Cut {
   OperandAxes operands;
   /// The axis of its result. Without one, each slice gives a partial sum of the whole result.
   std::optional<int> axis;
-  bool operator==(const Cut&) const = default;
+  /// For a Loop, whose own axis means nothing: the cuts of its body's nodes, inputs included.
+  std::shared_ptr<const ValueMap<std::optional<Cut>>> body;
 };
+
+using Cuts = ValueMap<std::optional<Cut>>;
 
 /// Nodes of one graph that can run together, a slice at a time. None of them needs more of another
 /// than a slice and its halo, even through nodes outside.
 struct Stretch {
-  ValueMap<std::optional<Cut>> cuts;
+  Cuts cuts;
   /// Whether a node depends on the work of the stretch, or is part of that work.
   ValueMap<bool> follows;
   /// What the rest of the graph reads, in order: these are assembled from their slices.

@@ -87,7 +87,7 @@ Trade slicing(const Graph& graph, const Graph* part, Stretch found, const TradeO
         graph, *part, copyOf(sliced, [&](Value node, Op& op, Origin&) {
           const auto* loop = node->as<Loop>();
           if (loop && !loop->index.isConstant() && loop->index.name() == options.indexName) {
-            op = withBodies(op, choose);
+            op = withBodies(op, [&](const Graph& body) { return applyEverywhere(body, choose); });
           }
         }));
   };

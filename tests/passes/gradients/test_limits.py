@@ -61,3 +61,21 @@ def test_gradients_accumulate_over_slices_of_the_batch_with_the_same_dropout(tar
 def test_batch_statistics_are_of_the_whole_batch_under_a_limit():
     free, limited = steps_with_and_without_a_limit(BATCH_NORM, "cpu", 0.7, "--dim=batch=12")
     assert_same_results(free, limited, 12)
+
+
+RECURRENT = """g (float[30, 13, 8] x, float[30, 2, 13, 16] y) => (float loss) {
+  all = LSTM <hidden_size = 16, direction = "bidirectional"> (x, w, r, bias)
+  error = Sub (all, y)
+  squares = Mul (error, error)
+  loss = ReduceMean <keepdims = 0> (squares)
+}"""
+
+
+def test_slices_of_the_batch_go_through_a_recurrent_layer_forwards_and_backwards(target):
+    model = with_weights(RECURRENT, w=(2, 64, 8), r=(2, 64, 16), bias=(2, 128))
+    free = compile_model(model, target, "--gradients=*")
+    limit = free.report["total_bytes"] - 2 * free.report["arena_bytes"] // 3
+    limited = compile_model(model, target, "--gradients=*", f"--memory-limit={limit}")
+    assert limited.report["trades"][0].startswith("sums over the batch")
+    inputs = random_inputs(x=(30, 13, 8), y=(30, 2, 13, 16))
+    assert np.max(list(map(relative_error, limited.run(inputs), free.run(inputs)))) < 1e-4

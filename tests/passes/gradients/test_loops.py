@@ -23,18 +23,23 @@ def flops_of(report, *, in_loops):
     return sum(each["flops"] for each in kernels) * (STEPS if in_loops else 1)
 
 
-def test_the_trackers_gradients_are_pytorchs_and_its_large_products_leave_the_loops(target):
-    model, random = tracker.build(BATCH, history=True), np.random.default_rng(0)
+def assert_as_pytorchs(step, model, batch):
     shapes = {
-        "frames": (BATCH, STEPS, 1, FRAME, FRAME),
-        "start": (BATCH, 4),
-        "target": (BATCH, STEPS, 4),
+        "frames": (batch, STEPS, 1, FRAME, FRAME),
+        "start": (batch, 4),
+        "target": (batch, STEPS, 4),
     }
+    random = np.random.default_rng(0)
     inputs = {name: random.random(shape, np.float32) for name, shape in shapes.items()}
-    with compile_model(model, target, *FLAGS) as step:
-        ours = dict(zip((each.name for each in step.outputs), step.run(inputs), strict=True))
+    ours = dict(zip((each.name for each in step.outputs), step.run(inputs), strict=True))
     for name, expected in loss_and_gradients(model, inputs).items():
         assert relative_error(ours[name], expected) < 1e-3, name
+
+
+def test_the_trackers_gradients_are_pytorchs_and_its_large_products_leave_the_loops(target):
+    model = tracker.build(BATCH, history=True)
+    step = compile_model(model, target, *FLAGS)
+    assert_as_pytorchs(step, model, BATCH)
 
     # Each gate's product is done once forwards and twice backwards, and the convolution twice.
     gate = 2 * BATCH * STEPS * FEATURES * UNITS
