@@ -29,16 +29,13 @@ Advisor advisorFor(const Target& target) {
   return std::visit([](const auto& machine) { return advise(machine); }, target);
 }
 
-Code generateCode(const Plan& plan, const Target& target) {
+Code generateCode(std::span<const Plan> plans, const Target& target) {
   Code code;
   std::vector<NamedKernel> kernels;
   std::map<std::string, size_t> indexByText;
-  for (const Step& step : plan.steps) {
+  const auto callFor = [&](const Plan& plan, const Step& step) -> KernelCall {
     const auto* launch = std::get_if<Launch>(&step);
-    if (!launch) {
-      code.calls.emplace_back();
-      continue;
-    }
+    if (!launch) return {};
     Lowering lowering(plan, *launch);
     if (elementCount(launch->group.results[0]->shape()) != 0) {
       std::visit([&](const auto& machine) { lower(lowering, machine); }, target);
@@ -48,8 +45,10 @@ Code generateCode(const Plan& plan, const Target& target) {
     if (isNew)
       kernels.push_back({symbolFor(kernels.size(), originsOf(launch->group)), std::move(kernel)});
     const NamedKernel& named = kernels[found->second];
-    code.calls.push_back(
-        {named.symbol, named.kernel.tasks, named.kernel.threads, named.kernel.dimensions});
+    return {named.symbol, named.kernel.tasks, named.kernel.threads, named.kernel.dimensions};
+  };
+  for (const Plan& plan : plans) {
+    for (const Step& step : plan.steps) code.calls.push_back(callFor(plan, step));
   }
   std::visit([&](const auto& machine) { emit(kernels, machine, code); }, target);
   return code;

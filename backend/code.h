@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,7 +37,7 @@ struct KernelCall {
 };
 
 struct Code {
-  /// One for each step. That of a step that is no Launch has no symbol and no tasks.
+  /// One for each step of each plan. That of a step that is no Launch has no symbol and no tasks.
   std::vector<KernelCall> calls;
   /// CUDA C++ for nvcc, or the LLVM IR that `object` was compiled from.
   std::string source;
@@ -48,6 +49,6 @@ struct Code {
 Advisor advisorFor(const Target& target);
 
 /// Lowers every step to a kernel and emits them all.
-Code generateCode(const Plan& plan, const Target& target);
+Code generateCode(std::span<const Plan> plans, const Target& target);
 
 }  // namespace salicon

@@ -8,6 +8,7 @@
 #include "frontend/port_types.h"
 #include "frontend/proto/cut.h"
 #include "frontend/proto/model_file.h"
+#include "frontend/proto/untie.h"
 #include "frontend/proto/walk.h"
 #include "frontend/state.h"
 
@@ -139,6 +140,7 @@ bool takesItsShapeFromTheExporter(const onnx::NodeProto& node) {
 
 Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
                   const ImportOptions& options) {
+  if (!options.variables.empty()) untieInitializers(model);
   onnx::GraphProto& main = *model.mutable_graph();
   Scope scope{checkedOpsets(model)};
   scope.taken = std::make_shared<std::map<const void*, Tensor>>();
@@ -155,7 +157,12 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
 
   Graph graph;
   Builder b(graph);
-  ImportContext context{b, KnownIntegers(b), {b, context.known, options.dimensions}, {graph, b}};
+  ImportContext context{b,
+                        KnownIntegers(b),
+                        {b, context.known, options.dimensions},
+                        {graph, b},
+                        {graph, b, options.variables},
+                        options.mode};
   Walk walk(functions, path, context);
   walk.computedDimensions = computedDimensions(main);
   walk.defineInitializers(main, scope);
@@ -189,6 +196,7 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
     });
   }
   context.random.finish();
+  context.variables.finish();
   if (!options.keptInFp32.empty()) graph = keepInFp32(graph, options.keptInFp32);
   return options.portTypes.empty() ? std::move(graph) : retypePorts(graph, options);
 }

@@ -2,10 +2,12 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "frontend/mode.h"
 #include "ir/graph.h"
 
 namespace salicon {
@@ -27,6 +29,10 @@ struct ImportOptions {
   std::vector<std::pair<std::string, DType>> portTypes;
   /// `--keep-fp32`: patterns for the names of nodes, whose origins are marked.
   std::vector<std::string> keptInFp32;
+  Mode mode = Mode::Model;
+  /// The initializers that become variables, by the names that `surveyInitializers` gives. Each
+  /// replaces itself, unless it is a running statistic that the model updates.
+  std::set<std::string> variables;
 };
 
 /// Reads an ONNX model: binary, or ONNX's text form. Throws Error if it is not one, if a dimension

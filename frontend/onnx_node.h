@@ -10,6 +10,7 @@
 #include "frontend/computed_extents.h"
 #include "frontend/onnx_value.h"
 #include "frontend/random_keys.h"
+#include "frontend/variables.h"
 #include "ir/error.h"
 
 namespace salicon::frontend {
@@ -31,6 +32,8 @@ struct ImportContext {
   KnownIntegers known;
   ComputedExtents extents;
   RandomKeys random;
+  Variables variables;
+  Mode mode;
 };
 
 /// An ONNX node as its importer sees it, free of protobuf. Asking for something that is missing
@@ -98,6 +101,8 @@ class OnnxNode {
 
   /// A U64 scalar that differs by the context's seed, the run, the node and the turn of each loop.
   Value randomKey() const { return context_.random.next(); }
+  Mode mode() const { return context_.mode; }
+  Variables& variables() const { return context_.variables; }
 
   bool has(const std::string& name) const { return parts_.attributes.contains(name); }
   /// An attribute without a fallback is required.

@@ -27,10 +27,13 @@ PortTypes chooseTypes(const Graph& graph, const ImportOptions& options) {
       type = dtype;
       return matched = true;
     };
-    for (size_t i = 0; Value input : graph.inputs())
-      consider(input->as<Input>()->name, types.inputs[i++]);
+    for (size_t i = 0; Value input : graph.inputs()) {
+      DType& type = types.inputs[i++];
+      if (!isVariable(input)) consider(input->as<Input>()->name, type);
+    }
     for (size_t i = 0; const Output& output : graph.outputs()) {
       DType& type = types.outputs[i++];
+      if (output.replaces && isVariable(graph.inputs()[*output.replaces])) continue;
       const bool isNamed = consider(output.name, type);
       if (!output.replaces) continue;
       DType& replaced = types.inputs[*output.replaces];

@@ -51,9 +51,16 @@ void shareArena(std::span<Plan> plans) {
   int64_t lowerBound = 0;
   std::vector<Value> checks;
   for (const Plan& plan : plans) {
-    bytes = std::max(bytes, plan.arenaBytes);
-    lowerBound = std::max(lowerBound, plan.arenaLowerBoundBytes);
-    checks.insert(checks.end(), plan.checks.begin(), plan.checks.end());
+    for (BufferId id = 0; const Buffer& buffer : plan.buffers) {
+      if (id++ == plan.statusWord || buffer.region != Region::Arena) continue;
+      bytes = std::max(bytes, buffer.offset + footprint(buffer));
+    }
+    lowerBound = std::max(lowerBound, std::ranges::max(liveBytesOf(plan)));
+    for (const Step& step : plan.steps) {
+      const auto* launch = std::get_if<Launch>(&step);
+      if (!launch) continue;
+      std::ranges::copy_if(launch->group.nodes, std::back_inserter(checks), &Node::as<Check>);
+    }
   }
   for (Plan& plan : plans) {
     if (plan.statusWord) plan.buffers[*plan.statusWord].offset = bytes;

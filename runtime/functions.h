@@ -26,9 +26,16 @@ const char* saliconLastError(const salicon_context* context);
 const char* saliconChoices(const salicon_context* context);
 salicon_status saliconReset(salicon_context* context);
 salicon_status saliconObserve(salicon_context* context, salicon_observer* observer, void* user);
+salicon_status saliconSetLearningRate(salicon_context* context, size_t entry, float rate);
+salicon_status saliconReadVariable(salicon_context* context, const char* name, void* data,
+                                   uint64_t bytes);
+salicon_status saliconWriteVariable(salicon_context* context, const char* name, const void* data,
+                                    uint64_t bytes);
+salicon_status saliconSave(salicon_context* context, const char* path);
+salicon_status saliconLoad(salicon_context* context, const char* path, uint32_t flags);
 
-/// Runs entry 0, whose shapes are fixed, on host memory: a pointer for each input, then each
+/// Runs an entry whose shapes are fixed, on host memory: a pointer for each input, then each
 /// output.
-salicon_status saliconInfer(salicon_context* context, const void* const* data);
+salicon_status saliconInfer(salicon_context* context, size_t index, const void* const* data);
 
 const salicon_interface* saliconGetInterface(uint32_t version);

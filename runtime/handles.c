@@ -1,4 +1,4 @@
-// Creates and destroys models and contexts. Every allocation of the runtime starts here.
+// Creates and destroys models and contexts. All that a run needs is allocated from here.
 #include "runtime/handles.h"
 
 #include <inttypes.h>
@@ -8,6 +8,7 @@
 #include "runtime/functions.h"
 #include "runtime/state.h"
 #include "runtime/status.h"
+#include "runtime/variables.h"
 
 enum { kArenaAlignment = 128, kKnownFlags = SALICON_DEVICE_TENSORS_ONLY | SALICON_NO_GRAPH };
 
@@ -47,6 +48,7 @@ static salicon_status load(salicon_model* model, const salicon_options* options,
   TRY(deviceSupported(options, why));
   TRY(weightsOpen(options, &model->weights, why));
   TRY(deviceOpen(options, model->weights.data, &model->device, why));
+  TRY(createVariables(model, why));
   if (kDeviceHasOwnMemory) weightsClose(&model->weights);
   return SALICON_OK;
 }
@@ -72,6 +74,7 @@ salicon_status saliconModelCreate(const salicon_options* given, salicon_model** 
 
 void saliconModelDestroy(salicon_model* model) {
   if (!model || model->plan != &kSaliconPlan) return;
+  destroyVariables(model);
   if (model->device) deviceClose(model->device);
   weightsClose(&model->weights);
   free(model);
@@ -193,6 +196,7 @@ salicon_status saliconContextCreate(salicon_model* model, const salicon_options*
   if (!context) return outOfHostMemory(why);
   context->plan = &kSaliconPlan;
   context->device = model->device;
+  context->variables = model->variables;
   salicon_status status = deviceEnter(context->device, &context->error);
   if (status == SALICON_OK) {
     status = acquire(context, &options);

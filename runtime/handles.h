@@ -9,6 +9,7 @@ struct salicon_model {
   const SaliconPlan* plan;
   Weights weights;
   Device* device;
+  char* variables;
 };
 
 /// No extent is negative, so this marks a dimension that has no value yet.
@@ -32,6 +33,8 @@ struct salicon_context {
   /// One for each port. Null unless the context copies host tensors.
   Staging* staging;
 
+  /// The model's.
+  char* variables;
   char* state;
   uint64_t seed;
   /// The values of the held dimensions: after the runs that were enqueued, and after those that

@@ -21,6 +21,11 @@ const salicon_interface* saliconGetInterface(uint32_t version) {
       .reset = saliconReset,
       .observe = saliconObserve,
       .choices = saliconChoices,
+      .set_learning_rate = saliconSetLearningRate,
+      .read_variable = saliconReadVariable,
+      .write_variable = saliconWriteVariable,
+      .save = saliconSave,
+      .load = saliconLoad,
   };
   return version <= SALICON_INTERFACE_VERSION ? &kInterface : NULL;
 }

@@ -110,12 +110,12 @@ static void describeFixed(salicon_tensor* tensors, const salicon_tensor_info* in
   }
 }
 
-salicon_status saliconInfer(salicon_context* context, const void* const* data) {
+salicon_status saliconInfer(salicon_context* context, size_t index, const void* const* data) {
   if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
-  const salicon_entry_info* entry = &kSaliconPlan.info.entries[0];
+  const salicon_entry_info* entry = &kSaliconPlan.info.entries[index];
   salicon_tensor* inputs = context->tensors;
   salicon_tensor* outputs = inputs + entry->input_count;
   describeFixed(inputs, entry->inputs, data, entry->input_count);
   describeFixed(outputs, entry->outputs, data + entry->input_count, entry->output_count);
-  return saliconRun(context, 0, inputs, entry->input_count, outputs, entry->output_count);
+  return saliconRun(context, index, inputs, entry->input_count, outputs, entry->output_count);
 }

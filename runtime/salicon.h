@@ -24,9 +24,11 @@ enum {
   SALICON_UNSUPPORTED = 4,  // This machine cannot run the library.
   SALICON_OUT_OF_MEMORY = 5,
   SALICON_DEVICE_ERROR = 6,
-  SALICON_CHECK_FAILED = 7,    // The data broke a rule, as an index out of range does.
-  SALICON_BOUND_EXCEEDED = 8,  // State, or an extent computed from data, outgrew its bound.
-  SALICON_INVALID_WEIGHTS = 9  // The weights file is missing, damaged or another library's.
+  SALICON_CHECK_FAILED = 7,     // The data broke a rule, as an index out of range does.
+  SALICON_BOUND_EXCEEDED = 8,   // State, or an extent computed from data, outgrew its bound.
+  SALICON_INVALID_WEIGHTS = 9,  // A weights file or checkpoint is missing, damaged or another's.
+  SALICON_NOT_FINITE = 10,      // A training step met an infinity or a NaN, and changed no weight.
+  SALICON_WRITE_FAILED = 11     // A checkpoint could not be written. An older one is as it was.
 };
 
 // Element types, numbered as in ONNX. Those of 4 and 2 bits are packed as there: in row-major order
@@ -123,7 +125,7 @@ typedef struct salicon_tensor_info {
   uint64_t reserved[4];
 } salicon_tensor_info;
 
-// One function of the model. Entry 0 is the ONNX graph.
+// One function of the model. Entry 0 is "main", and each `--entry` adds another.
 typedef struct salicon_entry_info {
   const char* name;
   const salicon_tensor_info* inputs;
@@ -146,15 +148,24 @@ typedef struct salicon_info {
   uint64_t state_bytes;    // Held by each context, and kept from one run to the next.
   // The name of the file beside the library that holds the weights. Null if they are inside it.
   const char* weights_file;
+  // What training changes: the weights, by their ONNX names, and the optimisers' state.
+  const salicon_tensor_info* variables;
+  size_t variable_count;
+  uint64_t variables_bytes;  // Held by each model.
 } salicon_info;
 
-// Owns the weights. Any number of threads may share one.
+enum {
+  // `load` takes the variables that the file has, and leaves the others as they are.
+  SALICON_LOAD_PARTIAL = 1
+};
+
+// Owns the weights and the variables. Any number of threads may share one, but a call that changes
+// variables, such as a training step, must not overlap with another call.
 typedef struct salicon_model salicon_model;
 // Owns all that a run writes, state included. One thread may use it at a time, and its model must
 // outlive it.
 typedef struct salicon_context salicon_context;
 
-// A library's functions. Each is also exported as NAME_function. Any `why` may be null.
 // One launch of a kernel, as an observer sees it.
 typedef struct salicon_launch {
   uint32_t size;
@@ -171,6 +182,7 @@ typedef struct salicon_launch {
 
 typedef void salicon_observer(void* user, const salicon_launch* launch);
 
+// A library's functions. Each is also exported as NAME_function. Any `why` may be null.
 typedef struct salicon_interface {
   uint32_t size;
   uint32_t version;
@@ -211,6 +223,18 @@ typedef struct salicon_interface {
   // A line for each convolution that `--cudnn` offered: what runs it ("cuDNN" or "kernel"), its
   // ONNX nodes and the reason, with tabs between. The text lasts as long as the context.
   const char* (*choices)(const salicon_context* context);
+
+  // These act on the variables of the context's model, after a `wait`.
+  salicon_status (*set_learning_rate)(salicon_context* context, size_t entry, float rate);
+  // `data` is on the host, and `bytes` is the variable's size.
+  salicon_status (*read_variable)(salicon_context* context, const char* name, void* data,
+                                  uint64_t bytes);
+  salicon_status (*write_variable)(salicon_context* context, const char* name, const void* data,
+                                   uint64_t bytes);
+  // A checkpoint is a safetensors file. `save` replaces one whole or not at all, and `load` checks
+  // all names, types and shapes before it changes anything.
+  salicon_status (*save)(salicon_context* context, const char* path);
+  salicon_status (*load)(salicon_context* context, const char* path, uint32_t flags);
 } salicon_interface;
 
 // The one symbol that every library exports under the same name, for `dlsym`. Pass

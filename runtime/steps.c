@@ -25,14 +25,16 @@ salicon_status awaitChecks(salicon_context* context) {
   if (failed > kSaliconPlan.checkCount) {
     return fail(&context->error, SALICON_DEVICE_ERROR, "the arena was overwritten during the run");
   }
-  return fail(&context->error, SALICON_CHECK_FAILED, "%s", kSaliconPlan.checkMessages[failed - 1]);
+  const SaliconCheck* check = &kSaliconPlan.checks[failed - 1];
+  return fail(&context->error, check->status, "%s", check->message);
 }
 
 void* addressOf(const salicon_context* context, const SaliconArgument* argument) {
   if (argument->region == kSaliconPort) return context->addresses[argument->offset];
-  const void* base = argument->region == kSaliconArena   ? context->arena
-                     : argument->region == kSaliconState ? context->state
-                                                         : deviceWeights(context->device);
+  const void* base = argument->region == kSaliconArena       ? context->arena
+                     : argument->region == kSaliconState     ? context->state
+                     : argument->region == kSaliconVariables ? context->variables
+                                                             : deviceWeights(context->device);
   // Integer arithmetic, since a region that is empty has a null base.
   return (void*)((uintptr_t)base + argument->offset);
 }

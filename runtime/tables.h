@@ -227,7 +227,14 @@ typedef struct SaliconEntry {
   size_t programLength;
   const SaliconSymbol* symbols;
   size_t dimensionCount;
+  /// The variable that holds it, or null if the entry is no training step.
+  const char* learningRate;
 } SaliconEntry;
+
+typedef struct SaliconCheck {
+  salicon_status status;
+  const char* message;
+} SaliconCheck;
 
 /// The part of the runtime that only a library with offers links.
 typedef struct SaliconCudnn {
@@ -251,13 +258,18 @@ typedef struct SaliconPlan {
   const unsigned char* weights;
   uint64_t weightsChecksum;
 
+  /// For each of info.variables. The first `initialBytes` of the variables start as what follows
+  /// the weights, and the rest as zeros.
+  const uint64_t* variableOffsets;
+  uint64_t initialBytes;
+
   /// A reset zeroes this much of the state, and then writes the context's seed if there is one.
   uint64_t zeroedStateBytes;
   bool hasSeed;
   uint64_t seedOffset;
 
   /// A check that fails writes its position here, plus 1, to the status word in the arena.
-  const char* const* checkMessages;
+  const SaliconCheck* checks;
   size_t checkCount;
   uint64_t statusWordOffset;
 

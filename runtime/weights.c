@@ -53,7 +53,7 @@ static salicon_status mapFile(int file, const char* path, Weights* weights, sali
 /// What is wrong with the mapped file, or null.
 static const char* faultOf(const Weights* weights) {
   const SaliconWeightsHeader* header = weights->mapping;
-  const uint64_t bytes = kSaliconPlan.info.weights_bytes;
+  const uint64_t bytes = kSaliconPlan.info.weights_bytes + kSaliconPlan.initialBytes;
   if (memcmp(header->magic, SALICON_WEIGHTS_MAGIC, sizeof header->magic) != 0) {
     return "it is not a file of weights";
   }

@@ -25,21 +25,28 @@ std::string flagNameOf(Expr symbol) {
   return hasSuffix ? name.substr(0, mark) : name;
 }
 
+/// What entries number together.
+struct Numbering {
+  std::map<std::string, size_t> kernels;
+  int launches = 0;
+};
+
 /// Each method defines the arrays that a part of the entry needs, and returns its initialiser.
 class EntryWriter {
  public:
-  EntryWriter(const Plan& plan, const Code& code, CArrays& arrays)
-      : plan_(plan),
-        graph_(plan.graph),
-        code_(code),
+  EntryWriter(const Entry& entry, CArrays& arrays, EntryTables& tables, Numbering& numbering)
+      : entry_(entry),
+        plan_(entry.plan),
+        graph_(plan_.graph),
         arrays_(arrays),
+        tables_(tables),
+        numbering_(numbering),
+        program_(plan_.symbols) {}
 
-        program_(plan.symbols) {}
-
-  EntryTable write() && {
-    expect(code_.calls.size() == plan_.steps.size(), "each step has one call");
+  void write() && {
+    expect(entry_.calls.size() == plan_.steps.size(), "each step has one call");
     // A braced list is evaluated in order, and later fields hold what earlier ones gathered.
-    table_.initialiser = braced({
+    tables_.initialisers.push_back(braced({
         ".ports = " + ports(),
         ".held = " + held(),
         ".requirements = " + requirements(),
@@ -47,12 +54,21 @@ class EntryWriter {
         ".program = " + program(),
         ".symbols = " + symbols(),
         fmt::format(".dimensionCount = {}", graph_.dimensions().size()),
-    });
-    table_.programLength = program_.instructions().size();
-    return std::move(table_);
+        ".learningRate = " + learningRate(),
+    }));
+    tables_.maxPorts = std::max(tables_.maxPorts, plan_.ports.size());
+    tables_.maxProgramLength = std::max(tables_.maxProgramLength, program_.instructions().size());
   }
 
  private:
+  std::string learningRate() const {
+    const std::string name = entry_.name + "/learning_rate";
+    const auto holdsIt = [&](const Buffer& buffer) {
+      return buffer.region == Region::Variables && buffer.name == name;
+    };
+    return std::ranges::any_of(plan_.buffers, holdsIt) ? cString(name) : "NULL";
+  }
+
   std::string slot(Expr expr) { return std::to_string(program_.slotOf(expr)); }
 
   Rows slotRows(const std::vector<Expr>& exprs) {
@@ -101,7 +117,7 @@ class EntryWriter {
            fmt::format("{} would have an extent of {} where the next run takes {}", subject,
                        toString(next), toString(due))});
     }
-    table_.heldCount = rows.size();
+    tables_.maxHeld = std::max(tables_.maxHeld, rows.size());
     return arrays_.addCounted("SaliconHeld", rows);
   }
 
@@ -163,7 +179,7 @@ class EntryWriter {
                 tensor(offered.addend), tensor(offered.bias)});
     return arrays_.add(
         "SaliconOffer",
-        {braced({std::to_string(table_.offerCount++),
+        {braced({std::to_string(tables_.offerCount++),
                  std::to_string(static_cast<int>(offered.dtype)),
                  fmt::to_string(offered.allowsTF32), fmt::to_string(offered.hasRelu), tensors,
                  list(offered.strides), list(offered.dilations), list(offered.padBefore),
@@ -180,18 +196,18 @@ class EntryWriter {
   }
 
   std::string launch(const Launch& step, int stepIndex) {
-    const KernelCall& call = code_.calls[stepIndex];
-    const auto [kernel, isNew] = kernelIndices_.emplace(call.symbol, table_.kernels.size());
-    if (isNew) table_.kernels.push_back(call);
+    const KernelCall& call = entry_.calls[stepIndex];
+    const auto [kernel, isNew] = numbering_.kernels.emplace(call.symbol, tables_.kernels.size());
+    if (isNew) tables_.kernels.push_back(call);
     Rows arguments;
     for (const Placement& place : step.arguments) {
       arguments.push_back(argument(place.buffer, useOf(step, arguments.size(), stepIndex)));
     }
-    table_.maxArguments = std::max(table_.maxArguments, arguments.size());
-    table_.maxDimensions = std::max(table_.maxDimensions, call.dimensions.size());
+    tables_.maxArguments = std::max(tables_.maxArguments, arguments.size());
+    tables_.maxDimensions = std::max(tables_.maxDimensions, call.dimensions.size());
     return braced({std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
                    arrays_.addCounted("SaliconArgument", arguments),
-                   slots(slotRows(call.dimensions)), std::to_string(launches_++),
+                   slots(slotRows(call.dimensions)), std::to_string(numbering_.launches++),
                    cString(describeNodes(step.group)), slot(flopsOf(step.group)),
                    slot(bytesTouchedBy(plan_, step)), call.offer ? offer(*call.offer) : "NULL"});
   }
@@ -216,7 +232,7 @@ class EntryWriter {
       const auto addStep = Overloaded{
           [&](const Launch& step) {
             // Such a step need not have a kernel at all.
-            if (code_.calls[index].tasks.bounds().max <= 0) return;
+            if (entry_.calls[index].tasks.bounds().max <= 0) return;
             rows.push_back(braced({"kSaliconLaunch", ".launch = " + launch(step, index)}));
           },
           [&](const ReadScalar& step) {
@@ -276,21 +292,23 @@ class EntryWriter {
     return arrays_.add("SaliconSymbol", rows);
   }
 
+  const Entry& entry_;
   const Plan& plan_;
   const Graph& graph_;
-  const Code& code_;
   CArrays& arrays_;
+  EntryTables& tables_;
+  Numbering& numbering_;
   Program program_;
   std::vector<Requirement> agreements_;
-  std::map<std::string, size_t> kernelIndices_;
-  EntryTable table_;
-  int launches_ = 0;
 };
 
 }  // namespace
 
-EntryTable generateEntry(const Plan& plan, const Code& code, CArrays& arrays) {
-  return EntryWriter(plan, code, arrays).write();
+EntryTables generateEntries(const Library& library, CArrays& arrays) {
+  EntryTables tables;
+  Numbering numbering;
+  for (const Entry& entry : library.entries) EntryWriter(entry, arrays, tables, numbering).write();
+  return tables;
 }
 
 }  // namespace salicon

@@ -3,23 +3,24 @@
 #include <string>
 #include <vector>
 
-#include "backend/code.h"
 #include "backend/link/c_arrays.h"
+#include "backend/link/library.h"
 
 namespace salicon {
 
-/// A SaliconEntry, and what the rest of the tables must know about it.
-struct EntryTable {
-  std::string initialiser;
-  /// The first call of each kernel that it launches. It refers to them by position.
+/// The SaliconEntry of each entry, and what the rest of the tables must know about them.
+struct EntryTables {
+  Rows initialisers;
+  /// The first call of each kernel that they launch. They refer to them by position.
   std::vector<KernelCall> kernels;
-  size_t programLength = 0;
-  size_t heldCount = 0;
   size_t offerCount = 0;
+  size_t maxPorts = 0;
+  size_t maxProgramLength = 0;
+  size_t maxHeld = 0;
   size_t maxArguments = 0;
   size_t maxDimensions = 0;
 };
 
-EntryTable generateEntry(const Plan& plan, const Code& code, CArrays& arrays);
+EntryTables generateEntries(const Library& library, CArrays& arrays);
 
 }  // namespace salicon

@@ -33,6 +33,9 @@ std::vector<Function> commonFunctions() {
   const Parameter why = {"salicon_message*", "why"};
   const Parameter model = {"salicon_model*", "model"};
   const Parameter context = {"salicon_context*", "context"};
+  const Parameter name = {"const char*", "name"};
+  const Parameter path = {"const char*", "path"};
+  const Parameter bytes = {"uint64_t", "bytes"};
   const auto placeFor = [](const Parameter& it) { return Parameter{it.type + "*", it.name}; };
   const std::vector<Parameter> call = {context,
                                        {"size_t", "entry"},
@@ -60,6 +63,17 @@ std::vector<Function> commonFunctions() {
        "saliconObserve",
        {context, {"salicon_observer*", "observer"}, {"void*", "user"}}},
       {"const char*", "choices", "saliconChoices", {{"const salicon_context*", "context"}}},
+      {status,
+       "set_learning_rate",
+       "saliconSetLearningRate",
+       {context, {"size_t", "entry"}, {"float", "rate"}}},
+      {status, "read_variable", "saliconReadVariable", {context, name, {"void*", "data"}, bytes}},
+      {status,
+       "write_variable",
+       "saliconWriteVariable",
+       {context, name, {"const void*", "data"}, bytes}},
+      {status, "save", "saliconSave", {context, path}},
+      {status, "load", "saliconLoad", {context, path, {"uint32_t", "flags"}}},
   };
 }
 
@@ -75,7 +89,13 @@ bool hasInfer(const std::vector<Port>& ports) {
   return !ports.empty() && std::ranges::all_of(ports, isFixed);
 }
 
-Function inferFunction(const std::vector<Port>& ports) {
+/// Whether it is a model for inference and nothing more, whose entry needs no name.
+bool isPlain(const Library& library) {
+  return library.entries.size() == 1 && library.plan().variablesBytes == 0;
+}
+
+Function inferFunction(const Library& library, const Entry& entry) {
+  const std::vector<Port>& ports = entry.plan.ports;
   std::vector<Parameter> parameters = {{"salicon_context*", "context"}};
   for (const Port& port : ports) {
     // The role keeps the name clear of keywords and macros.
@@ -85,7 +105,8 @@ Function inferFunction(const std::vector<Port>& ports) {
     }
     parameters.push_back({(port.isInput ? "const " : "") + cTypeOf(port.type.dtype) + "*", name});
   }
-  return {"salicon_status", "infer", "saliconInfer", parameters};
+  return {"salicon_status", isPlain(library) ? "infer" : "run_" + entry.name, "saliconInfer",
+          parameters};
 }
 
 /// Wraps at 100 columns.
@@ -155,18 +176,24 @@ const salicon_interface* salicon_get_interface(uint32_t version) {{
 std::string generateHeader(const Library& library) {
   const std::string prefix = library.prefix();
   std::string ports;
-  for (const Port& port : library.plan.ports) {
-    const std::string type = cString(describeType(port));
-    ports += fmt::format("// {:6} {}: {}\n", port.isInput ? "input" : "output", cString(port.name),
-                         type.substr(1, type.size() - 2));
-  }
   std::string declarations;
   for (const Function& function : commonFunctions()) {
     declarations += signature(function, prefix) + ";\n";
   }
-  if (hasInfer(library.plan.ports)) {
-    declarations += "\n// `run` on host arrays of the shapes given at the top of this file.\n" +
-                    signature(inferFunction(library.plan.ports), prefix) + ";\n";
+  for (int index = 0; const Entry& entry : library.entries) {
+    if (!isPlain(library)) {
+      ports += fmt::format("// entry  {}\n", entry.name);
+      declarations += fmt::format("\nenum {{ {}_entry_{} = {} }};", prefix, entry.name, index++);
+    }
+    for (const Port& port : entry.plan.ports) {
+      const std::string type = cString(describeType(port));
+      ports += fmt::format("// {:6} {}: {}\n", port.isInput ? "input" : "output",
+                           cString(port.name), type.substr(1, type.size() - 2));
+    }
+    declarations += '\n';
+    if (!hasInfer(entry.plan.ports)) continue;
+    declarations += "// `run` on host arrays of the shapes given at the top of this file.\n" +
+                    signature(inferFunction(library, entry), prefix) + ";\n";
   }
   return fmt::format(
       kHeader, fmt::arg("prefix", prefix), fmt::arg("target", targetName(library.target)),
@@ -180,10 +207,13 @@ std::string generateExports(const Library& library) {
   for (const Function& function : commonFunctions()) {
     definitions += definition(function, prefix, namesOf(function.parameters));
   }
-  if (hasInfer(library.plan.ports)) {
-    const Function infer = inferFunction(library.plan.ports);
+  for (size_t index = 0; index < library.entries.size(); ++index) {
+    const Entry& entry = library.entries[index];
+    if (!hasInfer(entry.plan.ports)) continue;
+    const Function infer = inferFunction(library, entry);
     const std::string data = namesOf(std::span(infer.parameters).subspan(1));
-    definitions += definition(infer, prefix, fmt::format("context, (const void*[]){{{}}}", data));
+    definitions +=
+        definition(infer, prefix, fmt::format("context, {}, (const void*[]){{{}}}", index, data));
   }
   return fmt::format(kExports, definitions);
 }

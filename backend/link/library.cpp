@@ -1,6 +1,7 @@
 #include "backend/link/library.h"
 
 #include <algorithm>
+#include <set>
 
 #include "backend/link/c_text.h"
 #include "backend/link/description.h"
@@ -50,7 +51,7 @@ std::string generateBlobs(const Library& library, const Workspace& workspace) {
   }
   if (library.externalWeights) return text;
   const std::string weights = workspace.file("weights.bin");
-  writeWeightsBlob(library.plan, weights);
+  writeWeightsBlob(library, weights);
   return text + includeBlob(".salicon_weights", kWeightsSymbol, weights);
 }
 
@@ -71,7 +72,25 @@ std::string Library::prefix() const {
 }
 
 int64_t Library::stagingBytes() const {
-  return std::holds_alternative<CudaTarget>(target) ? portBytes(plan) : 0;
+  std::vector<const Plan*> plans;
+  plans.reserve(entries.size());
+  for (const Entry& entry : entries) plans.push_back(&entry.plan);
+  return stagingBytesOf(plans, target);
+}
+
+std::vector<const Buffer*> Library::variables() const {
+  std::vector<const Buffer*> buffers;
+  std::set<std::string_view> names;
+  for (const Entry& entry : entries) {
+    for (const Buffer& buffer : entry.plan.buffers) {
+      if (buffer.region == Region::Variables && names.insert(buffer.name).second) {
+        buffers.push_back(&buffer);
+      }
+    }
+  }
+  std::ranges::stable_sort(buffers, std::greater{},
+                           [](const Buffer* buffer) { return bytesOf(buffer->type.dtype); });
+  return buffers;
 }
 
 std::string_view targetName(const Target& target) {
@@ -98,7 +117,7 @@ void checkPorts(const Graph& graph) {
 void link(const Library& library, StagedFiles& outputs) {
   std::optional<uint64_t> checksum;
   if (library.externalWeights) {
-    checksum = writeWeightsFile(library.plan, outputs.stage(library.weightsPath()));
+    checksum = writeWeightsFile(library, outputs.stage(library.weightsPath()));
   }
   const std::filesystem::path output = outputs.stage(library.path);
   writeFile(outputs.stage(library.headerPath()), generateHeader(library));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -10,9 +11,18 @@
 
 namespace salicon {
 
+/// One function of a library.
+struct Entry {
+  /// A C identifier.
+  std::string name;
+  const Plan& plan;
+  /// One for each of the plan's steps.
+  std::span<const KernelCall> calls;
+};
+
 /// All that goes into one shared library. Its bytes depend on nothing else, not even its folder.
 struct Library {
-  const Plan& plan;
+  std::vector<Entry> entries;
   const Code& code;
   const Target& target;
   const Toolchain& toolchain;
@@ -23,6 +33,8 @@ struct Library {
   /// What `saliconc inspect` prints of it.
   std::string description;
 
+  /// The entries' plans have regions of the same sizes and the same checks. This one gives those.
+  const Plan& plan() const { return entries.front().plan; }
   /// "FOLDER/NAME.h"
   std::filesystem::path headerPath() const;
   /// "FOLDER/NAME.weights"
@@ -31,6 +43,8 @@ struct Library {
   std::string prefix() const;
   /// The device memory in which a context holds copies of host inputs and outputs.
   int64_t stagingBytes() const;
+  /// Each once, those of wider types first, so that all are aligned when they follow one another.
+  std::vector<const Buffer*> variables() const;
 };
 
 /// As `--target` and `--arch` spell them.

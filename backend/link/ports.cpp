@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <span>
 
 #include "ir/coded_types.h"
@@ -72,6 +73,18 @@ int64_t portBytes(const Plan& plan) {
   int64_t bytes = 0;
   for (const Port& port : plan.ports) bytes += portBytes(plan, port);
   return bytes;
+}
+
+int64_t stagingBytesOf(const std::vector<const Plan*>& plans, const Target& target) {
+  if (!std::holds_alternative<CudaTarget>(target)) return 0;
+  std::vector<int64_t> most;
+  for (const Plan* plan : plans) {
+    most.resize(std::max(most.size(), plan->ports.size()));
+    for (size_t i = 0; i < plan->ports.size(); ++i) {
+      most[i] = std::max(most[i], portBytes(*plan, plan->ports[i]));
+    }
+  }
+  return std::reduce(most.begin(), most.end());
 }
 
 std::string describeType(const Port& port) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/plan.h"
+#include "ir/target.h"
 
 // A graph as a library's caller sees it.
 namespace salicon {
@@ -11,6 +12,10 @@ namespace salicon {
 /// The room for a port at its largest, and for all of them.
 int64_t portBytes(const Plan& plan, const Port& port);
 int64_t portBytes(const Plan& plan);
+
+/// The device memory in which a context holds copies of host inputs and outputs. Entries share it,
+/// position by position.
+int64_t stagingBytesOf(const std::vector<const Plan*>& plans, const Target& target);
 
 /// "1x3x224x224 f32", followed by the bounds of any dimensions: ", batch=1..8".
 std::string describeType(const Port& port);

@@ -31,47 +31,75 @@ std::string tensorInfo(const Plan& plan, const Port& port, CArrays& arrays) {
       dependsOnData(plan.graph, port.type.shape) ? "SALICON_SHAPE_DEPENDS_ON_DATA" : "0");
 }
 
-std::string info(const Library& library, CArrays& arrays) {
-  const Plan& plan = library.plan;
+std::string entryInfo(const Entry& entry, CArrays& arrays) {
   Rows inputs;
   Rows outputs;
-  for (const Port& port : plan.ports) {
-    (port.isInput ? inputs : outputs).push_back(tensorInfo(plan, port, arrays));
+  for (const Port& port : entry.plan.ports) {
+    (port.isInput ? inputs : outputs).push_back(tensorInfo(entry.plan, port, arrays));
   }
-  const std::string entry =
-      braced({cString("main"), arrays.addCounted("salicon_tensor_info", inputs),
-              arrays.addCounted("salicon_tensor_info", outputs)});
+  return braced({cString(entry.name), arrays.addCounted("salicon_tensor_info", inputs),
+                 arrays.addCounted("salicon_tensor_info", outputs)});
+}
+
+std::string info(const Library& library, CArrays& arrays) {
+  const Plan& plan = library.plan();
+  Rows entries;
+  for (const Entry& entry : library.entries) entries.push_back(entryInfo(entry, arrays));
+  Rows variables;
+  for (const Buffer* variable : library.variables()) {
+    variables.push_back(tensorInfo(plan, {variable->name, variable->type}, arrays));
+  }
   return braced({
       "sizeof(salicon_info)",
       cString(library.prefix()),
       cString(targetName(library.target)),
       cString(archName(library.target)),
-      arrays.addCounted("salicon_entry_info", {entry}),
+      arrays.addCounted("salicon_entry_info", entries),
       cInteger(plan.weightsBytes),
       cInteger(plan.arenaBytes),
       cInteger(library.stagingBytes()),
       cInteger(plan.stateBytes),
       library.externalWeights ? cString(library.weightsPath().filename().string()) : "NULL",
+      arrays.addCounted("salicon_tensor_info", variables),
+      cInteger(plan.variablesBytes),
   });
 }
 
-std::string stateFields(const Plan& plan) {
-  return fmt::format(".zeroedStateBytes = {}, .hasSeed = {}, .seedOffset = {}",
-                     plan.zeroedStateBytes, plan.seed.has_value(),
-                     plan.seed ? plan.buffers[*plan.seed].offset : 0);
+/// The offset of a buffer that all the entries that have it share.
+std::optional<int64_t> offsetOf(const Library& library, std::optional<BufferId> Plan::* buffer) {
+  for (const Entry& entry : library.entries) {
+    if (const std::optional<BufferId> id = entry.plan.*buffer)
+      return entry.plan.buffers[*id].offset;
+  }
+  return std::nullopt;
 }
 
-std::string checkFields(const Plan& plan, CArrays& arrays) {
+std::string stateFields(const Library& library) {
+  const std::optional<int64_t> seed = offsetOf(library, &Plan::seed);
+  return fmt::format(".zeroedStateBytes = {}, .hasSeed = {}, .seedOffset = {}",
+                     library.plan().zeroedStateBytes, seed.has_value(), seed.value_or(0));
+}
+
+std::string variableFields(const Library& library, CArrays& arrays) {
+  Rows offsets;
+  for (const Buffer* variable : library.variables()) offsets.push_back(cInteger(variable->offset));
+  return fmt::format(".variableOffsets = {}, .initialBytes = {}", arrays.add("uint64_t", offsets),
+                     library.plan().initialBytes);
+}
+
+std::string checkFields(const Library& library, CArrays& arrays) {
+  const std::optional<int64_t> word = offsetOf(library, &Plan::statusWord);
   // The checks' kernels may all have been found to be dead.
-  if (!plan.statusWord) return ".checkCount = 0";
-  Rows messages;
-  for (Value check : plan.checks) {
-    const std::string where = check->origin.op.empty() ? "" : toString(check->origin) + ": ";
-    messages.push_back(cString(where + check->as<Check>()->message));
+  if (!word) return ".checkCount = 0";
+  Rows checks;
+  for (Value node : library.plan().checks) {
+    const Check& check = *node->as<Check>();
+    const std::string where = node->origin.op.empty() ? "" : toString(node->origin) + ": ";
+    checks.push_back(braced({check.guardsStep ? "SALICON_NOT_FINITE" : "SALICON_CHECK_FAILED",
+                             cString(where + check.message)}));
   }
-  return fmt::format(".checkMessages = {}, .statusWordOffset = {}",
-                     arrays.addCounted("const char*", messages),
-                     plan.buffers[*plan.statusWord].offset);
+  return fmt::format(".checks = {}, .statusWordOffset = {}",
+                     arrays.addCounted("SaliconCheck", checks), *word);
 }
 
 std::string targetFields(const Library& library, CArrays& arrays) {
@@ -86,15 +114,14 @@ std::string targetFields(const Library& library, CArrays& arrays) {
 }  // namespace
 
 std::string generateTables(const Library& library, std::optional<uint64_t> weightsChecksum) {
-  const Plan& plan = library.plan;
   CArrays arrays;
-  const EntryTable entry = generateEntry(plan, library.code, arrays);
+  const EntryTables entries = generateEntries(library, arrays);
 
   std::string declarations =
       fmt::format("extern const unsigned char {}[], {}[];\n", kWeightsSymbol, kFatbinSymbol);
   const bool isCpu = std::holds_alternative<CpuTarget>(library.target);
   Rows kernels;
-  for (const KernelCall& call : entry.kernels) {
+  for (const KernelCall& call : entries.kernels) {
     const std::string& symbol = call.symbol;
     if (isCpu) declarations += fmt::format("SaliconCpuKernel {};\n", symbol);
     kernels.push_back(
@@ -103,19 +130,20 @@ std::string generateTables(const Library& library, std::optional<uint64_t> weigh
 
   const Rows fields = {
       ".info = " + info(library, arrays),
-      ".entries = " + arrays.add("SaliconEntry", {entry.initialiser}),
+      ".entries = " + arrays.add("SaliconEntry", entries.initialisers),
       ".kernels = " + arrays.addCounted("SaliconKernel", kernels),
       weightsChecksum ? fmt::format(".weightsChecksum = {:#x}ULL", *weightsChecksum)
                       : fmt::format(".weights = {}", kWeightsSymbol),
-      stateFields(plan),
-      checkFields(plan, arrays),
-      fmt::format(".maxPorts = {}", plan.ports.size()),
-      fmt::format(".maxProgramLength = {}", entry.programLength),
-      fmt::format(".maxHeld = {}", entry.heldCount),
-      fmt::format(".maxArguments = {}", entry.maxArguments),
-      fmt::format(".maxDimensions = {}", entry.maxDimensions),
-      fmt::format(".cudnn = {}, .offerCount = {}", entry.offerCount > 0 ? "&kSaliconCudnn" : "NULL",
-                  entry.offerCount),
+      variableFields(library, arrays),
+      stateFields(library),
+      checkFields(library, arrays),
+      fmt::format(".maxPorts = {}", entries.maxPorts),
+      fmt::format(".maxProgramLength = {}", entries.maxProgramLength),
+      fmt::format(".maxHeld = {}", entries.maxHeld),
+      fmt::format(".maxArguments = {}", entries.maxArguments),
+      fmt::format(".maxDimensions = {}", entries.maxDimensions),
+      fmt::format(".cudnn = {}, .offerCount = {}",
+                  entries.offerCount > 0 ? "&kSaliconCudnn" : "NULL", entries.offerCount),
       targetFields(library, arrays),
   };
   return fmt::format(

@@ -19,37 +19,49 @@ namespace fs = std::filesystem;
   refuse("cannot write the weights in {}: {}", path.parent_path().string(), reason);
 }
 
-void writeAt(int64_t start, const Plan& plan, const fs::path& path) {
+int64_t blobBytes(const Library& library) {
+  return library.plan().weightsBytes + library.plan().initialBytes;
+}
+
+void writeAt(int64_t start, const Library& library, const fs::path& path) {
   std::ofstream stream(path, std::ios::binary);
-  for (const Buffer& buffer : plan.buffers) {
-    if (buffer.region != Region::Weights) continue;
-    expect(buffer.offset + buffer.contents.bytes() <= plan.weightsBytes, "a weight fits the blob");
-    stream.seekp(start + buffer.offset);
-    stream.write(reinterpret_cast<const char*>(buffer.contents.data()), buffer.contents.bytes());
+  const auto write = [&](int64_t offset, const Tensor& contents) {
+    expect(offset + contents.bytes() <= blobBytes(library), "a weight fits the blob");
+    stream.seekp(start + offset);
+    stream.write(reinterpret_cast<const char*>(contents.data()), contents.bytes());
+  };
+  for (const Entry& entry : library.entries) {
+    for (const Buffer& buffer : entry.plan.buffers) {
+      if (buffer.region == Region::Weights) write(buffer.offset, buffer.contents);
+    }
+  }
+  for (const Buffer* variable : library.variables()) {
+    if (!variable->contents.data()) continue;
+    write(library.plan().weightsBytes + variable->offset, variable->contents);
   }
   stream.close();
   if (!stream) refuseToWrite(path, std::strerror(errno));
   // The gaps that seeking and growing leave read as zeros.
-  fs::resize_file(path, start + plan.weightsBytes);
+  fs::resize_file(path, start + blobBytes(library));
 }
 
 }  // namespace
 
-void writeWeightsBlob(const Plan& plan, const fs::path& path) {
+void writeWeightsBlob(const Library& library, const fs::path& path) {
   try {
-    writeAt(0, plan, path);
+    writeAt(0, library, path);
   } catch (const Error& error) {
     refuse("{}\n  try: set TMPDIR, or pass --weights external", error.what());
   }
 }
 
-uint64_t writeWeightsFile(const Plan& plan, const fs::path& path) {
-  writeAt(kSaliconWeightsOffset, plan, path);
+uint64_t writeWeightsFile(const Library& library, const fs::path& path) {
+  writeAt(kSaliconWeightsOffset, library, path);
   const auto written = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false,
                                                    /*RequiresNullTerminator=*/false);
   if (!written) refuseToWrite(path, written.getError().message());
 
-  const auto bytes = static_cast<uint64_t>(plan.weightsBytes);
+  const auto bytes = static_cast<uint64_t>(blobBytes(library));
   const char* weights = (*written)->getBufferStart() + kSaliconWeightsOffset;
   SaliconWeightsHeader header = {
       {}, kSaliconWeightsVersion, bytes, saliconChecksum(weights, bytes)};

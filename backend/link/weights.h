@@ -3,15 +3,15 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "ir/plan.h"
+#include "backend/link/library.h"
 
 // Each function fills a file, and throws Error if the system refuses.
 namespace salicon {
 
-/// The plan's weights alone, for a library to include.
-void writeWeightsBlob(const Plan& plan, const std::filesystem::path& path);
+/// The weights and then the variables' first values, for the library to include.
+void writeWeightsBlob(const Library& library, const std::filesystem::path& path);
 
-/// The weights as runtime/weights_file.h lays them out. Returns their checksum.
-uint64_t writeWeightsFile(const Plan& plan, const std::filesystem::path& path);
+/// The same as runtime/weights_file.h lays them out. Returns their checksum.
+uint64_t writeWeightsFile(const Library& library, const std::filesystem::path& path);
 
 }  // namespace salicon

@@ -31,25 +31,27 @@ Results importBatchNormalization(const OnnxNode& node, Builder& b) {
   const auto parameter = [&](int index) {
     return b.cast(node.input(index), computeType(x->dtype()));
   };
-  const auto normalize = [&](const Moments& moments) {
-    const Value scale =
-        b.div(parameter(1), power(b, b.add(moments.variance, epsilonOf(node)), 0.5));
-    return scaleAndShift(b, x, scale, b.sub(parameter(2), b.mul(moments.mean, scale)));
-  };
   // Before opset 14, a node trains if it asks for the statistics.
-  const bool trains = node.opset() < 14 ? node.hasOutput(1) : node.flag("training_mode");
-  if (!trains) return normalize({parameter(3), parameter(4)});
+  if (!trains(node.mode(), node.opset() < 14 ? node.hasOutput(1) : node.flag("training_mode"))) {
+    const Value scale = b.div(parameter(1), power(b, b.add(parameter(4), epsilonOf(node)), 0.5));
+    const Value y = scaleAndShift(b, x, scale, b.sub(parameter(2), b.mul(parameter(3), scale)));
+    return std::vector{y, node.input(3), node.input(4), node.input(3), node.input(4)};
+  }
 
   Axes axes = allAxes(x->rank());
   std::erase(axes, 1);
   const Moments batch = momentsOf(b, widen(b, x), axes, false);
   const double momentum = node.real("momentum", 0.9F);
-  const auto running = [&](int index, Value current) {
-    const Value blend = b.add(b.mul(parameter(index), momentum), b.mul(current, 1 - momentum));
+  const auto running = [&](int index, Value moment) {
+    const Value blend = node.variables().update(node.input(index), [&](Value old) {
+      return b.add(b.mul(b.cast(old, moment->dtype()), momentum), b.mul(moment, 1 - momentum));
+    });
     return b.cast(blend, node.input(index)->dtype());
   };
-  return std::vector{normalize(batch), running(3, batch.mean), running(4, batch.variance),
-                     b.cast(batch.mean, x->dtype()), b.cast(batch.variance, x->dtype())};
+  const Value normal = b.composite(Normalization{axes, epsilonOf(node)}, {x});
+  return std::vector{scaleAndShift(b, normal, node.input(1), node.input(2)), running(3, batch.mean),
+                     running(4, batch.variance), b.cast(batch.mean, x->dtype()),
+                     b.cast(batch.variance, x->dtype())};
 }
 
 Value importInstanceNormalization(const OnnxNode& node, Builder& b) {

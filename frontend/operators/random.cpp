@@ -93,17 +93,19 @@ Results importDropout(const OnnxNode& node, Builder& b) {
   const auto isZero = [&](int index) {
     return node.hasInput(index) && node.input(index)->foldable && node.scalarOf(index).isZero();
   };
-  if (!node.hasInput(2) || isZero(2) || isZero(1)) {
+  if (!trains(node.mode(), node.hasInput(2) && !isZero(2)) || isZero(1)) {
     const Value all = b.scalar(node.opset() < 10 ? x->dtype() : DType::Bool, 1);
     return std::vector{x, b.broadcast(all, x->shape())};
   }
   const Value unit = Generator(node, b, node.integer("seed", 0)).uniform(x->shape(), x->dtype());
   const Value given = node.hasInput(1) ? b.cast(toScalar(b, node.input(1)), unit->dtype())
-                                       : b.scalar(unit->dtype(), 0.5);
-  const Value ratio = onlyWhere(b, toScalar(b, node.input(2)), given);
+                                       : b.scalar(unit->dtype(), node.real("ratio", 0.5));
+  const Value ratio =
+      node.mode() == Mode::Train ? given : onlyWhere(b, toScalar(b, node.input(2)), given);
   const Value isKept = isAtMost(b, ratio, unit);
   const Value scaled = b.mul(b.cast(x, unit->dtype()), b.div(1.0, b.sub(1.0, ratio)));
-  return std::vector{b.cast(onlyWhere(b, isKept, scaled), x->dtype()), isKept};
+  return std::vector{b.cast(onlyWhere(b, isKept, scaled), x->dtype()),
+                     b.cast(isKept, node.opset() < 10 ? x->dtype() : DType::Bool)};
 }
 
 }  // namespace

@@ -27,7 +27,9 @@ void Walk::defineInitializers(onnx::GraphProto& graph, Scope& scope) {
   const auto define = [&](const std::string& name, auto& proto) {
     const Origin origin{"Initializer", name};
     context_.builder.setOrigin(origin);
-    scope.values[name] = context_.builder.constant(at(origin, [&] { return take(proto, scope); }));
+    const Tensor tensor = at(origin, [&] { return take(proto, scope); });
+    scope.values[name] =
+        scope.outer ? context_.builder.constant(tensor) : context_.variables.define(name, tensor);
   };
   for (auto& dense : *graph.mutable_initializer()) define(dense.name(), dense);
   for (auto& sparse : *graph.mutable_sparse_initializer()) define(sparse.values().name(), sparse);

@@ -16,16 +16,34 @@ void reserveSymbols(Builder& b, const Graph& graph) {
   }
 }
 
-}  // namespace
-
-Graph addGradients(const Graph& graph, const std::vector<Value>& variables) {
-  const auto [lossName, loss, replaced] = graph.outputs().at(0);
+/// The gradient of the scaled loss by the loss.
+Value seedOf(Builder& b, const Graph& graph, Value scale) {
+  const auto [name, loss, replaced] = graph.outputs().at(0);
   if (!isFloat(loss->dtype()) || elementCount(loss->shape()) != 1) {
     refuse(
         "gradients need a loss as the first output, and '{}' is {}\n"
         "  try: --loss mse, bce or cross-entropy, or --output NAME",
-        lossName, toString(loss->type));
+        name, toString(loss->type));
   }
+  return b.broadcast(scale ? b.cast(scale, loss->dtype()) : b.scalar(loss->dtype(), 1),
+                     loss->shape());
+}
+
+}  // namespace
+
+Differentiated differentiate(Builder& b, const Graph& graph, const std::vector<Value>& inputs,
+                             const std::vector<bool>& wanted, Value scale) {
+  reserveSymbols(b, graph);
+  const Value seed = seedOf(b, graph, scale);
+  const std::vector<Value> noConstants;
+  gradients::Sweep sweep(b, noConstants, gradients::keepCarriedValues(graph), inputs, wanted);
+  sweep.run({seed});
+  Differentiated result{sweep.outputs()};
+  for (size_t i = 0; i < inputs.size(); ++i) result.gradients.push_back(sweep.takeInput(i));
+  return result;
+}
+
+Graph addGradients(const Graph& graph, const std::vector<Value>& variables) {
   Graph result;
   Builder b(result);
   reserveSymbols(b, graph);
@@ -36,7 +54,7 @@ Graph addGradients(const Graph& graph, const std::vector<Value>& variables) {
   for (size_t i = 0; const Output& output : graph.outputs()) {
     result.addOutput(output.name, sweep.outputs()[i++], output.replaces);
   }
-  sweep.run({b.broadcast(b.scalar(loss->dtype(), 1), loss->shape())});
+  sweep.run({seedOf(b, graph, nullptr)});
   for (Value variable : variables) {
     const Value gradient = sweep.takeVariable(variable);
     result.addOutput(variable->origin.name + ".grad",

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/builder.h"
 
 // What training adds to a model's graph, before any other pass sees it.
 namespace salicon {
@@ -19,5 +19,16 @@ Graph addLoss(const Graph& graph, Loss loss);
 /// for a value that no variable reaches or that does not reach the loss. Throws Error, naming the
 /// operator, if one between them has no gradient.
 Graph addGradients(const Graph& graph, const std::vector<Value>& variables);
+
+struct Differentiated {
+  std::vector<Value> outputs;
+  /// For each input. Null for one that is not wanted, or that the loss does not depend on.
+  std::vector<Value> gradients;
+};
+
+/// The same by some of the graph's inputs. It appends both passes to the builder's graph, where
+/// `inputs` stand for the graph's own. The gradients are multiplied by `scale`, unless it is null.
+Differentiated differentiate(Builder& b, const Graph& graph, const std::vector<Value>& inputs,
+                             const std::vector<bool>& wanted, Value scale);
 
 }  // namespace salicon

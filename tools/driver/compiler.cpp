@@ -9,11 +9,13 @@
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "passes/memory/check_plan.h"
+#include "passes/passes.h"
 #include "tools/driver/description.h"
 #include "tools/driver/memory_limit.h"
 #include "tools/driver/report.h"
 #include "tools/driver/summary.h"
 #include "tools/driver/text.h"
+#include "tools/driver/variables.h"
 
 namespace salicon {
 namespace {
@@ -32,7 +34,8 @@ void observe(const CompileOptions& options, std::string_view stage, const Graph&
 
 /// The options and the target must outlive it.
 Imported importFor(const CompileOptions& options, const Target& target) {
-  Graph graph = addTraining(importModel(options.model, options.import), options.training);
+  Graph graph =
+      addTraining(importModel(options.model, options.import), options.training, options.precision);
   observe(options, "import", graph);
   checkPorts(graph);
   const Dimensions dimensions = dimensionsOf(graph, options.import.dimensions);
@@ -47,20 +50,55 @@ Imported importFor(const CompileOptions& options, const Target& target) {
        .variants = resolveVariants(options.variants, dimensions, assumptions)}};
 }
 
-std::pair<Plan, Tailoring> planFor(Imported model, const CompileOptions& options,
-                                   const Target& target) {
+/// `besides` is the memory that the library has for its other entries alone.
+std::pair<Plan, Tailoring> planFor(const CompileOptions& options, const Target& target,
+                                   int64_t besides) {
+  Imported model = importFor(options, target);
   const std::vector<Variant>& wanted = model.pipeline.variants;
-  if (!options.memoryLimit) {
-    return {buildPlan(std::move(model.graph), model.pipeline), Tailoring{wanted}};
+  Tailoring tailoring{
+      .variants = wanted, .memoryLimit = options.memoryLimit, .work = describeWork(model.graph)};
+  if (options.training.step) {
+    tailoring.training = describeUnreached(model.graph, *options.training.step);
   }
+  if (!options.memoryLimit) return {buildPlan(std::move(model.graph), model.pipeline), tailoring};
+
   auto [plan, trades, variants] =
-      planWithinLimit(model, options, target,
+      planWithinLimit(model, options, target, besides,
                       [&](const CompileOptions& other) { return importFor(other, target); });
   for (const Variant& variant : wanted) {
     if (std::ranges::count(variants, variant) != 0) continue;
     trades.push_back("no kernels of its own for --tune-for " + toString(variant));
   }
-  return {std::move(plan), Tailoring{variants, options.memoryLimit, trades}};
+  tailoring.variants = variants;
+  tailoring.trades = trades;
+  return {std::move(plan), tailoring};
+}
+
+/// Plans the entries to share their memory. What the others take shows only then, so an entry whose
+/// arena is too large beside that is planned again.
+std::pair<std::vector<Plan>, std::vector<Tailoring>> planAll(
+    const std::vector<CompileOptions>& entries, const Target& target) {
+  std::vector<Plan> plans(entries.size());
+  std::vector<Tailoring> tailorings(entries.size());
+  std::vector<int64_t> besides(entries.size());
+  std::vector<int64_t> arenas(entries.size());
+  std::vector<int64_t> totals(entries.size());
+  const auto plan = [&](size_t i) {
+    std::tie(plans[i], tailorings[i]) = planFor(entries[i], target, besides[i]);
+    arenas[i] = plans[i].arenaBytes;
+    totals[i] = totalBytes({&plans[i], 1}, target);
+  };
+  for (size_t i = 0; i < entries.size(); ++i) plan(i);
+  const int64_t limit = entries.front().memoryLimit.value_or(INT64_MAX);
+  while (entries.size() > 1) {
+    shareRegions(plans);
+    const int64_t total = totalBytes(plans, target);
+    if (total <= limit) break;
+    const size_t largest = std::ranges::max_element(arenas) - arenas.begin();
+    besides[largest] = total - totals[largest];
+    plan(largest);
+  }
+  return {std::move(plans), std::move(tailorings)};
 }
 
 }  // namespace
@@ -71,22 +109,33 @@ std::string compile(const CompileOptions& options) {
   if (options.offersToCudnn && !std::holds_alternative<CudaTarget>(target)) {
     refuse("--cudnn is for CUDA, and the target is the CPU\n  try: --target cuda");
   }
+  if (options.offersToCudnn && !options.entries.empty()) {
+    refuse("--cudnn is for a library of one entry");
+  }
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
 
-  Imported model = importFor(options, target);
-  const std::string work = describeWork(model.graph);
-  auto [plan, tailoring] = planFor(std::move(model), options, target);
-  checkPlan(plan);
-  Code code = generateCode(plan, target);
+  std::vector<CompileOptions> entries = options.entries;
+  entries.insert(entries.begin(), options);
+  const std::vector<std::string> choices = chooseVariables(entries);
+  auto [plans, tailorings] = planAll(entries, target);
+  for (const Plan& plan : plans) checkPlan(plan);
+  Code code = generateCode(plans, target);
   if (options.offersToCudnn) {
-    offerToCudnn(plan, code, options.memoryLimit.value_or(INT64_MAX) - totalBytes(plan, target));
+    offerToCudnn(plans[0], code,
+                 options.memoryLimit.value_or(INT64_MAX) - totalBytes(plans, target));
   }
-  Library library = {plan, code, target, toolchain, options.library, options.externalWeights};
-  library.description = describeLibrary(library, tailoring, options, work);
+  Library library = {{}, code, target, toolchain, options.library, options.externalWeights};
+  std::span<const KernelCall> calls = code.calls;
+  for (size_t i = 0; i < plans.size(); ++i) {
+    library.entries.push_back({entries[i].entry, plans[i], calls.first(plans[i].steps.size())});
+    calls = calls.subspan(plans[i].steps.size());
+    tailorings[i].training.insert(0, choices[i]);
+  }
+  library.description = describeLibrary(library, tailorings, options);
 
   StagedFiles outputs;
   if (!options.report.empty()) {
-    const std::string json = generateReport(library, tailoring);
+    const std::string json = generateReport(library, tailorings);
     writeFile(outputs.stage(options.report),
               options.report.string().ends_with(".html") ? generateReportPage(json) : json);
   }
@@ -97,7 +146,7 @@ std::string compile(const CompileOptions& options) {
   }
   link(library, outputs);
   outputs.commit();
-  return summarise(library, tailoring, reason);
+  return summarise(library, tailorings, reason);
 }
 
 }  // namespace salicon

@@ -13,6 +13,7 @@
 namespace salicon {
 
 struct CompileOptions {
+  std::string entry = "main";
   std::filesystem::path model;
   std::filesystem::path library;
   ImportOptions import;
@@ -32,6 +33,8 @@ struct CompileOptions {
   /// What to do with the graph after each stage. It is printed to standard error.
   bool verifyStages = false;
   bool printStages = false;
+  /// Each `--entry`, with the same flags for the library as a whole.
+  std::vector<CompileOptions> entries;
 };
 
 /// Runs every stage and writes the outputs, and returns the summary.

@@ -80,9 +80,8 @@ std::string describe(const OutlinedTensor& tensor) {
   return fmt::format("{}: [{}] {}", tensor.name, fmt::join(extents, ", "), tensor.type);
 }
 
-std::vector<std::string> flagsOf(const CompileOptions& options, const Target& target) {
-  std::vector<std::string> flags = {fmt::format("--target {}", targetName(target)),
-                                    "--arch " + archName(target)};
+std::vector<std::string> flagsOfEntry(const CompileOptions& options) {
+  std::vector<std::string> flags = options.training.flags;
   const auto add = [&](std::string_view flag, const std::string& value) {
     flags.push_back(fmt::format("{} {}", flag, shellWord(value)));
   };
@@ -104,6 +103,16 @@ std::vector<std::string> flagsOf(const CompileOptions& options, const Target& ta
     for (const auto& [name, value] : variant) values.push_back(fmt::format("{}={}", name, value));
     add("--tune-for", fmt::to_string(fmt::join(values, ",")));
   }
+  return flags;
+}
+
+std::vector<std::string> flagsOf(const CompileOptions& options, const Target& target) {
+  std::vector<std::string> flags = {fmt::format("--target {}", targetName(target)),
+                                    "--arch " + archName(target)};
+  std::ranges::copy(flagsOfEntry(options), std::back_inserter(flags));
+  const auto add = [&](std::string_view flag, const std::string& value) {
+    flags.push_back(fmt::format("{} {}", flag, shellWord(value)));
+  };
   if (options.precision != Precision::Model) {
     add("--precision", options.precision == Precision::TF32   ? "tf32"
                        : options.precision == Precision::FP16 ? "fp16"
@@ -112,14 +121,18 @@ std::vector<std::string> flagsOf(const CompileOptions& options, const Target& ta
   for (const std::string& pattern : import.keptInFp32) add("--keep-fp32", pattern);
   if (options.memoryLimit) add("--memory-limit", fmt::format("{}B", *options.memoryLimit));
   if (options.externalWeights) add("--weights", "external");
+  for (const CompileOptions& entry : options.entries) {
+    add("--entry", entry.entry);
+    std::ranges::copy(flagsOfEntry(entry), std::back_inserter(flags));
+  }
   return flags;
 }
 
-std::string listLaunches(const Library& library) {
+std::string listLaunches(const Entry& entry) {
   std::string text = fmt::format("\n{:>10}  kernel: nodes\n", "alive");
-  const std::vector<int64_t> live = liveBytesOf(library.plan);
+  const std::vector<int64_t> live = liveBytesOf(entry.plan);
   std::vector<std::string> within;
-  for (const LaunchSite& site : launchSitesOf(library.plan)) {
+  for (const LaunchSite& site : launchSitesOf(entry.plan)) {
     std::vector<std::string> now = site.within;
     if (site.variant) now.insert(now.begin(), fmt::format("variant {}", *site.variant + 1));
     for (size_t depth = std::ranges::mismatch(now, within).in1 - now.begin(); depth < now.size();
@@ -128,8 +141,8 @@ std::string listLaunches(const Library& library) {
     }
     within = std::move(now);
     text += fmt::format("{:>10}  {:{}}{}: {}\n", formatBytes(live[site.step]), "",
-                        2 * within.size(), library.code.calls[site.step].symbol,
-                        describeNodes(std::get<Launch>(library.plan.steps[site.step]).group));
+                        2 * within.size(), entry.calls[site.step].symbol,
+                        describeNodes(std::get<Launch>(entry.plan.steps[site.step]).group));
   }
   return text;
 }
@@ -172,8 +185,13 @@ std::string describeModel(const std::filesystem::path& path, const ImportOptions
   }
 }
 
-std::string describeLibrary(const Library& library, const Tailoring& tailoring,
-                            const CompileOptions& options, const std::string& work) {
+std::string describeLibrary(const Library& library, const Tailorings& tailorings,
+                            const CompileOptions& options) {
+  std::string launches;
+  for (size_t i = 0; const Entry& entry : library.entries) {
+    if (library.entries.size() > 1) launches += "\n" + labelled("entry", entry.name);
+    launches += tailorings[i++].work + listLaunches(entry);
+  }
   const int cuda = library.toolchain.cudaVersion;
   const bool isCuda = std::holds_alternative<CudaTarget>(library.target);
   return labelled(
@@ -183,7 +201,7 @@ std::string describeLibrary(const Library& library, const Tailoring& tailoring,
          labelled("with", fmt::to_string(fmt::join(flagsOf(options, library.target), " "))) +
          labelled("target",
                   fmt::format("{} {}", targetName(library.target), archName(library.target))) +
-         describeContents(library, tailoring) + work + listLaunches(library);
+         describeContents(library, tailorings) + launches;
 }
 
 }  // namespace salicon

@@ -17,7 +17,7 @@ std::string describeModel(const std::filesystem::path& path, const ImportOptions
 std::string describeWork(const Graph& graph);
 
 /// The text that a library carries about itself. It names no file, so the bytes stay the same.
-std::string describeLibrary(const Library& library, const Tailoring& tailoring,
-                            const CompileOptions& options, const std::string& work);
+std::string describeLibrary(const Library& library, const Tailorings& tailorings,
+                            const CompileOptions& options);
 
 }  // namespace salicon

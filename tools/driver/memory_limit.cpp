@@ -6,6 +6,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "backend/link/ports.h"
 #include "ir/error.h"
 #include "ir/work.h"
 #include "passes/memory/usage.h"
@@ -15,10 +16,12 @@
 namespace salicon {
 namespace {
 
-MemoryLimit limitFor(int64_t bytes, const Target& target) {
+MemoryLimit limitFor(int64_t bytes, const Target& target, int64_t besides) {
   // About two microseconds of a few cores, and three of a GPU.
   const double launchCost = std::holds_alternative<CudaTarget>(target) ? 5e7 : 2e5;
-  return {bytes, [&](const Plan& plan) { return totalBytes(plan, target); }, launchCost};
+  return {bytes,
+          [&target, besides](const Plan& plan) { return totalBytes({&plan, 1}, target) + besides; },
+          launchCost};
 }
 
 /// A value for `--memory-limit` that is at least this, with three or four digits.
@@ -48,11 +51,13 @@ std::string describePeak(const Plan& plan) {
   return text;
 }
 
-std::string describeParts(const Plan& plan, const Target& target) {
+std::string describeParts(const Plan& plan, const Target& target, int64_t besides) {
   std::string text = fmt::format("weights {}, arena {}", formatBytes(plan.weightsBytes),
                                  formatBytes(plan.arenaBytes));
   if (plan.stateBytes > 0) text += ", state " + formatBytes(plan.stateBytes);
-  if (const int64_t staging = stagingBytes(plan, target); staging > 0) {
+  if (plan.variablesBytes > 0) text += ", variables " + formatBytes(plan.variablesBytes);
+  if (besides > 0) text += ", other entries " + formatBytes(besides);
+  if (const int64_t staging = stagingBytesOf({&plan}, target); staging > 0) {
     text += ", inputs and outputs " + formatBytes(staging);
   }
   return text;
@@ -137,9 +142,9 @@ class Remedies {
 }  // namespace
 
 FittedPlan planWithinLimit(const Imported& model, const CompileOptions& options,
-                           const Target& target,
+                           const Target& target, int64_t besides,
                            const std::function<Imported(const CompileOptions&)>& import) {
-  const MemoryLimit limit = limitFor(options.memoryLimit.value(), target);
+  const MemoryLimit limit = limitFor(options.memoryLimit.value(), target, besides);
   FittedPlan fitted = fitPlan(model.graph, model.pipeline, limit);
   const Plan& plan = fitted.plan;
   const int64_t least = limit.totalOf(plan);
@@ -147,11 +152,11 @@ FittedPlan planWithinLimit(const Imported& model, const CompileOptions& options,
 
   Remedies remedies(options, limit, import);
   // No dimension makes the weights smaller.
-  if (plan.weightsBytes <= limit.bytes) remedies.tryDimensions();
+  if (plan.weightsBytes + plan.variablesBytes <= limit.bytes) remedies.tryDimensions();
   remedies.tryPrecision();
   remedies.flags.push_back("--memory-limit " + spellAtLeast(least));
   refuse("this model needs {}, and --memory-limit is {}\n  at its smallest it has {}{}\n  try: {}",
-         formatBytes(least), formatBytes(limit.bytes), describeParts(plan, target),
+         formatBytes(least), formatBytes(limit.bytes), describeParts(plan, target, besides),
          describePeak(plan), fmt::join(remedies.flags, ", or "));
 }
 

@@ -13,11 +13,11 @@ struct Imported {
   PipelineOptions pipeline;
 };
 
-/// Plans the model within `options.memoryLimit`. If that cannot be done, throws Error with the
-/// least that would do, what is alive at the peak, and other flags that fit. It checks those by
-/// importing the model again through `import`.
+/// Plans the model within `options.memoryLimit`, of which other entries take `besides`. If that
+/// cannot be done, throws Error with the least that would do, what is alive at the peak, and other
+/// flags that fit. It checks those by importing the model again through `import`.
 FittedPlan planWithinLimit(const Imported& model, const CompileOptions& options,
-                           const Target& target,
+                           const Target& target, int64_t besides,
                            const std::function<Imported(const CompileOptions&)>& import);
 
 }  // namespace salicon

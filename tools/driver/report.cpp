@@ -63,9 +63,9 @@ Json describeTensor(const std::string& name, const TensorType& type) {
   return tensor;
 }
 
-Json describeKernel(const Library& library, const LaunchSite& site) {
-  const auto& step = std::get<Launch>(library.plan.steps[site.step]);
-  const KernelCall& call = library.code.calls[site.step];
+Json describeKernel(const Entry& entry, const LaunchSite& site) {
+  const auto& step = std::get<Launch>(entry.plan.steps[site.step]);
+  const KernelCall& call = entry.calls[site.step];
   Json kernel;
   kernel["name"] = call.symbol;
   kernel["nodes"] = Json::array();
@@ -100,25 +100,9 @@ Json describeBuffer(const Buffer& buffer, const std::vector<LaunchSite>& sites) 
   return description;
 }
 
-}  // namespace
-
-std::string generateReport(const Library& library, const Tailoring& tailoring) {
-  const Plan& plan = library.plan;
-  Json report;
-  report["name"] = library.prefix();
-  report["target"] = std::string(targetName(library.target));
-  report["arch"] = archName(library.target);
-
-  report["weights_bytes"] = plan.weightsBytes;
-  report["arena_bytes"] = plan.arenaBytes;
-  report["arena_lower_bound_bytes"] = plan.arenaLowerBoundBytes;
-  report["state_bytes"] = plan.stateBytes;
-  report["staging_bytes"] = library.stagingBytes();
-  report["total_bytes"] = totalBytes(plan, library.target);
-  report["context_bytes"] = totalBytes(plan, library.target) - plan.weightsBytes;
-  report["host_bytes"] = std::holds_alternative<CudaTarget>(library.target) ? plan.weightsBytes : 0;
+void describeEntry(const Entry& entry, const Tailoring& tailoring, Json& report) {
+  const Plan& plan = entry.plan;
   report["caller_bytes"] = portBytes(plan);
-  if (tailoring.memoryLimit) report["memory_limit_bytes"] = *tailoring.memoryLimit;
   report["trades"] = tailoring.trades;
 
   report["dimensions"] = Json::object();
@@ -138,10 +122,37 @@ std::string generateReport(const Library& library, const Tailoring& tailoring) {
   const std::vector<LaunchSite> sites = launchSitesOf(plan);
   const std::vector<int64_t> live = liveBytesOf(plan);
   for (const LaunchSite& site : sites) {
-    report["kernels"].emplace_back(describeKernel(library, site))["live_bytes"] = live[site.step];
+    report["kernels"].emplace_back(describeKernel(entry, site))["live_bytes"] = live[site.step];
   }
   for (const Buffer& buffer : plan.buffers) {
     report["buffers"].push_back(describeBuffer(buffer, sites));
+  }
+}
+
+}  // namespace
+
+std::string generateReport(const Library& library, const Tailorings& tailorings) {
+  const Plan& plan = library.plan();
+  Json report;
+  report["name"] = library.prefix();
+  report["target"] = std::string(targetName(library.target));
+  report["arch"] = archName(library.target);
+
+  report["weights_bytes"] = plan.weightsBytes;
+  report["variables_bytes"] = plan.variablesBytes;
+  report["arena_bytes"] = plan.arenaBytes;
+  report["arena_lower_bound_bytes"] = plan.arenaLowerBoundBytes;
+  report["state_bytes"] = plan.stateBytes;
+  report["staging_bytes"] = library.stagingBytes();
+  report["total_bytes"] = totalBytes(library);
+  report["context_bytes"] = totalBytes(library) - plan.weightsBytes - plan.variablesBytes;
+  report["host_bytes"] =
+      plan.initialBytes +
+      (std::holds_alternative<CudaTarget>(library.target) ? plan.weightsBytes : 0);
+  if (const auto limit = tailorings.front().memoryLimit) report["memory_limit_bytes"] = *limit;
+  describeEntry(library.entries.front(), tailorings.front(), report);
+  for (size_t i = 1; i < library.entries.size(); ++i) {
+    describeEntry(library.entries[i], tailorings[i], report["entries"][library.entries[i].name]);
   }
   // A model's names need not be UTF-8.
   return report.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n';

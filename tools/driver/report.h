@@ -7,7 +7,7 @@
 namespace salicon {
 
 /// The JSON of `--report`, which docs/command-line.md describes.
-std::string generateReport(const Library& library, const Tailoring& tailoring);
+std::string generateReport(const Library& library, const Tailorings& tailorings);
 
 /// One page that needs no other file, and draws that JSON.
 std::string generateReportPage(const std::string& json);

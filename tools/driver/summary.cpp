@@ -44,9 +44,9 @@ std::string countLaunches(const std::vector<LaunchSite>& sites, std::optional<si
          (governed == 0 ? "" : fmt::format(" and {} in branches or loops", governed));
 }
 
-size_t countDistinctKernels(const Code& code) {
+size_t countDistinctKernels(std::span<const KernelCall> calls) {
   std::set<std::string_view> symbols;
-  for (const KernelCall& call : code.calls) symbols.insert(call.symbol);
+  for (const KernelCall& call : calls) symbols.insert(call.symbol);
   symbols.erase("");
   return symbols.size();
 }
@@ -78,10 +78,16 @@ std::vector<std::string> restrictionsOf(const Graph& graph) {
   return messages;
 }
 
-std::string describeLimit(const Tailoring& tailoring) {
+std::string describeLimit(const Library& library, const Tailorings& tailorings) {
   constexpr size_t kMostListed = 8;
-  std::string text = formatBytes(*tailoring.memoryLimit);
-  const std::vector<std::string>& trades = tailoring.trades;
+  const std::optional<int64_t> limit = tailorings.front().memoryLimit;
+  if (!limit) return "";
+  std::string text = formatBytes(*limit);
+  std::vector<std::string> trades;
+  for (size_t i = 0; i < tailorings.size(); ++i) {
+    const std::string entry = tailorings.size() > 1 ? library.entries[i].name + ": " : "";
+    for (const std::string& trade : tailorings[i].trades) trades.push_back(entry + trade);
+  }
   if (trades.empty()) return labelled("limit", text + ", met at full speed");
   text = labelled("limit", text + ", met by giving up some speed:");
   for (size_t i = 0; i < std::min(trades.size(), kMostListed); ++i) text += labelled("", trades[i]);
@@ -90,14 +96,43 @@ std::string describeLimit(const Tailoring& tailoring) {
                                          trades.size() - kMostListed));
 }
 
-}  // namespace
-
-int64_t stagingBytes(const Plan& plan, const Target& target) {
-  return std::holds_alternative<CudaTarget>(target) ? portBytes(plan) : 0;
+std::string describeEntry(const Entry& entry, const Tailoring& tailoring) {
+  std::string text;
+  const auto line = [&](std::string_view label, const std::string& value) {
+    text += labelled(label, value);
+  };
+  const Plan& plan = entry.plan;
+  for (const Port& port : plan.ports) {
+    line(port.isInput ? "input" : "output", fmt::format("{}: {}", port.name, describeType(port)));
+  }
+  if (const std::vector<std::string> reasons = restrictionsOf(plan.graph); !reasons.empty()) {
+    line("refuses", "some shapes within those ranges:");
+    for (const std::string& each : reasons) line("", each);
+  }
+  text += tailoring.training;
+  const std::vector<LaunchSite> sites = launchSitesOf(plan);
+  line("kernels", fmt::format("{}, {} distinct", countLaunches(sites, std::nullopt),
+                              countDistinctKernels(entry.calls)));
+  for (size_t index = 0; const Variant& variant : tailoring.variants) {
+    line("variant", fmt::format("{}: {}", toString(variant), countLaunches(sites, index++)));
+  }
+  return text;
 }
 
-int64_t totalBytes(const Plan& plan, const Target& target) {
-  return plan.weightsBytes + plan.arenaBytes + plan.stateBytes + stagingBytes(plan, target);
+int64_t regionBytes(const Plan& plan) {
+  return plan.weightsBytes + plan.variablesBytes + plan.arenaBytes + plan.stateBytes;
+}
+
+}  // namespace
+
+int64_t totalBytes(std::span<const Plan> plans, const Target& target) {
+  std::vector<const Plan*> all;
+  for (const Plan& plan : plans) all.push_back(&plan);
+  return regionBytes(plans.front()) + stagingBytesOf(all, target);
+}
+
+int64_t totalBytes(const Library& library) {
+  return regionBytes(library.plan()) + library.stagingBytes();
 }
 
 std::vector<LaunchSite> launchSitesOf(const Plan& plan) {
@@ -114,44 +149,37 @@ std::vector<LaunchSite> launchSitesOf(const Plan& plan) {
   return sites;
 }
 
-std::string describeContents(const Library& library, const Tailoring& tailoring) {
+std::string describeContents(const Library& library, const Tailorings& tailorings) {
   std::string text;
   const auto line = [&](std::string_view label, const std::string& value) {
     text += labelled(label, value);
   };
   const Target& target = library.target;
-  const Plan& plan = library.plan;
-  const std::vector<Variant>& variants = tailoring.variants;
+  const Plan& plan = library.plan();
 
   const auto [machines, widening] = reachOf(target, library.toolchain.cudaVersion);
   line("runs on",
        widening.empty() ? machines : fmt::format("{} ({} widens that)", machines, widening));
-  for (const Port& port : plan.ports) {
-    line(port.isInput ? "input" : "output", fmt::format("{}: {}", port.name, describeType(port)));
-  }
-  if (const std::vector<std::string> reasons = restrictionsOf(plan.graph); !reasons.empty()) {
-    line("refuses", "some shapes within those ranges:");
-    for (const std::string& each : reasons) line("", each);
-  }
-  const std::vector<LaunchSite> sites = launchSitesOf(plan);
-  line("kernels", fmt::format("{}, {} distinct", countLaunches(sites, std::nullopt),
-                              countDistinctKernels(library.code)));
-  for (size_t index = 0; index < variants.size(); ++index) {
-    line("variant", fmt::format("{}: {}", toString(variants[index]), countLaunches(sites, index)));
+  int64_t callerBytes = 0;
+  for (size_t i = 0; const Entry& entry : library.entries) {
+    if (library.entries.size() > 1) line("entry", entry.name);
+    text += describeEntry(entry, tailorings[i++]);
+    callerBytes = std::max(callerBytes, portBytes(entry.plan));
   }
   line("weights", formatBytes(plan.weightsBytes));
+  if (plan.variablesBytes > 0) line("variables", formatBytes(plan.variablesBytes));
   line("arena", formatBytes(plan.arenaBytes));
   if (plan.stateBytes > 0) line("state", formatBytes(plan.stateBytes));
   const bool isCuda = std::holds_alternative<CudaTarget>(target);
-  line("total", formatBytes(totalBytes(plan, target)) +
+  line("total", formatBytes(totalBytes(library)) +
                     (isCuda ? " on the GPU, with room for the inputs and outputs" : ""));
   line("besides", isCuda ? "the CUDA driver's context and the kernels' code, often hundreds of MiB"
                          : fmt::format("your inputs and outputs ({}), the code and threads' stacks",
-                                       formatBytes(portBytes(plan))));
-  return tailoring.memoryLimit ? text + describeLimit(tailoring) : text;
+                                       formatBytes(callerBytes)));
+  return text + describeLimit(library, tailorings);
 }
 
-std::string summarise(const Library& library, const Tailoring& tailoring,
+std::string summarise(const Library& library, const Tailorings& tailorings,
                       const std::string& reason) {
   const Target& target = library.target;
   return fmt::format("wrote {}{} and {}\n", library.path.string(),
@@ -159,7 +187,7 @@ std::string summarise(const Library& library, const Tailoring& tailoring,
                      library.headerPath().string()) +
          labelled("target",
                   fmt::format("{} {} ({})", targetName(target), archName(target), reason)) +
-         describeContents(library, tailoring);
+         describeContents(library, tailorings);
 }
 
 }  // namespace salicon

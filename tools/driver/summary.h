@@ -9,18 +9,23 @@
 
 namespace salicon {
 
-/// The device memory in which a context holds copies of host inputs and outputs.
-int64_t stagingBytes(const Plan& plan, const Target& target);
-/// What one model and one context allocate or map on the target.
-int64_t totalBytes(const Plan& plan, const Target& target);
+/// What one model and one context allocate or map on the target, given its entries' plans.
+int64_t totalBytes(std::span<const Plan> plans, const Target& target);
+int64_t totalBytes(const Library& library);
 
-/// What was made of `--tune-for` and `--memory-limit`.
+/// What was made of an entry's flags.
 struct Tailoring {
   std::vector<Variant> variants;
   std::optional<int64_t> memoryLimit;
   /// What was given up to meet the limit, a line each.
   std::vector<std::string> trades;
+  /// Lines of a summary: what it trains, and its arithmetic.
+  std::string training;
+  std::string work;
 };
+
+/// One for each of a library's entries.
+using Tailorings = std::vector<Tailoring>;
 
 /// A Launch, and where it stands among the plan's other steps.
 struct LaunchSite {
@@ -34,10 +39,10 @@ struct LaunchSite {
 std::vector<LaunchSite> launchSitesOf(const Plan& plan);
 
 /// The lines on the machines that the library runs on, its interface, its kernels and its memory.
-std::string describeContents(const Library& library, const Tailoring& tailoring);
+std::string describeContents(const Library& library, const Tailorings& tailorings);
 
 /// The lines that end a compile. `reason` is why the target was chosen.
-std::string summarise(const Library& library, const Tailoring& tailoring,
+std::string summarise(const Library& library, const Tailorings& tailorings,
                       const std::string& reason);
 
 }  // namespace salicon

@@ -2,9 +2,12 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "ir/target.h"
 #include "passes/gradients/gradients.h"
+#include "passes/training/step.h"
 
 namespace salicon {
 
@@ -13,10 +16,22 @@ struct TrainingOptions {
   std::optional<Loss> loss;
   /// `--gradients`: patterns for the names of initializers.
   std::vector<std::string> gradients;
+  /// `--train`, and the flags that go with it. What it trains is left to `chooseVariables`.
+  std::optional<StepOptions> step;
+  /// `--trainable` and `--max-norm`, with their patterns.
+  std::vector<std::string> trainable;
+  std::vector<std::pair<std::string, NormCap>> caps;
+  /// All these flags, as they were typed.
+  std::vector<std::string> flags;
 };
 
-/// Adds the loss and the gradients that were asked for to an imported graph.
+/// Adds the loss, and the gradients or the step, that were asked for to an imported graph.
 /// Throws Error if a pattern matches no floating-point initializer.
-Graph addTraining(Graph graph, const TrainingOptions& options);
+Graph addTraining(Graph graph, const TrainingOptions& options, Precision precision);
+
+/// The names that a flag's patterns match, in their own order. Throws Error if a pattern matches
+/// none. `kind` says what they name.
+std::vector<std::string> matchNames(std::string_view flag, const std::vector<std::string>& patterns,
+                                    const std::vector<std::string>& names, std::string_view kind);
 
 }  // namespace salicon

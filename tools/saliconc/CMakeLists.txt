@@ -1,8 +1,9 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(saliconc
-  bench.cpp comparison.cpp compile.cpp doctor.cpp flag_values.cpp inputs.cpp inspect.cpp main.cpp
-  operators.cpp run.cpp session.cpp simulator.cpp tensor_file.cpp test_folder.cpp verify.cpp)
+  bench.cpp comparison.cpp compile.cpp doctor.cpp export.cpp flag_values.cpp inputs.cpp inspect.cpp
+  main.cpp operators.cpp run.cpp session.cpp simulator.cpp tensor_file.cpp test_folder.cpp
+  training_flags.cpp verify.cpp)
 target_link_libraries(saliconc PRIVATE salicon_driver CLI11::CLI11 ${CMAKE_DL_LIBS})
 # LLVM's package names optional libraries that saliconc never calls.
 target_link_options(saliconc PRIVATE LINKER:--as-needed)

@@ -8,7 +8,19 @@
 // Each subcommand and its flags, as typed. Only main.cpp sees the parser, which compiles slowly.
 namespace salicon {
 
+struct TrainingFlags {
+  std::string loss;
+  std::string mode;
+  std::vector<std::string> gradients;
+  std::string optimiser;
+  std::vector<std::string> trainable;
+  std::string clipNorm;
+  std::string clipValue;
+  std::vector<std::string> caps;
+};
+
 struct CompileFlags {
+  std::string entry = "main";
   std::string model;
   std::string library;
   std::string target = "auto";
@@ -19,8 +31,7 @@ struct CompileFlags {
   std::vector<std::string> state;
   std::vector<std::string> outputs;
   std::vector<std::string> portTypes;
-  std::vector<std::string> gradients;
-  std::string loss;
+  TrainingFlags training;
   std::vector<std::string> assumptions;
   std::vector<std::string> variants;
   std::string precision = "model";
@@ -32,11 +43,14 @@ struct CompileFlags {
   std::string sourceFolder;
   std::string nvcc;
   bool printIr = false;
+  /// Each `--entry`, with the flags of its own that follow it.
+  std::vector<CompileFlags> entries;
 };
 
 /// What `run`, `bench` and `verify` need to start a run.
 struct SessionFlags {
   std::string library;
+  std::string entry = "main";
   std::vector<std::string> inputs;
   std::vector<std::string> dimensions;
   std::string weights;
@@ -71,12 +85,19 @@ struct VerifyFlags {
   double absoluteTolerance = 0;
 };
 
+struct ExportFlags {
+  std::string model;
+  std::string checkpoint;
+  std::string destination;
+};
+
 void compileCommand(const CompileFlags& flags);
 void runCommand(const RunFlags& flags);
 void benchCommand(const BenchFlags& flags);
 void verifyCommand(const VerifyFlags& flags);
 void inspectCommand(const CompileFlags& flags);
 void doctorCommand(const std::string& nvcc);
+void exportCommand(const ExportFlags& flags);
 void operatorsCommand();
 
 }  // namespace salicon

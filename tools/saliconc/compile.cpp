@@ -9,6 +9,7 @@
 #include "tools/saliconc/commands.h"
 #include "tools/saliconc/flag_values.h"
 #include "tools/saliconc/tensor_file.h"
+#include "tools/saliconc/training_flags.h"
 
 namespace salicon {
 namespace {
@@ -29,14 +30,6 @@ std::pair<std::string, DType> parsePortType(const std::string& text) {
     if (text.ends_with(suffix)) return {text.substr(0, text.rfind('=')), dtype};
   }
   refuseUsage("--io-type is a pattern, '=' and fp16, bf16 or fp32, not '{}'", text);
-}
-
-std::optional<Loss> parseLoss(const std::string& name) {
-  if (name.empty()) return std::nullopt;
-  if (name == "mse") return Loss::MeanSquaredError;
-  if (name == "bce") return Loss::BinaryCrossEntropy;
-  if (name == "cross-entropy") return Loss::CrossEntropy;
-  refuseUsage("--loss is mse, bce or cross-entropy, not '{}'", name);
 }
 
 bool parseExternalWeights(const std::string& place) {
@@ -73,6 +66,7 @@ ImportOptions parseImportOptions(const CompileFlags& flags) {
     }
   }
   options.outputs = flags.outputs;
+  options.mode = parseMode(flags.training.mode);
   for (const std::string& text : flags.portTypes) options.portTypes.push_back(parsePortType(text));
   if (!flags.keptInFp32.empty() && flags.precision == "model") {
     refuseUsage("--keep-fp32 leaves nodes out of --precision, which is not given");
@@ -96,6 +90,20 @@ bool isSetInEnvironment(const char* name) {
   return value && std::string_view(value) == "1";
 }
 
+std::vector<CompileOptions> parseEntries(const CompileFlags& flags) {
+  std::vector<CompileOptions> entries;
+  for (const CompileFlags& given : flags.entries) {
+    if (!flags.state.empty()) refuseUsage("--state is for a library of one entry");
+    const CompileFlags entry = completeEntry(flags, given);
+    if (entry.entry == flags.entry ||
+        std::ranges::count(entries, entry.entry, &CompileOptions::entry) > 0) {
+      refuseUsage("--entry names '{}', which the library already has", entry.entry);
+    }
+    entries.push_back(parseCompileOptions(entry));
+  }
+  return entries;
+}
+
 }  // namespace
 
 CompileOptions parseCompileOptions(const CompileFlags& flags) {
@@ -103,10 +111,11 @@ CompileOptions parseCompileOptions(const CompileFlags& flags) {
       !flags.report.ends_with(".html")) {
     refuseUsage("--report names a .json or an .html file, not '{}'", flags.report);
   }
-  return {.model = flags.model,
+  return {.entry = flags.entry,
+          .model = flags.model,
           .library = libraryPath(flags),
           .import = parseImportOptions(flags),
-          .training = {parseLoss(flags.loss), flags.gradients},
+          .training = parseTrainingOptions(flags.training, flags.entry),
           .target = {flags.target, flags.archs, flags.nvcc},
           .precision = parsePrecision(flags.precision),
           .assumptions = flags.assumptions,
@@ -119,7 +128,8 @@ CompileOptions parseCompileOptions(const CompileFlags& flags) {
           .report = flags.report,
           .sourceFolder = flags.sourceFolder,
           .verifyStages = isSetInEnvironment("SALICON_VERIFY"),
-          .printStages = flags.printIr};
+          .printStages = flags.printIr,
+          .entries = parseEntries(flags)};
 }
 
 void compileCommand(const CompileFlags& flags) {

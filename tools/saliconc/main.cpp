@@ -39,6 +39,19 @@ void addNvcc(CLI::App& command, std::string& path) {
       ->option_text("PATH");
 }
 
+void addInterface(CLI::App& command, CompileFlags& flags) {
+  addBounds(command, flags);
+  addList(command, "--const", flags.constants, "INPUT=FILE",
+          "Freeze an input to a .npy or .pb file");
+  addList(command, "--tune-for", flags.variants, "batch=1,seq=1",
+          "Give these shapes kernels of their own");
+  addList(command, "--output", flags.outputs, "NAME",
+          "Cut the graph to these tensors, instead of the model's outputs");
+  addList(command, "--keep-fp32", flags.keptInFp32, "GLOB[,GLOB]",
+          "Leave these nodes out of --precision")
+      ->delimiter(',');
+}
+
 /// The flags that decide what a library computes and how.
 void addModel(CLI::App& command, CompileFlags& flags) {
   command.add_option("model", flags.model, "An ONNX file")->option_text("MODEL")->required();
@@ -47,19 +60,10 @@ void addModel(CLI::App& command, CompileFlags& flags) {
   addList(command, "--arch", flags.archs, "LIST",
           "sm_75,sm_90,... or one of native, x86-64-v2/v3/v4, aarch64")
       ->delimiter(',');
-  addBounds(command, flags);
-  addList(command, "--const", flags.constants, "INPUT=FILE",
-          "Freeze an input to a .npy or .pb file");
-  addList(command, "--tune-for", flags.variants, "batch=1,seq=1",
-          "Give these shapes kernels of their own");
-  addList(command, "--output", flags.outputs, "NAME",
-          "Cut the graph to these tensors, instead of the model's outputs");
+  addInterface(command, flags);
   command
       .add_option("--precision", flags.precision, "What fp32 may be rounded to (model: nothing)")
       ->option_text("model|tf32|fp16|bf16");
-  addList(command, "--keep-fp32", flags.keptInFp32, "GLOB[,GLOB]",
-          "Leave these nodes out of --precision")
-      ->delimiter(',');
   command
       .add_option_function<std::string>(
           "--memory-limit", [&](const std::string& size) { flags.memoryLimit = size; },
@@ -68,20 +72,76 @@ void addModel(CLI::App& command, CompileFlags& flags) {
   addNvcc(command, flags.nvcc);
 }
 
+void addTraining(CLI::App& command, TrainingFlags& flags) {
+  const auto inGroup = [](CLI::Option* option) { return option->group("Training"); };
+  const auto addText = [&](const std::string& flag, std::string& value, const std::string& form,
+                           const std::string& help) {
+    return inGroup(command.add_option(flag, value, help)->option_text(form));
+  };
+  addText("--loss", flags.loss, "mse|bce|cross-entropy",
+          "Add an input 'target' and a first output 'loss'");
+  CLI::Option* train =
+      addText("--train", flags.optimiser, "OPTIMIZER[:lr=0.1,...]",
+              "Make each run a step of sgd, nesterov, adagrad, adadelta, rmsprop, adam or adamw");
+  inGroup(addList(command, "--trainable", flags.trainable, "GLOB[,GLOB]",
+                  "The initializers to train (default: by the metadata, else all weights)"))
+      ->delimiter(',')
+      ->needs(train);
+  addText("--clip-norm", flags.clipNorm, "X", "Bound the length of all gradients together")
+      ->needs(train);
+  addText("--clip-value", flags.clipValue, "X", "Bound each element of a gradient")->needs(train);
+  inGroup(addList(command, "--max-norm", flags.caps, "GLOB=X[:AXIS]",
+                  "After a step, bound the length of each row of these weights"))
+      ->needs(train);
+  addText("--mode", flags.mode, "model|train|eval",
+          "Whether dropout and batch normalisation train (model: as the file says)");
+  inGroup(addList(command, "--gradients", flags.gradients, "GLOB[,GLOB]",
+                  "Also return NAME.grad, the first output's gradient, for these initializers"))
+      ->delimiter(',')
+      ->excludes(train);
+}
+
+/// The flags that each entry of a library has for itself, besides those of addInterface.
+void addEntry(CLI::App& command, CompileFlags& flags) {
+  addList(command, "--io-type", flags.portTypes, "GLOB=fp16|bf16|fp32",
+          "Change the type of floating-point inputs, outputs or state");
+  addList(command, "--assume", flags.assumptions, "'batch*seq<=8192'",
+          "Plan memory for the shapes that meet a condition, and refuse others");
+  addTraining(command, flags.training);
+  command
+      .add_option("--entry", flags.entry,
+                  "Start another function over the same weights, with the flags that follow")
+      ->option_text("NAME[=MODEL]")
+      ->group("Training");
+}
+
+/// Takes each `--entry` out of the words, with its own flags. Those of the whole library stay.
+void takeEntries(std::vector<std::string>& words, CompileFlags& flags) {
+  const auto startsEntry = [](const std::string& word) {
+    return word == "--entry" || word.starts_with("--entry=");
+  };
+  const std::vector<std::string> all = words;
+  auto start = std::ranges::find_if(all, startsEntry);
+  words.assign(all.begin(), start);
+  while (start != all.end()) {
+    const auto end = std::find_if(start + 1, all.end(), startsEntry);
+    CLI::App section;
+    section.set_help_flag();
+    section.allow_extras();
+    addInterface(section, flags.entries.emplace_back());
+    addEntry(section, flags.entries.back());
+    section.parse(std::vector(std::reverse_iterator(end), std::reverse_iterator(start)));
+    std::ranges::copy(section.remaining(), std::back_inserter(words));
+    start = end;
+  }
+}
+
 void addCompile(CLI::App& app, CompileFlags& flags) {
   CLI::App& command = *app.add_subcommand("compile", "Compile a model (the default command)");
   command.add_option("-o", flags.library, "The library to write, with NAME.h beside it")
       ->option_text("libNAME.so");
   addModel(command, flags);
-  addList(command, "--gradients", flags.gradients, "GLOB[,GLOB]",
-          "Also return NAME.grad, the first output's gradient, for these initializers")
-      ->delimiter(',');
-  command.add_option("--loss", flags.loss, "Add an input 'target' and a first output 'loss'")
-      ->option_text("mse|bce|cross-entropy");
-  addList(command, "--io-type", flags.portTypes, "GLOB=fp16|bf16|fp32",
-          "Change the type of floating-point inputs, outputs or state");
-  addList(command, "--assume", flags.assumptions, "'batch*seq<=8192'",
-          "Plan memory for the shapes that meet a condition, and refuse others");
+  addEntry(command, flags);
   addList(command, "--state", flags.state, "'present.*=past.*'",
           "Keep outputs in the context, as the next run's inputs");
   command.add_flag("--cudnn", flags.cudnn, "Let cuDNN run the convolutions that it is faster at");
@@ -133,8 +193,21 @@ void addDoctor(CLI::App& app, std::string& nvcc) {
   command.callback([&] { doctorCommand(nvcc); });
 }
 
+void addExport(CLI::App& app, ExportFlags& flags) {
+  CLI::App& command = *app.add_subcommand("export", "Write a checkpoint's weights into a model");
+  command.add_option("model", flags.model, "An ONNX file")->option_text("MODEL")->required();
+  command.add_option("checkpoint", flags.checkpoint, "A safetensors file")
+      ->option_text("CHECKPOINT")
+      ->required();
+  command.add_option("-o", flags.destination, "The ONNX file to write")
+      ->option_text("FILE")
+      ->required();
+  command.callback([&] { exportCommand(flags); });
+}
+
 void addSession(CLI::App& command, SessionFlags& flags) {
   command.add_option("library", flags.library, "A compiled model")->option_text("LIB")->required();
+  command.add_option("--entry", flags.entry, "Its function (default: main)")->option_text("NAME");
   addList(command, "--input", flags.inputs, "NAME=FILE",
           "A .npy or .pb file; other inputs get seeded values");
   addList(command, "--dim", flags.dimensions, "NAME=N",
@@ -186,10 +259,12 @@ void dispatch(std::vector<std::string> words) {
   RunFlags runFlags;
   BenchFlags benchFlags;
   VerifyFlags verifyFlags;
+  ExportFlags exportFlags;
   addCompile(app, compileFlags);
   addRun(app, runFlags);
   addBench(app, benchFlags);
   addVerify(app, verifyFlags);
+  addExport(app, exportFlags);
   addInspect(app, compileFlags);
   addDoctor(app, compileFlags.nvcc);
   app.add_subcommand("operators", "List the operators, with their limits")
@@ -197,8 +272,9 @@ void dispatch(std::vector<std::string> words) {
 
   if (words.empty() || !namesCommand(app, words.front())) words.insert(words.begin(), "compile");
   const std::string command = words.front();
-  std::ranges::reverse(words);  // As CLI11 takes them.
   try {
+    if (command == "compile") takeEntries(words, compileFlags);
+    std::ranges::reverse(words);  // As CLI11 takes them.
     app.parse(words);
   } catch (const CLI::Success& request) {
     app.exit(request);

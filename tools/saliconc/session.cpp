@@ -30,6 +30,15 @@ std::vector<int64_t> extentsOf(const salicon_tensor& view) {
   return {view.shape, view.shape + view.rank};
 }
 
+size_t findEntry(const salicon_info& info, const std::string& name) {
+  std::string names;
+  for (size_t index = 0; index < info.entry_count; ++index) {
+    if (info.entries[index].name == name) return index;
+    names += fmt::format("{}{}", index == 0 ? "" : ", ", info.entries[index].name);
+  }
+  refuse("the library has no entry '{}'\n  it has: {}", name, names);
+}
+
 void noteChoices(const char* text) {
   std::istringstream lines(text);
   std::string winner;
@@ -65,6 +74,7 @@ bool isCuda(const salicon_interface& library) {
 
 Session::Session(const salicon_interface& library, const SessionFlags& flags)
     : library_(library),
+      entry_(findEntry(*library.info(), flags.entry)),
       model_(nullptr, library.model_destroy),
       context_(nullptr, library.context_destroy) {
   if (flags.simulate && isCuda(library)) simulator_.emplace();
@@ -115,14 +125,14 @@ salicon_status Session::bind(std::vector<Tensor> inputs) {
     inputViews_.push_back(viewOf(input, memory));
   }
   outputViews_.resize(entry().output_count);
-  return library_.output_shapes(context_.get(), 0, inputViews_.data(), inputViews_.size(),
+  return library_.output_shapes(context_.get(), entry_, inputViews_.data(), inputViews_.size(),
                                 outputViews_.data(), outputViews_.size());
 }
 
 void Session::run() {
   const salicon_status status =
-      library_.run(context_.get(), 0, inputViews_.data(), inputViews_.size(), outputViews_.data(),
-                   outputViews_.size());
+      library_.run(context_.get(), entry_, inputViews_.data(), inputViews_.size(),
+                   outputViews_.data(), outputViews_.size());
   check(status, library_.last_error(context_.get()));
 }
 

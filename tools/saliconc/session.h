@@ -31,7 +31,7 @@ class Session {
   /// What the C interface's function of this name gives.
   std::string choices() const { return library_.choices(context_.get()); }
 
-  const salicon_entry_info& entry() const { return library_.info()->entries[0]; }
+  const salicon_entry_info& entry() const { return library_.info()->entries[entry_]; }
   const std::vector<Tensor>& inputs() const { return inputs_; }
   /// Of the last run, whose memory they may share.
   std::vector<Tensor> outputs() const;
@@ -45,6 +45,7 @@ class Session {
   void check(salicon_status status, std::string_view message) const;
 
   const salicon_interface& library_;
+  size_t entry_;
   std::optional<Simulator> simulator_;
   std::unique_ptr<salicon_model, void (*)(salicon_model*)> model_;
   std::unique_ptr<salicon_context, void (*)(salicon_context*)> context_;

@@ -7,11 +7,12 @@ model = salicon.load("libresnet.so")
 from salicon.errors import Error, Status
 from salicon.model import Model, load
 from salicon.simulator import Simulator
-from salicon.tensors import DeviceTensor, Dimension, TensorInfo
+from salicon.tensors import DeviceTensor, Dimension, Entry, TensorInfo
 
 __all__ = [
     "DeviceTensor",
     "Dimension",
+    "Entry",
     "Error",
     "Model",
     "Simulator",

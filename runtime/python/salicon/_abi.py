@@ -6,6 +6,7 @@ from ctypes import (
     Structure,
     c_char,
     c_char_p,
+    c_float,
     c_int32,
     c_int64,
     c_size_t,
@@ -19,6 +20,7 @@ MAX_RANK = 16
 HOST = 0
 DEVICE = 1
 SHAPE_DEPENDS_ON_DATA = 1
+LOAD_PARTIAL = 1
 
 
 class Tensor(Structure):
@@ -91,6 +93,9 @@ class Info(Structure):
         ("staging_bytes", c_uint64),
         ("state_bytes", c_uint64),
         ("weights_file", c_char_p),
+        ("variables", POINTER(TensorInfo)),
+        ("variable_count", c_size_t),
+        ("variables_bytes", c_uint64),
     )
 
 
@@ -116,6 +121,11 @@ class Interface(Structure):
         ("reset", CFUNCTYPE(c_int32, c_void_p)),
         ("observe", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)),
         ("choices", CFUNCTYPE(c_char_p, c_void_p)),
+        ("set_learning_rate", CFUNCTYPE(c_int32, c_void_p, c_size_t, c_float)),
+        ("read_variable", CFUNCTYPE(c_int32, c_void_p, c_char_p, c_void_p, c_uint64)),
+        ("write_variable", CFUNCTYPE(c_int32, c_void_p, c_char_p, c_void_p, c_uint64)),
+        ("save", CFUNCTYPE(c_int32, c_void_p, c_char_p)),
+        ("load", CFUNCTYPE(c_int32, c_void_p, c_char_p, c_uint32)),
     )
 
 

@@ -16,6 +16,8 @@ class Status(enum.IntEnum):
     CHECK_FAILED = 7
     BOUND_EXCEEDED = 8
     INVALID_WEIGHTS = 9
+    NOT_FINITE = 10
+    WRITE_FAILED = 11
 
 
 class Error(Exception):

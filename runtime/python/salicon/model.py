@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import difflib
 import os
 import threading
 import weakref
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from salicon import _abi
@@ -17,10 +19,12 @@ from salicon.errors import Error, Status
 from salicon.simulator import Simulator, has_driver
 from salicon.tensors import (
     DeviceTensor,
+    Entry,
     TensorInfo,
     allocate,
     describe,
     from_memory,
+    read_entry,
     read_info,
     to_array,
     to_memory,
@@ -48,6 +52,19 @@ def _describe_device(infos: Sequence[TensorInfo], tensors: Sequence[DeviceTensor
 
 def _shapes_of(tensors: _Tensors) -> list[tuple[int, ...]]:
     return [tuple(tensor.shape[: tensor.rank]) for tensor in tensors]
+
+
+def _fixed_shape(info: TensorInfo) -> list[int]:
+    return [extent if isinstance(extent, int) else extent.max for extent in info.shape]
+
+
+def _match(entry: Entry, given: Mapping[str, _Value]) -> list[tuple[TensorInfo, _Value]]:
+    names = [info.name for info in entry.inputs]
+    problems = [f"the model has no input '{name}'" for name in given if name not in names]
+    problems += [f"input '{name}' is missing" for name in names if name not in given]
+    if problems:
+        raise Error(f"{'; '.join(problems)}\n  its inputs are: {', '.join(names) or 'none'}")
+    return [(info, given[info.name]) for info in entry.inputs]
 
 
 def _release(library: Library, model: ctypes.c_void_p, context: ctypes.c_void_p) -> None:
@@ -83,12 +100,19 @@ class Model:
         self._finalizer.atexit = False
         try:
             info = self._interface.info().contents
-            entry = info.entries[0]
             self.name = _abi.decode(info.name)
             self.target = _abi.decode(info.target)
             self.arch = _abi.decode(info.arch)
-            self.inputs = [read_info(each) for each in entry.inputs[: entry.input_count]]
-            self.outputs = [read_info(each) for each in entry.outputs[: entry.output_count]]
+            self.entries = {
+                _abi.decode(entry.name): read_entry(index, entry)
+                for index, entry in enumerate(info.entries[: info.entry_count])
+            }
+            self.inputs = self.entries["main"].inputs
+            self.outputs = self.entries["main"].outputs
+            can_train = info.size > _abi.Info.variables.offset
+            variables = info.variables[: info.variable_count] if can_train else []
+            self.variables = {_abi.decode(each.name): read_info(each) for each in variables}
+            self._raw_names = {_abi.decode(each.name): each.name for each in variables}
             self.simulator = Simulator() if simulate and self.target == "cuda" else None
             path_bytes = None if weights is None else os.fsencode(weights)
             self._create(
@@ -100,17 +124,18 @@ class Model:
             self.close()
             raise
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
-        """Returns new arrays, in the order of `outputs`."""
-        arrays = [to_array(info, value) for info, value in self._match(inputs)]
-        given = [to_memory(*pair) for pair in zip(self.inputs, arrays, strict=True)]
-        sources = _describe_host(self.inputs, [array.shape for array in arrays], given)
+    def run(self, inputs: Mapping[str, ArrayLike], *, entry: str = "main") -> list[NDArray[Any]]:
+        """Returns new arrays, in the order of the entry's `outputs`."""
+        called = self._entry(entry)
+        arrays = [to_array(info, value) for info, value in _match(called, inputs)]
+        given = [to_memory(*pair) for pair in zip(called.inputs, arrays, strict=True)]
+        sources = _describe_host(called.inputs, [array.shape for array in arrays], given)
         with self._exclusive():
-            shapes = self._output_shapes(sources)
-            room = [allocate(*pair) for pair in zip(self.outputs, shapes, strict=True)]
-            results = _describe_host(self.outputs, shapes, room)
-            self._call(self._interface.run, sources, results)
-        rows = zip(self.outputs, room, _shapes_of(results), strict=True)
+            shapes = self._output_shapes(called, sources)
+            room = [allocate(*pair) for pair in zip(called.outputs, shapes, strict=True)]
+            results = _describe_host(called.outputs, shapes, room)
+            self._call(self._interface.run, called, sources, results)
+        rows = zip(called.outputs, room, _shapes_of(results), strict=True)
         return [from_memory(*row) for row in rows]
 
     def reset(self) -> None:
@@ -118,22 +143,32 @@ class Model:
         with self._exclusive():
             self._check(self._interface.reset(self._context))
 
-    def output_shapes(self, shapes: Mapping[str, Sequence[int]]) -> list[tuple[int, ...]]:
+    def output_shapes(
+        self, shapes: Mapping[str, Sequence[int]], *, entry: str = "main"
+    ) -> list[tuple[int, ...]]:
         """The outputs' shapes for inputs of these. One that depends on data is at its largest."""
-        sources = _c_array([describe(info, shape) for info, shape in self._match(shapes)])
+        called = self._entry(entry)
+        sources = _c_array([describe(info, shape) for info, shape in _match(called, shapes)])
         with self._exclusive():
-            return self._output_shapes(sources)
+            return self._output_shapes(called, sources)
 
     def enqueue(
-        self, inputs: Mapping[str, DeviceTensor], outputs: Sequence[DeviceTensor], stream: int = 0
+        self,
+        inputs: Mapping[str, DeviceTensor],
+        outputs: Sequence[DeviceTensor],
+        stream: int = 0,
+        *,
+        entry: str = "main",
     ) -> None:
         """Starts a run on a CUDA stream, in place on memory that stays valid until it ends."""
-        if len(outputs) != len(self.outputs):
-            raise Error(f"the model has {len(self.outputs)} outputs, and was given {len(outputs)}")
-        sources = _describe_device(self.inputs, [tensor for _, tensor in self._match(inputs)])
-        results = _describe_device(self.outputs, outputs)
+        called = self._entry(entry)
+        if len(outputs) != len(called.outputs):
+            count = len(called.outputs)
+            raise Error(f"the model has {count} outputs, and was given {len(outputs)}")
+        sources = _describe_device(called.inputs, [tensor for _, tensor in _match(called, inputs)])
+        results = _describe_device(called.outputs, outputs)
         with self._exclusive():
-            self._call(self._interface.enqueue, sources, results, stream)
+            self._call(self._interface.enqueue, called, sources, results, stream)
             self._enqueued = results
 
     def wait(self) -> list[tuple[int, ...]]:
@@ -149,6 +184,32 @@ class Model:
         with self._exclusive():
             text = _abi.decode(self._interface.choices(self._context))
         return [tuple(line.split("\t")) for line in text.splitlines()]
+
+    def set_learning_rate(self, rate: float, *, entry: str = "main") -> None:
+        self._on_variables("set_learning_rate", self._entry(entry).index, rate)
+
+    def read_variable(self, name: str) -> NDArray[Any]:
+        """A copy of a trained weight, or of another of `variables`."""
+        info = self._variable(name)
+        array = np.empty(_fixed_shape(info), info.dtype)
+        self._on_variables("read_variable", self._raw_names[name], array.ctypes.data, array.nbytes)
+        return array
+
+    def write_variable(self, name: str, value: ArrayLike) -> None:
+        info = self._variable(name)
+        array = np.asarray(value, info.dtype, order="C")
+        if array.shape != info.shape:
+            message = f"variable '{name}' has shape {info.shape}, not {array.shape}"
+            raise Error(message, Status.INVALID_SHAPE)
+        self._on_variables("write_variable", self._raw_names[name], array.ctypes.data, array.nbytes)
+
+    def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
+        """Writes all the variables as a safetensors file, whole or not at all."""
+        self._on_variables("save", os.fsencode(path))
+
+    def load_checkpoint(self, path: str | os.PathLike[str], *, partial: bool = False) -> None:
+        """With `partial`, the variables that the file lacks stay as they are."""
+        self._on_variables("load", os.fsencode(path), _abi.LOAD_PARTIAL if partial else 0)
 
     def close(self) -> None:
         """Frees the model's memory and threads now, rather than when it is collected."""
@@ -181,21 +242,34 @@ class Model:
                 raise Error("the model is closed")
             yield
 
-    def _match(self, given: Mapping[str, _Value]) -> list[tuple[TensorInfo, _Value]]:
-        names = [info.name for info in self.inputs]
-        problems = [f"the model has no input '{name}'" for name in given if name not in names]
-        problems += [f"input '{name}' is missing" for name in names if name not in given]
-        if problems:
-            raise Error(f"{'; '.join(problems)}\n  its inputs are: {', '.join(names) or 'none'}")
-        return [(info, given[info.name]) for info in self.inputs]
+    def _entry(self, name: str) -> Entry:
+        if name not in self.entries:
+            raise Error(f"the library has no entry '{name}'\n  it has: {', '.join(self.entries)}")
+        return self.entries[name]
 
-    def _output_shapes(self, sources: _Tensors) -> list[tuple[int, ...]]:
-        results = (_abi.Tensor * len(self.outputs))()
-        self._call(self._interface.output_shapes, sources, results)
+    def _variable(self, name: str) -> TensorInfo:
+        if name not in self.variables:
+            near = difflib.get_close_matches(name, self.variables, 1)
+            hint = f"\n  try: '{near[0]}'" if near else ""
+            raise Error(f"the model has no variable '{name}'{hint}")
+        return self.variables[name]
+
+    def _on_variables(self, function: str, *arguments: object) -> None:
+        if not self.variables:
+            raise Error("this library has no variables\n  try: compile it with --train")
+        with self._exclusive():
+            self._check(getattr(self._interface, function)(self._context, *arguments))
+
+    def _output_shapes(self, entry: Entry, sources: _Tensors) -> list[tuple[int, ...]]:
+        results = (_abi.Tensor * len(entry.outputs))()
+        self._call(self._interface.output_shapes, entry, sources, results)
         return _shapes_of(results)
 
-    def _call(self, function: Any, sources: _Tensors, results: _Tensors, *rest: int) -> None:
-        self._check(function(self._context, 0, sources, len(sources), results, len(results), *rest))
+    def _call(
+        self, function: Any, entry: Entry, sources: _Tensors, results: _Tensors, *rest: int
+    ) -> None:
+        tensors = (sources, len(sources), results, len(results))
+        self._check(function(self._context, entry.index, *tensors, *rest))
 
     def _check(self, status: int) -> None:
         if status != Status.OK:

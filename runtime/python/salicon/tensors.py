@@ -82,6 +82,23 @@ class DeviceTensor:
     shape: Sequence[int]
 
 
+@dataclass(frozen=True)
+class Entry:
+    """One function of a library: the model itself, a training step, or another `--entry`."""
+
+    index: int
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+
+
+def read_entry(index: int, entry: _abi.EntryInfo) -> Entry:
+    return Entry(
+        index,
+        [read_info(each) for each in entry.inputs[: entry.input_count]],
+        [read_info(each) for each in entry.outputs[: entry.output_count]],
+    )
+
+
 def read_info(info: _abi.TensorInfo) -> TensorInfo:
     shape = tuple(
         extent.max

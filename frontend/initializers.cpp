@@ -1,0 +1,179 @@
+// ONNX does not say which initializers are weights, so that is judged from how they are used.
+#include "frontend/initializers.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <set>
+
+#include "frontend/proto/model_file.h"
+#include "frontend/proto/node_order.h"
+#include "frontend/proto/untie.h"
+#include "frontend/proto/walk.h"
+
+namespace salicon {
+namespace frontend {
+namespace {
+
+using Names = std::set<std::string_view>;
+
+/// Operators that hand on their first input's elements, or for a Concat those of all.
+const Names kMoves = {"Cast",    "CastLike", "Concat",    "Expand",   "Flatten",
+                      "Gather",  "Identity", "Reshape",   "Slice",    "Split",
+                      "Squeeze", "Tile",     "Transpose", "Unsqueeze"};
+const Names kLayers = {"BatchNormalization",
+                       "Conv",
+                       "ConvTranspose",
+                       "DeformConv",
+                       "Einsum",
+                       "Gemm",
+                       "GroupNormalization",
+                       "GRU",
+                       "InstanceNormalization",
+                       "LayerNormalization",
+                       "LSTM",
+                       "MatMul",
+                       "PRelu",
+                       "RMSNormalization",
+                       "RNN"};
+const Names kArithmetic = {"Add", "Div", "Mul", "Sub", "Sum"};
+/// Operators whose inputs after the first only say what to do with it.
+const Names kConfigured = {"Clip",   "DequantizeLinear", "Dropout", "Pad", "Pow", "QuantizeLinear",
+                           "Resize", "RotaryEmbedding",  "Upsample"};
+
+bool isFixedTable(const Tensor& tensor) {
+  if (tensor.extents().size() < 2 || tensor.size() == 0) return false;
+  const int64_t row = tensor.extents().back();
+  std::set<double> distinct;
+  double largest = 0;
+  bool startsAtAngleZero = row < tensor.size();
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    const double value = tensor.at(i).toDouble();
+    if (!std::isfinite(value)) return true;
+    if (distinct.size() < 3) distinct.insert(value);
+    largest = std::max(largest, std::abs(value));
+    if ((i < row && value != 0 && value != 1) || largest > 1) startsAtAngleZero = false;
+    if (distinct.size() > 2 && !startsAtAngleZero) return false;
+  }
+  constexpr int64_t kFewestInMask = 9;
+  constexpr double kNearlyOne = 0.99;
+  return distinct.size() == 2 ? tensor.size() >= kFewestInMask
+                              : distinct.size() > 2 && largest > kNearlyOne;
+}
+
+class Survey {
+ public:
+  Survey(std::vector<Initializer>& initializers, const onnx::GraphProto& graph, Mode mode)
+      : mode_(mode) {
+    for (const auto& input : graph.input()) untouched_.insert(input.name());
+    for (Initializer& initializer : initializers) {
+      sources_[initializer.name] = {&initializer};
+      untouched_.erase(initializer.name);
+    }
+    visit(graph);
+  }
+
+ private:
+  void visit(const onnx::GraphProto& graph) {
+    for (const int index : executionOrder(graph.node())) {
+      const onnx::NodeProto& node = graph.node(index);
+      for (const onnx::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) visit(attribute.g());
+      }
+      if (node.op_type() != "Shape" && node.op_type() != "Size") visit(node);
+    }
+  }
+
+  void visit(const onnx::NodeProto& node) {
+    const std::string& op = node.op_type();
+    const bool moves = kMoves.contains(op);
+    const auto isInput = [&](const std::string& name) { return untouched_.contains(name); };
+    const bool preparesInput =
+        (moves || kArithmetic.contains(op)) && std::ranges::any_of(node.input(), isInput) &&
+        std::ranges::none_of(node.input(), [&](const std::string& name) {
+          return layered_.contains(name) || (moves && sources_.contains(name));
+        });
+    std::set<Initializer*> moved;
+    for (int position = 0; position < node.input_size(); ++position) {
+      const auto found = sources_.find(node.input(position));
+      if (found == sources_.end()) continue;
+      for (Initializer* initializer : found->second) {
+        if (moves && (position == 0 || op == "Concat")) moved.insert(initializer);
+        const Role role =
+            moves || preparesInput ? Role::Table : roleAt(node, position, *initializer);
+        initializer->role = std::max(initializer->role, role);
+      }
+    }
+    for (const std::string& output : node.output()) {
+      if (!moved.empty()) sources_[output] = moved;
+      if (preparesInput) untouched_.insert(output);
+      if (op == "MatMul") products_.insert(output);
+      if (kLayers.contains(op) || std::ranges::any_of(node.input(), [&](const std::string& name) {
+            return layered_.contains(name);
+          })) {
+        layered_.insert(output);
+      }
+    }
+  }
+
+  Role roleAt(const onnx::NodeProto& node, int position, const Initializer& initializer) const {
+    const std::string& op = node.op_type();
+    const Tensor& tensor = initializer.tensor;
+    if (op == "BatchNormalization" && position >= 3) {
+      const bool declared = node.output_size() > 1 && !node.output(1).empty();
+      return trains(mode_, declared) ? Role::RunningStatistic : Role::Statistic;
+    }
+    if (kLayers.contains(op) && !tensor.extents().empty()) return Role::Weight;
+    if (tensor.size() == 1) {
+      // A dense layer with one unit has a bias of one element.
+      const bool isBias = op == "Add" && !tensor.extents().empty() && node.input_size() == 2 &&
+                          products_.contains(node.input(1 - position));
+      return isBias ? Role::Weight : Role::Scalar;
+    }
+    return (kConfigured.contains(op) && position > 0) || isFixedTable(tensor) ? Role::Table
+                                                                              : Role::Weight;
+  }
+
+  Mode mode_;
+  /// The initializers whose elements a tensor holds.
+  std::map<std::string, std::set<Initializer*>> sources_;
+  /// Tensors that are the model's inputs but for shifts and scales, and those that follow a layer.
+  std::set<std::string> untouched_;
+  std::set<std::string> layered_;
+  std::set<std::string> products_;
+};
+
+std::vector<std::string> splitNames(const std::string& text) {
+  std::vector<std::string> names;
+  for (const auto part : std::views::split(text, ',')) {
+    const std::string name(part.begin(), part.end());
+    const size_t first = name.find_first_not_of(" \r\n");
+    if (first == std::string::npos) continue;
+    names.push_back(name.substr(first, name.find_last_not_of(" \r\n") + 1 - first));
+  }
+  return names;
+}
+
+}  // namespace
+}  // namespace frontend
+
+Initializers surveyInitializers(const std::filesystem::path& path, Mode mode) {
+  onnx::ModelProto model = frontend::readModel(path);
+  frontend::untieInitializers(model);
+  Initializers result;
+  frontend::TensorReader reader(path);
+  for (onnx::TensorProto& proto : *model.mutable_graph()->mutable_initializer()) {
+    const std::optional<DType> dtype = dtypeFromCode(proto.data_type());
+    if (!dtype || !isFloat(*dtype)) continue;
+    result.all.push_back({.name = proto.name(),
+                          .tensor = frontend::at({"Initializer", proto.name()},
+                                                 [&] { return reader.take(proto); })});
+  }
+  frontend::Survey(result.all, model.graph(), mode);
+  for (const auto& entry : model.metadata_props()) {
+    if (entry.key() == "trainable") result.trainable = frontend::splitNames(entry.value());
+  }
+  return result;
+}
+
+}  // namespace salicon

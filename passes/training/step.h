@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "passes/training/optimisers.h"
+
+namespace salicon {
+
+/// After a step, no slice of a weight at one position of `axis` is longer than `norm`.
+struct NormCap {
+  double norm = 0;
+  int axis = 0;
+};
+
+struct StepOptions {
+  const Optimiser* optimiser = nullptr;
+  Settings settings;
+  /// Bounds on the length of all gradients together, and on each of their elements.
+  std::optional<double> clipNorm;
+  std::optional<double> clipValue;
+  /// These two are by the names of variables.
+  std::set<std::string> trained;
+  std::map<std::string, NormCap> caps;
+  /// Whether gradients pass through F16, and so need a scale to keep them in its range.
+  bool scalesLoss = false;
+  /// The step's own variables are named "ENTRY/learning_rate", "ENTRY/exp_avg/WEIGHT" and so on.
+  std::string entry;
+};
+
+/// Makes a run one step of training on the first output. The trained variables that the loss
+/// depends on are replaced by their updates. If the loss or a gradient is not finite, or a Check
+/// fails, no weight, statistic or optimiser's tensor changes.
+Graph addStep(const Graph& graph, const StepOptions& options);
+
+}  // namespace salicon

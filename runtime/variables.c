@@ -1,0 +1,130 @@
+#include "runtime/variables.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "runtime/functions.h"
+#include "runtime/status.h"
+
+/// The first values are in a mapped file. Once copied, they need not count as the process's memory.
+static void forgetPages(const unsigned char* start, uint64_t bytes) {
+  const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+  const uintptr_t first = ((uintptr_t)start + page - 1) / page * page;
+  const uintptr_t end = ((uintptr_t)start + bytes) / page * page;
+  if (first < end) madvise((void*)first, end - first, MADV_DONTNEED);
+}
+
+static salicon_status initialise(const salicon_model* model, Queue* queue) {
+  const uint64_t given = kSaliconPlan.initialBytes;
+  const unsigned char* initial = model->weights.data + kSaliconPlan.info.weights_bytes;
+  if (given > 0) TRY(queueCopyIn(queue, model->variables, initial, given));
+  const uint64_t rest = kSaliconPlan.info.variables_bytes - given;
+  if (rest > 0) TRY(queueClear(queue, model->variables + given, rest));
+  TRY(queueWait(queue));
+  forgetPages(initial, given);
+  return SALICON_OK;
+}
+
+salicon_status createVariables(salicon_model* model, salicon_message* why) {
+  if (kSaliconPlan.info.variables_bytes == 0) return SALICON_OK;
+  TRY(deviceEnter(model->device, why));
+  void* memory = NULL;
+  Queue* queue = NULL;
+  salicon_status status =
+      deviceAllocate(model->device, kSaliconPlan.info.variables_bytes, &memory, why);
+  model->variables = memory;
+  if (status == SALICON_OK) {
+    const salicon_options plain = {.threads = 1, .flags = SALICON_NO_GRAPH};
+    status = queueCreate(model->device, &plain, &queue, why);
+  }
+  if (status == SALICON_OK) status = initialise(model, queue);
+  if (queue) queueDestroy(queue);
+  deviceLeave(model->device);
+  return status;
+}
+
+void destroyVariables(salicon_model* model) {
+  if (!model->variables || deviceEnter(model->device, NULL) != SALICON_OK) return;
+  deviceFree(model->device, model->variables, kSaliconPlan.info.variables_bytes);
+  deviceLeave(model->device);
+}
+
+size_t findVariable(const char* name) {
+  const salicon_info* info = &kSaliconPlan.info;
+  size_t index = 0;
+  while (index < info->variable_count && strcmp(info->variables[index].name, name) != 0) ++index;
+  return index;
+}
+
+/// One of `to` and `from` is null, and stands for the variable.
+static salicon_status copy(salicon_context* context, size_t index, uint64_t start, void* to,
+                           const void* from, uint64_t bytes) {
+  if (bytes == 0) return SALICON_OK;
+  char* variable = context->variables + kSaliconPlan.variableOffsets[index] + start;
+  TRY(deviceEnter(context->device, &context->error));
+  Queue* queue = context->queue;
+  useStream(context, queueOwnStream(queue));
+  salicon_status status =
+      to ? queueCopyOut(queue, to, variable, bytes) : queueCopyIn(queue, variable, from, bytes);
+  if (status == SALICON_OK) status = queueWait(queue);
+  deviceLeave(context->device);
+  return status;
+}
+
+salicon_status readVariable(salicon_context* context, size_t index, uint64_t start, void* host,
+                            uint64_t bytes) {
+  return copy(context, index, start, host, NULL, bytes);
+}
+
+salicon_status writeVariable(salicon_context* context, size_t index, uint64_t start,
+                             const void* host, uint64_t bytes) {
+  return copy(context, index, start, NULL, host, bytes);
+}
+
+static salicon_status prepareAccess(salicon_context* context, const char* name, const void* data,
+                                    uint64_t bytes, size_t* index) {
+  TRY(saliconWait(context));
+  salicon_message* why = &context->error;
+  if (!name || (!data && bytes > 0)) {
+    return fail(why, SALICON_INVALID_ARGUMENT, "the name or the data of a variable is null");
+  }
+  *index = findVariable(name);
+  if (*index == kSaliconPlan.info.variable_count) {
+    return fail(why, SALICON_INVALID_ARGUMENT, "the model has no variable '%s'", name);
+  }
+  const uint64_t size = kSaliconPlan.info.variables[*index].max_bytes;
+  if (bytes == size) return SALICON_OK;
+  return fail(why, SALICON_INVALID_ARGUMENT, "variable '%s' has %" PRIu64 " bytes, not %" PRIu64,
+              name, size, bytes);
+}
+
+salicon_status saliconReadVariable(salicon_context* context, const char* name, void* data,
+                                   uint64_t bytes) {
+  size_t index = 0;
+  TRY(prepareAccess(context, name, data, bytes, &index));
+  return readVariable(context, index, 0, data, bytes);
+}
+
+salicon_status saliconWriteVariable(salicon_context* context, const char* name, const void* data,
+                                    uint64_t bytes) {
+  size_t index = 0;
+  TRY(prepareAccess(context, name, data, bytes, &index));
+  return writeVariable(context, index, 0, data, bytes);
+}
+
+salicon_status saliconSetLearningRate(salicon_context* context, size_t entry, float rate) {
+  if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
+  if (entry >= kSaliconPlan.info.entry_count || !kSaliconPlan.entries[entry].learningRate) {
+    return fail(&context->error, SALICON_INVALID_ARGUMENT, "entry %zu is not a training step",
+                entry);
+  }
+  if (!isfinite(rate) || rate < 0) {
+    return fail(&context->error, SALICON_INVALID_ARGUMENT,
+                "a learning rate is finite and not negative, and this is %g", (double)rate);
+  }
+  return saliconWriteVariable(context, kSaliconPlan.entries[entry].learningRate, &rate,
+                              sizeof rate);
+}

@@ -1,0 +1,212 @@
+"""Saving, loading and exporting what a library has learnt."""
+
+import json
+import resource
+import signal
+import struct
+
+import numpy as np
+import onnx
+import pytest
+from safetensors.numpy import load_file, save_file
+from torch import nn
+
+import salicon
+from support import compile_library, has_gpu, reference_outputs, relative_error, saliconc
+from support.training import batch, export, small_network, variables_of
+
+FLAGS = "--loss=cross-entropy", "--train=adam", "--entry=eval"
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    network = small_network(nn.BatchNorm2d(4), nn.Dropout(0.3))
+    return export(network, tmp_path_factory.mktemp("source") / "model.onnx")
+
+
+@pytest.fixture(scope="module")
+def library(source, target):
+    return compile_library(source, target, source.with_name(f"lib{target}.so"), *FLAGS)
+
+
+@pytest.fixture(scope="module")
+def cpu_library(source):
+    return compile_library(source, "cpu", source.with_name("libstep.so"), *FLAGS)
+
+
+@pytest.fixture
+def trained(cpu_library):
+    with salicon.load(cpu_library) as model:
+        train(model, range(3))
+        yield model
+
+
+def train(model, steps):
+    return [model.run(batch(step))[0].tobytes() for step in steps]
+
+
+def test_resumed_run_equals_an_unbroken_one(library, tmp_path):
+    """The other seed and thread count must not matter, and nor must an evaluation in between."""
+    path = tmp_path / "half way.safetensors"
+    with salicon.load(library, seed=1, threads=2, simulate=not has_gpu()) as unbroken:
+        unbroken.set_learning_rate(0.02)
+        train(unbroken, range(3))
+        unbroken.save_checkpoint(path)
+        losses, end = train(unbroken, range(3, 6)), variables_of(unbroken)
+    with salicon.load(library, seed=2, threads=1, simulate=not has_gpu()) as resumed:
+        resumed.load_checkpoint(path)
+        resumed.run({"x": batch(0)["x"]}, entry="eval")
+        assert train(resumed, range(3, 6)) == losses
+        assert variables_of(resumed) == end
+
+
+def test_models_of_one_library_learn_apart(cpu_library, trained):
+    with salicon.load(cpu_library) as fresh:
+        assert fresh.read_variable("main/steps") == 0
+        assert (fresh.read_variable("0.weight") != trained.read_variable("0.weight")).all()
+
+
+def test_external_weights_hold_the_first_values(source, trained, tmp_path):
+    library = compile_library(source, "cpu", tmp_path / "libx.so", "--weights=external", *FLAGS)
+    with salicon.load(library) as model:
+        train(model, range(3))
+        assert variables_of(model) == variables_of(trained)
+
+
+def test_other_tools_read_a_checkpoint(trained, tmp_path):
+    trained.save_checkpoint(tmp_path / "saved")
+    tensors = load_file(tmp_path / "saved")
+    assert {name: each.tobytes() for name, each in tensors.items()} == variables_of(trained)
+    assert tensors["main/exp_avg/0.weight"].shape == (4, 2, 3, 3)
+    assert [path.name for path in tmp_path.iterdir()] == ["saved"]
+
+
+def test_weights_alone_need_a_partial_load(trained, tmp_path):
+    weights = {"0.bias": np.arange(4, dtype=np.float32), "extra": np.zeros(3, np.uint8)}
+    save_file(weights, tmp_path / "weights", {"format": "pt"})
+    before = variables_of(trained)
+    with pytest.raises(salicon.Error, match=r"lacks \d+ of the model's \d+ variables.*\n.*partial"):
+        trained.load_checkpoint(tmp_path / "weights")
+    assert variables_of(trained) == before
+    trained.load_checkpoint(tmp_path / "weights", partial=True)
+    assert variables_of(trained) == before | {"0.bias": weights["0.bias"].tobytes()}
+
+
+def with_header(contents, edit):
+    (length,) = struct.unpack("<Q", contents[:8])
+    header = json.loads(contents[8 : 8 + length])
+    edit(header)
+    text = json.dumps(header, indent=1).encode()
+    return struct.pack("<Q", len(text)) + text + contents[8 + length :]
+
+
+def edited(name, **fields):
+    return lambda contents: with_header(contents, lambda header: header[name].update(fields))
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda contents: b"", "it is empty"),
+        (lambda contents: b"PK\x03\x04" + contents, "not a safetensors file"),
+        (lambda contents: contents[:100], "cut short"),
+        (lambda contents: contents[:-1], "cut short"),
+        (lambda contents: contents.replace(b'"shape"', b'"shape ', 1), "header is damaged"),
+        (edited("0.bias", shape=[2**40, 2**40]), "header is damaged"),
+        (edited("0.bias", shape=[2, 2]), "its '0.bias' has another type or shape"),
+        (edited("0.bias", dtype="I32"), "its '0.bias' has another type or shape"),
+        (edited("__metadata__", salicon_checkpoint="2"), "newer version"),
+        (lambda contents: with_header(contents, dict.clear), "none of the model's variables"),
+    ],
+)
+def test_bad_checkpoint_is_refused_whole(trained, tmp_path, damage, words):
+    path = tmp_path / "saved"
+    trained.save_checkpoint(path)
+    path.write_bytes(damage(path.read_bytes()))
+    train(trained, [3])
+    before = variables_of(trained)
+    with pytest.raises(salicon.Error, match=words) as error:
+        trained.load_checkpoint(path)
+    assert error.value.status == salicon.Status.INVALID_WEIGHTS
+    assert variables_of(trained) == before
+
+
+def test_failed_save_leaves_the_older_checkpoint(trained, tmp_path):
+    path = tmp_path / "saved"
+    trained.save_checkpoint(path)
+    older = path.read_bytes()
+    train(trained, [3])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(older) - 1, limits[1]))
+    try:
+        with pytest.raises(salicon.Error, match=r"cannot write .*saved: File too large") as error:
+            trained.save_checkpoint(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert error.value.status == salicon.Status.WRITE_FAILED
+    assert path.read_bytes() == older
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_names_are_any_text(tmp_path):
+    name = 'a "wéight"\\\n😀'
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+      g (float[1, 1] x) => (float[1, 1] y) <float[1, 1] w = {2}> { y = MatMul (x, w) }""")
+    model.graph.initializer[0].name = model.graph.node[0].input[1] = name
+    path = tmp_path / "saved"
+    with salicon.load(compile_library(model, "cpu", tmp_path / "libx.so", "--train=sgd")) as step:
+        step.save_checkpoint(path)
+        assert load_file(path)[name] == 2
+        # Python's JSON escapes all that is not ASCII.
+        path.write_bytes(with_header(path.read_bytes(), lambda header: None))
+        step.write_variable(name, [[5]])
+        step.load_checkpoint(path)
+        assert step.read_variable(name) == 2
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_export_writes_a_checkpoint_into_the_model(tmp_path, external):
+    source = export(small_network(nn.BatchNorm2d(4)).eval(), tmp_path / "model.onnx")
+    onnx.save(onnx.load(source), source, save_as_external_data=external, size_threshold=100)
+    library = compile_library(source, "cpu", tmp_path / "libx.so", "--mode=train", *FLAGS)
+    x = {"x": batch(9)["x"]}
+    with salicon.load(library) as model:
+        model.set_learning_rate(0.1)
+        train(model, range(3))
+        model.save_checkpoint(tmp_path / "saved")
+        (expected,) = model.run(x, entry="eval")
+    result = tmp_path / "out/trained.onnx"
+    process = saliconc("export", source, tmp_path / "saved", "-o", result)
+    assert "with 8 initializers" in process.stderr
+    assert result.with_name("trained.onnx.data").exists() == external
+    onnx.checker.check_model(result)
+    assert relative_error(reference_outputs(onnx.load(result), x)[0], expected) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("tensors", "words"),
+    [
+        ({"other": np.zeros(4, np.float32)}, "has none of the weights of"),
+        ({"0.bias": np.zeros(5, np.float32)}, "'0.bias' is 5 f32 in the checkpoint"),
+    ],
+)
+def test_export_refuses_another_models_checkpoint(source, tmp_path, tensors, words):
+    save_file(tensors, tmp_path / "saved")
+    process = saliconc("export", source, tmp_path / "saved", "-o", tmp_path / "out.onnx", status=1)
+    assert words in process.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["saved"]
+
+
+def test_wrong_calls_are_refused(trained):
+    with pytest.raises(salicon.Error, match=r"no variable '0.wieght'\n  try: '0.weight'"):
+        trained.read_variable("0.wieght")
+    with pytest.raises(salicon.Error, match=r"has shape \(4,\), not \(3,\)"):
+        trained.write_variable("0.bias", [1, 2, 3])
+    with pytest.raises(salicon.Error, match="entry 1 is not a training step"):
+        trained.set_learning_rate(0.1, entry="eval")
+    with pytest.raises(salicon.Error, match="finite and not negative"):
+        trained.set_learning_rate(np.nan)
+    with pytest.raises(salicon.Error, match=r"no entry 'test'\n  it has: main, eval"):
+        trained.run({}, entry="test")

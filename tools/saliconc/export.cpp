@@ -1,0 +1,52 @@
+#include <cerrno>
+#include <cstring>
+#include <memory>
+
+#include "backend/link/files.h"
+#include "frontend/initializers.h"
+#include "ir/error.h"
+#include "runtime/safetensors.h"
+#include "tools/driver/text.h"
+#include "tools/saliconc/commands.h"
+
+namespace salicon {
+namespace {
+
+std::map<std::string, Tensor> readCheckpoint(const std::string& path) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
+  if (!file) refuse("cannot read {}: {}", path, std::strerror(errno));
+  using Listing = std::map<std::string, StoredTensor>;
+  Listing listing;
+  const auto list = [](void* user, const StoredTensor* tensor) {
+    if (tensor->type != 0) (*static_cast<Listing*>(user))[tensor->name] = *tensor;
+    return true;
+  };
+  if (const char* fault = safetensorsRead(file.get(), list, &listing)) {
+    refuse("cannot read the checkpoint {}: {}", path, fault);
+  }
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, stored] : listing) {
+    Tensor tensor(dtypeFromCode(stored.type).value(), {stored.shape, stored.shape + stored.rank});
+    if (fseeko(file.get(), static_cast<off_t>(stored.start), SEEK_SET) != 0 ||
+        std::fread(tensor.mutableData(), 1, stored.bytes, file.get()) != stored.bytes) {
+      refuse("cannot read '{}' in {}", name, path);
+    }
+    tensors[name] = std::move(tensor);
+  }
+  return tensors;
+}
+
+}  // namespace
+
+void exportCommand(const ExportFlags& flags) {
+  StagedFiles outputs;
+  const int count =
+      exportModel(flags.model, readCheckpoint(flags.checkpoint), flags.destination,
+                  [&](const std::filesystem::path& path) { return outputs.stage(path); });
+  if (count == 0) refuse("{} has none of the weights of {}", flags.checkpoint, flags.model);
+  outputs.commit();
+  fmt::print(stderr, "wrote {}, with {} initializers from {}\n", printable(flags.destination),
+             count, printable(flags.checkpoint));
+}
+
+}  // namespace salicon

@@ -1,0 +1,173 @@
+#include "tools/saliconc/training_flags.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <ranges>
+
+#include "frontend/outline.h"
+#include "tools/driver/text.h"
+#include "tools/driver/usage_error.h"
+#include "tools/saliconc/flag_values.h"
+
+namespace salicon {
+namespace {
+
+double parseAmount(std::string_view flag, std::string_view text) {
+  double amount = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
+  if (error != std::errc() || end != std::to_address(text.end()) || !std::isfinite(amount) ||
+      amount < 0) {
+    refuseUsage("{} needs a number that is not negative, not '{}'", flag, text);
+  }
+  return amount;
+}
+
+double parseBound(std::string_view flag, std::string_view text) {
+  const double bound = parseAmount(flag, text);
+  if (bound == 0) refuseUsage("{} needs a number above 0", flag);
+  return bound;
+}
+
+std::optional<Loss> parseLoss(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  if (name == "mse") return Loss::MeanSquaredError;
+  if (name == "bce") return Loss::BinaryCrossEntropy;
+  if (name == "cross-entropy") return Loss::CrossEntropy;
+  refuseUsage("--loss is mse, bce or cross-entropy, not '{}'", name);
+}
+
+/// "adam", or "adam:lr=3e-4,beta1=0.5".
+StepOptions parseOptimiser(const std::string& text) {
+  const size_t colon = text.find(':');
+  const std::string name = text.substr(0, colon);
+  const auto found = std::ranges::find(optimisers(), name, &Optimiser::name);
+  if (found == optimisers().end()) {
+    refuseUsage("--train is one of {}, not '{}'",
+                fmt::join(std::views::transform(optimisers(), &Optimiser::name), ", "), name);
+  }
+  StepOptions step{&*found, found->defaults};
+  if (colon == std::string::npos) return step;
+  std::vector<std::string> parts;
+  for (const auto part : std::views::split(std::string_view(text).substr(colon + 1), ',')) {
+    parts.emplace_back(part.begin(), part.end());
+  }
+  for (const auto& [key, value] : parseAssignments("--train " + name, parts)) {
+    if (!step.settings.contains(key)) {
+      refuseUsage("--train {} has no setting '{}'\n  it has: {}", name, key,
+                  fmt::join(std::views::keys(step.settings), ", "));
+    }
+    const double amount = step.settings[key] = parseAmount(key, value);
+    const bool isShare = key.starts_with("beta") || key == "rho" || key == "alpha";
+    if (isShare && amount >= 1) refuseUsage("{} must be below 1, and is {}", key, value);
+  }
+  return step;
+}
+
+/// "dense.weight=3", or "dense.weight=3:1" for another axis than 0.
+std::pair<std::string, NormCap> parseCap(const std::string& text) {
+  const size_t sign = text.rfind('=');
+  if (sign == 0 || sign == std::string::npos) {
+    refuseUsage("--max-norm takes GLOB=NORM or GLOB=NORM:AXIS, not '{}'", text);
+  }
+  const std::string value = text.substr(sign + 1);
+  const size_t colon = value.find(':');
+  const int64_t axis =
+      colon == std::string::npos ? 0 : parseExtent("--max-norm", value.substr(colon + 1));
+  return {text.substr(0, sign),
+          {parseBound("--max-norm", value.substr(0, colon)),
+           static_cast<int>(std::min<int64_t>(axis, INT32_MAX))}};
+}
+
+std::vector<std::string> spell(const TrainingFlags& flags) {
+  std::vector<std::string> words;
+  const auto add = [&](std::string_view flag, const std::string& value) {
+    if (!value.empty()) words.push_back(fmt::format("{} {}", flag, shellWord(value)));
+  };
+  add("--loss", flags.loss);
+  add("--mode", flags.mode);
+  add("--gradients", fmt::to_string(fmt::join(flags.gradients, ",")));
+  add("--train", flags.optimiser);
+  add("--trainable", fmt::to_string(fmt::join(flags.trainable, ",")));
+  add("--clip-norm", flags.clipNorm);
+  add("--clip-value", flags.clipValue);
+  for (const std::string& cap : flags.caps) add("--max-norm", cap);
+  return words;
+}
+
+/// The "NAME=..." among `given` whose names are wanted, and that `own` does not set itself.
+void inherit(std::vector<std::string>& own, const std::vector<std::string>& given,
+             const std::function<bool(const std::string&)>& isWanted) {
+  const auto nameOf = [](const std::string& text) { return text.substr(0, text.find('=')); };
+  for (const std::string& text : given) {
+    if (isWanted(nameOf(text)) && std::ranges::count(own, nameOf(text), nameOf) == 0) {
+      own.push_back(text);
+    }
+  }
+}
+
+}  // namespace
+
+TrainingOptions parseTrainingOptions(const TrainingFlags& flags, const std::string& entry) {
+  TrainingOptions options{.loss = parseLoss(flags.loss),
+                          .gradients = flags.gradients,
+                          .trainable = flags.trainable,
+                          .flags = spell(flags)};
+  if (flags.optimiser.empty()) return options;
+  StepOptions& step = options.step.emplace(parseOptimiser(flags.optimiser));
+  step.entry = entry;
+  if (!flags.clipNorm.empty()) step.clipNorm = parseBound("--clip-norm", flags.clipNorm);
+  if (!flags.clipValue.empty()) step.clipValue = parseBound("--clip-value", flags.clipValue);
+  for (const std::string& text : flags.caps) options.caps.push_back(parseCap(text));
+  return options;
+}
+
+Mode parseMode(const std::string& name) {
+  if (name.empty() || name == "model") return Mode::Model;
+  if (name == "train") return Mode::Train;
+  if (name == "eval") return Mode::Eval;
+  refuseUsage("--mode is model, train or eval, not '{}'", name);
+}
+
+CompileFlags completeEntry(const CompileFlags& first, const CompileFlags& entry) {
+  CompileFlags flags = first;
+  flags.entries.clear();
+  const size_t sign = entry.entry.find('=');
+  flags.entry = entry.entry.substr(0, sign);
+  if (sign != std::string::npos) flags.model = entry.entry.substr(sign + 1);
+  const auto isWordLetter = [](unsigned char it) { return std::isalnum(it) != 0 || it == '_'; };
+  if (flags.entry.empty() || flags.model.empty() ||
+      !std::ranges::all_of(flags.entry, isWordLetter)) {
+    refuseUsage("--entry takes NAME or NAME=MODEL, with a name of letters, digits and _, not '{}'",
+                entry.entry);
+  }
+  flags.training = entry.training;
+  if (flags.training.mode.empty() && flags.training.optimiser.empty()) flags.training.mode = "eval";
+  if (flags.model != first.model || !entry.keptInFp32.empty()) flags.keptInFp32 = entry.keptInFp32;
+  flags.outputs = entry.outputs;
+  flags.portTypes = entry.portTypes;
+  flags.assumptions = entry.assumptions;
+  flags.variants = entry.variants;
+  flags.dimensions = entry.dimensions;
+  flags.shapes = entry.shapes;
+  flags.constants = entry.constants;
+
+  // `--output` may cut away inputs, and then only their dimensions may still be named.
+  std::set<std::string> inputs;
+  std::set<std::string> dimensions;
+  for (const OutlinedTensor& input : outlineModel(flags.model).inputs) {
+    if (flags.outputs.empty()) inputs.insert(input.name);
+    for (const auto& extent : input.shape.value_or(OutlinedShape())) dimensions.insert(extent.name);
+  }
+  const auto isInput = [&](const std::string& name) { return inputs.contains(name); };
+  inherit(flags.shapes, first.shapes, isInput);
+  inherit(flags.constants, first.constants, isInput);
+  inherit(flags.dimensions, first.dimensions, [&](const std::string& name) {
+    return flags.model == first.model || dimensions.contains(name);
+  });
+  return flags;
+}
+
+}  // namespace salicon
