@@ -97,6 +97,7 @@ std::vector<std::string> flagsOfEntry(const CompileOptions& options) {
                               : dtype == DType::BF16 ? "=bf16"
                                                      : "=fp32"));
   for (const std::string& name : import.outputs) add("--output", name);
+  for (const std::string& pattern : import.keptInFp32) add("--keep-fp32", pattern);
   for (const std::string& condition : options.assumptions) add("--assume", condition);
   for (const NamedValues& variant : options.variants) {
     std::vector<std::string> values;
@@ -118,7 +119,6 @@ std::vector<std::string> flagsOf(const CompileOptions& options, const Target& ta
                        : options.precision == Precision::FP16 ? "fp16"
                                                               : "bf16");
   }
-  for (const std::string& pattern : import.keptInFp32) add("--keep-fp32", pattern);
   if (options.memoryLimit) add("--memory-limit", fmt::format("{}B", *options.memoryLimit));
   if (options.externalWeights) add("--weights", "external");
   for (const CompileOptions& entry : options.entries) {
