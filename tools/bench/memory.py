@@ -2,11 +2,8 @@
 
 import argparse
 import json
-import multiprocessing
-import re
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -15,6 +12,7 @@ sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
 
 from bench.engines import Inputs, compile_library, load_library, load_onnxruntime  # noqa: E402
 from bench.measure import print_heading, print_row  # noqa: E402
+from bench.resident import in_a_new_process, resident_bytes  # noqa: E402
 
 RUNS = 3
 
@@ -29,19 +27,12 @@ class Figures:
     onnxruntime_after: int
 
 
-def resident_bytes(file: Path, inputs: Inputs, threads: int) -> tuple[int, int]:
+def memory_of(file: Path, inputs: Inputs, threads: int) -> tuple[int, int]:
     """Loads and runs the file. Returns this process's peak, and what it holds at the end."""
     run = (load_library if file.suffix == ".so" else load_onnxruntime)(file, inputs, threads)
     for _ in range(RUNS):
         run()
-    # Unlike getrusage, this does not count the process that started this one.
-    kibibytes = dict(re.findall(r"(Vm\w+):\s+(\d+) kB", Path("/proc/self/status").read_text()))
-    return int(kibibytes["VmHWM"]) << 10, int(kibibytes["VmRSS"]) << 10
-
-
-def in_a_new_process(file: Path, inputs: Inputs, threads: int) -> tuple[int, int]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(resident_bytes, file, inputs, threads).result()
+    return resident_bytes()
 
 
 def measure(name: str, exports: Path, threads: int, batch: int | None = None) -> Figures:
@@ -52,9 +43,9 @@ def measure(name: str, exports: Path, threads: int, batch: int | None = None) ->
     with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
         report = Path(folder, "report.json")
         library = compile_library(path, Path(folder, "libmodel.so"), f"--report={report}")
-        ours, _ = in_a_new_process(library, inputs, threads)
+        ours, _ = in_a_new_process(memory_of, library, inputs, threads)
         total = json.loads(report.read_text())["total_bytes"]
-    return Figures(total, ours, *in_a_new_process(path, inputs, threads))
+    return Figures(total, ours, *in_a_new_process(memory_of, path, inputs, threads))
 
 
 def main() -> None:

@@ -58,22 +58,22 @@ _RECORD = """
 """
 
 
-def _weights() -> dict[str, NDArray[Any]]:
+def weights() -> dict[str, NDArray[Any]]:
     random = np.random.default_rng(0)
 
     def draw(deviation: float, *shape: int) -> NDArray[np.float32]:
         return random.standard_normal(shape, np.float32) * np.float32(deviation)
 
     filters = draw(4 / 9, FILTERS, 1, 9, 9)
-    weights = {"filters": filters - filters.mean((1, 2, 3), keepdims=True)}
+    drawn = {"filters": filters - filters.mean((1, 2, 3), keepdims=True)}
     features = FILTERS * FRAME * FRAME
     for gate in GATES:
         # The four inputs from the box are heavier, or the features would drown them.
         parts = [draw(1 / math.sqrt(features), UNITS, features), draw(0.3, UNITS, 4)]
-        weights[f"{gate}_input"] = np.concatenate(parts, axis=1)
-        weights[f"{gate}_state"] = draw(1 / math.sqrt(UNITS), UNITS, UNITS)
-        weights[f"{gate}_bias"] = draw(0.05, UNITS)
-    return weights | {"head": draw(1 / math.sqrt(UNITS), 4, UNITS), "head_bias": draw(0.05, 4)}
+        drawn[f"{gate}_input"] = np.concatenate(parts, axis=1)
+        drawn[f"{gate}_state"] = draw(1 / math.sqrt(UNITS), UNITS, UNITS)
+        drawn[f"{gate}_bias"] = draw(0.05, UNITS)
+    return drawn | {"head": draw(1 / math.sqrt(UNITS), 4, UNITS), "head_bias": draw(0.05, 4)}
 
 
 def build(batch: int, *, history: bool = False) -> onnx.ModelProto:
@@ -99,7 +99,7 @@ def build(batch: int, *, history: bool = False) -> onnx.ModelProto:
                     float[] frame_box) {{ {_STEP} {extra(_RECORD)} }}>
           boxes = Transpose <perm = [1, 0, 2]> (boxes_by_time)
         }}""")
-    constants = _weights() | {"state_shape": np.array([batch, UNITS])}
+    constants = weights() | {"state_shape": np.array([batch, UNITS])}
     if history:
         reals = {"one": 1, "half_frame": FRAME / 2, "faint": 1e-4, "positions": range(FRAME)}
         constants |= {name: np.array(value, np.float32) for name, value in reals.items()}
