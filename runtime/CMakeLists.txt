@@ -13,7 +13,7 @@ function(salicon_runtime target)
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/runtime OUTPUT_NAME ${target})
 endfunction()
 
-salicon_runtime(cpu cpu/device.c cpu/pool.c cpu/processor.c)
+salicon_runtime(cpu cpu/device.c cpu/pool.c cpu/processor.c cpu/quota.c)
 
 if(CUDAToolkit_FOUND)
   salicon_runtime(cuda cuda/device.c cuda/driver.c cuda/queue.c cuda/replay.c)
@@ -23,6 +23,7 @@ if(CUDAToolkit_FOUND)
   find_path(cudnn_include cudnn_graph.h PATHS ${CUDAToolkit_INCLUDE_DIRS})
   if(cudnn_include)
     add_library(salicon_runtime_cudnn OBJECT cudnn/choice.c cudnn/library.c cudnn/operation.c)
+    target_compile_definitions(salicon_runtime_cudnn PRIVATE _GNU_SOURCE)
     target_include_directories(salicon_runtime_cudnn PRIVATE ${PROJECT_SOURCE_DIR})
     target_include_directories(salicon_runtime_cudnn SYSTEM PRIVATE
       ${CUDAToolkit_INCLUDE_DIRS} ${cudnn_include})

@@ -27,5 +27,8 @@ salicon_status bindShapes(salicon_context* context, const Call* call);
 /// The shapes must be bound.
 salicon_status bindMemory(salicon_context* context, const Call* call);
 
+/// Checks that the tensors that are said to be in device memory are. The device has been entered.
+salicon_status checkDeviceMemory(salicon_context* context, const Call* call);
+
 /// Sets the outputs' shapes for good, once the steps have been walked.
 salicon_status settleShapes(salicon_context* context, const Call* call);

@@ -20,13 +20,22 @@ salicon_status deviceOpen(const salicon_options* options, const unsigned char* w
 void deviceClose(Device* device);
 const void* deviceWeights(const Device* device);
 
+/// What the calling thread's settings were before it entered.
+typedef struct Visit {
+  int captureMode;
+} Visit;
+
 /// A thread calls the functions that follow only between these two.
-salicon_status deviceEnter(Device* device, salicon_message* why);
-void deviceLeave(Device* device);
+salicon_status deviceEnter(Device* device, Visit* visit, salicon_message* why);
+void deviceLeave(Device* device, Visit visit);
 
 /// Memory that is resident and aligned to 128 bytes. `bytes` is not 0.
 salicon_status deviceAllocate(Device* device, uint64_t bytes, void** memory, salicon_message* why);
 void deviceFree(Device* device, void* memory, uint64_t bytes);
+
+/// Whether kernels can reach an address that the caller says is in the device's memory.
+salicon_status deviceReaches(Device* device, const void* memory, bool* reaches,
+                             salicon_message* why);
 
 /// Does work in the order given, perhaps after the calls have returned.
 typedef struct Queue Queue;
@@ -39,6 +48,9 @@ void queueDestroy(Queue* queue);
 
 void* queueOwnStream(const Queue* queue);
 void queueUseStream(Queue* queue, void* stream);
+/// Whether the stream's work is being recorded in a graph of the caller's, and not done. A wait
+/// would spoil that graph.
+salicon_status queueIsCaptured(Queue* queue, bool* isCaptured);
 
 salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes);
 salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64_t bytes);

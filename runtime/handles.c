@@ -197,10 +197,11 @@ salicon_status saliconContextCreate(salicon_model* model, const salicon_options*
   context->plan = &kSaliconPlan;
   context->device = model->device;
   context->variables = model->variables;
-  salicon_status status = deviceEnter(context->device, &context->error);
+  Visit visit;
+  salicon_status status = deviceEnter(context->device, &visit, &context->error);
   if (status == SALICON_OK) {
     status = acquire(context, &options);
-    deviceLeave(context->device);
+    deviceLeave(context->device, visit);
   }
   if (status == SALICON_OK) {
     *result = context;
@@ -213,10 +214,11 @@ salicon_status saliconContextCreate(salicon_model* model, const salicon_options*
 
 void saliconContextDestroy(salicon_context* context) {
   if (!isOwnContext(context)) return;
+  Visit visit;
   // A device that cannot be entered has been shut down, and its memory went with it.
-  if (deviceEnter(context->device, NULL) == SALICON_OK) {
+  if (deviceEnter(context->device, &visit, NULL) == SALICON_OK) {
     release(context);
-    deviceLeave(context->device);
+    deviceLeave(context->device, visit);
   }
   free(context->staging);
   free(context->settled);

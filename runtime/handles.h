@@ -27,6 +27,8 @@ struct salicon_context {
   Queue* queue;
   /// The one that the queue is using.
   void* stream;
+  /// Whether the caller was capturing it, when that was last asked.
+  bool isCaptured;
 
   char* arena;
   bool ownsArena;

@@ -48,6 +48,41 @@ static salicon_status abandon(salicon_context* context, salicon_status status) {
   return status;
 }
 
+/// Refuses a run that would spoil the caller's capture, or fault and so end the CUDA context that
+/// the whole process shares.
+static salicon_status admit(salicon_context* context, const Call* call) {
+  TRY(queueIsCaptured(context->queue, &context->isCaptured));
+  // Memory that is allocated within a capture does not exist yet.
+  if (!context->isCaptured) return checkDeviceMemory(context, call);
+  if (!context->observer && !waitsForData(entryOf(call)->steps)) return SALICON_OK;
+  return fail(&context->error, SALICON_INVALID_ARGUMENT,
+              "the stream is being captured, and a run %s must wait for the GPU",
+              context->observer ? "with an observer" : "in which data decides a step");
+}
+
+static salicon_status start(salicon_context* context, const Call* call, void* stream) {
+  void* const earlierStream = context->stream;
+  const bool wasPending = context->pending;
+  useStream(context, stream);
+  salicon_status status = admit(context, call);
+  if (status == SALICON_OK) {
+    status = submit(context, call);
+    if (!context->isCaptured) return status == SALICON_OK ? status : abandon(context, status);
+    if (!wasPending) settleState(context, status == SALICON_OK);
+  }
+  // Nothing has run, so a wait is still for the earlier runs alone.
+  useStream(context, earlierStream);
+  context->pending = wasPending;
+  return status;
+}
+
+static salicon_status finishUnlessCaptured(salicon_context* context) {
+  TRY(queueIsCaptured(context->queue, &context->isCaptured));
+  if (!context->isCaptured) return finish(context);
+  return fail(&context->error, SALICON_INVALID_ARGUMENT,
+              "the stream is being captured\n  try: wait before the capture, or after it");
+}
+
 salicon_status saliconOutputShapes(salicon_context* context, size_t entry,
                                    const salicon_tensor* inputs, size_t inputCount,
                                    salicon_tensor* outputs, size_t outputCount) {
@@ -63,20 +98,20 @@ salicon_status saliconEnqueue(salicon_context* context, size_t entry, const sali
   TRY(bindShapes(context, &call));
   TRY(bindMemory(context, &call));
 
-  TRY(deviceEnter(context->device, &context->error));
-  useStream(context, stream);
-  salicon_status status = submit(context, &call);
-  if (status != SALICON_OK) status = abandon(context, status);
-  deviceLeave(context->device);
+  Visit visit;
+  TRY(deviceEnter(context->device, &visit, &context->error));
+  const salicon_status status = start(context, &call, stream);
+  deviceLeave(context->device, visit);
   return status;
 }
 
 salicon_status saliconWait(salicon_context* context) {
   if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
   if (!context->pending) return SALICON_OK;
-  TRY(deviceEnter(context->device, &context->error));
-  const salicon_status status = finish(context);
-  deviceLeave(context->device);
+  Visit visit;
+  TRY(deviceEnter(context->device, &visit, &context->error));
+  const salicon_status status = finishUnlessCaptured(context);
+  deviceLeave(context->device, visit);
   return status;
 }
 
@@ -91,9 +126,10 @@ salicon_status saliconRun(salicon_context* context, size_t entry, const salicon_
 
 salicon_status saliconReset(salicon_context* context) {
   TRY(saliconWait(context));
-  TRY(deviceEnter(context->device, &context->error));
+  Visit visit;
+  TRY(deviceEnter(context->device, &visit, &context->error));
   const salicon_status status = resetState(context);
-  deviceLeave(context->device);
+  deviceLeave(context->device, visit);
   return status;
 }
 

@@ -178,6 +178,10 @@ typedef struct salicon_launch {
   int64_t flops;
   int64_t bytes;
   double seconds;
+  // Copies bytes of one of the kernel's buffers to the host, for a tool that knows the plan and so
+  // their layout and their size in this run. Only the observer may call it, with its own `launch`.
+  salicon_status (*read)(const struct salicon_launch* launch, size_t argument, uint64_t offset,
+                         void* host, uint64_t bytes);
 } salicon_launch;
 
 typedef void salicon_observer(void* user, const salicon_launch* launch);

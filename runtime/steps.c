@@ -54,12 +54,30 @@ double secondsNow(void) {
 }
 
 static bool isCudnns(const salicon_context* context, const SaliconLaunch* step) {
-  return context->callsCudnn && kSaliconPlan.cudnn->takes(context, step);
+  // cuDNN does not promise that every engine can be captured.
+  return context->callsCudnn && !context->isCaptured && kSaliconPlan.cudnn->takes(context, step);
 }
 
 static salicon_status startLaunch(salicon_context* context, const Launch* launch) {
   return isCudnns(context, launch->step) ? kSaliconPlan.cudnn->run(context, launch->step)
                                          : queueLaunch(context->queue, launch);
+}
+
+typedef struct Observed {
+  salicon_launch seen;
+  salicon_context* context;
+  const SaliconLaunch* step;
+} Observed;
+
+static salicon_status readArgument(const salicon_launch* seen, size_t index, uint64_t offset,
+                                   void* host, uint64_t bytes) {
+  const Observed* observed = (const Observed*)seen;
+  if (!host || index >= observed->step->argumentCount) return SALICON_INVALID_ARGUMENT;
+  const SaliconArgument* argument = &observed->step->arguments[index];
+  if (offset > argument->bytes || bytes > argument->bytes - offset) return SALICON_INVALID_ARGUMENT;
+  salicon_context* context = observed->context;
+  TRY(queueCopyOut(context->queue, host, (char*)addressOf(context, argument) + offset, bytes));
+  return queueWait(context->queue);
 }
 
 static salicon_status launchObserved(salicon_context* context, const Launch* launch) {
@@ -75,8 +93,10 @@ static salicon_status launchObserved(salicon_context* context, const Launch* lau
       step->nodes,
       context->values[step->flops],
       context->values[step->bytes],
-      secondsNow() - start};
-  context->observer(context->observerData, &seen);
+      secondsNow() - start,
+      readArgument};
+  const Observed observed = {seen, context, step};
+  context->observer(context->observerData, &observed.seen);
   return SALICON_OK;
 }
 
@@ -142,9 +162,21 @@ static salicon_status walk(salicon_context* context, const SaliconEntry* entry,
   return SALICON_OK;
 }
 
+bool waitsForData(SaliconSteps steps) {
+  for (size_t index = 0; index < steps.count; ++index) {
+    const SaliconStep* step = &steps.items[index];
+    if (step->kind == kSaliconRead) return true;
+    if (step->kind == kSaliconWhen && waitsForData(step->when.body)) return true;
+    if (step->kind != kSaliconRepeat) continue;
+    if (step->repeat.condition || waitsForData(step->repeat.body)) return true;
+  }
+  return false;
+}
+
 salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry) {
-  // An observer waits for each kernel, and cuDNN launches its own at once.
-  if (!context->observer && !context->callsCudnn) {
+  // An observer waits for each kernel, and cuDNN launches its own at once. A graph cannot be
+  // launched into a capture, where the kernels join the caller's own graph.
+  if (!context->observer && !context->callsCudnn && !context->isCaptured) {
     TRY(queueGather(context->queue, (size_t)(entry - kSaliconPlan.entries)));
   }
   return queueRelease(context->queue, walk(context, entry, entry->steps));

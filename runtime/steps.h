@@ -6,6 +6,9 @@
 /// waits for the device wherever a step needs a value from it.
 salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry);
 
+/// Whether data decides a branch, the end of a loop or an extent among the steps.
+bool waitsForData(SaliconSteps steps);
+
 /// Enqueues one step, as `walkSteps` does.
 salicon_status launchKernel(salicon_context* context, const SaliconLaunch* step);
 

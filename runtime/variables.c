@@ -30,7 +30,8 @@ static salicon_status initialise(const salicon_model* model, Queue* queue) {
 
 salicon_status createVariables(salicon_model* model, salicon_message* why) {
   if (kSaliconPlan.info.variables_bytes == 0) return SALICON_OK;
-  TRY(deviceEnter(model->device, why));
+  Visit visit;
+  TRY(deviceEnter(model->device, &visit, why));
   void* memory = NULL;
   Queue* queue = NULL;
   salicon_status status =
@@ -42,14 +43,15 @@ salicon_status createVariables(salicon_model* model, salicon_message* why) {
   }
   if (status == SALICON_OK) status = initialise(model, queue);
   if (queue) queueDestroy(queue);
-  deviceLeave(model->device);
+  deviceLeave(model->device, visit);
   return status;
 }
 
 void destroyVariables(salicon_model* model) {
-  if (!model->variables || deviceEnter(model->device, NULL) != SALICON_OK) return;
+  Visit visit;
+  if (!model->variables || deviceEnter(model->device, &visit, NULL) != SALICON_OK) return;
   deviceFree(model->device, model->variables, kSaliconPlan.info.variables_bytes);
-  deviceLeave(model->device);
+  deviceLeave(model->device, visit);
 }
 
 size_t findVariable(const char* name) {
@@ -64,13 +66,14 @@ static salicon_status copy(salicon_context* context, size_t index, uint64_t star
                            const void* from, uint64_t bytes) {
   if (bytes == 0) return SALICON_OK;
   char* variable = context->variables + kSaliconPlan.variableOffsets[index] + start;
-  TRY(deviceEnter(context->device, &context->error));
+  Visit visit;
+  TRY(deviceEnter(context->device, &visit, &context->error));
   Queue* queue = context->queue;
   useStream(context, queueOwnStream(queue));
   salicon_status status =
       to ? queueCopyOut(queue, to, variable, bytes) : queueCopyIn(queue, variable, from, bytes);
   if (status == SALICON_OK) status = queueWait(queue);
-  deviceLeave(context->device);
+  deviceLeave(context->device, visit);
   return status;
 }
 

@@ -65,13 +65,17 @@ void deviceClose(Device* device) { free(device); }
 
 const void* deviceWeights(const Device* device) { return device->weights; }
 
-salicon_status deviceEnter(Device* device, salicon_message* why) {
+salicon_status deviceEnter(Device* device, Visit* visit, salicon_message* why) {
+  *visit = (Visit){0};
   (void)device;
   (void)why;
   return SALICON_OK;
 }
 
-void deviceLeave(Device* device) { (void)device; }
+void deviceLeave(Device* device, Visit visit) {
+  (void)device;
+  (void)visit;
+}
 
 static size_t roundUp(size_t value, size_t step) { return (value + step - 1) / step * step; }
 
@@ -99,6 +103,15 @@ salicon_status deviceAllocate(Device* device, uint64_t bytes, void** memory, sal
 
 void deviceFree(Device* device, void* memory, uint64_t bytes) {
   munmap(memory, roundUp(bytes, device->pageBytes));
+}
+
+salicon_status deviceReaches(Device* device, const void* memory, bool* reaches,
+                             salicon_message* why) {
+  (void)device;
+  (void)memory;
+  (void)why;
+  *reaches = true;
+  return SALICON_OK;
 }
 
 salicon_status queueCreate(Device* device, const salicon_options* options, Queue** queue,
@@ -134,6 +147,12 @@ void* queueOwnStream(const Queue* queue) {
 void queueUseStream(Queue* queue, void* stream) {
   (void)queue;
   (void)stream;
+}
+
+salicon_status queueIsCaptured(Queue* queue, bool* isCaptured) {
+  (void)queue;
+  *isCaptured = false;
+  return SALICON_OK;
 }
 
 salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes) {

@@ -20,6 +20,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "runtime/cpu/quota.h"
+
 enum {
   /// Two lines, because processors prefetch them in pairs.
   kCacheLine = 128,
@@ -191,11 +193,17 @@ void poolRun(Pool* pool, SaliconCpuKernel* kernel, void* const* arguments,
   }
 }
 
-int usableProcessors(void) {
+static int processorsOfAffinity(void) {
   cpu_set_t set;
   if (sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
   const long online = sysconf(_SC_NPROCESSORS_ONLN);
   return online > 0 ? (int)online : 1;
+}
+
+int usableProcessors(void) {
+  const int allowed = processorsOfAffinity();
+  const int quota = processorQuota("/proc/self");
+  return quota < allowed ? quota : allowed;
 }
 
 static void startWorkers(Pool* pool) {

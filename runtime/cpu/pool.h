@@ -5,7 +5,7 @@
 /// Threads that stay alive between kernels. The thread that calls `poolRun` is one of them.
 typedef struct Pool Pool;
 
-/// The processors that this thread may run on.
+/// The processors that this thread may run on, and that a container's quota can keep busy.
 int usableProcessors(void);
 
 /// Null if the system has no room for that many threads.

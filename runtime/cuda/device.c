@@ -62,22 +62,27 @@ salicon_status deviceOpen(const salicon_options* options, const unsigned char* w
   device->process = getpid();
   const Driver* driver = &device->driver;
   TRY(driverOpen(options, &device->driver, &device->gpu, why));
+  const CUresult queried = driver->cuDeviceGetAttribute(
+      &device->sharesAddresses, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device->gpu);
+  TRY(driverCheck(driver, queried, "querying the GPU", why));
   TRY(driverCheck(driver, driver->cuDevicePrimaryCtxRetain(&device->context, device->gpu),
                   "creating a CUDA context", why));
 
-  TRY(deviceEnter(device, why));
+  Visit visit;
+  TRY(deviceEnter(device, &visit, why));
   const salicon_status status = load(device, weights, why);
-  deviceLeave(device);
+  deviceLeave(device, visit);
   return status;
 }
 
 void deviceClose(Device* device) {
   if (device->context && device->process == getpid()) {
-    if (deviceEnter(device, NULL) == SALICON_OK) {
+    Visit visit;
+    if (deviceEnter(device, &visit, NULL) == SALICON_OK) {
       if (device->uploads) device->driver.cuStreamDestroy(device->uploads);
       if (device->weights) deviceFree(device, device->weights, kSaliconPlan.info.weights_bytes);
       if (device->module) device->driver.cuModuleUnload(device->module);
-      deviceLeave(device);
+      deviceLeave(device, visit);
     }
     device->driver.cuDevicePrimaryCtxRelease(device->gpu);
   }
@@ -86,17 +91,28 @@ void deviceClose(Device* device) {
 
 const void* deviceWeights(const Device* device) { return device->weights; }
 
-salicon_status deviceEnter(Device* device, salicon_message* why) {
+salicon_status deviceEnter(Device* device, Visit* visit, salicon_message* why) {
   if (device->process != getpid()) {
     return fail(why, SALICON_UNSUPPORTED,
                 "CUDA does not survive a fork, and this model was created before one\n"
                 "  try: fork before the first use of CUDA, or exec");
   }
-  return driverCheck(&device->driver, device->driver.cuCtxPushCurrent(device->context),
-                     "entering the CUDA context", why);
+  const Driver* driver = &device->driver;
+  TRY(driverCheck(driver, driver->cuCtxPushCurrent(device->context), "entering the CUDA context",
+                  why));
+  // In the default mode, an allocation or a wait here fails while any thread captures a stream, and
+  // spoils that capture. None of ours has anything to do with the program's graphs.
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  const CUresult result = driver->cuThreadExchangeStreamCaptureMode(&mode);
+  visit->captureMode = (int)mode;
+  CUcontext left = NULL;
+  if (result != CUDA_SUCCESS) driver->cuCtxPopCurrent(&left);
+  return driverCheck(driver, result, "entering the CUDA context", why);
 }
 
-void deviceLeave(Device* device) {
+void deviceLeave(Device* device, Visit visit) {
+  CUstreamCaptureMode mode = (CUstreamCaptureMode)visit.captureMode;
+  device->driver.cuThreadExchangeStreamCaptureMode(&mode);
   CUcontext left = NULL;
   device->driver.cuCtxPopCurrent(&left);
 }
@@ -130,4 +146,18 @@ salicon_status deviceAllocate(Device* device, uint64_t bytes, void** memory, sal
 void deviceFree(Device* device, void* memory, uint64_t bytes) {
   (void)bytes;
   device->driver.cuMemFree(toDevicePointer(memory));
+}
+
+salicon_status deviceReaches(Device* device, const void* memory, bool* reaches,
+                             salicon_message* why) {
+  *reaches = true;
+  if (device->sharesAddresses) return SALICON_OK;
+  // It stays 0 for an address that the driver does not know.
+  unsigned type = 0;
+  void* result = &type;
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  const CUresult queried =
+      device->driver.cuPointerGetAttributes(1, &attribute, &result, toDevicePointer(memory));
+  *reaches = type != 0;
+  return driverCheck(&device->driver, queried, "querying a tensor's address", why);
 }

@@ -7,39 +7,41 @@
 // cuda.h defines many of these names as macros for a later version, such as cuMemAlloc_v2. The
 // driver exports the old version too, with other argument types, so a name typed as a string would
 // resolve silently to the wrong function. Each name and type here is expanded from the header.
-#define SALICON_DRIVER_FUNCTIONS(X) \
-  X(cuInit)                         \
-  X(cuDriverGetVersion)             \
-  X(cuGetErrorString)               \
-  X(cuDeviceGet)                    \
-  X(cuDeviceGetAttribute)           \
-  X(cuDevicePrimaryCtxRetain)       \
-  X(cuDevicePrimaryCtxRelease)      \
-  X(cuCtxPushCurrent)               \
-  X(cuCtxPopCurrent)                \
-  X(cuModuleLoadData)               \
-  X(cuModuleGetFunction)            \
-  X(cuFuncSetAttribute)             \
-  X(cuModuleUnload)                 \
-  X(cuMemGetInfo)                   \
-  X(cuMemAlloc)                     \
-  X(cuMemFree)                      \
-  X(cuMemcpyHtoDAsync)              \
-  X(cuMemcpyDtoHAsync)              \
-  X(cuMemsetD8Async)                \
-  X(cuStreamCreate)                 \
-  X(cuStreamSynchronize)            \
-  X(cuStreamDestroy)                \
-  X(cuStreamIsCapturing)            \
-  X(cuGraphCreate)                  \
-  X(cuGraphAddKernelNode)           \
-  X(cuGraphInstantiate)             \
-  X(cuGraphUpload)                  \
-  X(cuGraphExecKernelNodeSetParams) \
-  X(cuGraphNodeSetEnabled)          \
-  X(cuGraphLaunch)                  \
-  X(cuGraphExecDestroy)             \
-  X(cuGraphDestroy)                 \
+#define SALICON_DRIVER_FUNCTIONS(X)    \
+  X(cuInit)                            \
+  X(cuDriverGetVersion)                \
+  X(cuGetErrorString)                  \
+  X(cuDeviceGet)                       \
+  X(cuDeviceGetAttribute)              \
+  X(cuDevicePrimaryCtxRetain)          \
+  X(cuDevicePrimaryCtxRelease)         \
+  X(cuCtxPushCurrent)                  \
+  X(cuCtxPopCurrent)                   \
+  X(cuThreadExchangeStreamCaptureMode) \
+  X(cuModuleLoadData)                  \
+  X(cuModuleGetFunction)               \
+  X(cuFuncSetAttribute)                \
+  X(cuModuleUnload)                    \
+  X(cuMemGetInfo)                      \
+  X(cuMemAlloc)                        \
+  X(cuMemFree)                         \
+  X(cuPointerGetAttributes)            \
+  X(cuMemcpyHtoDAsync)                 \
+  X(cuMemcpyDtoHAsync)                 \
+  X(cuMemsetD8Async)                   \
+  X(cuStreamCreate)                    \
+  X(cuStreamSynchronize)               \
+  X(cuStreamDestroy)                   \
+  X(cuStreamIsCapturing)               \
+  X(cuGraphCreate)                     \
+  X(cuGraphAddKernelNode)              \
+  X(cuGraphInstantiate)                \
+  X(cuGraphUpload)                     \
+  X(cuGraphExecKernelNodeSetParams)    \
+  X(cuGraphNodeSetEnabled)             \
+  X(cuGraphLaunch)                     \
+  X(cuGraphExecDestroy)                \
+  X(cuGraphDestroy)                    \
   X(cuLaunchKernel)
 
 typedef struct Driver {

@@ -10,6 +10,8 @@ struct Device {
   /// A child of this process inherits none of what follows, and must not call the driver.
   pid_t process;
   CUdevice gpu;
+  /// Whether its kernels can use any of the host's memory.
+  int sharesAddresses;
   CUcontext context;
   CUmodule module;
   void* weights;

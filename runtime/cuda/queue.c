@@ -69,6 +69,15 @@ void* queueOwnStream(const Queue* queue) { return queue->ownStream; }
 
 void queueUseStream(Queue* queue, void* stream) { queue->stream = stream; }
 
+salicon_status queueIsCaptured(Queue* queue, bool* isCaptured) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = queue->stream == queue->ownStream
+                              ? CUDA_SUCCESS
+                              : driverOf(queue)->cuStreamIsCapturing(queue->stream, &capture);
+  *isCaptured = capture != CU_STREAM_CAPTURE_STATUS_NONE;
+  return check(queue, result, "querying the stream");
+}
+
 salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes) {
   const CUresult result =
       driverOf(queue)->cuMemcpyHtoDAsync(toDevicePointer(memory), host, bytes, queue->stream);
@@ -89,11 +98,6 @@ salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes) {
 
 salicon_status queueGather(Queue* queue, size_t entry) {
   if (!queue->replays[entry]) return SALICON_OK;
-  // A graph cannot be launched into a capture. There the kernels join the caller's own graph.
-  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  TRY(check(queue, driverOf(queue)->cuStreamIsCapturing(queue->stream, &capture),
-            "querying the stream"));
-  if (capture != CU_STREAM_CAPTURE_STATUS_NONE) return SALICON_OK;
   queue->gathering = queue->replays[entry];
   replayStart(queue->gathering);
   return SALICON_OK;

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/steps.h"
+
 /// A node that is switched off still costs a little, so a loop unrolls to this many at most.
 enum { kMostNodesOfLoop = 2048 };
 
@@ -33,14 +35,12 @@ static int64_t mostTurns(const SaliconEntry* entry, const SaliconRepeat* loop) {
 /// can hold the steps.
 static bool unroll(const SaliconEntry* entry, SaliconSteps steps, Node* nodes, size_t* count) {
   for (const SaliconStep* step = steps.items; step != steps.items + steps.count; ++step) {
-    if (step->kind == kSaliconRead) return false;
     if (step->kind == kSaliconWhen && !unroll(entry, step->when.body, nodes, count)) return false;
     if (step->kind == kSaliconLaunch) {
       if (nodes) nodes[*count].launch.step = &step->launch;
       ++*count;
     }
     if (step->kind != kSaliconRepeat) continue;
-    if (step->repeat.condition) return false;
     const size_t limit = *count + kMostNodesOfLoop;
     for (int64_t turn = 0; turn < mostTurns(entry, &step->repeat); ++turn) {
       if (!unroll(entry, step->repeat.body, nodes, count) || *count > limit) return false;
@@ -68,6 +68,7 @@ CUresult replayCreate(const Device* device, const SaliconEntry* entry, CUstream 
                       Replay** result) {
   *result = NULL;
   size_t count = 0;
+  if (waitsForData(entry->steps)) return CUDA_SUCCESS;
   if (!unroll(entry, entry->steps, NULL, &count) || count == 0) return CUDA_SUCCESS;
   Replay* replay = calloc(1, sizeof(Replay) + count * sizeof(Node));
   if (!replay) return CUDA_ERROR_OUT_OF_MEMORY;

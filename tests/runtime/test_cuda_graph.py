@@ -1,6 +1,8 @@
 """A run is one launch of a CUDA graph. The simulator counts what the driver is asked to do."""
 
-from ctypes import byref, c_ulonglong, c_void_p
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import byref, c_int, c_ulonglong, c_void_p
 
 import numpy as np
 import pytest
@@ -8,9 +10,10 @@ import pytest
 import salicon
 from support import compile_model, reference_outputs
 from support.simulated_gpu import SimulatedGpu
-from support.tiny_models import CACHE, CACHE_FLAGS, COUNT
+from support.tiny_models import CACHE, CACHE_FLAGS, COUNT, PICK
 
 NO_GRAPH = 2
+GLOBAL, RELAXED = 0, 2
 
 # Only its first kernel reads the input, and only its last writes the output.
 LAYERS = """
@@ -102,6 +105,62 @@ def test_a_run_joins_the_graph_that_its_caller_is_capturing(layers, gpu):
     np.testing.assert_array_equal(gpu.download(y), expected(rows(5)))
 
 
+@contextlib.contextmanager
+def capturing(gpu, flags=1):
+    """A stream that is captured in the default mode, and whose capture must stay sound."""
+    stream = gpu.handle_from("cuStreamCreate", flags)
+    gpu.call("cuStreamBeginCapture_v2", stream, GLOBAL)
+    yield stream.value
+    gpu.call("cuStreamEndCapture", stream, byref(c_void_p()))
+    gpu.call("cuStreamDestroy_v2", stream)
+
+
+def test_a_model_lives_and_dies_without_spoiling_another_threads_capture(layers, gpu):
+    def use():
+        with salicon.load(layers.path, simulate=True) as model:
+            return model.run({"x": rows(3)})[0]
+
+    with capturing(gpu, flags=0), ThreadPoolExecutor(1) as pool:
+        np.testing.assert_array_equal(pool.submit(use).result(), expected(rows(3)))
+
+
+def test_a_captured_run_leaves_no_check_to_wait_for(cuda, gpu):
+    indices, picked = gpu.upload(np.array([0, 1])), gpu.upload(np.zeros(2, np.float32))
+    with compile_model(PICK, cuda, simulate=True) as model:
+        with capturing(gpu) as stream:
+            model.enqueue({"indices": indices}, [picked], stream)
+            model.wait()
+        assert model.run({"indices": [2, 0]})[0].tolist() == [30, 10]
+
+
+def test_what_must_wait_is_refused_in_a_capture_and_leaves_it_sound(cuda, gpu):
+    inputs = {"count": gpu.upload(np.array(3)), "scale": gpu.upload(np.ones(1, np.float32))}
+    outputs = [gpu.upload(np.zeros(shape, np.float32)) for shape in ((8,), (2, 8))]
+    with compile_model(COUNT, cuda, "--dim", "count=0..8", simulate=True) as model:
+        with capturing(gpu) as stream, pytest.raises(salicon.Error, match="data decides a step"):
+            model.enqueue(inputs, outputs, stream)
+
+        stream = gpu.handle_from("cuStreamCreate", 1)
+        model.enqueue(inputs, outputs, stream.value)
+        gpu.call("cuStreamBeginCapture_v2", stream, GLOBAL)
+        with pytest.raises(salicon.Error, match="wait before the capture, or after it"):
+            model.wait()
+        gpu.call("cuStreamEndCapture", stream, byref(c_void_p()))
+        model.wait()
+        assert gpu.download(outputs[0])[:3].tolist() == [0, 1, 2]
+
+
+def test_host_memory_that_is_passed_as_the_devices_starts_no_kernel(layers, gpu):
+    host = np.zeros(64, np.float32)
+    x = salicon.DeviceTensor(host.ctypes.data // 16 * 16 + 16, (2, 2))
+    y = gpu.upload(rows(2))
+    gpu.simulator.reset_counters()
+    with pytest.raises(salicon.Error, match="input 'x' is said to be in device memory"):
+        layers.enqueue({"x": x}, [y], 0)
+    assert gpu.simulator.counters()["launches"] == 0
+    np.testing.assert_array_equal(layers.run({"x": rows(2)})[0], expected(rows(2)))
+
+
 def test_a_context_can_do_without_a_graph(layers):
     class WithoutGraph(salicon.Model):
         def _create(self, options):
@@ -164,8 +223,12 @@ def test_a_failure_in_any_driver_call_is_a_status_and_leaks_nothing(cuda, gpu):
         try:
             use()
             # Leaving the context cannot be reported: the call's work is done by then.
-            assert simulator.last_error() == "cuCtxPopCurrent_v2: a failure was injected"
-            gpu.call("cuCtxPopCurrent_v2", None)
+            if simulator.last_error().startswith("cuCtxPopCurrent"):
+                gpu.call("cuCtxPopCurrent_v2", None)
+            else:
+                mode = c_int(GLOBAL)
+                gpu.call("cuThreadExchangeStreamCaptureMode", byref(mode))
+                assert mode.value == RELAXED, simulator.last_error()
         except salicon.Error as error:
             assert error.status in (salicon.Status.DEVICE_ERROR, salicon.Status.UNSUPPORTED)
         assert live() == before, simulator.last_error()

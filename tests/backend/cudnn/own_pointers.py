@@ -1,6 +1,7 @@
 """Run by test_cudnn.py, where the loader finds the double. The library triples an 8 x 8 image."""
 
 import sys
+from ctypes import byref, c_ulonglong, c_void_p
 
 import numpy as np
 
@@ -28,3 +29,14 @@ for kind, winner, reason in [(salicon.Model, "cuDNN", "took"), (WithoutStaging, 
             )
             model.wait()
             np.testing.assert_array_equal(gpu.download(result), 3 * image)
+
+# In a capture the kernel stands in for cuDNN.
+with SimulatedGpu() as gpu, salicon.Model(sys.argv[1], simulate=True) as model:
+    x, result = gpu.upload(image), gpu.upload(0 * image)
+    stream, graph = gpu.handle_from("cuStreamCreate", 0), c_void_p()
+    gpu.call("cuStreamBeginCapture_v2", stream, 0)
+    model.enqueue({"x": x}, [result], stream.value)
+    gpu.call("cuStreamEndCapture", stream, byref(graph))
+    executable = gpu.handle_from("cuGraphInstantiateWithFlags", graph, c_ulonglong(0))
+    gpu.call("cuGraphLaunch", executable, stream)
+    np.testing.assert_array_equal(gpu.download(result), 3 * image)
