@@ -3,6 +3,7 @@
 #include "ir/contraction.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
+#include "passes/viewed.h"
 
 namespace salicon {
 namespace {
@@ -49,6 +50,24 @@ bool hasAnotherType(Value operand, DType factor, const Uses& uses) {
   }
 }
 
+/// Vector tiles test for padding outside their innermost loop, which must be long to hide that. It
+/// runs over a convolution's channels, but along the padded image itself in a filter's gradient.
+bool testsPaddingOften(Value node, const Contraction& parts) {
+  constexpr int64_t kFewestChannels = 8;
+  const Axes& labels = node->as<Contract>()->lhs;
+  const auto innermost = std::ranges::max_element(labels);
+  if (parts.extents[*innermost].bounds().max < kFewestChannels) return true;
+  Coordinates position = anyPosition(node->operands[0]->shape());
+  const Expr term = position[innermost - labels.begin()];
+  for (Value view : Viewed(node->operands[0]).views) {
+    const auto [coordinates, inside] =
+        sourcePosition(view->as<View>()->step, view->operands[0]->shape(), position);
+    if (inside.dependsOn(term)) return true;
+    position = coordinates;
+  }
+  return false;
+}
+
 /// The same views of a stored copy of the padded image, or null if there is no padding.
 Value withStoredPadding(Builder& b, Value value) {
   if (value->asView<Pad>()) return b.stored(value);
@@ -67,11 +86,7 @@ Graph alignTerms(const Graph& graph, const Advisor& advisor) {
     const bool inVectorTiles = contract->choice.schedule == Schedule::VectorTiles;
     const int64_t together = contract->choice.termsTogether;
     if (together == 1) {
-      // Vector tiles test for padding outside their loop over channels, which must be long to hide
-      // that.
-      constexpr int64_t kFewestChannels = 8;
-      const Expr channels = parts.extents[std::ranges::max(contract->lhs)];
-      const Value padded = inVectorTiles && channels.bounds().max < kFewestChannels
+      const Value padded = inVectorTiles && testsPaddingOften(node, parts)
                                ? withStoredPadding(b, operands[0])
                                : nullptr;
       return padded ? b.copy(node, {padded, operands[1]}) : nullptr;

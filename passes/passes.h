@@ -24,7 +24,7 @@ Graph raiseComposites(const Graph& graph);
 Graph foldChannelScales(const Graph& graph);
 
 /// Computes convolutions with fewer multiplications, where the back end says that it pays. Tiles of
-/// the image and the constant filters are transformed, multiplied point by point, and transformed
+/// the image and the filters are transformed, multiplied point by point, and transformed
 /// back. The filters grow, and a NaN or an infinity spreads to the rest of its tile.
 Graph applyWinograd(const Graph& graph, const Advisor& advisor);
 

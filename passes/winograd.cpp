@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/rewrite.h"
+#include "ir/weights.h"
 #include "passes/passes.h"
 
 namespace salicon {
@@ -77,6 +78,16 @@ Value transformFilters(Builder& b, Value filters, Transform transform) {
   return transformLate(b, b.stored(filters), last);
 }
 
+/// Filters that a run computes or trains are transformed by it. With their outputs innermost, the
+/// results go into the product's panels a vector at a time.
+Value transformEachRun(Builder& b, Value filters, const Transform& transform) {
+  Axes order = allAxes(filters->rank());
+  const auto outputs = order.begin() + std::ssize(transform.factors);
+  std::rotate(outputs, outputs + 1, order.end());
+  return b.permute(b.composite(transform, {b.stored(b.permute(filters, order))}),
+                   inversePermutation(order));
+}
+
 Value convolveByTiles(Builder& b, Value node, Value image, Value filters,
                       const std::vector<int64_t>& tile) {
   const Convolution& conv = *node->asComposite<Convolution>();
@@ -137,9 +148,10 @@ Value convolveByTiles(Builder& b, Value node, Value image, Value filters,
   Shape flat(image->shape().begin(), image->shape().begin() + output);
   flat.push_back(elementCount(std::span(image->shape()).subspan(output)));
   const Value spread = b.reshape(b.composite(ofImage, {b.reshape(image, flat)}), image->shape());
-  const Value products = b.contract(spread, imageLabels,
-                                    transformFilters(b, b.permute(filters, filterOrder), ofFilters),
-                                    filterLabels, output + 1);
+  filters = b.permute(filters, filterOrder);
+  filters = filters->foldable ? transformFilters(b, filters, ofFilters)
+                              : transformEachRun(b, filters, ofFilters);
+  const Value products = b.contract(spread, imageLabels, filters, filterLabels, output + 1);
   Value result = b.composite(ofResults, {products});
 
   // [in a tile..., N, tiles..., O] becomes [N, O, positions...].
@@ -156,13 +168,18 @@ Value convolveByTiles(Builder& b, Value node, Value image, Value filters,
   return result;
 }
 
+/// Such filters are kept as they came, and multiplied as integers where that can be done.
+bool isQuantised(Value filters) {
+  return !filters->foldable && (isFromWeights(filters) || originalType(filters) != DType::F32);
+}
+
 }  // namespace
 
 Graph applyWinograd(const Graph& graph, const Advisor& advisor) {
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     const auto* conv = node->asComposite<Convolution>();
     if (!conv || conv->groups != 1 || node->dtype() != DType::F32 || node->foldable ||
-        !operands[1]->foldable || operands[0]->shape()[1] != operands[1]->shape()[1]) {
+        isQuantised(operands[1]) || operands[0]->shape()[1] != operands[1]->shape()[1]) {
       return nullptr;
     }
     const std::vector<int64_t> tile = advisor.winogradTile(node);

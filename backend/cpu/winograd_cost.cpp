@@ -44,7 +44,9 @@ double cyclesFor(Value convolution, const Extents& tile, int64_t Interval::* bou
   if (points == 1) return product;
   const double transformed = 4 * points * tiles * (terms + size(filters[0]));
   const bool isCached = transformed < static_cast<double>(kLastLevelCaches * target.cacheBytes);
-  return product + 2 * transformed / (isCached ? kCacheBytesPerCycle : kMemoryBytesPerCycle);
+  // Filters that are not constant are transformed in every run.
+  const double preparing = convolution->operands[1]->foldable ? 0 : 2 * fetching;
+  return product + preparing + 2 * transformed / (isCached ? kCacheBytesPerCycle : kMemoryBytesPerCycle);
 }
 
 }  // namespace

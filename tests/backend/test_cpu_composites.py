@@ -68,3 +68,14 @@ def test_attention_keeps_its_scores_out_of_the_arena(tmp_path):
     report = tmp_path / "report.json"
     saliconc(to_file(ATTENTION, tmp_path), "-o", tmp_path / "lib.so", *flags, "--report", report)
     assert json.loads(report.read_text())["arena_bytes"] < 2 * 4 * 70 * 90 * 4
+
+
+def test_winograd_transforms_filters_that_only_a_run_knows():
+    text = """g (float[8, 64, 18, 17] x, float[72, 64, 3, 3] weights) => (float[] y) {
+      y = Conv <pads = [1, 1, 1, 1]> (x, weights)
+    }"""
+    model, random = compile_model(text, "cpu", "--arch=x86-64-v2"), np.random.default_rng(0)
+    direct = 2 * 8 * 72 * 18 * 17 * 64 * 9
+    assert sum(kernel["flops"] for kernel in model.report["kernels"]) < 0.6 * direct
+    inputs = {each.name: random.standard_normal(each.shape, np.float32) for each in model.inputs}
+    assert relative_error(model.run(inputs)[0], reference_outputs(to_proto(text), inputs)[0]) < 1e-5

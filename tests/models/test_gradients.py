@@ -1,11 +1,13 @@
 """The gradients of whole networks, beside PyTorch's."""
 
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
-from bench import models
+from bench import models, training_set
 from bench.benchmark_set import MINILM_SIZES, TextModel
+from support import compile_model, relative_error
 from support.gradients import compare_with_pytorch
 
 pytestmark = pytest.mark.slow
@@ -60,3 +62,21 @@ def test_minilm(target, tmp_path):
         largest("minilm", {key: each for key, each in errors.items() if "key.bias" not in key})
         < 1e-3
     )
+
+
+def test_step_of_resnet18_in_training_mode(target, tmp_path):
+    """With a learning rate of 1, a weight moves by its gradient."""
+    step = training_set.STEPS["resnet18"]
+    image = models.WORKLOADS["resnet18_untrained"].inputs(4)["image"][..., :64, :64].contiguous()
+    inputs = {"image": image.numpy(), "target": np.arange(4)}
+    network = step.build()
+    step.loss(network(image), torch.arange(4)).backward()
+    flags = "--loss=cross-entropy", "--train=sgd:lr=1", "--mode=train"
+    with compile_model(step.export(tmp_path, inputs), target, *flags) as model:
+        model.run(inputs)
+        errors = {
+            name: relative_error(weight.detach().numpy() - model.read_variable(name), weight.grad)
+            for name, weight in network.named_parameters()
+        }
+    assert largest("step", errors, "fc.") < 1e-3
+    assert largest("step", errors) < 5e-2

@@ -167,7 +167,7 @@ std::string describeContents(const Library& library, const Tailorings& tailoring
     callerBytes = std::max(callerBytes, portBytes(entry.plan));
   }
   line("weights", formatBytes(plan.weightsBytes));
-  if (plan.variablesBytes > 0) line("variables", formatBytes(plan.variablesBytes));
+  if (plan.variablesBytes > 0) line("trained", formatBytes(plan.variablesBytes) + " of variables");
   line("arena", formatBytes(plan.arenaBytes));
   if (plan.stateBytes > 0) line("state", formatBytes(plan.stateBytes));
   const bool isCuda = std::holds_alternative<CudaTarget>(target);
