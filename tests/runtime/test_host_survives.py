@@ -72,8 +72,9 @@ def test_a_loop_past_its_bound_is_a_status_and_spoils_no_later_run(target):
         assert model.run({"limit": 6})[1].tolist() == [1, 2, 3, 4, 5, 6]
 
 
-def test_each_failed_host_allocation_is_a_status_and_leaks_nothing(run, target):
-    assert run(target, "allocations") == (0, "")
+def test_each_failed_allocation_or_driver_call_is_a_status_and_leaks_nothing(run, target):
+    status, errors = run(target, "allocations")
+    assert status == 0, errors
 
 
 def test_a_fork_harms_neither_process(run, target):

@@ -1,7 +1,9 @@
 // What the simulator exports beside the driver API. Tools find these with dlsym.
 #pragma once
 
+#ifdef __cplusplus
 extern "C" {
+#endif
 
 /// Why the calling thread's most recent failed driver call failed, or "" if none has.
 const char* gpusim_last_error(void);
@@ -15,4 +17,7 @@ const char* gpusim_counters_json(void);
 /// Makes one later driver call do nothing and return `code`, a CUresult: the first after
 /// `callsToSpare` calls of `function`, or of any function if that is null. A code of 0 cancels.
 void gpusim_inject_failure(const char* function, unsigned long long callsToSpare, int code);
+
+#ifdef __cplusplus
 }
+#endif

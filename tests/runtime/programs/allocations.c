@@ -1,5 +1,5 @@
-// Fails each of the library's own requests to the host in turn: memory, mappings and threads. Each
-// failure is a status and a message, and leaves nothing behind.
+// Fails each of the library's own requests to the host in turn (memory, mappings and threads), and
+// then each to the simulator. Each failure is a status and a message, and leaves nothing behind.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -12,6 +12,7 @@
 
 #include "cache.h"
 #include "support.h"
+#include "tools/gpusim/gpusim.h"
 
 enum { kMostBlocks = 256 };
 
@@ -88,6 +89,17 @@ int pthread_join(pthread_t thread, void** result) {
   return REAL(pthread_join)(thread, result);
 }
 
+static void* simulator;
+
+#define SIMULATOR(function) ((__typeof__(&(function)))dlsym(simulator, #function))
+
+static long counter(const char* name) {
+  return strtol(strchr(strstr(SIMULATOR(gpusim_counters_json)(), name), ':') + 1, NULL, 10);
+}
+
+/// Up to the end of the last use's run. What fails as a model is destroyed cannot be reported.
+static long driverCalls;
+
 static salicon_status use(salicon_message* why) {
   salicon_options options = TEST_OPTIONS;
   options.threads = 3;
@@ -103,37 +115,63 @@ static salicon_status use(salicon_message* why) {
     salicon_tensor outputs[] = {{.data = &results[0], .capacity = sizeof(float)},
                                 {.data = &results[1], .capacity = sizeof(float)}};
     const int before = requests;
-    CHECK(cache_run(context, 0, &input, 1, outputs, 2) == SALICON_OK && results[0] == 110);
-    CHECK(requests == before);
+    status = cache_run(context, 0, &input, 1, outputs, 2);
+    CHECK(requests == before && (status != SALICON_OK || results[0] == 110));
+    snprintf(why->text, sizeof why->text, "%s", cache_last_error(context));
   }
+  if (simulator) driverCalls = counter("driver_calls");
   cache_context_destroy(context);
   cache_model_destroy(model);
   return status;
 }
 
-static bool gpuIsEmpty(void) {
-  void* simulator = getenv("TEST_DRIVER") ? dlopen(getenv("TEST_DRIVER"), RTLD_NOW) : NULL;
-  if (!simulator) return true;
-  const char* (*counters)(void) = (const char* (*)(void))dlsym(simulator, "gpusim_counters_json");
-  return strstr(counters(), "\"live_bytes\": 0, \"live_handles\": 0,") != NULL;
+static void checkNothingIsLeft(void) {
+  for (int index = 0; index < kMostBlocks; ++index) CHECK(blocks[index] == NULL);
+  CHECK(threads == 0 && pages == 0);
+  CHECK(!simulator || counter("live_bytes") + counter("live_handles") == 0);
 }
 
-int main(void) {
-  Dl_info found;
-  CHECK(dladdr(cache_info(), &found));
-  library = found.dli_fbase;
+static void failEachRequest(void) {
   for (doomed = 1;; ++doomed) {
     requests = 0;
     salicon_message why = {""};
     const salicon_status status = use(&why);
-    for (int index = 0; index < kMostBlocks; ++index) CHECK(blocks[index] == NULL);
-    CHECK(threads == 0 && pages == 0 && gpuIsEmpty());
+    checkNothingIsLeft();
     if (requests < doomed) {
       CHECK(status == SALICON_OK && requests > 10);
-      printf("%d requests\n", requests);
-      return 0;
+      printf("%d requests to the host\n", requests);
+      break;
     }
     CHECK(status == SALICON_OUT_OF_MEMORY);
     CHECK(strstr(why.text, "memory") || strstr(why.text, "no room") || strstr(why.text, "threads"));
   }
+  doomed = 0;
+}
+
+static void failEachDriverCall(void) {
+  enum { kUnknownError = 999 };
+  salicon_message why;
+  SIMULATOR(gpusim_reset_counters)();
+  CHECK(use(&why) == SALICON_OK && driverCalls > 40);
+  printf("%ld calls of the driver\n", driverCalls);
+  for (long spared = 0, calls = driverCalls; spared < calls; ++spared) {
+    why.text[0] = '\0';
+    SIMULATOR(gpusim_inject_failure)(NULL, (unsigned long long)spared, kUnknownError);
+    const salicon_status status = use(&why);
+    checkNothingIsLeft();
+    // The call's work is done by the time that it puts back the thread's context and mode.
+    const char* failed = SIMULATOR(gpusim_last_error)();
+    if (status == SALICON_OK) CHECK(strstr(failed, "PopCurrent") || strstr(failed, "CaptureMode"));
+    CHECK((status == SALICON_OK) == (why.text[0] == '\0'));
+  }
+}
+
+int main(void) {
+  if (getenv("TEST_DRIVER")) simulator = dlopen(getenv("TEST_DRIVER"), RTLD_NOW);
+  Dl_info found;
+  CHECK(dladdr(cache_info(), &found));
+  library = found.dli_fbase;
+  failEachRequest();
+  if (simulator) failEachDriverCall();
+  return 0;
 }
