@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 #include <string_view>
+#include <utility>
 
 #include "ir/partial_sums.h"
 #include "passes/memory/order_groups.h"
@@ -169,9 +170,17 @@ class GraphSteps {
     });
   }
 
+  /// Shortens the chain that it follows, which may be as long as the model.
+  Value lastHeirOf(Value value) {
+    Value last = value;
+    while (sharing_.heirs[last]) last = sharing_.heirs[last];
+    while (value != last) value = std::exchange(sharing_.heirs[value], last);
+    return last;
+  }
+
   /// The value's place, which stays its own until the next step at least.
   Placement use(Value value) {
-    while (sharing_.heirs[value]) value = sharing_.heirs[value];
+    value = lastHeirOf(value);
     if (const auto& [concat, start] = sharing_.lodgings[value]; concat) {
       Placement place = use(concat);
       Expr& origin = place.origin[place.origin.size() - value->rank() + concat->as<Concat>()->axis];

@@ -49,9 +49,9 @@ std::optional<Layer> asLayer(Value node, const Uses& uses) {
   return endsItsKernel(layer.result, uses) ? std::optional(layer) : std::nullopt;
 }
 
+/// Of two layers that read the same operand.
 bool areAlike(const Layer& first, const Layer& second) {
-  return first.product->operands[0] == second.product->operands[0] &&
-         first.product->op == second.product->op &&
+  return first.product->op == second.product->op &&
          first.product->origin.keepsFp32 == second.product->origin.keepsFp32;
 }
 
@@ -91,15 +91,19 @@ Graph mergeProducts(const Graph& graph) {
   const Uses uses(graph);
   std::vector<Family> families;
   ValueMap<int> familyOf(graph, -1);
+  ValueMap<std::vector<int>> familiesReading(graph);
   for (Value node : graph.nodes()) {
     const std::optional<Layer> layer = isFloat(node->dtype()) ? asLayer(node, uses) : std::nullopt;
     if (!layer) continue;
+    std::vector<int>& candidates = familiesReading[node->operands[0]];
     auto family = std::ranges::find_if(
-        families, [&](const Family& other) { return areAlike(other.layers.front(), *layer); });
-    if (family == families.end()) family = families.emplace(family);
-    family->layers.push_back(*layer);
-    familyOf[layer->product] = familyOf[layer->result] =
-        static_cast<int>(family - families.begin());
+        candidates, [&](int other) { return areAlike(families[other].layers.front(), *layer); });
+    if (family == candidates.end()) {
+      family = candidates.insert(family, static_cast<int>(families.size()));
+      families.emplace_back();
+    }
+    families[*family].layers.push_back(*layer);
+    familyOf[layer->product] = familyOf[layer->result] = *family;
   }
 
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {

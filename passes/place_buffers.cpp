@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <map>
 #include <random>
+#include <set>
 
 #include "passes/memory/usage.h"
 #include "passes/passes.h"
@@ -76,6 +78,48 @@ std::array<Blocks, 4> firstOrders(Blocks blocks, const std::vector<int64_t>& liv
   return orders;
 }
 
+/// Takes and frees room step by step, as malloc would. That is less tight than the search, and
+/// takes time in proportion to the blocks. Returns the size of the arena.
+int64_t placeInOneSweep(Blocks blocks) {
+  std::ranges::stable_sort(blocks, std::greater{}, &Block::bytes);
+  std::ranges::stable_sort(blocks, {}, &Block::firstStep);
+  std::map<int64_t, int64_t> gapsByStart;
+  std::set<std::pair<int64_t, int64_t>> gapsByBytes;
+  const auto addGap = [&](int64_t start, int64_t bytes) {
+    if (bytes == 0) return;
+    gapsByStart.emplace(start, bytes);
+    gapsByBytes.emplace(bytes, start);
+  };
+  const auto takeGap = [&](int64_t start) {
+    const int64_t bytes = gapsByStart.extract(start).mapped();
+    gapsByBytes.erase({bytes, start});
+    return bytes;
+  };
+  const auto release = [&](int64_t start, int64_t end) {
+    if (gapsByStart.contains(end)) end += takeGap(end);
+    if (auto below = gapsByStart.lower_bound(start); below != gapsByStart.begin()) {
+      if (--below; below->first + below->second == start) start -= takeGap(below->first);
+    }
+    addGap(start, end - start);
+  };
+
+  addGap(0, std::numeric_limits<int64_t>::max());
+  std::multimap<int, const Block*> aliveUntil;
+  int64_t size = 0;
+  for (Block& block : blocks) {
+    while (!aliveUntil.empty() && aliveUntil.begin()->first < block.firstStep) {
+      const Block* dead = aliveUntil.extract(aliveUntil.begin()).mapped();
+      release(dead->offset, dead->end());
+    }
+    if (block.bytes == 0) continue;
+    block.buffer->offset = block.offset = gapsByBytes.lower_bound({block.bytes, 0})->second;
+    addGap(block.end(), takeGap(block.offset) - block.bytes);
+    aliveUntil.emplace(block.lastStep, &block);
+    size = std::max(size, block.end());
+  }
+  return size;
+}
+
 void placeArena(Plan& plan) {
   const std::vector<int64_t> live = liveBytesOf(plan);
   const int64_t bound = plan.arenaLowerBoundBytes = std::ranges::max(live);
@@ -85,6 +129,11 @@ void placeArena(Plan& plan) {
     blocks.push_back({&buffer, buffer.firstStep, buffer.lastStep, footprint(buffer)});
   }
   // An attempt takes time in the square of the number of blocks.
+  constexpr size_t kMostBlocksSearched = 12'000;
+  if (blocks.size() > kMostBlocksSearched) {
+    plan.arenaBytes = placeInOneSweep(std::move(blocks));
+    return;
+  }
   constexpr int64_t kEffort = 200'000'000;
   const int64_t attempts =
       std::clamp<int64_t>(kEffort / (1 + 8 * blocks.size() * blocks.size()), 1, 4096);

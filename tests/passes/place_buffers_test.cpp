@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include <random>
+
 #include "passes/passes.h"
 
 namespace salicon {
@@ -37,6 +39,26 @@ TEST(PlaceBuffers, BuffersAliveTogetherNeverOverlap) {
       }
     }
   }));
+}
+
+TEST(PlaceBuffers, AVeryLongPlanIsPlacedNearItsBoundWithNoOverlap) {
+  constexpr int kLongestLife = 12;
+  Plan plan;
+  std::minstd_rand random;
+  for (int step = 0; step < 30'000; ++step) {
+    plan.buffers.push_back({.bytes = static_cast<int64_t>(random() % 5000),
+                            .firstStep = step,
+                            .lastStep = step + static_cast<int>(random() % kLongestLife)});
+  }
+  placeBuffers(plan);
+  EXPECT_LE(plan.arenaBytes, plan.arenaLowerBoundBytes * 3 / 2);
+  for (auto a = plan.buffers.begin(); a != plan.buffers.end(); ++a) {
+    ASSERT_TRUE(a->offset % kBufferAlignment == 0 && a->offset + a->bytes <= plan.arenaBytes);
+    for (auto b = a + 1; b != plan.buffers.end() && b->firstStep <= a->lastStep; ++b) {
+      ASSERT_GE(std::max(a->offset, b->offset),
+                std::min(a->offset + a->bytes, b->offset + b->bytes));
+    }
+  }
 }
 
 }  // namespace
