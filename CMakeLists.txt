@@ -2,14 +2,17 @@ cmake_minimum_required(VERSION 3.26)
 project(Salicon VERSION 0.1.0 LANGUAGES C CXX)
 
 include(tools/cmake/Options.cmake)
+include(tools/cmake/Sanitizers.cmake)
 include(tools/cmake/Dependencies.cmake)
 include(tools/cmake/Targets.cmake)
 
 # Everything a user needs, and none of the tests.
 add_custom_target(salicon_tools)
+add_custom_target(salicon_tests)
 enable_testing()
 
-foreach(folder ir frontend passes runtime backend tools/driver tools/saliconc tools/gpusim)
+foreach(folder ir frontend passes runtime backend tools/driver tools/tensor_files tools/saliconc
+    tools/gpusim tools/fuzz/files)
   add_subdirectory(${folder})
 endforeach()
 foreach(folder ir frontend passes runtime tools/gpusim)

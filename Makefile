@@ -1,6 +1,8 @@
 # The README's commands. CMake does the building and tools/setup.sh the installing.
 PREFIX := $(shell tools/setup.sh prefix)
 JOBS ?= $(shell nproc)
+MINUTES ?= 20
+CLANG = $(shell tools/setup.sh clang)
 
 export PATH := $(CURDIR)/build/bin:$(PREFIX)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/runtime/python
@@ -8,7 +10,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_PREFIX_PATH=$(PREFIX) --log-level=WARNING
 
-.PHONY: all demo bench gpu-bundle build-tests test test-all fuzz lint format clean
+.PHONY: all demo bench gpu-bundle build-tests test test-all fuzz sanitize fuzz-files lint format clean
 
 all:
 	@tools/setup.sh build
@@ -42,6 +44,20 @@ test-all: test
 fuzz: build-tests
 	PYTHONPATH=tools python -m fuzz --graphs 20000 --target cpu
 	PYTHONPATH=tools python -m fuzz --graphs 1000 --target cuda --simulate
+
+# Its compiler cannot link libraries, since the runtime that it embeds is sanitised too.
+build/sanitized/build.ninja:
+	@tools/setup.sh sanitize
+	CC=clang-$(CLANG) CXX=clang++-$(CLANG) cmake -S . -B build/sanitized -G Ninja \
+	  -DCMAKE_PREFIX_PATH=$(PREFIX) -DSALICON_SANITIZE=ON --log-level=WARNING
+
+sanitize: build/sanitized/build.ninja
+	cmake --build build/sanitized --parallel $(JOBS) --target salicon_tests
+	ctest --test-dir build/sanitized --parallel $(JOBS) --output-on-failure
+
+fuzz-files: all build/sanitized/build.ninja
+	cmake --build build/sanitized --parallel $(JOBS) --target salicon_fuzzers
+	PYTHONPATH=tools python -m fuzz.files build/sanitized/fuzz --minutes $(MINUTES)
 
 lint: build-tests
 	@tools/setup.sh lint

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "ir/error.h"
+#include "ir/spelling.h"
 
 namespace salicon::frontend {
 namespace {
@@ -60,10 +61,6 @@ std::optional<int64_t> mostCounted(Value value) {
 }
 
 }  // namespace
-
-std::string quoted(const std::string& word) {
-  return word.find_first_of(" *?()[]{}$&|;<>#") == std::string::npos ? word : "'" + word + "'";
-}
 
 void ComputedExtents::name(Value value, const std::string& name) {
   if (!isFloat(value->dtype()) && !value->foldable) names_[value].push_back(name);
@@ -129,7 +126,7 @@ void ComputedExtents::requireBounded(Expr extent) const {
     if (found == unbounded_.end()) continue;
     const auto names = names_.find(found->second);
     if (names != names_.end())
-      addOnce(bounding, "--dim " + quoted(names->second.front() + "=0..N"));
+      addOnce(bounding, "--dim " + shellWord(names->second.front() + "=0..N"));
     for (const std::string& flag : flagsToFix(found->second)) addOnce(fixing, flag);
   }
   if (bounding.empty() && fixing.empty()) return;
@@ -154,13 +151,13 @@ std::vector<std::string> ComputedExtents::flagsToFix(Value value) const {
     if (const Value outer = b_.capturedBy(node)) {
       pending.push_back(outer);
     } else if (const auto* input = node->as<Input>()) {
-      if (node->origin.op == "Input") addOnce(flags, "--const " + quoted(input->name + "=FILE"));
+      if (node->origin.op == "Input") addOnce(flags, "--const " + shellWord(input->name + "=FILE"));
     } else {
       for (Expr symbol : symbolsOf(node)) {
         if (const auto source = unbounded_.find(symbol); source != unbounded_.end()) {
           pending.push_back(source->second);
         } else if (dimensions_.contains(symbol.name())) {
-          addOnce(flags, "--dim " + quoted(symbol.name() + "=N"));
+          addOnce(flags, "--dim " + shellWord(symbol.name() + "=N"));
         }
       }
     }

@@ -49,7 +49,4 @@ class ComputedExtents {
   std::map<Expr, Value, Expr::Order> unbounded_;
 };
 
-/// Quotes a flag's value if a shell would split or expand it.
-std::string quoted(const std::string& word);
-
 }  // namespace salicon::frontend

@@ -17,6 +17,13 @@ bool isWithin(Expr expr, int64_t lowest, int64_t highest) {
   return expr.bounds().min >= lowest && expr.bounds().max <= highest;
 }
 
+/// Squaring a longer polynomial again and again would take all of memory.
+bool isShort(Expr expr) {
+  constexpr size_t kMostOperands = 64;
+  const auto hasFewOperands = [](Expr each) { return each.operands().size() <= kMostOperands; };
+  return hasFewOperands(expr) && std::ranges::all_of(expr.operands(), hasFewOperands);
+}
+
 bool fits(const Fraction& value, DType dtype) {
   const Expr numerator = value.numerator;
   if (isFloat(dtype)) {
@@ -76,6 +83,7 @@ std::optional<Fraction> applyToFractions(Opcode opcode, DType dtype,
   const Fraction& x = operands.front();
   const Fraction& y = operands.back();
   if (opcode == Opcode::Mul) {
+    if (!isShort(x.numerator) || !isShort(y.numerator)) return std::nullopt;
     return Fraction{x.numerator * y.numerator, x.denominator * y.denominator};
   }
   if (opcode == Opcode::Div && isFloat(dtype)) {

@@ -57,10 +57,8 @@ DeclaredInput declare(const onnx::ValueInfoProto& info) {
   input.shape.emplace();
   for (const auto& dimension : type.shape().dim()) {
     DeclaredExtent& extent = input.shape->emplace_back();
-    // Some exporters write an open extent as -1 or as "?".
-    if (dimension.has_dim_value() && dimension.dim_value() >= 0)
-      extent.size = dimension.dim_value();
-    if (dimension.dim_param() != "?") extent.name = dimension.dim_param();
+    if (dimension.has_dim_value()) extent.size = dimension.dim_value();
+    extent.name = dimension.dim_param();
   }
   return input;
 }

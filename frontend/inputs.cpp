@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
-#include "frontend/computed_extents.h"
+#include "frontend/located.h"
 #include "ir/error.h"
+#include "ir/limits.h"
+#include "ir/spelling.h"
 
 namespace salicon::frontend {
 namespace {
@@ -35,8 +37,8 @@ std::string describe(const DeclaredInput& input) {
 void requireKnown(const char* flag, const char* kind, const std::string& name, const Names& known) {
   if (std::ranges::count(known, name) > 0) return;
   if (known.empty()) refuse("{} names '{}', but the model has no {}", flag, name, kind);
-  refuse("{} names '{}', which is not among the model's {}\n  they are: {}", flag, name, kind,
-         fmt::join(known, ", "));
+  refuse("{} names '{}', which is not among the model's {}\n  they are: {}{}", flag, name, kind,
+         fmt::join(known, ", "), didYouMean(name, known));
 }
 
 void checkNames(const std::vector<DeclaredInput>& inputs, const ImportOptions& options,
@@ -125,9 +127,9 @@ void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds
     details += fmt::format("\n  input '{}' is {}", input.name, describe(input));
     if (needsShape) {
       const std::string shape = input.shape ? fmt::to_string(fmt::join(sample, "x")) : "AxBx...";
-      flags.push_back("--shape " + quoted(input.name + "=" + shape));
+      flags.push_back("--shape " + shellWord(input.name + "=" + shape));
     } else {
-      for (const std::string& name : named) addOnce(flags, "--dim " + quoted(name + "=1"));
+      for (const std::string& name : named) addOnce(flags, "--dim " + shellWord(name + "=1"));
     }
   }
   if (flags.empty()) return;
@@ -183,6 +185,7 @@ Inputs buildInputs(const std::vector<DeclaredInput>& inputs, const ImportOptions
       shape.push_back(size ? Expr(*size) : extentOf(name, bounds.at(name)));
     }
     builder.setOrigin({"Input", input.name});
+    at({"Input", input.name}, [&] { requireWithinLimits(shape); });
     values[input.name] = builder.input(input.name, {input.dtype, shape});
   }
   return built;

@@ -6,13 +6,28 @@
 
 #include <cerrno>
 #include <cstring>
+#include <fstream>
+#include <sstream>
 
 #include "ir/error.h"
 
 namespace salicon::frontend {
 
+namespace {
+
+/// A pipe, as a shell's `<(...)` makes, cannot be mapped.
+MappedFile readPipe(const std::filesystem::path& path) {
+  std::ostringstream contents;
+  contents << std::ifstream(path, std::ios::binary).rdbuf();
+  const auto bytes = std::make_shared<std::string>(std::move(contents).str());
+  return {{bytes, reinterpret_cast<const std::byte*>(bytes->data())}, bytes->size()};
+}
+
+}  // namespace
+
 MappedFile mapFile(const std::filesystem::path& path) {
   std::error_code error;
+  if (std::filesystem::is_fifo(path, error)) return readPipe(path);
   const size_t size = std::filesystem::file_size(path, error);
   if (error) refuse("cannot read {}: {}", path.string(), error.message());
   if (size == 0) return {};

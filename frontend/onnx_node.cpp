@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "ir/evaluator.h"
+#include "ir/limits.h"
+#include "ir/spelling.h"
 
 namespace salicon::frontend {
 
@@ -34,7 +36,11 @@ std::vector<Value> OnnxNode::inputs() const {
 }
 
 Tensor OnnxNode::folded(int index) const {
-  if (input(index)->foldable) return fold(input(index));
+  if (const Value value = input(index); value->foldable) {
+    requireFewEnough(elementCount(value->shape()).value(),
+                     fmt::format("elements in input {}", index));
+    return fold(value);
+  }
   const std::string flags = flagsToFix(index);
   const bool readsData = flags.find("--const") != std::string::npos;
   refuse("input {} must be known when compiling, but depends on {}{}{}", index,
@@ -80,7 +86,7 @@ void OnnxNode::refuseUnbounded(Expr extent, std::string_view what) const {
   refuse(
       "{} depends on the model's data, and has no bound\n  try: --dim {}, with the most that it "
       "can be for N",
-      what, quoted(parts_.extentNames.at(0) + "=0..N"));
+      what, shellWord(parts_.extentNames.at(0) + "=0..N"));
 }
 
 Integers OnnxNode::integersOf(int index) const {
@@ -182,6 +188,7 @@ int toAxis(int64_t axis, int rank) {
 }
 
 Axes toAxes(const Integers& axes, int rank) {
+  requireWithinLimits(Shape(rank, 1));
   Axes result;
   for (int64_t axis : axes) {
     if (std::ranges::count(result, toAxis(axis, rank)) > 0) refuse("axis {} is repeated", axis);

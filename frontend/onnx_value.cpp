@@ -2,6 +2,7 @@
 
 #include "frontend/ragged.h"
 #include "ir/error.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 namespace {
@@ -25,6 +26,7 @@ std::vector<Value> Sequence::listed(Builder& b) const {
   if (!length().isConstant()) {
     refuse("the length of the sequence must be fixed, but is {}", toString(length()));
   }
+  requireFewEnough(length().value(), "items in the sequence");
   std::vector<Value> list = items;
   for (int64_t i = 0; stacked && i < length().value(); ++i) list.push_back(itemAt(b, *this, i));
   return list;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 #include "frontend/proto/functions.h"
 #include "frontend/proto/model_file.h"
@@ -26,9 +27,8 @@ OutlinedTensor outlineTensor(const onnx::ValueInfoProto& info) {
   tensor.shape.emplace();
   for (const auto& dimension : info.type().tensor_type().shape().dim()) {
     OutlinedExtent& extent = tensor.shape->emplace_back();
-    if (dimension.has_dim_value() && dimension.dim_value() >= 0)
-      extent.size = dimension.dim_value();
-    if (dimension.dim_param() != "?") extent.name = dimension.dim_param();
+    if (dimension.has_dim_value()) extent.size = dimension.dim_value();
+    extent.name = dimension.dim_param();
   }
   return tensor;
 }
@@ -62,10 +62,10 @@ ModelOutline outlineModel(const std::filesystem::path& path) {
   ModelOutline outline{model.producer_name(),
                        frontend::opsetsOf(model.opset_import(), {{"", 1}}).at("")};
   if (!model.producer_version().empty()) outline.producer += " " + model.producer_version();
+  std::set<std::string_view> initializers;
+  for (const onnx::TensorProto& tensor : graph.initializer()) initializers.insert(tensor.name());
   for (const onnx::ValueInfoProto& input : graph.input()) {
-    if (std::ranges::count(graph.initializer(), input.name(), &onnx::TensorProto::name) == 0) {
-      outline.inputs.push_back(outlineTensor(input));
-    }
+    if (!initializers.contains(input.name())) outline.inputs.push_back(outlineTensor(input));
   }
   for (const auto& output : graph.output()) outline.outputs.push_back(outlineTensor(output));
   outline.weightsBytes = static_cast<int64_t>(std::min(0x1p62, survey(graph, outline)));

@@ -7,6 +7,7 @@
 
 #include "frontend/glob.h"
 #include "ir/error.h"
+#include "ir/spelling.h"
 
 namespace salicon::frontend {
 namespace {
@@ -42,15 +43,15 @@ std::map<std::string, std::string> matchState(const ImportOptions& options,
       if (!captures || pairs.contains(output)) continue;
       const std::string input = fillGlob(to, *captures);
       if (std::ranges::count(inputs, input) == 0) {
-        refuse("--state pairs output '{}' with '{}', which is not an input\n  the inputs are: {}",
-               output, input, fmt::join(inputs, ", "));
+        refuse("--state pairs output '{}' with '{}', which is not an input\n  the inputs are: {}{}",
+               output, input, fmt::join(inputs, ", "), didYouMean(input, inputs));
       }
       if (!replaced.insert(input).second) refuse("--state replaces input '{}' twice", input);
       pairs[output] = input;
     }
     if (pairs.size() == before) {
-      refuse("--state names '{}', which matches no output\n  the outputs are: {}", from,
-             fmt::join(outputs, ", "));
+      refuse("--state names '{}', which matches no output\n  the outputs are: {}{}", from,
+             fmt::join(outputs, ", "), didYouMean(from, outputs));
     }
   }
   return pairs;

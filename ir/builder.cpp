@@ -4,6 +4,7 @@
 
 #include "ir/coded_types.h"
 #include "ir/error.h"
+#include "ir/limits.h"
 #include "ir/overloaded.h"
 
 namespace salicon {
@@ -34,6 +35,8 @@ Shape withLeadingOnes(Shape shape, size_t rank) {
 }  // namespace
 
 Value Builder::append(Op op, std::vector<Value> operands, TensorType type) {
+  // The importer checks the other shapes, once it has asked for the bounds that they lack.
+  if (isStatic(type.shape)) requireCountable(type.shape);
   for (Value& operand : operands) operand = capture(operand);
   return graph().append(std::move(op), std::move(operands), std::move(type), origin_);
 }
@@ -170,6 +173,7 @@ Value Builder::view(Value value, ViewStep step) {
   const Shape& source = value->shape();
   const auto notNegative = [&](Expr extent) {
     require(lessEqual(0, extent), fmt::format("an extent of {} is negative", toString(extent)));
+    if (extent.isConstant()) requireCountable({extent});
   };
   // Each case checks the step, and says whether it leaves every element in place.
   const bool changesNothing = std::visit(
@@ -211,6 +215,9 @@ Value Builder::view(Value value, ViewStep step) {
             if (window.size < 1 || window.stride < 1 || window.dilation < 1) {
               refuse("a window's size, stride and dilation must be positive");
             }
+            requireCountable({window.size, window.dilation});
+            requireModest(window.stride, "a window's stride");
+            requireModest(window.dilation, "a window's dilation");
             require(lessEqual(0, resultShape(window, source)[window.axis]),
                     fmt::format("a window of {} does not fit an extent of {}", window.size,
                                 toString(source[window.axis])));

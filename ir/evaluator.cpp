@@ -6,6 +6,7 @@
 
 #include "ir/error.h"
 #include "ir/evaluator/kernels.h"
+#include "ir/limits.h"
 #include "ir/overloaded.h"
 
 namespace salicon {
@@ -33,6 +34,20 @@ std::vector<Value> schedule(const std::vector<Value>& results, Slots& slots) {
   }
   std::ranges::sort(order, {}, &Node::id);
   return order;
+}
+
+/// Unpacking, widening and transforming make a weight a few times larger, however large it is.
+void requireModestFold(Value result) {
+  constexpr int64_t kMostGrowth = 16;
+  Slots slots;
+  const std::vector<Value> nodes = schedule({result}, slots);
+  int64_t weights = 0;
+  for (Value node : nodes) weights += node->as<Constant>() ? maxBytes(node->type) : 0;
+  for (Value node : nodes) {
+    if (maxBytes(node->type) <= std::max(limits().foldedBytes, kMostGrowth * weights)) continue;
+    refuse("{} makes a constant of {}, and the limit on one is {} bytes", toString(node->origin),
+           toString(node->type), limits().foldedBytes);
+  }
 }
 
 bool allTrue(const Array& conditions) {
@@ -229,7 +244,9 @@ class Evaluator {
     auto* elements = reinterpret_cast<int64_t*>(tensor.mutableData());
     const int64_t start = valueOf(op.start);
     const int64_t step = valueOf(op.step);
-    for (int64_t i = 0, count = tensor.size(); i < count; ++i) elements[i] = start + i * step;
+    for (int64_t i = 0, count = tensor.size(); i < count; ++i) {
+      elements[i] = static_cast<int64_t>(start + static_cast<uint64_t>(i) * step);
+    }
     return Array(tensor).broadcast(extents);
   }
 
@@ -280,6 +297,7 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
 
 Tensor fold(Value value) {
   expect(value->foldable, "only a foldable value can be folded");
+  evaluator::requireModestFold(value);
   return evaluator::Evaluator(Arithmetic::Typed).run({value})[0].toTensor(value->dtype());
 }
 

@@ -2,8 +2,9 @@
 # Installs what is missing to build, test or lint Salicon on Debian or Ubuntu.
 #
 #   tools/setup.sh build|test          the second includes the first
-#   tools/setup.sh test-all|lint       each includes both of those
+#   tools/setup.sh test-all|lint       each includes both of those, as bench and sanitize do
 #   tools/setup.sh prefix              prints the folder that holds the Python tools and ONNX
+#   tools/setup.sh clang               prints the release of Clang that lint and sanitize use
 #
 # Only system packages need root. Everything else goes in a cache outside the checkout.
 set -euo pipefail
@@ -115,19 +116,27 @@ setup_bench() {
   install_python_group bench
 }
 
+clang_release() {
+  if apt-cache show clang-tidy-22 >/dev/null 2>&1; then echo 22; else echo 19; fi
+}
+
+setup_sanitize() {
+  setup_test
+  install_packages "clang-$(clang_release)" "libclang-rt-$(clang_release)-dev"
+}
+
 setup_lint() {
   setup_test
-  local tidy=clang-tidy-22
-  apt-cache show "$tidy" >/dev/null 2>&1 || tidy=clang-tidy-19
-  install_packages clang-format-19 "$tidy"
+  install_packages clang-format-19 "clang-tidy-$(clang_release)"
   install_python_group lint
 }
 
 case ${1:-} in
   prefix) echo "$venv" ;;
-  build | test | test-all | bench | lint) "setup_${1/-/_}" ;;
+  clang) clang_release ;;
+  build | test | test-all | bench | sanitize | lint) "setup_${1/-/_}" ;;
   *)
-    echo "usage: tools/setup.sh build|test|test-all|bench|lint|prefix" >&2
+    echo "usage: tools/setup.sh build|test|test-all|bench|sanitize|lint|prefix|clang" >&2
     exit 2
     ;;
 esac

@@ -22,6 +22,14 @@ class ElfFile {
 
   bool isElf() { return size_ >= SELFMAG && bytesAt(0, SELFMAG) == ELFMAG; }
 
+  void requireSegments() {
+    const auto header = structAt<Elf64_Ehdr>(0);
+    for (uint64_t i = 0; header.e_ident[EI_CLASS] == ELFCLASS64 && i < header.e_phnum; ++i) {
+      const auto segment = structAt<Elf64_Phdr>(header.e_phoff + i * sizeof(Elf64_Phdr));
+      if (segment.p_type == PT_LOAD) requireBytes(segment.p_offset, segment.p_filesz);
+    }
+  }
+
   std::optional<std::string> section(std::string_view name) {
     const auto header = structAt<Elf64_Ehdr>(0);
     if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_shnum == 0) return std::nullopt;
@@ -39,8 +47,12 @@ class ElfFile {
   }
 
  private:
-  std::string bytesAt(uint64_t offset, uint64_t count) {
+  void requireBytes(uint64_t offset, uint64_t count) const {
     if (offset > size_ || count > size_ - offset) refuse("{} is cut short", path_.string());
+  }
+
+  std::string bytesAt(uint64_t offset, uint64_t count) {
+    requireBytes(offset, count);
     std::string bytes(count, '\0');
     stream_.seekg(static_cast<std::streamoff>(offset));
     stream_.read(bytes.data(), static_cast<std::streamsize>(count));
@@ -60,6 +72,10 @@ class ElfFile {
 };
 
 }  // namespace
+
+void refuseIfCutShort(const std::filesystem::path& path) {
+  if (ElfFile file(path); file.isElf()) file.requireSegments();
+}
 
 std::optional<std::string> readDescription(const std::filesystem::path& path) {
   ElfFile file(path);

@@ -14,4 +14,8 @@ inline constexpr std::string_view kDescriptionSection = ".salicon_description";
 /// not an ELF file. Throws Error if it is one without the section.
 std::optional<std::string> readDescription(const std::filesystem::path& path);
 
+/// Throws Error for an ELF file that lacks bytes which would be mapped. Loading it would end the
+/// process with SIGBUS.
+void refuseIfCutShort(const std::filesystem::path& path);
+
 }  // namespace salicon

@@ -65,11 +65,11 @@ std::string compileFatbin(const std::string& source, const CudaTarget& target,
     key.emplace_back(value ? value : "");
   }
   return cached(key, [&] {
-    const Workspace workspace;
+    Workspace workspace;
     const std::string fatbin = workspace.file("kernels.fatbin");
     Command whole = command;
     whole.insert(whole.end(), {"-o", fatbin, workspace.write("kernels.cu", source)});
-    runTool(whole);
+    runToolOn(workspace, whole);
     return readFile(fatbin);
   });
 }

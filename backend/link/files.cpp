@@ -1,7 +1,6 @@
 #include "backend/link/files.h"
 
 #include <llvm/Support/FileSystem.h>
-#include <llvm/Support/Signals.h>
 
 #include <cerrno>
 #include <cstring>
@@ -34,22 +33,12 @@ void writeFile(const fs::path& path, std::string_view contents) {
 }
 
 Workspace::Workspace() {
+  const SignalsHeld held;
   llvm::SmallString<128> folder;
   if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("salicon", folder)) {
     refuse("cannot make a temporary folder: {}\n  try: set TMPDIR", error.message());
   }
-  folder_ = fs::absolute(folder.c_str());
-}
-
-Workspace::~Workspace() {
-  std::error_code ignored;
-  fs::remove_all(folder_, ignored);
-}
-
-std::string Workspace::file(std::string_view name) const {
-  std::string path = folder_ / name;
-  llvm::sys::RemoveFileOnSignal(path);
-  return path;
+  folder_.emplace(fs::absolute(folder.c_str()));
 }
 
 std::string Workspace::write(std::string_view name, std::string_view contents) const {
@@ -58,21 +47,17 @@ std::string Workspace::write(std::string_view name, std::string_view contents) c
   return path;
 }
 
-StagedFiles::~StagedFiles() {
-  std::error_code ignored;
-  for (const File& file : files_) fs::remove(file.temporary, ignored);
-  for (; !folders_.empty(); folders_.pop_back()) fs::remove(folders_.back(), ignored);
-}
-
 void StagedFiles::makeFolder(const fs::path& folder) {
   std::error_code error;
   if (fs::exists(folder, error)) return;
   makeFolder(folder.parent_path());
-  if (fs::create_directory(folder, error)) folders_.push_back(folder);
+  if (fs::create_directory(folder, error))
+    folders_.emplace_front(folder, Temporary::Contents::Spared);
   if (error) refuse("cannot make the folder {}: {}", folder.string(), error.message());
 }
 
 fs::path StagedFiles::stage(const fs::path& destination) {
+  const SignalsHeld held;
   std::error_code error;
   // Renaming would replace a device such as /dev/null.
   if (fs::exists(destination, error) && !fs::is_regular_file(destination, error)) {
@@ -87,19 +72,19 @@ fs::path StagedFiles::stage(const fs::path& destination) {
   if (!std::ofstream(temporary)) {
     refuse("cannot write {}: {}", destination.string(), std::strerror(errno));
   }
-  llvm::sys::RemoveFileOnSignal(temporary.string());
-  files_.push_back({temporary, destination});
+  files_.emplace_back(temporary);
+  destinations_.push_back(destination);
   return temporary;
 }
 
 void StagedFiles::commit() {
-  for (const File& file : files_) {
+  const SignalsHeld held;
+  for (size_t index = 0; index < files_.size(); ++index) {
     std::error_code error;
-    fs::rename(file.temporary, file.destination, error);
-    if (error) refuse("cannot write {}: {}", file.destination.string(), error.message());
+    fs::rename(files_[index].path(), destinations_[index], error);
+    if (error) refuse("cannot write {}: {}", destinations_[index].string(), error.message());
   }
-  files_.clear();
-  folders_.clear();
+  for (Temporary& folder : folders_) folder.keep();
 }
 
 }  // namespace salicon

@@ -50,7 +50,7 @@ std::string generateBlobs(const Library& library, const Workspace& workspace) {
     text += includeBlob(".nv_fatbin", kFatbinSymbol, workspace.write("kernels.fatbin", fatbin));
   }
   if (library.externalWeights) return text;
-  const std::string weights = workspace.file("weights.bin");
+  const std::string weights = workspace.file(kWeightsBlobName);
   writeWeightsBlob(library, weights);
   return text + includeBlob(".salicon_weights", kWeightsSymbol, weights);
 }
@@ -122,7 +122,7 @@ void link(const Library& library, StagedFiles& outputs) {
   const std::filesystem::path output = outputs.stage(library.path);
   writeFile(outputs.stage(library.headerPath()), generateHeader(library));
 
-  const Workspace workspace;
+  Workspace workspace;
   Command command = {library.toolchain.cc, "-shared", "-o", output};
   const auto add = [&](const Command& more) {
     command.insert(command.end(), more.begin(), more.end());
@@ -138,12 +138,12 @@ void link(const Library& library, StagedFiles& outputs) {
   }
   add(runtime);
   if (!library.externalWeights) add({"-T", workspace.write("weights.ld", kLinkerScript)});
-  add({"-Xlinker", "-soname", "-Xlinker", library.path.filename()});
+  add({"-Xlinker", "-soname=" + library.path.filename().string()});
   // Binding at load keeps the loader out of the first run. A build id would hash all the weights.
   add({"-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,--build-id=none"});
   // Before glibc 2.34, threads and dlopen had libraries of their own.
   add({"-static-libgcc", "-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
-  runTool(command);
+  runToolOn(workspace, command);
 }
 
 }  // namespace salicon

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "backend/link/files.h"
+
 namespace salicon {
 
 /// A program, by its path, and then its arguments. No shell sees them.
@@ -14,5 +16,12 @@ std::optional<std::string> findProgram(const std::string& name);
 
 /// Returns all that the tool printed. If it fails, throws Error with its first error.
 std::string runTool(const Command& command);
+
+/// The one file of a workspace that is never kept.
+inline constexpr std::string_view kWeightsBlobName = "weights.bin";
+
+/// Runs a tool on the generated files in `workspace`. If it fails, those are kept with the command
+/// and all that it printed, and the Error says where.
+void runToolOn(Workspace& workspace, const Command& command);
 
 }  // namespace salicon

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "frontend/onnx_node.h"
+#include "ir/limits.h"
 
 // Ways to read a node that operators with long lists of arguments need.
 namespace salicon::frontend {
@@ -14,6 +15,7 @@ inline Value optionalInput(const OnnxNode& node, int index) {
 inline int64_t positiveAttribute(const OnnxNode& node, const std::string& name) {
   const int64_t value = node.integer(name);
   if (value < 1) refuse("attribute '{}' is {}, but must be positive", name, value);
+  requireModest(value, fmt::format("attribute '{}'", name));
   return value;
 }
 

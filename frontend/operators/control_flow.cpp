@@ -5,6 +5,7 @@
 #include "frontend/loops.h"
 #include "frontend/operators/support.h"
 #include "frontend/ragged.h"
+#include "ir/spelling.h"
 
 namespace salicon::frontend {
 namespace {
@@ -108,7 +109,7 @@ std::optional<std::string> flagToDecide(Expr condition) {
   for (const Interval bounds : {Interval{least + 1, most}, Interval{least, most - 1}}) {
     if (bounds.min < bounds.max &&
         substitute(condition, symbol, Expr::symbol(symbol.name(), bounds)).isConstant()) {
-      return "--dim " + quoted(fmt::format("{}={}..{}", symbol.name(), bounds.min, bounds.max));
+      return "--dim " + shellWord(fmt::format("{}={}..{}", symbol.name(), bounds.min, bounds.max));
     }
   }
   return std::nullopt;
@@ -156,6 +157,15 @@ OnnxValues resultsOf(const Turn& last) {
   return results;
 }
 
+/// The first values of what a Loop or a Scan carries.
+OnnxValues inputsBetween(const OnnxNode& node, int64_t first, int64_t end) {
+  OnnxValues values;
+  for (int64_t index = first; index < end; ++index) {
+    if (isAbsent(values.emplace_back(node.operands()[index]))) refuse("input {} is missing", index);
+  }
+  return values;
+}
+
 Results importLoop(const OnnxNode& node, Builder& b) {
   if (!node.hasInput(0) && !node.hasInput(1))
     refuse("it has neither a trip count nor a condition, and would never end");
@@ -164,7 +174,7 @@ Results importLoop(const OnnxNode& node, Builder& b) {
   // Exporters write "no limit" as the largest integer, to which a counter could add nothing.
   loop.turns = min(loop.turns, kEndlessTurns);
   if (node.hasInput(1)) loop.condition = b.cast(toScalar(b, node.input(1)), DType::Bool);
-  for (size_t i = 2; i < node.operands().size(); ++i) loop.initial.push_back(node.operands()[i]);
+  loop.initial = inputsBetween(node, 2, std::ssize(node.operands()));
   loop.body = [&](Expr index, const OnnxValues& carried) {
     OnnxValues inputs{b.dimension(index), b.scalar(DType::Bool, 1)};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
@@ -237,7 +247,7 @@ Results importBatchedScan(const OnnxNode& node, Builder& b, int firstScanned) {
 
 Results importScan(const OnnxNode& node, Builder& b) {
   const int64_t count = node.integer("num_scan_inputs");
-  const int64_t first = std::ssize(node.operands()) - count;
+  const int64_t first = std::ssize(node.operands()) - std::max<int64_t>(count, 0);
   if (count < 1 || first < (node.opset() < 9 ? 1 : 0))
     refuse("attribute 'num_scan_inputs' cannot be {}", count);
   if (node.opset() < 9) return importBatchedScan(node, b, static_cast<int>(first));
@@ -248,7 +258,7 @@ Results importScan(const OnnxNode& node, Builder& b) {
     scanned.push_back(
         moveAxis(b, x, toAxis(setting(node, "scan_input_axes", i, count), x->rank()), 0));
   }
-  const OnnxValues initial(node.operands().begin(), node.operands().begin() + first);
+  const OnnxValues initial = inputsBetween(node, 0, first);
   Turn last = scanRows(node, b, initial, scanned, "scan_input_directions");
   for (size_t i = 0; i < last.stacked.size(); ++i) {
     Value& rows = last.stacked[i];

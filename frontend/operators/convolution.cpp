@@ -1,6 +1,7 @@
 #include "frontend/operators/conditions.h"
 #include "frontend/operators/support.h"
 #include "frontend/operators/windows.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 namespace {
@@ -110,6 +111,9 @@ Shape transposedExtents(const OnnxNode& node, Builder& b, Windows& windows) {
   if (std::ssize(given) == count + 2) given.erase(given.begin(), given.begin() + 2);
   if (!given.empty()) requireLength("attribute 'output_shape'", given.size(), count);
 
+  for (const Integers& list : {extra, given}) {
+    for (int64_t value : list) requireModest(value, "an extent or a pad of its output");
+  }
   Shape extents;
   for (int i = 0; i < count; ++i) {
     const Expr input = node.input(0)->shape()[2 + i];

@@ -8,6 +8,7 @@
 #include "frontend/operators/conditions.h"
 #include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 namespace {
@@ -173,6 +174,7 @@ struct Grams {
         }
         if (gram >= indexes.size() || indexes[gram] < 0)
           refuse("attribute 'ngram_indexes' does not suit the pool");
+        requireModest(indexes[gram], "an n-gram's index");
         outputs[state] = indexes[gram++];
         width = std::max(width, outputs[state] + 1);
         longest = size;
@@ -204,6 +206,8 @@ Value importTfIdfVectorizer(const OnnxNode& node, Builder& b) {
   const Value tokens = lookUp(b, grams.tokens, x);
   const int64_t longest = std::min(grams.longest, node.integer("max_gram_length"));
   const int64_t skips = std::min(node.integer("max_skip_count"), length.bounds().max);
+  requireFewEnough(skips, "distances between tokens");
+  requireFewEnough(std::max<int64_t>(skips, 0) * std::max<int64_t>(longest, 0), "kinds of n-gram");
   for (int64_t distance = 1; distance <= skips + 1; ++distance) {
     Value states = b.dimension(0);
     for (int64_t size = 1; size <= longest; ++size) {
@@ -222,6 +226,7 @@ Value importTfIdfVectorizer(const OnnxNode& node, Builder& b) {
   if (mode == "IDF") counts = b.min(counts, 1.0);
   if (mode == "TF" || !node.has("weights")) return counts;
   Reals weights = node.reals("weights");
+  requireModestTable({grams.width});
   weights.resize(grams.width, 1);
   return b.mul(counts, tableOf(b, weights, DType::F32));
 }

@@ -7,6 +7,7 @@
 #include "frontend/operators/conditions.h"
 #include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 namespace {
@@ -181,6 +182,7 @@ Value Forest::predict(Builder& b, Value samples, const Integers& roots, int64_t 
 
   // A target with fewer voters than others fills up with slots that lead before the table, to
   // `none`.
+  requireModestTable({targets, most});
   Integers trees(targets * most, 0);
   Integers slots(targets * most, -std::ssize(weights));
   for (const auto& [target, own] : voters) {

@@ -45,6 +45,7 @@ Value importRange(const OnnxNode& node, Builder& b) {
   if (hasFixedStep && node.scalarOf(2).toDouble() == 0) refuse("its step is 0");
   if (hasFixedStep && !isFloat(dtype)) {
     const int64_t step = node.scalarOf(2).integer;
+    if (step == INT64_MIN) refuse("its step cannot be {}", step);
     const Expr start = node.expressionOf(0);
     const Expr distance = step > 0 ? node.expressionOf(1) - start : start - node.expressionOf(1);
     return b.cast(b.iota(max(ceilDiv(distance, std::abs(step)), 0), start, step), dtype);

@@ -7,6 +7,7 @@
 #include "frontend/operators/conditions.h"
 #include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 namespace {
@@ -79,11 +80,13 @@ Value importSVMRegressor(const OnnxNode& node, Builder& b) {
 Value pairwiseMargins(const OnnxNode& node, Builder& b, const Integers& sizes) {
   if (std::ranges::min(sizes) < 0) refuse("attribute 'vectors_per_class' holds a negative number");
   const int64_t classes = std::ssize(sizes);
+  requireModest(std::ranges::max(sizes), "a class's number of vectors");
   Integers starts(classes + 1);
   std::partial_sum(sizes.begin(), sizes.end(), starts.begin() + 1);
   const int64_t count = starts.back();
   const Reals coefficients = node.reals("coefficients");
   requireLength("attribute 'coefficients'", coefficients.size(), (classes - 1) * count);
+  requireModestTable({classes, classes / 2, count + 1});
   Reals weights;
   for (int64_t i = 0; i < classes; ++i) {
     for (int64_t j = i + 1; j < classes; ++j) {

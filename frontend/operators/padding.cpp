@@ -1,4 +1,5 @@
 #include "frontend/operators/support.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 namespace {
@@ -35,6 +36,7 @@ Value importPad(const OnnxNode& node, Builder& b) {
   const Axes axes = node.hasInput(3) ? toAxes(node.integersOf(3), x->rank()) : allAxes(x->rank());
   const Elements pads = node.expressionList("pads", 1);
   requireLength("the list of pads", pads.size(), 2 * axes.size());
+  for (Expr pad : pads) requireModest(pad.constant().value_or(0), "a pad");
 
   // A negative pad crops, and it does so before any padding.
   Shape before(x->rank(), 0);

@@ -63,9 +63,9 @@ Value importQuantizeLinear(const OnnxNode& node, Builder& b) {
 }
 
 Value importDequantizeLinear(const OnnxNode& node, Builder& b) {
+  const DType scaleType = node.input(1)->dtype();
   const Value zero = isZero(optionalInput(node, 2)) ? nullptr : spreadParameter(node, b, 2);
   const Value real = dequantize(b, keepNarrow(b, node.input(0)), spreadParameter(node, b, 1), zero);
-  const DType scaleType = node.input(1)->dtype();
   return b.cast(real, dtypeOr(node, "output_dtype", isCoded(scaleType) ? DType::F32 : scaleType));
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "frontend/operators/support.h"
+#include "ir/limits.h"
 
 // Resize is separable: along each axis a result is a weighted sum of a few source elements. The
 // vectors of indices and weights are ordinary nodes, which fold unless the extent is symbolic.
@@ -51,8 +52,10 @@ Method readMethod(const OnnxNode& node) {
 
 /// floor(extent * scale), with the product rounded to a float as other runtimes round it.
 Expr scaledExtent(Expr extent, double scale) {
-  if (std::isnan(scale) || scale <= 0 || scale >= 0x1p24) refuse("{} cannot be a scale", scale);
+  if (std::isnan(scale) || scale <= 0x1p-32 || scale >= 0x1p24)
+    refuse("{} cannot be a scale", scale);
   if (extent.isConstant()) {
+    requireCountable({extent, static_cast<int64_t>(std::ceil(scale))});
     if (scale == std::floor(scale)) return extent * static_cast<int64_t>(scale);
     return static_cast<int64_t>(static_cast<float>(extent.value()) * static_cast<float>(scale));
   }

@@ -3,6 +3,7 @@
 
 #include "frontend/operators/support.h"
 #include "frontend/ragged.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 namespace {
@@ -109,6 +110,7 @@ Results importSplitToSequence(const OnnxNode& node, Builder& b) {
     b.require(less(0, size), "the size of a piece is 0");
     const std::optional<int64_t> count = ceilDiv(extent, max(size, 1)).constant();
     if (!count) return OnnxValues{chunked(b, x, axis, max(size, 1))};
+    requireFewEnough(*count, "items in the sequence");
     sizes.clear();
     for (int64_t i = 0; i < *count; ++i) sizes.push_back(min(size, extent - i * size));
   }
@@ -158,6 +160,7 @@ Results importSequenceMap(const OnnxNode& node, Builder& b) {
   };
   OnnxValues mapped(node.outputCount(), Sequence{});
   if (length.isConstant()) {
+    requireFewEnough(length.value(), "items in the sequence");
     for (int64_t position = 0; position < length.value(); ++position) {
       const std::vector<Value> results = apply(position);
       for (size_t i = 0; i < results.size(); ++i)

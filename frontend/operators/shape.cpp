@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frontend/operators/arguments.h"
 #include "frontend/operators/support.h"
 
 namespace salicon::frontend {
@@ -151,9 +152,7 @@ Results importSplit(const OnnxNode& node, Builder& b) {
 
 int64_t blockSize(const OnnxNode& node) {
   if (node.input(0)->rank() != 4) refuse("{} is not an image", toString(node.input(0)->type));
-  const int64_t block = node.integer("blocksize");
-  if (block < 1) refuse("attribute 'blocksize' is {}, but must be positive", block);
-  return block;
+  return positiveAttribute(node, "blocksize");
 }
 
 Value importDepthToSpace(const OnnxNode& node, Builder& b) {

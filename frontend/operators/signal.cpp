@@ -6,6 +6,7 @@
 #include "frontend/operators/conditions.h"
 #include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 namespace {
@@ -108,6 +109,7 @@ Value importDFT(const OnnxNode& node, Builder& b) {
   b.require(less(0, length),
             fmt::format("its length is {}, but must be positive", toString(length)));
 
+  requireModest(length.constant().value_or(0), "its length");
   const Value moved = moveAxis(b, widen(b, signal), axis, rank - 2);
   Value x = mergeLeadingAxes(b, moved, rank - 2);
   x = b.slice(x, 1, 0, min(given, fromHalf ? halfOf(length) : length));

@@ -1,4 +1,5 @@
 #include "frontend/operators/support.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 
@@ -100,7 +101,10 @@ std::vector<Value> splitAxis(Builder& b, Value x, int axis, const Shape& sizes) 
 
 Shape checkedShape(Builder& b, Shape shape) {
   for (Expr extent : shape) {
-    b.require(lessEqual(0, extent), fmt::format("{} is not a shape", toString(shape)));
+    if (extent.bounds().min < 0) {
+      b.require(lessEqual(0, extent), fmt::format("{} is not a shape", toString(shape)));
+    }
+    if (extent.isConstant()) requireCountable({extent});
   }
   return shape;
 }

@@ -1,4 +1,5 @@
 #include "frontend/operators/windows.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 namespace {
@@ -7,6 +8,7 @@ Integers checked(const std::string& name, Integers values, size_t length, int64_
   requireLength(fmt::format("attribute '{}'", name), values.size(), length);
   for (int64_t value : values) {
     if (value < lowest) refuse("attribute '{}' holds {}, the least being {}", name, value, lowest);
+    requireModest(value, fmt::format("an element of attribute '{}'", name));
   }
   return values;
 }
@@ -25,6 +27,7 @@ Windows readWindows(const OnnxNode& node, size_t count, Integers sizes) {
   };
   Windows windows{checked("kernel_shape", std::move(sizes), count, 1), read("strides", count, 1),
                   read("dilations", count, 1)};
+  requireCountable(toShape(windows.sizes));
   windows.padding = node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
   const Shape pads =
       windows.padding == "NOTSET" ? toShape(read("pads", 2 * count, 0)) : Shape(2 * count, 0);

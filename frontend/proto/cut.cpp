@@ -5,6 +5,7 @@
 
 #include "frontend/proto/node_order.h"
 #include "ir/error.h"
+#include "ir/spelling.h"
 
 namespace salicon::frontend {
 namespace {
@@ -23,13 +24,16 @@ void requireDefined(const onnx::GraphProto& graph, const std::string& name) {
     return;
   }
   std::string hint;
+  std::vector<std::string> tensors;
   for (const onnx::NodeProto& node : graph.node()) {
     if (!name.empty() && std::ranges::count(node.output(), name) > 0) return;
+    tensors.insert(tensors.end(), node.output().begin(), node.output().end());
     if (isNamed(node) && node.output_size() > 0) {
       hint = fmt::format("\n  that is a node, and its first output is '{}'", node.output(0));
     }
   }
-  refuse("--output names '{}', which is not a tensor of the model{}", name, hint);
+  refuse("--output names '{}', which is not a tensor of the model{}", name,
+         hint.empty() ? didYouMean(name, tensors) : hint);
 }
 
 using Names = std::set<std::string, std::less<>>;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ir/limits.h"
+
 namespace salicon::frontend {
 namespace {
 
@@ -77,7 +79,8 @@ std::optional<onnx::FunctionProto> bodyOf(const onnx::OpSchema& schema, int opse
   return std::nullopt;
 }
 
-/// Counts the nodes that cannot be imported, by operator.
+/// Counts the nodes that cannot be imported, by operator, and measures the model with its functions
+/// inlined.
 class Survey {
  public:
   struct Missing {
@@ -85,33 +88,46 @@ class Survey {
     std::string first;
   };
 
+  struct Size {
+    int64_t nodes = 0;
+    int nesting = 0;
+  };
+
   explicit Survey(const Functions& functions) : functions_(functions) {}
 
   const std::map<std::string, Missing>& missing() const { return missing_; }
 
-  void visit(const Nodes& nodes, const Opsets& opsets) {
+  /// `depth` is the number of subgraphs and functions around the nodes.
+  Size visit(const Nodes& nodes, const Opsets& opsets, int depth = 0) {
+    if (depth > limits().nesting) refuseNesting();
+    Size size{nodes.size()};
+    const auto include = [&](Size inner) {
+      size = {size.nodes + inner.nodes, std::max(size.nesting, inner.nesting + 1)};
+    };
     for (const onnx::NodeProto& node : nodes) {
       for (const onnx::AttributeProto& attribute : node.attribute()) {
-        if (attribute.has_g()) visit(attribute.g().node(), opsets);
+        if (attribute.has_g()) include(visit(attribute.g().node(), opsets, depth + 1));
       }
       if (const onnx::FunctionProto* function = functions_.findLocal(node)) {
-        visitOnce(*function, opsets);
+        include(visitOnce(*function, opsets, depth + 1));
       } else if (!findOperator(node) && !hasSupportedBody(node, opsets)) {
         Missing& entry = missing_[qualifiedName(node)];
         if (entry.count++ == 0) entry.first = originOf(node).name;
       }
+      requireFewEnough(size.nodes, "nodes once the functions are inlined");
     }
+    if (size.nesting > limits().nesting) refuseNesting();
+    return size;
   }
 
  private:
-  void visitOnce(const onnx::FunctionProto& function, const Opsets& opsets) {
-    const auto [entry, isNew] = finished_.emplace(&function, false);
+  Size visitOnce(const onnx::FunctionProto& function, const Opsets& opsets, int depth) {
+    const auto [entry, isNew] = sizes_.emplace(&function, std::nullopt);
     if (isNew) {
-      visit(function.node(), opsetsOf(function.opset_import(), opsets));
-      entry->second = true;
-    } else if (!entry->second) {
-      refuse("function '{}' calls itself", function.name());
+      entry->second = visit(function.node(), opsetsOf(function.opset_import(), opsets), depth);
     }
+    if (!entry->second) refuse("function '{}' calls itself", function.name());
+    return *entry->second;
   }
 
   /// The arguments' types are not known yet, so a body that depends on them is tried with floats.
@@ -135,7 +151,8 @@ class Survey {
   }
 
   const Functions& functions_;
-  std::map<const onnx::FunctionProto*, bool> finished_;
+  /// A function that is being visited has none yet.
+  std::map<const onnx::FunctionProto*, std::optional<Size>> sizes_;
   std::map<std::string, Missing> missing_;
 };
 
@@ -143,7 +160,9 @@ class Survey {
 
 Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,
                 Opsets outer) {
-  for (const auto& opset : imports) outer[domainOf(opset)] = static_cast<int>(opset.version());
+  for (const auto& opset : imports) {
+    outer[domainOf(opset)] = static_cast<int>(std::clamp<int64_t>(opset.version(), 0, INT32_MAX));
+  }
   return outer;
 }
 

@@ -41,7 +41,7 @@ class Functions {
                                                  std::span<const Value> arguments) const;
 
   /// Refuses with a list of every operator that cannot be imported, if `graph` has any.
-  /// Also refuses a function that calls itself.
+  /// Also refuses a function that calls itself, and a model past the limits on nodes and nesting.
   void requireSupported(const onnx::GraphProto& graph, const Opsets& opsets) const;
 
  private:

@@ -1,100 +1,103 @@
 #include "frontend/proto/model_file.h"
 
-#include <onnx/defs/parser.h>
+#include <google/protobuf/io/coded_stream.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
+#include "frontend/file_kinds.h"
 #include "frontend/mapped_file.h"
+#include "frontend/proto/text_forms.h"
 #include "ir/error.h"
 
 namespace salicon::frontend {
 namespace {
 
-using namespace std::string_view_literals;
+using google::protobuf::io::CodedInputStream;
 
-struct Signature {
-  size_t offset;
-  std::string_view bytes;
-  std::string_view explanation;
-};
+CodedInputStream streamOver(std::string_view bytes) {
+  return CodedInputStream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                          static_cast<int>(bytes.size()));
+}
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-constexpr std::string_view kWideText = "it is text in UTF-16\n  try: save it as UTF-8";
-constexpr std::string_view kWebPage =
-    "it is a web page\n  the download may have failed, or fetched the page that links to the model";
+std::optional<onnx::ModelProto> parseBinary(std::string_view bytes) {
+  CodedInputStream stream = streamOver(bytes);
+  stream.SetRecursionLimit(deepestMessage());
+  onnx::ModelProto model;
+  const bool isWhole = model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+  return isWhole && model.has_graph() ? std::optional(std::move(model)) : std::nullopt;
+}
 
-constexpr std::array kSignatures{
-    Signature{0, "version https://git-lfs", "it is a Git LFS pointer\n  try: git lfs pull"},
-    Signature{0, "<!DOCTYPE", kWebPage},
-    Signature{0, "<!doctype", kWebPage},
-    Signature{0, "<html", kWebPage},
-    Signature{0, "\xFF\xFE", kWideText},
-    Signature{0, "\xFE\xFF", kWideText},
-    Signature{0, "PK\x03\x04",
-              "it is a zip archive, such as a PyTorch checkpoint\n"
-              "  try: unpack it, or export the model with torch.onnx.export"},
-    Signature{0, "\x80\x02",
-              "it is a Python pickle, such as a PyTorch checkpoint\n"
-              "  try: export the model with torch.onnx.export"},
-    Signature{0, "\x1F\x8B", "it is compressed with gzip\n  try: unpack it first"},
-    Signature{0, "\x89HDF", "it is an HDF5 file, such as a Keras model"},
-    Signature{0, "\x93NUMPY", "it is a NumPy array"},
-    Signature{0, "\177ELF", "it is a program or a compiled library"},
-    Signature{0, "GGUF", "it is a GGUF file"},
-    Signature{4, "TFL3", "it is a TensorFlow Lite model"},
-    Signature{4, "\0\0\0\0{\""sv, "it is a safetensors file, which holds weights but no graph"},
-};
+/// Where the graph ends, by the lengths of the fields of a file that begins as a model does.
+std::optional<uint64_t> endOfGraph(std::string_view bytes) {
+  constexpr uint32_t kVarint = 0;
+  constexpr uint32_t kLengthDelimited = 2;
+  CodedInputStream stream = streamOver(bytes);
+  for (uint64_t number = 0; const uint32_t tag = stream.ReadTag();) {
+    const int field = static_cast<int>(tag >> 3);
+    if (!onnx::ModelProto::descriptor()->FindFieldByNumber(field)) break;
+    if (!stream.ReadVarint64(&number) || number > std::numeric_limits<int>::max()) break;
+    if ((tag & 7) == kVarint) continue;
+    if ((tag & 7) != kLengthDelimited) break;
+    if (field == onnx::ModelProto::kGraphFieldNumber) return stream.CurrentPosition() + number;
+    if (!stream.Skip(static_cast<int>(number))) break;
+  }
+  return std::nullopt;
+}
 
-/// The text form opens with a header in angle brackets, perhaps after comments.
-bool looksLikeText(std::string_view contents) {
-  const size_t first = contents.find_first_not_of(" \t\r\n");
-  return first != std::string_view::npos && (contents[first] == '<' || contents[first] == '#') &&
-         contents.find("=>") != std::string_view::npos;
+onnx::ModelProto parseAnyForm(std::string_view contents) {
+  const bool fitsProtobuf = contents.size() <= std::numeric_limits<int>::max();
+  if (auto model = fitsProtobuf ? parseBinary(contents) : std::nullopt) return std::move(*model);
+  if (const auto kind = describeOtherKind(contents)) refuse("{}", *kind);
+  if (!fitsProtobuf) refuse("it is over 2 GiB\n  a larger model keeps its weights in other files");
+  if (const std::optional<uint64_t> end = endOfGraph(contents)) {
+    if (*end > contents.size()) {
+      refuse("it is cut short, with {} of at least {} bytes\n  try: download or copy it again",
+             contents.size(), *end);
+    }
+    refuse("it is damaged or cut short, or its subgraphs nest more than {} deep", limits().nesting);
+  }
+  if (auto model = parseTextForm(contents)) return std::move(*model);
+  refuse("it is another kind of file, or damaged, or cut short");
+}
+
+/// Exporters have several spellings for an extent that has neither a size nor a name.
+void clearPlaceholders(onnx::ValueInfoProto& info) {
+  constexpr std::array<std::string_view, 5> kPlaceholders = {"", "?", "*", "-1", "None"};
+  if (!info.type().tensor_type().has_shape()) return;
+  for (auto& extent : *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+    const bool isPlaceholder = extent.has_dim_value()
+                                   ? extent.dim_value() < 0
+                                   : std::ranges::count(kPlaceholders, extent.dim_param()) > 0;
+    if (isPlaceholder) extent.clear_value();
+  }
+}
+
+onnx::ModelProto checked(onnx::ModelProto model) {
+  if (!model.has_graph()) refuse("it has no graph");
+  // The opsets follow the graph in the file. Only the first two versions of the format had none.
+  if (model.opset_import().empty() && model.ir_version() != 1 && model.ir_version() != 2) {
+    refuse(
+        "it names no opset, so it may be cut short\n"
+        "  ONNX text begins with a line such as <ir_version: 10, opset_import: [\"\" : 21]>");
+  }
+  std::ranges::for_each(*model.mutable_graph()->mutable_input(), clearPlaceholders);
+  std::ranges::for_each(*model.mutable_graph()->mutable_output(), clearPlaceholders);
+  return model;
 }
 
 }  // namespace
 
 onnx::ModelProto readModel(const std::filesystem::path& path) {
   const MappedFile file = mapFile(path);
-  const auto notOnnx = [&](std::string_view why) {
-    refuse("{} is not an ONNX model: {}", path.string(), why);
-  };
-  std::string_view contents = file.text();
-  if (contents.empty()) notOnnx("it is empty");
-
-  onnx::ModelProto model;
-  const bool fitsProtobuf = file.size <= std::numeric_limits<int>::max();
-  if (fitsProtobuf && model.ParseFromArray(contents.data(), static_cast<int>(file.size)) &&
-      model.has_graph()) {
-    return model;
-  }
-  if (contents.starts_with(kByteOrderMark)) contents.remove_prefix(kByteOrderMark.size());
-  const size_t start = std::min(contents.find_first_not_of(" \t\r\n"), contents.size());
-  for (const auto& [offset, bytes, explanation] : kSignatures) {
-    const size_t position = offset == 0 ? start : std::min(offset, contents.size());
-    if (contents.substr(position).starts_with(bytes)) notOnnx(explanation);
-  }
-  if (!fitsProtobuf) notOnnx("it is over 2 GiB\n  a larger model keeps its weights in other files");
-  if (!looksLikeText(contents)) notOnnx("it is another kind of file, or damaged, or cut short");
-  return parseModel(std::string(contents));
-}
-
-onnx::ModelProto parseModel(const std::string& text) {
-  onnx::ModelProto model;
-  std::string problem;
   try {
-    const auto status = onnx::OnnxParser::Parse(model, text.c_str());
-    if (status.IsOK()) return model;
-    problem = status.ErrorMessage();
-  } catch (const std::exception& error) {  // The parser throws on a number that is out of range.
-    problem = error.what();
+    return checked(parseAnyForm(file.text()));
+  } catch (const Error& error) {
+    refuse("{} is not an ONNX model: {}", path.string(), error.what());
   }
-  for (size_t end = problem.find('\n'); end != std::string::npos;
-       end = problem.find('\n', end + 1)) {
-    problem.insert(end + 1, "  ");
-  }
-  refuse("the model is not valid ONNX text\n  {}", problem);
 }
+
+onnx::ModelProto parseModel(const std::string& text) { return checked(parseOnnxSyntax(text)); }
 
 }  // namespace salicon::frontend

@@ -7,7 +7,8 @@
 
 namespace salicon::frontend {
 
-/// Reads the binary form or the text form. If the file is neither, says what it seems to be.
+/// Reads the binary form or a text form, whatever the file's name. If it is none of them, says what
+/// it seems to be. An open extent of an input or an output has no value, however it was written.
 onnx::ModelProto readModel(const std::filesystem::path& path);
 
 onnx::ModelProto parseModel(const std::string& text);

@@ -4,10 +4,14 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <limits>
+#include <utility>
 
+#include "frontend/file_kinds.h"
 #include "frontend/import.h"
 #include "frontend/onnx_node.h"
 #include "ir/coded_types.h"
+#include "ir/limits.h"
 
 namespace salicon {
 namespace frontend {
@@ -19,12 +23,11 @@ static_assert(std::endian::native == std::endian::little, "ONNX's raw data is li
 
 /// In a file, where a sub-byte type is packed.
 size_t bytesOfTensor(DType dtype, const Integers& extents) {
-  int64_t bytes = bytesOf(dtype);
   for (int64_t extent : extents) {
-    if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes)) {
-      refuse("it has an impossible extent, {}", extent);
-    }
+    if (extent < 0) refuse("it has an impossible extent, {}", extent);
   }
+  requireWithinLimits(toShape(extents));
+  const int64_t bytes = elementCount(toShape(extents)).value() * bytesOf(dtype);
   const int perByte = isSubByte(dtype) ? 8 / bitsOf(dtype) : 1;
   return (static_cast<size_t>(bytes) + perByte - 1) / perByte;
 }
@@ -59,11 +62,11 @@ Tensor fromBytes(DType dtype, const Integers& extents, const MappedFile& bytes) 
   const size_t expected = bytesOfTensor(dtype, extents);
   if (bytes.size != expected) refuse("it has {} bytes, but needs {}", bytes.size, expected);
   if (isSubByte(dtype)) return unpack(bytes.data.get(), dtype, extents);
-  if (reinterpret_cast<uintptr_t>(bytes.data.get()) % bytesOf(dtype) == 0) {
+  if (bytes.size > 0 && reinterpret_cast<uintptr_t>(bytes.data.get()) % bytesOf(dtype) == 0) {
     return {dtype, extents, bytes.data};
   }
   Tensor aligned(dtype, extents);
-  std::memcpy(aligned.mutableData(), bytes.data.get(), bytes.size);
+  std::copy_n(bytes.data.get(), bytes.size, aligned.mutableData());
   return aligned;
 }
 
@@ -109,7 +112,11 @@ Tensor TensorReader::take(onnx::SparseTensorProto& proto) {
   const Tensor values = take(*proto.mutable_values());
   const Tensor indices = take(*proto.mutable_indices());
   const Integers extents(proto.dims().begin(), proto.dims().end());
-  bytesOfTensor(values.dtype(), extents);  // Refuses impossible extents.
+  if (const size_t bytes = bytesOfTensor(values.dtype(), extents);
+      std::cmp_greater(bytes, limits().foldedBytes)) {
+    refuse("it has {} bytes when it is dense, and the limit is {}", bytes, limits().foldedBytes);
+  }
+  if (isFloat(indices.dtype())) refuse("its indices are {}", toString(indices.dtype()));
   Tensor dense(values.dtype(), extents);
   std::fill_n(dense.mutableData(), dense.bytes(), std::byte{0});
 
@@ -138,6 +145,9 @@ MappedFile TensorReader::externalData(const onnx::TensorProto& proto, size_t byt
   }
   if (!mapped_.contains(location)) mapped_[location] = mapFile(resolve(location));
   const MappedFile& file = mapped_[location];
+  if (const auto fault = describeFailedDownload(file.text())) {
+    refuse("its data is in {}, but {}", location, *fault);
+  }
   if (offset > file.size || bytes > file.size - offset) {
     refuse("it needs {} bytes at offset {} of {}, which has only {}\n  the file may be cut short",
            bytes, offset, location, file.size);
@@ -151,16 +161,22 @@ fs::path TensorReader::resolve(const std::string& location) const {
   if (file_.empty()) refuse("its data is in {}, but the model has no folder", location);
   const fs::path named = fs::canonical(fs::absolute(file_).parent_path());
   const fs::path linked = fs::canonical(file_).parent_path();
+  if (location.empty() || location.find('\0') != std::string::npos) {
+    refuse("its data is in another file, which it does not name");
+  }
+  // Only `canonical` follows every link. `weakly_canonical` stops at the first missing folder.
   std::error_code error;
-  fs::path path = fs::weakly_canonical(named / location, error);
-  if (!fs::exists(path, error)) path = fs::weakly_canonical(linked / location, error);
-  if (!liesIn(path, named) && !liesIn(path, linked)) {
+  fs::path path = fs::canonical(named / location, error);
+  if (error) path = fs::canonical(linked / location, error);
+  const fs::path meant = error ? (named / location).lexically_normal() : path;
+  if (!liesIn(meant, named) && !liesIn(meant, linked)) {
     refuse("its data is in {}, which lies outside the model's folder", location);
   }
-  if (!fs::exists(path, error)) {
+  if (error) {
     refuse("its data is in {}, which is missing\n  try: copy that file to {}", location,
            named.string());
   }
+  if (!fs::is_regular_file(path, error)) refuse("its data is in {}, which is not a file", location);
   return path;
 }
 
@@ -169,9 +185,13 @@ fs::path TensorReader::resolve(const std::string& location) const {
 Tensor readTensorProto(const std::filesystem::path& path) {
   const frontend::MappedFile file = frontend::mapFile(path);
   onnx::TensorProto proto;
-  if (!proto.ParseFromArray(file.data.get(), static_cast<int>(file.size)) ||
+  if (file.size > std::numeric_limits<int>::max() ||
+      !proto.ParseFromArray(file.text().data(), static_cast<int>(file.size)) ||
       !proto.has_data_type()) {
-    refuse("{} is not an ONNX tensor", path.string());
+    refuse(
+        "{} is not an ONNX tensor: {}", path.string(),
+        frontend::describeOtherKind(file.text())
+            .value_or("it is another kind of file, or damaged\n  try: a .npy, .npz or .pb file"));
   }
   try {
     return frontend::TensorReader(path).take(proto);

@@ -1,6 +1,7 @@
 #include "frontend/proto/walk.h"
 
 #include "frontend/proto/node_order.h"
+#include "ir/limits.h"
 
 namespace salicon::frontend {
 
@@ -36,11 +37,14 @@ void Walk::defineInitializers(onnx::GraphProto& graph, Scope& scope) {
 }
 
 void Walk::importNodes(Nodes& nodes, Scope& scope) {
+  // A graph that is passed to a function as an attribute nests where the survey cannot see it.
+  if (!scope.origin && scope.depth > limits().nesting) refuseNesting();
   for (int index : executionOrder(nodes)) {
     onnx::NodeProto& node = nodes[index];
     if (scope.origin) {
       importNode(node, *scope.origin, scope);
     } else {
+      requireFewEnough(++nodesImported_, "nodes once the loops are unrolled");
       const Origin origin = originOf(node);
       at(origin, [&] { importNode(node, origin, scope); });
     }
@@ -64,6 +68,7 @@ void Walk::importNode(onnx::NodeProto& node, const Origin& origin, Scope& scope)
     if (isAbsent(results[index])) refuse("output {} is not supported", index);
     if (auto* tensor = std::get_if<Value>(&results[index])) {
       for (Expr extent : (*tensor)->shape()) context_.extents.requireBounded(extent);
+      requireWithinLimits((*tensor)->shape());
       *tensor = context_.known.simplify(*tensor);
     }
     define(node.output(index), results[index], scope);
@@ -81,6 +86,7 @@ OnnxValues Walk::importCall(const onnx::NodeProto& node, const Origin& origin, O
   std::optional<onnx::FunctionProto> body = functions_.instantiate(node, scope.opsets, tensors);
   if (!body) refuse("{} is not supported with these inputs and attributes", node.op_type());
   Scope inner{opsetsOf(body->opset_import(), scope.opsets)};
+  inner.depth = scope.depth + 1;
   if (!functions_.findLocal(node)) inner.origin = origin;
   inner.taken = std::make_shared<std::map<const void*, Tensor>>();
   arguments.resize(body->input_size());
@@ -94,7 +100,7 @@ OnnxValues Walk::importCall(const onnx::NodeProto& node, const Origin& origin, O
 
 OnnxValues Walk::importSubgraph(onnx::GraphProto& graph, const OnnxValues& inputs,
                                 const Scope& outer) {
-  Scope inner{outer.opsets, &outer, outer.origin, outer.taken};
+  Scope inner{outer.opsets, &outer, outer.origin, outer.taken, outer.depth + 1};
   defineInitializers(graph, inner);
   if (std::ssize(inputs) > graph.input_size()) {
     refuse("its body has {} inputs, but needs {}", graph.input_size(), inputs.size());
@@ -102,7 +108,10 @@ OnnxValues Walk::importSubgraph(onnx::GraphProto& graph, const OnnxValues& input
   for (int i = 0; i < std::ssize(inputs); ++i) define(graph.input(i).name(), inputs[i], inner);
   importNodes(*graph.mutable_node(), inner);
   OnnxValues results;
-  for (const auto& output : graph.output()) results.push_back(inner.find(output.name()));
+  for (const auto& output : graph.output()) {
+    results.push_back(inner.find(output.name()));
+    if (isAbsent(results.back())) refuse("its body's output '{}' is missing", output.name());
+  }
   return results;
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "frontend/located.h"
 #include "frontend/proto/functions.h"
 #include "frontend/proto/tensors.h"
 
@@ -22,6 +23,8 @@ struct Scope {
   std::optional<Origin> origin;
   /// The tensors taken out of a subgraph, by their messages, since it may be walked again.
   std::shared_ptr<std::map<const void*, Tensor>> taken;
+  /// The number of subgraphs and functions around it.
+  int depth = 0;
   std::unordered_map<std::string, OnnxValue> values;
 
   const OnnxValue& find(const std::string& name) const;
@@ -54,16 +57,8 @@ class Walk {
   const Functions& functions_;
   TensorReader tensors_;
   ImportContext& context_;
+  /// Not counting those in ONNX's own function bodies.
+  int64_t nodesImported_ = 0;
 };
-
-/// Adds `where` to the message of an Error from `action`.
-template <typename Action>
-auto at(const Origin& where, const Action& action) {
-  try {
-    return action();
-  } catch (const Error& error) {
-    refuse("{}: {}", toString(where), error.what());
-  }
-}
 
 }  // namespace salicon::frontend

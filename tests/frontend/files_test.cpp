@@ -83,6 +83,11 @@ TEST_F(Files, OfWeightsMustLieInTheModelsFolder) {
   for (const std::string& location : {"../inner-not/weights"s, outside.string(), "link"s}) {
     EXPECT_THAT(refusalAt(writeModel("inner/model", location)), HasSubstr("outside the model's"));
   }
+  EXPECT_THAT(refusalAt(writeModel("inner/model", "absent/../link")), HasSubstr("is missing"));
+  fs::create_directory_symlink(outside.parent_path(), folder_ / "inner/door");
+  EXPECT_THAT(refusalAt(writeModel("inner/model", "door/weights")),
+              HasSubstr("outside the model's"));
+  EXPECT_THAT(refusalAt(writeModel("inner/model", ".")), HasSubstr("which is not a file"));
 }
 
 TEST_F(Files, OfWeightsMayBeLinkedIntoTheSameStoreAsTheModel) {

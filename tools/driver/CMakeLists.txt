@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 
 salicon_library(salicon_driver
   assumption.cpp compiler.cpp description.cpp dimensions.cpp local_gpu.cpp memory_limit.cpp
-  report.cpp summary.cpp targets.cpp text.cpp training.cpp variables.cpp)
+  progress.cpp report.cpp summary.cpp targets.cpp text.cpp training.cpp variables.cpp)
 target_link_libraries(salicon_driver
   PUBLIC salicon_frontend salicon_link
   PRIVATE salicon_passes salicon_backend salicon_runtime_cpu nlohmann_json::nlohmann_json

@@ -12,6 +12,7 @@
 #include "passes/passes.h"
 #include "tools/driver/description.h"
 #include "tools/driver/memory_limit.h"
+#include "tools/driver/progress.h"
 #include "tools/driver/report.h"
 #include "tools/driver/summary.h"
 #include "tools/driver/text.h"
@@ -114,11 +115,13 @@ std::string compile(const CompileOptions& options) {
   }
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
 
+  Progress progress("importing and optimising", !options.printStages);
   std::vector<CompileOptions> entries = options.entries;
   entries.insert(entries.begin(), options);
   const std::vector<std::string> choices = chooseVariables(entries);
   auto [plans, tailorings] = planAll(entries, target);
   for (const Plan& plan : plans) checkPlan(plan);
+  progress.enter("generating kernels");
   Code code = generateCode(plans, target);
   if (options.offersToCudnn) {
     offerToCudnn(plans[0], code,
@@ -144,6 +147,7 @@ std::string compile(const CompileOptions& options) {
     const char* extension = std::holds_alternative<CudaTarget>(target) ? ".cu" : ".ll";
     writeFile(options.sourceFolder / (library.prefix() + extension), code.source);
   }
+  progress.enter(toolchain.nvcc.empty() ? "linking" : "running nvcc and linking");
   link(library, outputs);
   outputs.commit();
   return summarise(library, tailorings, reason);

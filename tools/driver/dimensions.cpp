@@ -4,6 +4,7 @@
 
 #include "backend/link/ports.h"
 #include "ir/error.h"
+#include "ir/spelling.h"
 #include "ir/upper_bounds.h"
 #include "tools/driver/assumption.h"
 
@@ -70,8 +71,10 @@ Dimensions dimensionsOf(const Graph& graph, const std::map<std::string, Interval
 
 Expr findDimension(const Dimensions& dimensions, std::string_view flag, const std::string& name) {
   if (const auto found = dimensions.find(name); found != dimensions.end()) return found->second;
-  refuse("{} names '{}', which is not a dimension of the model's inputs\n  {}", flag, name,
-         describe(dimensions));
+  std::vector<std::string> names;
+  for (const auto& entry : dimensions) names.push_back(entry.first);
+  refuse("{} names '{}', which is not a dimension of the model's inputs\n  {}{}", flag, name,
+         describe(dimensions), didYouMean(name, names));
 }
 
 std::vector<Requirement> resolveAssumptions(const Graph& graph,

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cctype>
 #include <ranges>
 
 namespace salicon {
@@ -38,17 +36,6 @@ std::string formatShape(const std::vector<Interval>& shape) {
   std::string text;
   for (const Interval bounds : shape) text += (text.empty() ? "" : "x") + formatBounds(bounds);
   return text.empty() ? "scalar" : text;
-}
-
-std::string shellWord(std::string_view text) {
-  const auto isPlain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("_.,:=/+-").find(letter) != std::string::npos;
-  };
-  if (!text.empty() && std::ranges::all_of(text, isPlain)) return std::string(text);
-  std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return word + "'";
 }
 
 std::string labelled(std::string_view label, std::string_view value) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/expr.h"
+#include "ir/spelling.h"
 
 namespace salicon {
 
@@ -18,9 +19,6 @@ std::string formatFlops(double flops);
 /// As `--dim` and `--shape` take them: "1..8", "1..8x3x224x224".
 std::string formatBounds(Interval bounds);
 std::string formatShape(const std::vector<Interval>& shape);
-
-/// The text as one word of a shell, in quotes if it needs them.
-std::string shellWord(std::string_view text);
 
 /// An entry of a summary. The lines of its value stand beside the label, one below the other.
 std::string labelled(std::string_view label, std::string_view value);

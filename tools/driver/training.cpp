@@ -6,6 +6,7 @@
 
 #include "frontend/glob.h"
 #include "ir/error.h"
+#include "ir/spelling.h"
 
 namespace salicon {
 namespace {
@@ -41,8 +42,9 @@ std::vector<std::string> matchNames(std::string_view flag, const std::vector<std
       listed.resize(kMostNamed);
       listed.push_back(fmt::format("and {} more", names.size() - kMostNamed));
     }
-    refuse("{} '{}' matches no {}\n  the model has: {}", flag, pattern, kind,
-           names.empty() ? "none" : fmt::to_string(fmt::join(listed, ", ")));
+    refuse("{} '{}' matches no {}\n  the model has: {}{}", flag, pattern, kind,
+           names.empty() ? "none" : fmt::to_string(fmt::join(listed, ", ")),
+           didYouMean(pattern, names));
   }
   std::vector<std::string> matched;
   std::ranges::copy_if(names, std::back_inserter(matched), [&](const std::string& name) {

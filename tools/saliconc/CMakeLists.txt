@@ -2,9 +2,10 @@ find_package(CLI11 REQUIRED)
 
 add_executable(saliconc
   bench.cpp comparison.cpp compile.cpp doctor.cpp export.cpp flag_values.cpp inputs.cpp inspect.cpp
-  main.cpp operators.cpp run.cpp session.cpp simulator.cpp tensor_file.cpp test_folder.cpp
-  training_flags.cpp verify.cpp)
-target_link_libraries(saliconc PRIVATE salicon_driver CLI11::CLI11 ${CMAKE_DL_LIBS})
+  main.cpp operators.cpp run.cpp session.cpp simulator.cpp test_folder.cpp
+  training_flags.cpp verify.cpp words.cpp)
+target_link_libraries(saliconc
+  PRIVATE salicon_driver salicon_tensor_files CLI11::CLI11 ${CMAKE_DL_LIBS})
 # LLVM's package names optional libraries that saliconc never calls.
 target_link_options(saliconc PRIVATE LINKER:--as-needed)
 # CLI11 takes far longer to optimise than a command line takes to parse.

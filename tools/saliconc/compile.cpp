@@ -8,8 +8,8 @@
 #include "tools/driver/usage_error.h"
 #include "tools/saliconc/commands.h"
 #include "tools/saliconc/flag_values.h"
-#include "tools/saliconc/tensor_file.h"
 #include "tools/saliconc/training_flags.h"
+#include "tools/tensor_files/tensor_file.h"
 
 namespace salicon {
 namespace {
@@ -55,7 +55,7 @@ ImportOptions parseImportOptions(const CompileFlags& flags) {
     options.shapes[name] = parseShape("--shape", text);
   }
   for (const auto& [name, path] : parseAssignments("--const", flags.constants)) {
-    options.constants[name] = readTensorFile(path);
+    options.constants[name] = readTensorFile(path, name);
   }
   for (const std::string& text : flags.state)
     options.state.push_back(parseRenaming("--state", text));

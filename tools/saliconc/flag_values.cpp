@@ -35,9 +35,12 @@ int64_t parseExtent(std::string_view flag, std::string_view text) {
 }
 
 int64_t parseBytes(std::string_view flag, std::string_view text) {
+  // A letter alone is binary, as it is to Docker, Slurm and the JVM.
   const std::map<std::string, double> units = {
-      {"", 1},      {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},
-      {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
+      {"", 1},        {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},
+      {"tb", 1e12},   {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40},
+      {"ki", 0x1p10}, {"mi", 0x1p20},  {"gi", 0x1p30},  {"ti", 0x1p40},  {"k", 0x1p10},
+      {"m", 0x1p20},  {"g", 0x1p30},   {"t", 0x1p40}};
   double amount = 0;
   const auto [end, error] =
       std::from_chars(text.data(), text.data() + text.size(), amount, std::chars_format::fixed);
@@ -94,11 +97,24 @@ Interval parseBounds(std::string_view flag, std::string_view text) {
 std::vector<Interval> parseShape(std::string_view flag, std::string_view text) {
   std::vector<Interval> shape;
   if (text == "scalar") return shape;
+  // As Python prints a list or a tuple.
+  if ((text.starts_with('[') && text.ends_with(']')) ||
+      (text.starts_with('(') && text.ends_with(')'))) {
+    text = text.substr(1, text.size() - (text.ends_with(",)") ? 3 : 2));
+    if (text.empty()) return shape;
+  }
   for (;;) {
-    const size_t cross = text.find('x');
-    shape.push_back(parseBounds(flag, text.substr(0, cross)));
-    if (cross == std::string_view::npos) return shape;
-    text.remove_prefix(cross + 1);
+    const size_t separator = text.find_first_of("xX,");
+    std::string_view extent = text.substr(0, separator);
+    extent.remove_prefix(std::min(extent.find_first_not_of(' '), extent.size()));
+    extent = extent.substr(0, extent.find_last_not_of(' ') + 1);
+    if (extent == "-1" || extent == "?" || extent == "None") {
+      refuseUsage("{} needs a bound for every extent, not '{}'\n  try: a range such as 1..32", flag,
+                  extent);
+    }
+    shape.push_back(parseBounds(flag, extent));
+    if (separator == std::string_view::npos) return shape;
+    text.remove_prefix(separator + 1);
   }
 }
 

@@ -18,7 +18,7 @@ std::map<std::string, std::string> parseAssignments(std::string_view flag,
 /// "8"
 int64_t parseExtent(std::string_view flag, std::string_view text);
 
-/// "2GiB", "1.5 GB", "4096": binary or decimal units, in either case, or bytes without one.
+/// "2GiB", "2g", "1.5 GB", "4096": binary or decimal units, in either case, or bytes without one.
 int64_t parseBytes(std::string_view flag, std::string_view text);
 
 /// "batch=1,seq=1". A name may hold commas, and signs that no number follows.
@@ -30,7 +30,7 @@ std::pair<std::string, std::string> parseRenaming(std::string_view flag, const s
 /// "8" or "1..8". A range may start below zero, as an integer computed from data may.
 Interval parseBounds(std::string_view flag, std::string_view text);
 
-/// "1..8x3x224x224", or "scalar".
+/// "1..8x3x224x224", "1,3,224,224", "[1, 3, 224, 224]", or "scalar".
 std::vector<Interval> parseShape(std::string_view flag, std::string_view text);
 
 }  // namespace salicon

@@ -7,8 +7,9 @@
 #include "ir/coded_types.h"
 #include "ir/error.h"
 #include "tools/driver/text.h"
+#include "tools/driver/usage_error.h"
 #include "tools/saliconc/flag_values.h"
-#include "tools/saliconc/tensor_file.h"
+#include "tools/tensor_files/tensor_file.h"
 
 namespace salicon {
 namespace {
@@ -24,28 +25,49 @@ bool holdsReals(DType dtype) {
   return isFloat(dtype) || (isCoded(dtype) && !isCodedInteger(dtype));
 }
 
-std::map<std::string, Tensor> readGiven(Infos infos, const std::vector<std::string>& assignments) {
+/// A .npz file that is given with no name stands for each of its arrays.
+std::vector<std::string> withArchivesOpened(const std::vector<std::string>& texts) {
+  std::vector<std::string> assignments;
+  for (const std::string& text : texts) {
+    const std::optional<std::vector<std::string>> names = arraysIn(text);
+    if (!names && text.find('=') == std::string::npos) {
+      refuseUsage("--input takes NAME=FILE, or a .npz file alone, not '{}'", text);
+    }
+    if (!names) assignments.push_back(text);
+    for (const std::string& name : names.value_or(std::vector<std::string>())) {
+      assignments.push_back(fmt::format("{}={}", name, text));
+    }
+  }
+  return assignments;
+}
+
+std::map<std::string, Tensor> readGiven(Infos infos, const std::vector<std::string>& texts) {
   std::map<std::string, Tensor> given;
-  for (const auto& [name, path] : parseAssignments("--input", assignments)) {
+  for (const auto& [name, path] : parseAssignments("--input", withArchivesOpened(texts))) {
     const auto found = std::ranges::find(infos, name, &salicon_tensor_info::name);
     if (found == infos.end()) {
-      std::string names;
-      for (const salicon_tensor_info& info : infos) names += fmt::format(" '{}'", info.name);
-      refuse("the model has no input '{}'\n  its inputs are:{}", name,
-             names.empty() ? " none" : names);
+      std::string list;
+      std::vector<std::string> names;
+      for (const salicon_tensor_info& info : infos) {
+        list += fmt::format(" '{}'", names.emplace_back(info.name));
+      }
+      refuse("the model has no input '{}'\n  its inputs are:{}{}", name,
+             list.empty() ? " none" : list, didYouMean(name, names));
     }
-    given[name] = readTensorFile(path, elementTypeOf(found->type));
+    given[name] = readTensorFile(path, name, elementTypeOf(found->type));
   }
   return given;
 }
 
 const salicon_extent& findDimension(Infos infos, const std::string& name) {
+  std::vector<std::string> names;
   for (const salicon_tensor_info& info : infos) {
     for (const salicon_extent& extent : extentsOf(info)) {
       if (extent.name && extent.name == name) return extent;
+      if (extent.name) names.emplace_back(extent.name);
     }
   }
-  refuse("the library has no dimension '{}'", name);
+  refuse("the library has no dimension '{}'{}", name, didYouMean(name, names));
 }
 
 /// From `--dim`, and then from the given tensors, whose faults the library will point out.

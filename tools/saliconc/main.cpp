@@ -8,6 +8,7 @@
 #include "tools/driver/text.h"
 #include "tools/driver/usage_error.h"
 #include "tools/saliconc/commands.h"
+#include "tools/saliconc/words.h"
 
 namespace salicon {
 namespace {
@@ -42,7 +43,7 @@ void addNvcc(CLI::App& command, std::string& path) {
 void addInterface(CLI::App& command, CompileFlags& flags) {
   addBounds(command, flags);
   addList(command, "--const", flags.constants, "INPUT=FILE",
-          "Freeze an input to a .npy or .pb file");
+          "Freeze an input to a .npy, .npz or .pb file");
   addList(command, "--tune-for", flags.variants, "batch=1,seq=1",
           "Give these shapes kernels of their own");
   addList(command, "--output", flags.outputs, "NAME",
@@ -161,7 +162,7 @@ void addVerify(CLI::App& app, VerifyFlags& flags) {
   addModel(command, flags.compile);
   command.get_option("model")->description("An ONNX file, or a folder in ONNX's test layout");
   addList(command, "--input", flags.session.inputs, "NAME=FILE",
-          "A .npy or .pb file; other inputs get seeded values");
+          "A .npy, .npz or .pb file; other inputs get seeded values");
   command.add_option("--seed", flags.session.seed, "For those (default: 0)")->option_text("N");
   addCount(command, "--shapes", flags.shapes, 1, "Sets of dimensions to try (default: 4)");
   command
@@ -209,7 +210,7 @@ void addSession(CLI::App& command, SessionFlags& flags) {
   command.add_option("library", flags.library, "A compiled model")->option_text("LIB")->required();
   command.add_option("--entry", flags.entry, "Its function (default: main)")->option_text("NAME");
   addList(command, "--input", flags.inputs, "NAME=FILE",
-          "A .npy or .pb file; other inputs get seeded values");
+          "A .npy, .npz or .pb file; other inputs get seeded values");
   addList(command, "--dim", flags.dimensions, "NAME=N",
           "A dimension of the seeded inputs (default: its largest that runs)");
   command.add_option("--seed", flags.seed, "For those and for random operators (default: 0)")
@@ -251,6 +252,24 @@ bool namesCommand(const CLI::App& app, const std::string& word) {
          !app.get_subcommands(isNamed).empty();
 }
 
+Words commandsOf(const CLI::App& app) {
+  Words commands;
+  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+  return commands;
+}
+
+Words flagsOf(const CLI::App& app, const std::string& command) {
+  Words flags;
+  const auto isNamed = [&](const CLI::App* each) { return each->check_name(command); };
+  for (const CLI::App* each : app.get_subcommands(isNamed)) {
+    for (const CLI::Option* option : each->get_options()) {
+      for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+      for (const std::string& name : option->get_snames()) flags.push_back("-" + name);
+    }
+  }
+  return flags;
+}
+
 void dispatch(std::vector<std::string> words) {
   CLI::App app("Compiles an ONNX model into one shared library and a C header.", "saliconc");
   app.set_version_flag("--version", "saliconc " SALICON_VERSION);
@@ -272,6 +291,10 @@ void dispatch(std::vector<std::string> words) {
 
   if (words.empty() || !namesCommand(app, words.front())) words.insert(words.begin(), "compile");
   const std::string command = words.front();
+  const Words flags = flagsOf(app, command);
+  words = withDashedFilesMarked(words, flags);
+  refuseMistypedCommand(words, commandsOf(app));
+  const Words typed = words;
   try {
     if (command == "compile") takeEntries(words, compileFlags);
     std::ranges::reverse(words);  // As CLI11 takes them.
@@ -279,6 +302,7 @@ void dispatch(std::vector<std::string> words) {
   } catch (const CLI::Success& request) {
     app.exit(request);
   } catch (const CLI::ParseError& error) {
+    refuseMistypedFlag(typed, flags);
     refuseUsage("{}\n  try: saliconc {} --help", error.what(), command);
   }
 }

@@ -8,7 +8,7 @@
 #include "tools/driver/text.h"
 #include "tools/saliconc/commands.h"
 #include "tools/saliconc/session.h"
-#include "tools/saliconc/tensor_file.h"
+#include "tools/tensor_files/npy.h"
 
 namespace salicon {
 namespace {
@@ -70,7 +70,7 @@ void runCommand(const RunFlags& flags) {
   for (size_t index = 0; const Tensor& output : session.outputs()) {
     const char* name = session.entry().outputs[index++].name;
     fmt::print("{}\n", describeOutput(name, output));
-    if (!folder.empty()) writeNpy(folder / fileNameFor(name, fileNames), output);
+    if (!folder.empty()) writeFile(folder / fileNameFor(name, fileNames), toNpy(output));
   }
 }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "backend/link/description.h"
 #include "ir/coded_types.h"
 #include "ir/error.h"
 #include "tools/driver/text.h"
@@ -54,6 +55,7 @@ void noteChoices(const char* text) {
 }  // namespace
 
 const salicon_interface& openLibrary(const std::string& path) {
+  refuseIfCutShort(path);
   // Given a bare name, dlopen would search the system's folders and not this one.
   void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library) {

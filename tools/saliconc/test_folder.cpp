@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "tools/saliconc/tensor_file.h"
+#include "tools/tensor_files/tensor_file.h"
 
 namespace salicon {
 namespace {

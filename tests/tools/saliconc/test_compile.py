@@ -112,7 +112,7 @@ def test_missing_operators_are_all_listed_and_nothing_is_written(folder):
     assert files_in(folder) == ["model.onnx"]
 
 
-def test_a_failing_tool_shows_its_first_error_and_the_old_library_stays(folder):
+def test_a_failing_tool_shows_its_first_error_and_the_old_library_stays(folder, tmp_path_factory):
     saliconc("model.onnx", "--dim", "N=1", *CPU)
     nvcc = folder / "nvcc"
     nvcc.write_text(
@@ -122,7 +122,8 @@ def test_a_failing_tool_shows_its_first_error_and_the_old_library_stays(folder):
     nvcc.chmod(0o755)
     before = files_in(folder), (folder / "libmodel.so").read_bytes()
     flags = ["--target", "cuda", "--nvcc", nvcc, "--report", "new/report.json"]
-    message = saliconc("model.onnx", "--dim", "N=1", *flags, status=1).stderr
+    environment = os.environ | {"TMPDIR": str(tmp_path_factory.mktemp("kept"))}
+    message = saliconc("model.onnx", "--dim", "N=1", *flags, status=1, env=environment).stderr
     assert "error: first" in message
     assert "second" not in message
     assert (files_in(folder), (folder / "libmodel.so").read_bytes()) == before

@@ -60,15 +60,14 @@ def test_inputs_are_read_and_outputs_are_printed_and_written(library, folder, na
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        (b"1 2 3", "not a .npy file"),
+        (b"1 2 3", "try: a .npy, .npz or .pb file"),
         (npy_bytes(X)[:40], "ends too soon"),
         (npy_bytes(X)[:-1], "ends too soon"),
         (npy_bytes(X).replace(b"(3, 2)", b"(3,-2)"), "malformed shape"),
-        (npy_bytes(X.astype(">f4")), "little-endian"),
         (npy_bytes(X.astype(np.float64)), "has type f64, and must have type f32"),
         (npy_bytes(X.T), "must have shape [N=1..8, 2]"),
     ],
-    ids=["text", "short header", "short data", "negative", "big-endian", "type", "shape"],
+    ids=["text", "short header", "short data", "negative", "type", "shape"],
 )
 def test_a_wrong_input_file_is_refused(library, folder, contents, message):
     (folder / "x.npy").write_bytes(contents)
@@ -81,6 +80,11 @@ def test_unknown_names_and_files_are_refused(library):
     assert "no dimension 'M'" in saliconc("run", library, "--dim", "M=1", status=1).stderr
     assert "outside 1..8" in saliconc("run", library, "--dim", "N=9", status=1).stderr
     assert "cannot load" in saliconc("run", "libnone.so", status=1).stderr
+
+
+def test_a_library_that_is_cut_short_is_not_loaded(library, folder):
+    (folder / "libcut.so").write_bytes(library.read_bytes()[:10000])
+    assert saliconc("run", "libcut.so", status=1).stderr == "error: libcut.so is cut short\n"
 
 
 def test_inputs_that_are_not_given_are_seeded(library):

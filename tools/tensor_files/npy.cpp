@@ -1,16 +1,15 @@
 // A .npy file is a magic string, two bytes of version, the length of a header, the header, and the
 // elements. The header is a Python dictionary:
 //     {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
-#include "tools/saliconc/tensor_file.h"
+#include "tools/tensor_files/npy.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstring>
 
-#include "backend/link/files.h"
-#include "frontend/import.h"
 #include "ir/error.h"
+#include "ir/limits.h"
 
 namespace salicon {
 namespace {
@@ -43,22 +42,31 @@ std::string_view take(std::string_view& bytes, size_t count) {
 }
 
 std::string_view takeHeader(std::string_view& bytes) {
-  if (!bytes.starts_with(kMagic)) refuse("it is not a .npy file, and its name does not end in .pb");
+  if (!isNpy(bytes)) refuse("it is not a .npy file");
   take(bytes, kMagic.size());
-  const std::string_view lengthBytes = take(bytes, take(bytes, 2).front() == 1 ? 2 : 4);
+  const int version = static_cast<unsigned char>(take(bytes, 2).front());
+  if (version < 1 || version > 3) refuse("it is of version {}, and the newest known is 3", version);
+  const std::string_view lengthBytes = take(bytes, version == 1 ? 2 : 4);
   uint32_t length = 0;
   std::memcpy(&length, lengthBytes.data(), lengthBytes.size());
   return take(bytes, length);
 }
 
-/// The text that lies between `open` and `close` after the key.
-std::string_view field(std::string_view header, std::string_view key, char open, char close) {
-  const size_t position = header.find(fmt::format("'{}'", key));
-  const size_t start = position == header.npos ? position : header.find(':', position);
-  const size_t opening = header.find(open, start);
-  const size_t closing = opening == header.npos ? opening : header.find(close, opening + 1);
-  if (closing == header.npos) refuse("its header has no {}", key);
-  return header.substr(opening + 1, closing - opening - 1);
+/// The header from where the key's value begins.
+std::string_view valueOf(std::string_view header, std::string_view key) {
+  const size_t colon = header.find(':', header.find(key));
+  const size_t start = header.find_first_not_of(": ", colon);
+  if (start == std::string_view::npos) refuse("its header has no {}", key);
+  return header.substr(start);
+}
+
+/// The key's value without its quotes or its parentheses.
+std::string_view enclosedValueOf(std::string_view header, std::string_view key) {
+  const std::string_view value = valueOf(header, key);
+  if (value.front() == '[') refuse("it holds records, not numbers");
+  const size_t end = value.find(value.front() == '(' ? ')' : value.front(), 1);
+  if (end == std::string_view::npos) refuse("its header has a malformed {}", key);
+  return value.substr(1, end - 1);
 }
 
 /// NumPy saves a coded type as a byte for each element, and does not say which type it is.
@@ -70,15 +78,17 @@ DType parseType(std::string_view descriptor, std::optional<DType> wanted) {
     refuse("it does not say which type its bytes are\n  try: a .pb file");
   }
   for (const auto& [code, dtype] : kCodes) {
-    if (descriptor.size() == 3 && descriptor[0] != '>' && descriptor.ends_with(code)) return dtype;
+    if (descriptor.size() == 3 && descriptor.ends_with(code)) return dtype;
   }
-  refuse("its element type '{}' is not a little-endian number", descriptor);
+  if (descriptor.ends_with('O')) refuse("it holds pickled Python objects, not numbers");
+  refuse("its element type '{}' is not a real number", descriptor.substr(0, 16));
 }
 
 std::vector<int64_t> parseExtents(std::string_view text) {
   std::vector<int64_t> extents;
   for (;;) {
-    text.remove_prefix(std::min(text.find_first_not_of(", "), text.size()));
+    // Python 2 wrote an L after each.
+    text.remove_prefix(std::min(text.find_first_not_of("L, "), text.size()));
     if (text.empty()) return extents;
     int64_t extent = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), extent);
@@ -103,41 +113,45 @@ void copyFromColumnMajor(std::string_view elements, Tensor& tensor) {
   }
 }
 
-Tensor parseNpy(std::string_view bytes, std::optional<DType> wanted) {
-  const std::string_view header = takeHeader(bytes);
-  const DType dtype = parseType(field(header, "descr", '\'', '\''), wanted);
-  const std::vector<int64_t> extents = parseExtents(field(header, "shape", '(', ')'));
-  int64_t length = bytesOf(dtype);
-  for (const int64_t extent : extents) {
-    if (__builtin_mul_overflow(length, extent, &length)) refuse("its shape is too large");
+bool isColumnMajor(std::string_view header) {
+  const std::string_view rest = valueOf(header, "fortran_order");
+  if (!rest.starts_with("True") && !rest.starts_with("False")) {
+    refuse("its header has no fortran_order");
   }
-  const std::string_view elements = take(bytes, length);
-
-  Tensor tensor(dtype, extents);
-  if (field(header, "fortran_order", ':', ',').ends_with("True")) {
-    copyFromColumnMajor(elements, tensor);
-  } else {
-    std::ranges::copy(std::as_bytes(std::span(elements)), tensor.mutableData());
-  }
-  // Reading an element drops the bits that its type does not have.
-  for (int64_t index = 0; isSubByte(dtype) && index < length; ++index)
-    tensor.set(index, tensor.at(index));
-  return tensor;
+  return rest.starts_with("True");
 }
 
 }  // namespace
 
-Tensor readTensorFile(const std::filesystem::path& path, std::optional<DType> wanted) {
-  if (path.extension() == ".pb") return readTensorProto(path);
-  const std::string bytes = readFile(path);
-  try {
-    return parseNpy(bytes, wanted);
-  } catch (const Error& error) {
-    refuse("cannot read {}: {}", path.string(), error.what());
+bool isNpy(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
+Tensor parseNpy(std::string_view bytes, std::optional<DType> wanted) {
+  const std::string_view header = takeHeader(bytes);
+  const std::string_view descriptor = enclosedValueOf(header, "descr");
+  const DType dtype = parseType(descriptor, wanted);
+  const std::vector<int64_t> extents = parseExtents(enclosedValueOf(header, "shape"));
+  requireWithinLimits(toShape(extents));
+  const int width = bytesOf(dtype);
+  const int64_t length = elementCount(toShape(extents)).value() * width;
+  const std::string_view elements = take(bytes, length);
+
+  Tensor tensor(dtype, extents);
+  if (isColumnMajor(header)) {
+    copyFromColumnMajor(elements, tensor);
+  } else {
+    std::ranges::copy(std::as_bytes(std::span(elements)), tensor.mutableData());
   }
+  for (int64_t at = 0; descriptor.starts_with('>') && at < length; at += width) {
+    std::reverse(tensor.mutableData() + at, tensor.mutableData() + at + width);
+  }
+  // Reading an element drops the bits that its type does not have.
+  for (int64_t index = 0; (isSubByte(dtype) || dtype == DType::Bool) && index < length; ++index) {
+    tensor.set(index, tensor.at(index));
+  }
+  return tensor;
 }
 
-void writeNpy(const std::filesystem::path& path, const Tensor& tensor) {
+std::string toNpy(const Tensor& tensor) {
   constexpr size_t kAlignment = 64;
   constexpr size_t kBytesBeforeHeader = kMagic.size() + 4;
   const auto* code = std::ranges::find(kCodes, tensor.dtype(), [](auto row) { return row.second; });
@@ -152,7 +166,7 @@ void writeNpy(const std::filesystem::path& path, const Tensor& tensor) {
   file += {1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
   file += header;
   file.append(reinterpret_cast<const char*>(tensor.data()), tensor.bytes());
-  writeFile(path, file);
+  return file;
 }
 
 }  // namespace salicon

@@ -1,0 +1,34 @@
+# A libFuzzer program for each reader of files. They need SALICON_SANITIZE.
+if(NOT SALICON_SANITIZE)
+  return()
+endif()
+add_custom_target(salicon_fuzzers)
+
+# salicon_fuzzer(NAME LIBRARY [SOURCES...]): NAME.cpp as the program fuzz/NAME.
+function(salicon_fuzzer name library)
+  add_executable(fuzz_${name} ${name}.cpp ${ARGN})
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_harness ${library})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  set_target_properties(fuzz_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
+  add_dependencies(salicon_fuzzers fuzz_${name})
+endfunction()
+
+add_library(fuzz_harness OBJECT harness.cpp)
+target_link_libraries(fuzz_harness PUBLIC salicon_ir)
+
+# Coverage of the mutator would only slow it.
+salicon_library(fuzz_model_mutator mutate_model.cpp)
+target_compile_options(fuzz_model_mutator PRIVATE -fno-sanitize=all)
+target_include_directories(fuzz_model_mutator SYSTEM PRIVATE
+  $<TARGET_PROPERTY:salicon_frontend,INCLUDE_DIRECTORIES>)
+target_compile_definitions(fuzz_model_mutator PRIVATE
+  $<TARGET_PROPERTY:salicon_frontend,COMPILE_DEFINITIONS>)
+
+salicon_fuzzer(importer "$<LINK_LIBRARY:WHOLE_ARCHIVE,fuzz_model_mutator>;salicon_frontend")
+salicon_fuzzer(npy salicon_tensor_files)
+salicon_fuzzer(npz salicon_tensor_files)
+salicon_fuzzer(tensor_proto salicon_frontend)
+salicon_fuzzer(library salicon_ir ${PROJECT_SOURCE_DIR}/backend/link/description.cpp)
+salicon_fuzzer(weights salicon_runtime_cpu)
+salicon_fuzzer(safetensors salicon_runtime_cpu)

@@ -1,0 +1,1 @@
+"""libFuzzer on the importer and on each reader of files."""

@@ -1,0 +1,126 @@
+"""The files that each fuzzer starts from. None is kept in the repository."""
+
+import io
+import json
+import struct
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.backend.test.loader import load_model_tests
+
+FIXTURES = Path(__file__).resolve().parents[3] / "tests/fixtures"
+MOST_BYTES = 8192
+
+
+def fixtures() -> list[onnx.ModelProto]:
+    return [
+        onnx.parser.parse_model(path.read_text()) for path in sorted(FIXTURES.glob("*.onnxtxt"))
+    ]
+
+
+def fixture_tensors() -> list[onnx.TensorProto]:
+    return [tensor for model in fixtures() for tensor in model.graph.initializer]
+
+
+def with_small_inputs_frozen(folder: Path) -> onnx.ModelProto:
+    """A case of ONNX's suite. Axes and sizes become typed fields, which the mutator can change."""
+    model = onnx.load(folder / "model.onnx")
+    for index, info in enumerate(model.graph.input):
+        path = folder / f"test_data_set_0/input_{index}.pb"
+        if index == 0 or not info.type.HasField("tensor_type") or not path.exists():
+            continue
+        tensor = onnx.load_tensor(path)
+        if tensor.data_type in (tensor.INT64, tensor.FLOAT) and np.prod(tensor.dims) <= 8:
+            values = onnx.numpy_helper.to_array(tensor)
+            frozen = onnx.helper.make_tensor(info.name, tensor.data_type, values.shape, values)
+            model.graph.initializer.append(frozen)
+    return model
+
+
+def models() -> Iterator[bytes]:
+    for model in fixtures():
+        for form in ("protobuf", "onnxtxt", "textproto", "json"):
+            yield onnx.serialization.registry.get(form).serialize_proto(model)
+        for tensor in model.graph.initializer:
+            external = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type)
+            external.dims.extend(tensor.dims)
+            external.data_location = tensor.EXTERNAL
+            external.external_data.add(key="location", value="weights")
+            tensor.CopyFrom(external)
+        yield model.SerializeToString()
+    for case in load_model_tests(kind="node"):
+        if case.model_dir and "expanded" not in case.name:
+            yield with_small_inputs_frozen(Path(case.model_dir)).SerializeToString()
+
+
+def tensor_protos() -> Iterator[bytes]:
+    for tensor in fixture_tensors():
+        yield tensor.SerializeToString()
+        yield onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor)).SerializeToString()
+
+
+def npy_files() -> Iterator[bytes]:
+    for index, tensor in enumerate(fixture_tensors()):
+        array = onnx.numpy_helper.to_array(tensor)
+        for form in (array, array.T, array.astype(array.dtype.newbyteorder(">"))):
+            stream = io.BytesIO()
+            np.lib.format.write_array(stream, form, version=(1 + index % 3, 0))
+            yield stream.getvalue()
+
+
+def npz_files() -> Iterator[bytes]:
+    for index, contents in enumerate(npy_files()):
+        stream = io.BytesIO()
+        method = zipfile.ZIP_DEFLATED if index % 2 else zipfile.ZIP_STORED
+        with zipfile.ZipFile(stream, "w", method) as archive:
+            for name in ("x.npy", "y.npy")[: 1 + index % 5 // 4]:
+                with archive.open(name, "w", force_zip64=index % 3 == 0) as member:
+                    member.write(contents)
+        yield stream.getvalue()
+
+
+def libraries() -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "libseed.so")
+        model = FIXTURES / "add_widens_matmul.onnxtxt"
+        command = ["saliconc", str(model), "--target=cpu", "-o", str(library)]
+        subprocess.run(command, check=True, capture_output=True)
+        yield library.read_bytes()
+
+
+def weights_files() -> Iterator[bytes]:
+    """Right but for the checksum, which libFuzzer learns from the comparison."""
+    yield struct.pack("<8sQQQ", b"SALICONW", 1, 128, 0).ljust(4096 + 128, b"\0")
+
+
+def checkpoints() -> Iterator[bytes]:
+    types = {"float32": "F32", "int64": "I64", "int8": "I8", "uint8": "U8", "int32": "I32"}
+    for index, model in enumerate(fixtures()):
+        header: dict[str, object] = {"__metadata__": {"salicon_checkpoint": "1", "é": '"\n'}}
+        data = b""
+        for tensor in model.graph.initializer:
+            array = onnx.numpy_helper.to_array(tensor)
+            header[tensor.name + "\U0001f600" * (index % 2)] = {
+                "dtype": types.get(array.dtype.name, "BOOL"),
+                "shape": array.shape,
+                "data_offsets": [len(data), len(data) + array.nbytes],
+            }
+            data += array.tobytes()
+        text = json.dumps(header, indent=index % 3 or None).encode()
+        yield struct.pack("<Q", len(text)) + text + data
+
+
+SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "importer": lambda: (model for model in models() if len(model) <= MOST_BYTES),
+    "npy": npy_files,
+    "npz": npz_files,
+    "tensor_proto": tensor_protos,
+    "library": libraries,
+    "weights": weights_files,
+    "safetensors": checkpoints,
+}

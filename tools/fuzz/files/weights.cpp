@@ -1,0 +1,39 @@
+// Opens a file of external weights, as a library does.
+#include <array>
+
+#include "ir/error.h"
+#include "tools/fuzz/files/harness.h"
+
+extern "C" {
+#include "runtime/tables.h"
+#include "runtime/weights.h"
+#include "runtime/weights_file.h"
+}
+
+namespace {
+
+/// The weights that the library expects.
+constexpr std::array<uint64_t, 16> kZeros = {};
+
+}  // namespace
+
+extern "C" const SaliconPlan kSaliconPlan = [] {
+  SaliconPlan plan = {};
+  plan.info.weights_file = "input.weights";
+  plan.info.weights_bytes = sizeof kZeros;
+  plan.weightsChecksum = saliconChecksum(kZeros.data(), sizeof kZeros);
+  return plan;
+}();
+
+void salicon::fuzz::read(std::string_view contents) {
+  const std::filesystem::path file = writeScratch("input.weights", contents);
+  salicon_options options = {};
+  options.weights_path = file.c_str();
+  Weights weights = {};
+  salicon_message why = {};
+  if (weightsOpen(&options, &weights, &why) == SALICON_OK) {
+    expect(saliconChecksum(weights.data, sizeof kZeros) == kSaliconPlan.weightsChecksum,
+           "weights that open are the library's");
+  }
+  weightsClose(&weights);
+}

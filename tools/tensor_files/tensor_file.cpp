@@ -1,0 +1,69 @@
+#include "tools/tensor_files/tensor_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "frontend/import.h"
+#include "frontend/mapped_file.h"
+#include "ir/error.h"
+#include "ir/spelling.h"
+#include "tools/tensor_files/npy.h"
+#include "tools/tensor_files/zip.h"
+
+namespace salicon {
+namespace {
+
+std::vector<std::string> namesOf(const std::vector<ZipMember>& members) {
+  constexpr std::string_view kSuffix = ".npy";
+  if (members.empty()) refuse("it is an empty archive");
+  std::vector<std::string> names;
+  for (const ZipMember& member : members) {
+    if (!member.name.ends_with(kSuffix)) {
+      refuse(
+          "it is a zip archive of other files than arrays, such as torch.save writes\n"
+          "  try: numpy.save or numpy.savez");
+    }
+    names.push_back(member.name.substr(0, member.name.size() - kSuffix.size()));
+  }
+  return names;
+}
+
+Tensor parseNpz(std::string_view bytes, const std::string& name, std::optional<DType> wanted) {
+  const std::vector<ZipMember> members = membersOf(bytes);
+  const std::vector<std::string> names = namesOf(members);
+  const auto found = names.size() == 1 ? names.begin() : std::ranges::find(names, name);
+  if (found == names.end()) {
+    refuse("it has no array '{}'\n  its arrays are: {}{}", name, fmt::join(names, ", "),
+           didYouMean(name, names));
+  }
+  return parseNpy(unpack(members[found - names.begin()]), wanted);
+}
+
+auto reading(const std::filesystem::path& path, const auto& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    refuse("cannot read {}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace
+
+Tensor readTensorFile(const std::filesystem::path& path, const std::string& name,
+                      std::optional<DType> wanted) {
+  const frontend::MappedFile file = frontend::mapFile(path);
+  if (isNpy(file.text())) return reading(path, [&] { return parseNpy(file.text(), wanted); });
+  if (isZip(file.text())) return reading(path, [&] { return parseNpz(file.text(), name, wanted); });
+  return readTensorProto(path);
+}
+
+std::optional<std::vector<std::string>> arraysIn(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return std::nullopt;
+  const frontend::MappedFile file = frontend::mapFile(path);
+  if (!isZip(file.text())) return std::nullopt;
+  return reading(path, [&] { return namesOf(membersOf(file.text())); });
+}
+
+}  // namespace salicon
