@@ -1,9 +1,9 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(saliconc
-  bench.cpp comparison.cpp compile.cpp doctor.cpp export.cpp flag_values.cpp inputs.cpp inspect.cpp
-  main.cpp operators.cpp run.cpp session.cpp simulator.cpp test_folder.cpp
-  training_flags.cpp verify.cpp words.cpp)
+  bench.cpp comparison.cpp compile.cpp departure.cpp doctor.cpp export.cpp flag_values.cpp
+  inputs.cpp inspect.cpp main.cpp operators.cpp run.cpp session.cpp simulator.cpp stored_value.cpp
+  test_folder.cpp training_flags.cpp verify.cpp words.cpp)
 target_link_libraries(saliconc
   PRIVATE salicon_driver salicon_tensor_files CLI11::CLI11 ${CMAKE_DL_LIBS})
 # LLVM's package names optional libraries that saliconc never calls.

@@ -12,6 +12,7 @@
 #include "tools/driver/usage_error.h"
 #include "tools/saliconc/comparison.h"
 #include "tools/saliconc/compile.h"
+#include "tools/saliconc/departure.h"
 #include "tools/saliconc/test_folder.h"
 
 namespace salicon {
@@ -114,9 +115,9 @@ class Subject {
       if (error > tolerance_.relative) {
         refuse(
             "output '{}' differs from the reference{}\n  it is {}, its relative error is {:.1e}, "
-            "and the tolerance is {:.1e}",
+            "and the tolerance is {:.1e}{}",
             graph_.outputs()[i].name, where, toString(outputs[i].type()), error,
-            tolerance_.relative);
+            tolerance_.relative, describeDeparture(options_, trial, i, tolerance_));
       }
       worst = std::max(worst, error);
     }

@@ -1,12 +1,21 @@
 """`saliconc verify`."""
 
 import re
+import shlex
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
 
-from support import compile_model, has_gpu, reference_outputs, relative_error, saliconc
+from support import (
+    compile_library,
+    compile_model,
+    has_gpu,
+    reference_outputs,
+    relative_error,
+    saliconc,
+)
 from support.compiler import to_file, to_proto
 
 # In fp32 the sum rounds x away, and in float64 it does not.
@@ -100,3 +109,71 @@ def test_a_name_that_keeps_nothing_is_refused(tmp_path):
     assert "--precision, which is not given" in errors
     flags = ["--dim=n=1", "--precision=fp16", "--keep-fp32=b,d*"]
     assert "'d*' matches no node" in saliconc(model, *flags, status=1, cwd=tmp_path).stderr
+
+
+def departure(errors):
+    """The kernel, its nodes, what is wrong with it, and the flags that are suggested."""
+    found = re.search(r"departs is (\w+).*\n  it computes (.*)\n  (.*)(?:\n  try: (.*))?", errors)
+    assert found, errors
+    return *found.groups()[:3], shlex.split(found[4] or "")
+
+
+def test_an_overflow_is_found_in_the_shipped_kernel_and_mended(target, tmp_path):
+    model = layers(b=4e5, c=1e-3)
+    flags = ["--dim=n=1..8", "--precision=fp16", "--shapes=2"]
+    kernel, nodes, fault, remedy = departure(verify_on(target, model, tmp_path, *flags, status=1))
+    assert nodes == "MatMul 'b', Relu 'second'"
+    assert "8x32 f16, has 256 infinite or NaN elements" in fault
+    library = compile_library(model, target, tmp_path / "libshipped.so", *flags[:2])
+    assert f"{kernel}: {nodes}" in saliconc("inspect", library).stdout
+
+    assert remedy == ["--keep-fp32", "b,c"]
+    verify_on(target, model, tmp_path, *flags, *remedy)
+
+
+def test_weights_that_overflow_are_blamed(tmp_path):
+    flags = ["--dim=n=2", "--precision=fp16"]
+    errors = verify_on("cpu", layers(b=1e-2, c=4e6), tmp_path, *flags, status=1)
+    _, nodes, fault, remedy = departure(errors)
+    assert nodes.startswith("MatMul 'c'") and "its weights are too large" in fault
+    verify_on("cpu", layers(b=1e-2, c=4e6), tmp_path, *flags, *remedy)
+
+
+# The running sum loses x once `rows` has made it large, which is in the third turn.
+CANCELS_LATE = """g (float[3] x, float[T, 3] rows) => (float[3] other, float[T, 3] y)
+    <float[3] zero = {0, 0, 0}> {
+  other = Softmax (x)
+  last, y = Scan <num_scan_inputs = 1, body = turn (float[3] old, float[3] row)
+      => (float[3] new, float[3] rest) {
+    new = Add (old, row)
+    sum = Add (new, x)
+    rest = Sub (sum, new)
+  }> (zero, rows)
+}"""
+
+
+def test_a_kernel_in_a_loop_is_found_with_its_turn(target, tmp_path):
+    np.save(tmp_path / "rows.npy", np.float32([[0] * 3, [0] * 3, [1e9] * 3, [0] * 3]))
+    flags = ["--dim=T=1..6", f"--input=rows={tmp_path / 'rows.npy'}"]
+    errors = verify_on(target, CANCELS_LATE, tmp_path, *flags, status=1)
+    _, nodes, fault, remedy = departure(errors)
+    assert "in its run 3" in errors and "Sub 'rest'" in nodes
+    assert "relative error of 1.0e+00" in fault and not remedy
+
+
+# The images are channels-last, and the first two results are written straight into the third.
+CONVOLVES = """g (float[n, 8, 6, 5] x, float[8, 8, 3, 3] w, float[4, 16, 1, 1] v)
+    => (float[n, 4, 6, 5] y) <float large = {1e10}> {
+  left = Conv <pads = [1, 1, 1, 1]> (x, w)
+  right = Conv <pads = [1, 1, 1, 1]> (left, w)
+  joined = Concat <axis = 1> (left, right)
+  mixed = Conv (joined, v)
+  sum = Add (mixed, large)
+  y = Sub (sum, large)
+}"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--tune-for=n=3"]])
+def test_the_kernels_before_it_are_not_blamed_whatever_their_layout(target, tmp_path, flags):
+    errors = verify_on(target, CONVOLVES, tmp_path, "--dim=n=1..3", *flags, status=1)
+    assert "Sub 'y'" in departure(errors)[1]
