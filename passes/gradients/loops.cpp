@@ -316,6 +316,7 @@ void Sweep::throughLoop(Value node, const Values& seeds) {
   const Loop& loop = *node->as<Loop>();
   if (loop.condition) refuseGradient(node, "where it can end early");
   std::vector<bool> varying;
+  varying.reserve(node->operands.size());
   for (Value operand : node->operands) varying.push_back(varying_.contains(operand));
 
   const Values everyRow = rowsReadBy(loop);

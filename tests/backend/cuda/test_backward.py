@@ -1,13 +1,16 @@
 """The gradients of convolutions and products on CUDA's tiled schedules."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
 from onnx import numpy_helper
 from torch.nn import functional
 
+from bench import models
 from support import compile_model
-from support.counted import random_inputs, run_counted, with_weights
+from support.counted import Counts, random_inputs, run_counted, with_weights
 
 pytestmark = pytest.mark.usefixtures("cuda")
 
@@ -71,3 +74,36 @@ def test_a_sum_over_an_open_batch_is_split_even_where_some_blocks_get_no_term(pr
     for batch in (1, 3):
         inputs = random_inputs(x=(batch, 16, 20, 24))
         run_counted(compiled, inputs, expected_of(model, inputs["x"]), limit)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["fp16", "model"])
+@pytest.mark.parametrize(
+    ("name", "loss", "side", "wanted"),
+    [
+        ("resnet18_untrained", "cross-entropy", 64, np.arange(4)),
+        ("generator", "bce", 16, np.ones((4, 1, 16, 16), np.float32)),
+    ],
+    ids=["resnet18", "salgan"],
+)
+def test_a_step_of_a_network_does_its_arithmetic_in_tiles(
+    name, loss, side, wanted, precision, tmp_path
+):
+    image = models.WORKLOADS[name].inputs(4)["image"][..., :side, :side].contiguous()
+    workload = dataclasses.replace(models.WORKLOADS[name], inputs=lambda _: {"image": image})
+    export = models.export(workload, tmp_path / "model.onnx")
+    flags = f"--loss={loss}", "--train=sgd", "--mode=train", f"--precision={precision}"
+    with compile_model(export.path, "cuda", *flags, simulate=True) as step:
+        step.simulator.reset_counters()
+        step.run(export.inputs | {"target": wanted})
+        counts = Counts(step.simulator.counters())
+    products = [each for each in step.report["kernels"] if "schedule" in each]
+    untiled = sum(each["flops"] for each in products if each["schedule"] == "general")
+    tiled = 1 - untiled / sum(each["flops"] for each in products)
+    print(
+        f"{name} in {precision}: {tiled:.2%} tiled, {counts.tensor_core_share:.1%} on tensor cores,"
+        f" {counts.global_efficiency:.1%} of bytes asked for, {counts.shared_excess:.3f} wavefronts"
+    )
+    assert tiled > 0.999
+    assert precision == "model" or counts.tensor_core_share > 0.95
+    assert counts.shared_excess < 1.1

@@ -5,11 +5,11 @@ import pytest
 
 from bench import tracker
 from support import compile_model, relative_error
-from support.tracker_loss import LOSS_FLAGS, WEIGHTS, loss_and_gradients
+from support.tracker_loss import LOSS_FLAGS, loss_and_gradients
 
 BATCH, STEPS, FRAME, FILTERS, UNITS = 3, 5, 10, 8, 12
 FEATURES = FILTERS * FRAME * FRAME
-FLAGS = *LOSS_FLAGS, f"--gradients={','.join(WEIGHTS)}"
+FLAGS = *LOSS_FLAGS, "--gradients=filters,update_*,reset_*,fresh_*,head*"
 
 
 @pytest.fixture(autouse=True)
@@ -23,23 +23,20 @@ def flops_of(report, *, in_loops):
     return sum(each["flops"] for each in kernels) * (STEPS if in_loops else 1)
 
 
-def assert_as_pytorchs(step, model, batch):
+def test_the_trackers_gradients_are_pytorchs_and_its_large_products_leave_the_loops(target):
     shapes = {
-        "frames": (batch, STEPS, 1, FRAME, FRAME),
-        "start": (batch, 4),
-        "target": (batch, STEPS, 4),
+        "frames": (BATCH, STEPS, 1, FRAME, FRAME),
+        "start": (BATCH, 4),
+        "target": (BATCH, STEPS, 4),
     }
     random = np.random.default_rng(0)
     inputs = {name: random.random(shape, np.float32) for name, shape in shapes.items()}
+    step = compile_model(tracker.build(BATCH, history=True), target, *FLAGS)
     ours = dict(zip((each.name for each in step.outputs), step.run(inputs), strict=True))
-    for name, expected in loss_and_gradients(model, inputs).items():
-        assert relative_error(ours[name], expected) < 1e-3, name
-
-
-def test_the_trackers_gradients_are_pytorchs_and_its_large_products_leave_the_loops(target):
-    model = tracker.build(BATCH, history=True)
-    step = compile_model(model, target, *FLAGS)
-    assert_as_pytorchs(step, model, BATCH)
+    loss, gradients = loss_and_gradients(inputs)
+    assert ours["loss"] == pytest.approx(loss, rel=1e-4)
+    for name, expected in gradients.items():
+        assert relative_error(ours[f"{name}.grad"], expected) < 1e-3, name
 
     # Each gate's product is done once forwards and twice backwards, and the convolution twice.
     gate = 2 * BATCH * STEPS * FEATURES * UNITS
