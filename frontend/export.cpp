@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "frontend/initializers.h"
+#include "frontend/proto/each_tensor.h"
 #include "frontend/proto/model_file.h"
 #include "frontend/proto/tensors.h"
 #include "frontend/proto/untie.h"
@@ -13,24 +14,6 @@ namespace salicon {
 namespace {
 
 namespace fs = std::filesystem;
-
-using Visit = std::function<void(onnx::TensorProto&)>;
-
-void forEachTensor(onnx::GraphProto& graph, const Visit& visit);
-
-void forEachTensor(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, const Visit& visit) {
-  for (onnx::NodeProto& node : nodes) {
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t()) visit(*attribute.mutable_t());
-      if (attribute.has_g()) forEachTensor(*attribute.mutable_g(), visit);
-    }
-  }
-}
-
-void forEachTensor(onnx::GraphProto& graph, const Visit& visit) {
-  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) visit(tensor);
-  forEachTensor(*graph.mutable_node(), visit);
-}
 
 std::string_view bytesOf(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.bytes())};
@@ -66,7 +49,7 @@ int exportModel(const fs::path& source, const std::map<std::string, Tensor>& val
   const fs::path dataPath = destination.string() + ".data";
   frontend::TensorReader reader(source);
   std::ofstream data;
-  const Visit store = [&](onnx::TensorProto& proto) {
+  const auto store = [&](onnx::TensorProto& proto) {
     const bool isExternal = proto.data_location() == onnx::TensorProto::EXTERNAL;
     if (!isExternal && !replaced.contains(&proto)) return;
     Tensor tensor = replaced.contains(&proto) ? replaced.at(&proto) : reader.take(proto);
@@ -89,8 +72,7 @@ int exportModel(const fs::path& source, const std::map<std::string, Tensor>& val
     }
     data << bytesOf(tensor);
   };
-  forEachTensor(*model.mutable_graph(), store);
-  for (auto& function : *model.mutable_functions()) forEachTensor(*function.mutable_node(), store);
+  frontend::forEachTensor(model, store);
   if (data.is_open()) finish(data, dataPath);
 
   std::ofstream file(stage(destination), std::ios::binary);

@@ -4,11 +4,18 @@
 #include <cctype>
 #include <set>
 
+#include "frontend/proto/each_tensor.h"
 #include "frontend/proto/functions.h"
 #include "frontend/proto/model_file.h"
 
 namespace salicon {
 namespace {
+
+std::string onnxNameOf(int code) {
+  std::string name = onnx::TensorProto::DataType_Name(code);
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  return name;
+}
 
 std::string describeType(const onnx::TypeProto& type) {
   if (type.has_sequence_type()) return "sequence";
@@ -16,13 +23,14 @@ std::string describeType(const onnx::TypeProto& type) {
   if (type.has_map_type()) return "map";
   const int code = type.tensor_type().elem_type();
   if (const std::optional<DType> dtype = dtypeFromCode(code)) return std::string(toString(*dtype));
-  std::string name = onnx::TensorProto::DataType_Name(code);
-  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
-  return name;
+  return onnxNameOf(code);
 }
 
 OutlinedTensor outlineTensor(const onnx::ValueInfoProto& info) {
   OutlinedTensor tensor{info.name(), describeType(info.type())};
+  tensor.onnxType = info.type().has_tensor_type()
+                        ? "tensor(" + onnxNameOf(info.type().tensor_type().elem_type()) + ")"
+                        : tensor.type;
   if (!info.type().tensor_type().has_shape()) return tensor;
   tensor.shape.emplace();
   for (const auto& dimension : info.type().tensor_type().shape().dim()) {
@@ -40,24 +48,19 @@ double bytesOf(const onnx::TensorProto& tensor) {
   return bytes;
 }
 
-/// Returns the bytes of the tensors in it, which a damaged file may put past any integer.
-double survey(const onnx::GraphProto& graph, ModelOutline& outline) {
-  double bytes = 0;
-  for (const onnx::TensorProto& tensor : graph.initializer()) bytes += bytesOf(tensor);
+void countOperators(const onnx::GraphProto& graph, ModelOutline& outline) {
   for (const onnx::NodeProto& node : graph.node()) {
     ++outline.operators[node.op_type()];
     for (const onnx::AttributeProto& attribute : node.attribute()) {
-      if (attribute.has_t()) bytes += bytesOf(attribute.t());
-      if (attribute.has_g()) bytes += survey(attribute.g(), outline);
+      if (attribute.has_g()) countOperators(attribute.g(), outline);
     }
   }
-  return bytes;
 }
 
 }  // namespace
 
 ModelOutline outlineModel(const std::filesystem::path& path) {
-  const onnx::ModelProto model = frontend::readModel(path);
+  onnx::ModelProto model = frontend::readModel(path);
   const onnx::GraphProto& graph = model.graph();
   ModelOutline outline{model.producer_name(),
                        frontend::opsetsOf(model.opset_import(), {{"", 1}}).at("")};
@@ -68,7 +71,16 @@ ModelOutline outlineModel(const std::filesystem::path& path) {
     if (!initializers.contains(input.name())) outline.inputs.push_back(outlineTensor(input));
   }
   for (const auto& output : graph.output()) outline.outputs.push_back(outlineTensor(output));
-  outline.weightsBytes = static_cast<int64_t>(std::min(0x1p62, survey(graph, outline)));
+  for (const auto& entry : model.metadata_props()) outline.metadata[entry.key()] = entry.value();
+  countOperators(graph, outline);
+  double bytes = 0;  // A damaged file may put them past any integer.
+  frontend::forEachTensor(model, [&](const onnx::TensorProto& tensor) {
+    bytes += bytesOf(tensor);
+    for (const auto& entry : tensor.external_data()) {
+      if (entry.key() == "location") outline.dataFiles.insert(entry.value());
+    }
+  });
+  outline.weightsBytes = static_cast<int64_t>(std::min(0x1p62, bytes));
   return outline;
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct OutlinedTensor {
   std::string name;
   std::string type;
   std::optional<OutlinedShape> shape;
+  /// As ONNX spells it: "tensor(float)".
+  std::string onnxType;
 };
 
 /// What an ONNX file declares, whether or not it can be imported.
@@ -33,6 +36,9 @@ struct ModelOutline {
   /// The number of nodes of each type, those in subgraphs included.
   std::map<std::string, int> operators;
   int64_t weightsBytes = 0;
+  /// The files of its external data, as it names them.
+  std::set<std::string> dataFiles;
+  std::map<std::string, std::string> metadata;
 };
 
 /// Throws Error if the file is not a model.

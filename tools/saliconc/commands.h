@@ -41,8 +41,11 @@ struct CompileFlags {
   std::optional<std::string> memoryLimit;
   std::string report;
   std::string sourceFolder;
+  std::string depfile;
   std::string nvcc;
   bool printIr = false;
+  /// For `inspect`.
+  bool json = false;
   /// Each `--entry`, with the flags of its own that follow it.
   std::vector<CompileFlags> entries;
 };

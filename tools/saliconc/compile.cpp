@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backend/link/files.h"
 #include "tools/driver/compiler.h"
+#include "tools/driver/for_tools.h"
 #include "tools/driver/text.h"
 #include "tools/driver/usage_error.h"
 #include "tools/saliconc/commands.h"
@@ -79,8 +81,8 @@ fs::path libraryPath(const CompileFlags& flags) {
   if (flags.library.empty()) return "lib" + fs::path(flags.model).stem().string() + ".so";
   // The suffix also keeps the library from replacing the model, the header or the report.
   const std::string name = fs::path(flags.library).filename();
-  if (!name.ends_with(".so") && name.find(".so.") == std::string::npos) {
-    refuseUsage("-o names a shared library such as libmodel.so, not '{}'", flags.library);
+  if (!name.ends_with(".so") && !name.ends_with(".a") && name.find(".so.") == std::string::npos) {
+    refuseUsage("-o names a library such as libmodel.so or libmodel.a, not '{}'", flags.library);
   }
   return flags.library;
 }
@@ -102,6 +104,17 @@ std::vector<CompileOptions> parseEntries(const CompileFlags& flags) {
     entries.push_back(parseCompileOptions(entry));
   }
   return entries;
+}
+
+std::vector<fs::path> filesReadFor(const CompileFlags& flags) {
+  std::vector<fs::path> files = filesOfModel(flags.model);
+  for (const auto& [name, path] : parseAssignments("--const", flags.constants)) {
+    files.emplace_back(path);
+  }
+  for (const CompileFlags& entry : flags.entries) {
+    std::ranges::copy(filesReadFor(completeEntry(flags, entry)), std::back_inserter(files));
+  }
+  return files;
 }
 
 }  // namespace
@@ -133,7 +146,15 @@ CompileOptions parseCompileOptions(const CompileFlags& flags) {
 }
 
 void compileCommand(const CompileFlags& flags) {
-  fmt::print(stderr, "{}", printable(compile(parseCompileOptions(flags))));
+  const CompileOptions options = parseCompileOptions(flags);
+  StagedFiles depfile;
+  if (!flags.depfile.empty()) {
+    const std::string rule = dependencyRule(options.library, filesReadFor(flags));
+    writeFile(depfile.stage(flags.depfile), rule);
+  }
+  const std::string summary = compile(options);
+  depfile.commit();
+  fmt::print(stderr, "{}", printable(summary));
 }
 
 }  // namespace salicon

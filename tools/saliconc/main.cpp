@@ -59,7 +59,7 @@ void addModel(CLI::App& command, CompileFlags& flags) {
   command.add_option("--target", flags.target, "auto: what --arch implies, else the GPU if any")
       ->option_text("auto|cuda|cpu");
   addList(command, "--arch", flags.archs, "LIST",
-          "sm_75,sm_90,... or one of native, x86-64-v2/v3/v4, aarch64")
+          "sm_75,sm_90,... or one of native, x86-64-v2/v3/v4[+vnni][+bf16], aarch64[+i8mm][+bf16]")
       ->delimiter(',');
   addInterface(command, flags);
   command
@@ -140,7 +140,7 @@ void takeEntries(std::vector<std::string>& words, CompileFlags& flags) {
 void addCompile(CLI::App& app, CompileFlags& flags) {
   CLI::App& command = *app.add_subcommand("compile", "Compile a model (the default command)");
   command.add_option("-o", flags.library, "The library to write, with NAME.h beside it")
-      ->option_text("libNAME.so");
+      ->option_text("libNAME.so|libNAME.a");
   addModel(command, flags);
   addEntry(command, flags);
   addList(command, "--state", flags.state, "'present.*=past.*'",
@@ -152,6 +152,9 @@ void addCompile(CLI::App& app, CompileFlags& flags) {
       ->option_text("FILE.json|FILE.html");
   command.add_option("--emit-source", flags.sourceFolder, "Write the kernels' CUDA C++ or LLVM IR")
       ->option_text("DIR");
+  command
+      .add_option("--depfile", flags.depfile, "Write the files that were read, as a rule for Make")
+      ->option_text("FILE");
   command.add_flag("--print-ir", flags.printIr, "Print the graph after each stage");
   command.callback([&] { compileCommand(flags); });
 }
@@ -185,6 +188,7 @@ void addInspect(CLI::App& app, CompileFlags& flags) {
       ->option_text("MODEL|LIB")
       ->required();
   addBounds(command, flags);
+  command.add_flag("--json", flags.json, "Print a model's inputs, outputs and metadata as JSON");
   command.callback([&] { inspectCommand(flags); });
 }
 

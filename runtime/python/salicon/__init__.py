@@ -1,11 +1,14 @@
-"""Loads and runs the libraries that saliconc compiles.
+"""Compiles ONNX models with saliconc, and loads and runs the libraries.
 
-model = salicon.load("libresnet.so")
+model = salicon.load(salicon.compile("resnet.onnx"))
 (logits,) = model.run({"image": image})
 """
 
+from salicon._command import cmake_prefix
+from salicon.compiler import EntryOptions, Options, compile
 from salicon.errors import Error, Status
 from salicon.model import Model, load
+from salicon.session import InferenceSession
 from salicon.simulator import Simulator
 from salicon.tensors import DeviceTensor, Dimension, Entry, TensorInfo
 
@@ -13,10 +16,15 @@ __all__ = [
     "DeviceTensor",
     "Dimension",
     "Entry",
+    "EntryOptions",
     "Error",
+    "InferenceSession",
     "Model",
+    "Options",
     "Simulator",
     "Status",
     "TensorInfo",
+    "cmake_prefix",
+    "compile",
     "load",
 ]

@@ -3,6 +3,7 @@
 import ctypes
 import tempfile
 from pathlib import Path
+from typing import BinaryIO
 
 from salicon import _abi
 from salicon.errors import Error, Status
@@ -24,8 +25,10 @@ class Library:
             except OSError as error:
                 reason = str(error).removeprefix(f"{alias}: ")
                 raise Error(f"cannot load {path}: {reason}", Status.UNSUPPORTED) from None
+        self._files: dict[str, BinaryIO] = {}
         try:
             self.interface = self._find_interface(path)
+            self.hold("library", path)
         except Error:
             self.close()
             raise
@@ -41,5 +44,16 @@ class Library:
             raise Error(f"{path} is older than this package: compile it again", Status.UNSUPPORTED)
         return _abi.Interface.from_address(address)
 
+    def hold(self, role: str, path: Path) -> None:
+        """Keeps a file open, so that `contents` has it even after it is removed or replaced."""
+        self._files[role] = path.open("rb")
+
+    def contents(self) -> dict[str, bytes]:
+        for file in self._files.values():
+            file.seek(0)
+        return {role: file.read() for role, file in self._files.items()}
+
     def close(self) -> None:
+        for file in self._files.values():
+            file.close()
         ctypes.CDLL(None).dlclose(ctypes.c_void_p(self._library._handle))

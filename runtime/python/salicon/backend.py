@@ -8,7 +8,6 @@ It needs the `onnx` package, which the rest of `salicon` does not.
 
 import re
 import shlex
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,7 +19,8 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from onnx.backend import base
 
-from salicon.errors import Error, Status
+from salicon._command import run_saliconc
+from salicon.errors import Error
 from salicon.model import Model
 from salicon.simulator import has_driver
 
@@ -99,35 +99,26 @@ class BackendRep(base.BackendRep):
         self._compiled = None
         with tempfile.TemporaryDirectory(prefix="salicon-") as name:
             folder = Path(name)
-            library = folder / "libmodel.so"
-            command = [
-                "saliconc",
-                str(self._save(folder, arrays)),
-                "-o",
-                str(library),
-                *self._flags,
-            ]
-            for index, frozen in enumerate(self.frozen):
-                onnx.save_tensor(numpy_helper.from_array(arrays[frozen]), folder / f"{index}.pb")
-                command += ["--const", f"{frozen}={folder / f'{index}.pb'}"]
+            constants = {name: folder / f"{index}.pb" for index, name in enumerate(self.frozen)}
+            for frozen, path in constants.items():
+                onnx.save_tensor(numpy_helper.from_array(arrays[frozen]), path)
+            flags = [*self._flags, *(f"--const={key}={path}" for key, path in constants.items())]
             try:
-                process = subprocess.run(command, capture_output=True, text=True, errors="replace")
-            except FileNotFoundError:
-                raise Error("compiling needs saliconc: put that on PATH") from None
-            if process.returncode == 0:
-                self._compiled = Model(library, simulate=self._simulate, device=self._device)
-                self._compiled_for = self._signature(arrays)
+                run_saliconc(self._save(folder, arrays), "-o", folder / "libmodel.so", *flags)
+            except Error as refusal:
+                self._freeze_as_hinted(refusal)
                 return
+            library = folder / "libmodel.so"
+            self._compiled = Model(library, simulate=self._simulate, device=self._device)
+            self._compiled_for = self._signature(arrays)
+
+    def _freeze_as_hinted(self, refusal: Error) -> None:
         hinted = {
-            shlex.split(hint)[0].removesuffix("=FILE")
-            for hint in _CONST_HINT.findall(process.stderr)
+            shlex.split(hint)[0].removesuffix("=FILE") for hint in _CONST_HINT.findall(str(refusal))
         }
         needed = [each.name for each in self._inputs if each.name in hinted - set(self.frozen)]
         if not needed:
-            message = process.stderr.strip().removeprefix("error: ")
-            raise Error(
-                message or f"saliconc ended with status {process.returncode}", Status.UNSUPPORTED
-            )
+            raise refusal
         self.frozen += needed
 
     def _save(self, folder: Path, arrays: _Arrays) -> Path:

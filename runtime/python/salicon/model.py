@@ -4,67 +4,55 @@ import contextlib
 import ctypes
 import difflib
 import os
+import re
+import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from salicon import _abi
+from salicon._arguments import (
+    Arguments,
+    Destination,
+    Tensors,
+    c_array,
+    match_inputs,
+    match_outputs,
+    shapes_of,
+    stream_handle,
+)
 from salicon._library import Library
 from salicon.errors import Error, Status
 from salicon.simulator import Simulator, has_driver
-from salicon.tensors import (
-    DeviceTensor,
-    Entry,
-    TensorInfo,
-    allocate,
-    describe,
-    from_memory,
-    read_entry,
-    read_info,
-    to_array,
-    to_memory,
-)
-
-_Value = TypeVar("_Value")
-_Tensors = ctypes.Array[_abi.Tensor]
-
-
-def _c_array(tensors: Sequence[_abi.Tensor]) -> _Tensors:
-    return (_abi.Tensor * len(tensors))(*tensors)
-
-
-def _describe_host(
-    infos: Sequence[TensorInfo], shapes: Sequence[Sequence[int]], memory: Sequence[NDArray[Any]]
-) -> _Tensors:
-    rows = zip(infos, shapes, memory, strict=True)
-    return _c_array([describe(info, shape, array.ctypes.data) for info, shape, array in rows])
-
-
-def _describe_device(infos: Sequence[TensorInfo], tensors: Sequence[DeviceTensor]) -> _Tensors:
-    pairs = zip(infos, tensors, strict=True)
-    return _c_array([describe(info, each.shape, each.pointer, _abi.DEVICE) for info, each in pairs])
-
-
-def _shapes_of(tensors: _Tensors) -> list[tuple[int, ...]]:
-    return [tuple(tensor.shape[: tensor.rank]) for tensor in tensors]
+from salicon.tensors import Entry, TensorInfo, describe, read_entry, read_info
 
 
 def _fixed_shape(info: TensorInfo) -> list[int]:
     return [extent if isinstance(extent, int) else extent.max for extent in info.shape]
 
 
-def _match(entry: Entry, given: Mapping[str, _Value]) -> list[tuple[TensorInfo, _Value]]:
-    names = [info.name for info in entry.inputs]
-    problems = [f"the model has no input '{name}'" for name in given if name not in names]
-    problems += [f"input '{name}' is missing" for name in names if name not in given]
-    if problems:
-        raise Error(f"{'; '.join(problems)}\n  its inputs are: {', '.join(names) or 'none'}")
-    return [(info, given[info.name]) for info in entry.inputs]
+def _ordinal(device: object) -> int:
+    """From 1, "cuda:1", or a device of PyTorch's."""
+    found = re.fullmatch(r"cpu|cuda|(?:cuda:)?(-?\d+)", str(device))
+    if not found:
+        raise Error(f"the device is '{device}', and must be such as 0, 'cuda:0' or 'cpu'")
+    return int(found[1] or 0)
+
+
+def _unpickle(name: str, files: dict[str, bytes], options: dict[str, Any]) -> "Model":
+    with tempfile.TemporaryDirectory(prefix="salicon-") as folder:
+        paths = {role: Path(folder, f"{role}-{name}") for role in files}
+        for role, path in paths.items():
+            path.write_bytes(files[role])
+        model = Model(paths["library"], weights=paths.get("weights"), **options)
+        if "checkpoint" in paths:
+            model.load_checkpoint(paths["checkpoint"])
+        return model
 
 
 def _release(library: Library, model: ctypes.c_void_p, context: ctypes.c_void_p) -> None:
@@ -74,7 +62,10 @@ def _release(library: Library, model: ctypes.c_void_p, context: ctypes.c_void_p)
 
 
 class Model:
-    """A library with its weights loaded and one context. Threads that share it take turns."""
+    """A library with its weights loaded and one context. Threads that share it take turns.
+
+    A pickle holds the library itself, and what it has learnt, but not the context's state.
+    """
 
     def __init__(
         self,
@@ -82,19 +73,27 @@ class Model:
         *,
         threads: int | None = None,
         simulate: bool = False,
-        device: int = 0,
+        device: object = 0,
         seed: int = 0,
         weights: str | os.PathLike[str] | None = None,
     ) -> None:
         if not 0 <= seed < 2**64:
             raise Error(f"the seed is {seed}, and must be from 0 to 2**64 - 1")
         self.path = Path(path)
-        library = Library(self.path)
+        self._device = _ordinal(device)
+        self._options = {
+            "threads": threads,
+            "simulate": simulate,
+            "device": self._device,
+            "seed": seed,
+        }
+        library = self._library = Library(self.path)
         self._interface = library.interface
         self._model = ctypes.c_void_p()
         self._context = ctypes.c_void_p()
         self._lock = threading.Lock()
-        self._enqueued = _c_array([])
+        self._enqueued = c_array([])
+        self._in_use: list[object] = []
         self._finalizer = weakref.finalize(self, _release, library, self._model, self._context)
         # At exit a daemon thread may still be inside the library.
         self._finalizer.atexit = False
@@ -117,26 +116,45 @@ class Model:
             path_bytes = None if weights is None else os.fsencode(weights)
             self._create(
                 _abi.Options(
-                    device=device, threads=threads or 0, seed=seed, weights_path=path_bytes
+                    device=self._device, threads=threads or 0, seed=seed, weights_path=path_bytes
                 )
             )
+            if info.weights_file:
+                beside = self.path.resolve().with_name(os.fsdecode(info.weights_file))
+                library.hold("weights", Path(weights or beside))
         except BaseException:
             self.close()
             raise
 
-    def run(self, inputs: Mapping[str, ArrayLike], *, entry: str = "main") -> list[NDArray[Any]]:
-        """Returns new arrays, in the order of the entry's `outputs`."""
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        entry: str = "main",
+        out: Sequence[Any] | Mapping[str, Any] | None = None,
+        stream: object = None,
+    ) -> list[Any]:
+        """Returns the entry's outputs in order, when they are ready.
+
+        Inputs are arrays or DLPack tensors, on the host or the GPU. Outputs are new arrays, except
+        for the tensors that `out` gives by position or by name. `stream` is a CUDA stream.
+        """
         called = self._entry(entry)
-        arrays = [to_array(info, value) for info, value in _match(called, inputs)]
-        given = [to_memory(*pair) for pair in zip(called.inputs, arrays, strict=True)]
-        sources = _describe_host(called.inputs, [array.shape for array in arrays], given)
+        arguments = Arguments(self._device, stream_handle(stream))
+        sources = c_array([arguments.input(*pair) for pair in match_inputs(called.inputs, inputs)])
+        given = match_outputs(called.outputs, out)
         with self._exclusive():
-            shapes = self._output_shapes(called, sources)
-            room = [allocate(*pair) for pair in zip(called.outputs, shapes, strict=True)]
-            results = _describe_host(called.outputs, shapes, room)
-            self._call(self._interface.run, called, sources, results)
-        rows = zip(called.outputs, room, _shapes_of(results), strict=True)
-        return [from_memory(*row) for row in rows]
+            rows = zip(called.outputs, self._output_shapes(called, sources), given, strict=True)
+            destinations = [Destination(arguments, *row) for row in rows]
+            results = c_array([each.tensor for each in destinations])
+            self._finish()
+            if stream is None:
+                self._call(self._interface.run, called, sources, results)
+            else:
+                self._call(self._interface.enqueue, called, sources, results, arguments.stream)
+                self._finish()
+        pairs = zip(destinations, shapes_of(results), strict=True)
+        return [destination.result(shape) for destination, shape in pairs]
 
     def reset(self) -> None:
         """Puts the state and the random numbers back as they were when the model was loaded."""
@@ -148,34 +166,34 @@ class Model:
     ) -> list[tuple[int, ...]]:
         """The outputs' shapes for inputs of these. One that depends on data is at its largest."""
         called = self._entry(entry)
-        sources = _c_array([describe(info, shape) for info, shape in _match(called, shapes)])
+        sources = c_array([describe(*pair) for pair in match_inputs(called.inputs, shapes)])
         with self._exclusive():
             return self._output_shapes(called, sources)
 
     def enqueue(
         self,
-        inputs: Mapping[str, DeviceTensor],
-        outputs: Sequence[DeviceTensor],
-        stream: int = 0,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[Any] | Mapping[str, Any],
+        stream: object = 0,
         *,
         entry: str = "main",
     ) -> None:
-        """Starts a run on a CUDA stream, in place on memory that stays valid until it ends."""
+        """Starts a run on a CUDA stream, in place on tensors that are held until `wait`."""
         called = self._entry(entry)
-        if len(outputs) != len(called.outputs):
-            count = len(called.outputs)
-            raise Error(f"the model has {count} outputs, and was given {len(outputs)}")
-        sources = _describe_device(called.inputs, [tensor for _, tensor in _match(called, inputs)])
-        results = _describe_device(called.outputs, outputs)
+        arguments = Arguments(self._device, stream_handle(stream))
+        sources = c_array([arguments.input(*pair) for pair in match_inputs(called.inputs, inputs)])
+        pairs = zip(called.outputs, match_outputs(called.outputs, outputs), strict=True)
+        results = c_array([arguments.output(*pair) for pair in pairs])
         with self._exclusive():
-            self._call(self._interface.enqueue, called, sources, results, stream)
+            self._call(self._interface.enqueue, called, sources, results, arguments.stream)
             self._enqueued = results
+            self._in_use.append((arguments, results))
 
     def wait(self) -> list[tuple[int, ...]]:
         """Waits for the enqueued runs, and returns the shapes of the last one's outputs."""
         with self._exclusive():
-            self._check(self._interface.wait(self._context))
-            return _shapes_of(self._enqueued)
+            self._finish()
+            return shapes_of(self._enqueued)
 
     def choices(self) -> list[tuple[str, ...]]:
         """For each convolution that `--cudnn` offered: what runs it, its ONNX nodes and why."""
@@ -222,6 +240,20 @@ class Model:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._exclusive():
+            files = self._library.contents()
+        if self.variables:
+            with tempfile.TemporaryDirectory(prefix="salicon-") as folder:
+                self.save_checkpoint(Path(folder, "saved"))
+                files["checkpoint"] = Path(folder, "saved").read_bytes()
+        return _unpickle, (f"lib{self.name}.so", files, self._options)
+
+    def _finish(self) -> None:
+        status = self._interface.wait(self._context)
+        self._in_use.clear()
+        self._check(status)
+
     def _create(self, options: _abi.Options) -> None:
         options.size = ctypes.sizeof(options)
         if self.simulator:
@@ -260,13 +292,13 @@ class Model:
         with self._exclusive():
             self._check(getattr(self._interface, function)(self._context, *arguments))
 
-    def _output_shapes(self, entry: Entry, sources: _Tensors) -> list[tuple[int, ...]]:
+    def _output_shapes(self, entry: Entry, sources: Tensors) -> list[tuple[int, ...]]:
         results = (_abi.Tensor * len(entry.outputs))()
         self._call(self._interface.output_shapes, entry, sources, results)
-        return _shapes_of(results)
+        return shapes_of(results)
 
     def _call(
-        self, function: Any, entry: Entry, sources: _Tensors, results: _Tensors, *rest: int
+        self, function: Any, entry: Entry, sources: Tensors, results: Tensors, *rest: int
     ) -> None:
         tensors = (sources, len(sources), results, len(results))
         self._check(function(self._context, entry.index, *tensors, *rest))
@@ -289,15 +321,16 @@ def load(
     *,
     threads: int | None = None,
     simulate: bool = False,
-    device: int = 0,
+    device: object = 0,
     seed: int = 0,
     weights: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Loads a library that saliconc compiled, and allocates all the memory that it needs.
 
     `threads` is for a CPU library, and defaults to one for each usable processor. `device` is the
-    GPU of a CUDA library, and `simulate` runs such a library on the simulator instead. `seed` is
-    for random operators. `weights` is a file of external weights that is not beside the library.
+    GPU of a CUDA library, as 1 or "cuda:1", and `simulate` runs such a library on the simulator
+    instead. `seed` is for random operators. `weights` is a file of external weights that is not
+    beside the library.
     """
     return Model(
         path, threads=threads, simulate=simulate, device=device, seed=seed, weights=weights

@@ -3,11 +3,10 @@
 import ctypes
 import functools
 import json
-import shutil
-from pathlib import Path
 from typing import Any
 
 from salicon import _abi
+from salicon._command import find_saliconc
 from salicon.errors import Error, Status
 
 
@@ -26,13 +25,10 @@ def has_driver() -> bool:
 
 
 class Simulator:
-    """The simulator that was built with the `saliconc` on PATH. A process has one."""
+    """The simulator that was built with saliconc. A process has one."""
 
     def __init__(self) -> None:
-        compiler = shutil.which("saliconc")
-        if compiler is None:
-            raise Error("the simulator is found through saliconc: put that on PATH")
-        self.path = Path(compiler).resolve().parents[1] / "lib/gpusim/libcuda.so.1"
+        self.path = find_saliconc().parents[1] / "lib/gpusim/libcuda.so.1"
         has_driver()
         try:
             self._library = ctypes.CDLL(str(self.path))

@@ -126,6 +126,10 @@ def _byte_count(info: TensorInfo, shape: Sequence[int]) -> int:
     return (math.prod(shape) * bits + 7) // 8
 
 
+def is_packed(info: TensorInfo) -> bool:
+    return info.type_code in _SUB_BYTE_BITS
+
+
 def to_memory(info: TensorInfo, array: NDArray[Any]) -> NDArray[Any]:
     """An input's elements as a library reads them."""
     bits = _SUB_BYTE_BITS.get(info.type_code)
@@ -141,7 +145,7 @@ def to_memory(info: TensorInfo, array: NDArray[Any]) -> NDArray[Any]:
 
 def allocate(info: TensorInfo, shape: Sequence[int]) -> NDArray[Any]:
     """Memory for a library to write an output into."""
-    if info.type_code in _SUB_BYTE_BITS:
+    if is_packed(info):
         return np.empty(_byte_count(info, shape), np.uint8)
     return np.empty(shape, info.dtype)
 
