@@ -6,11 +6,10 @@ CLANG = $(shell tools/setup.sh clang)
 
 export PATH := $(CURDIR)/build/bin:$(PREFIX)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/runtime/python
-export CCACHE_BASEDIR := $(CURDIR)
 
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_PREFIX_PATH=$(PREFIX) --log-level=WARNING
 
-.PHONY: all demo bench gpu-bundle build-tests test test-all fuzz sanitize fuzz-files lint format clean
+.PHONY: all demo bench gpu-bundle packages build-tests test test-all fuzz sanitize fuzz-files lint format clean
 
 all:
 	@tools/setup.sh build
@@ -27,6 +26,11 @@ bench: all
 
 gpu-bundle: all
 	python tools/bench/bundle.py build/salicon-gpu.tar.gz
+
+packages: all
+	@tools/setup.sh packages
+	cpack --config build/CPackConfig.cmake -B build/packages
+	pip wheel --no-deps --wheel-dir build/packages .
 
 build-tests:
 	@tools/setup.sh test
@@ -68,4 +72,4 @@ format:
 	python tools/lint.py --fix
 
 clean:
-	rm -rf build
+	rm -rf build build-wheel

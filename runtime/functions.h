@@ -38,4 +38,5 @@ salicon_status saliconLoad(salicon_context* context, const char* path, uint32_t 
 /// output.
 salicon_status saliconInfer(salicon_context* context, size_t index, const void* const* data);
 
+const salicon_interface* saliconInterface(void);
 const salicon_interface* saliconGetInterface(uint32_t version);

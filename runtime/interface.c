@@ -3,7 +3,7 @@
 
 const salicon_info* saliconInfo(void) { return &kSaliconPlan.info; }
 
-const salicon_interface* saliconGetInterface(uint32_t version) {
+const salicon_interface* saliconInterface(void) {
   static const salicon_interface kInterface = {
       .size = sizeof(salicon_interface),
       .version = SALICON_INTERFACE_VERSION,
@@ -27,5 +27,9 @@ const salicon_interface* saliconGetInterface(uint32_t version) {
       .save = saliconSave,
       .load = saliconLoad,
   };
-  return version <= SALICON_INTERFACE_VERSION ? &kInterface : NULL;
+  return &kInterface;
+}
+
+const salicon_interface* saliconGetInterface(uint32_t version) {
+  return version <= SALICON_INTERFACE_VERSION ? saliconInterface() : NULL;
 }

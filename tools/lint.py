@@ -117,7 +117,7 @@ def tidy(sources: Sequence[Path]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fix", action="store_true", help="reformat, and apply ruff's safe fixes")
-    formatted = source_files(".c", ".cpp", ".h", ".cu", ".cuh")
+    formatted = source_files(".c", ".cpp", ".h", ".hpp", ".cu", ".cuh")
     if parser.parse_args().fix:
         verdicts = {
             "clang-format": passes(CLANG_FORMAT, "-i", *formatted),

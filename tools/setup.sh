@@ -3,6 +3,7 @@
 #
 #   tools/setup.sh build|test          the second includes the first
 #   tools/setup.sh test-all|lint       each includes both of those, as bench and sanitize do
+#   tools/setup.sh packages            what the .deb needs, besides the build
 #   tools/setup.sh prefix              prints the folder that holds the Python tools and ONNX
 #   tools/setup.sh clang               prints the release of Clang that lint and sanitize use
 #
@@ -103,8 +104,15 @@ setup_test() {
   install_python_group test
 }
 
+setup_packages() {
+  setup_build
+  install_packages dpkg-dev file
+}
+
 setup_test_all() {
   setup_test
+  setup_packages
+  install_packages debootstrap man-db
   # A browser tests the HTML report. Ubuntu has no package of this name.
   if apt-cache show chromium >/dev/null 2>&1; then install_packages chromium fonts-dejavu-core; fi
   install_python_group test-all
@@ -134,9 +142,9 @@ setup_lint() {
 case ${1:-} in
   prefix) echo "$venv" ;;
   clang) clang_release ;;
-  build | test | test-all | bench | sanitize | lint) "setup_${1/-/_}" ;;
+  build | test | test-all | bench | sanitize | lint | packages) "setup_${1/-/_}" ;;
   *)
-    echo "usage: tools/setup.sh build|test|test-all|bench|sanitize|lint|prefix|clang" >&2
+    echo "usage: tools/setup.sh build|test|test-all|bench|sanitize|lint|packages|prefix|clang" >&2
     exit 2
     ;;
 esac

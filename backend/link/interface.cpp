@@ -26,7 +26,7 @@ struct Function {
   std::vector<Parameter> parameters;
 };
 
-/// The members of salicon_interface.
+/// The members of salicon_interface, and a function that returns it.
 std::vector<Function> commonFunctions() {
   const std::string status = "salicon_status";
   const Parameter options = {"const salicon_options*", "options"};
@@ -46,6 +46,7 @@ std::vector<Function> commonFunctions() {
   std::vector<Parameter> callOnStream = call;
   callOnStream.push_back({"void*", "stream"});
   return {
+      {"const salicon_interface*", "interface", "saliconInterface", {}},
       {"const salicon_info*", "info", "saliconInfo", {}},
       {status, "supported", "saliconSupported", {options, why}},
       {status, "model_create", "saliconModelCreate", {options, placeFor(model), why}},
@@ -153,7 +154,7 @@ constexpr std::string_view kHeader = R"(// {prefix}, compiled by saliconc for {t
 extern "C" {{
 #endif
 
-// Each is described in salicon_interface, above.
+// Each is described in salicon_interface, above, which the first returns.
 {declarations}
 #ifdef __cplusplus
 }}
@@ -165,10 +166,14 @@ extern "C" {{
 constexpr std::string_view kExports = R"(#include "runtime/functions.h"
 
 #pragma GCC visibility push(default)
-const salicon_interface* salicon_get_interface(uint32_t version) {{
-  return saliconGetInterface(version);
-}}
 {}#pragma GCC visibility pop
+)";
+
+/// Several static libraries may go into one program, so only a shared one has this.
+constexpr std::string_view kFixedSymbol =
+    R"(const salicon_interface* salicon_get_interface(uint32_t version) {
+  return saliconGetInterface(version);
+}
 )";
 
 }  // namespace
@@ -203,7 +208,7 @@ std::string generateHeader(const Library& library) {
 
 std::string generateExports(const Library& library) {
   const std::string prefix = library.prefix();
-  std::string definitions;
+  std::string definitions(library.isStatic() ? "" : kFixedSymbol);
   for (const Function& function : commonFunctions()) {
     definitions += definition(function, prefix, namesOf(function.parameters));
   }

@@ -55,6 +55,65 @@ std::string generateBlobs(const Library& library, const Workspace& workspace) {
   return text + includeBlob(".salicon_weights", kWeightsSymbol, weights);
 }
 
+void append(Command& command, const Command& more) {
+  command.insert(command.end(), more.begin(), more.end());
+}
+
+/// The files that make up a library, with the options that compile them.
+Command prepareParts(const Library& library, std::optional<uint64_t> checksum,
+                     const Workspace& workspace) {
+  Command parts = {
+      "-fPIC",
+      "-fvisibility=hidden",
+      "-I",
+      workspace.folder(),
+      workspace.write("plan.c", generateTables(library, checksum) + generateExports(library)),
+      workspace.write("blobs.s", generateBlobs(library, workspace))};
+  if (!library.code.object.empty())
+    parts.push_back(workspace.write("kernels.o", library.code.object));
+  const Command runtime = prepareRuntime(targetName(library.target), library.toolchain, workspace);
+  const auto hasOffer = [](const KernelCall& call) { return call.offer.has_value(); };
+  if (std::ranges::any_of(library.code.calls, hasOffer)) {
+    append(parts, prepareCudnnRuntime(library.toolchain, workspace));
+  }
+  append(parts, runtime);
+  return parts;
+}
+
+void linkShared(const Library& library, const Command& parts, const std::string& output,
+                Workspace& workspace) {
+  Command command = {library.toolchain.cc, "-shared", "-o", output};
+  append(command, parts);
+  if (!library.externalWeights)
+    append(command, {"-T", workspace.write("weights.ld", kLinkerScript)});
+  append(command, {"-Xlinker", "-soname=" + library.path.filename().string()});
+  // Binding at load keeps the loader out of the first run. A build id would hash all the weights.
+  command.emplace_back("-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,--build-id=none");
+  // Before glibc 2.34, threads and dlopen had libraries of their own.
+  append(command, {"-static-libgcc", "-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
+  runToolOn(workspace, command);
+}
+
+/// One object in which only the interface is global, so that each model of a program has a runtime
+/// of its own.
+void linkStatic(const Library& library, const Command& parts, const std::string& output,
+                Workspace& workspace) {
+  const std::string& cc = library.toolchain.cc;
+  const std::string object = workspace.file(library.prefix() + ".model.o");
+  Command command = {cc, "-r", "-nostdlib", "-Wl,--build-id=none", "-o", object};
+  append(command, parts);
+  command.emplace_back("-lgcc");
+  runToolOn(workspace, command);
+  runTool({findBinutil(library.toolchain, "objcopy"), "--localize-hidden", object});
+  // Only a whole link shows that no symbol is missing.
+  linkShared(library, {object}, workspace.file("trial.so"), workspace);
+
+  // The archiver takes no file that is there and empty, as a staged one is.
+  writeFile(output, "!<arch>\n");
+  runTool(
+      {findBinutil(library.toolchain, "ar"), "rcsD", std::filesystem::absolute(output), object});
+}
+
 }  // namespace
 
 std::filesystem::path Library::headerPath() const {
@@ -115,6 +174,12 @@ void checkPorts(const Graph& graph) {
 }
 
 void link(const Library& library, StagedFiles& outputs) {
+  // A program's code reaches its data across the weights, by 32-bit offsets.
+  constexpr int64_t kMostStaticBytes = int64_t{1} << 30;
+  if (library.isStatic() && !library.externalWeights &&
+      library.plan().weightsBytes + library.plan().initialBytes > kMostStaticBytes) {
+    refuse("a static library holds at most 1 GiB of weights\n  try: --weights external");
+  }
   std::optional<uint64_t> checksum;
   if (library.externalWeights) {
     checksum = writeWeightsFile(library, outputs.stage(library.weightsPath()));
@@ -123,27 +188,8 @@ void link(const Library& library, StagedFiles& outputs) {
   writeFile(outputs.stage(library.headerPath()), generateHeader(library));
 
   Workspace workspace;
-  Command command = {library.toolchain.cc, "-shared", "-o", output};
-  const auto add = [&](const Command& more) {
-    command.insert(command.end(), more.begin(), more.end());
-  };
-  add({"-fPIC", "-fvisibility=hidden", "-I", workspace.folder()});
-  add({workspace.write("plan.c", generateTables(library, checksum) + generateExports(library)),
-       workspace.write("blobs.s", generateBlobs(library, workspace))});
-  if (!library.code.object.empty()) add({workspace.write("kernels.o", library.code.object)});
-  const Command runtime = prepareRuntime(targetName(library.target), library.toolchain, workspace);
-  const auto hasOffer = [](const KernelCall& call) { return call.offer.has_value(); };
-  if (std::ranges::any_of(library.code.calls, hasOffer)) {
-    add(prepareCudnnRuntime(library.toolchain, workspace));
-  }
-  add(runtime);
-  if (!library.externalWeights) add({"-T", workspace.write("weights.ld", kLinkerScript)});
-  add({"-Xlinker", "-soname=" + library.path.filename().string()});
-  // Binding at load keeps the loader out of the first run. A build id would hash all the weights.
-  add({"-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,--build-id=none"});
-  // Before glibc 2.34, threads and dlopen had libraries of their own.
-  add({"-static-libgcc", "-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
-  runToolOn(workspace, command);
+  const Command parts = prepareParts(library, checksum, workspace);
+  (library.isStatic() ? linkStatic : linkShared)(library, parts, output, workspace);
 }
 
 }  // namespace salicon

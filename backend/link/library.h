@@ -20,13 +20,13 @@ struct Entry {
   std::span<const KernelCall> calls;
 };
 
-/// All that goes into one shared library. Its bytes depend on nothing else, not even its folder.
+/// All that goes into one library. Its bytes depend on nothing else, not even its folder.
 struct Library {
   std::vector<Entry> entries;
   const Code& code;
   const Target& target;
   const Toolchain& toolchain;
-  /// "FOLDER/libNAME.so"
+  /// "FOLDER/libNAME.so", or "FOLDER/libNAME.a" for a static one.
   std::filesystem::path path;
   /// Whether the weights go in a file of their own.
   bool externalWeights = false;
@@ -35,6 +35,7 @@ struct Library {
 
   /// The entries' plans have regions of the same sizes and the same checks. This one gives those.
   const Plan& plan() const { return entries.front().plan; }
+  bool isStatic() const { return path.extension() == ".a"; }
   /// "FOLDER/NAME.h"
   std::filesystem::path headerPath() const;
   /// "FOLDER/NAME.weights"

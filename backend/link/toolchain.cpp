@@ -68,4 +68,11 @@ Toolchain findToolchain(const Target& target, const std::string& givenNvcc) {
           .nvccBuild = build};
 }
 
+std::string findBinutil(const Toolchain& toolchain, const std::string& name) {
+  const std::string answer = runTool({toolchain.cc, "-print-prog-name=" + name});
+  const std::optional<std::string> path = findProgram(answer.substr(0, answer.find('\n')));
+  if (!path) refuse("a static library needs {}\n  try: install binutils", name);
+  return *path;
+}
+
 }  // namespace salicon

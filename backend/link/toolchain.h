@@ -27,4 +27,7 @@ std::optional<std::string> findNvcc(const std::string& given);
 /// Throws Error, saying what to install, if a program is missing.
 Toolchain findToolchain(const Target& target, const std::string& givenNvcc);
 
+/// A program of the target's binutils, such as "ar". Throws Error if it is missing.
+std::string findBinutil(const Toolchain& toolchain, const std::string& name);
+
 }  // namespace salicon
