@@ -104,6 +104,10 @@ std::pair<std::vector<Plan>, std::vector<Tailoring>> planAll(
 
 }  // namespace
 
+Plan planModel(const CompileOptions& options, const Target& target) {
+  return planFor(options, target, 0).first;
+}
+
 std::string compile(const CompileOptions& options) {
   // The tools are found first, so that a missing one does not cost the time of a compile.
   const auto [target, reason] = chooseTarget(options.target);

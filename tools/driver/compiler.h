@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frontend/import.h"
+#include "ir/plan.h"
 #include "tools/driver/dimensions.h"
 #include "tools/driver/targets.h"
 #include "tools/driver/training.h"
@@ -36,6 +37,9 @@ struct CompileOptions {
   /// Each `--entry`, with the same flags for the library as a whole.
   std::vector<CompileOptions> entries;
 };
+
+/// The plan that `compile` makes for a library of one entry, which does not train.
+Plan planModel(const CompileOptions& options, const Target& target);
 
 /// Runs every stage and writes the outputs, and returns the summary.
 /// If it throws, no library, header, weights or report has been written or replaced.

@@ -13,26 +13,11 @@
 #include "ir/coded_types.h"
 #include "ir/error.h"
 #include "ir/evaluator.h"
-#include "tools/driver/memory_limit.h"
 #include "tools/driver/text.h"
 #include "tools/saliconc/stored_value.h"
 
 namespace salicon {
 namespace {
-
-Plan planAgain(const CompileOptions& options, const Target& target) {
-  const auto import = [&](const CompileOptions& wanted) -> Imported {
-    Graph graph = importModel(wanted.model, wanted.import);
-    const Dimensions dimensions = dimensionsOf(graph, wanted.import.dimensions);
-    return {std::move(graph),
-            {.precision = wanted.precision,
-             .advisor = advisorFor(target),
-             .variants = resolveVariants(wanted.variants, dimensions, {})}};
-  };
-  Imported model = import(options);
-  return options.memoryLimit ? planWithinLimit(model, options, target, 0, import).plan
-                             : buildPlan(std::move(model.graph), model.pipeline);
-}
 
 /// The graph whose steps a run with these inputs takes.
 const Graph& graphFor(const Plan& plan, const std::vector<Tensor>& inputs) {
@@ -258,7 +243,7 @@ std::string describeDeparture(const CompileOptions& options, const SessionFlags&
                               size_t output, Tolerance tolerance) {
   const Target target = chooseTarget(options.target).target;
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
-  const Plan plan = planAgain(options, target);
+  const Plan plan = planModel(options, target);
   if (hasPackedInputOfOpenShape(plan)) return "\n  try: fixed dimensions, to find the kernel";
   const Code code = generateCode({&plan, 1}, target);
   const Workspace workspace;
