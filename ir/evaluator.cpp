@@ -36,18 +36,23 @@ std::vector<Value> schedule(const std::vector<Value>& results, Slots& slots) {
   return order;
 }
 
-/// Unpacking, widening and transforming make a weight a few times larger, however large it is.
+/// A view costs nothing, however large, until it is padded, computed with or returned.
 void requireModestFold(Value result) {
-  constexpr int64_t kMostGrowth = 16;
   Slots slots;
   const std::vector<Value> nodes = schedule({result}, slots);
   int64_t weights = 0;
   for (Value node : nodes) weights += node->as<Constant>() ? maxBytes(node->type) : 0;
+  const auto require = [&](Value value) {
+    if (isModestConstant(maxBytes(value->type), weights)) return;
+    refuse("{} makes a constant of {}, and the limit on one is {} bytes", toString(value->origin),
+           toString(value->type), limits().foldedBytes);
+  };
   for (Value node : nodes) {
-    if (maxBytes(node->type) <= std::max(limits().foldedBytes, kMostGrowth * weights)) continue;
-    refuse("{} makes a constant of {}, and the limit on one is {} bytes", toString(node->origin),
-           toString(node->type), limits().foldedBytes);
+    if (node->as<View>() && !node->asView<Pad>()) continue;
+    std::ranges::for_each(node->operands, require);
+    require(node);
   }
+  require(result);
 }
 
 bool allTrue(const Array& conditions) {

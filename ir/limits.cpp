@@ -34,6 +34,12 @@ void requireFewEnough(int64_t count, std::string_view what) {
     refuse("there are more than {} {}, which is the limit", limits().nodes, what);
 }
 
+// Unpacking, widening and transforming make a weight a few times larger, however large it is.
+bool isModestConstant(int64_t bytes, int64_t sourceBytes) {
+  constexpr int64_t kMostGrowth = 16;
+  return bytes <= std::max(limits().foldedBytes, kMostGrowth * sourceBytes);
+}
+
 void requireModestTable(const Shape& shape) {
   if (maxBytes({DType::I64, shape}) <= limits().foldedBytes) return;
   refuse("it needs a table of {}, and the limit on one is {} bytes", toString(shape),

@@ -32,6 +32,9 @@ void requireWithinLimits(const Shape& shape);
 /// Throws Error if there are more of `what` than the limit on nodes. Each would take one at least.
 void requireFewEnough(int64_t count, std::string_view what);
 
+/// Whether a constant of `bytes` may be computed from weights of `sourceBytes`.
+bool isModestConstant(int64_t bytes, int64_t sourceBytes);
+
 /// Throws Error if a table of 8-byte numbers that an importer fills would pass `foldedBytes`.
 void requireModestTable(const Shape& shape);
 

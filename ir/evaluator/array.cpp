@@ -6,7 +6,9 @@
 #include <numeric>
 #include <optional>
 
+#include "ir/error.h"
 #include "ir/evaluator/rows.h"
+#include "ir/limits.h"
 
 namespace salicon::evaluator {
 namespace {
@@ -129,6 +131,10 @@ Array Array::broadcast(const Extents& target) const {
 Array Array::reshaped(const Extents& target) const {
   if (size() == 0) return allocate(dtype(), target);
   std::optional<Extents> kept = stridesAfterReshape(*this, target);
+  if (!kept && !isModestConstant(size() * bytesOf(dtype()), storage.bytes())) {
+    refuse("reshaping makes a constant of {}, and the limit on one is {} bytes",
+           toString(toShape(target)), limits().foldedBytes);
+  }
   if (!kept) return Array(toTensor(dtype()).reshaped(target));
   Array result = *this;
   result.extents = target;

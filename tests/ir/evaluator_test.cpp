@@ -56,6 +56,13 @@ TEST_F(Evaluator, ViewsOfAnySizeCostNoMemory) {
   EXPECT_EQ(folded(b.slice(rows, 0, 12345, 1)), Numbers({0, 1, 2, 3}));
 }
 
+TEST_F(Evaluator, RefusesToCopyOrToSumAHugeView) {
+  const Value huge = b.broadcast(counting({4}), {1 << 20, 1 << 20, 4});
+  EXPECT_THROW(fold(huge), Error);
+  EXPECT_THROW(fold(b.reduce(Opcode::Add, huge, {0, 1})), Error);
+  EXPECT_THROW(fold(b.slice(b.reshape(huge, {int64_t{1} << 42}), 0, 5, 1)), Error);
+}
+
 TEST_F(Evaluator, IntegersWrapAndDivisionNeverTraps) {
   EXPECT_EQ(folded(b.add(vector(DType::I8, {127, -128}), 1.0)), Numbers({-128, -127}));
   const Value dividend = vector(DType::I64, {-7, 7, -0x1p63});
