@@ -260,8 +260,13 @@ class Evaluator {
         Overloaded{[&](const Reshape&) { return source.reshaped(extents); },
                    [&](const Permute& step) { return source.permuted(step.order); },
                    [&](const Slice& step) {
-                     return source.sliced(step.axis, valueOf(step.start), extents[step.axis],
-                                          step.step);
+                     const int64_t first = valueOf(step.start);
+                     const int64_t count = extents[step.axis];
+                     const int64_t last = first + (count - 1) * step.step;
+                     expect(count == 0 || (std::min(first, last) >= 0 &&
+                                           std::max(first, last) < source.extents[step.axis]),
+                            "a slice lies within its source");
+                     return source.sliced(step.axis, first, count, step.step);
                    },
                    [&](const Pad& step) {
                      return pad(source, valuesOf(step.before), step.fill, dtype, extents);

@@ -69,9 +69,11 @@ Span sourceSpan(const ViewStep& step, const Shape& source, int sourceAxis, int a
           },
           [&](const Window& window) -> Span {
             if (window.axis != axis) return span;
-            return {span.start * window.stride,
-                    (span.count - 1) * window.stride + (window.size - 1) * window.dilation + 1,
-                    span.mayOverhang};
+            // The windows' first positions are a slice of those that leave room for a window.
+            const int64_t reach = (window.size - 1) * window.dilation;
+            Span taken = throughSlice({axis, 0, extent, window.stride}, sourceExtent - reach, span);
+            taken.count = taken.count + reach;
+            return taken;
           },
           [&](const auto&) { return span; },
       },

@@ -17,7 +17,8 @@ using testing::ThrowsMessage;
 void expectSameOn(const Tensor& input, const Graph& before, const Graph& after) {
   verify(after);
   const std::vector<Tensor> expected = evaluate(before, {&input, 1}, Arithmetic::Float64);
-  const std::vector<Tensor> actual = evaluate(after, {&input, 1}, Arithmetic::Float64);
+  std::vector<Tensor> actual;
+  ASSERT_NO_THROW(actual = evaluate(after, {&input, 1}, Arithmetic::Float64)) << toString(after);
   for (size_t output = 0; output < expected.size(); ++output) {
     ASSERT_EQ(actual[output].extents(), expected[output].extents());
     for (int64_t i = 0; i < expected[output].size(); ++i) {
