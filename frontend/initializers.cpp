@@ -36,29 +36,49 @@ const Names kLayers = {"BatchNormalization",
                        "PRelu",
                        "RMSNormalization",
                        "RNN"};
+const Names kRecurrent = {"GRU", "LSTM", "RNN"};
 const Names kArithmetic = {"Add", "Div", "Mul", "Sub", "Sum"};
 /// Operators whose inputs after the first only say what to do with it.
-const Names kConfigured = {"Clip",   "DequantizeLinear", "Dropout", "Pad", "Pow", "QuantizeLinear",
-                           "Resize", "RotaryEmbedding",  "Upsample"};
+const Names kConfigured = {"NegativeLogLikelihoodLoss",
+                           "SoftmaxCrossEntropyLoss",
+                           "Clip",
+                           "DequantizeLinear",
+                           "Dropout",
+                           "Pad",
+                           "Pow",
+                           "QuantizeLinear",
+                           "Resize",
+                           "RotaryEmbedding",
+                           "Upsample"};
+
+/// Up to three of them.
+std::set<double> distinctValuesOf(const Tensor& tensor) {
+  std::set<double> distinct;
+  for (int64_t i = 0; i < tensor.size() && distinct.size() < 3; ++i) {
+    const double value = tensor.at(i).toDouble();
+    distinct.insert(std::isnan(value) ? INFINITY : value);
+  }
+  return distinct;
+}
+
+/// Its first row is for an angle of 0, and its second starts with an angle of 1.
+bool holdsSines(const Tensor& tensor) {
+  constexpr double kRounding = 4e-3;
+  const int64_t row = tensor.extents().back();
+  if (row >= tensor.size()) return false;
+  for (int64_t i = 0; i < row; ++i) {
+    if (tensor.at(i).toDouble() != 0 && tensor.at(i).toDouble() != 1) return false;
+  }
+  const double atOne = tensor.at(0).toDouble() == 0 ? std::sin(1.0) : std::cos(1.0);
+  return std::abs(tensor.at(row).toDouble() - atOne) < kRounding;
+}
 
 bool isFixedTable(const Tensor& tensor) {
-  if (tensor.extents().size() < 2 || tensor.size() == 0) return false;
-  const int64_t row = tensor.extents().back();
-  std::set<double> distinct;
-  double largest = 0;
-  bool startsAtAngleZero = row < tensor.size();
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    const double value = tensor.at(i).toDouble();
-    if (!std::isfinite(value)) return true;
-    if (distinct.size() < 3) distinct.insert(value);
-    largest = std::max(largest, std::abs(value));
-    if ((i < row && value != 0 && value != 1) || largest > 1) startsAtAngleZero = false;
-    if (distinct.size() > 2 && !startsAtAngleZero) return false;
-  }
   constexpr int64_t kFewestInMask = 9;
-  constexpr double kNearlyOne = 0.99;
-  return distinct.size() == 2 ? tensor.size() >= kFewestInMask
-                              : distinct.size() > 2 && largest > kNearlyOne;
+  if (tensor.extents().size() < 2) return false;
+  const std::set<double> distinct = distinctValuesOf(tensor);
+  return std::ranges::any_of(distinct, [](double value) { return std::isinf(value); }) ||
+         (distinct.size() == 2 && tensor.size() >= kFewestInMask) || holdsSines(tensor);
 }
 
 class Survey {
@@ -84,9 +104,18 @@ class Survey {
     }
   }
 
+  bool looksUpEmbedding(const onnx::NodeProto& node) const {
+    if (node.op_type() != "Gather" || node.input().empty()) return false;
+    const auto found = sources_.find(node.input(0));
+    return found != sources_.end() && std::ranges::any_of(found->second, [](const Initializer* it) {
+             return it->tensor.extents().size() > 1;
+           });
+  }
+
   void visit(const onnx::NodeProto& node) {
     const std::string& op = node.op_type();
-    const bool moves = kMoves.contains(op);
+    const bool isLayer = kLayers.contains(op) || looksUpEmbedding(node);
+    const bool moves = kMoves.contains(op) && !isLayer;
     const auto isInput = [&](const std::string& name) { return untouched_.contains(name); };
     const bool preparesInput =
         (moves || kArithmetic.contains(op)) && std::ranges::any_of(node.input(), isInput) &&
@@ -108,7 +137,7 @@ class Survey {
       if (!moved.empty()) sources_[output] = moved;
       if (preparesInput) untouched_.insert(output);
       if (op == "MatMul") products_.insert(output);
-      if (kLayers.contains(op) || std::ranges::any_of(node.input(), [&](const std::string& name) {
+      if (isLayer || std::ranges::any_of(node.input(), [&](const std::string& name) {
             return layered_.contains(name);
           })) {
         layered_.insert(output);
@@ -123,6 +152,8 @@ class Survey {
       const bool declared = node.output_size() > 1 && !node.output(1).empty();
       return trains(mode_, declared) ? Role::RunningStatistic : Role::Statistic;
     }
+    const bool isFirstState = kRecurrent.contains(op) && (position == 5 || position == 6);
+    if (isFirstState && distinctValuesOf(tensor) == std::set{0.0}) return Role::Table;
     if (kLayers.contains(op) && !tensor.extents().empty()) return Role::Weight;
     if (tensor.size() == 1) {
       // A dense layer with one unit has a bias of one element.

@@ -5,7 +5,7 @@
 #include "ir/rewrite.h"
 #include "passes/gradients/gradients.h"
 #include "passes/gradients/rules.h"
-#include "passes/patterns/pattern.h"
+#include "passes/viewed.h"
 
 namespace salicon {
 namespace {
@@ -30,8 +30,41 @@ Value addTarget(Builder& b, const TensorType& type) {
   return b.input(std::string(kTarget), type);
 }
 
+/// Whether the node only picks and arranges the elements of its first operand, as a squeeze does.
+bool rearranges(Value node) {
+  return (node->as<View>() && !node->asView<Pad>()) || node->as<Gather>() ||
+         node->isMap(Opcode::Cast);
+}
+
+/// The same arrangement of what `replace` makes of the value behind it, or null if that is null.
+Value behindArrangement(Builder& b, Value value, const std::function<Value(Value)>& replace) {
+  if (!rearranges(value)) return replace(value);
+  const Value source = behindArrangement(b, value->operands[0], replace);
+  if (!source || value->as<Map>()) return source;
+  return value->as<View>() ? b.view(source, value->as<View>()->step)
+                           : b.gather(source, value->operands[1], value->as<Gather>()->axis);
+}
+
+/// The axis of the value along which a Softmax behind it runs.
+std::optional<int> softmaxAxisOf(Value value) {
+  if (const auto* softmax = value->asComposite<Softmax>()) return softmax->axis;
+  const std::optional<int> axis =
+      rearranges(value) ? softmaxAxisOf(value->operands[0]) : std::nullopt;
+  if (!axis || value->as<Map>()) return axis;
+  if (const auto* gather = value->as<Gather>()) {
+    return *axis < gather->axis ? *axis : std::max(*axis + value->operands[1]->rank() - 1, 0);
+  }
+  const Coordinates position = anyPosition(value->shape());
+  const Expr along = sourcePosition(value->as<View>()->step, value->operands[0]->shape(), position)
+                         .coordinates[*axis];
+  for (int each = value->rank(); each-- > 0;) {
+    if (position[each] != 0 && along.dependsOn(position[each])) return each;
+  }
+  return std::nullopt;
+}
+
 Value binaryCrossEntropy(Builder& b, Value predicted, Value target) {
-  if (Value x = gradients::logitsOf(predicted)) {
+  if (Value x = behindArrangement(b, predicted, gradients::logitsOf)) {
     // log(1 + exp(x)), on the side where it cannot overflow. Abs would have no slope at 0.
     x = b.cast(x, target->dtype());
     const Value isNegative = b.less(x, 0.0);
@@ -51,14 +84,17 @@ Value binaryCrossEntropy(Builder& b, Value predicted, Value target) {
 Value crossEntropy(Builder& b, Value predicted) {
   if (predicted->rank() == 0)
     refuse("--loss cross-entropy needs classes, and the first output is a scalar");
+  const auto logarithms = [&](Value logits, int along) {
+    return b.composite(Softmax{along, true}, {b.cast(logits, computeType(logits->dtype()))});
+  };
+  const std::optional<int> given = softmaxAxisOf(predicted);
   // Images have their classes where they have their channels.
-  int axis = predicted->rank() > 3 ? 1 : predicted->rank() - 1;
-  if (const auto* softmax = uncast(predicted)->asComposite<Softmax>()) {
-    axis = softmax->axis;
-    predicted = uncast(predicted)->operands[0];
-  }
+  const int axis = given.value_or(predicted->rank() > 3 ? 1 : predicted->rank() - 1);
+  const auto ofSoftmax = [&](Value node) {
+    return logarithms(node->operands[0], node->asComposite<Softmax>()->axis);
+  };
   const Value scores =
-      b.composite(Softmax{axis, true}, {b.cast(predicted, computeType(predicted->dtype()))});
+      given ? behindArrangement(b, predicted, ofSoftmax) : logarithms(predicted, axis);
   Shape shape = scores->shape();
   const Expr classes = shape[axis];
   shape.erase(shape.begin() + axis);

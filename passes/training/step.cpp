@@ -55,7 +55,7 @@ class StepBuilder {
         replace(randomState_, value);
       } else if (old && gradients[*replaces]) {
         train(old, gradients[*replaces], factor);
-      } else if (old && isVariable(old) && value != old) {
+      } else if (old && value != old && value->type == old->type) {
         advance(old, value);
       } else {
         result_.addOutput(name, value, replaces);
@@ -78,7 +78,7 @@ class StepBuilder {
                       static_cast<int>(std::ranges::find(inputs, input) - inputs.begin()));
   }
 
-  /// Replaces a variable unless the step is skipped, and returns what it then holds.
+  /// Replaces state unless the step is skipped, and returns what it then holds.
   Value advance(Value variable, Value next) {
     next = b_.select(isTaken_, next, variable);
     replace(variable, next);

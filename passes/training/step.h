@@ -32,7 +32,7 @@ struct StepOptions {
 
 /// Makes a run one step of training on the first output. The trained variables that the loss
 /// depends on are replaced by their updates. If the loss or a gradient is not finite, or a Check
-/// fails, no weight, statistic or optimiser's tensor changes.
+/// fails, no weight, statistic, optimiser's tensor or state of a fixed size changes.
 Graph addStep(const Graph& graph, const StepOptions& options);
 
 }  // namespace salicon

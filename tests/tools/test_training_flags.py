@@ -61,6 +61,35 @@ def test_weights_are_told_from_statistics_scalars_and_tables(tmp_path):
     assert listed(text, "scalars") == {"half"}
 
 
+def test_embeddings_are_weights_and_a_losss_own_tables_are_not(tmp_path):
+    model = to_proto("""g (int64[3, 2] ids, float[3, 2, 1] mask, int64[2] classes) => (float loss)
+      <int64[1] first = {0}> {
+      looked_up = Gather (embedding, ids)
+      masked = Mul (looked_up, mask)
+      all, last = GRU <hidden_size = 2> (masked, inputs, recurrent, "", "", first_state)
+      scores = Squeeze (last, first)
+      loss = SoftmaxCrossEntropyLoss (scores, classes, class_weights)
+    }""")
+    shapes = {"embedding": (9, 4), "inputs": (1, 6, 4), "recurrent": (1, 6, 2), "class_weights": 2}
+    arrays = {name: np.random.default_rng(0).uniform(-1, 1, each) for name, each in shapes.items()}
+    arrays["embedding"][0] = 0
+    arrays["first_state"] = np.zeros((1, 2, 2))
+    model.graph.initializer.extend(from_array(np.float32(v), name) for name, v in arrays.items())
+    text = summary(tmp_path, model, "--train=sgd")
+    assert listed(text, "trains") == {"embedding", "inputs", "recurrent"}
+    assert listed(text, "fixed tables") == {"class_weights", "first_state"}
+
+
+def test_layer_that_constant_folding_named_twice_is_one_weight(tmp_path):
+    model = to_proto("""g (float[1, 2] x) => (float[1, 2] y) <float[2, 2] w = {1, 2, 3, 4}> {
+      "onnx::MatMul_1" = Identity (w)
+      hidden = MatMul (x, w)
+      y = MatMul (hidden, "onnx::MatMul_1")
+    }""")
+    model.producer_name = "pytorch"
+    assert listed(summary(tmp_path, model, "--train=sgd", "--loss=mse"), "trains") == {"w"}
+
+
 def test_flag_comes_before_metadata_and_metadata_before_use(tmp_path):
     model = mixed(trainable="head, bias")
     text = summary(tmp_path, model, "--train=sgd")

@@ -89,7 +89,14 @@ std::pair<std::vector<Plan>, std::vector<Tailoring>> planAll(
     arenas[i] = plans[i].arenaBytes;
     totals[i] = totalBytes({&plans[i], 1}, target);
   };
-  for (size_t i = 0; i < entries.size(); ++i) plan(i);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    try {
+      plan(i);
+    } catch (const Error& error) {
+      if (entries.size() == 1) throw;
+      refuse("{}\n  that is for entry '{}', taken by itself", error.what(), entries[i].entry);
+    }
+  }
   const int64_t limit = entries.front().memoryLimit.value_or(INT64_MAX);
   while (entries.size() > 1) {
     shareRegions(plans);

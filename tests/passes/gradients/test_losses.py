@@ -58,3 +58,34 @@ def test_a_target_that_is_no_class_is_a_status():
     assert model.run({"x": x, "target": np.array([0, 2])})[0] == pytest.approx(np.log(3))
     with pytest.raises(salicon.Error, match="not one of the classes"):
         model.run({"x": x, "target": np.array([0, 3])})
+
+
+@pytest.mark.parametrize("moved", ["Squeeze (chances, one)", "Gather <axis = 1> (chances, zero)"])
+def test_bce_finds_the_logits_behind_a_rearrangement(moved):
+    text = f"""g (float[1, 1] x) => (float[1] y)
+      <float[1, 1] w = {{20}}, int64[1] one = {{1}}, int64 zero = {{0}}> {{
+      logits = Mul (x, w)
+      chances = Sigmoid (logits)
+      y = {moved}
+    }}"""
+    step = compile_model(text, "cpu", "--loss=bce", "--gradients=w")
+    loss, _, gradient = step.run({"x": [[1]], "target": [0]})
+    assert (loss, gradient.item()) == pytest.approx((20, 1))
+
+
+@pytest.mark.parametrize(
+    ("moved", "shape"),
+    [
+        ("Unsqueeze (chances, two)", (1, 1, 1)),
+        ("Transpose <perm = [2, 1, 0]> (chances)", (1, 1)),
+        ("Gather (chances, zero)", (1,)),
+    ],
+)
+def test_cross_entropy_finds_the_softmax_behind_a_rearrangement(moved, shape):
+    text = f"""g (float[1, 1, 3] x) => (float[] y) <int64[1] two = {{2}}, int64 zero = {{0}}> {{
+      chances = Softmax (x)
+      y = {moved}
+    }}"""
+    step = compile_model(text, "cpu", "--loss=cross-entropy")
+    loss, _ = step.run({"x": [[[0, 200, 0]]], "target": np.zeros(shape, np.int64)})
+    assert loss == pytest.approx(200)

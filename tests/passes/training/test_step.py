@@ -106,6 +106,20 @@ def test_infinite_gradient_of_a_finite_loss_is_reported():
         assert list(model.read_variable("w")) == [0, 1]
 
 
+def test_bad_batch_does_not_reach_the_state():
+    text = """step (float[1] x, float[1] sum) => (float[1] loss, float[1] next) <float[1] w = {1}> {
+      next = Add (sum, x)
+      loss = Mul (next, w)
+    }"""
+    with compile_model(
+        text, "cpu", "--train=sgd:lr=0", "--trainable=w", "--state=next=sum"
+    ) as step:
+        step.run({"x": [2]})
+        with pytest.raises(salicon.Error, match="not finite"):
+            step.run({"x": [np.nan]})
+        assert step.run({"x": [3]})[0] == 5
+
+
 def test_check_that_fails_within_a_loop_changes_nothing(target):
     text = """step (int64[3] ids) => (float loss) <float[4] w = {1, 2, 3, 4}, float zero = {0}> {
       loss = Scan (zero, ids) <num_scan_inputs = 1,
