@@ -23,6 +23,7 @@ bench: all
 	@tools/setup.sh bench
 	python tools/bench/cpu.py --exports build/exports --chart build/speed.svg
 	python tools/bench/studies.py --exports build/exports
+	python tools/bench/training.py
 
 gpu-bundle: all
 	python tools/bench/bundle.py build/salicon-gpu.tar.gz
