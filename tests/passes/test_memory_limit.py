@@ -195,7 +195,7 @@ def test_a_refusal_names_the_peak_and_only_flags_that_fit(tmp_path):
         saliconc(tmp_path / "model.onnx", "--target=cpu", "-o", tmp_path / "libyes.so", *flags)
 
 
-@pytest.mark.parametrize("size", ["", "0", "-1GiB", "2G", "lots", "nan", "1e3", "9999999TiB"])
+@pytest.mark.parametrize("size", ["", "0", "-1GiB", "2X", "lots", "nan", "1e3", "9999999TiB"])
 def test_a_limit_that_is_no_size_is_wrong_usage(size):
     message = saliconc("model.onnx", "--memory-limit", size, status=2).stderr
     assert "--memory-limit" in message
