@@ -2,6 +2,7 @@
 #include "frontend/initializers.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <ranges>
 #include <set>
@@ -15,41 +16,24 @@ namespace salicon {
 namespace frontend {
 namespace {
 
-using Names = std::set<std::string_view>;
+bool isAmong(std::span<const std::string_view> operators, std::string_view op) {
+  return std::ranges::find(operators, op) != operators.end();
+}
 
 /// Operators that hand on their first input's elements, or for a Concat those of all.
-const Names kMoves = {"Cast",    "CastLike", "Concat",    "Expand",   "Flatten",
-                      "Gather",  "Identity", "Reshape",   "Slice",    "Split",
-                      "Squeeze", "Tile",     "Transpose", "Unsqueeze"};
-const Names kLayers = {"BatchNormalization",
-                       "Conv",
-                       "ConvTranspose",
-                       "DeformConv",
-                       "Einsum",
-                       "Gemm",
-                       "GroupNormalization",
-                       "GRU",
-                       "InstanceNormalization",
-                       "LayerNormalization",
-                       "LSTM",
-                       "MatMul",
-                       "PRelu",
-                       "RMSNormalization",
-                       "RNN"};
-const Names kRecurrent = {"GRU", "LSTM", "RNN"};
-const Names kArithmetic = {"Add", "Div", "Mul", "Sub", "Sum"};
+constexpr auto kMoves = std::to_array<std::string_view>(
+    {"Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice",
+     "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
+constexpr auto kLayers = std::to_array<std::string_view>(
+    {"BatchNormalization", "Conv", "ConvTranspose", "DeformConv", "Einsum", "Gemm",
+     "GroupNormalization", "GRU", "InstanceNormalization", "LayerNormalization", "LSTM", "MatMul",
+     "PRelu", "RMSNormalization", "RNN"});
+constexpr auto kRecurrent = std::to_array<std::string_view>({"GRU", "LSTM", "RNN"});
+constexpr auto kArithmetic = std::to_array<std::string_view>({"Add", "Div", "Mul", "Sub", "Sum"});
 /// Operators whose inputs after the first only say what to do with it.
-const Names kConfigured = {"NegativeLogLikelihoodLoss",
-                           "SoftmaxCrossEntropyLoss",
-                           "Clip",
-                           "DequantizeLinear",
-                           "Dropout",
-                           "Pad",
-                           "Pow",
-                           "QuantizeLinear",
-                           "Resize",
-                           "RotaryEmbedding",
-                           "Upsample"};
+constexpr auto kConfigured = std::to_array<std::string_view>(
+    {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", "Clip", "DequantizeLinear", "Dropout",
+     "Pad", "Pow", "QuantizeLinear", "Resize", "RotaryEmbedding", "Upsample"});
 
 /// Up to three of them.
 std::set<double> distinctValuesOf(const Tensor& tensor) {
@@ -90,10 +74,9 @@ class Survey {
       sources_[initializer.name] = {&initializer};
       untouched_.erase(initializer.name);
     }
-    visit(graph);
   }
 
- private:
+  /// Raises each initializer's role to what the graph's nodes make of it.
   void visit(const onnx::GraphProto& graph) {
     for (const int index : executionOrder(graph.node())) {
       const onnx::NodeProto& node = graph.node(index);
@@ -104,6 +87,7 @@ class Survey {
     }
   }
 
+ private:
   bool looksUpEmbedding(const onnx::NodeProto& node) const {
     if (node.op_type() != "Gather" || node.input().empty()) return false;
     const auto found = sources_.find(node.input(0));
@@ -114,11 +98,11 @@ class Survey {
 
   void visit(const onnx::NodeProto& node) {
     const std::string& op = node.op_type();
-    const bool isLayer = kLayers.contains(op) || looksUpEmbedding(node);
-    const bool moves = kMoves.contains(op) && !isLayer;
+    const bool isLayer = isAmong(kLayers, op) || looksUpEmbedding(node);
+    const bool moves = isAmong(kMoves, op) && !isLayer;
     const auto isInput = [&](const std::string& name) { return untouched_.contains(name); };
     const bool preparesInput =
-        (moves || kArithmetic.contains(op)) && std::ranges::any_of(node.input(), isInput) &&
+        (moves || isAmong(kArithmetic, op)) && std::ranges::any_of(node.input(), isInput) &&
         std::ranges::none_of(node.input(), [&](const std::string& name) {
           return layered_.contains(name) || (moves && sources_.contains(name));
         });
@@ -152,16 +136,16 @@ class Survey {
       const bool declared = node.output_size() > 1 && !node.output(1).empty();
       return trains(mode_, declared) ? Role::RunningStatistic : Role::Statistic;
     }
-    const bool isFirstState = kRecurrent.contains(op) && (position == 5 || position == 6);
+    const bool isFirstState = isAmong(kRecurrent, op) && (position == 5 || position == 6);
     if (isFirstState && distinctValuesOf(tensor) == std::set{0.0}) return Role::Table;
-    if (kLayers.contains(op) && !tensor.extents().empty()) return Role::Weight;
+    if (isAmong(kLayers, op) && !tensor.extents().empty()) return Role::Weight;
     if (tensor.size() == 1) {
       // A dense layer with one unit has a bias of one element.
       const bool isBias = op == "Add" && !tensor.extents().empty() && node.input_size() == 2 &&
                           products_.contains(node.input(1 - position));
       return isBias ? Role::Weight : Role::Scalar;
     }
-    return (kConfigured.contains(op) && position > 0) || isFixedTable(tensor) ? Role::Table
+    return (isAmong(kConfigured, op) && position > 0) || isFixedTable(tensor) ? Role::Table
                                                                               : Role::Weight;
   }
 
@@ -200,7 +184,7 @@ Initializers surveyInitializers(const std::filesystem::path& path, Mode mode) {
                           .tensor = frontend::at({"Initializer", proto.name()},
                                                  [&] { return reader.take(proto); })});
   }
-  frontend::Survey(result.all, model.graph(), mode);
+  frontend::Survey(result.all, model.graph(), mode).visit(model.graph());
   for (const auto& entry : model.metadata_props()) {
     if (entry.key() == "trainable") result.trainable = frontend::splitNames(entry.value());
   }

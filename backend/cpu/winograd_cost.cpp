@@ -46,7 +46,8 @@ double cyclesFor(Value convolution, const Extents& tile, int64_t Interval::* bou
   const bool isCached = transformed < static_cast<double>(kLastLevelCaches * target.cacheBytes);
   // Filters that are not constant are transformed in every run.
   const double preparing = convolution->operands[1]->foldable ? 0 : 2 * fetching;
-  return product + preparing + 2 * transformed / (isCached ? kCacheBytesPerCycle : kMemoryBytesPerCycle);
+  return product + preparing +
+         2 * transformed / (isCached ? kCacheBytesPerCycle : kMemoryBytesPerCycle);
 }
 
 }  // namespace
