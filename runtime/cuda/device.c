@@ -130,7 +130,8 @@ static salicon_status refuseAllocation(const Device* device, uint64_t bytes, sal
   appendMessage(why,
                 "\n  a model needs %" PRIu64 " bytes, and each context %" PRIu64
                 "\n  try: free some, or compile with --memory-limit",
-                info->weights_bytes, info->arena_bytes + info->state_bytes + info->staging_bytes);
+                info->weights_bytes + info->variables_bytes,
+                info->arena_bytes + info->state_bytes + info->staging_bytes);
   return SALICON_OUT_OF_MEMORY;
 }
 

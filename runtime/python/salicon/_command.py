@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -39,4 +40,6 @@ def run_saliconc(*arguments: str | os.PathLike[str]) -> "subprocess.CompletedPro
 
 def main() -> None:
     """The wheel's `saliconc` command."""
+    # Python ignores this signal, and a program that it becomes would too.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execv(_BUNDLED, ["saliconc", *sys.argv[1:]])
