@@ -9,7 +9,7 @@ dependencies:
   - cmake>=3.26
   - cuda-nvcc-impl
   - cxx-compiler
-  - fmt
+  - fmt<11  # Later ones move fmt::join and fmt::format to other headers.
   - libonnx>=1.22
   - llvmdev=19
   - ml_dtypes

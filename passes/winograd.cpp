@@ -1,5 +1,6 @@
 // The Toom-Cook construction. A tile of `m` results of a filter of `r` taps needs `m + r - 1`
 // products, one for each point at which polynomials are evaluated. The last point is infinity.
+#include <algorithm>
 #include <cmath>
 
 #include "ir/rewrite.h"
