@@ -62,7 +62,7 @@ sanitize: build/sanitized/build.ninja
 
 fuzz-files: all build/sanitized/build.ninja
 	cmake --build build/sanitized --parallel $(JOBS) --target salicon_fuzzers
-	PYTHONPATH=tools python -m fuzz.files build/sanitized/fuzz --minutes $(MINUTES)
+	PYTHONPATH=tools python -m fuzz.files build/sanitized/fuzz --minutes $(MINUTES) --jobs $(JOBS)
 
 lint: build-tests
 	@tools/setup.sh lint
