@@ -1,6 +1,6 @@
 #include "frontend/computed_extents.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <unordered_set>

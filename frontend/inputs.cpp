@@ -1,6 +1,6 @@
 #include "frontend/inputs.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "frontend/onnx_node.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "ir/graph.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "ir/work.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "backend/link/c_text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace salicon {
 namespace {

@@ -1,6 +1,6 @@
 #include "backend/link/fatbin.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 

@@ -2,7 +2,7 @@
 // choice of them is a *start* of its own. From each start, trades at the peak follow.
 #include "passes/memory/fit.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "passes/memory/trades.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

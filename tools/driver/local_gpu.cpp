@@ -3,7 +3,7 @@
 #include "tools/driver/local_gpu.h"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

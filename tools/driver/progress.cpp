@@ -1,6 +1,6 @@
 #include "tools/driver/progress.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <chrono>

@@ -1,6 +1,6 @@
 #include "tools/driver/summary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "tools/driver/text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ranges>
 

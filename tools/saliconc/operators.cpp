@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "frontend/operator_list.h"
 #include "tools/saliconc/commands.h"

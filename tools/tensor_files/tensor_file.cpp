@@ -1,6 +1,6 @@
 #include "tools/tensor_files/tensor_file.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

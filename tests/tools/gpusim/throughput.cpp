@@ -1,5 +1,5 @@
 // Prints how fast the simulator itself runs CUTLASS's GEMMs on one host thread. Not a test.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <ctime>

@@ -1,6 +1,6 @@
 #include "tools/gpusim/execute/counters.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

@@ -1,6 +1,6 @@
 #include "tools/gpusim/hazards/global_checks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tools/gpusim/hazards/races.h"
 

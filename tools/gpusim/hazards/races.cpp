@@ -1,6 +1,6 @@
 #include "tools/gpusim/hazards/races.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace salicon::gpusim {
 

@@ -1,6 +1,6 @@
 #include "tools/gpusim/hazards/shared_checks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
