@@ -74,8 +74,7 @@ Value gatherBeforeMap(Builder& b, Value table, Value indices, int axis) {
   if (!table->as<Map>() || table->foldable) return b.gather(table, indices, axis);
   std::vector<Value> rows = table->operands;
   for (Value& operand : rows) operand = gatherBeforeMap(b, operand, indices, axis);
-  const Opcode opcode = table->as<Map>()->opcode;
-  return opcode == Opcode::Cast ? b.cast(rows[0], table->dtype()) : b.map(opcode, rows);
+  return b.mapLike(table, std::move(rows));
 }
 
 Value simplifyNode(Builder& b, Value node, const std::vector<Value>& operands) {

@@ -30,6 +30,19 @@ TEST(Simplify, OnlyACastThatLosesNothingIsUndone) {
   EXPECT_THAT(through(static_cast<int>(DType::I64)), HasSubstr("cast"));
 }
 
+TEST(Simplify, RowsOfATableOfCodedWeightsAreLookedUpBeforeTheyAreDecoded) {
+  for (const DType dtype : {DType::I4, DType::F8E4M3FN}) {
+    Graph graph;
+    Builder b(graph);
+    const Value codes = b.constant(fold(b.cast(b.reshape(b.iota(32), {8, 4}), dtype)));
+    const Value table = b.cast(b.stored(codes), DType::F32);
+    graph.addOutput("rows", b.gather(table, b.input("ids", {DType::I64, {2}}), 0));
+    const Graph simple = simplify(graph);
+    expectSameResults(graph, simple);
+    EXPECT_THAT(toString(simple), Not(HasSubstr("8x4 f32")));
+  }
+}
+
 constexpr const char* kNormalisedLayer = R"(
     c = Conv<group = 2>(x, w, wb)  y = BatchNormalization(c, wscale, wshift, wmean, wvar) })";
 constexpr const char* kLayerInputs = R"((float[1,4,5,5] x, float[6,2,3,3] w, float[6] wb,
