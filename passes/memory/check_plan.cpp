@@ -60,23 +60,38 @@ std::vector<Life> livesOf(const Plan& plan) {
   return lives;
 }
 
+/// Takes the buffers in the order of their first steps. Those alive at once never overlap, so each
+/// is compared with its two neighbours in memory alone.
 void checkRegion(const Plan& plan, const std::vector<Life>& lives, Region region, int64_t size) {
-  std::vector<BufferId> ids;
-  for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) {
-    if (plan.buffers[id].region == region && plan.buffers[id].bytes > 0) ids.push_back(id);
-  }
-  std::ranges::sort(ids, {}, [&](BufferId id) { return plan.buffers[id].offset; });
-  for (auto id = ids.begin(); id != ids.end(); ++id) {
-    const Buffer& buffer = plan.buffers[*id];
-    const int64_t end = buffer.offset + buffer.bytes;
-    if (buffer.offset < 0 || buffer.offset % kBufferAlignment != 0 || end > size) {
+  std::vector<std::pair<Life, const Buffer*>> buffers;
+  for (size_t id = 0; const Buffer& buffer : plan.buffers) {
+    const Life life = region == Region::Arena ? lives[id] : Life{0, 0};
+    ++id;
+    if (buffer.region != region || buffer.bytes == 0) continue;
+    if (buffer.offset < 0 || buffer.offset % kBufferAlignment != 0 ||
+        buffer.offset + buffer.bytes > size) {
       internalError(fmt::format("the plan misplaces '{}'", buffer.name));
     }
-    for (auto other = id + 1; other != ids.end() && plan.buffers[*other].offset < end; ++other) {
-      if (region == Region::Arena && !lives[*id].meets(lives[*other])) continue;
-      internalError(fmt::format("the plan overlaps '{}' and '{}', which are alive together",
-                                buffer.name, plan.buffers[*other].name));
+    if (life.last >= 0) buffers.emplace_back(life, &buffer);
+  }
+  std::ranges::sort(buffers, {}, [](const auto& each) { return each.first.first; });
+
+  const auto checkApart = [](const Buffer& lower, const Buffer& upper) {
+    if (lower.offset + lower.bytes <= upper.offset) return;
+    internalError(fmt::format("the plan overlaps '{}' and '{}', which are alive together",
+                              lower.name, upper.name));
+  };
+  std::map<int64_t, const Buffer*> aliveAt;
+  std::multimap<int, int64_t> offsetsByLastStep;
+  for (const auto& [life, buffer] : buffers) {
+    while (!offsetsByLastStep.empty() && offsetsByLastStep.begin()->first < life.first) {
+      aliveAt.erase(offsetsByLastStep.extract(offsetsByLastStep.begin()).mapped());
     }
+    const auto above = aliveAt.lower_bound(buffer->offset);
+    if (above != aliveAt.end()) checkApart(*buffer, *above->second);
+    if (above != aliveAt.begin()) checkApart(*std::prev(above)->second, *buffer);
+    aliveAt.emplace(buffer->offset, buffer);
+    offsetsByLastStep.emplace(life.last, buffer->offset);
   }
 }
 
@@ -96,8 +111,8 @@ void checkTurns(const Plan& plan) {
       const auto overwrites = [&](const Written& later) {
         return *later.place == *place && later.value->shape() == source->shape();
       };
-      const auto own = std::ranges::find(writes, source, &Written::value);
-      if (own != writes.end() && std::any_of(own + 1, writes.end(), overwrites)) {
+      const auto own = std::ranges::find(writes.rbegin(), writes.rend(), source, &Written::value);
+      if (own != writes.rend() && std::any_of(writes.rbegin(), own, overwrites)) {
         internalError(
             fmt::format("the plan overwrites '{}' before its last reader", source->origin.name));
       }

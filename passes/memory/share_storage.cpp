@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include <span>
 #include "passes/passes.h"
 
 namespace salicon {
@@ -56,22 +57,27 @@ class Sharer {
   }
 
   void lodgePieces() {
+    std::multiset<int64_t> levels(live_.begin(), live_.end());
     for (const Group& group : groups_) {
       const Value concat = group.anchor;
       if (!concat || !concat->as<Concat>() || !canLodge(group)) continue;
       Hold joined = holds_[concat];
-      const std::vector<int64_t> before = live_;
-      count(joined, -1);
       for (Value piece : concat->operands) {
-        count(holds_[piece], -1);
         joined.first = std::min(joined.first, holds_[piece].first);
         joined.last = std::max(joined.last, holds_[piece].last);
       }
+      // Nothing changes outside these groups.
+      const auto changed = std::span(live_).subspan(joined.first, joined.last - joined.first + 1);
+      const std::vector<int64_t> before(changed.begin(), changed.end());
+      count(holds_[concat], -1);
+      for (Value piece : concat->operands) count(holds_[piece], -1);
       count(joined, 1);
-      if (std::ranges::max(live_) > std::ranges::max(before)) {
-        live_ = before;
+      if (std::ranges::max(changed) > *levels.rbegin()) {
+        std::ranges::copy(before, changed.begin());
         continue;
       }
+      for (const int64_t level : before) levels.erase(levels.find(level));
+      levels.insert(changed.begin(), changed.end());
       holds_[concat] = joined;
       Expr start = 0;
       for (Value piece : concat->operands) {
