@@ -25,8 +25,6 @@ void checkDomain(Opcode opcode, DType dtype) {
   if (!contains(info.domain, dtype)) refuse("{} does not take {}", info.name, toString(dtype));
 }
 
-bool has(const Axes& axes, int axis) { return std::ranges::find(axes, axis) != axes.end(); }
-
 Shape withLeadingOnes(Shape shape, size_t rank) {
   shape.insert(shape.begin(), rank - shape.size(), 1);
   return shape;
@@ -306,8 +304,8 @@ Value Builder::reduce(Opcode combiner, Value value, Axes axes, bool keepAxes) {
   Shape dropped;
   Shape kept;
   for (int axis = 0; axis < value->rank(); ++axis) {
-    kept.push_back(has(axes, axis) ? 1 : value->shape()[axis]);
-    if (!has(axes, axis)) dropped.push_back(value->shape()[axis]);
+    kept.push_back(contains(axes, axis) ? 1 : value->shape()[axis]);
+    if (!contains(axes, axis)) dropped.push_back(value->shape()[axis]);
   }
   if (kept != value->shape()) {
     value = append(Reduce{combiner, std::move(axes), computeType(value->dtype())}, {value},
@@ -339,7 +337,7 @@ Value Builder::contract(Value lhs, Axes lhsLabels, Value rhs, Axes rhsLabels, in
   const auto extentOf = [&](int label) {
     const auto onLeft = std::ranges::find(lhsLabels, label);
     if (onLeft != lhsLabels.end()) return lhs->shape()[onLeft - lhsLabels.begin()];
-    expect(has(rhsLabels, label), "a Contract's result has an axis of neither operand");
+    expect(contains(rhsLabels, label), "a Contract's result has an axis of neither operand");
     return rhs->shape()[std::ranges::find(rhsLabels, label) - rhsLabels.begin()];
   };
   Shape shape;

@@ -117,8 +117,7 @@ Value define(Builder& b, const Attention& attention, const std::vector<Value>& o
   const Value values = operands[2];
   if (keys->rank() < 2) refuse("keys of {} are not a matrix", toString(keys->type));
   const DType wide = computeType(values->dtype());
-  Axes transposed = allAxes(keys->rank());
-  std::swap(transposed[keys->rank() - 1], transposed[keys->rank() - 2]);
+  const Axes transposed = movingAxis(keys->rank(), keys->rank() - 2, keys->rank() - 1);
   Value scores = b.matmul(b.cast(operands[0], wide), b.cast(b.permute(keys, transposed), wide));
   scores = b.mul(scores, attention.scale);
   for (Value mask : std::span(operands).subspan(3)) {

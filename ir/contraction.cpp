@@ -13,8 +13,8 @@ Contraction::Contraction(Value node) : extents(node->shape()) {
   }
   for (int label = 0; label < std::ssize(extents); ++label) {
     if (extents[label] == 1) continue;
-    const bool onLeft = std::ranges::count(contract.lhs, label) != 0;
-    const bool onRight = std::ranges::count(contract.rhs, label) != 0;
+    const bool onLeft = contains(contract.lhs, label);
+    const bool onRight = contains(contract.rhs, label);
     if (label >= node->rank()) {
       depth.push_back(label);
     } else if (onLeft && onRight) {

@@ -11,9 +11,6 @@
 namespace salicon {
 namespace {
 
-/// If and Loop nodes are not tensors, but every node has a type.
-TensorType noTensor() { return {DType::Bool, {0}}; }
-
 /// The value and all that it depends on, if a body had better compute that than be handed it: a
 /// weight, which can then be packed, or a few integers made of dimensions.
 std::vector<Value> nodesToCopy(Value value) {
@@ -22,11 +19,10 @@ std::vector<Value> nodesToCopy(Value value) {
   std::vector<Value> nodes{value};
   for (size_t next = 0; next < nodes.size(); ++next) {
     const Value node = nodes[next];
-    const bool isWeight = node->as<Stored>() && node->operands[0]->foldable;
     const bool isSmall = isStatic(node->shape()) && !node->as<Input>() && !node->as<Result>() &&
                          elementCount(node->shape()).value() <= kFewElements &&
                          !isFloat(node->dtype()) && !node->as<Stored>();
-    if (!node->foldable && !isWeight && !isSmall) return {};
+    if (!node->foldable && !isKeptConstant(node) && !isSmall) return {};
     for (Value operand : node->operands) {
       if (seen.insert(operand).second) nodes.push_back(operand);
     }

@@ -29,7 +29,6 @@ void addSymbols(std::vector<Expr>& symbols, const std::vector<Expr>& exprs) {
 }  // namespace
 
 bool Constant::operator==(const Constant& other) const {
-  constexpr int64_t kMostBytesCompared = 64;
   if (tensor.dtype() != other.tensor.dtype() || tensor.extents() != other.tensor.extents()) {
     return false;
   }

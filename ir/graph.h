@@ -66,6 +66,8 @@ struct Node {
 
 inline bool isVariable(Value node) { return node->as<Input>() && node->as<Input>()->isVariable; }
 
+/// Whether it is a constant that a Stored node keeps from folding (see ir/weights.h).
+inline bool isKeptConstant(Value node) { return node->as<Stored>() && node->operands[0]->foldable; }
 /// Whether the node is a Cast that loses nothing.
 bool widens(Value node);
 
@@ -78,6 +80,8 @@ const Shape& givenShape(Value input);
 /// The symbols that a node's shape and operation mention, each once.
 std::vector<Expr> symbolsOf(Value node);
 
+/// The type of an If or a Loop itself, which is no tensor.
+inline TensorType noTensor() { return {DType::Bool, {0}}; }
 /// The type of one result of an If or a Loop.
 TensorType resultType(Value control, int index);
 

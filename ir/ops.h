@@ -33,7 +33,8 @@ struct Input {
 
 struct Constant {
   Tensor tensor;
-  /// Large tensors are equal only if they share storage, so that comparing them stays cheap.
+  /// Larger tensors are equal only if they share storage, so that comparing them stays cheap.
+  static constexpr int64_t kMostBytesCompared = 64;
   bool operator==(const Constant& other) const;
 };
 

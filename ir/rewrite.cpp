@@ -11,35 +11,17 @@
 namespace salicon {
 namespace {
 
-std::vector<Value> translate(const std::vector<Value>& values, const ValueMap<Value>& to) {
-  std::vector<Value> translated;
-  translated.reserve(values.size());
-  for (Value value : values) translated.push_back(to[value]);
-  return translated;
-}
-
-void copyOutputs(const Graph& from, const ValueMap<Value>& translation, Graph& to) {
-  for (const auto& [name, value, replaces] : from.outputs()) {
-    to.addOutput(name, translation[value], replaces);
-  }
-}
-
-void copyRequirements(const Graph& from, Graph& to) {
-  for (const Requirement& requirement : from.requirements()) to.addRequirement(requirement);
-}
-
-/// The same nodes, one for one, after `edit` has seen each one's operation and type.
-Graph edited(const Graph& graph, const std::function<void(Op&, TensorType&)>& edit) {
+/// The same nodes and outputs, one for one, after `edit` has seen a copy of each node.
+Graph edited(const Graph& graph, const std::function<void(Value original, Node& copy)>& edit) {
   Graph result;
-  ValueMap<Value> translation(graph);
+  ValueMap<Value> twins(graph);
   for (Value node : graph.nodes()) {
-    Op op = node->op;
-    TensorType type = node->type;
-    edit(op, type);
-    translation[node] = result.append(std::move(op), translate(node->operands, translation),
-                                      std::move(type), node->origin);
+    Node copy = *node;
+    edit(node, copy);
+    twins[node] = result.append(std::move(copy.op), twinsOf(node->operands, twins),
+                                std::move(copy.type), std::move(copy.origin));
   }
-  copyOutputs(graph, translation, result);
+  copyOutputs(graph, twins, result);
   return result;
 }
 
@@ -67,11 +49,30 @@ std::vector<size_t> keyOf(Value node, const std::vector<Value>& operands) {
   for (Value operand : operands) key.push_back(operand->id);
   if (const auto* constant = node->as<Constant>()) {
     const Tensor& tensor = constant->tensor;
-    const size_t sampled = std::min<int64_t>(tensor.bytes(), 64);
+    const size_t sampled = std::min<int64_t>(tensor.bytes(), Constant::kMostBytesCompared);
     key.push_back(
         std::hash<std::string_view>{}({reinterpret_cast<const char*>(tensor.data()), sampled}));
   }
   return key;
+}
+
+}  // namespace
+
+std::vector<Value> twinsOf(const std::vector<Value>& values, const ValueMap<Value>& twins) {
+  std::vector<Value> result;
+  result.reserve(values.size());
+  for (Value value : values) result.push_back(twins[value]);
+  return result;
+}
+
+void copyOutputs(const Graph& from, const ValueMap<Value>& twins, Graph& to) {
+  for (const auto& [name, value, replaces] : from.outputs()) {
+    to.addOutput(name, twins[value], replaces);
+  }
+}
+
+void copyRequirements(const Graph& from, Graph& to) {
+  for (const Requirement& requirement : from.requirements()) to.addRequirement(requirement);
 }
 
 Graph withoutRedundantNodes(const Graph& graph) {
@@ -87,11 +88,11 @@ Graph withoutRedundantNodes(const Graph& graph) {
   }
 
   Graph result;
-  ValueMap<Value> translation(graph);
+  ValueMap<Value> twins(graph);
   std::map<std::vector<size_t>, std::vector<Value>> seen;
   for (Value node : graph.nodes()) {
     if (!needed[node]) continue;
-    std::vector<Value> operands = translate(node->operands, translation);
+    std::vector<Value> operands = twinsOf(node->operands, twins);
     std::vector<Value>& alike = seen[keyOf(node, operands)];
     auto twin = std::ranges::find_if(alike, [&](Value other) {
       return !node->as<Input>() && other->type == node->type && other->op == node->op;
@@ -99,9 +100,9 @@ Graph withoutRedundantNodes(const Graph& graph) {
     if (twin == alike.end()) {
       twin = alike.insert(twin, Builder(result).copy(node, std::move(operands)));
     }
-    translation[node] = *twin;
+    twins[node] = *twin;
   }
-  copyOutputs(graph, translation, result);
+  copyOutputs(graph, twins, result);
   const auto isDropped = [&](Expr symbol) {
     return graph.binderOf(symbol) && !result.binderOf(symbol);
   };
@@ -113,20 +114,26 @@ Graph withoutRedundantNodes(const Graph& graph) {
   return result;
 }
 
-}  // namespace
+Graph copyOf(const Graph& graph, const std::function<void(Value, Op&, Origin&)>& edit) {
+  Graph result = edited(graph, [&](Value node, Node& copy) {
+    if (edit) edit(node, copy.op, copy.origin);
+  });
+  copyRequirements(graph, result);
+  return result;
+}
 
 Graph rewrite(const Graph& graph, const RewriteRule& rule) {
   Graph result;
   Builder b(result);
-  ValueMap<Value> translation(graph);
+  ValueMap<Value> twins(graph);
   for (Value node : graph.nodes()) {
-    std::vector<Value> operands = translate(node->operands, translation);
+    std::vector<Value> operands = twinsOf(node->operands, twins);
     b.setOrigin(node->origin);
     const Value replacement = rule(b, node, operands);
     expect(!replacement || replacement->type == node->type, "a rewrite changed a node's type");
-    translation[node] = replacement ? replacement : b.copy(node, std::move(operands));
+    twins[node] = replacement ? replacement : b.copy(node, std::move(operands));
   }
-  copyOutputs(graph, translation, result);
+  copyOutputs(graph, twins, result);
   copyRequirements(graph, result);
   return withoutRedundantNodes(result);
 }
@@ -148,36 +155,35 @@ Graph applyEverywhere(const Graph& graph, const Pass& pass) {
     return pass(graph);
   }
   const Pass everywhere = [&](const Graph& body) { return applyEverywhere(body, pass); };
-  Graph result = edited(graph, [&](Op& op, TensorType&) { op = withBodies(op, everywhere); });
-  copyRequirements(graph, result);
-  return pass(result);
+  return pass(copyOf(graph, [&](Value, Op& op, Origin&) { op = withBodies(op, everywhere); }));
 }
 
 std::vector<Value> inlineGraph(Graph& graph, const Graph& body, const std::vector<Value>& operands,
                                const Origin* origin) {
-  ValueMap<Value> translation(body);
-  for (size_t i = 0; i < operands.size(); ++i) translation[body.inputs()[i]] = operands[i];
+  ValueMap<Value> twins(body);
+  for (size_t i = 0; i < operands.size(); ++i) twins[body.inputs()[i]] = operands[i];
   for (Value node : body.nodes()) {
     if (node->as<Input>()) continue;
-    translation[node] = graph.append(node->op, translate(node->operands, translation), node->type,
-                                     origin ? *origin : node->origin);
+    twins[node] = graph.append(node->op, twinsOf(node->operands, twins), node->type,
+                               origin ? *origin : node->origin);
   }
   copyRequirements(body, graph);
   std::vector<Value> outputs;
   outputs.reserve(body.outputs().size());
-  for (const Output& output : body.outputs()) outputs.push_back(translation[output.value]);
+  for (const Output& output : body.outputs()) outputs.push_back(twins[output.value]);
   return outputs;
 }
 
 Graph substitute(const Graph& graph, const std::function<Expr(Expr symbol)>& replace) {
   const auto edit = [&](Expr& expr) { expr = substitute(expr, replace); };
-  Graph result = edited(graph, [&](Op& op, TensorType& type) {
+  Graph result = edited(graph, [&](Value, Node& copy) {
+    Op& op = copy.op;
     op = withBodies(op, [&](const Graph& body) { return substitute(body, replace); });
     if (auto* composite = std::get_if<Composite>(&op)) {
       composite->body = std::make_shared<Graph>(substitute(*composite->body, replace));
     }
     forEachExpression(op, edit);
-    std::ranges::for_each(type.shape, edit);
+    std::ranges::for_each(copy.type.shape, edit);
   });
   for (Requirement requirement : graph.requirements()) {
     edit(requirement.condition);

@@ -16,6 +16,17 @@ using RewriteRule =
 /// that no output needs are dropped, inputs excepted. It does not enter bodies.
 Graph rewrite(const Graph& graph, const RewriteRule& rule);
 
+/// What `rewrite` does besides its rule.
+Graph withoutRedundantNodes(const Graph& graph);
+
+/// The same nodes, one for one, after `edit` has seen each one's operation and origin.
+Graph copyOf(const Graph& graph, const std::function<void(Value, Op&, Origin&)>& edit = {});
+
+// For a pass that builds its graph by hand. A value's *twin* is what stands for it there.
+std::vector<Value> twinsOf(const std::vector<Value>& values, const ValueMap<Value>& twins);
+void copyOutputs(const Graph& from, const ValueMap<Value>& twins, Graph& to);
+void copyRequirements(const Graph& from, Graph& to);
+
 using Pass = std::function<Graph(const Graph&)>;
 
 /// Applies a pass to every body of an If or a Loop, innermost first, and then to the graph itself.

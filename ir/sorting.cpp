@@ -82,8 +82,7 @@ Value sortedPositions(Builder& b, Value keys, const Sort& sort) {
   if (sort.axis < 0 || sort.axis >= keys->rank()) {
     refuse("axis {} is out of range for rank {}", sort.axis, keys->rank());
   }
-  Axes order = allAxes(keys->rank());
-  std::rotate(order.begin() + sort.axis, order.begin() + sort.axis + 1, order.end());
+  const Axes order = movingAxis(keys->rank(), sort.axis, keys->rank() - 1);
   const Value moved = b.permute(keys, order);
   const Expr length = moved->shape().back();
   const Value lines =

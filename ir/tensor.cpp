@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include <algorithm>
 #include "ir/error.h"
 #include "ir/narrow_float.h"
 
@@ -55,6 +56,10 @@ Tensor Tensor::ofIntegers(DType dtype, std::vector<int64_t> extents,
 
 int64_t Tensor::size() const {
   return std::accumulate(extents_.begin(), extents_.end(), int64_t{1}, std::multiplies{});
+}
+
+bool Tensor::isZero() const {
+  return std::all_of(data(), data() + bytes(), [](std::byte byte) { return byte == std::byte{0}; });
 }
 
 Scalar Tensor::at(int64_t index) const {

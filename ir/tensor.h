@@ -34,6 +34,8 @@ class Tensor {
   /// For filling a tensor that was just allocated and is not yet shared.
   std::byte* mutableData() { return const_cast<std::byte*>(data_.get()); }
 
+  /// Whether all its bits are zero.
+  bool isZero() const;
   Scalar at(int64_t index) const;
   void set(int64_t index, const Scalar& value);
 

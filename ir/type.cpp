@@ -165,6 +165,15 @@ Axes allAxes(int rank) {
   return axes;
 }
 
+Axes movingAxis(int rank, int from, int to) {
+  Axes order = allAxes(rank);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return order;
+}
+
+bool contains(const Axes& axes, int axis) { return std::ranges::count(axes, axis) != 0; }
+
 std::vector<Expr> pick(const std::vector<Expr>& items, const Axes& axes) {
   std::vector<Expr> picked;
   picked.reserve(axes.size());

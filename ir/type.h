@@ -97,6 +97,9 @@ std::string toString(const Shape& shape);
 
 /// 0, 1, ..., rank - 1.
 Axes allAxes(int rank);
+/// The permutation that takes axis `from` to position `to`, and keeps the order of the others.
+Axes movingAxis(int rank, int from, int to);
+bool contains(const Axes& axes, int axis);
 /// `items[axes[0]], items[axes[1]], ...`
 std::vector<Expr> pick(const std::vector<Expr>& items, const Axes& axes);
 Axes inversePermutation(const Axes& order);

@@ -4,9 +4,7 @@
 
 namespace salicon {
 
-Value keptConstant(Value value) {
-  return value->as<Stored>() && value->operands[0]->foldable ? value->operands[0] : value;
-}
+Value keptConstant(Value value) { return isKeptConstant(value) ? value->operands[0] : value; }
 
 bool isFromWeights(Value value) {
   std::set<Value> seen;

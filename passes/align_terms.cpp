@@ -33,8 +33,7 @@ Value storedAlong(Builder& b, Value value, int axis, Expr extra, DType dtype) {
     shape[axis] = shape[axis] + extra;
     return b.reshape(storedAlong(b, value->operands[0], *kept, extra, dtype), shape);
   }
-  Axes order = allAxes(value->rank());
-  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  const Axes order = movingAxis(value->rank(), axis, value->rank() - 1);
   const Value copy = b.stored(b.cast(b.permute(b.padAxis(value, axis, 0, extra), order), dtype));
   return b.permute(b.cast(copy, value->dtype()), inversePermutation(order));
 }

@@ -44,7 +44,7 @@ Graph foldConstants(const Graph& graph, const std::function<Tensor(Value)>& comp
   for (const Output& output : graph.outputs()) needed[output.value] = true;
   for (Value node : graph.nodes() | std::views::reverse) {
     if (!needed[node] && !node->as<BindDim>()) continue;
-    if (node->as<Stored>() && node->operands[0]->foldable) {
+    if (isKeptConstant(node)) {
       foldedFrom[node] = node->operands[0];
     } else if (worthFolding[node]) {
       foldedFrom[node] = node;

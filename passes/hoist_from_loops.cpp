@@ -2,7 +2,6 @@
 
 #include "ir/contraction.h"
 #include "ir/rewrite.h"
-#include "passes/memory/stretch.h"
 #include "passes/passes.h"
 #include "passes/turns.h"
 
@@ -64,37 +63,6 @@ Graph splitProducts(const Loop& loop) {
       });
 }
 
-/// The loop with the chosen values computed before it and handed in. Null if none is chosen.
-Value hoist(Builder& b, Value node, const Loop& loop, std::vector<Value> operands,
-            const std::function<bool(Value, const ValueMap<Varies>&)>& isChosen) {
-  AllTurns outside(b, loop, operands);
-  Graph body;
-  Builder inner(body);
-  ValueMap<Value> twins(*loop.body);
-  for (Value input : loop.body->inputs()) twins[input] = inner.copy(input, {});
-  for (Value each : loop.body->nodes()) {
-    if (each->as<Input>()) continue;
-    inner.setOrigin(each->origin);
-    if (isChosen(each, outside.varies())) {
-      operands.push_back(outside.build(each));
-      const Value all = inner.input(std::to_string(operands.size() - 1), operands.back()->type);
-      twins[each] = outside.varies()[each] == Varies::Never ? all : rowOf(inner, all, loop.index);
-      continue;
-    }
-    std::vector<Value> sources = each->operands;
-    for (Value& source : sources) source = twins[source];
-    twins[each] = inner.copy(each, sources);
-  }
-  if (operands.size() == node->operands.size()) return nullptr;
-  for (const auto& [name, value, replaces] : loop.body->outputs()) {
-    body.addOutput(name, twins[value], replaces);
-  }
-  for (const Requirement& requirement : loop.body->requirements()) body.addRequirement(requirement);
-  return b.graph().append(
-      Loop{loop.index, loop.turns, loop.condition, std::make_shared<Graph>(std::move(body))},
-      operands, node->type, node->origin);
-}
-
 }  // namespace
 
 Graph hoistFromLoops(const Graph& graph) {
@@ -107,23 +75,6 @@ Graph hoistFromLoops(const Graph& graph) {
              isAffordable(each, loop);
     });
   });
-}
-
-Graph hoistPacking(const Graph& graph) {
-  bool isChanged = false;
-  Graph result =
-      rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
-        const auto* loop = node->as<Loop>();
-        if (!loop || takesSlices(*loop)) return nullptr;
-        const Value hoisted =
-            hoist(b, node, *loop, operands, [](Value each, const ValueMap<Varies>& varies) {
-              return varies[each] == Varies::Never && each->as<Stored>() &&
-                     !each->operands[0]->foldable;
-            });
-        isChanged |= hoisted != nullptr;
-        return hoisted;
-      });
-  return isChanged ? pruneControlFlow(result) : std::move(result);
 }
 
 }  // namespace salicon

@@ -80,14 +80,6 @@ Value withoutRepeats(Builder& b, Value value) {
   return showsAll ? b.reshape(viewed.source, shape) : nullptr;
 }
 
-bool isAllZeros(Value value) {
-  value = Viewed(value).source;
-  if (!value->foldable) return false;
-  const Tensor tensor = fold(value);
-  return std::all_of(tensor.data(), tensor.data() + tensor.bytes(),
-                     [](std::byte byte) { return byte == std::byte{0}; });
-}
-
 class IntegerProduct {
  public:
   IntegerProduct(Builder& b, Value node, Quantised lhs, Quantised rhs)
@@ -151,8 +143,8 @@ class IntegerProduct {
       side.zero = b_.broadcast(b_.scalar(DType::I16, shift), side.codes->shape());
     } else {
       const Viewed repeated(side.zero);
-      side.zero = repeated.of(b_, b_.add(repeated.source, shift));
-      if (isAllZeros(side.zero)) side.zero = nullptr;
+      const Value zero = b_.add(repeated.source, shift);
+      side.zero = zero->foldable && fold(zero).isZero() ? nullptr : repeated.of(b_, zero);
     }
     return side;
   }

@@ -91,7 +91,7 @@ Axis naturalAxis(Value node, const ValueMap<Axis>& innermost) {
                                                        : Axis();
           },
           [&](const Reduce& reduce) -> Axis {
-            if (!first || std::ranges::count(reduce.axes, *first) != 0) return std::nullopt;
+            if (!first || contains(reduce.axes, *first)) return std::nullopt;
             return *first - (std::ranges::lower_bound(reduce.axes, *first) - reduce.axes.begin());
           },
           [&](const Gather& gather) -> Axis {
@@ -110,10 +110,7 @@ Axis naturalAxis(Value node, const ValueMap<Axis>& innermost) {
 }
 
 Axes withInnermost(int rank, Axis innermost) {
-  Axes order = allAxes(rank);
-  if (innermost)
-    std::rotate(order.begin() + *innermost, order.begin() + *innermost + 1, order.end());
-  return order;
+  return innermost ? movingAxis(rank, *innermost, rank - 1) : allAxes(rank);
 }
 
 }  // namespace

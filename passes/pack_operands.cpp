@@ -20,7 +20,7 @@ Axes axesInOrder(const Axes& operandLabels, std::initializer_list<Axes> groups) 
     }
   }
   for (int axis = 0; axis < std::ssize(operandLabels); ++axis) {
-    if (std::ranges::count(order, axis) == 0) order.insert(order.begin(), axis);
+    if (!contains(order, axis)) order.insert(order.begin(), axis);
   }
   return order;
 }

@@ -27,11 +27,9 @@ Graph packSubBytePorts(const Graph& graph) {
       twins[node] = unpack(b, bytes, node->type);
       continue;
     }
-    std::vector<Value> operands = node->operands;
-    for (Value& operand : operands) operand = twins[operand];
-    twins[node] = b.copy(node, std::move(operands));
+    twins[node] = b.copy(node, twinsOf(node->operands, twins));
   }
-  for (const Requirement& requirement : graph.requirements()) result.addRequirement(requirement);
+  copyRequirements(graph, result);
   for (const auto& [name, value, replaces] : graph.outputs()) {
     b.setOrigin({"Output", name});
     const bool packs = isSubByte(value->dtype()) && !replaces;

@@ -9,11 +9,7 @@ namespace {
 /// Makes the last axis of [batch, channels, positions..., taps] part of the channels, as their
 /// outer half, and pads those to `channels`. The result is channels-last.
 Value mergeTapsIntoChannels(Builder& b, Value value, int64_t channels) {
-  Axes order = allAxes(value->rank());
-  order.erase(order.begin() + 1);
-  order.push_back(1);
-  value = b.permute(value, order);
-
+  value = b.permute(value, movingAxis(value->rank(), 1, value->rank() - 1));
   Shape shape(value->shape().begin(), value->shape().end() - 1);
   shape.back() = shape.back() * value->shape().back();
   std::vector<Expr> after(shape.size());
@@ -22,9 +18,7 @@ Value mergeTapsIntoChannels(Builder& b, Value value, int64_t channels) {
 }
 
 Value toChannelsFirst(Builder& b, Value value) {
-  Axes order = allAxes(value->rank() - 1);
-  order.insert(order.begin() + 1, value->rank() - 1);
-  return b.permute(value, order);
+  return b.permute(value, movingAxis(value->rank(), value->rank() - 1, 1));
 }
 
 Value withPaddedChannels(Builder& b, Convolution conv, Value image, Value filters,

@@ -7,8 +7,8 @@
 #include "ir/plan.h"
 #include "ir/target.h"
 
-// Each pass is in the file of its name. pipeline.cpp gives their order and the reasons for it, and
-// applies them to the bodies of Ifs and Loops.
+// Each pass is in the file of its name or of its subject. pipeline.cpp gives their order and the
+// reasons for it, and applies them to the bodies of Ifs and Loops.
 namespace salicon {
 
 /// Merges neighbouring views, computes on a broadcast's source rather than on its repeats, and
@@ -48,7 +48,6 @@ Graph multiplyAsIntegers(const Graph& graph, const Advisor& advisor);
 Graph hoistFromLoops(const Graph& graph);
 
 /// Packs before a Loop the operands that are not constant, but are the same in all its turns.
-/// It is in hoist_from_loops.cpp.
 Graph hoistPacking(const Graph& graph);
 
 /// Where a Loop adds up products, has it stack their operands, and does each sum as one product

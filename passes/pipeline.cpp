@@ -1,7 +1,6 @@
 #include "passes/pipeline.h"
 
 #include "ir/rewrite.h"
-#include "passes/memory/sites.h"
 #include "passes/passes.h"
 
 namespace salicon {

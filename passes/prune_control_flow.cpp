@@ -66,7 +66,7 @@ Interface neededPart(Value control, Kept outputs) {
 }  // namespace
 
 Graph pruneControlFlow(const Graph& original) {
-  Graph graph = rewrite(original, [](Builder&, Value, const auto&) -> Value { return nullptr; });
+  Graph graph = withoutRedundantNodes(original);
   // Dropping a capture can leave a result of an earlier loop unread.
   for (bool again = std::ranges::any_of(graph.nodes(), &Node::hasBodies); again;) {
     const Uses uses(graph);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/rewrite.h"
 #include "passes/passes.h"
 
 namespace salicon {
@@ -42,7 +43,7 @@ Graph separateStorage(const Graph& graph) {
     }
     twins[node] = b.copy(node, std::move(operands));
   }
-  for (const Requirement& requirement : graph.requirements()) result.addRequirement(requirement);
+  copyRequirements(graph, result);
 
   ValueMap<bool> taken(graph);
   std::vector<Output> outputs = graph.outputs();

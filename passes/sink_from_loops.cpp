@@ -7,7 +7,6 @@
 
 #include "ir/rewrite.h"
 #include "passes/memory/separable.h"
-#include "passes/memory/sites.h"
 #include "passes/passes.h"
 #include "passes/patterns/pattern.h"
 #include "passes/turns.h"

@@ -51,7 +51,7 @@ Graph splitReductions(const Graph& graph) {
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     const auto* reduce = node->as<Reduce>();
     if (!reduce || node->foldable || reduce->axes.empty()) return nullptr;
-    const bool isAcross = std::ranges::count(reduce->axes, layouts[node->operands[0]].back()) == 0;
+    const bool isAcross = !contains(reduce->axes, layouts[node->operands[0]].back());
     if (elementCount(node->shape()).bounds().max >
             (isAcross ? kMostVectorisedResults : kMostResults) ||
         elementCount(pick(operands[0]->shape(), reduce->axes)).bounds().max < kFewestTerms) {

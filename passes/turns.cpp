@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/overloaded.h"
+#include "ir/rewrite.h"
 
 namespace salicon {
 namespace {
@@ -173,10 +174,35 @@ Value AllTurns::rows(Value node, Value source, int64_t step) {
       both(lessEqual(0, min(first, last)), less(max(first, last), source->shape()[slice.axis])));
   b_.require(negate(both(less(0, loop_.turns), isOutside)),
              "an index is out of range in some turn of the loop");
-  Axes order = allAxes(source->rank());
-  std::rotate(order.begin(), order.begin() + slice.axis, order.begin() + slice.axis + 1);
+  const Axes order = movingAxis(source->rank(), slice.axis, 0);
   const Value taken = b_.permute(b_.slice(source, slice.axis, first, loop_.turns, step), order);
   return b_.reshape(taken, prefixed(loop_.turns, node->shape()));
+}
+
+Value hoist(Builder& b, Value node, const Loop& loop, std::vector<Value> operands,
+            const std::function<bool(Value, const ValueMap<Varies>&)>& isChosen) {
+  AllTurns outside(b, loop, operands);
+  Graph body;
+  Builder inner(body);
+  ValueMap<Value> twins(*loop.body);
+  for (Value input : loop.body->inputs()) twins[input] = inner.copy(input, {});
+  for (Value each : loop.body->nodes()) {
+    if (each->as<Input>()) continue;
+    inner.setOrigin(each->origin);
+    if (isChosen(each, outside.varies())) {
+      operands.push_back(outside.build(each));
+      const Value all = inner.input(std::to_string(operands.size() - 1), operands.back()->type);
+      twins[each] = outside.varies()[each] == Varies::Never ? all : rowOf(inner, all, loop.index);
+    } else {
+      twins[each] = inner.copy(each, twinsOf(each->operands, twins));
+    }
+  }
+  if (operands.size() == node->operands.size()) return nullptr;
+  copyOutputs(*loop.body, twins, body);
+  copyRequirements(*loop.body, body);
+  return b.graph().append(
+      Loop{loop.index, loop.turns, loop.condition, std::make_shared<Graph>(std::move(body))},
+      operands, node->type, node->origin);
 }
 
 }  // namespace salicon

@@ -63,6 +63,11 @@ class AllTurns {
   std::map<Value, Value> built_;
 };
 
+/// Builds the Loop `node`, as `loop` has it and on these operands, with the chosen values of its
+/// body computed before it and handed in. Null if none is chosen.
+Value hoist(Builder& b, Value node, const Loop& loop, std::vector<Value> operands,
+            const std::function<bool(Value, const ValueMap<Varies>&)>& isChosen);
+
 /// Whether `AllTurns::sum` adds up the node's operands first, and so holds it for no turn.
 bool commutesWithSums(Value node);
 

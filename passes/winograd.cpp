@@ -82,9 +82,8 @@ Value transformFilters(Builder& b, Value filters, Transform transform) {
 /// Filters that a run computes or trains are transformed by it. With their outputs innermost, the
 /// results go into the product's panels a vector at a time.
 Value transformEachRun(Builder& b, Value filters, const Transform& transform) {
-  Axes order = allAxes(filters->rank());
-  const auto outputs = order.begin() + std::ssize(transform.factors);
-  std::rotate(outputs, outputs + 1, order.end());
+  const auto outputs = static_cast<int>(transform.factors.size());
+  const Axes order = movingAxis(filters->rank(), outputs, filters->rank() - 1);
   return b.permute(b.composite(transform, {b.stored(b.permute(filters, order))}),
                    inversePermutation(order));
 }

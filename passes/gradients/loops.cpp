@@ -7,7 +7,6 @@
 #include "ir/rewrite.h"
 #include "passes/gradients/rules.h"
 #include "passes/gradients/sweep.h"
-#include "passes/memory/sites.h"
 #include "passes/patterns/pattern.h"
 #include "passes/turns.h"
 
@@ -109,14 +108,10 @@ Graph withInputsFor(const Graph& body, const Values& nodes) {
   for (Value node : nodes) twins[node] = b.input("row", node->type);
   for (Value node : body.nodes()) {
     if (twins[node]) continue;
-    Values operands = node->operands;
-    for (Value& operand : operands) operand = twins[operand];
-    twins[node] = b.copy(node, std::move(operands));
+    twins[node] = b.copy(node, twinsOf(node->operands, twins));
   }
-  for (const auto& [name, value, replaces] : body.outputs()) {
-    result.addOutput(name, twins[value], replaces);
-  }
-  for (const Requirement& requirement : body.requirements()) result.addRequirement(requirement);
+  copyOutputs(body, twins, result);
+  copyRequirements(body, result);
   return result;
 }
 
@@ -295,21 +290,12 @@ class ReverseLoop {
 
 // Not a rewrite, which would merge variables that start out equal.
 Graph keepCarriedValues(const Graph& graph) {
-  Graph result;
-  ValueMap<Value> twins(graph);
-  for (Value node : graph.nodes()) {
-    Op op = withBodies(node->op, keepCarriedValues);
+  return copyOf(graph, [](Value, Op& op, Origin&) {
+    op = withBodies(op, keepCarriedValues);
     if (auto* loop = std::get_if<Loop>(&op)) {
       loop->body = std::make_shared<Graph>(stackingForGradients(*loop));
     }
-    Values operands = node->operands;
-    for (Value& operand : operands) operand = twins[operand];
-    twins[node] = result.append(std::move(op), std::move(operands), node->type, node->origin);
-  }
-  for (const Requirement& requirement : graph.requirements()) result.addRequirement(requirement);
-  for (const auto& [name, value, replaces] : graph.outputs())
-    result.addOutput(name, twins[value], replaces);
-  return result;
+  });
 }
 
 void Sweep::throughLoop(Value node, const Values& seeds) {

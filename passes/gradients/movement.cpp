@@ -42,8 +42,7 @@ Value ofSlice(Builder& b, const Slice& slice, Value g, Expr extent) {
 /// The window is cut into pieces of one stride. The same piece of all windows tiles the source.
 Value ofWindow(Builder& b, const Window& window, Value g, Expr extent) {
   const int axis = window.axis;
-  Axes order = allAxes(g->rank());
-  std::rotate(order.begin() + axis + 1, order.end() - 1, order.end());
+  const Axes order = movingAxis(g->rank(), g->rank() - 1, axis + 1);
   g = spread(b, b.permute(g, order), axis + 1, window.dilation);
   const int64_t span = (window.size - 1) * window.dilation + 1;
   Value sum = nullptr;

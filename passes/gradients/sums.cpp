@@ -27,8 +27,6 @@ Value otherFactors(Builder& b, Value x, const Axes& axes) {
   return where(b, noOtherZero, b.div(b.reduce(Opcode::Mul, safe, axes, true), safe));
 }
 
-bool has(const Axes& labels, int label) { return std::ranges::count(labels, label) != 0; }
-
 }  // namespace
 
 Value ofReduce(Builder& b, Value node, Value gradient) {
@@ -64,9 +62,9 @@ Value ofContract(Builder& b, Value node, Value gradient, int operand) {
   const Contraction parts(node);
   const bool batchLast = parts.isBatchInnermost();
   const auto rank = [&](int label) {
-    if (!has(wanted, label)) return 4;
-    if (has(lhs, label) && has(rhs, label)) return batchLast ? 3 : 0;
-    return has(lhs, label) ? 1 : 2;
+    if (!contains(wanted, label)) return 4;
+    if (contains(lhs, label) && contains(rhs, label)) return batchLast ? 3 : 0;
+    return contains(lhs, label) ? 1 : 2;
   };
   Axes order = allAxes(static_cast<int>(parts.extents.size()));
   std::ranges::sort(order, {}, [&](int label) { return std::pair(rank(label), label); });

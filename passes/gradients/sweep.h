@@ -45,7 +45,7 @@ class Sweep {
   Value byRule(Value node, Value gradient, int operand);
   void throughComposite(Value node, Value gradient);
 
-  // These are in control_flow.cpp.
+  // These are in control_flow.cpp and loops.cpp.
   void throughIf(Value node, const Values& seeds);
   void throughLoop(Value node, const Values& seeds);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "ir/rewrite.h"
 #include "passes/memory/stretch.h"
 #include "passes/memory/trades.h"
 #include "passes/memory/usage.h"

@@ -9,9 +9,9 @@
 #include <set>
 #include <utility>
 
+#include "ir/rewrite.h"
 #include "passes/memory/descent.h"
 #include "passes/memory/folded_constants.h"
-#include "passes/memory/sites.h"
 
 namespace salicon {
 namespace {

@@ -48,10 +48,9 @@ Value FoldedConstants::intern(Value value, std::map<Value, Value>& seen) {
   for (Value& operand : operands) operand = intern(operand, seen);
 
   // Small constants are equal by their contents, and large ones by their storage.
-  constexpr int64_t kMostSmallBytes = 64;
   std::vector<const void*> sources(operands.begin(), operands.end());
   const auto* constant = value->as<Constant>();
-  if (constant && constant->tensor.bytes() > kMostSmallBytes) {
+  if (constant && constant->tensor.bytes() > Constant::kMostBytesCompared) {
     sources.push_back(constant->tensor.data());
   }
   for (auto [entry, end] = bySources_.equal_range(sources); entry != end; ++entry) {

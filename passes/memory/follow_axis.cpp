@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/rewrite.h"
 
 namespace salicon {
 namespace {
@@ -29,12 +30,9 @@ std::optional<Cut> continuation(const Cuts& cuts, Value node) {
 /// Whether each position of `extent` has a run of its own in the node, and in the same order.
 bool keepsPositions(Value node, const Cut& cut, Expr extent) {
   if (node->hasBodies()) return extentOfCut(node, cut) == extent;
-  const auto* slice = node->asView<Slice>();
-  const auto* window = node->asView<Window>();
-  const bool shifts =
-      (slice && slice->axis == cut.axis) || (window && window->axis == cut.axis) ||
-      (node->asView<Pad>() && node->shape()[*cut.axis] != node->operands[0]->shape()[*cut.axis]);
-  return !shifts && exactQuotient(node->shape()[*cut.axis], extent);
+  const Expr length = node->shape()[*cut.axis];
+  const bool pads = node->asView<Pad>() && length != node->operands[0]->shape()[*cut.axis];
+  return !shifts(node, *cut.axis) && !pads && exactQuotient(length, extent);
 }
 
 /// The cuts of a body. A carried value that becomes cut in a turn adds its axis to `operands`.
@@ -155,7 +153,7 @@ Loop sliceLoop(Value loop, const Cut& cut, const Piece& piece) {
   for (const Output& output : body.outputs()) {
     sliced->addOutput(output.name, take(output.value, axisOf(output, cut)), output.replaces);
   }
-  for (const Requirement& requirement : body.requirements()) sliced->addRequirement(requirement);
+  copyRequirements(body, *sliced);
   Loop result = *loop->as<Loop>();
   result.body = sliced;
   return result;

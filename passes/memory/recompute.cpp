@@ -43,8 +43,7 @@ std::optional<ValueMap<bool>> findRepeated(const Graph& graph, Value value, Valu
       const bool isKept =
           isStored[operand] &&
           (lastReader[operand] > pause->id || 2 * maxBytes(operand->type) <= maxBytes(value->type));
-      const bool isWeight =
-          operand->foldable || (operand->as<Stored>() && operand->operands[0]->foldable);
+      const bool isWeight = operand->foldable || isKeptConstant(operand);
       if (canRepeat(operand) && !isWeight && !isKept) isRepeated[operand] = true;
     }
   }
@@ -65,7 +64,7 @@ std::optional<Graph> recompute(const Graph& graph, Value value, Value pause) {
   const std::function<Value(Value)> repeat = [&](Value node) {
     if (repeats[node]) return repeats[node];
     if (!(*isRepeated)[node] && !showsValue[node]) {
-      if (node->foldable || (node->as<Stored>() && node->operands[0]->foldable)) return twins[node];
+      if (node->foldable || isKeptConstant(node)) return twins[node];
       // A reshape that changes nothing keeps later rewrites from merging the two computations.
       return repeats[node] = result.append(View{Reshape{node->shape()}}, {twins[node]}, node->type,
                                            node->origin);
@@ -86,8 +85,8 @@ std::optional<Graph> recompute(const Graph& graph, Value value, Value pause) {
   for (const auto& [name, output, replaces] : graph.outputs()) {
     result.addOutput(name, showsValue[output] ? repeat(output) : twins[output], replaces);
   }
-  for (const Requirement& requirement : graph.requirements()) result.addRequirement(requirement);
-  return rewrite(result, [](Builder&, Value, const auto&) -> Value { return nullptr; });
+  copyRequirements(graph, result);
+  return withoutRedundantNodes(result);
 }
 
 }  // namespace salicon

@@ -54,13 +54,6 @@ Separation byLabel(const Contract& contract, int label) {
   return axes;
 }
 
-/// Whether position `i` of the result takes anything but position `i` of its operands.
-bool shifts(Value node, int axis) {
-  const auto* slice = node->asView<Slice>();
-  const auto* window = node->asView<Window>();
-  return (slice && slice->axis == axis) || (window && window->axis == axis);
-}
-
 /// A composite is rebuilt on slices of its operands, so its body must treat all positions alike.
 Separation throughBody(const Graph& body, int axis) {
   constexpr int kUnused = -2;
@@ -139,6 +132,12 @@ std::vector<OperandAxes> separateTerms(Value node) {
     }
   }
   return ways;
+}
+
+bool shifts(Value node, int axis) {
+  const auto* slice = node->asView<Slice>();
+  const auto* window = node->asView<Window>();
+  return (slice && slice->axis == axis) || (window && window->axis == axis);
 }
 
 std::optional<Expr> exactQuotient(Expr dividend, Expr divisor) {

@@ -17,6 +17,9 @@ std::optional<OperandAxes> separate(Value node, int axis);
 /// Each way to cut the terms of a Reduce or a Contract, whose partial results then combine.
 std::vector<OperandAxes> separateTerms(Value node);
 
+/// Whether it is a slice or a window along `axis`, whose positions are then not its operand's.
+bool shifts(Value node, int axis);
+
 /// `dividend / divisor`, if that is provably whole.
 std::optional<Expr> exactQuotient(Expr dividend, Expr divisor);
 

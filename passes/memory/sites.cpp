@@ -31,22 +31,6 @@ Value Sites::enclosing(Site site, const Graph* graph) const {
   return site.graph == graph ? site.node : nullptr;
 }
 
-Graph copyOf(const Graph& graph, const std::function<void(Value, Op&, Origin&)>& edit) {
-  Graph result;
-  for (Value node : graph.nodes()) {
-    Node copy = *node;
-    if (edit) edit(node, copy.op, copy.origin);
-    for (Value& operand : copy.operands) operand = result.nodes()[operand->id];
-    result.append(std::move(copy.op), std::move(copy.operands), std::move(copy.type),
-                  std::move(copy.origin));
-  }
-  for (const auto& [name, value, replaces] : graph.outputs()) {
-    result.addOutput(name, result.nodes()[value->id], replaces);
-  }
-  for (const Requirement& requirement : graph.requirements()) result.addRequirement(requirement);
-  return result;
-}
-
 Graph replaced(const Graph& graph, const Graph& part, const Graph& replacement) {
   if (&graph == &part) return copyOf(replacement);
   return copyOf(graph, [&](Value, Op& op, Origin&) {

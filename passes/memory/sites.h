@@ -38,9 +38,6 @@ class Sites {
   Graph numbered_;
 };
 
-/// The same nodes, one for one, after `edit` has seen each one's operation and origin.
-Graph copyOf(const Graph& graph, const std::function<void(Value, Op&, Origin&)>& edit = {});
-
 /// `graph` with `replacement` in the place of `part`, which is itself or one of its bodies.
 Graph replaced(const Graph& graph, const Graph& part, const Graph& replacement);
 

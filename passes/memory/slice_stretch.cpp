@@ -302,8 +302,7 @@ Graph sliceStretch(const Graph& graph, const Stretch& stretch, int64_t size,
   ValueMap<Value> handed(graph);
   for (Value capture : body.captures) handed[capture] = capture;
   const auto copy = [&](Value node) {
-    std::vector<Value> operands = node->operands;
-    for (Value& operand : operands) operand = twins[operand];
+    std::vector<Value> operands = twinsOf(node->operands, twins);
     // The stretch's work has no twin outside, and nor has a view of it that only it reads.
     if (std::ranges::count(operands, nullptr) != 0) return;
     twins[node] = b.copy(node, std::move(operands));
@@ -326,7 +325,7 @@ Graph sliceStretch(const Graph& graph, const Stretch& stretch, int64_t size,
   }
   for (Value capture : body.captures) operands.push_back(handed[capture]);
   const Value loop = result.append(Loop{turns.index, turns.count, std::nullopt, body.body},
-                                   operands, {DType::Bool, {0}}, last->origin);
+                                   operands, noTensor(), last->origin);
   for (int index = 0; Value original : stretch.results) {
     b.setOrigin(original->origin);
     const Value value =
@@ -338,11 +337,9 @@ Graph sliceStretch(const Graph& graph, const Stretch& stretch, int64_t size,
   for (Value node : graph.nodes()) {
     if (!twins[node] && (!stretch.cuts[node] || isRepeatable[node])) copy(node);
   }
-  for (const auto& [name, value, replaces] : graph.outputs()) {
-    result.addOutput(name, twins[value], replaces);
-  }
-  for (const Requirement& requirement : graph.requirements()) result.addRequirement(requirement);
-  return rewrite(result, [](Builder&, Value, const auto&) -> Value { return nullptr; });
+  copyOutputs(graph, twins, result);
+  copyRequirements(graph, result);
+  return withoutRedundantNodes(result);
 }
 
 }  // namespace salicon

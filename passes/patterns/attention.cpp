@@ -6,16 +6,14 @@
 namespace salicon {
 namespace {
 
-bool has(const Axes& labels, int label) { return std::ranges::count(labels, label) != 0; }
-
 /// Whether a Contract is a batch of matrix products, whose rows and columns are its last two axes.
 bool isMatrixProduct(Value node) {
   const auto* contract = node ? node->as<Contract>() : nullptr;
   if (!contract || node->rank() < 2) return false;
   const int depth = node->rank();
-  return std::ranges::max(contract->lhs) == depth && has(contract->lhs, depth - 2) &&
-         !has(contract->lhs, depth - 1) && has(contract->rhs, depth - 1) &&
-         !has(contract->rhs, depth - 2);
+  return std::ranges::max(contract->lhs) == depth && contains(contract->lhs, depth - 2) &&
+         !contains(contract->lhs, depth - 1) && contains(contract->rhs, depth - 1) &&
+         !contains(contract->rhs, depth - 2);
 }
 
 /// An operand of such a product of this rank, as [batch..., first, second] by label.

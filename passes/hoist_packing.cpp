@@ -1,0 +1,28 @@
+#include "ir/rewrite.h"
+#include "passes/memory/stretch.h"
+#include "passes/passes.h"
+#include "passes/turns.h"
+
+namespace salicon {
+namespace {
+
+bool isPackedInEachTurn(Value value, const ValueMap<Varies>& varies) {
+  return varies[value] == Varies::Never && value->as<Stored>() && !isKeptConstant(value);
+}
+
+}  // namespace
+
+Graph hoistPacking(const Graph& graph) {
+  bool isChanged = false;
+  Graph result =
+      rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+        const auto* loop = node->as<Loop>();
+        if (!loop || takesSlices(*loop)) return nullptr;
+        const Value hoisted = hoist(b, node, *loop, operands, isPackedInEachTurn);
+        isChanged |= hoisted != nullptr;
+        return hoisted;
+      });
+  return isChanged ? pruneControlFlow(result) : std::move(result);
+}
+
+}  // namespace salicon
