@@ -9,10 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/clock.h"
 #include "runtime/functions.h"
 #include "runtime/safetensors.h"
 #include "runtime/status.h"
-#include "runtime/steps.h"
 #include "runtime/variables.h"
 
 enum { kPieceBytes = 1 << 20 };
@@ -73,8 +73,8 @@ salicon_status saliconSave(salicon_context* context, const char* path) {
   Checkpoint checkpoint = {context, path};
   char temporary[PATH_MAX];
   errno = ENAMETOOLONG;
-  if (snprintf(temporary, sizeof temporary, "%s.%d-%.0f.tmp", path, (int)getpid(),
-               secondsNow() * 1e9) >= (int)sizeof temporary) {
+  if (snprintf(temporary, sizeof temporary, "%s.%d-%" PRId64 ".tmp", path, (int)getpid(),
+               nanosecondsNow()) >= (int)sizeof temporary) {
     return refuseSave(&checkpoint);
   }
   checkpoint.file = fopen(temporary, "wbxe");
@@ -117,6 +117,7 @@ static bool noteTensor(void* user, const StoredTensor* tensor) {
 static salicon_status locateAll(Checkpoint* checkpoint, bool isPartial) {
   salicon_message* why = &checkpoint->context->error;
   const char* fault = safetensorsRead(checkpoint->file, noteTensor, checkpoint);
+  if (fault == kSafetensorsNoMemory) return outOfHostMemory(why);
   if (fault) return refuseLoad(checkpoint, fault);
   if (checkpoint->misfit) {
     refuseLoad(checkpoint, "");

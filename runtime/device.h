@@ -4,7 +4,7 @@
 
 #include "runtime/tables.h"
 
-// All that differs between targets. A library links either cpu/device.c or cuda/device.c.
+// All that differs between targets. A library links either cpu/ or cuda/.
 
 /// Whether kernels have a memory of their own, to and from which host tensors are copied.
 extern const bool kDeviceHasOwnMemory;
@@ -32,6 +32,11 @@ void deviceLeave(Device* device, Visit visit);
 /// Memory that is resident and aligned to 128 bytes. `bytes` is not 0.
 salicon_status deviceAllocate(Device* device, uint64_t bytes, void** memory, salicon_message* why);
 void deviceFree(Device* device, void* memory, uint64_t bytes);
+
+/// Fills `bytes` of memory with the `given` bytes at `host` and then zeros, and returns when that
+/// is done. It is for a model that is being created.
+salicon_status deviceFill(Device* device, void* memory, uint64_t bytes, const void* host,
+                          uint64_t given, salicon_message* why);
 
 /// Whether kernels can reach an address that the caller says is in the device's memory.
 salicon_status deviceReaches(Device* device, const void* memory, bool* reaches,

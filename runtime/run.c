@@ -76,6 +76,20 @@ static salicon_status start(salicon_context* context, const Call* call, void* st
   return status;
 }
 
+/// It enters the device only once. A failure to enter it again for the wait would return while the
+/// GPU is still writing the caller's outputs.
+static salicon_status perform(salicon_context* context, const Call* call, void* stream,
+                              bool waits) {
+  TRY(bindShapes(context, call));
+  TRY(bindMemory(context, call));
+  Visit visit;
+  TRY(deviceEnter(context->device, &visit, &context->error));
+  salicon_status status = start(context, call, stream);
+  if (status == SALICON_OK && waits) status = finish(context);
+  deviceLeave(context->device, visit);
+  return status;
+}
+
 static salicon_status finishUnlessCaptured(salicon_context* context) {
   TRY(queueIsCaptured(context->queue, &context->isCaptured));
   if (!context->isCaptured) return finish(context);
@@ -95,14 +109,7 @@ salicon_status saliconEnqueue(salicon_context* context, size_t entry, const sali
                               void* stream) {
   if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
   const Call call = {entry, inputs, inputCount, outputs, outputCount};
-  TRY(bindShapes(context, &call));
-  TRY(bindMemory(context, &call));
-
-  Visit visit;
-  TRY(deviceEnter(context->device, &visit, &context->error));
-  const salicon_status status = start(context, &call, stream);
-  deviceLeave(context->device, visit);
-  return status;
+  return perform(context, &call, stream, /*waits=*/false);
 }
 
 salicon_status saliconWait(salicon_context* context) {
@@ -119,9 +126,8 @@ salicon_status saliconRun(salicon_context* context, size_t entry, const salicon_
                           size_t inputCount, salicon_tensor* outputs, size_t outputCount) {
   // Earlier runs may be on another stream, and they use the same arena.
   TRY(saliconWait(context));
-  TRY(saliconEnqueue(context, entry, inputs, inputCount, outputs, outputCount,
-                     queueOwnStream(context->queue)));
-  return saliconWait(context);
+  const Call call = {entry, inputs, inputCount, outputs, outputCount};
+  return perform(context, &call, queueOwnStream(context->queue), /*waits=*/true);
 }
 
 salicon_status saliconReset(salicon_context* context) {

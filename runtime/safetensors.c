@@ -171,6 +171,8 @@ static const char* readHeader(char* at, uint64_t dataStart, uint64_t fileBytes,
   return accept(&at, '}') ? NULL : kDamaged;
 }
 
+const char kSafetensorsNoMemory[] = "there is no memory for its header";
+
 const char* safetensorsRead(FILE* file, StoredTensorVisitor* visit, void* user) {
   static const char kOther[] = "it is not a safetensors file";
   const off_t size = fseeko(file, 0, SEEK_END) == 0 ? ftello(file) : -1;
@@ -185,7 +187,7 @@ const char* safetensorsRead(FILE* file, StoredTensorVisitor* visit, void* user) 
   if (length > (uint64_t)size - kLengthBytes) return "it is cut short";
 
   char* header = calloc(length + 1, 1);
-  if (!header) return "there is no memory for its header";
+  if (!header) return kSafetensorsNoMemory;
   header[0] = '{';
   const char* fault = fread(header + 1, length - 1, 1, file) == 1
                           ? readHeader(header, kLengthBytes + length, (uint64_t)size, visit, user)

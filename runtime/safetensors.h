@@ -26,6 +26,9 @@ typedef struct StoredTensor {
 /// Returns false to end the reading.
 typedef bool StoredTensorVisitor(void* user, const StoredTensor* tensor);
 
+/// The one fault that is not the file's.
+extern const char kSafetensorsNoMemory[];
+
 /// Calls `visit` for each tensor in the file, which may be anything. Returns null, or what is wrong
 /// with the file.
 const char* safetensorsRead(FILE* file, StoredTensorVisitor* visit, void* user);

@@ -1,7 +1,6 @@
 #include "runtime/steps.h"
 
-#include <time.h>
-
+#include "runtime/clock.h"
 #include "runtime/functions.h"
 #include "runtime/program.h"
 #include "runtime/status.h"
@@ -47,12 +46,6 @@ static salicon_status fetch(salicon_context* context, const SaliconScalar* scala
   return awaitChecks(context);
 }
 
-double secondsNow(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 static bool isCudnns(const salicon_context* context, const SaliconLaunch* step) {
   // cuDNN does not promise that every engine can be captured.
   return context->callsCudnn && !context->isCaptured && kSaliconPlan.cudnn->takes(context, step);
@@ -82,7 +75,7 @@ static salicon_status readArgument(const salicon_launch* seen, size_t index, uin
 
 static salicon_status launchObserved(salicon_context* context, const Launch* launch) {
   TRY(queueWait(context->queue));
-  const double start = secondsNow();
+  const int64_t start = nanosecondsNow();
   TRY(startLaunch(context, launch));
   TRY(queueWait(context->queue));
   const SaliconLaunch* step = launch->step;
@@ -93,7 +86,7 @@ static salicon_status launchObserved(salicon_context* context, const Launch* lau
       step->nodes,
       context->values[step->flops],
       context->values[step->bytes],
-      secondsNow() - start,
+      secondsSince(start),
       readArgument};
   const Observed observed = {seen, context, step};
   context->observer(context->observerData, &observed.seen);

@@ -15,9 +15,6 @@ salicon_status launchKernel(salicon_context* context, const SaliconLaunch* step)
 /// Where kernels find the buffer.
 void* addressOf(const salicon_context* context, const SaliconArgument* argument);
 
-/// On a steady clock.
-double secondsNow(void);
-
 /// Forgets the checks that have failed.
 salicon_status clearChecks(salicon_context* context);
 

@@ -17,14 +17,14 @@ static void forgetPages(const unsigned char* start, uint64_t bytes) {
   if (first < end) madvise((void*)first, end - first, MADV_DONTNEED);
 }
 
-static salicon_status initialise(const salicon_model* model, Queue* queue) {
-  const uint64_t given = kSaliconPlan.initialBytes;
+static salicon_status initialise(salicon_model* model, salicon_message* why) {
+  const uint64_t bytes = kSaliconPlan.info.variables_bytes;
+  void* memory = NULL;
+  TRY(deviceAllocate(model->device, bytes, &memory, why));
+  model->variables = memory;
   const unsigned char* initial = model->weights.data + kSaliconPlan.info.weights_bytes;
-  if (given > 0) TRY(queueCopyIn(queue, model->variables, initial, given));
-  const uint64_t rest = kSaliconPlan.info.variables_bytes - given;
-  if (rest > 0) TRY(queueClear(queue, model->variables + given, rest));
-  TRY(queueWait(queue));
-  forgetPages(initial, given);
+  TRY(deviceFill(model->device, memory, bytes, initial, kSaliconPlan.initialBytes, why));
+  forgetPages(initial, kSaliconPlan.initialBytes);
   return SALICON_OK;
 }
 
@@ -32,17 +32,7 @@ salicon_status createVariables(salicon_model* model, salicon_message* why) {
   if (kSaliconPlan.info.variables_bytes == 0) return SALICON_OK;
   Visit visit;
   TRY(deviceEnter(model->device, &visit, why));
-  void* memory = NULL;
-  Queue* queue = NULL;
-  salicon_status status =
-      deviceAllocate(model->device, kSaliconPlan.info.variables_bytes, &memory, why);
-  model->variables = memory;
-  if (status == SALICON_OK) {
-    const salicon_options plain = {.threads = 1, .flags = SALICON_NO_GRAPH};
-    status = queueCreate(model->device, &plain, &queue, why);
-  }
-  if (status == SALICON_OK) status = initialise(model, queue);
-  if (queue) queueDestroy(queue);
+  const salicon_status status = initialise(model, why);
   deviceLeave(model->device, visit);
   return status;
 }

@@ -105,6 +105,15 @@ void deviceFree(Device* device, void* memory, uint64_t bytes) {
   munmap(memory, roundUp(bytes, device->pageBytes));
 }
 
+salicon_status deviceFill(Device* device, void* memory, uint64_t bytes, const void* host,
+                          uint64_t given, salicon_message* why) {
+  (void)device;
+  (void)why;
+  if (given > 0) memcpy(memory, host, given);
+  memset((char*)memory + given, 0, bytes - given);
+  return SALICON_OK;
+}
+
 salicon_status deviceReaches(Device* device, const void* memory, bool* reaches,
                              salicon_message* why) {
   (void)device;
@@ -180,4 +189,15 @@ salicon_status queueLaunch(Queue* queue, const Launch* launch) {
 salicon_status queueWait(Queue* queue) {
   (void)queue;
   return SALICON_OK;
+}
+
+salicon_status queueGather(Queue* queue, size_t entry) {
+  (void)queue;
+  (void)entry;
+  return SALICON_OK;
+}
+
+salicon_status queueRelease(Queue* queue, salicon_status status) {
+  (void)queue;
+  return status;
 }

@@ -17,9 +17,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "runtime/clock.h"
 #include "runtime/cpu/quota.h"
 
 enum {
@@ -85,19 +85,13 @@ static void relax(void) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static bool spinWhileEqual(Signal* signal, unsigned seen) {
   for (int64_t deadline = 0;;) {
     for (int spin = 0; spin < kSpinsPerClockReading; ++spin) {
       if (atomic_load_explicit(&signal->value, memory_order_relaxed) != seen) return true;
       relax();
     }
-    const int64_t now = nanoseconds();
+    const int64_t now = nanosecondsNow();
     if (deadline == 0) deadline = now + kSpinNanoseconds;
     if (now >= deadline) return false;
   }

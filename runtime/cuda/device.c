@@ -36,12 +36,25 @@ static salicon_status loadKernels(Device* device, salicon_message* why) {
 
 /// Not on the default stream, which would wait for the program's own work, and would spoil a
 /// capture on any blocking stream.
-static CUresult uploadWeights(Device* device, const void* weights, uint64_t bytes) {
+static CUresult upload(Device* device, CUdeviceptr memory, uint64_t bytes, const void* host,
+                       uint64_t given) {
   const Driver* driver = &device->driver;
-  TRY_DRIVER(driver->cuStreamCreate(&device->uploads, CU_STREAM_NON_BLOCKING));
-  TRY_DRIVER(
-      driver->cuMemcpyHtoDAsync(toDevicePointer(device->weights), weights, bytes, device->uploads));
+  if (!device->uploads)
+    TRY_DRIVER(driver->cuStreamCreate(&device->uploads, CU_STREAM_NON_BLOCKING));
+  if (given > 0) TRY_DRIVER(driver->cuMemcpyHtoDAsync(memory, host, given, device->uploads));
+  if (bytes > given) {
+    TRY_DRIVER(driver->cuMemsetD8Async(memory + given, 0, bytes - given, device->uploads));
+  }
   return driver->cuStreamSynchronize(device->uploads);
+}
+
+salicon_status deviceFill(Device* device, void* memory, uint64_t bytes, const void* host,
+                          uint64_t given, salicon_message* why) {
+  const CUresult result = upload(device, toDevicePointer(memory), bytes, host, given);
+  // The caller now frees the memory at both ends.
+  if (result != CUDA_SUCCESS && device->uploads)
+    device->driver.cuStreamSynchronize(device->uploads);
+  return driverCheck(&device->driver, result, "uploading the weights", why);
 }
 
 /// The allocation comes first, so that a GPU that is too full is refused at once.
@@ -49,9 +62,7 @@ static salicon_status load(Device* device, const void* weights, salicon_message*
   const uint64_t bytes = kSaliconPlan.info.weights_bytes;
   if (bytes > 0) TRY(deviceAllocate(device, bytes, &device->weights, why));
   TRY(loadKernels(device, why));
-  if (bytes == 0) return SALICON_OK;
-  return driverCheck(&device->driver, uploadWeights(device, weights, bytes),
-                     "uploading the weights", why);
+  return bytes > 0 ? deviceFill(device, device->weights, bytes, weights, bytes, why) : SALICON_OK;
 }
 
 salicon_status deviceOpen(const salicon_options* options, const unsigned char* weights,

@@ -10,8 +10,9 @@ struct Queue {
   salicon_message* why;
   CUstream ownStream;
   CUstream stream;
-  /// For each entry, or null. The one that is gathering launches, or null.
+  /// One for each entry, which is null if a graph cannot hold its steps.
   Replay** replays;
+  /// The one that is gathering launches, or null.
   Replay* gathering;
   /// For cuLaunchKernel: where each of a kernel's parameters is.
   void* parameters[];

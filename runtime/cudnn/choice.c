@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "runtime/clock.h"
 #include "runtime/cudnn/operation.h"
 #include "runtime/program.h"
 #include "runtime/status.h"
@@ -66,12 +67,12 @@ static salicon_status measure(salicon_context* context, const SaliconLaunch* ste
   *seconds = INFINITY;
   for (int trial = 0; trial < kTrials; ++trial) {
     TRY(queueWait(context->queue));
-    const double start = secondsNow();
+    const int64_t start = nanosecondsNow();
     for (int launch = 0; launch < kLaunchesOfTrial; ++launch) {
       TRY(choice.plan ? runChoice(context, step, choice) : launchKernel(context, step));
     }
     TRY(queueWait(context->queue));
-    *seconds = fmin(*seconds, (secondsNow() - start) / kLaunchesOfTrial);
+    *seconds = fmin(*seconds, secondsSince(start) / kLaunchesOfTrial);
   }
   return SALICON_OK;
 }

@@ -20,6 +20,10 @@ def affine(x):
     return np.maximum(x @ np.arange(1, 7, dtype=np.float32).reshape(2, 3), 0)
 
 
+# A step on x = 1 takes 1 from its weight. Its second entry only multiplies.
+STEP = "step (float[1, 1] x) => (float[1, 1] y) <float[1, 1] w = {5}> { y = MatMul(x, w) }"
+STEP_FLAGS = "--train=sgd:lr=1", "--entry=eval"
+
 # The length of its outputs is an input's value. It needs `--dim count=0..N`.
 COUNT = """
 count (int64 count, float[1] scale) => (float[?] steps, float[2, ?] twice) {

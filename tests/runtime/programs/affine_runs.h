@@ -1,13 +1,12 @@
 #pragma once
 
-#include <dirent.h>
 #include <dlfcn.h>
 #include <string.h>
 
 #include "runtime/salicon.h"
 #include "support.h"
 
-// For programs that run libaffine.so through its table, and watch their own process.
+// For programs that run libaffine.so through its table.
 
 enum { kRows = 8 };
 
@@ -31,13 +30,4 @@ static inline salicon_status runAffine(const salicon_interface* affine, salicon_
     CHECK(memcmp(outputs[row], expected, sizeof expected) == 0);
   }
   return status;
-}
-
-/// Of a folder, without "." and "..".
-static inline int countEntries(const char* path) {
-  DIR* folder = opendir(path);
-  int count = -2;
-  while (readdir(folder)) ++count;
-  closedir(folder);
-  return count;
 }

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-// These programs are compiled by test_c_interface.py, against libraries that it has just built.
+// tests/support/c_programs.py compiles these programs, against libraries that it has just built.
 
 #define CHECK(condition)                                              \
   do {                                                                \
@@ -15,3 +16,12 @@
 
 /// The default options, with the simulator as the driver if the test has named it.
 #define TEST_OPTIONS {.size = sizeof(salicon_options), .driver = getenv("TEST_DRIVER")}
+
+/// Of a folder, without "." and "..".
+static inline int countEntries(const char* path) {
+  DIR* folder = opendir(path);
+  int count = -2;
+  while (readdir(folder)) ++count;
+  closedir(folder);
+  return count;
+}
