@@ -93,9 +93,10 @@ class ElementRule {
 }  // namespace
 
 std::optional<Elements> KnownIntegers::elementsOf(Value value) {
-  if (isFloat(value->dtype()) || !fractionsOf(value, 0)) return std::nullopt;
+  const Fractions* fractions = isFloat(value->dtype()) ? nullptr : fractionsOf(value, 0);
+  if (!fractions) return std::nullopt;
   Elements elements;
-  for (const Fraction& fraction : *fractionsOf(value, 0)) elements.push_back(fraction.numerator);
+  for (const Fraction& fraction : *fractions) elements.push_back(fraction.numerator);
   return elements;
 }
 

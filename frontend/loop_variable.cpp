@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/axes.h"
 #include "frontend/ragged.h"
 
 namespace salicon::frontend {
@@ -201,9 +202,7 @@ void LoopVariable::writeItems(Expr index, Sequence items, Values& stacked) {
   }
   const Expr count = roomFor(shape[0]);
   const auto add = [&](Value rows) {
-    Shape after(rows->rank(), 0);
-    after[0] = count - rows->shape()[0];
-    stacked.push_back(b_.pad(rows, Shape(rows->rank(), 0), after));
+    stacked.push_back(b_.padAxis(rows, 0, 0, count - rows->shape()[0]));
   };
   add(items.stacked);
   Axes& axes = paddedAxes_.emplace();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/axes.h"
 #include "frontend/loop_variable.h"
 #include "ir/evaluator.h"
 
@@ -278,20 +279,23 @@ bool works(Builder& b, const std::function<bool()>& build) {
   return result;
 }
 
+/// What `build` gives, if a trial shows that it gives something.
+std::optional<Turn> ifItWorks(Builder& b, const std::function<std::optional<Turn>()>& build) {
+  return works(b, [&] { return build().has_value(); }) ? build() : std::nullopt;
+}
+
 }  // namespace
 
 Turn buildLoop(const OnnxNode& node, Builder& b, const LoopDefinition& loop) {
   const auto unrolled = [&](int64_t most, const std::function<bool(const Turn&)>& accept) {
-    const auto attempt = [&] { return unroll(node, b, loop, most, accept); };
-    return works(b, [&] { return attempt().has_value(); }) ? attempt() : std::nullopt;
+    return ifItWorks(b, [&] { return unroll(node, b, loop, most, accept); });
   };
   const std::optional<Expr> starts = startsIf(node, loop);
-  const auto peeled = [&](bool padsItems) {
-    const auto attempt = [&] {
-      return std::optional(starts == always() ? peel(node, b, loop, padsItems)
-                                              : peelIf(node, b, loop, *starts));
-    };
-    return starts && works(b, [&] { return attempt().has_value(); }) ? attempt() : std::nullopt;
+  const auto peeled = [&](bool padsItems) -> std::optional<Turn> {
+    if (!starts) return std::nullopt;
+    return ifItWorks(b, [&] {
+      return *starts == always() ? peel(node, b, loop, padsItems) : peelIf(node, b, loop, *starts);
+    });
   };
   const auto onlyShapes = [&](const Turn& turn) { return holdsOnlyShapes(node, turn); };
   if (std::optional<Turn> evaluated = unrolled(kMostTurnsEvaluated, onlyShapes)) return *evaluated;

@@ -99,12 +99,7 @@ Integers OnnxNode::integersOf(int index) const {
   return result;
 }
 
-Reals OnnxNode::realsOf(int index) const {
-  const Tensor values = folded(index);
-  Reals result(values.size());
-  for (int64_t i = 0; i < values.size(); ++i) result[i] = values.at(i).toDouble();
-  return result;
-}
+Reals OnnxNode::realsOf(int index) const { return toReals(folded(index)); }
 
 Scalar OnnxNode::scalarOf(int index) const {
   const Tensor value = folded(index);
@@ -141,8 +136,8 @@ Integers OnnxNode::integers(const std::string& name, std::optional<Integers> fal
   return attribute(name, std::move(fallback), "a list of integers");
 }
 
-Reals OnnxNode::reals(const std::string& name) const {
-  return attribute<Reals>(name, {}, "a list of floats");
+Reals OnnxNode::reals(const std::string& name, std::optional<Reals> fallback) const {
+  return attribute(name, std::move(fallback), "a list of floats");
 }
 
 Texts OnnxNode::texts(const std::string& name, std::optional<Texts> fallback) const {
@@ -155,6 +150,13 @@ Subgraph OnnxNode::subgraph(const std::string& name) const {
 
 Tensor OnnxNode::tensor(const std::string& name) const {
   return attribute<Tensor>(name, {}, "a tensor");
+}
+
+int64_t OnnxNode::positive(const std::string& name) const {
+  const int64_t value = integer(name);
+  if (value < 1) refuse("attribute '{}' is {}, but must be positive", name, value);
+  requireModest(value, fmt::format("attribute '{}'", name));
+  return value;
 }
 
 std::string OnnxNode::choice(const std::string& name,
@@ -191,10 +193,16 @@ Axes toAxes(const Integers& axes, int rank) {
   requireWithinLimits(Shape(rank, 1));
   Axes result;
   for (int64_t axis : axes) {
-    if (std::ranges::count(result, toAxis(axis, rank)) > 0) refuse("axis {} is repeated", axis);
+    if (contains(result, toAxis(axis, rank))) refuse("axis {} is repeated", axis);
     result.push_back(toAxis(axis, rank));
   }
   return result;
+}
+
+Reals toReals(const Tensor& tensor) {
+  Reals values(tensor.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.at(i).toDouble();
+  return values;
 }
 
 void requireLength(std::string_view what, size_t length, size_t expected) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "frontend/computed_extents.h"
+#include "frontend/mode.h"
 #include "frontend/onnx_value.h"
 #include "frontend/random_keys.h"
 #include "frontend/variables.h"
@@ -17,8 +18,8 @@ namespace salicon::frontend {
 
 using Integers = std::vector<int64_t>;
 using Reals = std::vector<double>;
-
 using Texts = std::vector<std::string>;
+
 /// Imports a graph attribute on these inputs, as often as it is called, and returns its outputs.
 using Subgraph = std::function<OnnxValues(const OnnxValues& inputs)>;
 
@@ -52,7 +53,7 @@ class OnnxNode {
   OnnxNode(Parts parts, ImportContext& context) : parts_(std::move(parts)), context_(context) {}
 
   /// A node with the same attributes and outputs, for another operator's importer.
-  OnnxNode recast(int opset, const std::vector<Value>& inputs) const {
+  OnnxNode withInputs(int opset, const std::vector<Value>& inputs) const {
     Parts parts = parts_;
     parts.opset = opset;
     parts.inputs.assign(inputs.begin(), inputs.end());
@@ -69,6 +70,8 @@ class OnnxNode {
   Value input(int index) const;
   /// An input that must have at least this many axes.
   Value input(int index, int lowestRank) const;
+  /// Null if it was left out.
+  Value optionalInput(int index) const { return hasInput(index) ? input(index) : nullptr; }
   /// All the inputs of a variadic operator, of which there is at least one.
   std::vector<Value> inputs() const;
 
@@ -110,13 +113,15 @@ class OnnxNode {
   double real(const std::string& name, std::optional<double> fallback = {}) const;
   std::string text(const std::string& name, std::optional<std::string> fallback = {}) const;
   Integers integers(const std::string& name, std::optional<Integers> fallback = {}) const;
-  Reals reals(const std::string& name) const;
+  Reals reals(const std::string& name, std::optional<Reals> fallback = {}) const;
   Texts texts(const std::string& name, std::optional<Texts> fallback = {}) const;
   Tensor tensor(const std::string& name) const;
   Subgraph subgraph(const std::string& name) const;
   bool flag(const std::string& name, bool fallback = false) const {
     return integer(name, fallback ? 1 : 0) != 0;
   }
+  /// A required integer that counts something: at least 1, and within 32 bits.
+  int64_t positive(const std::string& name) const;
   /// A text attribute that must be one of `choices`, and is the first if it is absent.
   std::string choice(const std::string& name, const std::vector<std::string>& choices) const;
   DType dtype(const std::string& name, std::optional<DType> fallback = {}) const;
@@ -139,6 +144,9 @@ class OnnxNode {
 /// Counts ONNX's negative axes from the front, and refuses those out of range or repeated.
 int toAxis(int64_t axis, int rank);
 Axes toAxes(const Integers& axes, int rank);
+
+/// The elements in row-major order.
+Reals toReals(const Tensor& tensor);
 
 /// Refuses the element types that have no DType, by name.
 DType toDType(int64_t code);

@@ -1,5 +1,6 @@
 #include "frontend/onnx_value.h"
 
+#include "frontend/axes.h"
 #include "frontend/ragged.h"
 #include "ir/error.h"
 #include "ir/limits.h"
@@ -56,25 +57,6 @@ Value tensorOf(const OnnxValue& value, const std::string& what) {
   if (const auto* tensor = std::get_if<Value>(&value)) return *tensor;
   refuse("{} is {}, but must be a tensor", what,
          std::holds_alternative<Sequence>(value) ? "a sequence" : "an empty optional");
-}
-
-Value withAxis(Builder& b, Value value, int axis) {
-  Shape shape = value->shape();
-  shape.insert(shape.begin() + axis, 1);
-  return b.reshape(value, shape);
-}
-
-Value rowOf(Builder& b, Value value, int axis, Expr position) {
-  Shape shape = value->shape();
-  shape.erase(shape.begin() + axis);
-  return b.reshape(b.slice(value, axis, position, 1), shape);
-}
-
-Value moveAxis(Builder& b, Value value, int from, int to) {
-  Axes order = allAxes(value->rank());
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return b.permute(value, order);
 }
 
 }  // namespace salicon::frontend

@@ -41,9 +41,4 @@ inline bool isAbsent(const OnnxValue& value) { return value == OnnxValue(); }
 /// Refuses anything but a tensor, which it calls `what`.
 Value tensorOf(const OnnxValue& value, const std::string& what);
 
-/// Adds an axis of extent 1, and takes one position of an axis and drops the axis.
-Value withAxis(Builder& b, Value value, int axis);
-Value rowOf(Builder& b, Value value, int axis, Expr position);
-Value moveAxis(Builder& b, Value value, int from, int to);
-
 }  // namespace salicon::frontend

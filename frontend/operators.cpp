@@ -49,7 +49,10 @@ const std::map<std::string_view, Operator>& table() {
   static const auto kTable = [] {
     std::map<std::string_view, Operator> entries;
     for (auto family : kFamilies) {
-      for (const Operator& entry : family()) entries.emplace(entry.name, entry);
+      for (const Operator& entry : family()) {
+        const bool isNew = entries.emplace(entry.name, entry).second;
+        expect(isNew, "an operator has two importers");
+      }
     }
     return entries;
   }();

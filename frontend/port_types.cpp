@@ -3,6 +3,7 @@
 #include "frontend/glob.h"
 #include "ir/builder.h"
 #include "ir/error.h"
+#include "ir/rewrite.h"
 
 namespace salicon::frontend {
 namespace {
@@ -69,8 +70,7 @@ Graph retypePorts(const Graph& graph, const ImportOptions& options) {
   ValueMap<Value> twins(graph);
   for (Value node : graph.nodes()) {
     b.setOrigin(node->origin);
-    std::vector<Value> operands = node->operands;
-    for (Value& operand : operands) operand = twins[operand];
+    std::vector<Value> operands = twinsOf(node->operands, twins);
     TensorType type = node->type;
     if (node->as<Input>()) type.dtype = types.inputs[result.inputs().size()];
     if (joinedAs[node]) {
@@ -80,7 +80,7 @@ Graph retypePorts(const Graph& graph, const ImportOptions& options) {
     twins[node] =
         b.cast(result.append(node->op, std::move(operands), type, node->origin), node->dtype());
   }
-  for (const Requirement& requirement : graph.requirements()) result.addRequirement(requirement);
+  copyRequirements(graph, result);
   for (size_t i = 0; const auto& [name, value, replaces] : graph.outputs()) {
     b.setOrigin({"Output", name});
     result.addOutput(name, convert(twins[value], types.outputs[i++]), replaces);

@@ -1,5 +1,6 @@
 #include "frontend/ragged.h"
 
+#include "frontend/axes.h"
 #include "frontend/operators/conditions.h"
 #include "frontend/operators/indices.h"
 
@@ -59,9 +60,7 @@ Sequence withRoom(Builder& b, Sequence stack, int axis, Expr room) {
   const Shape shape = stack.stacked->shape();
   if (!stack.sizes.contains(axis))
     stack.sizes[axis] = b.broadcast(b.dimension(shape[axis]), {shape[0]});
-  Shape after(shape.size(), 0);
-  after[axis] = room - shape[axis];
-  stack.stacked = b.pad(stack.stacked, Shape(shape.size(), 0), after);
+  stack.stacked = b.padAxis(stack.stacked, axis, 0, room - shape[axis]);
   return stack;
 }
 
@@ -95,13 +94,6 @@ Value itemAt(Builder& b, const Sequence& sequence, Expr position) {
 Value unpaddedPositions(Builder& b, Value sizes, Expr room, Expr total) {
   const Value isUsed = b.less(b.iota(room), withAxis(b, sizes, 1));
   return positionsWhere(b, mergeAxes(b, isUsed, 0), total);
-}
-
-Value mergeAxes(Builder& b, Value value, int axis) {
-  Shape shape = value->shape();
-  shape[axis + 1] = shape[axis] * shape[axis + 1];
-  shape.erase(shape.begin() + axis);
-  return b.reshape(value, shape);
 }
 
 }  // namespace salicon::frontend

@@ -24,7 +24,4 @@ Value itemAt(Builder& b, const Sequence& sequence, Expr position);
 /// `total` is the sum of the sizes.
 Value unpaddedPositions(Builder& b, Value sizes, Expr room, Expr total);
 
-/// Takes an axis and the next as one.
-Value mergeAxes(Builder& b, Value value, int axis);
-
 }  // namespace salicon::frontend

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
 
-#include "frontend/mode.h"
 #include "ir/builder.h"
 
 namespace salicon::frontend {

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "frontend/operators/arguments.h"
 #include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
 
@@ -86,12 +85,12 @@ Value extendMask(Builder& b, Value mask, Expr keys) {
 Results importAttention(const OnnxNode& node, Builder& b) {
   const auto heads = [&](int index, const std::string& count) {
     const Value x = node.input(index, 3);
-    return x->rank() == 3 ? splitHeads(b, x, positiveAttribute(node, count)) : x;
+    return x->rank() == 3 ? splitHeads(b, x, node.positive(count)) : x;
   };
-  const Value past = optionalInput(node, 4);
+  const Value past = node.optionalInput(4);
   AttentionTerms terms{.queries = heads(0, "q_num_heads"),
                        .keys = appendToCache(b, past, heads(1, "kv_num_heads")),
-                       .values = appendToCache(b, optionalInput(node, 5), heads(2, "kv_num_heads")),
+                       .values = appendToCache(b, node.optionalInput(5), heads(2, "kv_num_heads")),
                        .scale = node.real("scale", 0),
                        .cap = node.real("softcap", 0)};
   const Expr keys = terms.keys->shape()[2];
@@ -114,7 +113,7 @@ Results importAttention(const OnnxNode& node, Builder& b) {
 
 Value importRotaryEmbedding(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0, 3);
-  const Value heads = x->rank() == 3 ? splitHeads(b, x, positiveAttribute(node, "num_heads")) : x;
+  const Value heads = x->rank() == 3 ? splitHeads(b, x, node.positive("num_heads")) : x;
   const int64_t turned = node.integer("rotary_embedding_dim", 0);
   const auto angles = [&](int index) {
     const Value table = node.input(index, 2);
@@ -173,10 +172,6 @@ Value attend(Builder& b, const AttentionTerms& terms) {
 Value scoresOf(Builder& b, const AttentionTerms& terms, ScoreStage stage) {
   checkHeads(b, terms);
   return b.cast(wideScores(b, terms, stage), terms.queries->dtype());
-}
-
-Value lookUp(Builder& b, Value table, Value indices) {
-  return b.gather(table, safeIndices(b, indices, table->shape()[0]), 0);
 }
 
 // Each feature is `x * cos + partner * ±sin`, and the partners are a reversed view, so a full

@@ -42,9 +42,6 @@ enum class ScoreStage : uint8_t { Scaled, Capped, Masked, Normalized };
 /// [batch, heads, queries, keys]
 Value scoresOf(Builder& b, const AttentionTerms& terms, ScoreStage stage);
 
-/// The rows of a table that `indices` name, which are checked.
-Value lookUp(Builder& b, Value table, Value indices);
-
 /// Turns pairs of the leading features by angles whose cosines and sines are [batch or 1,
 /// positions, pairs]. A pair is two neighbours if `interleaved`, else the same place in two halves.
 Value rotate(Builder& b, Value x, Value cosines, Value sines, bool interleaved);

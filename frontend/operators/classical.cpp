@@ -47,15 +47,15 @@ Value matrixOf(Builder& b, const Reals& values, int64_t rows, DType dtype) {
   return b.constant(Tensor::ofReals(dtype, {rows, std::ssize(values) / rows}, values));
 }
 
-Reals numbersOf(const Tensor& tensor) {
-  Reals values(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.at(i).toDouble();
-  return values;
+Reals numbersOf(const OnnxNode& node, const std::string& name) {
+  if (node.has(name + "_as_tensor")) return toReals(node.tensor(name + "_as_tensor"));
+  return node.reals(name, Reals{});
 }
 
-Reals numbersOf(const OnnxNode& node, const std::string& name) {
-  if (node.has(name + "_as_tensor")) return numbersOf(node.tensor(name + "_as_tensor"));
-  return node.has(name) ? node.reals(name) : Reals{};
+Value addIfGiven(const OnnxNode& node, Builder& b, Value scores, const std::string& name) {
+  const Reals offsets = numbersOf(node, name);
+  if (offsets.empty()) return scores;
+  return b.add(scores, b.broadcast(tableOf(b, offsets, scores->dtype()), scores->shape()));
 }
 
 Value samplesOf(const OnnxNode& node, Builder& b) {
@@ -85,6 +85,10 @@ Value transformScores(Builder& b, Value scores, Transform transform) {
       break;
   }
   return scores;
+}
+
+Value finalScores(const OnnxNode& node, Builder& b, Value scores) {
+  return b.cast(transformScores(b, scores, transformOf(node)), DType::F32);
 }
 
 Integers labelsOf(const OnnxNode& node, const std::string& name) {

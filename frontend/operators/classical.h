@@ -13,7 +13,8 @@ Value matrixOf(Builder& b, const Reals& values, int64_t rows, DType dtype);
 /// A list of numbers from the attribute `name`, or from the tensor `name_as_tensor`. Empty
 /// if there is none.
 Reals numbersOf(const OnnxNode& node, const std::string& name);
-Reals numbersOf(const Tensor& tensor);
+/// Adds that list to each row of scores, unless it is empty.
+Value addIfGiven(const OnnxNode& node, Builder& b, Value scores, const std::string& name);
 
 /// Input 0 as [samples, features]: F64 if it is that, and otherwise F32.
 Value samplesOf(const OnnxNode& node, Builder& b);
@@ -24,6 +25,8 @@ enum class Transform : uint8_t { None, Softmax, Logistic, SoftmaxOfNonZero, Prob
 /// The attribute `post_transform`, where that is a name.
 Transform transformOf(const OnnxNode& node);
 Value transformScores(Builder& b, Value scores, Transform transform);
+/// The scores after the node's own transform, as F32.
+Value finalScores(const OnnxNode& node, Builder& b, Value scores);
 
 /// A classifier's labels, from the attribute `name`. Strings are refused.
 Integers labelsOf(const OnnxNode& node, const std::string& name);

@@ -235,11 +235,8 @@ Results importBatchedScan(const OnnxNode& node, Builder& b, int firstScanned) {
     Builder::LoopValues values;
     for (const OnnxValue& state : last.carried)
       values.stacked.push_back(tensorOf(state, "a state"));
-    for (Value rows : last.stacked) {
-      Shape after(rows->rank(), 0);
-      after[0] = shape[1] - length;
-      values.stacked.push_back(b.pad(rows, Shape(rows->rank(), 0), after));
-    }
+    for (Value rows : last.stacked)
+      values.stacked.push_back(b.padAxis(rows, 0, 0, shape[1] - length));
     return values;
   };
   return b.loop(shape[0], {}, sample).stacked;

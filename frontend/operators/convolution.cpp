@@ -40,12 +40,6 @@ Value importConv(const OnnxNode& node, Builder& b) {
   return addBias(node, b, b.composite(convolution, {node.input(0), node.input(1)}));
 }
 
-Value padAxis(Builder& b, Value value, int axis, Expr after) {
-  Shape amounts(value->rank(), 0);
-  amounts[axis] = after;
-  return b.pad(value, Shape(value->rank(), 0), amounts);
-}
-
 /// Puts `dilation - 1` zeros between the elements along an axis.
 Value dilate(Builder& b, Value filters, int axis, int64_t dilation) {
   if (dilation == 1) return filters;
@@ -53,7 +47,7 @@ Value dilate(Builder& b, Value filters, int axis, int64_t dilation) {
   Shape split = shape;
   split.insert(split.begin() + axis + 1, 1);
   shape[axis] = shape[axis] * dilation;
-  filters = b.reshape(padAxis(b, b.reshape(filters, split), axis + 1, dilation - 1), shape);
+  filters = b.reshape(b.padAxis(b.reshape(filters, split), axis + 1, 0, dilation - 1), shape);
   return b.slice(filters, axis, 0, shape[axis] - dilation + 1);
 }
 
@@ -70,7 +64,7 @@ Value phaseFilters(Builder& b, Value filters, const Windows& windows, int64_t gr
     if (stride > 1) filters = dilate(b, filters, 2 + i, windows.dilations[i]);
     const Expr size = filters->shape()[2 + i];
     const Expr count = ceilDiv(size, stride);
-    filters = padAxis(b, filters, 2 + i, count * stride - size);
+    filters = b.padAxis(filters, 2 + i, 0, count * stride - size);
     split.insert(split.end(), {count, stride});
     result[0] = result[0] * stride;
     result.push_back(count);
@@ -185,7 +179,7 @@ Value importCol2Im(const OnnxNode& node, Builder& b) {
     const Value covers = bothOf(b, isWindow, b.less(which, b.dimension(count)));
     const Value own = b.add(b.iota(window[i], 0, count), which);
     const Value index = b.select(covers, own, b.dimension(paired[2 + i]));
-    const Value terms = b.gather(padAxis(b, image, 2 + i, 1), index, 2 + i);
+    const Value terms = b.gather(b.padAxis(image, 2 + i, 0, 1), index, 2 + i);
     image = b.reduce(terms->dtype() == DType::Bool ? Opcode::Max : Opcode::Add, terms, {3 + i});
   }
   return image;

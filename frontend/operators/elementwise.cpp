@@ -122,7 +122,7 @@ Value importPow(const OnnxNode& node, Builder& b) {
   const Value base = node.input(0);
   const Value exponent = secondOperand(node, b);
   const bool isInteger = !isFloat(base->dtype());
-  const Value wide = isInteger ? b.cast(base, DType::F64) : widen(b, base);
+  const Value wide = widenToFloat(b, base);
   Value result = nullptr;
   // A float's exponent may be trained, so a known one is left for the passes to simplify.
   if (isInteger && exponent->foldable && elementCount(exponent->shape()) == 1) {

@@ -15,7 +15,7 @@ namespace {
 
 /// What a dictionary holds for each element of `x`, or -1 where it has no such key.
 template <typename Key>
-Value lookUp(Builder& b, const std::map<Key, int64_t>& dictionary, Value x) {
+Value searchIn(Builder& b, const std::map<Key, int64_t>& dictionary, Value x) {
   if (dictionary.empty()) return b.broadcast(b.dimension(-1), x->shape());
   std::vector<Key> sorted;
   Integers values;
@@ -101,12 +101,16 @@ Value positionsAmong(Builder& b, const Tensor& keys, Value x) {
   int64_t ofNaN = -1;
   for (int64_t i = 0; i < keys.size(); ++i) {
     const Scalar key = keys.at(i);
-    (!isFloat(key.dtype)    ? integers[key.integer]
-     : std::isnan(key.real) ? ofNaN
-                            : reals[key.real]) = i;
+    if (!isFloat(key.dtype)) {
+      integers[key.integer] = i;
+    } else if (std::isnan(key.real)) {
+      ofNaN = i;
+    } else {
+      reals[key.real] = i;
+    }
   }
-  if (!isFloat(x->dtype())) return lookUp(b, integers, x);
-  const Value found = lookUp(b, reals, x);
+  if (!isFloat(x->dtype())) return searchIn(b, integers, x);
+  const Value found = searchIn(b, reals, x);
   return onlyWhere(b, isEqual(b, x, x), found, static_cast<double>(ofNaN));
 }
 
@@ -203,7 +207,7 @@ Value importTfIdfVectorizer(const OnnxNode& node, Builder& b) {
   Shape shape = x->shape();
   shape[axis] = grams.width;
   Value counts = b.broadcast(b.scalar(DType::F32, 0), shape);
-  const Value tokens = lookUp(b, grams.tokens, x);
+  const Value tokens = searchIn(b, grams.tokens, x);
   const int64_t longest = std::min(grams.longest, node.integer("max_gram_length"));
   const int64_t skips = std::min(node.integer("max_skip_count"), length.bounds().max);
   requireFewEnough(skips, "distances between tokens");
@@ -216,10 +220,10 @@ Value importTfIdfVectorizer(const OnnxNode& node, Builder& b) {
       if (size > 1) states = b.slice(states, axis, 0, starts);
       const Value base = b.mul(states, b.dimension(grams.stride()));
       states =
-          lookUp(b, grams.edges, b.add(base, b.slice(tokens, axis, min(reach, length), starts)));
+          searchIn(b, grams.edges, b.add(base, b.slice(tokens, axis, min(reach, length), starts)));
       if (size < node.integer("min_gram_length") || (size == 1 && distance > 1)) continue;
       const Value ones = b.broadcast(b.scalar(DType::F32, 1), states->shape());
-      counts = b.scatter(counts, lookUp(b, grams.outputs, states), ones, {axis, Opcode::Add});
+      counts = b.scatter(counts, searchIn(b, grams.outputs, states), ones, {axis, Opcode::Add});
     }
   }
   const std::string mode = node.choice("mode", {"TF", "IDF", "TFIDF"});

@@ -1,6 +1,8 @@
+// Operators that make a tensor from attributes, shapes and positions.
 #include <algorithm>
 #include <cstdlib>
 
+#include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
 
 namespace salicon::frontend {
@@ -84,12 +86,9 @@ Value importTrilu(const OnnxNode& node, Builder& b) {
 Value importOneHot(const OnnxNode& node, Builder& b) {
   const int64_t depth = Scalar::of(DType::I64, node.scalarOf(1).toDouble()).integer;
   if (depth < 1) refuse("its depth is {}, but must be positive", depth);
-  Shape shape = node.input(0)->shape();
   const int rank = node.input(0)->rank() + 1;
   const int axis = node.axis(rank, -1);
-  shape.insert(shape.begin() + axis, 1);
-  Value indices = b.reshape(b.cast(node.input(0), DType::I64), shape);
-  indices = b.select(b.less(indices, 0.0), b.add(indices, b.dimension(depth)), indices);
+  const Value indices = fromFront(b, withAxis(b, b.cast(node.input(0), DType::I64), axis), depth);
   const Value hot = b.map(Opcode::Equal, {indices, alignAt(b, b.iota(depth), axis, rank)});
   const Value values = b.reshape(node.input(2), {2});
   return b.select(hot, b.slice(values, 0, 1, 1), b.slice(values, 0, 0, 1));

@@ -7,11 +7,6 @@
 namespace salicon::frontend {
 namespace {
 
-/// Counts a negative position from the end of the axis.
-Expr fromFront(Expr position, Expr extent) {
-  return select(less(position, 0), position + extent, position);
-}
-
 Value sliceAxis(Builder& b, Value x, int axis, Expr start, Expr end, int64_t step) {
   if (step == 0) refuse("the step for axis {} is 0", axis);
   const Expr extent = x->shape()[axis];
@@ -34,7 +29,9 @@ Value importSlice(const OnnxNode& node, Builder& b) {
   const Elements starts = node.expressionList("starts", 1);
   const Elements ends = node.expressionList("ends", 2);
   Integers axes = node.integerList("axes", 3);
-  for (size_t i = axes.empty() ? 0 : starts.size(); i < starts.size(); ++i) axes.push_back(i);
+  if (axes.empty()) {
+    for (int64_t axis = 0; axis < std::ssize(starts); ++axis) axes.push_back(axis);
+  }
   const Integers steps = node.hasInput(4) ? node.integersOf(4) : Integers(starts.size(), 1);
   requireLength("the list of ends", ends.size(), starts.size());
   requireLength("the list of axes", axes.size(), starts.size());

@@ -13,6 +13,14 @@ Value toIndices(Builder& b, Value indices) {
 
 }  // namespace
 
+Expr fromFront(Expr position, Expr extent) {
+  return select(less(position, 0), position + extent, position);
+}
+
+Value fromFront(Builder& b, Value positions, Expr extent) {
+  return b.select(b.less(positions, 0.0), b.add(positions, b.dimension(extent)), positions);
+}
+
 Value checkedIndices(Builder& b, Value indices, Expr extent, const std::string& message) {
   indices = toIndices(b, indices);
   const Value isInside = bothOf(b, isAtMost(b, 0.0, indices), b.less(indices, b.dimension(extent)));
@@ -20,9 +28,12 @@ Value checkedIndices(Builder& b, Value indices, Expr extent, const std::string& 
 }
 
 Value safeIndices(Builder& b, Value indices, Expr extent) {
-  indices = toIndices(b, indices);
-  indices = b.select(b.less(indices, 0.0), b.add(indices, b.dimension(extent)), indices);
+  indices = fromFront(b, toIndices(b, indices), extent);
   return checkedIndices(b, indices, extent, "an index is out of range");
+}
+
+Value lookUp(Builder& b, Value table, Value indices) {
+  return b.gather(table, safeIndices(b, indices, table->shape()[0]), 0);
 }
 
 Value flatIndex(Builder& b, const std::vector<Value>& positions, const Shape& shape) {
@@ -35,13 +46,6 @@ Value flatIndex(Builder& b, const std::vector<Value>& positions, const Shape& sh
     index = index ? b.add(index, term) : term;
   }
   return index ? index : b.dimension(0);
-}
-
-Value mergeLeadingAxes(Builder& b, Value value, size_t count) {
-  const std::span<const Expr> extents = value->shape();
-  Shape shape{elementCount(extents.first(count))};
-  shape.insert(shape.end(), extents.subspan(count).begin(), extents.subspan(count).end());
-  return b.reshape(value, shape);
 }
 
 Value gatherPositions(Builder& b, Value data, const std::vector<Value>& positions,

@@ -17,16 +17,6 @@ Value products(Builder& b, Value x, const Reals& list, int64_t rows) {
   return b.contract(x, {0, 2}, matrixOf(b, list, rows, x->dtype()), {1, 2}, 2);
 }
 
-Value addIfGiven(const OnnxNode& node, Builder& b, Value scores, const std::string& name) {
-  const Reals offsets = numbersOf(node, name);
-  if (offsets.empty()) return scores;
-  return b.add(scores, b.broadcast(tableOf(b, offsets, scores->dtype()), scores->shape()));
-}
-
-Value finish(const OnnxNode& node, Builder& b, Value scores) {
-  return b.cast(transformScores(b, scores, transformOf(node)), DType::F32);
-}
-
 /// One margin as the scores of two classes, of which it favours the second.
 Value forAndAgainst(Builder& b, Value margin) {
   return b.concat({b.map(Opcode::Neg, {margin}), margin}, 1);
@@ -35,7 +25,7 @@ Value forAndAgainst(Builder& b, Value margin) {
 Value importLinearRegressor(const OnnxNode& node, Builder& b) {
   const Value sums =
       products(b, samplesOf(node, b), node.reals("coefficients"), node.integer("targets", 1));
-  return finish(node, b, addIfGiven(node, b, sums, "intercepts"));
+  return finalScores(node, b, addIfGiven(node, b, sums, "intercepts"));
 }
 
 Results importLinearClassifier(const OnnxNode& node, Builder& b) {
@@ -45,7 +35,7 @@ Results importLinearClassifier(const OnnxNode& node, Builder& b) {
   Value scores = addIfGiven(
       node, b, products(b, samplesOf(node, b), node.reals("coefficients"), rows), "intercepts");
   if (rows == 1 && labels.size() == 2) scores = forAndAgainst(b, scores);
-  return std::vector{bestLabels(b, scores, labels), finish(node, b, scores)};
+  return std::vector{bestLabels(b, scores, labels), finalScores(node, b, scores)};
 }
 
 /// The kernel between each sample and each support vector.
@@ -71,7 +61,7 @@ Value importSVMRegressor(const OnnxNode& node, Builder& b) {
   const int64_t count = node.integer("n_supports", 0);
   const Value terms = count > 0 ? kernels(node, b, count) : samplesOf(node, b);
   const Value score = addIfGiven(node, b, products(b, terms, node.reals("coefficients"), 1), "rho");
-  if (!node.flag("one_class")) return finish(node, b, score);
+  if (!node.flag("one_class")) return finalScores(node, b, score);
   return b.sub(b.mul(b.cast(b.less(0.0, score), DType::F32), 2.0), 1.0);
 }
 
@@ -155,20 +145,22 @@ Results importSVMClassifier(const OnnxNode& node, Builder& b) {
   if (sizes.empty()) {
     const Value sums = products(b, samplesOf(node, b), node.reals("coefficients"), classes);
     const Value scores = addIfGiven(node, b, sums, "rho");
-    return std::vector{bestLabels(b, scores, labels), finish(node, b, scores)};
+    return std::vector{bestLabels(b, scores, labels), finalScores(node, b, scores)};
   }
   requireLength("attribute 'vectors_per_class'", sizes.size(), classes);
   const Value margins = pairwiseMargins(node, b, sizes);
   const Value wins = sharesAgainstRivals(b, b.cast(b.less(0.0, margins), DType::F32), classes);
   const Value best = bestLabels(b, b.reduce(Opcode::Add, wins, {2}), labels);
   if (numbersOf(node, "prob_a").empty()) {
-    return std::vector{best, finish(node, b, classes == 2 ? forAndAgainst(b, margins) : margins)};
+    return std::vector{best,
+                       finalScores(node, b, classes == 2 ? forAndAgainst(b, margins) : margins)};
   }
   const Value slopes =
       b.broadcast(tableOf(b, node.reals("prob_a"), margins->dtype()), margins->shape());
   const Value against = addIfGiven(node, b, b.mul(margins, slopes), "prob_b");
   const Value chances = clamp(b, logistic(b, b.map(Opcode::Neg, {against})), 1e-7, 1 - 1e-7);
-  return std::vector{best, finish(node, b, couple(b, sharesAgainstRivals(b, chances, classes)))};
+  return std::vector{best,
+                     finalScores(node, b, couple(b, sharesAgainstRivals(b, chances, classes)))};
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // onnxruntime's attention operators, as its CPU kernels compute them.
-#include "frontend/operators/arguments.h"
 #include "frontend/operators/attention.h"
+#include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
 
 namespace salicon::frontend {
@@ -51,7 +51,7 @@ AttentionTerms withMasks(const OnnxNode& node, Builder& b, AttentionTerms terms,
 Results importAttention(const OnnxNode& node, Builder& b) {
   if (node.flag("past_present_share_buffer")) refuseSharedCache();
   if (node.flag("do_rotary")) refuse("attribute 'do_rotary' is not supported");
-  const int64_t heads = positiveAttribute(node, "num_heads");
+  const int64_t heads = node.positive("num_heads");
   Value projected = b.matmul(node.input(0, 3), node.input(1, 2));
   if (node.hasInput(2)) projected = b.add(projected, node.input(2));
   const Shape sizes = node.has("qkv_hidden_sizes") ? toShape(node.integers("qkv_hidden_sizes"))
@@ -61,7 +61,7 @@ Results importAttention(const OnnxNode& node, Builder& b) {
   for (Value& part : parts) part = splitHeads(b, part, heads);
 
   AttentionTerms terms{parts[0], parts[1], parts[2]};
-  const Value past = optionalInput(node, 4);
+  const Value past = node.optionalInput(4);
   Value present = nullptr;
   if (past || node.hasOutput(1)) {
     const Value recent = b.concat({alignAt(b, parts[1], 1, 5), alignAt(b, parts[2], 1, 5)}, 0);
@@ -69,7 +69,7 @@ Results importAttention(const OnnxNode& node, Builder& b) {
     terms.keys = rowOf(b, present, 0, 0);
     terms.values = rowOf(b, present, 0, 1);
   }
-  terms = withMasks(node, b, terms, optionalInput(node, 3), past ? past->shape()[3] : 0);
+  terms = withMasks(node, b, terms, node.optionalInput(3), past ? past->shape()[3] : 0);
   return std::vector{joinHeads(b, attend(b, terms)), present};
 }
 
@@ -83,7 +83,7 @@ Value unpackHeads(const OnnxNode& node, Builder& b, int index) {
     return b.permute(rowOf(b, node.input(packed), 3, index - packed), {0, 2, 1, 3});
   }
   const Value x = node.input(index);
-  return x->rank() == 4 ? x : splitHeads(b, x, positiveAttribute(node, "num_heads"));
+  return x->rank() == 4 ? x : splitHeads(b, x, node.positive("num_heads"));
 }
 
 Results importMultiHeadAttention(const OnnxNode& node, Builder& b) {
@@ -103,10 +103,10 @@ Results importMultiHeadAttention(const OnnxNode& node, Builder& b) {
       parts[index] = b.add(parts[index], b.reshape(biases[index], {shape[1], 1, shape[3]}));
     }
   }
-  const Value past = optionalInput(node, 6);
+  const Value past = node.optionalInput(6);
   AttentionTerms terms{parts[0], appendToCache(b, past, parts[1]),
-                       appendToCache(b, optionalInput(node, 7), parts[2])};
-  terms = withMasks(node, b, terms, optionalInput(node, 4), past ? past->shape()[2] : 0);
+                       appendToCache(b, node.optionalInput(7), parts[2])};
+  terms = withMasks(node, b, terms, node.optionalInput(4), past ? past->shape()[2] : 0);
   return std::vector{joinHeads(b, attend(b, terms)), terms.keys, terms.values,
                      node.hasOutput(3) ? scoresOf(b, terms, ScoreStage::Masked) : nullptr};
 }
@@ -127,7 +127,7 @@ Value importRotaryEmbedding(const OnnxNode& node, Builder& b) {
   Value heads = x;
   if (x->rank() == 3) {
     const int64_t implied = floorDiv(x->shape()[2], max(2 * tabled, 1)).constant().value_or(0);
-    const int64_t count = turned == 0 ? implied : positiveAttribute(node, "num_heads");
+    const int64_t count = turned == 0 ? implied : node.positive("num_heads");
     if (count == 0) refuse("{} has no heads of the tables' size", toString(x->type));
     heads = splitHeads(b, x, count);
   }
@@ -157,8 +157,8 @@ Value checkLengths(const OnnxNode& node, Builder& b, Expr past, Expr keys) {
 
 Results importGroupQueryAttention(const OnnxNode& node, Builder& b) {
   for (const char* name : {"k_quant_type", "v_quant_type"}) node.choice(name, {"NONE"});
-  const int64_t heads = positiveAttribute(node, "num_heads");
-  const int64_t shared = positiveAttribute(node, "kv_num_heads");
+  const int64_t heads = node.positive("num_heads");
+  const int64_t shared = node.positive("kv_num_heads");
   std::vector<Value> parts =
       node.hasInput(1)
           ? std::vector{splitHeads(b, node.input(0), heads), splitHeads(b, node.input(1), shared),
@@ -177,11 +177,11 @@ Results importGroupQueryAttention(const OnnxNode& node, Builder& b) {
   }
 
   AttentionTerms terms{.queries = parts[0],
-                       .keys = appendToCache(b, optionalInput(node, 3), parts[1]),
-                       .values = appendToCache(b, optionalInput(node, 4), parts[2]),
+                       .keys = appendToCache(b, node.optionalInput(3), parts[1]),
+                       .values = appendToCache(b, node.optionalInput(4), parts[2]),
                        .scale = node.real("scale", 0),
                        .cap = node.real("softcap", 0),
-                       .sinks = optionalInput(node, 11)};
+                       .sinks = node.optionalInput(11)};
   if (!terms.sinks && node.integer("smooth_softmax", 0) == 1) terms.sinks = b.scalar(DType::F32, 0);
   const Expr keys = terms.keys->shape()[2];
   Value visible = causalMask(b, queries, keys, past);

@@ -1,6 +1,5 @@
 // onnxruntime's fused normalizations and activations.
-#include "frontend/operators/arguments.h"
-#include "frontend/operators/attention.h"
+#include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
 
 namespace salicon::frontend {
@@ -31,9 +30,9 @@ Operator skipNormalization(std::string_view name, bool centred) {
   return {name, [=](const OnnxNode& node, Builder& b) {
             const Value x = node.input(0, 1);
             Value sum = b.add(x, node.input(1));
-            if (const Value bias = optionalInput(node, centred ? 4 : 3)) sum = b.add(sum, bias);
+            if (const Value bias = node.optionalInput(centred ? 4 : 3)) sum = b.add(sum, bias);
             const Normalization how{{x->rank() - 1}, node.real("epsilon", kFusedEpsilon), centred};
-            const Value shift = centred ? optionalInput(node, 3) : nullptr;
+            const Value shift = centred ? node.optionalInput(3) : nullptr;
             const Value y = b.cast(normalize(b, how, sum, node.input(2), shift), x->dtype());
             return std::vector<Value>{y, nullptr, nullptr, sum};
           }};

@@ -1,7 +1,6 @@
 // onnxruntime's matrix products.
 #include <algorithm>
 
-#include "frontend/operators/arguments.h"
 #include "frontend/operators/quantization.h"
 #include "frontend/operators/support.h"
 #include "ir/coded_types.h"
@@ -52,9 +51,9 @@ Value unpackRows(Builder& b, Value bytes, int64_t rows, int64_t count, int64_t b
 
 Value importMatMulNBits(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0, 1);
-  const int64_t depth = positiveAttribute(node, "K");
-  const int64_t columns = positiveAttribute(node, "N");
-  const int64_t blockSize = positiveAttribute(node, "block_size");
+  const int64_t depth = node.positive("K");
+  const int64_t columns = node.positive("N");
+  const int64_t blockSize = node.positive("block_size");
   const int64_t bits = node.integer("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8) refuse("attribute 'bits' is {}, not 2, 4 or 8", bits);
   if (node.hasInput(4)) refuse("input 'g_idx' is not supported");
@@ -65,7 +64,7 @@ Value importMatMulNBits(const OnnxNode& node, Builder& b) {
     return b.reshape(keepNarrow(b, each), {columns, blocks});
   };
   Value zero = b.scalar(DType::U8, 1 << (bits - 1));
-  if (const Value given = optionalInput(node, 3)) {
+  if (const Value given = node.optionalInput(3)) {
     zero = spread(isFloat(given->dtype()) ? unpacked(given)
                                           : unpackRows(b, given, columns, blocks, bits));
   }
@@ -85,14 +84,14 @@ Value realProduct(Builder& b, const Quantized& lhs, const Quantized& rhs, Value 
 
 Value importDynamicQuantizeMatMul(const OnnxNode& node, Builder& b) {
   return realProduct(b, quantizeDynamically(b, node.input(0, 1)),
-                     {node.input(1, 1), node.input(2), optionalInput(node, 3)},
-                     optionalInput(node, 4));
+                     {node.input(1, 1), node.input(2), node.optionalInput(3)},
+                     node.optionalInput(4));
 }
 
 Value importMatMulIntegerToFloat(const OnnxNode& node, Builder& b) {
-  return realProduct(b, {node.input(0, 1), node.input(2), optionalInput(node, 4)},
-                     {node.input(1, 1), node.input(3), optionalInput(node, 5)},
-                     optionalInput(node, 6));
+  return realProduct(b, {node.input(0, 1), node.input(2), node.optionalInput(4)},
+                     {node.input(1, 1), node.input(3), node.optionalInput(5)},
+                     node.optionalInput(6));
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
 // What onnxruntime's quantiser writes for the operators that ONNX has no quantised form of.
-#include "frontend/operators/arguments.h"
 #include "frontend/operators/quantization.h"
 #include "frontend/operators/support.h"
 
@@ -8,14 +7,14 @@ namespace {
 
 /// The real numbers that an input stands for, whose scale and zero point follow it.
 Value realInput(const OnnxNode& node, Builder& b, int index) {
-  const Value zero = optionalInput(node, index + 2);
+  const Value zero = node.optionalInput(index + 2);
   return dequantize(b, keepNarrow(b, node.input(index)), toScalar(b, node.input(index + 1)),
                     zero ? toScalar(b, zero) : nullptr);
 }
 
 /// Quantises by the scale at input `index` and the zero point after it.
 Value quantizedResult(const OnnxNode& node, Builder& b, Value real, int index, DType dtype) {
-  const Value zero = optionalInput(node, index + 1);
+  const Value zero = node.optionalInput(index + 1);
   return quantize(b, b.div(real, toScalar(b, node.input(index))),
                   zero ? toScalar(b, zero) : nullptr, zero ? zero->dtype() : dtype);
 }
@@ -25,7 +24,7 @@ Value applyPlain(const OnnxNode& node, Builder& b, std::string_view plain,
                  const std::vector<Value>& operands) {
   if (node.flag("channels_last")) refuse("attribute 'channels_last' is not supported");
   constexpr int kOpset = 13;
-  const OnnxNode inner = node.recast(static_cast<int>(node.integer("opset", kOpset)), operands);
+  const OnnxNode inner = node.withInputs(static_cast<int>(node.integer("opset", kOpset)), operands);
   return tensorOf(findOperator(plain)->import(inner, b).values.front(), "the result");
 }
 

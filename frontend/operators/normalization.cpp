@@ -62,8 +62,7 @@ Value importInstanceNormalization(const OnnxNode& node, Builder& b) {
 
 Value importGroupNormalization(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0, 2);
-  const int64_t groups = node.integer("num_groups");
-  if (groups < 1) refuse("attribute 'num_groups' is {}, but must be positive", groups);
+  const int64_t groups = node.positive("num_groups");
   Shape grouped = x->shape();
   grouped[1] = floorDiv(grouped[1], groups);
   grouped.insert(grouped.begin() + 1, groups);
@@ -108,11 +107,7 @@ Value importLRN(const OnnxNode& node, Builder& b) {
   const Value x = widen(b, node.input(0, 2));
   const int64_t size = node.integer("size");
   if (size < 1) refuse("attribute 'size' is {}, but must be positive", size);
-  Shape before(x->rank(), 0);
-  Shape after(x->rank(), 0);
-  before[1] = (size - 1) / 2;
-  after[1] = size / 2;
-  const Value neighbours = b.view(b.pad(x, before, after), Window{1, size});
+  const Value neighbours = b.view(b.padAxis(x, 1, (size - 1) / 2, size / 2), Window{1, size});
   const Value energy = b.mean(b.mul(neighbours, neighbours), {x->rank()});
   const Value base = b.add(b.mul(energy, node.real("alpha", 1e-4F)), node.real("bias", 1));
   return b.cast(b.div(x, power(b, base, node.real("beta", 0.75))), node.input(0)->dtype());

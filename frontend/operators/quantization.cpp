@@ -1,8 +1,5 @@
 #include "frontend/operators/quantization.h"
 
-#include <algorithm>
-
-#include "frontend/operators/arguments.h"
 #include "frontend/operators/support.h"
 #include "frontend/operators/windows.h"
 #include "ir/coded_types.h"
@@ -15,12 +12,7 @@ namespace {
 bool isSingle(Value parameter) { return elementCount(parameter->shape()) == 1; }
 
 /// Whether a zero point is left out, or is a constant that holds only zeros.
-bool isZero(Value zero) {
-  if (!zero || !zero->foldable) return !zero;
-  const Tensor values = fold(zero);
-  return std::all_of(values.data(), values.data() + values.bytes(),
-                     [](std::byte byte) { return byte == std::byte{0}; });
-}
+bool isZero(Value zero) { return !zero || (zero->foldable && fold(zero).isZero()); }
 
 /// A parameter with one element, or one for each position along `axis`, ready to broadcast.
 Value alongAxis(Builder& b, Value parameter, Value x, int axis) {
@@ -58,13 +50,13 @@ Value importQuantizeLinear(const OnnxNode& node, Builder& b) {
   const DType precision = dtypeOr(node, "precision", isFloat(scaleType) ? scaleType : DType::F32);
   const auto rounded = [&](Value value) { return widen(b, b.cast(value, precision)); };
   const Value steps = rounded(b.div(rounded(node.input(0)), rounded(spreadParameter(node, b, 1))));
-  const Value zero = isZero(optionalInput(node, 2)) ? nullptr : spreadParameter(node, b, 2);
+  const Value zero = isZero(node.optionalInput(2)) ? nullptr : spreadParameter(node, b, 2);
   return quantize(b, steps, zero, dtype, node.flag("saturate", true));
 }
 
 Value importDequantizeLinear(const OnnxNode& node, Builder& b) {
   const DType scaleType = node.input(1)->dtype();
-  const Value zero = isZero(optionalInput(node, 2)) ? nullptr : spreadParameter(node, b, 2);
+  const Value zero = isZero(node.optionalInput(2)) ? nullptr : spreadParameter(node, b, 2);
   const Value real = dequantize(b, keepNarrow(b, node.input(0)), spreadParameter(node, b, 1), zero);
   return b.cast(real, dtypeOr(node, "output_dtype", isCoded(scaleType) ? DType::F32 : scaleType));
 }
@@ -100,12 +92,12 @@ Value integerConvolution(const OnnxNode& node, Builder& b, Value imageZero, Valu
 }
 
 Value importMatMulInteger(const OnnxNode& node, Builder& b) {
-  return integerProduct(b, node.input(0, 1), optionalInput(node, 2), node.input(1, 1),
-                        optionalInput(node, 3));
+  return integerProduct(b, node.input(0, 1), node.optionalInput(2), node.input(1, 1),
+                        node.optionalInput(3));
 }
 
 Value importConvInteger(const OnnxNode& node, Builder& b) {
-  return integerConvolution(node, b, optionalInput(node, 2), node.input(1), optionalInput(node, 3));
+  return integerConvolution(node, b, node.optionalInput(2), node.input(1), node.optionalInput(3));
 }
 
 /// Takes sums of products to the scale and the zero point of inputs 6 and 7.

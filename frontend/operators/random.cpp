@@ -90,12 +90,12 @@ Value importMultinomial(const OnnxNode& node, Builder& b) {
 
 Results importDropout(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
+  const DType maskType = node.opset() < 10 ? x->dtype() : DType::Bool;
   const auto isZero = [&](int index) {
     return node.hasInput(index) && node.input(index)->foldable && node.scalarOf(index).isZero();
   };
   if (!trains(node.mode(), node.hasInput(2) && !isZero(2)) || isZero(1)) {
-    const Value all = b.scalar(node.opset() < 10 ? x->dtype() : DType::Bool, 1);
-    return std::vector{x, b.broadcast(all, x->shape())};
+    return std::vector{x, b.broadcast(b.scalar(maskType, 1), x->shape())};
   }
   const Value unit = Generator(node, b, node.integer("seed", 0)).uniform(x->shape(), x->dtype());
   const Value given = node.hasInput(1) ? b.cast(toScalar(b, node.input(1)), unit->dtype())
@@ -104,8 +104,7 @@ Results importDropout(const OnnxNode& node, Builder& b) {
       node.mode() == Mode::Train ? given : onlyWhere(b, toScalar(b, node.input(2)), given);
   const Value isKept = isAtMost(b, ratio, unit);
   const Value scaled = b.mul(b.cast(x, unit->dtype()), b.div(1.0, b.sub(1.0, ratio)));
-  return std::vector{b.cast(onlyWhere(b, isKept, scaled), x->dtype()),
-                     b.cast(isKept, node.opset() < 10 ? x->dtype() : DType::Bool)};
+  return std::vector{b.cast(onlyWhere(b, isKept, scaled), x->dtype()), b.cast(isKept, maskType)};
 }
 
 }  // namespace

@@ -26,8 +26,7 @@ enum Operand : uint8_t {
 /// Hands out the values of a list attribute in order, and defaults once they run out.
 class Supply {
  public:
-  Supply(const OnnxNode& node, const std::string& name)
-      : values_(node.has(name) ? node.reals(name) : Reals{}) {}
+  Supply(const OnnxNode& node, const std::string& name) : values_(node.reals(name, Reals{})) {}
 
   double next(double fallback) { return used_ < values_.size() ? values_[used_++] : fallback; }
 

@@ -20,10 +20,6 @@ Operator reduction(std::string_view name, Reduction function) {
           "The axes are constant"};
 }
 
-Value toReal(Builder& b, Value x) {
-  return isFloat(x->dtype()) ? widen(b, x) : b.cast(x, DType::F64);
-}
-
 template <Opcode kCombiner>
 Value combine(Builder& b, Value x, const Axes& axes, bool keepAxes) {
   return b.reduce(kCombiner, x->dtype() == DType::Bool ? b.cast(x, DType::U8) : x, axes, keepAxes);
@@ -46,12 +42,12 @@ Value length(Builder& b, Value x, const Axes& axes, bool keepAxes) {
 }
 
 Value logOfSum(Builder& b, Value x, const Axes& axes, bool keepAxes) {
-  return b.map(Opcode::Log, {b.reduce(Opcode::Add, toReal(b, x), axes, keepAxes)});
+  return b.map(Opcode::Log, {b.reduce(Opcode::Add, widenToFloat(b, x), axes, keepAxes)});
 }
 
 /// Subtracts the largest element so that nothing overflows, unless that is itself infinite.
 Value logOfSumOfExponentials(Builder& b, Value x, const Axes& axes, bool keepAxes) {
-  x = toReal(b, x);
+  x = widenToFloat(b, x);
   const Value largest = b.reduce(Opcode::Max, x, axes, true);
   const Value isFinite = b.less(b.map(Opcode::Abs, {largest}), HUGE_VAL);
   const Value shift = b.select(isFinite, largest, b.scalar(x->dtype(), 0));

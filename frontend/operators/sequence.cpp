@@ -1,6 +1,7 @@
 // Sequences and optionals, which exist only while compiling.
 #include <algorithm>
 
+#include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
 #include "frontend/ragged.h"
 #include "ir/limits.h"
@@ -17,7 +18,7 @@ const Sequence& sequenceInput(const OnnxNode& node) {
 /// An input that counts from either end, and may lie `beyond` places past the last item.
 Expr positionOf(const OnnxNode& node, Builder& b, int index, Expr length, int beyond) {
   const Expr given = node.expressionOf(index);
-  const Expr position = select(less(given, 0), given + length, given);
+  const Expr position = fromFront(given, length);
   b.require(both(lessEqual(0, position), less(position, length + beyond)),
             fmt::format("position {} is out of range for a sequence of {}", toString(given),
                         toString(length)));
@@ -76,15 +77,13 @@ Sequence unstacked(Builder& b, Value x, int axis, bool keepAxis) {
 Sequence chunked(Builder& b, Value x, int axis, Expr size) {
   const Expr extent = x->shape()[axis];
   const Expr count = ceilDiv(extent, size);
-  Shape after(x->rank(), 0);
-  after[axis] = count * size - extent;
+  const Expr missing = count * size - extent;
   Shape shape = x->shape();
   shape[axis] = size;
   shape.insert(shape.begin() + axis, count);
-  const Value whole = b.reshape(b.pad(x, Shape(x->rank(), 0), after), shape);
+  const Value whole = b.reshape(b.padAxis(x, axis, 0, missing), shape);
   Sequence pieces{.stacked = moveAxis(b, whole, axis, 0)};
-  if (after[axis] != 0)
-    pieces.sizes[axis + 1] = b.min(b.iota(count, extent, -size), b.dimension(size));
+  if (missing != 0) pieces.sizes[axis + 1] = b.min(b.iota(count, extent, -size), b.dimension(size));
   return pieces;
 }
 

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "frontend/operators/arguments.h"
 #include "frontend/operators/support.h"
 
 namespace salicon::frontend {
@@ -72,7 +71,7 @@ Value importSqueeze(const OnnxNode& node, Builder& b) {
   Shape shape;
   for (int axis = 0; axis < x->rank(); ++axis) {
     const Expr extent = x->shape()[axis];
-    if (std::ranges::count(axes, axis) > 0) {
+    if (contains(axes, axis)) {
       b.require(equal(extent, 1), fmt::format("axis {} of {} is not 1", axis, toString(x->type)));
     } else if (!axes.empty() || extent != 1) {
       shape.push_back(extent);
@@ -152,7 +151,7 @@ Results importSplit(const OnnxNode& node, Builder& b) {
 
 int64_t blockSize(const OnnxNode& node) {
   if (node.input(0)->rank() != 4) refuse("{} is not an image", toString(node.input(0)->type));
-  return positiveAttribute(node, "blocksize");
+  return node.positive("blocksize");
 }
 
 Value importDepthToSpace(const OnnxNode& node, Builder& b) {

@@ -78,12 +78,6 @@ void requireParts(Value x) {
          toString(x->type));
 }
 
-Expr extentFrom(const OnnxNode& node, int index) {
-  const Elements elements = node.expressionsOf(index);
-  requireLength(fmt::format("input {}", index), elements.size(), 1);
-  return elements[0];
-}
-
 Expr halfOf(Expr length) { return floorDiv(length, 2) + 1; }
 
 /// Each term of a one-sided spectrum also stands for its mirror image, unless it is its own.
@@ -105,7 +99,7 @@ Value importDFT(const OnnxNode& node, Builder& b) {
   const bool fromHalf = node.flag("onesided") && inverse;
   const bool toHalf = node.flag("onesided") && !inverse;
   const Expr given = signal->shape()[axis];
-  const Expr length = node.hasInput(1) ? extentFrom(node, 1) : fromHalf ? 2 * given - 2 : given;
+  const Expr length = node.hasInput(1) ? node.expressionOf(1) : fromHalf ? 2 * given - 2 : given;
   b.require(less(0, length),
             fmt::format("its length is {}, but must be positive", toString(length)));
 
@@ -144,8 +138,8 @@ Value importSTFT(const OnnxNode& node, Builder& b) {
 /// Each band is a triangle over the spectrum's bins. Their corners are evenly spaced in mels, which
 /// are a multiple of log(1 + hertz / 700).
 Value importMelWeightMatrix(const OnnxNode& node, Builder& b) {
-  const Expr bands = extentFrom(node, 0);
-  const Expr length = extentFrom(node, 1);
+  const Expr bands = node.expressionOf(0);
+  const Expr length = node.expressionOf(1);
   const Shape shape = checkedShape(b, {halfOf(length), bands});
   const auto real = [&](Value value) { return b.cast(value, DType::F64); };
   const auto mels = [&](int index) {

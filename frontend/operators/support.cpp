@@ -1,36 +1,18 @@
 #include "frontend/operators/support.h"
+
 #include "ir/limits.h"
 
 namespace salicon::frontend {
-
-Axes axesBetween(int first, int last) {
-  Axes axes;
-  for (int axis = first; axis < last; ++axis) axes.push_back(axis);
-  return axes;
-}
-
-Value alignAt(Builder& b, Value value, int axis, int rank) {
-  if (axis + value->rank() > rank) {
-    refuse("{} does not fit at axis {} of {}", toString(value->type), axis, rank);
-  }
-  Shape shape(axis, 1);
-  shape.insert(shape.end(), value->shape().begin(), value->shape().end());
-  shape.resize(rank, 1);
-  return b.reshape(value, shape);
-}
-
-Value toScalar(Builder& b, Value value) { return b.reshape(value, {}); }
 
 Value positionsAlong(Builder& b, Value value, int axis) {
   return alignAt(b, b.iota(value->shape()[axis]), axis, value->rank());
 }
 
-Value reverse(Builder& b, Value value, int axis) {
-  const Expr extent = value->shape()[axis];
-  return extent.bounds().max <= 1 ? value : b.slice(value, axis, extent - 1, extent, -1);
-}
-
 Value widen(Builder& b, Value value) { return b.cast(value, computeType(value->dtype())); }
+
+Value widenToFloat(Builder& b, Value x) {
+  return isFloat(x->dtype()) ? widen(b, x) : b.cast(x, DType::F64);
+}
 
 Value isNaN(Builder& b, Value value) {
   return b.map(Opcode::Not, {b.map(Opcode::Equal, {value, value})});
@@ -59,7 +41,7 @@ Value power(Builder& b, Value base, double exponent) {
 Value norm(Builder& b, Value x, int64_t p, const Axes& axes, bool keepAxes) {
   if (p < 1) refuse("attribute 'p' is {}, but must be positive", p);
   const auto exponent = static_cast<double>(p);
-  const Value wide = isFloat(x->dtype()) ? widen(b, x) : b.cast(x, DType::F64);
+  const Value wide = widenToFloat(b, x);
   const Value terms = power(b, p % 2 == 0 ? wide : b.map(Opcode::Abs, {wide}), exponent);
   return b.cast(power(b, b.reduce(Opcode::Add, terms, axes, keepAxes), 1 / exponent), x->dtype());
 }

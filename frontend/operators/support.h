@@ -1,26 +1,18 @@
 #pragma once
 
+#include "frontend/axes.h"
 #include "frontend/operators.h"
 
 // Small constructions that several families of operators share.
 namespace salicon::frontend {
 
-/// `first, first + 1, ..., last - 1`
-Axes axesBetween(int first, int last);
-
-/// Reshapes so that the value's axes start at `axis` of `rank` when it is broadcast.
-Value alignAt(Builder& b, Value value, int axis, int rank);
-
-/// Reshapes a tensor of one element to a scalar.
-Value toScalar(Builder& b, Value value);
-
 /// The position along `axis`, ready to broadcast against `value`.
 Value positionsAlong(Builder& b, Value value, int axis);
 
-Value reverse(Builder& b, Value value, int axis);
-
 /// The value in the type that arithmetic on it is done in, so that a formula rounds only once.
 Value widen(Builder& b, Value value);
+/// The same, but an integer becomes F64.
+Value widenToFloat(Builder& b, Value x);
 
 Value isNaN(Builder& b, Value value);
 Value clamp(Builder& b, Value value, double lowest, double highest);

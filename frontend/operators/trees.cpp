@@ -103,14 +103,14 @@ Ensemble readSplitLists(const OnnxNode& node) {
   const size_t count = branches.size();
   const Integers trueIsLeaf = listOf(node, "nodes_trueleafs", count);
   const Integers falseIsLeaf = listOf(node, "nodes_falseleafs", count);
-  const Reals modes = numbersOf(node.tensor("nodes_modes"));
-  const Reals thresholds = numbersOf(node.tensor("nodes_splits"));
+  const Reals modes = toReals(node.tensor("nodes_modes"));
+  const Reals thresholds = toReals(node.tensor("nodes_splits"));
   requireLength("attribute 'nodes_modes'", modes.size(), count);
   requireLength("attribute 'nodes_splits'", thresholds.size(), count);
-  const Reals weights = numbersOf(node.tensor("leaf_weights"));
+  const Reals weights = toReals(node.tensor("leaf_weights"));
   const Integers targets = listOf(node, "leaf_targetids", weights.size());
   const Reals members =
-      node.has("membership_values") ? numbersOf(node.tensor("membership_values")) : Reals{};
+      node.has("membership_values") ? toReals(node.tensor("membership_values")) : Reals{};
 
   Ensemble ensemble{Forest(count), node.integers("tree_roots")};
   const auto child = [&](int64_t id, int64_t isLeaf) {
@@ -148,13 +148,6 @@ Value importTreeEnsemble(const OnnxNode& node, Builder& b) {
   return b.cast(transformScores(b, scores, transform), node.input(0)->dtype());
 }
 
-Value addBase(const OnnxNode& node, Builder& b, Value scores) {
-  const Reals base = numbersOf(node, "base_values");
-  return base.empty()
-             ? scores
-             : b.add(scores, b.broadcast(tableOf(b, base, scores->dtype()), scores->shape()));
-}
-
 Value importTreeEnsembleRegressor(const OnnxNode& node, Builder& b) {
   const std::string name = node.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"});
   const Aggregate aggregate = name == "SUM"       ? Aggregate::Sum
@@ -163,7 +156,7 @@ Value importTreeEnsembleRegressor(const OnnxNode& node, Builder& b) {
                                                   : Aggregate::Max;
   const Value scores = readNamedNodes(node, "target")
                            .predict(b, samplesOf(node, b), node.integer("n_targets", 1), aggregate);
-  return b.cast(transformScores(b, addBase(node, b, scores), transformOf(node)), DType::F32);
+  return finalScores(node, b, addIfGiven(node, b, scores, "base_values"));
 }
 
 /// With two classes, exporters write only the second one's score, under either's id. It is a
@@ -172,8 +165,8 @@ Results importTreeEnsembleClassifier(const OnnxNode& node, Builder& b) {
   const Integers labels = labelsOf(node, "classlabels_int64s");
   const Transform transform = transformOf(node);
   const Ensemble ensemble = readNamedNodes(node, "class");
-  Value scores =
-      addBase(node, b, ensemble.predict(b, samplesOf(node, b), std::ssize(labels), Aggregate::Sum));
+  const Value votes = ensemble.predict(b, samplesOf(node, b), std::ssize(labels), Aggregate::Sum);
+  Value scores = addIfGiven(node, b, votes, "base_values");
   const Integers ids = node.integers("class_ids");
   if (labels.size() == 2 && !ids.empty() && std::ranges::min(ids) == std::ranges::max(ids)) {
     const bool isProbability = std::ranges::min(numbersOf(node, "class_weights")) >= 0 &&
@@ -181,8 +174,7 @@ Results importTreeEnsembleClassifier(const OnnxNode& node, Builder& b) {
     const Value score = b.slice(scores, 1, ids[0], 1);
     scores = b.concat({b.sub(isProbability ? 1.0 : 0.0, score), score}, 1);
   }
-  return std::vector{bestLabels(b, scores, labels),
-                     b.cast(transformScores(b, scores, transform), DType::F32)};
+  return std::vector{bestLabels(b, scores, labels), finalScores(node, b, scores)};
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "frontend/operators/windows.h"
+
 #include "ir/limits.h"
 
 namespace salicon::frontend {
