@@ -1,12 +1,9 @@
 #include "frontend/computed_extents.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <unordered_set>
 
 #include "ir/error.h"
-#include "ir/spelling.h"
 
 namespace salicon::frontend {
 namespace {
@@ -20,10 +17,6 @@ Interval widestOf(DType dtype) {
   if (dtype == DType::U64) return {0, kWidest};
   return {std::max(identityOf(Opcode::Max, dtype).integer, -kWidest),
           std::min(identityOf(Opcode::Min, dtype).integer, kWidest)};
-}
-
-void addOnce(std::vector<std::string>& flags, const std::string& flag) {
-  if (std::ranges::find(flags, flag) == flags.end()) flags.push_back(flag);
 }
 
 /// Whether KnownIntegers can follow the node from its operands. A comparison is cheaper to read
@@ -111,37 +104,34 @@ void ComputedExtents::bind(Value value, const std::optional<Limit>& limit) {
 }
 
 void ComputedExtents::requireBounded(Expr extent) const {
-  std::vector<std::string> bounding;
-  std::vector<std::string> fixing;
+  if (unbounded_.empty()) return;
+  // The extent has a bound of its own if halving those symbols' ranges leaves its largest value.
   const auto narrowed = [&](Expr symbol) {
     const Interval bounds = symbol.bounds();
     return unbounded_.contains(symbol) ? Interval{bounds.min / 2, bounds.max / 2} : bounds;
   };
-  if (unbounded_.empty()) return;
   if (extent.bounds().max < kWidest && boundsWhere(extent, narrowed).max >= extent.bounds().max) {
     return;
   }
+  SuggestedFlags bounding;
+  SuggestedFlags fixing;
   for (Expr symbol : extent.symbols()) {
     const auto found = unbounded_.find(symbol);
     if (found == unbounded_.end()) continue;
     const auto names = names_.find(found->second);
-    if (names != names_.end())
-      addOnce(bounding, "--dim " + shellWord(names->second.front() + "=0..N"));
-    for (const std::string& flag : flagsToFix(found->second)) addOnce(fixing, flag);
+    if (names != names_.end()) bounding.add(Flag::Dim, names->second.front(), "0..N");
+    addFlagsToFix(found->second, fixing);
   }
   if (bounding.empty() && fixing.empty()) return;
   // An input whose shape varies is no candidate for freezing.
-  if (std::ranges::any_of(fixing,
-                          [](const std::string& flag) { return flag.starts_with("--dim"); }))
-    fixing.clear();
+  const bool mayFreeze = !fixing.empty() && !fixing.has(Flag::Dim);
   refuse(
       "a size depends on the model's data, and has no bound\n  try: {}, with the most that it can "
-      "be for N{}{}",
-      fmt::join(bounding, " "), fixing.empty() ? "" : "\n  or: ", fmt::join(fixing, " "));
+      "be for N{}",
+      bounding.text(), mayFreeze ? "\n  or: " + fixing.text() : "");
 }
 
-std::vector<std::string> ComputedExtents::flagsToFix(Value value) const {
-  std::vector<std::string> flags;
+void ComputedExtents::addFlagsToFix(Value value, SuggestedFlags& flags) const {
   std::unordered_set<Value> seen;
   for (std::vector<Value> pending{value}; !pending.empty();) {
     const Value node = pending.back();
@@ -151,18 +141,17 @@ std::vector<std::string> ComputedExtents::flagsToFix(Value value) const {
     if (const Value outer = b_.capturedBy(node)) {
       pending.push_back(outer);
     } else if (const auto* input = node->as<Input>()) {
-      if (node->origin.op == "Input") addOnce(flags, "--const " + shellWord(input->name + "=FILE"));
+      if (node->origin.op == "Input") flags.add(Flag::Const, input->name, "FILE");
     } else {
       for (Expr symbol : symbolsOf(node)) {
         if (const auto source = unbounded_.find(symbol); source != unbounded_.end()) {
           pending.push_back(source->second);
         } else if (dimensions_.contains(symbol.name())) {
-          addOnce(flags, "--dim " + shellWord(symbol.name() + "=N"));
+          flags.add(Flag::Dim, symbol.name(), "N");
         }
       }
     }
   }
-  return flags;
 }
 
 }  // namespace salicon::frontend

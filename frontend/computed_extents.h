@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "frontend/known_integers.h"
+#include "frontend/suggested_flags.h"
 
 namespace salicon::frontend {
 
@@ -18,6 +19,7 @@ class ComputedExtents {
                   const std::map<std::string, Interval>& dimensions)
       : b_(builder), known_(known), dimensions_(dimensions) {}
 
+  /// Records a name by which `--dim` may bound the value. It may have several.
   void name(Value value, const std::string& name);
 
   struct Limit {
@@ -34,8 +36,8 @@ class ComputedExtents {
   /// Refuses an extent that grows with a symbol that nothing bounds, with the flags that would.
   void requireBounded(Expr extent) const;
 
-  /// The flags that would make a value known while compiling.
-  std::vector<std::string> flagsToFix(Value value) const;
+  /// Adds the flags that would make a value known while compiling.
+  void addFlagsToFix(Value value, SuggestedFlags& flags) const;
 
  private:
   void bindSources(Value value, int depth);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "frontend/located.h"
+#include "frontend/suggested_flags.h"
 #include "ir/error.h"
 #include "ir/limits.h"
 #include "ir/spelling.h"
@@ -14,10 +15,6 @@ namespace {
 
 using Names = std::vector<std::string>;
 using Bounds = std::map<std::string, Interval>;
-
-void addOnce(Names& names, const std::string& name) {
-  if (std::ranges::count(names, name) == 0) names.push_back(name);
-}
 
 std::string describe(Interval bounds) {
   return bounds.min == bounds.max ? fmt::format("{}", bounds.min)
@@ -48,7 +45,8 @@ void checkNames(const std::vector<DeclaredInput>& inputs, const ImportOptions& o
   for (const DeclaredInput& input : inputs) {
     names.push_back(input.name);
     for (const DeclaredExtent& extent : input.shape.value_or(std::vector<DeclaredExtent>())) {
-      if (!extent.name.empty()) addOnce(dimensions, extent.name);
+      if (extent.name.empty() || std::ranges::count(dimensions, extent.name) > 0) continue;
+      dimensions.push_back(extent.name);
     }
   }
   for (const auto& entry : options.shapes) requireKnown("--shape", "inputs", entry.first, names);
@@ -110,7 +108,7 @@ void checkConstant(DeclaredInput input, const Tensor& tensor) {
 
 void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds& bounds) {
   std::string details;
-  Names flags;
+  SuggestedFlags flags;
   for (const DeclaredInput& input : inputs) {
     Names named;
     Names sample;
@@ -127,16 +125,16 @@ void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds
     details += fmt::format("\n  input '{}' is {}", input.name, describe(input));
     if (needsShape) {
       const std::string shape = input.shape ? fmt::to_string(fmt::join(sample, "x")) : "AxBx...";
-      flags.push_back("--shape " + shellWord(input.name + "=" + shape));
+      flags.add(Flag::Shape, input.name, shape);
     } else {
-      for (const std::string& name : named) addOnce(flags, "--dim " + shellWord(name + "=1"));
+      for (const std::string& name : named) flags.add(Flag::Dim, name, "1");
     }
   }
   if (flags.empty()) return;
   refuse(
       "the model has dimensions without a bound{}\n  try: {}, with your sizes for the 1s, or "
       "ranges such as 1..32",
-      details, fmt::join(flags, " "));
+      details, flags.text());
 }
 
 [[noreturn]] void refuseBatch(const std::string& reason) {

@@ -41,15 +41,16 @@ Tensor OnnxNode::folded(int index) const {
                      fmt::format("elements in input {}", index));
     return fold(value);
   }
-  const std::string flags = flagsToFix(index);
-  const bool readsData = flags.find("--const") != std::string::npos;
+  const SuggestedFlags flags = flagsToFix(index);
   refuse("input {} must be known when compiling, but depends on {}{}{}", index,
-         readsData ? "the model's inputs" : "a dimension that is not fixed",
-         flags.empty() ? "" : "\n  try: ", flags);
+         flags.has(Flag::Const) ? "the model's inputs" : "a dimension that is not fixed",
+         flags.empty() ? "" : "\n  try: ", flags.text());
 }
 
-std::string OnnxNode::flagsToFix(int index) const {
-  return fmt::to_string(fmt::join(context_.extents.flagsToFix(input(index)), " "));
+SuggestedFlags OnnxNode::flagsToFix(int index) const {
+  SuggestedFlags flags;
+  context_.extents.addFlagsToFix(input(index), flags);
+  return flags;
 }
 
 Elements OnnxNode::expressionsOf(int index) const {

@@ -124,16 +124,14 @@ Results importIf(const OnnxNode& node, Builder& b) {
   try {
     return Branches(node, b).build(condition);
   } catch (const Error& error) {
-    std::string flags = node.flagsToFix(0);
-    const bool readsData = flags.find("--const") != std::string::npos;
+    const SuggestedFlags flags = node.flagsToFix(0);
+    const bool readsData = flags.has(Flag::Const);
+    const bool hasAdvice = std::string_view(error.what()).find("\n  try:") != std::string::npos;
     // An input whose shape varies is no candidate for freezing.
-    if (flags.empty() || (readsData && flags.find("--dim") != std::string::npos) ||
-        std::string_view(error.what()).find("try:") != std::string_view::npos) {
-      throw;
-    }
-    if (const auto narrower = flagToDecide(condition); narrower && !readsData)
-      flags += " or " + *narrower;
-    refuse("{}\n  try: {}, so that only one branch is compiled", error.what(), flags);
+    if (hasAdvice || flags.empty() || (readsData && flags.has(Flag::Dim))) throw;
+    const std::optional<std::string> narrower = readsData ? std::nullopt : flagToDecide(condition);
+    refuse("{}\n  try: {}{}, so that only one branch is compiled", error.what(), flags.text(),
+           narrower ? " or " + *narrower : "");
   }
 }
 

@@ -73,6 +73,13 @@ TEST(ControlFlow, BranchesOfTwoRanksAskForTheDimensionThatDecides) {
               AllOf(HasSubstr("in one branch"), HasSubstr("try: --dim n=N or --dim n=2..4")));
 }
 
+TEST(ControlFlow, ANameThatLooksLikeAdviceDoesNotHideIt) {
+  EXPECT_THAT(refusalOf(R"(g (float[2] x, bool c) => (float[] y) {
+      y = If (c) <then_branch = t () => (float[] "entry:0") { "entry:0" = Add (x) },
+                  else_branch = e () => (float[] b) { b = Identity (x) }> })"),
+              AllOf(HasSubstr("'entry:0'"), HasSubstr("try: --const c=FILE")));
+}
+
 TEST(ControlFlow, SequencesAndStringsAreRefusedAtTheBoundaryByName) {
   EXPECT_THAT(refusalOf("g (seq(float[2]) list) => (int64 n) { n = SequenceLength (list) }"),
               HasSubstr("input 'list' is a sequence"));
