@@ -183,7 +183,7 @@ void LoopVariable::write(Expr index, const OnnxValue& next, Builder::LoopValues&
   if (role_ != Role::Appended) return;
   const auto& added = std::get<Sequence>(next);
   paddedAxes_.reset();
-  if (added.stacked || !added.items.empty()) writeItems(index, asStack(b_, added), values.stacked);
+  if (!added.isEmptyList()) writeItems(index, asStack(b_, added), values.stacked);
 }
 
 // A turn stacks its items, then their sizes on each padded axis, then their number if that varies.

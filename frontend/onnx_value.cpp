@@ -18,6 +18,14 @@ void requireWhole(const Sequence& sequence) {
 
 }  // namespace
 
+void SharedList::append(Value value) {
+  if (!storage_ || storage_->size() != size_) {
+    storage_ = std::make_shared<std::vector<Value>>(begin(), end());
+  }
+  storage_->push_back(value);
+  ++size_;
+}
+
 Expr Sequence::length() const {
   requireWhole(*this);
   return stacked ? stacked->shape()[0] : std::ssize(items);
@@ -28,7 +36,7 @@ std::vector<Value> Sequence::listed(Builder& b) const {
     refuse("the length of the sequence must be fixed, but is {}", toString(length()));
   }
   requireFewEnough(length().value(), "items in the sequence");
-  std::vector<Value> list = items;
+  std::vector<Value> list(items.begin(), items.end());
   for (int64_t i = 0; stacked && i < length().value(); ++i) list.push_back(itemAt(b, *this, i));
   return list;
 }

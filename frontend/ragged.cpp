@@ -75,8 +75,7 @@ Sequence withoutPadding(Builder& b, Sequence stack, int axis) {
 }
 
 Sequence joined(Builder& b, const Sequence& first, const Sequence& second) {
-  if (first.stacked || !first.items.empty())
-    return concatenate(b, {asStack(b, first), asStack(b, second)});
+  if (!first.isEmptyList()) return concatenate(b, {asStack(b, first), asStack(b, second)});
   Sequence all = second;
   all.followsEarlierTurns = first.followsEarlierTurns;
   return all;

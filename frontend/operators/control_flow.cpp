@@ -10,18 +10,18 @@
 namespace salicon::frontend {
 namespace {
 
-/// The places of the tensors in these values, in order.
-std::vector<Value*> tensorsIn(OnnxValues& values) {
-  std::vector<Value*> places;
+/// Visits the tensors in these values in order, and puts what `replace` returns in their places.
+void replaceTensors(OnnxValues& values, const std::function<Value(Value)>& replace) {
   for (OnnxValue& value : values) {
-    if (auto* tensor = std::get_if<Value>(&value)) places.push_back(tensor);
+    if (auto* tensor = std::get_if<Value>(&value)) *tensor = replace(*tensor);
     auto* sequence = std::get_if<Sequence>(&value);
     if (!sequence) continue;
-    for (Value& item : sequence->items) places.push_back(&item);
-    if (sequence->stacked) places.push_back(&sequence->stacked);
-    for (auto& entry : sequence->sizes) places.push_back(&entry.second);
+    SharedList items;
+    for (Value item : sequence->items) items.append(replace(item));
+    sequence->items = std::move(items);
+    if (sequence->stacked) sequence->stacked = replace(sequence->stacked);
+    for (auto& entry : sequence->sizes) entry.second = replace(entry.second);
   }
-  return places;
 }
 
 /// How the value is built, without its tensors.
@@ -48,7 +48,7 @@ class Branches {
         const std::vector<Value> tensors = b_.branch(
             condition, [&] { return side("then_branch"); }, [&] { return side("else_branch"); });
         auto next = tensors.begin();
-        for (Value* place : tensorsIn(*results_)) *place = *next++;
+        replaceTensors(*results_, [&](Value /*inBranch*/) { return *next++; });
         return *results_;
       } catch (const Revised&) {
         continue;
@@ -72,13 +72,13 @@ class Branches {
           "when compiling");
     }
     std::vector<Value> tensors;
-    for (const Value* place : tensorsIn(outputs)) tensors.push_back(*place);
+    replaceTensors(outputs, [&](Value tensor) { return tensors.emplace_back(tensor); });
     results_ = std::move(outputs);
     return tensors;
   }
 
   void prepare(size_t output, Sequence& sequence) {
-    const bool isEmpty = !sequence.stacked && sequence.items.empty();
+    const bool isEmpty = sequence.isEmptyList();
     if (stacked_.contains(output) && isEmpty) {
       const TensorType& type = emptyStacks_.at(output);
       sequence.stacked = b_.broadcast(b_.scalar(type.dtype, 0), type.shape);

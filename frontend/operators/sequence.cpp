@@ -32,7 +32,7 @@ Sequence spliced(Builder& b, const Sequence& sequence, Expr position, int remove
     const auto first = items.begin() + position.value();
     const auto next = items.erase(first, first + removed);
     if (added) items.insert(next, added);
-    return {items};
+    return {std::move(items)};
   }
   if (!sequence.sizes.empty()) refuse("the sequence must hold one shape here");
   const Value rows = sequence.stack(b);
@@ -49,8 +49,9 @@ Results importInsert(const OnnxNode& node, Builder& b) {
     const Expr position = positionOf(node, b, 2, sequence.length(), 1);
     return OnnxValues{spliced(b, sequence, position, 0, node.input(1))};
   }
-  if (sequence.stacked) return OnnxValues{joined(b, sequence, Sequence{{node.input(1)}})};
-  sequence.items.push_back(node.input(1));
+  if (sequence.stacked)
+    return OnnxValues{joined(b, sequence, Sequence{std::vector{node.input(1)}})};
+  sequence.items.append(node.input(1));
   return OnnxValues{sequence};
 }
 
@@ -163,7 +164,7 @@ Results importSequenceMap(const OnnxNode& node, Builder& b) {
     for (int64_t position = 0; position < length.value(); ++position) {
       const std::vector<Value> results = apply(position);
       for (size_t i = 0; i < results.size(); ++i)
-        std::get<Sequence>(mapped[i]).items.push_back(results[i]);
+        std::get<Sequence>(mapped[i]).items.append(results[i]);
     }
     return mapped;
   }

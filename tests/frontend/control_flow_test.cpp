@@ -45,6 +45,21 @@ TEST(ControlFlow, ALoopOverTensorsOfSeveralShapesIsUnrolled) {
               ElementsAre(-1, -2, -3, -4, -5));
 }
 
+TEST(ControlFlow, AppendingToASequenceLeavesItAndItsOtherSuccessorsAlone) {
+  const Graph graph = imported(R"(g (float[1] a, float[1] b, float[1] c) => (float[] y) {
+      start = SequenceConstruct (a)
+      left = SequenceInsert (start, b)
+      right = SequenceInsert (start, c)
+      longer = SequenceInsert (left, a)
+      p = ConcatFromSequence <axis = 0> (start)
+      q = ConcatFromSequence <axis = 0> (left)
+      r = ConcatFromSequence <axis = 0> (right)
+      s = ConcatFromSequence <axis = 0> (longer)
+      y = Concat <axis = 0> (p, q, r, s) })");
+  EXPECT_THAT(resultOf(graph, {floats({1}, {1}), floats({1}, {2}), floats({1}, {3})}),
+              ElementsAre(1, 1, 2, 1, 3, 1, 2, 1));
+}
+
 TEST(ControlFlow, OptionalsAreResolvedWhileCompiling) {
   const Graph graph = imported(R"(g (float[1] x) => (float[] y) {
       some = Optional (x)
