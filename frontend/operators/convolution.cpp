@@ -6,19 +6,6 @@
 namespace salicon::frontend {
 namespace {
 
-Integers filterSizes(const OnnxNode& node) {
-  const Value filters = node.input(1);
-  if (filters->rank() != node.input(0, 3)->rank() || !isStatic(filters->shape())) {
-    refuse("filters of {} do not suit an image of {}", toString(filters->type),
-           toString(node.input(0)->type));
-  }
-  Integers sizes = toExtents(std::span(filters->shape()).subspan(2));
-  if (node.integers("kernel_shape", sizes) != sizes) {
-    refuse("attribute 'kernel_shape' does not match filters of {}", toString(filters->type));
-  }
-  return sizes;
-}
-
 int64_t groupCount(const OnnxNode& node) {
   const int64_t groups = node.integer("group", 1);
   const int64_t filters = node.input(1)->shape()[0].value();
@@ -34,10 +21,10 @@ Value addBias(const OnnxNode& node, Builder& b, Value image) {
 }
 
 Value importConv(const OnnxNode& node, Builder& b) {
-  const Windows windows = slidingWindows(node, node.input(0, 3), filterSizes(node));
-  const Convolution convolution{windows.strides, windows.dilations, windows.before, windows.after,
-                                groupCount(node)};
-  return addBias(node, b, b.composite(convolution, {node.input(0), node.input(1)}));
+  const Value image = node.input(0, 3);
+  const Value filters = node.input(1);
+  const Windows windows = slidingWindows(node, image, filterSizes(node, image, filters));
+  return addBias(node, b, b.composite(windows.convolution(groupCount(node)), {image, filters}));
 }
 
 /// Puts `dilation - 1` zeros between the elements along an axis.
@@ -127,7 +114,7 @@ Shape transposedExtents(const OnnxNode& node, Builder& b, Windows& windows) {
 /// the zeros that spreading the image out would add.
 Value importConvTranspose(const OnnxNode& node, Builder& b) {
   const Value image = node.input(0, 3);
-  Windows windows = readWindows(node, image->rank() - 2, filterSizes(node));
+  Windows windows = readWindows(node, image->rank() - 2, filterSizes(node, image, node.input(1)));
   const Shape extents = transposedExtents(node, b, windows);
   const int64_t groups = groupCount(node);
   const Value filters = phaseFilters(b, node.input(1), windows, groups);
@@ -163,8 +150,7 @@ Value importCol2Im(const OnnxNode& node, Builder& b) {
   Axes order{0, 1};
   split.insert(split.end(), window.begin(), window.end());
   for (int i = 0; i < spatial; ++i) {
-    const Expr padded = windows.before[i] + shape[i] + windows.after[i];
-    split.push_back(floorDiv(padded - windows.span(i), windows.strides[i]) + 1);
+    split.push_back(windows.positions(i, shape[i]));
     paired.push_back(window[i] * split.back());
     order.insert(order.end(), {2 + i, 2 + spatial + i});
   }

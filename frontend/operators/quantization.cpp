@@ -79,14 +79,8 @@ Value integerConvolution(const OnnxNode& node, Builder& b, Value imageZero, Valu
                          Value filterZero) {
   const Value raw = node.input(0, 3);
   const Value image = centred(b, raw, imageZero ? toScalar(b, imageZero) : nullptr);
-  if (filters->rank() != image->rank() || !isStatic(filters->shape())) {
-    refuse("filters of {} do not suit an image of {}", toString(filters->type),
-           toString(raw->type));
-  }
-  const Windows windows =
-      slidingWindows(node, image, toExtents(std::span(filters->shape()).subspan(2)));
-  const Convolution convolution{windows.strides, windows.dilations, windows.before, windows.after,
-                                node.integer("group", 1)};
+  const Windows windows = slidingWindows(node, raw, filterSizes(node, raw, filters));
+  const Convolution convolution = windows.convolution(node.integer("group", 1));
   if (filterZero) filterZero = alongAxis(b, filterZero, filters, 0);
   return b.composite(convolution, {image, centred(b, filters, filterZero)});
 }

@@ -269,22 +269,14 @@ Value importMaxRoiPool(const OnnxNode& node, Builder& b) {
 Value importDeformConv(const OnnxNode& node, Builder& b) {
   const Value image = node.input(0, 3);
   const Value filters = node.input(1);
-  if (filters->rank() != image->rank() || !isStatic(filters->shape())) {
-    refuse("filters of {} do not suit an image of {}", toString(filters->type),
-           toString(image->type));
-  }
-  const Windows windows =
-      slidingWindows(node, image, toExtents(std::span(filters->shape()).subspan(2)));
+  const Windows windows = slidingWindows(node, image, filterSizes(node, image, filters));
   const int spatial = windows.count();
   const int64_t groups = node.integer("group", 1);
   const int64_t offsetGroups = node.integer("offset_group", 1);
   if (groups < 1 || offsetGroups < 1) refuse("its numbers of groups must be positive");
   const Expr batch = image->shape()[0];
   Shape results;
-  for (int i = 0; i < spatial; ++i) {
-    const Expr padded = windows.before[i] + image->shape()[2 + i] + windows.after[i];
-    results.push_back(floorDiv(padded - windows.span(i), windows.strides[i]) + 1);
-  }
+  for (int i = 0; i < spatial; ++i) results.push_back(windows.positions(i, image->shape()[2 + i]));
   const Shape window = toShape(windows.sizes);
   const Shape points{batch, offsetGroups, elementCount(window), elementCount(results)};
   const Value offsets =

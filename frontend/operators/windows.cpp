@@ -22,6 +22,22 @@ void Windows::splitPadding(int i, Expr total) {
   after[i] = total - before[i];
 }
 
+Convolution Windows::convolution(int64_t groups) const {
+  return {strides, dilations, before, after, groups};
+}
+
+Integers filterSizes(const OnnxNode& node, Value image, Value filters) {
+  if (filters->rank() != image->rank() || !isStatic(filters->shape())) {
+    refuse("filters of {} do not suit an image of {}", toString(filters->type),
+           toString(image->type));
+  }
+  Integers sizes = toExtents(std::span(filters->shape()).subspan(2));
+  if (node.integers("kernel_shape", sizes) != sizes) {
+    refuse("attribute 'kernel_shape' does not match filters of {}", toString(filters->type));
+  }
+  return sizes;
+}
+
 Windows readWindows(const OnnxNode& node, size_t count, Integers sizes) {
   const auto read = [&](const std::string& name, size_t length, int64_t lowest) {
     return checked(name, node.integers(name, Integers(length, lowest)), length, lowest);

@@ -64,6 +64,8 @@ TEST(Refusals, NameTheNodeAndItsFault) {
       {"Reshape (x, i)", "cannot be reshaped"},
       {"Gather (x, i)", "index 7 is out of range"},
       {"Conv (x, v)", "do not suit"},
+      {"Conv <kernel_shape = [2]> (x, x)", "'kernel_shape' does not match"},
+      {"DeformConv <kernel_shape = [2]> (x, x, x)", "'kernel_shape' does not match"},
       {"Conv <group = 0> (x, x)", "0 groups"},
       {"MaxPool <kernel_shape = [2], strides = [0]> (x)", "'strides' holds 0"},
       {"MaxPool <kernel_shape = [2, 2]> (x)", "has 2 elements, but needs 1"},
