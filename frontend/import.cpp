@@ -7,6 +7,7 @@
 #include "frontend/keep_fp32.h"
 #include "frontend/port_types.h"
 #include "frontend/proto/cut.h"
+#include "frontend/proto/dimensions.h"
 #include "frontend/proto/model_file.h"
 #include "frontend/proto/untie.h"
 #include "frontend/proto/walk.h"
@@ -51,67 +52,12 @@ void requireTensor(const char* side, const onnx::ValueInfoProto& info) {
 }
 
 DeclaredInput declare(const onnx::ValueInfoProto& info) {
-  const auto& type = info.type().tensor_type();
-  DeclaredInput input{info.name(), toDType(type.elem_type())};
-  if (!type.has_shape()) return input;
-  input.shape.emplace();
-  for (const auto& dimension : type.shape().dim()) {
-    DeclaredExtent& extent = input.shape->emplace_back();
-    if (dimension.has_dim_value()) extent.size = dimension.dim_value();
-    extent.name = dimension.dim_param();
-  }
-  return input;
+  return {info.name(), toDType(info.type().tensor_type().elem_type()), declaredShape(info)};
 }
 
 Texts namesOf(const auto& items) {
   Texts names;
   for (const auto& item : items) names.push_back(item.name());
-  return names;
-}
-
-Texts dimensionsOf(const onnx::ValueInfoProto& info) {
-  Texts names;
-  for (const auto& dimension : info.type().tensor_type().shape().dim()) {
-    if (dimension.has_dim_param()) names.push_back(dimension.dim_param());
-  }
-  return names;
-}
-
-std::map<std::string, Texts> computedDimensions(const onnx::GraphProto& graph) {
-  Texts given;
-  for (const auto& input : graph.input())
-    std::ranges::copy(dimensionsOf(input), back_inserter(given));
-  std::map<std::string, Texts> computed;
-  for (const auto* infos : {&graph.value_info(), &graph.output()}) {
-    for (const onnx::ValueInfoProto& info : *infos) {
-      for (const std::string& name : dimensionsOf(info)) {
-        if (std::ranges::count(given, name) == 0) computed[info.name()].push_back(name);
-      }
-    }
-  }
-  return computed;
-}
-
-void addTensorNames(const Nodes& nodes, std::set<std::string>& names) {
-  for (const onnx::NodeProto& node : nodes) {
-    names.insert(node.output().begin(), node.output().end());
-    for (const onnx::AttributeProto& attribute : node.attribute()) {
-      for (const auto& input : attribute.g().input()) names.insert(input.name());
-      addTensorNames(attribute.g().node(), names);
-    }
-  }
-}
-
-/// The names by which `--dim` may bound a size that is computed from data.
-std::set<std::string> computedNames(const onnx::ModelProto& model) {
-  std::set<std::string> names;
-  for (const auto& input : model.graph().input()) names.insert(input.name());
-  addTensorNames(model.graph().node(), names);
-  for (const onnx::FunctionProto& function : model.functions())
-    addTensorNames(function.node(), names);
-  for (const auto& [tensor, dimensions] : computedDimensions(model.graph())) {
-    names.insert(dimensions.begin(), dimensions.end());
-  }
   return names;
 }
 
@@ -132,7 +78,8 @@ void cutToOptions(onnx::GraphProto& graph, const ImportOptions& options,
 
 /// These accept a batch of any size even where their target shape has the exporter's 1 in it.
 bool takesItsShapeFromTheExporter(const onnx::NodeProto& node) {
-  return (node.op_type() == "Reshape" || node.op_type() == "Resize") && node.domain().empty() &&
+  const std::string name = qualifiedName(node);
+  return (name == "Reshape" || name == "Resize") && node.input_size() > 0 &&
          node.output_size() > 0 && !node.output(0).empty();
 }
 
@@ -141,10 +88,8 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
   if (!options.variables.empty()) untieInitializers(model);
   onnx::GraphProto& main = *model.mutable_graph();
   Scope scope{checkedOpsets(model)};
-  scope.taken = std::make_shared<std::map<const void*, Tensor>>();
-  std::set<std::string> otherNames = computedNames(model);
-  for (const auto& input : main.input())
-    std::ranges::copy(dimensionsOf(input), inserter(otherNames, otherNames.end()));
+  // Before the cut, so that the same flags serve with and without `--output`.
+  const std::set<std::string> otherNames = boundableNames(model);
   const auto state = matchState(options, namesOf(main.output()), namesOf(main.input()));
   if (!options.outputs.empty()) cutToOptions(main, options, state);
   for (const onnx::ValueInfoProto& input : main.input()) requireTensor("input", input);

@@ -44,7 +44,7 @@ void checkNames(const std::vector<DeclaredInput>& inputs, const ImportOptions& o
   Names dimensions;
   for (const DeclaredInput& input : inputs) {
     names.push_back(input.name);
-    for (const DeclaredExtent& extent : input.shape.value_or(std::vector<DeclaredExtent>())) {
+    for (const OutlinedExtent& extent : input.shape.value_or(OutlinedShape())) {
       if (extent.name.empty() || std::ranges::count(dimensions, extent.name) > 0) continue;
       dimensions.push_back(extent.name);
     }

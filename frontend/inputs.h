@@ -7,26 +7,21 @@
 #include <vector>
 
 #include "frontend/import.h"
+#include "frontend/outline.h"
 #include "ir/builder.h"
 
 namespace salicon::frontend {
-
-/// An extent as a model declares it: a size, a name, or neither.
-struct DeclaredExtent {
-  std::optional<int64_t> size;
-  std::string name;
-};
 
 struct DeclaredInput {
   std::string name;
   DType dtype = DType::F32;
   /// Absent if not even the rank is declared.
-  std::optional<std::vector<DeclaredExtent>> shape;
+  std::optional<OutlinedShape> shape;
 };
 
 struct Inputs {
   std::map<std::string, Value> values;
-  /// The symbols of batches that the model fixes at 1 and `--shape` gives a range.
+  /// The batches that the model fixes at 1, and to which `--shape` gives another size or a range.
   std::vector<Expr> freedBatches;
 };
 

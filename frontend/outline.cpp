@@ -4,6 +4,7 @@
 #include <cctype>
 #include <set>
 
+#include "frontend/proto/dimensions.h"
 #include "frontend/proto/each_tensor.h"
 #include "frontend/proto/functions.h"
 #include "frontend/proto/model_file.h"
@@ -27,17 +28,10 @@ std::string describeType(const onnx::TypeProto& type) {
 }
 
 OutlinedTensor outlineTensor(const onnx::ValueInfoProto& info) {
-  OutlinedTensor tensor{info.name(), describeType(info.type())};
+  OutlinedTensor tensor{info.name(), describeType(info.type()), frontend::declaredShape(info)};
   tensor.onnxType = info.type().has_tensor_type()
                         ? "tensor(" + onnxNameOf(info.type().tensor_type().elem_type()) + ")"
                         : tensor.type;
-  if (!info.type().tensor_type().has_shape()) return tensor;
-  tensor.shape.emplace();
-  for (const auto& dimension : info.type().tensor_type().shape().dim()) {
-    OutlinedExtent& extent = tensor.shape->emplace_back();
-    if (dimension.has_dim_value()) extent.size = dimension.dim_value();
-    extent.name = dimension.dim_param();
-  }
   return tensor;
 }
 
@@ -67,6 +61,7 @@ ModelOutline outlineModel(const std::filesystem::path& path) {
   if (!model.producer_version().empty()) outline.producer += " " + model.producer_version();
   std::set<std::string_view> initializers;
   for (const onnx::TensorProto& tensor : graph.initializer()) initializers.insert(tensor.name());
+  for (const auto& sparse : graph.sparse_initializer()) initializers.insert(sparse.values().name());
   for (const onnx::ValueInfoProto& input : graph.input()) {
     if (!initializers.contains(input.name())) outline.inputs.push_back(outlineTensor(input));
   }

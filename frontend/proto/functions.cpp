@@ -15,10 +15,6 @@ std::string domainOf(const auto& proto) {
   return proto.domain() == "ai.onnx" ? "" : proto.domain();
 }
 
-std::string qualifiedName(const onnx::NodeProto& node) {
-  return domainOf(node).empty() ? node.op_type() : node.domain() + "." + node.op_type();
-}
-
 /// Replaces each reference to one of the function's attributes, or drops it if that has no value.
 void bindAttributes(Nodes& nodes, const Attributes& values) {
   for (onnx::NodeProto& node : nodes) {
@@ -169,6 +165,10 @@ Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProt
 int opsetOf(const onnx::NodeProto& node, const Opsets& opsets) {
   const auto found = opsets.find(domainOf(node));
   return found == opsets.end() ? 1 : found->second;
+}
+
+std::string qualifiedName(const onnx::NodeProto& node) {
+  return domainOf(node).empty() ? node.op_type() : node.domain() + "." + node.op_type();
 }
 
 const Operator* findOperator(const onnx::NodeProto& node) {

@@ -24,6 +24,9 @@ Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProt
 /// The version of the node's domain.
 int opsetOf(const onnx::NodeProto& node, const Opsets& opsets);
 
+/// The node's type, after its domain unless that is ONNX's own: "com.microsoft.Gelu".
+std::string qualifiedName(const onnx::NodeProto& node);
+
 /// The node's entry in the table of operators, or null.
 const Operator* findOperator(const onnx::NodeProto& node);
 

@@ -88,7 +88,6 @@ OnnxValues Walk::importCall(const onnx::NodeProto& node, const Origin& origin, O
   Scope inner{opsetsOf(body->opset_import(), scope.opsets)};
   inner.depth = scope.depth + 1;
   if (!functions_.findLocal(node)) inner.origin = origin;
-  inner.taken = std::make_shared<std::map<const void*, Tensor>>();
   arguments.resize(body->input_size());
   for (int i = 0; i < body->input_size(); ++i) inner.values[body->input(i)] = arguments[i];
   importNodes(*body->mutable_node(), inner);

@@ -22,7 +22,8 @@ struct Scope {
   /// Set inside one of ONNX's own function bodies, whose nodes would mean nothing to the user.
   std::optional<Origin> origin;
   /// The tensors taken out of a subgraph, by their messages, since it may be walked again.
-  std::shared_ptr<std::map<const void*, Tensor>> taken;
+  std::shared_ptr<std::map<const void*, Tensor>> taken =
+      std::make_shared<std::map<const void*, Tensor>>();
   /// The number of subgraphs and functions around it.
   int depth = 0;
   std::unordered_map<std::string, OnnxValue> values;

@@ -1,6 +1,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "frontend/outline.h"
 #include "tests/frontend/helpers.h"
 
 namespace salicon {
@@ -60,6 +61,21 @@ TEST_F(Files, ThatAreNotModelsAreNamedForWhatTheyAre) {
 TEST_F(Files, OfTextMayStartWithAByteOrderMark) {
   const std::string text = withHeader("g (float x) => (float y) { y = Neg (x) }");
   EXPECT_EQ(importModel(write("m", "\xEF\xBB\xBF" + text), {}).outputs().size(), 1);
+}
+
+TEST_F(Files, DoNotOutlineASparseInitializerAsAnInput) {
+  const fs::path path = write("m", R"(ir_version: 10 opset_import { version: 21 }
+      graph {
+        input { name: "w" }
+        output { name: "w" }
+        sparse_initializer {
+          values { name: "w" data_type: 1 dims: 1 float_data: 5 }
+          indices { data_type: 7 dims: 1 int64_data: 1 }
+          dims: 2
+        }
+      })");
+  EXPECT_EQ(resultOf(importModel(path), {}), Numbers({0, 5}));
+  EXPECT_TRUE(outlineModel(path).inputs.empty());
 }
 
 TEST_F(Files, OfWeightsAreReadAtAnyOffset) {

@@ -68,6 +68,7 @@ TEST(Options, ShapeIsRefusedWhereSamplesWouldBeMergedOrDropped) {
           options);
     };
     EXPECT_THAT(refusalWith("1, -1", "Reshape (x, s)"), HasSubstr("needs its batch of 1"));
+    EXPECT_THAT(refusalWith("1, -1", "ai.onnx.Reshape (x, s)"), HasSubstr("needs its batch of 1"));
     EXPECT_THAT(refusalWith("1, 8", "Resize (x, , , s)"), HasSubstr("needs its batch of 1"));
     EXPECT_EQ(refusalWith("-1, 2", "Reshape (x, s)"), "nothing was refused");
   }
