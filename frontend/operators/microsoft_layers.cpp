@@ -27,7 +27,8 @@ Results importSimplifiedLayerNormalization(const OnnxNode& node, Builder& b) {
 
 /// Only the centred operator has a shift, which comes before the bias among its inputs.
 Operator skipNormalization(std::string_view name, bool centred) {
-  return {name, [=](const OnnxNode& node, Builder& b) {
+  return {name,
+          [=](const OnnxNode& node, Builder& b) {
             const Value x = node.input(0, 1);
             Value sum = b.add(x, node.input(1));
             if (const Value bias = node.optionalInput(centred ? 4 : 3)) sum = b.add(sum, bias);
@@ -35,7 +36,8 @@ Operator skipNormalization(std::string_view name, bool centred) {
             const Value shift = centred ? node.optionalInput(3) : nullptr;
             const Value y = b.cast(normalize(b, how, sum, node.input(2), shift), x->dtype());
             return std::vector<Value>{y, nullptr, nullptr, sum};
-          }};
+          },
+          "No `mean` or `inv_std_var`"};
 }
 
 Results importEmbedLayerNormalization(const OnnxNode& node, Builder& b) {

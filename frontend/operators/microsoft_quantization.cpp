@@ -29,13 +29,16 @@ Value applyPlain(const OnnxNode& node, Builder& b, std::string_view plain,
 }
 
 /// Its inputs are a tensor, a scale and a zero point for each operand, then the result's pair.
-Operator quantized(std::string_view name, std::string_view plain, int arity) {
-  return {name, [=](const OnnxNode& node, Builder& b) {
+Operator quantized(std::string_view name, std::string_view plain, int arity,
+                   std::string_view limits = {}) {
+  return {name,
+          [=](const OnnxNode& node, Builder& b) {
             std::vector<Value> operands(arity);
             for (int i = 0; i < arity; ++i) operands[i] = realInput(node, b, 3 * i);
             return quantizedResult(node, b, applyPlain(node, b, plain, operands), 3 * arity,
                                    node.input(0)->dtype());
-          }};
+          },
+          limits};
 }
 
 /// Each piece is requantised before it is joined, so that only bytes are stored.
@@ -69,9 +72,10 @@ Operators microsoftQuantizationOperators() {
   return {
       {"com.microsoft.QGemm", importQGemm},
       quantized("com.microsoft.QLinearAdd", "Add", 2),
-      quantized("com.microsoft.QLinearAveragePool", "AveragePool", 1),
+      quantized("com.microsoft.QLinearAveragePool", "AveragePool", 1, "No `channels_last`"),
       {"com.microsoft.QLinearConcat", importQLinearConcat},
-      quantized("com.microsoft.QLinearGlobalAveragePool", "GlobalAveragePool", 1),
+      quantized("com.microsoft.QLinearGlobalAveragePool", "GlobalAveragePool", 1,
+                "No `channels_last`"),
       quantized("com.microsoft.QLinearLeakyRelu", "LeakyRelu", 1),
       quantized("com.microsoft.QLinearMul", "Mul", 2),
       quantized("com.microsoft.QLinearSigmoid", "Sigmoid", 1),
