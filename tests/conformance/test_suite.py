@@ -74,7 +74,7 @@ KNOWN = [
         training_dropout_default_mask training_dropout_mask""",
     ),
     Failures(
-        "Nothing differentiates a graph.",
+        "The operator is not imported: gradients come from --gradients and --train.",
         "not supported ai.onnx.preview.training.Gradient",
         """gradient_of_add gradient_of_add_and_mul""",
     ),

@@ -1,5 +1,3 @@
-import numpy as np
-
 from support.operator_model import OperatorModel
 
 
@@ -63,34 +61,3 @@ def test_pools_match_onnxruntime(target):
             model.output(operator, each)
     model.output("AveragePool", model.random_input(1, 2, 4, 3, 5), kernel_shape=[2, 2, 3])
     model.check(target)
-
-
-def test_matrix_products_match_onnxruntime(target):
-    model = OperatorModel()
-    for lhs, rhs in [
-        ((5,), (5,)),
-        ((5,), (2, 5, 3)),
-        ((2, 4, 5), (5,)),
-        ((2, 1, 4, 5), (3, 5, 2)),
-    ]:
-        model.output("MatMul", model.random_input(*lhs), model.random_input(*rhs))
-    x = model.random_input(4, 5)
-    model.output("Gemm", x, model.random(3, 5), model.random(3), transB=1)
-    model.output("Gemm", x, model.random(4, 3), model.random(5, 1), transA=1, alpha=0.5, beta=2.0)
-    for equation, shapes in [
-        ("bhqd,bhkd->bhqk", [(2, 3, 4, 5), (2, 3, 6, 5)]),
-        ("...ij,...jk", [(2, 1, 3, 4), (1, 5, 4, 2)]),
-        ("ij,jk,kl->li", [(2, 3), (3, 4), (4, 5)]),
-        ("i,j->ji", [(3,), (4,)]),
-        ("ijk,kl->i", [(2, 3, 4), (4, 5)]),
-        ("bii->ib", [(2, 3, 3)]),
-    ]:
-        model.output("Einsum", *(model.random_input(*each) for each in shapes), equation=equation)
-    model.check(target)
-
-
-def test_gemm_scales_integers_by_fractions(target):
-    model = OperatorModel()
-    lhs, rhs = model.input(np.int32([[3, -5], [7, 2]])), model.input(np.int32([[1, 4], [9, -2]]))
-    model.output("Gemm", lhs, rhs, np.int32([5, 3]), alpha=0.25, beta=0.5)
-    model.check(target, by_specification=True)

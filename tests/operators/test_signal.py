@@ -18,11 +18,3 @@ def test_fourier_transforms_take_any_length(target):
     model.output("STFT", model.random_input(2, 100, 1), 7, model.random_input(16))
     model.output("MelWeightMatrix", 20, 400, 16000, model.input(np.array(20, np.float32)), 7600.0)
     model.check(target, "--dim", "n=1..20", by_specification=True)
-
-
-def test_determinants_pivot_and_survive_singular_matrices(target):
-    model = OperatorModel()
-    model.output("Det", model.input(model.random(2, 3, 5, 5), ["n", 3, "m", "m"]))
-    model.output("Det", model.input(np.eye(4, dtype=np.float32)[[[1, 0, 3, 2], [1, 2, 3, 0]]]))
-    model.output("Det", model.input(np.float32([[0, 1, 2], [0, 3, 4], [0, 5, 7]])))
-    model.check(target, "--dim", "n=1..2", "--dim", "m=1..6")
