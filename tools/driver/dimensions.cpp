@@ -7,14 +7,13 @@
 #include "ir/spelling.h"
 #include "ir/upper_bounds.h"
 #include "tools/driver/assumption.h"
+#include "tools/driver/text.h"
 
 namespace salicon {
 namespace {
 
 std::string describe(const std::string& name, Expr dimension) {
-  const auto [least, most] = dimension.bounds();
-  return least == most ? fmt::format("{}={}", name, least)
-                       : fmt::format("{}={}..{}", name, least, most);
+  return name + "=" + formatBounds(dimension.bounds());
 }
 
 std::string describe(const Dimensions& dimensions) {

@@ -76,7 +76,7 @@ class Remedies {
         return options.import.dimensions.at(name);
       };
       if (const std::optional<Interval> lower = lowerUntilItFits(boundsIn)) {
-        flags.push_back("--dim " + shellWord(name + "=" + formatBounds(*lower)));
+        flags.push_back(spellFlag("--dim", name + "=" + formatBounds(*lower)));
       }
     }
     for (auto [name, shape] : options_.import.shapes) {
@@ -86,7 +86,7 @@ class Remedies {
       };
       if (const std::optional<Interval> lower = lowerUntilItFits(boundsIn)) {
         shape.front() = *lower;
-        flags.push_back("--shape " + shellWord(name + "=" + formatShape(shape)));
+        flags.push_back(spellFlag("--shape", name + "=" + formatShape(shape)));
       }
     }
   }

@@ -7,6 +7,7 @@
 #include "ir/error.h"
 #include "ir/work.h"
 #include "passes/memory/usage.h"
+#include "tools/driver/launch_sites.h"
 
 namespace salicon {
 namespace {

@@ -6,33 +6,12 @@
 #include <set>
 
 #include "backend/link/ports.h"
+#include "tools/driver/launch_sites.h"
 #include "tools/driver/targets.h"
 #include "tools/driver/text.h"
 
 namespace salicon {
 namespace {
-
-/// Adds the launches among the steps from `around.step` up to `end`.
-void addSites(const Plan& plan, LaunchSite around, int end, std::vector<LaunchSite>& sites) {
-  for (; around.step < end; ++around.step) {
-    const Step& step = plan.steps[around.step];
-    const auto enter = [&](std::string label, int steps) {
-      LaunchSite inside = around;
-      ++inside.step;
-      inside.within.push_back(std::move(label));
-      addSites(plan, inside, inside.step + steps, sites);
-      around.step += steps;
-    };
-    if (std::holds_alternative<Launch>(step)) {
-      sites.push_back(around);
-    } else if (const auto* when = std::get_if<When>(&step)) {
-      enter("if " + toString(when->condition), when->steps);
-    } else if (const auto* repeat = std::get_if<Repeat>(&step)) {
-      enter((repeat->condition ? "repeat at most " : "repeat ") + toString(repeat->turns),
-            repeat->steps);
-    }
-  }
-}
 
 std::string countLaunches(const std::vector<LaunchSite>& sites, std::optional<size_t> variant) {
   int once = 0;
@@ -133,20 +112,6 @@ int64_t totalBytes(std::span<const Plan> plans, const Target& target) {
 
 int64_t totalBytes(const Library& library) {
   return regionBytes(library.plan()) + library.stagingBytes();
-}
-
-std::vector<LaunchSite> launchSitesOf(const Plan& plan) {
-  std::vector<LaunchSite> sites;
-  int first = 0;
-  // Each variant's steps are under a When, and so are the general ones that follow them.
-  for (size_t variant = 0; variant < plan.variants.size(); ++variant) {
-    const int end = first + 1 + std::get<When>(plan.steps[first]).steps;
-    addSites(plan, {first + 1, variant}, end, sites);
-    first = end;
-  }
-  addSites(plan, {plan.variants.empty() ? 0 : first + 1}, static_cast<int>(plan.steps.size()),
-           sites);
-  return sites;
 }
 
 std::string describeContents(const Library& library, const Tailorings& tailorings) {

@@ -27,17 +27,6 @@ struct Tailoring {
 /// One for each of a library's entries.
 using Tailorings = std::vector<Tailoring>;
 
-/// A Launch, and where it stands among the plan's other steps.
-struct LaunchSite {
-  int step = 0;
-  /// Unset for the kernels that serve every other shape.
-  std::optional<size_t> variant;
-  /// The branches and loops around it, outermost first: "if found >= 1", "repeat 100".
-  std::vector<std::string> within;
-};
-
-std::vector<LaunchSite> launchSitesOf(const Plan& plan);
-
 /// The lines on the machines that the library runs on, its interface, its kernels and its memory.
 std::string describeContents(const Library& library, const Tailorings& tailorings);
 

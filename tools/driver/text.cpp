@@ -5,7 +5,6 @@
 #include <ranges>
 
 namespace salicon {
-
 namespace {
 
 using Units = std::initializer_list<std::string_view>;
@@ -36,6 +35,10 @@ std::string formatShape(const std::vector<Interval>& shape) {
   std::string text;
   for (const Interval bounds : shape) text += (text.empty() ? "" : "x") + formatBounds(bounds);
   return text.empty() ? "scalar" : text;
+}
+
+std::string spellFlag(std::string_view flag, const std::string& value) {
+  return fmt::format("{} {}", flag, shellWord(value));
 }
 
 std::string labelled(std::string_view label, std::string_view value) {

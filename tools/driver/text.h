@@ -20,6 +20,9 @@ std::string formatFlops(double flops);
 std::string formatBounds(Interval bounds);
 std::string formatShape(const std::vector<Interval>& shape);
 
+/// "--assume 'batch<=4'": a flag and its value, as a shell takes them.
+std::string spellFlag(std::string_view flag, const std::string& value);
+
 /// An entry of a summary. The lines of its value stand beside the label, one below the other.
 std::string labelled(std::string_view label, std::string_view value);
 

@@ -103,12 +103,12 @@ std::vector<std::string> chooseVariables(std::vector<CompileOptions>& entries) {
 
   std::vector<Initializers> files;
   std::set<std::string> variables;
-  for (size_t i = 0; CompileOptions & entry : entries) {
+  for (size_t i = 0; i < entries.size(); ++i) {
+    CompileOptions& entry = entries[i];
     const Initializers& file =
         files.emplace_back(surveyInitializers(entry.model, entry.import.mode));
-    std::string& text = texts[i++];
     std::ranges::copy(namesWith(file, Role::RunningStatistic),
-                      inserter(variables, variables.end()));
+                      std::inserter(variables, variables.end()));
     if (!entry.training.step) continue;
     const auto [trained, why] = chooseTrained(file, entry.training.trainable);
     if (trained.empty()) {
@@ -118,7 +118,7 @@ std::vector<std::string> chooseVariables(std::vector<CompileOptions>& entries) {
     entry.training.step->trained = {trained.begin(), trained.end()};
     resolveCaps(file, trained, entry.training);
     variables.insert(trained.begin(), trained.end());
-    text = describeChoice(file, trained, why);
+    texts[i] = describeChoice(file, trained, why);
   }
   requireAgreement(entries, files, variables);
   for (CompileOptions& entry : entries) {

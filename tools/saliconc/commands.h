@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-// Each subcommand and its flags, as typed. Only main.cpp sees the parser, which compiles slowly.
+// Each subcommand and its flags, as typed. Only command_line.cpp sees the parser, which is slow to
+// compile.
 namespace salicon {
 
 struct TrainingFlags {
@@ -44,8 +45,6 @@ struct CompileFlags {
   std::string depfile;
   std::string nvcc;
   bool printIr = false;
-  /// For `inspect`.
-  bool json = false;
   /// Each `--entry`, with the flags of its own that follow it.
   std::vector<CompileFlags> entries;
 };
@@ -88,6 +87,12 @@ struct VerifyFlags {
   double absoluteTolerance = 0;
 };
 
+struct InspectFlags {
+  /// Its `model` may be a library.
+  CompileFlags compile;
+  bool json = false;
+};
+
 struct ExportFlags {
   std::string model;
   std::string checkpoint;
@@ -98,7 +103,7 @@ void compileCommand(const CompileFlags& flags);
 void runCommand(const RunFlags& flags);
 void benchCommand(const BenchFlags& flags);
 void verifyCommand(const VerifyFlags& flags);
-void inspectCommand(const CompileFlags& flags);
+void inspectCommand(const InspectFlags& flags);
 void doctorCommand(const std::string& nvcc);
 void exportCommand(const ExportFlags& flags);
 void operatorsCommand();

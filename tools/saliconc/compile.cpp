@@ -5,10 +5,12 @@
 
 #include "backend/link/files.h"
 #include "tools/driver/compiler.h"
-#include "tools/driver/for_tools.h"
+#include "tools/driver/depfile.h"
+#include "tools/driver/flag_words.h"
 #include "tools/driver/text.h"
 #include "tools/driver/usage_error.h"
 #include "tools/saliconc/commands.h"
+#include "tools/saliconc/entry_flags.h"
 #include "tools/saliconc/flag_values.h"
 #include "tools/saliconc/training_flags.h"
 #include "tools/tensor_files/tensor_file.h"
@@ -19,17 +21,17 @@ namespace {
 namespace fs = std::filesystem;
 
 Precision parsePrecision(const std::string& name) {
-  if (name == "model") return Precision::Model;
-  if (name == "tf32") return Precision::TF32;
-  if (name == "fp16") return Precision::FP16;
-  if (name == "bf16") return Precision::BF16;
+  for (const auto& [word, precision] : kPrecisions) {
+    if (name == word) return precision;
+  }
   refuseUsage("--precision is model, tf32, fp16 or bf16, not '{}'", name);
 }
 
 std::pair<std::string, DType> parsePortType(const std::string& text) {
-  for (const auto& [suffix, dtype] :
-       {std::pair{"=fp16", DType::F16}, {"=bf16", DType::BF16}, {"=fp32", DType::F32}}) {
-    if (text.ends_with(suffix)) return {text.substr(0, text.rfind('=')), dtype};
+  const size_t sign = text.rfind('=');
+  for (const auto& [word, dtype] : kPortTypes) {
+    if (sign != std::string::npos && text.substr(sign + 1) == word)
+      return {text.substr(0, sign), dtype};
   }
   refuseUsage("--io-type is a pattern, '=' and fp16, bf16 or fp32, not '{}'", text);
 }

@@ -105,7 +105,7 @@ class Search {
     });
   }
 
-  /// Errors wait in `rethrow`, since the caller is C.
+  /// An exception waits for `finding`, since the caller is C.
   static void observe(void* self, const salicon_launch* launch) {
     Search& search = *static_cast<Search*>(self);
     try {
@@ -252,7 +252,6 @@ std::string describeDeparture(const CompileOptions& options, const SessionFlags&
                            target,
                            toolchain,
                            workspace.file("libobserved.so")};
-  workspace.file("observed.h");
   StagedFiles files;
   link(library, files);
   files.commit();

@@ -82,7 +82,6 @@ class Doctor {
                                     .library = workspace_.file("lib" + name + ".so"),
                                     .target = {.target = target, .nvcc = givenNvcc_},
                                     .offersToCudnn = cudnn};
-    workspace_.file(name + ".h");
     compile(options);
     return openLibrary(options.library);
   }

@@ -1,24 +1,25 @@
 #include "backend/link/description.h"
-#include "tools/driver/description.h"
-#include "tools/driver/for_tools.h"
+#include "tools/driver/model_description.h"
+#include "tools/driver/outline_json.h"
 #include "tools/driver/text.h"
 #include "tools/driver/usage_error.h"
 #include "tools/saliconc/compile.h"
 
 namespace salicon {
 
-void inspectCommand(const CompileFlags& flags) {
-  const std::optional<std::string> library = readDescription(flags.model);
-  if (library && !(flags.dimensions.empty() && flags.shapes.empty())) {
-    refuseUsage("--dim and --shape are for a model, and {} is a library", flags.model);
+void inspectCommand(const InspectFlags& flags) {
+  const std::string& file = flags.compile.model;
+  if (const std::optional<std::string> description = readDescription(file)) {
+    if (!flags.compile.dimensions.empty() || !flags.compile.shapes.empty()) {
+      refuseUsage("--dim and --shape are for a model, and {} is a library", file);
+    }
+    if (flags.json) refuseUsage("--json is for a model, and {} is a library", file);
+    fmt::print("{}: a library\n{}", printable(file), printable(*description));
+  } else if (flags.json) {
+    fmt::print("{}", outlineAsJson(file));
+  } else {
+    fmt::print("{}", printable(describeModel(file, parseCompileOptions(flags.compile).import)));
   }
-  if (flags.json) {
-    if (library) refuseUsage("--json is for a model, and {} is a library", flags.model);
-    return fmt::print("{}", outlineAsJson(flags.model));
-  }
-  fmt::print("{}",
-             printable(library ? fmt::format("{}: a library\n{}", flags.model, *library)
-                               : describeModel(flags.model, parseCompileOptions(flags).import)));
 }
 
 }  // namespace salicon

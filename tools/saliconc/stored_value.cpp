@@ -1,7 +1,6 @@
 #include "tools/saliconc/stored_value.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "ir/error.h"
 

@@ -9,7 +9,4 @@ namespace salicon {
 TrainingOptions parseTrainingOptions(const TrainingFlags& flags, const std::string& entry);
 Mode parseMode(const std::string& name);
 
-/// The flags of an `--entry NAME[=MODEL]`, completed by those that come before any entry.
-CompileFlags completeEntry(const CompileFlags& first, const CompileFlags& entry);
-
 }  // namespace salicon

@@ -81,7 +81,6 @@ class Subject {
  public:
   Subject(const VerifyFlags& flags, CompileOptions options) : options_(std::move(options)) {
     options_.library = workspace_.file("libverified.so");
-    workspace_.file("verified.h");
     options_.verifyStages = true;
     compile(options_);
     library_ = &openLibrary(options_.library);

@@ -59,6 +59,11 @@ def test_a_library_shows_how_it_was_built_and_its_plan(target, tmp_path):
     assert "for a model" in saliconc("inspect", library, "--dim=batch=1", status=2).stderr
 
 
+def test_cudnn_is_among_the_flags_that_built_a_library(cuda, tmp_path):
+    library = compile_library(DENSE, cuda, tmp_path / "libdense.so", "--dim=batch=1", "--cudnn")
+    assert "--dim batch=1 --cudnn\n" in saliconc("inspect", library).stdout
+
+
 @pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-gcc"), reason="needs the cross compiler")
 def test_a_library_for_another_machine_is_read_without_loading_it(tmp_path):
     library = compile_library(DENSE, "cpu", tmp_path / "liba.so", "--dim=batch=1", "--arch=aarch64")

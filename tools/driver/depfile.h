@@ -4,11 +4,8 @@
 #include <string>
 #include <vector>
 
-// What saliconc tells other programs, where they would otherwise have to read ONNX themselves.
+// What `--depfile` writes.
 namespace salicon {
-
-/// A model's declared inputs and outputs, and its metadata, as JSON.
-std::string outlineAsJson(const std::filesystem::path& model);
 
 /// The model, and the files of its external data.
 std::vector<std::filesystem::path> filesOfModel(const std::filesystem::path& model);

@@ -1,6 +1,4 @@
-#include "tools/driver/for_tools.h"
-
-#include <nlohmann/json.hpp>
+#include "tools/driver/depfile.h"
 
 #include "frontend/outline.h"
 #include "ir/error.h"
@@ -9,19 +7,6 @@ namespace salicon {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
-
-Json toJson(const std::vector<OutlinedTensor>& tensors) {
-  Json list = Json::array();
-  for (const OutlinedTensor& tensor : tensors) {
-    Json shape = tensor.shape ? Json::array() : Json();
-    for (const auto& [size, name] : tensor.shape.value_or(OutlinedShape())) {
-      shape.push_back(size ? Json(*size) : name.empty() ? Json() : Json(name));
-    }
-    list.push_back({{"name", tensor.name}, {"type", tensor.onnxType}, {"shape", shape}});
-  }
-  return list;
-}
 
 /// A model names its own data files, so nothing in a name may end the word or start a command.
 std::string makeWord(const fs::path& path) {
@@ -39,16 +24,6 @@ std::string makeWord(const fs::path& path) {
 }
 
 }  // namespace
-
-std::string outlineAsJson(const fs::path& model) {
-  const ModelOutline outline = outlineModel(model);
-  const Json json = {{"producer", outline.producer},
-                     {"opset", outline.opset},
-                     {"inputs", toJson(outline.inputs)},
-                     {"outputs", toJson(outline.outputs)},
-                     {"metadata", outline.metadata}};
-  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
-}
 
 std::vector<fs::path> filesOfModel(const fs::path& model) {
   std::vector<fs::path> files = {model};

@@ -1,5 +1,6 @@
-#include "tools/driver/description.h"
+#include "tools/driver/model_description.h"
 
+#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -9,7 +10,6 @@
 #include "frontend/outline.h"
 #include "ir/error.h"
 #include "ir/work.h"
-#include "passes/memory/usage.h"
 #include "tools/driver/text.h"
 
 namespace salicon {
@@ -50,13 +50,13 @@ std::vector<std::string> fixOpenDimensions(const ModelOutline& outline, ImportOp
   }
   for (const OutlinedTensor& input : outline.inputs) {
     if (options.shapes.contains(input.name) || options.constants.contains(input.name)) continue;
-    if (!input.shape) flags.push_back("--shape " + shellWord(input.name + "=AxBx..."));
+    if (!input.shape) flags.push_back(spellFlag("--shape", input.name + "=AxBx..."));
     std::vector<Interval> shape;
     bool lacksName = false;
     for (const auto& [size, name] : input.shape.value_or(OutlinedShape())) {
       if (!size && !name.empty() && bounded.insert(name).second) {
         options.dimensions[name] = {1, 1};
-        flags.push_back("--dim " + shellWord(name + "=1"));
+        flags.push_back(spellFlag("--dim", name + "=1"));
       }
       lacksName |= !size && name.empty();
       const auto known = options.dimensions.find(name);
@@ -65,7 +65,7 @@ std::vector<std::string> fixOpenDimensions(const ModelOutline& outline, ImportOp
                           : Interval{size.value_or(1), size.value_or(1)});
     }
     if (!lacksName) continue;
-    flags.push_back("--shape " + shellWord(input.name + "=" + formatShape(shape)));
+    flags.push_back(spellFlag("--shape", input.name + "=" + formatShape(shape)));
     options.shapes[input.name] = std::move(shape);
   }
   return flags;
@@ -78,73 +78,6 @@ std::string describe(const OutlinedTensor& tensor) {
     extents.push_back(size ? std::to_string(*size) : name.empty() ? "?" : name);
   }
   return fmt::format("{}: [{}] {}", tensor.name, fmt::join(extents, ", "), tensor.type);
-}
-
-std::vector<std::string> flagsOfEntry(const CompileOptions& options) {
-  std::vector<std::string> flags = options.training.flags;
-  const auto add = [&](std::string_view flag, const std::string& value) {
-    flags.push_back(fmt::format("{} {}", flag, shellWord(value)));
-  };
-  const ImportOptions& import = options.import;
-  for (const auto& [name, bounds] : import.dimensions)
-    add("--dim", name + "=" + formatBounds(bounds));
-  for (const auto& [name, shape] : import.shapes) add("--shape", name + "=" + formatShape(shape));
-  for (const auto& [name, tensor] : import.constants) add("--const", name + "=...");
-  for (const auto& [output, input] : import.state)
-    add("--state", fmt::format("{}={}", output, input));
-  for (const auto& [ports, dtype] : import.portTypes)
-    add("--io-type", ports + (dtype == DType::F16    ? "=fp16"
-                              : dtype == DType::BF16 ? "=bf16"
-                                                     : "=fp32"));
-  for (const std::string& name : import.outputs) add("--output", name);
-  for (const std::string& pattern : import.keptInFp32) add("--keep-fp32", pattern);
-  for (const std::string& condition : options.assumptions) add("--assume", condition);
-  for (const NamedValues& variant : options.variants) {
-    std::vector<std::string> values;
-    for (const auto& [name, value] : variant) values.push_back(fmt::format("{}={}", name, value));
-    add("--tune-for", fmt::to_string(fmt::join(values, ",")));
-  }
-  return flags;
-}
-
-std::vector<std::string> flagsOf(const CompileOptions& options, const Target& target) {
-  std::vector<std::string> flags = {fmt::format("--target {}", targetName(target)),
-                                    "--arch " + archName(target)};
-  std::ranges::copy(flagsOfEntry(options), std::back_inserter(flags));
-  const auto add = [&](std::string_view flag, const std::string& value) {
-    flags.push_back(fmt::format("{} {}", flag, shellWord(value)));
-  };
-  if (options.precision != Precision::Model) {
-    add("--precision", options.precision == Precision::TF32   ? "tf32"
-                       : options.precision == Precision::FP16 ? "fp16"
-                                                              : "bf16");
-  }
-  if (options.memoryLimit) add("--memory-limit", fmt::format("{}B", *options.memoryLimit));
-  if (options.externalWeights) add("--weights", "external");
-  for (const CompileOptions& entry : options.entries) {
-    add("--entry", entry.entry);
-    std::ranges::copy(flagsOfEntry(entry), std::back_inserter(flags));
-  }
-  return flags;
-}
-
-std::string listLaunches(const Entry& entry) {
-  std::string text = fmt::format("\n{:>10}  kernel: nodes\n", "alive");
-  const std::vector<int64_t> live = liveBytesOf(entry.plan);
-  std::vector<std::string> within;
-  for (const LaunchSite& site : launchSitesOf(entry.plan)) {
-    std::vector<std::string> now = site.within;
-    if (site.variant) now.insert(now.begin(), fmt::format("variant {}", *site.variant + 1));
-    for (size_t depth = std::ranges::mismatch(now, within).in1 - now.begin(); depth < now.size();
-         ++depth) {
-      text += fmt::format("{:{}}{}\n", "", 12 + 2 * depth, now[depth]);
-    }
-    within = std::move(now);
-    text += fmt::format("{:>10}  {:{}}{}: {}\n", formatBytes(live[site.step]), "",
-                        2 * within.size(), entry.calls[site.step].symbol,
-                        describeNodes(std::get<Launch>(entry.plan.steps[site.step]).group));
-  }
-  return text;
 }
 
 }  // namespace
@@ -183,25 +116,6 @@ std::string describeModel(const std::filesystem::path& path, const ImportOptions
   } catch (const Error& error) {
     return text + labelled("refused", error.what());
   }
-}
-
-std::string describeLibrary(const Library& library, const Tailorings& tailorings,
-                            const CompileOptions& options) {
-  std::string launches;
-  for (size_t i = 0; const Entry& entry : library.entries) {
-    if (library.entries.size() > 1) launches += "\n" + labelled("entry", entry.name);
-    launches += tailorings[i++].work + listLaunches(entry);
-  }
-  const int cuda = library.toolchain.cudaVersion;
-  const bool isCuda = std::holds_alternative<CudaTarget>(library.target);
-  return labelled(
-             "built by",
-             "saliconc " SALICON_VERSION +
-                 (isCuda ? fmt::format(" and CUDA {}.{}", cuda / 1000, cuda % 1000 / 10) : "")) +
-         labelled("with", fmt::to_string(fmt::join(flagsOf(options, library.target), " "))) +
-         labelled("target",
-                  fmt::format("{} {}", targetName(library.target), archName(library.target))) +
-         describeContents(library, tailorings) + launches;
 }
 
 }  // namespace salicon

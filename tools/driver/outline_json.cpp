@@ -1,0 +1,36 @@
+#include "tools/driver/outline_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "frontend/outline.h"
+
+namespace salicon {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json toJson(const std::vector<OutlinedTensor>& tensors) {
+  Json list = Json::array();
+  for (const OutlinedTensor& tensor : tensors) {
+    Json shape = tensor.shape ? Json::array() : Json();
+    for (const auto& [size, name] : tensor.shape.value_or(OutlinedShape())) {
+      shape.push_back(size ? Json(*size) : name.empty() ? Json() : Json(name));
+    }
+    list.push_back({{"name", tensor.name}, {"type", tensor.onnxType}, {"shape", shape}});
+  }
+  return list;
+}
+
+}  // namespace
+
+std::string outlineAsJson(const std::filesystem::path& model) {
+  const ModelOutline outline = outlineModel(model);
+  const Json json = {{"producer", outline.producer},
+                     {"opset", outline.opset},
+                     {"inputs", toJson(outline.inputs)},
+                     {"outputs", toJson(outline.outputs)},
+                     {"metadata", outline.metadata}};
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace salicon
