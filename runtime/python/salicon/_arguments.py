@@ -3,7 +3,6 @@
 import ctypes
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +23,8 @@ from salicon.tensors import (
 
 _Value = TypeVar("_Value")
 Tensors = ctypes.Array[_abi.Tensor]
+Outputs = Sequence[Any] | Mapping[str, Any]
+"""Tensors to write into, by position or by name."""
 
 
 def c_array(tensors: Sequence[_abi.Tensor]) -> Tensors:
@@ -45,9 +46,7 @@ def match_inputs(
     return [(info, given[info.name]) for info in infos]
 
 
-def match_outputs(
-    infos: Sequence[TensorInfo], given: Sequence[Any] | Mapping[str, Any] | None
-) -> list[Any]:
+def match_outputs(infos: Sequence[TensorInfo], given: Outputs | None) -> list[Any]:
     """In the model's order, with None for each that is not given."""
     if given is None or isinstance(given, Mapping):
         for name in (given or {}).keys() - {info.name for info in infos}:
@@ -67,15 +66,19 @@ def stream_handle(stream: Any) -> int:
     return int(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream or 0)))
 
 
-@dataclass
 class Arguments:
     """The tensors of one call. It keeps their memory alive."""
 
-    gpu: int
-    stream: int
-
-    def __post_init__(self) -> None:
+    def __init__(self, gpu: int, stream: int) -> None:
+        self.gpu, self.stream = gpu, stream
         self._owners: list[object] = []
+
+    def inputs(self, infos: Sequence[TensorInfo], given: Mapping[str, Any]) -> Tensors:
+        return c_array([self.input(*pair) for pair in match_inputs(infos, given)])
+
+    def outputs(self, infos: Sequence[TensorInfo], given: Outputs) -> Tensors:
+        pairs = zip(infos, match_outputs(infos, given), strict=True)
+        return c_array([self.output(*pair) for pair in pairs])
 
     def input(self, info: TensorInfo, value: Any) -> _abi.Tensor:
         if isinstance(value, DeviceTensor):

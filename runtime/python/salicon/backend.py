@@ -97,18 +97,18 @@ class BackendRep(base.BackendRep):
     def _compile(self, arrays: _Arrays) -> None:
         """Either loads a library, or learns of more inputs to freeze."""
         self._compiled = None
-        with tempfile.TemporaryDirectory(prefix="salicon-") as name:
-            folder = Path(name)
+        with tempfile.TemporaryDirectory(prefix="salicon-") as temporary:
+            folder = Path(temporary)
+            library = folder / "libmodel.so"
             constants = {name: folder / f"{index}.pb" for index, name in enumerate(self.frozen)}
             for frozen, path in constants.items():
                 onnx.save_tensor(numpy_helper.from_array(arrays[frozen]), path)
             flags = [*self._flags, *(f"--const={key}={path}" for key, path in constants.items())]
             try:
-                run_saliconc(self._save(folder, arrays), "-o", folder / "libmodel.so", *flags)
+                run_saliconc(self._save(folder, arrays), "-o", library, *flags)
             except Error as refusal:
                 self._freeze_as_hinted(refusal)
                 return
-            library = folder / "libmodel.so"
             self._compiled = Model(library, simulate=self._simulate, device=self._device)
             self._compiled_for = self._signature(arrays)
 

@@ -21,7 +21,7 @@ class Status(enum.IntEnum):
 
 
 class Error(Exception):
-    """Any failure to load or run a library."""
+    """Any failure to compile, load or run a library."""
 
     def __init__(self, message: str, status: Status = Status.INVALID_ARGUMENT) -> None:
         super().__init__(message)

@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,7 @@ from salicon import _abi
 from salicon._arguments import (
     Arguments,
     Destination,
+    Outputs,
     Tensors,
     c_array,
     match_inputs,
@@ -30,10 +31,6 @@ from salicon._library import Library
 from salicon.errors import Error, Status
 from salicon.simulator import Simulator, has_driver
 from salicon.tensors import Entry, TensorInfo, describe, read_entry, read_info
-
-
-def _fixed_shape(info: TensorInfo) -> list[int]:
-    return [extent if isinstance(extent, int) else extent.max for extent in info.shape]
 
 
 def _ordinal(device: object) -> int:
@@ -99,26 +96,11 @@ class Model:
         self._finalizer.atexit = False
         try:
             info = self._interface.info().contents
-            self.name = _abi.decode(info.name)
-            self.target = _abi.decode(info.target)
-            self.arch = _abi.decode(info.arch)
-            self.entries = {
-                _abi.decode(entry.name): read_entry(index, entry)
-                for index, entry in enumerate(info.entries[: info.entry_count])
-            }
-            self.inputs = self.entries["main"].inputs
-            self.outputs = self.entries["main"].outputs
-            can_train = info.size > _abi.Info.variables.offset
-            variables = info.variables[: info.variable_count] if can_train else []
-            self.variables = {_abi.decode(each.name): read_info(each) for each in variables}
-            self._raw_names = {_abi.decode(each.name): each.name for each in variables}
+            self._describe(info)
             self.simulator = Simulator() if simulate and self.target == "cuda" else None
-            path_bytes = None if weights is None else os.fsencode(weights)
-            self._create(
-                _abi.Options(
-                    device=self._device, threads=threads or 0, seed=seed, weights_path=path_bytes
-                )
-            )
+            options = _abi.Options(device=self._device, threads=threads or 0, seed=seed)
+            options.weights_path = None if weights is None else os.fsencode(weights)
+            self._create(options)
             if info.weights_file:
                 beside = self.path.resolve().with_name(os.fsdecode(info.weights_file))
                 library.hold("weights", Path(weights or beside))
@@ -131,7 +113,7 @@ class Model:
         inputs: Mapping[str, Any],
         *,
         entry: str = "main",
-        out: Sequence[Any] | Mapping[str, Any] | None = None,
+        out: Outputs | None = None,
         stream: object = None,
     ) -> list[Any]:
         """Returns the entry's outputs in order, when they are ready.
@@ -141,7 +123,7 @@ class Model:
         """
         called = self._entry(entry)
         arguments = Arguments(self._device, stream_handle(stream))
-        sources = c_array([arguments.input(*pair) for pair in match_inputs(called.inputs, inputs)])
+        sources = arguments.inputs(called.inputs, inputs)
         given = match_outputs(called.outputs, out)
         with self._exclusive():
             rows = zip(called.outputs, self._output_shapes(called, sources), given, strict=True)
@@ -173,7 +155,7 @@ class Model:
     def enqueue(
         self,
         inputs: Mapping[str, Any],
-        outputs: Sequence[Any] | Mapping[str, Any],
+        outputs: Outputs,
         stream: object = 0,
         *,
         entry: str = "main",
@@ -181,9 +163,8 @@ class Model:
         """Starts a run on a CUDA stream, in place on tensors that are held until `wait`."""
         called = self._entry(entry)
         arguments = Arguments(self._device, stream_handle(stream))
-        sources = c_array([arguments.input(*pair) for pair in match_inputs(called.inputs, inputs)])
-        pairs = zip(called.outputs, match_outputs(called.outputs, outputs), strict=True)
-        results = c_array([arguments.output(*pair) for pair in pairs])
+        sources = arguments.inputs(called.inputs, inputs)
+        results = arguments.outputs(called.outputs, outputs)
         with self._exclusive():
             self._call(self._interface.enqueue, called, sources, results, arguments.stream)
             self._enqueued = results
@@ -209,7 +190,7 @@ class Model:
     def read_variable(self, name: str) -> NDArray[Any]:
         """A copy of a trained weight, or of another of `variables`."""
         info = self._variable(name)
-        array = np.empty(_fixed_shape(info), info.dtype)
+        array = np.empty(cast("tuple[int, ...]", info.shape), info.dtype)
         self._on_variables("read_variable", self._raw_names[name], array.ctypes.data, array.nbytes)
         return array
 
@@ -248,6 +229,21 @@ class Model:
                 self.save_checkpoint(Path(folder, "saved"))
                 files["checkpoint"] = Path(folder, "saved").read_bytes()
         return _unpickle, (f"lib{self.name}.so", files, self._options)
+
+    def _describe(self, info: _abi.Info) -> None:
+        self.name = _abi.decode(info.name)
+        self.target = _abi.decode(info.target)
+        self.arch = _abi.decode(info.arch)
+        self.entries = {
+            _abi.decode(entry.name): read_entry(index, entry)
+            for index, entry in enumerate(info.entries[: info.entry_count])
+        }
+        self.inputs = self.entries["main"].inputs
+        self.outputs = self.entries["main"].outputs
+        can_train = info.size > _abi.Info.variables.offset
+        variables = info.variables[: info.variable_count] if can_train else []
+        self.variables = {_abi.decode(each.name): read_info(each) for each in variables}
+        self._raw_names = {_abi.decode(each.name): each.name for each in variables}
 
     def _finish(self) -> None:
         status = self._interface.wait(self._context)
