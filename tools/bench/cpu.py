@@ -13,6 +13,7 @@ sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
 
 from bench import chart  # noqa: E402
 from bench.benchmark_set import BENCHMARK_SET, BENCHMARKS, prepare  # noqa: E402
+from bench.command_line import CommandLine  # noqa: E402
 from bench.engines import installed_peers, load_salicon  # noqa: E402
 from bench.measure import (  # noqa: E402
     RUNS_IN_A_BURST,
@@ -48,20 +49,14 @@ def compare(name: str, exports: Path, options: argparse.Namespace) -> dict[str, 
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    known = ", ".join(BENCHMARKS)
-    parser.add_argument("models", nargs="*", default=[*BENCHMARK_SET], help=f"any of {known}")
-    parser.add_argument("--threads", type=int, default=2, help="default: 2")
-    parser.add_argument("--batch", type=int, help="default: 1, and 50 for sentence")
-    parser.add_argument("--rounds", type=int, default=10, help="bursts an engine; default: 10")
-    parser.add_argument("--exports", type=Path, help="a folder that keeps the ONNX files")
-    parser.add_argument("--chart", type=Path, help="an .svg or .png file to draw the speeds in")
-    options = parser.parse_args(arguments)
-    if unknown := set(options.models) - set(BENCHMARKS):
-        parser.error(f"unknown models: {', '.join(sorted(unknown))}; there are {known}")
-    if min(options.threads, options.rounds, options.batch or 1) < 1:
-        parser.error("--threads, --batch and --rounds must be at least 1")
-    return options
+    line = CommandLine(__doc__, "models", BENCHMARKS, default=BENCHMARK_SET)
+    line.add_batch()
+    line.add_rounds(10)
+    line.add_exports()
+    line.parser.add_argument(
+        "--chart", type=Path, help="an .svg or .png file to draw the speeds in"
+    )
+    return line.parse(arguments)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

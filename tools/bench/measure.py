@@ -17,9 +17,13 @@ PAUSE_SECONDS = 0.25
 
 
 def relative_error(actual: ArrayLike, expected: ArrayLike) -> float:
-    """The L2 norm of the difference over that of `expected`. A NaN makes it infinite."""
+    """The L2 norm of the difference over that of `expected`.
+
+    It is infinite where it would be undefined, as with a NaN on either side, so that no limit is
+    met by results that say nothing.
+    """
     ours, theirs = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
-    if ours.shape != theirs.shape or not np.isfinite(ours).all():
+    if ours.shape != theirs.shape or not (np.isfinite([ours, theirs]).all() and theirs.any()):
         return float("inf")
     return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
 

@@ -1,6 +1,5 @@
 """Prints the peak memory of a process that runs each model, with Salicon and with onnxruntime."""
 
-import argparse
 import json
 import sys
 import tempfile
@@ -10,6 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
 
+from bench.command_line import CommandLine  # noqa: E402
 from bench.engines import Inputs, compile_library, load_library, load_onnxruntime  # noqa: E402
 from bench.measure import print_heading, print_row  # noqa: E402
 from bench.resident import in_a_new_process, resident_bytes  # noqa: E402
@@ -51,16 +51,10 @@ def measure(name: str, exports: Path, threads: int, batch: int | None = None) ->
 def main() -> None:
     from bench.benchmark_set import BENCHMARK_SET, BENCHMARKS
 
-    parser = argparse.ArgumentParser(description=__doc__)
-    known = ", ".join(BENCHMARKS)
-    parser.add_argument("models", nargs="*", default=[*BENCHMARK_SET], help=f"any of {known}")
-    parser.add_argument("--threads", type=int, default=2, help="default: 2")
-    parser.add_argument("--batch", type=int, help="default: 1, and 50 for sentence")
-    parser.add_argument("--exports", type=Path, help="a folder that keeps the ONNX files")
-    options = parser.parse_args()
-    if unknown := set(options.models) - set(BENCHMARKS):
-        parser.error(f"unknown models: {', '.join(sorted(unknown))}; there are {known}")
-
+    line = CommandLine(__doc__, "models", BENCHMARKS, default=BENCHMARK_SET)
+    line.add_batch()
+    line.add_exports()
+    options = line.parse()
     print_heading(
         "Model", "`total_bytes`", "Salicon's peak", "onnxruntime's peak", "onnxruntime at the end"
     )

@@ -1,6 +1,5 @@
 """Times what the benchmark set does not show, on the CPU. Each study prints a table."""
 
-import argparse
 import os
 import platform
 import runpy
@@ -25,6 +24,7 @@ import torch  # noqa: E402
 import salicon  # noqa: E402
 from bench import engines, quantised  # noqa: E402
 from bench.benchmark_set import BENCHMARK_SET, MINILM_SIZES, TextModel, prepare  # noqa: E402
+from bench.command_line import CommandLine  # noqa: E402
 from bench.engines import Run, compile_library, load_onnxruntime, load_salicon  # noqa: E402
 from bench.measure import (  # noqa: E402
     medians_in_turns,
@@ -230,20 +230,10 @@ STUDIES = {
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "studies", nargs="*", default=[*STUDIES], help=f"any of {', '.join(STUDIES)}"
-    )
-    parser.add_argument("--threads", type=int, default=2, help="default: 2")
-    parser.add_argument("--rounds", type=int, default=5, help="bursts an engine; default: 5")
-    parser.add_argument("--exports", type=Path, help="a folder that keeps the ONNX files")
-    options = parser.parse_args(arguments)
-    if unknown := set(options.studies) - set(STUDIES):
-        parser.error(
-            f"unknown studies: {', '.join(sorted(unknown))}; there are {', '.join(STUDIES)}"
-        )
-    if min(options.threads, options.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
+    line = CommandLine(__doc__, "studies", STUDIES, default=STUDIES)
+    line.add_rounds(5)
+    line.add_exports()
+    options = line.parse(arguments)
     warnings.simplefilter("ignore")  # The exporter warns of its own deprecations.
     with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
         setting = Setting(options.exports or Path(folder), options.threads, options.rounds)

@@ -1,6 +1,5 @@
 """Times a training step on the CPU beside PyTorch eager, and measures each one's peak memory."""
 
-import argparse
 import sys
 import tempfile
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
 
+from bench.command_line import CommandLine  # noqa: E402
 from bench.engines import Inputs, Run, compile_library, load_library  # noqa: E402
 from bench.measure import print_heading, print_row, time_in_turns  # noqa: E402
 from bench.resident import in_a_new_process, resident_bytes  # noqa: E402
@@ -59,13 +59,9 @@ def measure(name: str, folder: Path, threads: int, rounds: int) -> None:
 def main() -> None:
     from bench.training_set import STEPS
 
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=[*STEPS], help=f"any of {', '.join(STEPS)}")
-    parser.add_argument("--threads", type=int, default=2, help="default: 2")
-    parser.add_argument("--rounds", type=int, default=2, help="bursts of each (default: 2)")
-    options = parser.parse_args()
-    if unknown := set(options.models) - set(STEPS):
-        parser.error(f"unknown models: {', '.join(sorted(unknown))}")
+    line = CommandLine(__doc__, "models", STEPS, default=STEPS)
+    line.add_rounds(2)
+    options = line.parse()
     print_heading("Step", "Salicon, ms", "PyTorch, ms", "Ratio", "Salicon, MiB", "PyTorch, MiB")
     for name in options.models:
         with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:

@@ -1,15 +1,22 @@
 """The CPU benchmark runs. Its times are not judged."""
 
+import math
+
 import pytest
 
 from bench import cpu, studies
-from bench.measure import medians_in_turns
+from bench.measure import medians_in_turns, relative_error
 
 
 def test_engines_take_turns():
     clock = iter(range(6))
     bursts = dict.fromkeys(["first", "second"], lambda: [next(clock)])
     assert medians_in_turns(bursts, rounds=3) == {"first": 2, "second": 3}
+
+
+@pytest.mark.parametrize("expected", [[1, math.nan], [1, math.inf], [0, 0], [1]])
+def test_a_reference_that_says_nothing_meets_no_limit(expected):
+    assert relative_error([0, 0], expected) == math.inf
 
 
 def test_benchmark_prints_a_row_for_the_model(capsys):
