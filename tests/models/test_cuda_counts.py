@@ -1,14 +1,13 @@
 """What the simulator and ptxas count for five models in fp16. `pytest -rP` shows the counts."""
 
 import functools
-import re
 
 import pytest
 
 from bench.benchmark_set import BENCHMARK_SET
 from support import compile_library, compile_model, reference_outputs
 from support.counted import run_counted
-from support.machine_code import cuobjdump
+from support.machine_code import resources_of
 
 pytestmark = pytest.mark.slow
 
@@ -54,6 +53,6 @@ def test_the_kernels_are_few_and_waste_little(cuda, written, name):
 @pytest.mark.parametrize("name", MOST_KERNELS)
 def test_no_kernel_spills(cuda, written, tmp_path, name, arch):
     library = compile_library(written(name)[0], cuda, tmp_path / "lib.so", FP16, f"--arch={arch}")
-    usage = re.findall(r"REG:(\d+) STACK:(\d+) .*LOCAL:(\d+)", cuobjdump("-res-usage", library))
-    print(f"{len(usage)} kernels, up to {max(int(each[0]) for each in usage)} registers")
-    assert {(stack, local) for _, stack, local in usage} == {("0", "0")}
+    usage = resources_of(library)
+    print(f"{len(usage)} kernels, up to {max(each[0] for each in usage)} registers")
+    assert {(stack, local) for _, stack, local in usage} == {(0, 0)}

@@ -6,7 +6,7 @@ import pytest
 
 from bench.models import PRECISIONS, WORKLOADS
 from support import compile_library, compile_model, relative_error
-from support.machine_code import cuobjdump
+from support.machine_code import cuobjdump, resources_of
 
 # Each one's exporter and batch size. The last two have few outputs a sample, so they take several.
 EXPORTS = {
@@ -42,10 +42,10 @@ def test_resnet50_in_fp16_uses_tensor_cores_and_spills_nothing(exported, cuda, t
     flags = ("--precision", "fp16", "--arch", "sm_80")
     library = compile_library(export.path, cuda, tmp_path / "libresnet.so", *flags)
     code = cuobjdump("-sass", library)
-    usage = re.findall(r"REG:(\d+) STACK:(\d+) .*LOCAL:(\d+)", cuobjdump("-res-usage", library))
+    usage = resources_of(library)
     assert len(usage) == code.count("Function :") > 0
-    most = max(int(registers) for registers, _, _ in usage)
+    most = max(registers for registers, _, _ in usage)
     print(f"{len(usage)} kernels, {code.count('HMMA')} HMMA instructions, up to {most} registers")
     assert "HMMA" in code
-    assert {(stack, local) for _, stack, local in usage} == {("0", "0")}
+    assert {(stack, local) for _, stack, local in usage} == {(0, 0)}
     assert not re.search(r"\b(STL|LDL)\b", code)

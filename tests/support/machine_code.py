@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -15,3 +16,9 @@ def cuobjdump(flag, library):
     path = f"{_installed_tool('nvdisasm').parent}{os.pathsep}{os.environ['PATH']}"
     command = [_installed_tool("cuobjdump"), flag, library]
     return subprocess.check_output(command, env=os.environ | {"PATH": path}, text=True)
+
+
+def resources_of(library):
+    """Each kernel's registers, and its bytes of stack and of local memory."""
+    rows = re.findall(r"REG:(\d+) STACK:(\d+) .*LOCAL:(\d+)", cuobjdump("-res-usage", library))
+    return [tuple(map(int, row)) for row in rows]

@@ -9,16 +9,16 @@ affine (float[N, 2] x) => (float[N, 3] y) <float[2, 3] w = {1, 2, 3, 4, 5, 6}> {
     y = Relu(product)
 }"""
 
+
+def affine(x):
+    return np.maximum(x @ np.arange(1, 7, dtype=np.float32).reshape(2, 3), 0)
+
+
 # Has fixed shapes, and can fail on its data.
 PICK = """
 pick (int64[2] indices) => (float[2] picked) <float[3] table = {10, 20, 30}> {
     picked = Gather(table, indices)
 }"""
-
-
-def affine(x):
-    return np.maximum(x @ np.arange(1, 7, dtype=np.float32).reshape(2, 3), 0)
-
 
 # A step on x = 1 takes 1 from its weight. Its second entry only multiplies.
 STEP = "step (float[1, 1] x) => (float[1, 1] y) <float[1, 1] w = {5}> { y = MatMul(x, w) }"

@@ -16,11 +16,9 @@ CPU = ("--target", "cpu")
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """Each test starts in a folder that holds only model.onnx."""
-    monkeypatch.chdir(tmp_path)
-    to_file(AFFINE, tmp_path)
-    return tmp_path
+def model_file(folder):
+    """Each test's folder starts with only model.onnx in it."""
+    to_file(AFFINE, folder)
 
 
 def files_in(folder):

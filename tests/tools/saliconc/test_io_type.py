@@ -3,8 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from support import compile_model, saliconc
-from support.compiler import to_file
+from support import compile_model, saliconc, to_file
 
 SCALE = """scale (float[5] x, float[5] factor, int64[1] n) => (float[5] y, float[5] z, int64[1] m) {
     y = Mul(x, factor)

@@ -27,12 +27,6 @@ BINARY = to_proto(AFFINE).SerializeToString()
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 102400000\n"
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
     """The library that the plain binary form gives."""

@@ -17,12 +17,6 @@ from support.tiny_models import AFFINE, affine
 X = np.arange(6, dtype=np.float32).reshape(3, 2)
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("affine") / "libaffine.so"

@@ -18,12 +18,6 @@ MODEL = """g (float[2,3,4] first, int64[3] second) => (float[] a, int64[] b) {
 }"""
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     return compile_library(MODEL, "cpu", tmp_path_factory.mktemp("echo") / "libecho.so")
