@@ -9,8 +9,9 @@ dependencies:
   - cmake>=3.26
   - cuda-nvcc-impl
   - cxx-compiler
-  - fmt<11  # Later ones move fmt::join and fmt::format to other headers.
+  - fmt
   - libonnx>=1.22
+  - libprotobuf
   - llvmdev=19
   - ml_dtypes
   - ninja

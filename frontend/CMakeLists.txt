@@ -10,4 +10,5 @@ find_package(ONNX 1.22 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 salicon_library(salicon_frontend ${sources})
-target_link_libraries(salicon_frontend PUBLIC salicon_ir PRIVATE ONNX::onnx ONNX::onnx_proto)
+target_link_libraries(salicon_frontend
+  PUBLIC salicon_ir PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
