@@ -58,8 +58,8 @@ install_python_group() {
 
 # Distributions ship an ONNX too old to read today's exports, so build the pinned source.
 install_onnx() {
-  local stamp=$venv/.installed-onnx-$onnx_version work=$cache/onnx-build
-  [[ -f $stamp ]] && return
+  local stamp=$venv/.installed-onnx-$onnx_version work=$cache/onnx-build notices=$venv/share/doc/onnx
+  [[ -f $stamp && -d $notices ]] && return
   say "building ONNX $onnx_version into $venv (once, a few minutes)"
   rm -rf "$work"
   "$venv/bin/pip" download --quiet --no-deps --no-binary onnx --dest "$work" "onnx==$onnx_version"
@@ -76,6 +76,7 @@ install_onnx() {
     say "building ONNX failed; the whole log is $work/log"
     exit 1
   }
+  install -D -m 644 -t "$notices" "$work/onnx-$onnx_version"/{LICENSE,NOTICE}
   rm -rf "$work"
   touch "$stamp"
 }

@@ -3,16 +3,23 @@
 include(CMakePackageConfigHelpers)
 
 set(binaries saliconc)
-set_target_properties(saliconc PROPERTIES INSTALL_RPATH $ORIGIN/../lib/salicon)
 if(TARGET gpusim)
   list(APPEND binaries gpusim)
-  set_target_properties(gpusim PROPERTIES INSTALL_RPATH $ORIGIN/../salicon)
 endif()
 install(TARGETS ${binaries} RUNTIME_DEPENDENCY_SET needed
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib/gpusim)
-# The libraries that they need come along, but for those that every Linux has.
-install(RUNTIME_DEPENDENCY_SET needed DESTINATION lib/salicon
-  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z)\\.so")
+if(SALICON_CONDA_PREFIX)
+  set_target_properties(${binaries} PROPERTIES INSTALL_RPATH ${SALICON_CONDA_PREFIX}/lib)
+else()
+  # The libraries that they need come along, but for those that every Linux has.
+  install(RUNTIME_DEPENDENCY_SET needed DESTINATION lib/salicon
+    PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z)\\.so")
+  set_target_properties(saliconc PROPERTIES INSTALL_RPATH $ORIGIN/../lib/salicon)
+  if(TARGET gpusim)
+    set_target_properties(gpusim PROPERTIES INSTALL_RPATH $ORIGIN/../salicon)
+  endif()
+  include(Licences.cmake)
+endif()
 
 install(FILES ${PROJECT_SOURCE_DIR}/runtime/salicon.h ${PROJECT_SOURCE_DIR}/runtime/salicon.hpp
   DESTINATION include/salicon)

@@ -53,6 +53,17 @@ def test_static_library_exports_only_its_interface_and_is_reproducible(target, t
     assert [name for name in names if not name.startswith("m1_")] == []
 
 
+def test_notices_of_the_bundled_projects_come_along(prefix):
+    notices = {folder.name: folder for folder in (prefix / "share/doc/salicon/licences").iterdir()}
+    bundled = {
+        re.match(r"lib([a-z]+)", each.name)[1] for each in (prefix / "lib/salicon").iterdir()
+    }
+    assert notices.keys() >= {"cli11", "llvm", "nlohmann-json", "onnx", "protobuf", *bundled}
+    assert all(
+        file.stat().st_size > 100 for folder in notices.values() for file in folder.iterdir()
+    )
+
+
 def test_manual_has_every_flag(prefix):
     page = (prefix / "share/man/man1/saliconc.1").read_text().replace("\\-", "-")
     for command in ("compile", "run", "export", "doctor"):
