@@ -44,7 +44,7 @@ test: build-tests
 
 test-all: test
 	@tools/setup.sh test-all
-	pytest -m slow
+	pytest -m slow --numprocesses $(JOBS) --dist worksteal
 
 fuzz: build-tests
 	PYTHONPATH=tools python -m fuzz --graphs 20000 --target cpu
