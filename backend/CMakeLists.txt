@@ -2,22 +2,12 @@ find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 add_subdirectory(link)
 
 # The helpers that head every CUDA source, as a string literal.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda/prelude.cuh)
-file(READ cuda/prelude.cuh prelude)
-file(CONFIGURE OUTPUT cuda/prelude.inc CONTENT "R\"cuda(@prelude@)cuda\"\n" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda/emit/prelude.cuh)
+file(READ cuda/emit/prelude.cuh prelude)
+file(CONFIGURE OUTPUT cuda/emit/prelude.inc CONTENT "R\"cuda(@prelude@)cuda\"\n" @ONLY)
 
-file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp)
-set(llvm_sources
-  cpu/arithmetic.cpp cpu/dot_product.cpp cpu/emit.cpp cpu/index_scope.cpp cpu/translate.cpp
-  cpu/vector_math.cpp)
-salicon_library(salicon_backend
-  code.cpp
-  cudnn/cudnn.cpp cudnn/match.cpp
-  schedule/lines.cpp schedule/matrix_product.cpp schedule/reader.cpp schedule/section.cpp
-  schedule/writer.cpp
-  cpu/attention.cpp cpu/choose.cpp cpu/loops.cpp cpu/rows.cpp cpu/runs.cpp cpu/transform.cpp
-  cpu/vector_tiles.cpp cpu/winograd_cost.cpp ${llvm_sources}
-  ${cuda_sources})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS schedule/*.cpp cpu/*.cpp cuda/*.cpp cudnn/*.cpp)
+salicon_library(salicon_backend code.cpp ${sources})
 
 llvm_map_components_to_libnames(llvm_libraries Passes X86CodeGen AArch64CodeGen)
 target_include_directories(salicon_backend PRIVATE ${PROJECT_BINARY_DIR})

@@ -1,10 +1,12 @@
 #include "backend/code.h"
 
+#include <fmt/format.h>
+
+#include <cctype>
 #include <map>
 
 #include "backend/cpu/cpu.h"
 #include "backend/cuda/cuda.h"
-#include "ir/error.h"
 
 namespace salicon {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/runs.h"
 #include "backend/cpu/schedules.h"
+#include "backend/schedule/attention_operands.h"
 
 namespace salicon::cpu {
 namespace {
@@ -92,15 +93,9 @@ class AttentionCode {
     return position;
   }
 
-  /// An operand's elements, broadcast as NumPy does.
   Vector read(size_t operand, Expr row, Expr column, int lanes, Expr mask = always()) {
     const Value value = anchor_->operands[operand];
-    Coordinates position = inHead(row, column);
-    position.erase(position.begin(), position.end() - value->rank());
-    for (int axis = 0; axis < value->rank(); ++axis) {
-      if (value->shape()[axis] == 1) position[axis] = 0;
-    }
-    return lowering_.reader.read(value, {position, mask, lanes});
+    return lowering_.reader.read(value, {positionIn(value, inHead(row, column)), mask, lanes});
   }
 
   /// Queries and keys past the end repeat the last one, which costs less than masking them.
@@ -146,13 +141,7 @@ class AttentionCode {
 
   Vector masked(Vector score, Expr vector, Expr key) {
     const Expr query = firstQuery_ + vector * lanes_ + kernel::lane(lanes_);
-    for (size_t operand = 3; operand < anchor_->operands.size(); ++operand) {
-      const Vector mask = read(operand, query, key, lanes_, less(query, rowsOf(anchor_)));
-      score = mask.dtype == DType::Bool
-                  ? b_.compute(Opcode::Select, {mask, score, literal(op_.masked)})
-                  : b_.compute(Opcode::Add, {score, b_.cast(mask, DType::F32)});
-    }
-    return score;
+    return maskScores(lowering_, {inHead(query, key), less(query, rowsOf(anchor_)), lanes_}, score);
   }
 
   void exponentiate() {
@@ -235,8 +224,8 @@ class AttentionCode {
 bool suitsAttention(Value composite, const CpuTarget& target) {
   if (!composite->asComposite<Attention>() || computeType(composite->dtype()) != DType::F32)
     return false;
-  const auto operands = std::span(composite->operands).first(3);
-  return std::ranges::all_of(operands, [](Value operand) { return operand->rank() >= 2; }) &&
+  return std::ranges::all_of(matricesOf(composite),
+                             [](Value operand) { return operand->rank() >= 2; }) &&
          most(rowsOf(composite)) >= kQueriesInATile && queryVectors(composite, target) > 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/runs.h"
 #include "backend/cpu/schedules.h"
+#include "backend/schedule/section.h"
 
 namespace salicon::cpu {
 namespace {
@@ -21,17 +22,6 @@ struct Candidate {
   double operations;
   int lanes;
 };
-
-/// Runs `addTerms` with a function that folds a step into a running total, and returns the total.
-using Step = std::function<Vector(Vector)>;
-Vector reduceWith(Builder& b, const Section& section, int lanes,
-                  const std::function<void(const std::function<void(const Step&)>&)>& addTerms) {
-  const kernel::Address total = Builder::run(
-      b.declare("total", kernel::Space::Register, section.accumulator(), lanes), 0, lanes);
-  b.store(total, section.identity(lanes));
-  addTerms([&](const Step& step) { b.store(total, step(b.load(total, lanes))); });
-  return b.load(total, lanes);
-}
 
 /// How many neighbours along the axis outside the vectors to compute together. Their windows
 /// overlap, so they share loads, and their sums do not wait for one another.
@@ -62,12 +52,10 @@ Candidate alongResults(Builder& b, const Section& section, const Runs& runs,
   const auto computeVector = [=, &b, &section](const Selection& result) {
     if (!section.reduces()) return section.write(result);
     if (neighbours > 1) return reduceNeighbours(section, result, runs.outer.size() - 1, neighbours);
-    section.write(
-        result, reduceWith(b, section, result.lanes, [&](const auto& add) {
-          b.loopNest("term", section.terms(), kUnrolledTerms, [&](const Coordinates& term) {
-            add([&](Vector sum) { return section.accumulate(sum, result, term, false); });
-          });
-        }));
+    const RunningTotal total(b, section, result.lanes);
+    b.loopNest("term", section.terms(), kUnrolledTerms,
+               [&](const Coordinates& term) { total.add(result, term, false); });
+    section.write(result, total.load());
   };
   const int64_t terms = most(elementCount(section.terms()));
   const int64_t operations = terms * neighbours;
@@ -90,16 +78,13 @@ Candidate alongResults(Builder& b, const Section& section, const Runs& runs,
 
 Candidate alongTerms(Builder& b, const Section& section, const Runs& runs) {
   const auto computeResult = [=, &b, &section](const Coordinates& result) {
-    const Vector sums = reduceWith(b, section, runs.lanes, [&](const auto& add) {
-      b.loopNest("term", runs.outer, 0, [&](const Coordinates& outer) {
-        runs.walk(b, outer, 0, runs.vectors(), [&](const Selection& terms) {
-          add([&](Vector sum) {
-            return section.accumulate(sum, {result, terms.mask, terms.lanes}, terms.at, true);
-          });
-        });
+    const RunningTotal total(b, section, runs.lanes);
+    b.loopNest("term", runs.outer, 0, [&](const Coordinates& outer) {
+      runs.walk(b, outer, 0, runs.vectors(), [&](const Selection& terms) {
+        total.add({result, terms.mask, terms.lanes}, terms.at, true);
       });
     });
-    section.write({result}, b.combineLanes(section.combiner(), sums));
+    section.write({result}, b.combineLanes(section.combiner(), total.load()));
   };
   constexpr int64_t kCombiningOperations = 8;
   const int64_t operations = most(elementCount(runs.outer) * runs.vectors()) + kCombiningOperations;
@@ -136,8 +121,9 @@ Mapping bestMapping(Builder& b, const Section& section, const CpuTarget& target)
   const Shape& results = section.results();
   for (size_t axes = results.empty() ? 0 : 1; axes <= results.size(); ++axes) {
     const Runs runs(results, axes, target);
-    consider(alongResults(b, section, runs),
-             alongResults(b, section, runs, axes == 1 ? neighboursFor(section, runs) : 1));
+    const Candidate plain = alongResults(b, section, runs);
+    const int64_t neighbours = axes == 1 ? neighboursFor(section, runs) : 1;
+    consider(plain, neighbours > 1 ? alongResults(b, section, runs, neighbours) : plain);
   }
   for (size_t axes = 1; axes <= section.terms().size(); ++axes) {
     const Runs runs(section.terms(), axes, target);
@@ -149,13 +135,8 @@ Mapping bestMapping(Builder& b, const Section& section, const CpuTarget& target)
 }  // namespace
 
 void lowerLoops(Lowering& lowering, const CpuTarget& target) {
-  const std::vector<Section> sections = Section::of(lowering);
-  std::vector<Mapping> mappings;
-  mappings.reserve(sections.size());
-  for (const Section& section : sections) {
-    mappings.push_back(bestMapping(lowering.b, section, target));
-  }
-  launchAll(lowering.b, mappings, 1);
+  lowerSections(lowering, 1,
+                [&](const Section& section) { return bestMapping(lowering.b, section, target); });
 }
 
 }  // namespace salicon::cpu

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
-#include "backend/cpu/schedules.h"
-
 namespace salicon::cpu {
 
 using kernel::Builder;
 
-int64_t most(Expr count) { return std::max<int64_t>(count.bounds().max, 1); }
+int lanesFor(const CpuTarget& target, int64_t extent) {
+  int lanes = target.vectorBytes / 4;
+  while (lanes > 4 && lanes / 2 >= extent) lanes /= 2;
+  return lanes;
+}
 
 Runs::Runs(const Shape& box, size_t mergedAxes, const CpuTarget& target)
     : outer(box.begin(), box.end() - mergedAxes),
@@ -38,7 +40,7 @@ Mapping overUnits(Builder& b, Shape units, int64_t operationsPerUnit,
   const Shape row(byRows ? units.end() - 1 : units.begin(), units.end());
   units.resize(units.size() - row.size());
   const Expr length = elementCount(row);
-  const int64_t chunk = ceilDiv(most(length), ceilDiv(most(length), wanted)).value();
+  const int64_t chunk = tilesIn(most(length), tilesIn(most(length), wanted));
   units.push_back(ceilDiv(length, chunk));
   return {elementCount(units), [=, &b](Expr task) {
             Coordinates outer = unflatten(task, units);

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "backend/schedule/section.h"
+#include "backend/schedule/lowering.h"
+#include "backend/schedule/mapping.h"
 #include "ir/target.h"
 
 // How the CPU's schedules walk a box with vectors, and share it among tasks.
@@ -9,8 +10,8 @@ namespace salicon::cpu {
 /// The vector operations that make a task worth handing to a thread.
 inline constexpr int64_t kTaskOperations = 1024;
 
-/// The upper bound, and at least 1.
-int64_t most(Expr count);
+/// The lanes of a vector register of F32, narrowed while half of them would cover `extent`.
+int lanesFor(const CpuTarget& target, int64_t extent);
 
 /// A box whose innermost axes are merged into one run, for vectors to walk along.
 struct Runs {

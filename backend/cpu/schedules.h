@@ -1,17 +1,16 @@
 #pragma once
 
 #include "backend/schedule/lowering.h"
+#include "backend/schedule/matrix_product.h"
 #include "ir/target.h"
 
 namespace salicon::cpu {
 
-/// The lanes of a vector register of F32, narrowed while half of them would cover `extent`.
-int lanesFor(const CpuTarget& target, int64_t extent);
-
 /// Vector loops over any group: elementwise, Concat, Reduce, and contractions that suit no tiles.
 void lowerLoops(Lowering& lowering, const CpuTarget& target);
 
-/// Schedule::VectorTiles.
+/// Schedule::VectorTiles, for a product that suits tiles.
+Choice chooseVectorTiles(const MatrixProduct& product, const CpuTarget& target);
 void lowerVectorTiles(Lowering& lowering, const CpuTarget& target);
 
 /// A softmax or a normalization along the last axis. A row is read once, and stays in the cache.
@@ -24,6 +23,9 @@ void lowerAttention(Lowering& lowering, const CpuTarget& target);
 
 /// A Transform, with vectors along its last axis, which is not transformed.
 void lowerTransform(Lowering& lowering, const CpuTarget& target);
+
+/// See Advisor::multipliesBytes.
+bool multipliesBytes(const MatrixProduct& product, const CpuTarget& target);
 
 /// See Advisor::winogradTile.
 std::vector<int64_t> chooseWinogradTile(Value convolution, const CpuTarget& target);

@@ -6,8 +6,8 @@
 // time, by the processor's dot products.
 #include <algorithm>
 
+#include "backend/cpu/runs.h"
 #include "backend/cpu/schedules.h"
-#include "backend/schedule/matrix_product.h"
 
 namespace salicon::cpu {
 namespace {
@@ -42,8 +42,8 @@ struct Slabs {
     outer.assign(depth.begin(), depth.begin() + axis);
     extent = depth[axis];
     inner.assign(depth.begin() + axis + 1, depth.end());
-    const int64_t most = extent.bounds().max;
-    chunk = tilesIn(most, tilesIn(most, mostSteps / stepsAfter().bounds().max));
+    const int64_t longest = extent.bounds().max;
+    chunk = tilesIn(longest, tilesIn(longest, mostSteps / stepsAfter().bounds().max));
   }
 
   Expr chunks() const { return ceilDiv(extent, chunk); }
@@ -229,7 +229,7 @@ class VectorTiles {
   void addDotProducts(Expr firstRow, Expr firstTerm) {
     Reader& reader = lowering_.reader;
     const auto terms = static_cast<int>(tile_.depth);
-    const DType factor = lowering_.group.anchor->as<Contract>()->factor;
+    const DType factor = product_.factor();
     // A panel has each column's terms together, and the columns one after another.
     const kernel::Address panel =
         reader.locate(product_.rhs(), product_.ofRhs(batch_, firstTerm, firstColumn_, 1)).value();

@@ -5,12 +5,12 @@
 // its sums as that rises. A score's fragment is laid out as the next product wants its weights.
 // Where blocks would be few, several share out the keys, and the last to finish joins their sums.
 #include <algorithm>
-#include <limits>
 #include <numbers>
 
 #include "backend/cuda/attention_shape.h"
-#include "backend/cuda/block_tile.h"
 #include "backend/cuda/causality.h"
+#include "backend/cuda/per_thread.h"
+#include "backend/schedule/attention_operands.h"
 #include "ir/partial_sums.h"
 
 namespace salicon::cuda {
@@ -21,8 +21,6 @@ using kernel::ArrayId;
 using kernel::Builder;
 using kernel::Space;
 using kernel::Vector;
-
-constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 class FlashAttention {
  public:
@@ -35,7 +33,7 @@ class FlashAttention {
         block_(op_.choice.block),
         warp_(op_.choice.registers),
         keyWarps_(block_.columns / warp_.columns),
-        threads_(block_.rows / warp_.rows * keyWarps_ * kWarpThreads),
+        threads_(partsIn(block_, warp_) * kWarpThreads),
         shared_(b_.declare("staged", Space::Shared, DType::U32,
                            AttentionMemory(shape_, op_.choice).words)),
         memory_(shape_, op_.choice, shared_),
@@ -53,9 +51,9 @@ class FlashAttention {
     keyWarp_ = mod(warp, keyWarps_);
 
     const Tile results{warp_.rows, memory_.values.chunks * kFragmentColumns};
-    scores_ = {b_.declare("scores", Space::Register, DType::F32, sumsIn(warp_)), warp_,
+    scores_ = {b_.declare("scores", Space::Register, DType::F32, sumsPerThread(warp_)), warp_,
                warp_.columns >= 32 && !addsMask() ? 8 : 4};
-    results_ = {filled("results", 0, sumsIn(results)), results};
+    results_ = {filled("results", 0, sumsPerThread(results)), results};
     highest_ = filled("highest", kHidden, scores_.ownRows());
     totals_ = filled("totals", 0, scores_.ownRows());
   }
@@ -88,11 +86,10 @@ class FlashAttention {
   }
 
  private:
-  static int64_t sumsIn(const Tile& tile) { return tile.rows * tile.columns / kWarpThreads; }
   int64_t depthSlices() const { return memory_.queries.chunks / 2; }
 
   bool addsMask() const {
-    return std::ranges::any_of(std::span(anchor_->operands).subspan(3),
+    return std::ranges::any_of(masksOf(anchor_),
                                [](Value mask) { return mask->dtype() != DType::Bool; });
   }
 
@@ -113,7 +110,7 @@ class FlashAttention {
   void fetchQueries() {
     const auto source = [&](Expr line, Expr terms, int lanes) {
       const Expr row = firstRow_ + line;
-      return Selection{shape_.within(0, shape_.ofRow(head_, row, terms)),
+      return Selection{positionIn(anchor_->operands[0], shape_.ofRow(head_, row, terms)),
                        both(less(row, shape_.rows()), less(terms, shape_.depth())), lanes};
     };
     queries_.fetch(0, source, {})();
@@ -128,8 +125,9 @@ class FlashAttention {
     const auto sourceOf = [&](size_t operand, Expr extent) {
       return [=, this](Expr line, Expr positions, int lanes) {
         const Expr key = tile * block_.columns + columnStagedAt(line, scores_.run);
-        return Selection{shape_.within(operand, shape_.ofKey(head_, key, positions)),
-                         both(less(key, shape_.keys()), less(positions, extent)), lanes};
+        return Selection{
+            positionIn(anchor_->operands[operand], shape_.ofKey(head_, key, positions)),
+            both(less(key, shape_.keys()), less(positions, extent)), lanes};
       };
     };
     keys_.fetch(step, sourceOf(1, shape_.depth()), {})();
@@ -159,22 +157,13 @@ class FlashAttention {
 
   // One step.
 
-  /// Adds a left fragment times a pair of right ones.
-  void multiply(const WarpSums& sums, Expr i, Expr pair, Vector lhs, Vector rhs) {
-    for (int half = 0; half < 2; ++half) {
-      update(sums.fragment(i, pair * 2 + half), kFragmentSums, [&](Vector before) {
-        return b_.matrixMultiply(op_.factor, lhs, b_.extract(rhs, 2 * half, 2), before);
-      });
-    }
-  }
-
   void score(ArrayId queries, Expr step) {
-    b_.unroll("i", sumsIn(warp_), [&](Expr i) { b_.store({scores_.array, i}, literal(0)); });
+    b_.unroll("i", sumsPerThread(warp_), [&](Expr i) { b_.store({scores_.array, i}, literal(0)); });
     b_.unroll("k", depthSlices(), [&](Expr k) {
       b_.unroll("j", scores_.columnFragments() / 2, [&](Expr j) {
         const Vector keys = keys_.rightFragments(step, keyWarp_ * warp_.columns + j * 16, k);
         b_.unroll("i", scores_.rowFragments(), [&](Expr i) {
-          multiply(scores_, i, j, b_.load(queryFragment(queries, i, k), 4), keys);
+          scores_.addProducts(b_, op_.factor, i, j, b_.load(queryFragment(queries, i, k), 4), keys);
         });
       });
     });
@@ -209,16 +198,8 @@ class FlashAttention {
     };
     forEachRun([&](Vector scores, Expr row, Expr keys) {
       if (!scalesLate()) scores = b_.compute(Opcode::Mul, {scores, literal(op_.scale, lanes)});
-      for (size_t operand = 3; operand < anchor_->operands.size(); ++operand) {
-        const Vector mask = lowering_.reader.read(
-            anchor_->operands[operand],
-            {shape_.within(operand, shape_.ofRow(head_, row, keys)),
-             both(less(row, shape_.rows()), less(keys, shape_.keys())), lanes});
-        scores = mask.dtype == DType::Bool
-                     ? b_.compute(Opcode::Select, {mask, scores, literal(op_.masked, lanes)})
-                     : b_.compute(Opcode::Add, {scores, b_.cast(mask, DType::F32)});
-      }
-      return scores;
+      const Expr inside = both(less(row, shape_.rows()), less(keys, shape_.keys()));
+      return maskScores(lowering_, {shape_.ofRow(head_, row, keys), inside, lanes}, scores);
     });
     b_.when(less(shape_.keys(), firstKey + warp_.columns), [&] {
       forEachRun([&](Vector scores, Expr, Expr keys) {
@@ -276,7 +257,7 @@ class FlashAttention {
         const Vector values =
             values_.transposedRightFragments(step, keyWarp_ * warp_.columns + k * 16, j);
         for (int64_t i = 0; i < std::ssize(weights); ++i)
-          multiply(results_, i, j, weights[i], values);
+          results_.addProducts(b_, op_.factor, i, j, weights[i], values);
       });
     });
   }
@@ -377,8 +358,7 @@ class FlashAttention {
   void write(Expr row, Expr columns, const Part& part) {
     const Vector scale = b_.compute(Opcode::Div, {literal(1), part.total});
     const Vector results = b_.compute(Opcode::Mul, {part.sums, repeat(scale, kChunkWords)});
-    // A query whose keys are all hidden gives NaN, as in the softmax. With no keys the sum is
-    // empty.
+    // A query whose keys are all hidden gives NaN, as in the softmax. One with no keys gives 0.
     const Vector isKept =
         op_.clearsNaN ? repeat(b_.compute(Opcode::Less, {literal(0), part.total}), kChunkWords)
                       : b_.condition(less(0, shape_.keys()), kChunkWords);

@@ -4,6 +4,9 @@
 
 namespace salicon::cuda {
 
+/// The 16-bit elements in a fragment's depth.
+inline constexpr int64_t kFragmentTerms = kFragmentBytes / 2;
+
 /// An Attention as a batch of heads, each with rows of queries against its own keys and values.
 /// Where several heads of queries share those, their queries are all rows of one such head.
 class AttentionShape {
@@ -20,8 +23,6 @@ class AttentionShape {
   Coordinates ofRow(Expr head, Expr row, Expr last) const;
   /// The position among the keys or the values.
   Coordinates ofKey(Expr head, Expr key, Expr last) const;
-  /// Such a position in an operand, which is broadcast as NumPy does.
-  Coordinates within(size_t operand, Coordinates position) const;
 
  private:
   Value node_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/cuda/per_thread.h"
+
 namespace salicon::cuda {
 
 using kernel::Address;
@@ -81,20 +83,9 @@ void BlockTile::finish(ArrayId sums, const std::function<void()>& write) const {
   });
 }
 
-void dealToThreads(Builder& b, int threads, int64_t rows, int64_t columns,
-                   const std::function<void(Expr turn, Expr row, Expr column)>& body,
-                   kernel::LoopKind kind) {
-  const auto takeTurn = [&](Expr turn) {
-    const Expr item = turn * threads + b.thread();
-    b.when(less(item, rows * columns),
-           [&] { body(turn, floorDiv(item, columns), mod(item, columns)); });
-  };
-  b.loop("turn", tilesIn(rows * columns, threads), takeTurn, kind);
-}
-
 bool liesAlongRows(Lowering& lowering, const MatrixProduct& product, int lanes) {
   const auto any = [](const char* name, Expr count) {
-    return Expr::symbol(name, {0, std::max<int64_t>(count.bounds().max - 1, 0)});
+    return Expr::symbol(name, {0, most(count) - 1});
   };
   const auto anyRun = [&](const char* name, Expr count) {
     return any(name, ceilDiv(count, lanes)) * lanes + kernel::lane(lanes);
@@ -106,12 +97,6 @@ bool liesAlongRows(Lowering& lowering, const MatrixProduct& product, int lanes) 
   };
   return isRun(anyRun("%row", product.rows()), any("%term", product.depth())) &&
          !isRun(any("%row", product.rows()), anyRun("%term", product.depth()));
-}
-
-ArrayId declareFilled(Builder& b, const std::string& name, const Scalar& value, int64_t size) {
-  const ArrayId array = b.declare(name, kernel::Space::Register, value.dtype, size);
-  b.unroll("i", size, [&](Expr i) { b.store({array, i}, b.literal(value, 1)); });
-  return array;
 }
 
 }  // namespace salicon::cuda

@@ -16,7 +16,7 @@ class BlockTile {
   Expr firstRow() const { return firstRow_; }
   Expr firstColumn() const { return firstColumn_; }
 
-  /// The steps of the depth that this block takes, which are at least one.
+  /// The steps of the depth that this block takes. A split of an open depth may leave it none.
   Expr steps() const { return steps_; }
   /// Binds the first term of one of those steps.
   Expr firstTermOf(Expr step) const;
@@ -38,16 +38,6 @@ class BlockTile {
   Expr firstStep_;
   Expr steps_;
 };
-
-/// Deals the items of a `rows` x `columns` table to a block's threads, neighbours to neighbours.
-/// `turn` counts the items of one thread.
-void dealToThreads(kernel::Builder& b, int threads, int64_t rows, int64_t columns,
-                   const std::function<void(Expr turn, Expr row, Expr column)>& body,
-                   kernel::LoopKind kind = kernel::LoopKind::Unrolled);
-
-/// Declares a register array with every element at `value`.
-kernel::ArrayId declareFilled(kernel::Builder& b, const std::string& name, const Scalar& value,
-                              int64_t size);
 
 /// Whether the left operand has runs of `lanes` rows in memory, and not of terms. So it is in a
 /// weight's gradient, which sums over the positions of an image that is stored channels-last.

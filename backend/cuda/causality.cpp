@@ -1,12 +1,11 @@
 #include "backend/cuda/causality.h"
+#include "backend/schedule/attention_operands.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace salicon::cuda {
 namespace {
 
-constexpr double kHidden = -std::numeric_limits<double>::infinity();
 /// Bounds the search through a mask's operands, which may be shared many times over.
 constexpr int kDeepest = 12;
 
@@ -109,7 +108,7 @@ Expr keysSeenBy(Value attention, Expr lastQuery) {
   // A finite score is not hidden from a query that has no higher one.
   if (attention->asComposite<Attention>()->masked != kHidden) return keys;
   Expr seen = keys;
-  for (Value mask : std::span(attention->operands).subspan(3)) {
+  for (Value mask : masksOf(attention)) {
     seen = min(seen, keysLeftBy(mask, lastQuery, keys));
   }
   return seen;

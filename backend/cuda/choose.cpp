@@ -27,7 +27,7 @@ Choice chooseSchedule(Value node, const CudaTarget& target) {
     return {.panel = product.sharedPanel() ? product.sharedPanel() : columns};
   }
   if (!usesTensorCores(contract, target)) return cuda::chooseRegisterTiles(product, target);
-  Choice choice = cuda::chooseTensorCores(product, contract.factor, target);
+  Choice choice = cuda::chooseTensorCores(product, target);
   // An image of floats has its channels padded already. Bytes show only once they are multiplied.
   if (contract.factor == DType::U8 && product.parts().depth.size() > 1 && product.rhs()->foldable) {
     choice.termsTogether = cuda::kVectorBytes;

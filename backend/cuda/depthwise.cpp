@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/cuda/block_tile.h"
-#include "backend/cuda/team.h"
+#include "backend/cuda/per_thread.h"
 
 namespace salicon::cuda {
 namespace {

@@ -3,7 +3,7 @@
 // of a few columns, for which it reads the rows only once.
 #include <algorithm>
 
-#include "backend/cuda/block_tile.h"
+#include "backend/cuda/per_thread.h"
 #include "backend/cuda/team.h"
 
 namespace salicon::cuda {

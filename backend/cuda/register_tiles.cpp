@@ -4,6 +4,7 @@
 // memory. The next step's operands are fetched into registers before the arithmetic and put in the
 // other of two stages after it, so that the loads' latency is hidden and one barrier a step serves.
 #include "backend/cuda/block_tile.h"
+#include "backend/cuda/per_thread.h"
 #include "backend/cuda/schedules.h"
 
 namespace salicon::cuda {
@@ -24,7 +25,7 @@ class RegisterTiles {
         product_(lowering.group.anchor),
         block_(product_.choice().block),
         own_(product_.choice().registers),
-        threads_(block_.rows / own_.rows * (block_.columns / own_.columns)),
+        threads_(partsIn(block_, own_)),
         lhsPitch_(block_.rows + kLanes),
         lhsLiesAlongRows_(liesAlongRows(lowering, product_, kLanes)),
         tile_(lowering, product_, threads_),

@@ -2,7 +2,7 @@
 // and makes its passes there. A row too long for that is read again for each pass.
 #include <algorithm>
 
-#include "backend/cuda/block_tile.h"
+#include "backend/cuda/per_thread.h"
 #include "backend/cuda/team.h"
 
 namespace salicon::cuda {

@@ -33,7 +33,7 @@ void lowerRegisterTiles(Lowering& lowering);
 /// Whether every one of the target's GPUs can multiply such factors on tensor cores. F32 means
 /// TF32.
 bool hasTensorCoresFor(DType factor, const CudaTarget& target);
-Choice chooseTensorCores(const MatrixProduct& product, DType factor, const CudaTarget& target);
+Choice chooseTensorCores(const MatrixProduct& product, const CudaTarget& target);
 void lowerTensorCores(Lowering& lowering, const CudaTarget& target);
 
 /// Schedule::General for an Attention that `lowerAttention` cannot take.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "backend/cuda/block_tile.h"
+#include "backend/cuda/per_thread.h"
 
 namespace salicon::cuda {
 
@@ -15,6 +15,15 @@ using kernel::Vector;
 Expr columnStagedAt(Expr line, int run) {
   const Coordinates digits = unflatten(mod(line, 4 * run), Shape{run / 2, 4, 2});
   return floorDiv(line, 4 * run) * (4 * run) + digits[1] * run + digits[0] * 2 + digits[2];
+}
+
+void WarpSums::addProducts(Builder& b, DType factor, Expr down, Expr pair, Vector lhs,
+                           Vector rhs) const {
+  for (int half = 0; half < 2; ++half) {
+    const Address sums = fragment(down, pair * 2 + half);
+    const Vector before = b.load(sums, kFragmentSums);
+    b.store(sums, b.matrixMultiply(factor, lhs, b.extract(rhs, 2 * half, 2), before));
+  }
 }
 
 Address WarpSums::fragment(Expr down, Expr across) const {

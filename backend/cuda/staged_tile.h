@@ -21,6 +21,8 @@ inline constexpr int kChunkWords = kVectorBytes / kWordBytes;
 /// neighbouring fragments are `run` neighbouring columns, and can be moved as one vector.
 Expr columnStagedAt(Expr line, int run);
 
+inline int64_t sumsPerThread(const Tile& warp) { return warp.rows * warp.columns / kWarpThreads; }
+
 /// A warp's sums, in a register array of whole fragments, whose columns were staged in runs.
 struct WarpSums {
   kernel::ArrayId array = 0;
@@ -32,6 +34,10 @@ struct WarpSums {
   /// A thread has this many rows, and this many runs in each.
   int64_t ownRows() const { return 2 * rowFragments(); }
   int64_t ownRuns() const { return 2 * columnFragments() / run; }
+
+  /// Adds a left fragment times a pair of right ones to the two fragments that they make.
+  void addProducts(kernel::Builder& b, DType factor, Expr down, Expr pair, kernel::Vector lhs,
+                   kernel::Vector rhs) const;
 
   kernel::Address fragment(Expr down, Expr across) const;
   kernel::Address runAt(Expr ownRow, Expr ownRun) const;

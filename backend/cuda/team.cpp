@@ -35,21 +35,6 @@ Vector Team::combine(Builder& b, Opcode combiner, Vector value, int threads) con
   return value;
 }
 
-int lanesFor(const Lowering& lowering, Expr count) {
-  std::vector<Value> arguments = lowering.group.sources;
-  arguments.insert(arguments.end(), lowering.group.results.begin(), lowering.group.results.end());
-  const auto sizeOf = [](Value value) { return elementCount(value->shape()).bounds().max; };
-  const int64_t largest = sizeOf(*std::ranges::max_element(arguments, {}, sizeOf));
-  int bytes = 1;
-  for (kernel::ArrayId array = 0; array < std::ssize(arguments); ++array) {
-    if (sizeOf(arguments[array]) < largest / 4) continue;
-    bytes = std::max(bytes, bytesOf(lowering.b.array(array).dtype));
-  }
-  int lanes = kVectorBytes / bytes;
-  while (!isMultipleOf(count, lanes)) lanes /= 2;
-  return lanes;
-}
-
 int blockThreadsFor(const Team& team, Expr teams, const CudaTarget& target) {
   int threads = 4 * kWarpThreads;
   while (threads > kWarpThreads &&

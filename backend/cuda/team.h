@@ -16,14 +16,10 @@ struct Team {
   }
 
   /// Gives every member the team's total, combined in a fixed order. All of the block's `threads`
-  /// must take part, and only once in a kernel.
+  /// must take part, and not in a loop: no barrier follows the reads of the shared totals.
   kernel::Vector combine(kernel::Builder& b, Opcode combiner, kernel::Vector value,
                          int threads) const;
 };
-
-/// The most lanes that divide `count` and that one instruction moves for each of the kernel's large
-/// arguments. With more, an instruction would use only part of each sector.
-int lanesFor(const Lowering& lowering, Expr count);
 
 /// The threads of a block for so many teams of neighbours: few, if blocks would otherwise be few.
 int blockThreadsFor(const Team& team, Expr teams, const CudaTarget& target);

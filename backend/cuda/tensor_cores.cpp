@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backend/cuda/block_tile.h"
+#include "backend/cuda/per_thread.h"
 #include "backend/cuda/staged_tile.h"
 
 namespace salicon::cuda {
@@ -26,13 +27,13 @@ class TensorCores {
       : lowering_(lowering),
         b_(lowering.b),
         product_(lowering.group.anchor),
-        factor_(lowering.group.anchor->as<Contract>()->factor),
+        factor_(product_.factor()),
         block_(product_.choice().block),
         warp_(product_.choice().registers),
         stages_(product_.choice().stages),
-        threads_(block_.rows / warp_.rows * (block_.columns / warp_.columns) * kWarpThreads),
+        threads_(partsIn(block_, warp_) * kWarpThreads),
         route_{.copiesAsynchronously = target.archs.back() >= 80,
-               .holds = sumsPerThread() <= kMostSumsBesideChunks},
+               .holds = sumsPerThread(warp_) <= kMostSumsBesideChunks},
         tile_(lowering, product_, threads_),
         writesThroughShared_(rowsAreMisaligned()),
         shared_(b_.declare("staged", Space::Shared, DType::U32, sharedWords())),
@@ -40,8 +41,9 @@ class TensorCores {
         lhs_(lowering, lhsLayout(), product_.lhs(), factor_, threads_),
         rhs_(lowering, {shared_, lhs_.layout().endWord(), stages_, block_.columns, chunks()},
              product_.rhs(), factor_ == DType::U8 ? DType::I8 : factor_, threads_),
-        sums_{declareFilled(b_, "sums", Scalar::of(product_.accumulator(), 0), sumsPerThread()),
-              warp_, writesThroughShared_ ? kChunkWords : directRun()},
+        sums_{
+            declareFilled(b_, "sums", Scalar::of(product_.accumulator(), 0), sumsPerThread(warp_)),
+            warp_, writesThroughShared_ ? kChunkWords : directRun()},
         lhsFragments_(b_.declare("left", Space::Register, DType::U32, warp_.rows / 2)),
         rhsFragments_(b_.declare("right", Space::Register, DType::U32, warp_.columns / 2)) {
     const Coordinates warp =
@@ -63,7 +65,6 @@ class TensorCores {
 
  private:
   int64_t chunks() const { return block_.depth * bytesOf(factor_) / kVectorBytes; }
-  int64_t sumsPerThread() const { return warp_.rows * warp_.columns / kWarpThreads; }
   int64_t slabRows() const { return block_.rows / warp_.rows * kFragmentRows; }
   /// The two rows that eight threads write at once then take different halves of the banks.
   int64_t slabPitch() const { return block_.columns + 16; }
@@ -179,12 +180,7 @@ class TensorCores {
     b_.unroll("i", sums_.rowFragments(), [&](Expr i) {
       const Vector lhs = b_.load(fragmentAt(lhsFragments_, k, i), 4);
       b_.unroll("j", sums_.columnFragments() / 2, [&](Expr j) {
-        const Vector pair = b_.load(fragmentAt(rhsFragments_, k, j), 4);
-        for (int half = 0; half < 2; ++half) {
-          const Address sums = sums_.fragment(i, j * 2 + half);
-          b_.store(sums, b_.matrixMultiply(factor_, lhs, b_.extract(pair, 2 * half, 2),
-                                           b_.load(sums, kFragmentSums)));
-        }
+        sums_.addProducts(b_, factor_, i, j, lhs, b_.load(fragmentAt(rhsFragments_, k, j), 4));
       });
     });
   }

@@ -3,6 +3,7 @@
 // the GPU, and combines its sums by shuffles, in a fixed order.
 #include <algorithm>
 
+#include "backend/cuda/per_thread.h"
 #include "backend/cuda/team.h"
 #include "backend/schedule/section.h"
 
@@ -10,7 +11,6 @@ namespace salicon::cuda {
 namespace {
 
 using kernel::Builder;
-using kernel::Space;
 using kernel::Vector;
 
 constexpr int kBlockThreads = 256;
@@ -30,13 +30,10 @@ int growTeam(int size, Expr teams, Expr turns, const CudaTarget& target) {
 Vector reduce(Builder& b, const Section& section, const Selection& result, const Team& team,
               int termLanes) {
   const int lanes = result.lanes * termLanes;
-  const kernel::Address total =
-      Builder::run(b.declare("total", Space::Register, section.accumulator(), lanes), 0, lanes);
+  const RunningTotal total(b, section, lanes);
   const auto add = [&](const Coordinates& term) {
-    b.store(total,
-            section.accumulate(b.load(total, lanes), {result.at, always(), lanes}, term, false));
+    total.add({result.at, always(), lanes}, term, false);
   };
-  b.store(total, section.identity(lanes));
   b.when(result.mask, [&] {
     if (team.size == 1 && termLanes == 1) {
       return b.loopNest("term", section.terms(), kUnrolledTerms, add);
@@ -49,7 +46,7 @@ Vector reduce(Builder& b, const Section& section, const Selection& result, const
       });
     });
   });
-  Vector sums = b.load(total, lanes);
+  Vector sums = total.load();
   if (termLanes > 1) sums = b.combineLanes(section.combiner(), sums);
   return team.combine(b, section.combiner(), sums, kBlockThreads);
 }
@@ -98,12 +95,8 @@ Mapping bestMapping(Lowering& lowering, const Section& section, const CudaTarget
 }  // namespace
 
 void lowerThreads(Lowering& lowering, const CudaTarget& target) {
-  const std::vector<Section> sections = Section::of(lowering);
-  std::vector<Mapping> mappings;
-  mappings.reserve(sections.size());
-  for (const Section& section : sections)
-    mappings.push_back(bestMapping(lowering, section, target));
-  launchAll(lowering.b, mappings, kBlockThreads);
+  lowerSections(lowering, kBlockThreads,
+                [&](const Section& section) { return bestMapping(lowering, section, target); });
 }
 
 }  // namespace salicon::cuda

@@ -93,8 +93,7 @@ class Contest {
 
   /// Tries each split of the depth.
   void offer(Choice choice, const Demands& demands) {
-    const int64_t tiles =
-        std::max<int64_t>(elementCount(product_.parts().grid(choice.block)).bounds().max, 1);
+    const int64_t tiles = most(elementCount(product_.parts().grid(choice.block)));
     const int64_t steps = tilesIn(product_.depth().bounds().max, choice.block.depth);
     const int64_t longShares = std::min<int64_t>(steps / kLongShare, kMostLongSplits);
     // An open depth is mostly far below its bound. Adding up the shares takes registers of its own.
@@ -169,10 +168,11 @@ bool hasTensorCoresFor(DType factor, const CudaTarget& target) {
   return factor == DType::F16 || (needsAmpere && target.archs.front() >= 80);
 }
 
-Choice chooseTensorCores(const MatrixProduct& product, DType factor, const CudaTarget& target) {
+Choice chooseTensorCores(const MatrixProduct& product, const CudaTarget& target) {
   constexpr int64_t kShortLine = 64;
   constexpr int64_t kLongLine = 128;
   constexpr int64_t kPanelColumns = 32;
+  const DType factor = product.factor();
   const int64_t bytes = bytesOf(factor);
   // Every tile can read these panels, so variants for other shapes are free to choose theirs.
   const bool isShallow = product.depth().bounds().max * bytes <= kShortLine;
@@ -182,8 +182,8 @@ Choice chooseTensorCores(const MatrixProduct& product, DType factor, const CudaT
   Contest contest(product, target);
   const bool isAsynchronous = contest.gpu().copiesAsynchronously() && !product.hasComputedWeights();
   for (auto [block, warp] : kTensorCoreTilings) {
-    const int64_t sums = warp.rows * warp.columns / kWarpThreads;
-    const int64_t warps = block.rows / warp.rows * (block.columns / warp.columns);
+    const int64_t sums = sumsPerThread(warp);
+    const int64_t warps = partsIn(block, warp);
     for (const int64_t line : {kShortLine, kLongLine}) {
       // The largest tiles leave no registers for a long line's addresses, or for chunks in passing.
       if (sums > 64 && (line == kLongLine || !isAsynchronous || factor == DType::F32)) continue;
@@ -214,7 +214,7 @@ Choice chooseRegisterTiles(const MatrixProduct& product, const CudaTarget& targe
   Contest contest(product, target);
   for (const auto& [block, own] : kRegisterTilings) {
     if (product.sharedPanel() && product.sharedPanel()->columns != block.columns) continue;
-    const int64_t threads = block.rows / own.rows * (block.columns / own.columns);
+    const int64_t threads = partsIn(block, own);
     // About half of a warp's reads of shared memory are broadcasts.
     const Demands demands{
         .warps = threads / kWarpThreads,

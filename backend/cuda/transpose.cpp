@@ -2,9 +2,9 @@
 // memory forwards, and writes it from shared memory in the order of the result.
 #include <algorithm>
 
-#include "backend/cuda/block_tile.h"
+#include "backend/cuda/per_thread.h"
 #include "backend/cuda/schedules.h"
-#include "backend/schedule/section.h"
+#include "backend/schedule/mapping.h"
 
 namespace salicon::cuda {
 namespace {

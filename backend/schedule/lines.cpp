@@ -1,8 +1,7 @@
 #include "backend/schedule/lines.h"
 
-#include <utility>
-
 #include <algorithm>
+#include <utility>
 
 namespace salicon {
 namespace {
@@ -60,8 +59,7 @@ void lowerLines(Lowering& lowering, int threads, int64_t elementsPerThread) {
   Shape starts = anchor->operands.back()->shape();
   const Expr length = scatter && scatter->distinct ? 1 : std::exchange(starts[axis], 1);
   const Expr lines = elementCount(starts);
-  const int64_t share =
-      std::max<int64_t>(elementsPerThread / std::max<int64_t>(length.bounds().max, 1), 1);
+  const int64_t share = std::max<int64_t>(elementsPerThread / most(length), 1);
 
   b.launch(ceilDiv(lines, threads * share), threads);
   const Expr first = (b.task() * threads + b.thread()) * share;

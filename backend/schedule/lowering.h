@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/schedule/counts.h"
 #include "backend/schedule/reader.h"
 #include "backend/schedule/writer.h"
 

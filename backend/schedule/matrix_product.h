@@ -13,6 +13,7 @@ class MatrixProduct {
 
   const Contraction& parts() const { return parts_; }
   const Choice& choice() const { return anchor_->as<Contract>()->choice; }
+  DType factor() const { return anchor_->as<Contract>()->factor; }
   DType accumulator() const { return anchor_->as<Contract>()->accumulator; }
   Value lhs() const { return anchor_->operands[0]; }
   Value rhs() const { return anchor_->operands[1]; }
@@ -44,8 +45,5 @@ class MatrixProduct {
   Value anchor_;
   Contraction parts_;
 };
-
-/// Rounds up.
-inline int64_t tilesIn(int64_t extent, int64_t tile) { return (extent + tile - 1) / tile; }
 
 }  // namespace salicon

@@ -8,8 +8,8 @@ namespace salicon {
 
 using kernel::Vector;
 
-Section::Section(Lowering& lowering, Value source, const Shape& shape, const Axes& order)
-    : lowering_(&lowering), piece_(source), rank_(static_cast<int>(shape.size())), order_(order) {
+Section::Section(Lowering& lowering, Value piece, const Shape& shape, const Axes& order)
+    : lowering_(&lowering), piece_(piece), rank_(static_cast<int>(shape.size())), order_(order) {
   std::erase_if(order_, [&](int axis) { return shape[axis] == 1; });
   results_ = pick(shape, order_);
 }
@@ -98,33 +98,25 @@ void Section::write(const Selection& result, std::optional<Vector> total) const 
   lowering_->writer.write(selection, total);
 }
 
-int countScatteredAccesses(kernel::Builder& b, const Mapping& mapping, int threads) {
-  const kernel::Kernel trial = b.rehearse([&] { launchAll(b, {mapping}, threads); });
-  int count = 0;
-  kernel::forEachStatement(trial.body, [&](const kernel::Statement& statement) {
-    if (statement.as<kernel::Join>()) ++count;
-    for (const kernel::Address& address : kernel::addressesOf(statement)) {
-      const std::optional<int64_t> stride =
-          strideOf(address.offset, kernel::lane(statement.lanes()));
-      const bool isGlobal = trial.arrays[address.array].space == kernel::Space::Global;
-      if (isGlobal && stride != 0 && stride != 1) ++count;
-    }
-  });
-  return count;
+RunningTotal::RunningTotal(kernel::Builder& b, const Section& section, int lanes)
+    : b_(b),
+      section_(section),
+      lanes_(lanes),
+      address_(kernel::Builder::run(
+          b.declare("total", kernel::Space::Register, section.accumulator(), lanes), 0, lanes)) {
+  b.store(address_, section.identity(lanes));
 }
 
-void launchAll(kernel::Builder& b, const std::vector<Mapping>& mappings, int threads) {
-  Expr total = 0;
-  for (const Mapping& mapping : mappings) total = total + mapping.tasks;
-  b.launch(total, threads);
-  if (mappings.size() == 1) return mappings[0].build(b.task());
-  Expr first = 0;
-  for (const Mapping& mapping : mappings) {
-    const Expr task = b.task() - first;
-    b.when(both(lessEqual(0, task), less(task, mapping.tasks)),
-           [&] { mapping.build(b.bind("part", task, mapping.tasks)); });
-    first = first + mapping.tasks;
-  }
+void RunningTotal::add(const Selection& result, const Coordinates& term, bool exact) const {
+  b_.store(address_, section_.accumulate(load(), result, term, exact));
+}
+
+void lowerSections(Lowering& lowering, int threads,
+                   const std::function<Mapping(const Section&)>& map) {
+  const std::vector<Section> sections = Section::of(lowering);
+  std::vector<Mapping> mappings(sections.size());
+  std::ranges::transform(sections, mappings.begin(), map);
+  launchAll(lowering.b, mappings, threads);
 }
 
 }  // namespace salicon

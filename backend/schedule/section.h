@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/schedule/lowering.h"
+#include "backend/schedule/mapping.h"
 
 namespace salicon {
 
@@ -31,7 +32,7 @@ class Section {
   void write(const Selection& result, std::optional<kernel::Vector> total = std::nullopt) const;
 
  private:
-  Section(Lowering& lowering, Value source, const Shape& shape, const Axes& order);
+  Section(Lowering& lowering, Value piece, const Shape& shape, const Axes& order);
   /// The position among the axes of the section's own shape.
   Coordinates logical(const Coordinates& result) const;
 
@@ -49,17 +50,24 @@ class Section {
   DType accumulator_ = DType::F32;
 };
 
-/// One way to lay a section out over a kernel's tasks.
-struct Mapping {
-  Expr tasks;
-  /// Builds the body of the task with this index.
-  std::function<void(Expr task)> build;
+/// A vector of a section's totals in registers, which a loop can add to.
+class RunningTotal {
+ public:
+  RunningTotal(kernel::Builder& b, const Section& section, int lanes);
+
+  /// See Section::accumulate.
+  void add(const Selection& result, const Coordinates& term, bool exact) const;
+  kernel::Vector load() const { return b_.load(address_, lanes_); }
+
+ private:
+  kernel::Builder& b_;
+  const Section& section_;
+  int lanes_;
+  kernel::Address address_;
 };
 
-/// How many of a mapping's loads and stores would reach memory one lane at a time.
-int countScatteredAccesses(kernel::Builder& b, const Mapping& mapping, int threads = 1);
-
-/// Launches the mappings' tasks one after another, as one kernel.
-void launchAll(kernel::Builder& b, const std::vector<Mapping>& mappings, int threads);
+/// Builds one kernel for all the group's sections, each laid out as `map` says.
+void lowerSections(Lowering& lowering, int threads,
+                   const std::function<Mapping(const Section&)>& map);
 
 }  // namespace salicon

@@ -4,19 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
 from support import compile_model, reference_outputs, relative_error, saliconc
 from support.compiler import to_file, to_proto
+from support.counted import with_weights
 from support.operator_model import OperatorModel
-
-
-def with_weights(text, **shapes):
-    model, random = to_proto(text), np.random.default_rng(0)
-    for name, shape in shapes.items():
-        weights = random.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype(np.float32)
-        model.graph.initializer.append(numpy_helper.from_array(weights, name))
-    return model
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-#include "backend/cpu/arithmetic.h"
+#include "backend/cpu/emit/arithmetic.h"
 
 #include <llvm/IR/Module.h>
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "backend/cpu/arithmetic.h"
+#include "backend/cpu/emit/arithmetic.h"
 #include "ir/expr.h"
 
 namespace salicon::cpu {

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "backend/cuda/cuda.h"
-#include "backend/cuda/function_text.h"
-#include "backend/cuda/scalar_syntax.h"
+#include "backend/cuda/emit/function_text.h"
+#include "backend/cuda/emit/scalar_syntax.h"
 #include "backend/cuda/schedules.h"
 #include "ir/error.h"
 
@@ -20,7 +20,7 @@ using kernel::If;
 using kernel::Loop;
 
 constexpr std::string_view kPrelude =
-#include "backend/cuda/prelude.inc"
+#include "backend/cuda/emit/prelude.inc"
     ;
 
 bool needsWideIndices(const Kernel& kernel) {

@@ -1,7 +1,7 @@
 // The coefficients are minimax fits over the stated ranges, highest power first.
 #include <initializer_list>
 
-#include "backend/cpu/arithmetic.h"
+#include "backend/cpu/emit/arithmetic.h"
 
 namespace salicon::cpu {
 namespace {

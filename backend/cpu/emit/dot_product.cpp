@@ -5,7 +5,7 @@
 #include <array>
 #include <bit>
 
-#include "backend/cpu/arithmetic.h"
+#include "backend/cpu/emit/arithmetic.h"
 
 namespace salicon::cpu {
 namespace {

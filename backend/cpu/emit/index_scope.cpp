@@ -1,4 +1,4 @@
-#include "backend/cpu/index_scope.h"
+#include "backend/cpu/emit/index_scope.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "backend/cuda/scalar_syntax.h"
+#include "backend/cuda/emit/scalar_syntax.h"
 
 #include <fmt/ranges.h>
 

@@ -1,12 +1,12 @@
 // Builds LLVM IR from the kernel IR, statement for statement.
-#include "backend/cpu/translate.h"
+#include "backend/cpu/emit/translate.h"
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
 #include <set>
 
-#include "backend/cpu/index_scope.h"
+#include "backend/cpu/emit/index_scope.h"
 #include "ir/error.h"
 
 namespace salicon::cpu {
@@ -253,19 +253,19 @@ class Translator {
     llvm::Type* type = memoryType(dtypeAt(address), lanes);
     llvm::Constant* zero = llvm::Constant::getNullValue(type);
 
-    llvm::Value* value = nullptr;
     if (sharesMask && stride == 0) {
-      value =
+      llvm::Value* element =
           ir_.CreateAlignedLoad(type->getScalarType(), pointerOrZeros(address, first), alignment);
-      if (lanes > 1) value = ir_.CreateVectorSplat(lanes, value);
-    } else if (sharesMask && stride == 1) {
-      value = ir_.CreateAlignedLoad(type, pointerOrZeros(address, first), alignment);
-    } else if (llvm::Value* mask = indices_.condition(address.mask, lanes); stride == 1) {
-      value = ir_.CreateMaskedLoad(type, pointerTo(address, first), alignment, mask, zero);
-    } else {
-      value = ir_.CreateMaskedGather(type, pointersTo(address, lanes), alignment, mask, zero);
+      return lanes == 1 ? element : ir_.CreateVectorSplat(lanes, element);
     }
-    return value;
+    if (sharesMask && stride == 1) {
+      return ir_.CreateAlignedLoad(type, pointerOrZeros(address, first), alignment);
+    }
+    llvm::Value* mask = indices_.condition(address.mask, lanes);
+    if (stride == 1) {
+      return ir_.CreateMaskedLoad(type, pointerTo(address, first), alignment, mask, zero);
+    }
+    return ir_.CreateMaskedGather(type, pointersTo(address, lanes), alignment, mask, zero);
   }
 
   void store(const Address& address, int lanes, llvm::Value* value) {

@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "backend/cpu/cpu.h"
-#include "backend/cpu/translate.h"
+#include "backend/cpu/emit/translate.h"
 #include "ir/error.h"
 
 namespace salicon {

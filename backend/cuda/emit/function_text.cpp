@@ -1,4 +1,4 @@
-#include "backend/cuda/function_text.h"
+#include "backend/cuda/emit/function_text.h"
 
 #include <fmt/ranges.h>
 

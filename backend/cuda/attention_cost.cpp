@@ -1,0 +1,74 @@
+// The tiles of attention. A block takes as many queries as still leaves a block for most
+// multiprocessors. With few queries its warps share out the keys instead, and with very few so do
+// several blocks.
+#include <algorithm>
+
+#include "backend/cuda/attention_shape.h"
+#include "backend/cuda/gpus.h"
+#include "backend/schedule/attention_operands.h"
+
+namespace salicon::cuda {
+namespace {
+
+constexpr int64_t kWarps = 4;
+/// A warp has registers for no wider a head.
+constexpr int64_t kWidestHead = 128;
+
+int64_t blocksOf(const AttentionShape& shape, int64_t rows) {
+  return most(shape.heads() * ceilDiv(shape.rows(), rows));
+}
+
+/// Joining the shares costs about two steps, so each should have a few more than that.
+int splitsFor(int64_t blocks, int64_t steps, const CudaTarget& target) {
+  constexpr int64_t kMostSplits = 16;
+  constexpr int64_t kFewestSteps = 4;
+  if (blocks > kMostSplitTiles) return 1;
+  const int64_t splits = std::min(target.multiprocessors / blocks, steps / kFewestSteps);
+  return static_cast<int>(std::clamp<int64_t>(splits, 1, kMostSplits));
+}
+
+bool suitsTensorCores(Value attention, const CudaTarget& target) {
+  const DType factor = attention->asComposite<Attention>()->factor;
+  const auto isNarrowMatrix = [](Value operand) {
+    if (operand->rank() < 2) return false;
+    const int64_t columns = operand->shape().back().constant().value_or(0);
+    return columns > 0 && columns <= kWidestHead;
+  };
+  return isNarrowFloat(factor) && hasTensorCoresFor(factor, target) &&
+         computeType(attention->dtype()) == DType::F32 &&
+         std::ranges::all_of(matricesOf(attention), isNarrowMatrix) &&
+         attention->operands[1]->shape().end()[-2].bounds().max > 0;
+}
+
+}  // namespace
+
+Choice chooseAttention(Value attention, const CudaTarget& target) {
+  if (!suitsTensorCores(attention, target)) return {};
+  const AttentionShape shape(attention);
+  const bool isNarrow = std::max(shape.depth().value(), shape.width().value()) <= kWidestHead / 2;
+  const auto isTooTall = [&](int64_t rows) {
+    const int64_t wanted = (rows > 64 ? 2 : 1) * int64_t{target.multiprocessors} * 3 / 4;
+    return blocksOf(shape, rows) < wanted || shape.rows().bounds().max <= rows / 2;
+  };
+  int64_t rows = isNarrow ? 128 : 64;
+  while (rows > kFragmentRows && isTooTall(rows)) rows /= 2;
+
+  const int64_t warpRows = std::max<int64_t>(rows / kWarps, kFragmentRows);
+  int64_t keyWarps = kWarps * warpRows / rows;
+  int64_t warpKeys = keyWarps == kWarps ? 32 : 64;
+  const int64_t keys = shape.keys().bounds().max;
+  while (true) {
+    const int64_t blockKeys = keyWarps * warpKeys;
+    const Choice choice{
+        .schedule = Schedule::TensorCores,
+        .block = {rows, blockKeys},
+        .registers = {warpRows, warpKeys},
+        .stages = keys > blockKeys ? 2 : 1,
+        .splits = splitsFor(blocksOf(shape, rows), tilesIn(keys, blockKeys), target)};
+    const bool fits = AttentionMemory(shape, choice).words * kWordBytes <= sharedBytesLimit(target);
+    if (blockKeys == kFragmentTerms || (fits && keys > blockKeys / 2)) return choice;
+    (warpKeys > kFragmentTerms ? warpKeys : keyWarps) /= 2;
+  }
+}
+
+}  // namespace salicon::cuda

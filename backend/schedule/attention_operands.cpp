@@ -1,0 +1,29 @@
+#include "backend/schedule/attention_operands.h"
+
+namespace salicon {
+
+using kernel::Vector;
+
+Coordinates positionIn(Value operand, Coordinates position) {
+  position.erase(position.begin(), position.end() - operand->rank());
+  for (int axis = 0; axis < operand->rank(); ++axis) {
+    if (operand->shape()[axis] == 1) position[axis] = 0;
+  }
+  return position;
+}
+
+Vector maskScores(Lowering& lowering, const Selection& selection, Vector scores) {
+  kernel::Builder& b = lowering.b;
+  const Value anchor = lowering.group.anchor;
+  const Scalar masked = Scalar::of(DType::F32, anchor->asComposite<Attention>()->masked);
+  for (Value operand : masksOf(anchor)) {
+    const Vector mask = lowering.reader.read(
+        operand, {positionIn(operand, selection.at), selection.mask, selection.lanes});
+    scores = mask.dtype == DType::Bool
+                 ? b.compute(Opcode::Select, {mask, scores, b.literal(masked, selection.lanes)})
+                 : b.compute(Opcode::Add, {scores, b.cast(mask, DType::F32)});
+  }
+  return scores;
+}
+
+}  // namespace salicon
