@@ -7,6 +7,7 @@
 #include <map>
 
 #include "backend/link/c_text.h"
+#include "backend/link/ceiling.h"
 #include "backend/link/ports.h"
 #include "backend/link/program.h"
 #include "ir/coded_types.h"

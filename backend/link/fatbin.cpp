@@ -16,7 +16,7 @@ Command flagsFor(const CudaTarget& target) {
   // The simulator reads the PTX, so it stays uncompressed. The source says where it wants an FMA.
   Command flags = {"--fatbin", "--no-compress", "-std=c++17", "-fmad=false"};
   // The names of static functions hash the source's path, which is in a new folder each time.
-  flags.insert(flags.end(), {"-Xcudafe", "--orig_src_path_name=kernels.cu"});
+  append(flags, {"-Xcudafe", "--orig_src_path_name=kernels.cu"});
   for (const int arch : target.archs) {
     flags.push_back(fmt::format("-gencode=arch=compute_{0},code=sm_{0}", arch));
     // With PTX at both ends of the range, the driver can compile for any GPU from the lowest on.
@@ -55,9 +55,8 @@ std::string compileFatbin(const std::string& source, const CudaTarget& target,
                           const Toolchain& toolchain) {
   checkNvcc(target, toolchain);
   Command command = {toolchain.nvcc};
-  for (const Command& flags : {flagsFor(target), parallelFlags(toolchain)}) {
-    command.insert(command.end(), flags.begin(), flags.end());
-  }
+  append(command, flagsFor(target));
+  append(command, parallelFlags(toolchain));
   std::vector<std::string_view> key(command.begin(), command.end());
   key.insert(key.end(), {toolchain.nvccBuild, source});
   for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"}) {
@@ -68,7 +67,7 @@ std::string compileFatbin(const std::string& source, const CudaTarget& target,
     Workspace workspace;
     const std::string fatbin = workspace.file("kernels.fatbin");
     Command whole = command;
-    whole.insert(whole.end(), {"-o", fatbin, workspace.write("kernels.cu", source)});
+    append(whole, {"-o", fatbin, workspace.write("kernels.cu", source)});
     runToolOn(workspace, whole);
     return readFile(fatbin);
   });

@@ -1,6 +1,7 @@
 #include "backend/link/library.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "backend/link/c_text.h"
@@ -25,6 +26,10 @@ constexpr std::string_view kLinkerScript = R"(SECTIONS {
   .salicon_weights : { KEEP(*(.salicon_weights)) }
 } INSERT AFTER .bss;
 )";
+
+/// With these, NAME_info or NAME_interface would be a name that runtime/salicon.h gives already.
+constexpr std::array kTakenPrefixes =
+    std::to_array<std::string_view>({"salicon", "salicon_entry", "salicon_get", "salicon_tensor"});
 
 std::string nameOf(const std::filesystem::path& library) {
   std::string name = library.filename();
@@ -55,10 +60,6 @@ std::string generateBlobs(const Library& library, const Workspace& workspace) {
   return text + includeBlob(".salicon_weights", kWeightsSymbol, weights);
 }
 
-void append(Command& command, const Command& more) {
-  command.insert(command.end(), more.begin(), more.end());
-}
-
 /// The files that make up a library, with the options that compile them.
 Command prepareParts(const Library& library, std::optional<uint64_t> checksum,
                      const Workspace& workspace) {
@@ -76,7 +77,7 @@ Command prepareParts(const Library& library, std::optional<uint64_t> checksum,
   if (std::ranges::any_of(library.code.calls, hasOffer)) {
     append(parts, prepareCudnnRuntime(library.toolchain, workspace));
   }
-  append(parts, runtime);
+  append(parts, runtime);  // It may be an archive, which must follow all that use it.
   return parts;
 }
 
@@ -127,7 +128,9 @@ std::filesystem::path Library::weightsPath() const {
 std::string Library::prefix() const {
   const std::string part = identifierPart(nameOf(path));
   const bool startsWithLetter = !part.empty() && (part.front() < '0' || part.front() > '9');
-  return startsWithLetter ? part : identifierPart("model_" + part);
+  return startsWithLetter && std::ranges::count(kTakenPrefixes, part) == 0
+             ? part
+             : identifierPart("model_" + part);
 }
 
 int64_t Library::stagingBytes() const {
@@ -176,8 +179,7 @@ void checkPorts(const Graph& graph) {
 void link(const Library& library, StagedFiles& outputs) {
   // A program's code reaches its data across the weights, by 32-bit offsets.
   constexpr int64_t kMostStaticBytes = int64_t{1} << 30;
-  if (library.isStatic() && !library.externalWeights &&
-      library.plan().weightsBytes + library.plan().initialBytes > kMostStaticBytes) {
+  if (library.isStatic() && !library.externalWeights && blobBytes(library) > kMostStaticBytes) {
     refuse("a static library holds at most 1 GiB of weights\n  try: --weights external");
   }
   std::optional<uint64_t> checksum;

@@ -40,7 +40,7 @@ struct Library {
   std::filesystem::path headerPath() const;
   /// "FOLDER/NAME.weights"
   std::filesystem::path weightsPath() const;
-  /// NAME, made into a C identifier.
+  /// NAME, made into a C identifier. "model_" goes before one that could not serve as it is.
   std::string prefix() const;
   /// The device memory in which a context holds copies of host inputs and outputs.
   int64_t stagingBytes() const;

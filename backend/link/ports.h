@@ -24,10 +24,6 @@ std::string describeType(const Port& port);
 bool dependsOnData(const Graph& graph, Expr expr);
 bool dependsOnData(const Graph& graph, const Shape& shape);
 
-/// An upper bound on the extent that is known when a run starts. With `count` computed from data,
-/// that of `min(count, length) + 1` is `length + 1`, or less if the bounds of `count` allow.
-Expr ceilingOf(const Graph& graph, Expr extent);
-
 /// An extent of some state, and the extent that a run leaves in its place.
 struct StateExtent {
   std::string state;

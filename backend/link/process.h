@@ -11,6 +11,10 @@ namespace salicon {
 /// A program, by its path, and then its arguments. No shell sees them.
 using Command = std::vector<std::string>;
 
+inline void append(Command& command, const Command& more) {
+  command.insert(command.end(), more.begin(), more.end());
+}
+
 /// The path of an executable: `name` itself if it has a slash, else the first on PATH.
 std::optional<std::string> findProgram(const std::string& name);
 

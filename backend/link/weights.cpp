@@ -19,10 +19,6 @@ namespace fs = std::filesystem;
   refuse("cannot write the weights in {}: {}", path.parent_path().string(), reason);
 }
 
-int64_t blobBytes(const Library& library) {
-  return library.plan().weightsBytes + library.plan().initialBytes;
-}
-
 void writeAt(int64_t start, const Library& library, const fs::path& path) {
   std::ofstream stream(path, std::ios::binary);
   const auto write = [&](int64_t offset, const Tensor& contents) {
@@ -42,10 +38,16 @@ void writeAt(int64_t start, const Library& library, const fs::path& path) {
   stream.close();
   if (!stream) refuseToWrite(path, std::strerror(errno));
   // The gaps that seeking and growing leave read as zeros.
-  fs::resize_file(path, start + blobBytes(library));
+  std::error_code error;
+  fs::resize_file(path, start + blobBytes(library), error);
+  if (error) refuseToWrite(path, error.message());
 }
 
 }  // namespace
+
+int64_t blobBytes(const Library& library) {
+  return library.plan().weightsBytes + library.plan().initialBytes;
+}
 
 void writeWeightsBlob(const Library& library, const fs::path& path) {
   try {

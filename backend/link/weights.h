@@ -5,10 +5,12 @@
 
 #include "backend/link/library.h"
 
-// Each function fills a file, and throws Error if the system refuses.
 namespace salicon {
 
-/// The weights and then the variables' first values, for the library to include.
+/// The blob holds the weights, and then the variables' first values.
+int64_t blobBytes(const Library& library);
+
+/// For the library to include. This and the next throw Error if the system refuses.
 void writeWeightsBlob(const Library& library, const std::filesystem::path& path);
 
 /// The same as runtime/weights_file.h lays them out. Returns their checksum.

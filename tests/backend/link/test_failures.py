@@ -125,6 +125,21 @@ def test_a_full_disk_leaves_nothing(scene, room, weights):
     assert (scene.contents(), list(scene.temporary.iterdir())) == (before, [])
 
 
+def test_a_disk_with_no_room_for_the_padding_of_the_weights_is_reported_as_full(scene):
+    weights = np.arange(2**17 + 1, dtype="f4")
+    model = to_proto(f"g (float[N,{weights.size}] x) => (float[] y) {{ y = Add (x, w) }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    to_file(model, scene.work)
+    message = saliconc(
+        *COMPILE,
+        "--target=cpu",
+        status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (weights.nbytes,) * 2),
+        **scene.options,
+    ).stderr
+    assert "cannot write the weights" in message and "--weights external" in message
+
+
 def kept_folder(scene, *flags):
     before = scene.contents()
     message = saliconc(*COMPILE, *flags, status=1, **scene.options).stderr
