@@ -5,8 +5,8 @@ endif()
 
 add_library(gpusim SHARED
   decode/builder.cpp decode/decode.cpp decode/flow.cpp decode/operation.cpp
-  driver/device_api.cpp driver/driver.cpp driver/fatbin.cpp driver/gpu.cpp driver/graph_api.cpp
-  driver/memory_api.cpp driver/module.cpp driver/module_api.cpp driver/plan.cpp
+  driver/device_api.cpp driver/driver.cpp driver/error_api.cpp driver/fatbin.cpp driver/gpu.cpp
+  driver/graph_api.cpp driver/memory_api.cpp driver/module.cpp driver/module_api.cpp driver/plan.cpp
   driver/stream_api.cpp driver/streams.cpp driver/tools_api.cpp
   execute/access.cpp execute/counters.cpp execute/device_memory.cpp execute/launch.cpp
   execute/warp.cpp

@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <thread>
 #include <utility>
 
@@ -99,6 +100,15 @@ TEST_F(Driver, AnInjectedFailureHitsOneCallAndDoesNothing) {
 
   gpusim_inject_failure(nullptr, 0, CUDA_ERROR_UNKNOWN);
   EXPECT_EQ(cuCtxSynchronize(), CUDA_ERROR_UNKNOWN);
+}
+
+TEST_F(Driver, ASettingThatIsNoNumberInRangeIsRefused) {
+  for (const char* text : {"12.4", "99999999999"}) {
+    setenv("SALICON_SIM_DRIVER", text, 1);
+    int version = 0;
+    expectError(cuDriverGetVersion(&version), CUDA_ERROR_INVALID_VALUE, {text});
+  }
+  unsetenv("SALICON_SIM_DRIVER");
 }
 
 TEST_F(Driver, ErrorsHaveNames) {

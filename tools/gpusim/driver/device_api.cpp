@@ -13,13 +13,6 @@ using namespace salicon::gpusim;
 
 namespace {
 
-uint32_t chooseHostThreads() {
-  if (const char* wanted = std::getenv("SALICON_SIM_THREADS"))
-    return static_cast<int>(std::clamp(std::strtol(wanted, nullptr, 10), 1L, 1024L));
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
 std::string_view setting(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);
   return value && *value != '\0' ? value : otherwise;
@@ -34,20 +27,20 @@ HazardPolicy chooseHazardPolicy() {
        "SALICON_SIM_HAZARDS is '{}', which is none of: ignore report fail", name);
 }
 
-uint64_t chooseMemoryBytes(const Gpu& gpu) {
-  const std::string_view text = setting("SALICON_SIM_MEMORY", "");
-  uint64_t bytes = gpu.memoryBytes;
-  if (std::from_chars(text.begin(), text.end(), bytes).ptr == text.end()) return bytes;
-  fail(CUDA_ERROR_INVALID_VALUE, "SALICON_SIM_MEMORY is '{}', which is not a number of bytes",
-       text);
+template <typename Number>
+Number numberSetting(const char* name, Number otherwise, const char* expected) {
+  const std::string_view text = setting(name, "");
+  if (text.empty()) return otherwise;
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (end == text.end() && error == std::errc()) return number;
+  fail(CUDA_ERROR_INVALID_VALUE, "{} is '{}', which is not {}", name, text, expected);
 }
 
-int chooseDriverVersion() {
-  const std::string_view text = setting("SALICON_SIM_DRIVER", "");
-  int version = CUDA_VERSION;
-  if (std::from_chars(text.begin(), text.end(), version).ptr == text.end()) return version;
-  fail(CUDA_ERROR_INVALID_VALUE, "SALICON_SIM_DRIVER is '{}', which is not a version like 12040",
-       text);
+uint32_t chooseHostThreads() {
+  cpu_set_t allowed;
+  const int usable = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  return std::clamp(numberSetting("SALICON_SIM_THREADS", usable, "a number of threads"), 1, 1024);
 }
 
 void checkDevice(CUdevice device) {
@@ -115,7 +108,7 @@ CUresult cuInit(unsigned int flags) {
     // With no context alive nothing depends on the GPU, so one process can try several.
     if (driver.retainCount > 0) return;
     const Gpu& gpu = gpuNamed(setting("SALICON_SIM_ARCH", "sm_80"));
-    driver.memoryBytes = chooseMemoryBytes(gpu);
+    driver.memoryBytes = numberSetting("SALICON_SIM_MEMORY", gpu.memoryBytes, "a number of bytes");
     driver.hostThreads = chooseHostThreads();
     driver.hazards = chooseHazardPolicy();
     driver.process = getpid();
@@ -124,8 +117,9 @@ CUresult cuInit(unsigned int flags) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return driverCall(__func__, Needs::Nothing,
-                    [&](Driver&) { required(version) = chooseDriverVersion(); });
+  return driverCall(__func__, Needs::Nothing, [&](Driver&) {
+    required(version) = numberSetting("SALICON_SIM_DRIVER", CUDA_VERSION, "a version like 12040");
+  });
 }
 
 CUresult cuDeviceGetCount(int* count) {

@@ -291,14 +291,25 @@ std::span<const ptx::Operand> fragment(const Operation& operation, size_t index,
   return operation.elements(index);
 }
 
+void appendFragment(Operation& operation, size_t index, size_t registers, RowList& inputs) {
+  for (const ptx::Operand& source : fragment(operation, index, registers)) {
+    inputs.append(operation.read(source, kU32));
+  }
+}
+
+RowList destinationFragment(Operation& operation, size_t registers) {
+  RowList outputs;
+  for (const ptx::Operand& target : fragment(operation, 0, registers)) {
+    outputs.append(operation.destination(target, kU32).lowHalf());
+  }
+  return outputs;
+}
+
 void decodeLoadMatrix(Operation& operation) {
   operation.require("m8n8");
   operation.require("b16");
-  RowList outputs;
-  for (const ptx::Operand& target :
-       fragment(operation, 0, size_t{1} << operation.requireOneOf({"x1", "x2", "x4"}))) {
-    outputs.append(operation.destination(target, kU32).lowHalf());
-  }
+  const RowList outputs =
+      destinationFragment(operation, size_t{1} << operation.requireOneOf({"x1", "x2", "x4"}));
   const Handler handler =
       operation.take("trans") ? vectorised<loadMatrix<true>>() : vectorised<loadMatrix<false>>();
   emitAccess(operation.builder(), handler, operation.address(1, operation.takeSpace()), outputs,
@@ -324,15 +335,10 @@ void decodeIntegerMultiply(Operation& operation) {
   if (a.bits != 8 || b.bits != 8) refuse("this form is not implemented");
 
   RowList inputs;
-  for (size_t index = 1; const size_t registers : {halves * tiles, tiles, 2 * halves}) {
-    for (const ptx::Operand& source : fragment(operation, index++, registers)) {
-      inputs.append(operation.read(source, kU32));
-    }
-  }
-  RowList outputs;
-  for (const ptx::Operand& target : fragment(operation, 0, 2 * halves)) {
-    outputs.append(operation.destination(target, kU32).lowHalf());
-  }
+  appendFragment(operation, 1, halves * tiles, inputs);
+  appendFragment(operation, 2, tiles, inputs);
+  appendFragment(operation, 3, 2 * halves, inputs);
+  const RowList outputs = destinationFragment(operation, 2 * halves);
   operation.builder().emit(handler, outputs, inputs).mode =
       (a.isSigned() ? 1 : 0) | (b.isSigned() ? 2 : 0) | (operation.take("satfinite") ? 4 : 0);
   makeLastWarpWide(operation);
@@ -353,10 +359,8 @@ void decodeMultiply(Operation& operation) {
   }
 
   RowList inputs;
-  for (const ptx::Operand& a : fragment(operation, 1, 2 * tiles))
-    inputs.append(operation.read(a, kU32));
-  for (const ptx::Operand& b : fragment(operation, 2, tiles))
-    inputs.append(operation.read(b, kU32));
+  appendFragment(operation, 1, 2 * tiles, inputs);
+  appendFragment(operation, 2, tiles, inputs);
   // An fp16 accumulator is unpacked to fp32 before the multiplication and packed again after it.
   const uint32_t packing = result.isHalf() ? 2 : 1;
   for (const ptx::Operand& c : fragment(operation, 3, 4 / packing)) {
