@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <map>
+#include <mutex>
 #include <sstream>
 
 #include "ir/error.h"
@@ -15,12 +17,19 @@ namespace salicon::frontend {
 
 namespace {
 
-/// A pipe, as a shell's `<(...)` makes, cannot be mapped.
+/// A pipe, as a shell's `<(...)` makes, cannot be mapped. Nor can it be read twice, so its bytes
+/// are kept for the next entry or command that imports the model.
 MappedFile readPipe(const std::filesystem::path& path) {
+  static std::mutex mutex;
+  static std::map<std::filesystem::path, MappedFile> pipes;
+  const std::lock_guard lock(mutex);
+  MappedFile& file = pipes[path];
+  if (file.data) return file;
   std::ostringstream contents;
   contents << std::ifstream(path, std::ios::binary).rdbuf();
   const auto bytes = std::make_shared<std::string>(std::move(contents).str());
-  return {{bytes, reinterpret_cast<const std::byte*>(bytes->data())}, bytes->size()};
+  file = {{bytes, reinterpret_cast<const std::byte*>(bytes->data())}, bytes->size()};
+  return file;
 }
 
 }  // namespace

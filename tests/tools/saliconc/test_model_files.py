@@ -75,6 +75,15 @@ def test_a_model_may_come_through_a_pipe(folder, expected):
     os.close(reader)
 
 
+@pytest.mark.parametrize("command", [["inspect"], ["verify", "--dim=N=3", "--target=cpu"]])
+def test_a_pipe_serves_a_command_that_reads_the_model_twice(command):
+    reader, writer = os.pipe()
+    os.write(writer, BINARY)
+    os.close(writer)
+    assert saliconc(*command, f"/dev/fd/{reader}", pass_fds=[reader]).stdout
+    os.close(reader)
+
+
 def test_paths_may_hold_anything(folder, target):
     name = '-l\'été "2" $(touch x) `a`;@,'
     (folder / name).mkdir()
