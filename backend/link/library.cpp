@@ -27,9 +27,11 @@ constexpr std::string_view kLinkerScript = R"(SECTIONS {
 } INSERT AFTER .bss;
 )";
 
-/// With these, NAME_info or NAME_interface would be a name that runtime/salicon.h gives already.
-constexpr std::array kTakenPrefixes =
-    std::to_array<std::string_view>({"salicon", "salicon_entry", "salicon_get", "salicon_tensor"});
+/// With these, NAME_info, NAME_interface or NAME_wait would be a name of runtime/salicon.h or of
+/// libc, whose own function the library would then replace in its host.
+constexpr std::array kTakenPrefixes = std::to_array<std::string_view>(
+    {"salicon", "salicon_entry", "salicon_get", "salicon_tensor", "cnd", "epoll", "malloc",
+     "pthread_barrier", "pthread_cond", "sem"});
 
 std::string nameOf(const std::filesystem::path& library) {
   std::string name = library.filename();

@@ -63,8 +63,10 @@ def test_a_fatbin_has_machine_code_for_each_arch_and_ptx_for_the_ends(cuda, tmp_
     assert sorted(re.findall(r"sm_(\d+)\.ptx", listing)) == ["75", "90"]
 
 
-@pytest.mark.parametrize("name", ["salicon", "salicon_entry", "salicon_get", "salicon_tensor"])
-def test_a_model_may_have_a_name_that_the_common_types_start_with(name, tmp_path):
+@pytest.mark.parametrize(
+    "name", ["salicon", "salicon_entry", "salicon_get", "salicon_tensor", "sem"]
+)
+def test_a_model_may_have_a_name_that_the_common_types_or_libc_start_with(name, tmp_path):
     library = compile_library(AFFINE, "cpu", tmp_path / f"lib{name}.so", "--dim", "N=4")
     assert salicon.load(library).name == f"model_{name}"
 
