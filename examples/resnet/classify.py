@@ -1,7 +1,6 @@
 """Downloads a pretrained ResNet, compiles it, and names what is in a photograph."""
 
 import argparse
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -46,9 +45,9 @@ def classify(options: argparse.Namespace, folder: Path) -> torch.Tensor:
 
     model_file, library = folder / "resnet.onnx", folder / "libresnet.so"
     export(network, image, model_file)
-    flags = ["--target", options.target, "--precision", options.precision]
-    subprocess.run(["saliconc", model_file, "-o", library, *flags], check=True)
-
+    salicon.compile(
+        model_file, library, target=options.target, precision=options.precision, verbose=True
+    )
     with salicon.load(library, simulate=options.simulate) as model:
         (logits,) = model.run({"image": image.numpy()})
     return torch.from_numpy(logits[0]).softmax(dim=0)
@@ -59,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with tempfile.TemporaryDirectory() as folder:
             probabilities = classify(options, Path(folder))
-    except (OSError, subprocess.CalledProcessError, salicon.Error) as error:
+    except (OSError, salicon.Error) as error:
         sys.exit(f"error: {error}")
     classes = ImageNetInfo()
     for probability, index in zip(*probabilities.topk(3), strict=True):

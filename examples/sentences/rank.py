@@ -1,7 +1,6 @@
 """Compiles the published all-MiniLM-L6-v2 file, and ranks sentences by likeness to a query."""
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -70,17 +69,15 @@ def rank(model: salicon.Model, query: str, sentences: Sequence[str]) -> list[tup
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parse(arguments)
-    flags = ["--target", options.target]
-    flags += ["--dim", f"batch_size=1..{MOST_SENTENCES}"]
-    flags += ["--dim", f"sequence_length=1..{MOST_TOKENS}"]
+    dims = {"batch_size": (1, MOST_SENTENCES), "sequence_length": (1, MOST_TOKENS)}
     try:
         model_file = hf_hub_download(REPOSITORY, f"onnx/{options.file}")
         with tempfile.TemporaryDirectory() as folder:
             library = Path(folder, "libminilm.so")
-            subprocess.run(["saliconc", model_file, "-o", library, *flags], check=True)
+            salicon.compile(model_file, library, target=options.target, dims=dims, verbose=True)
             with salicon.load(library, simulate=options.simulate) as model:
                 ranking = rank(model, options.query, options.sentences)
-    except (OSError, subprocess.CalledProcessError, salicon.Error) as error:
+    except (OSError, salicon.Error) as error:
         sys.exit(f"error: {error}")
     for cosine, sentence in ranking:
         print(f"{cosine:6.3f}  {sentence}")

@@ -39,3 +39,9 @@ def test_gpt2_generates_the_tokens_that_pytorch_does(target):
     print(f"gpt2 on {target}: error {error:.1e} after {tokenizer.decode(prompt + tokens)!r}")
     assert tokens == expected.sequences[0, len(prompt) : -1].tolist()
     assert error < 1e-4
+
+
+@pytest.mark.slow
+def test_script_continues_its_prompt(capsys):
+    runpy.run_path(str(EXAMPLE))["main"](["One, two, three,", "--tokens=3", "--target=cpu"])
+    assert capsys.readouterr().out == "One, two, three, four, five\n"
