@@ -8,9 +8,9 @@
 #include "ir/contraction.h"
 #include "ir/evaluator.h"
 #include "ir/rewrite.h"
+#include "ir/viewed.h"
 #include "ir/weights.h"
 #include "passes/passes.h"
-#include "passes/viewed.h"
 
 namespace salicon {
 namespace {

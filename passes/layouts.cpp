@@ -7,8 +7,8 @@
 #include "ir/contraction.h"
 #include "ir/overloaded.h"
 #include "ir/rewrite.h"
+#include "ir/viewed.h"
 #include "passes/passes.h"
-#include "passes/viewed.h"
 
 namespace salicon {
 namespace {

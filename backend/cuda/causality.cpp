@@ -2,6 +2,7 @@
 #include "backend/schedule/attention_operands.h"
 
 #include <algorithm>
+#include "ir/viewed.h"
 
 namespace salicon::cuda {
 namespace {
@@ -79,11 +80,7 @@ Expr mayShow(Value mask, const Coordinates& at, int depth) {
 /// The keys that one mask leaves to the queries up to `lastQuery`.
 Expr keysLeftBy(Value mask, Expr lastQuery, Expr keys) {
   if (mask->rank() < 2 || mask->shape().back() != keys) return keys;
-  Coordinates at;
-  for (Expr extent : mask->shape()) {
-    const int64_t last = extent.bounds().max - 1;
-    at.push_back(last < 1 ? Expr(0) : Expr::symbol("%axis" + std::to_string(at.size()), {0, last}));
-  }
+  const Coordinates at = anyPosition(mask->shape());
   const Expr query = at.end()[-2];
   const Expr key = at.back();
   if (query == 0 || key == 0) return keys;

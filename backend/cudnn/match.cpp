@@ -5,6 +5,7 @@
 #include "backend/schedule/lowering.h"
 #include "ir/contraction.h"
 #include "ir/evaluator.h"
+#include "ir/viewed.h"
 
 namespace salicon {
 namespace {
@@ -16,16 +17,6 @@ constexpr std::array kFilterLabels{Grouping, Filter, Channel, TapRow, TapColumn}
 
 /// Kernels and cuDNN both load this many bytes at a time.
 constexpr int64_t kAlignment = 16;
-
-/// A symbol for each axis, except that the only position of an axis of extent 1 is 0.
-Coordinates anyPosition(const Shape& shape) {
-  Coordinates at;
-  for (const Expr extent : shape) {
-    const std::string name = "offered" + std::to_string(at.size());
-    at.push_back(extent == 1 ? Expr(0) : Expr::symbol(name, {0, extent.value() - 1}));
-  }
-  return at;
-}
 
 /// The coefficient of each of `at` in `expr`, and then what is left. Null unless that is constant.
 std::optional<std::vector<int64_t>> affineTerms(Expr expr, const Coordinates& at) {

@@ -3,9 +3,9 @@
 
 #include "ir/error.h"
 #include "ir/rewrite.h"
+#include "ir/viewed.h"
 #include "passes/gradients/gradients.h"
 #include "passes/gradients/rules.h"
-#include "passes/viewed.h"
 
 namespace salicon {
 namespace {

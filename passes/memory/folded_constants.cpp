@@ -4,7 +4,7 @@
 
 #include "ir/builder.h"
 #include "ir/evaluator.h"
-#include "passes/viewed.h"
+#include "ir/viewed.h"
 
 namespace salicon {
 

@@ -7,11 +7,11 @@
 #include <ranges>
 
 #include "ir/rewrite.h"
+#include "ir/viewed.h"
 #include "passes/memory/recompute.h"
 #include "passes/memory/stretch.h"
 #include "passes/memory/usage.h"
 #include "passes/passes.h"
-#include "passes/viewed.h"
 
 namespace salicon {
 namespace {

@@ -45,12 +45,14 @@ double bytesMovedBy(const Plan& plan, const Launch& launch) {
 
 double slowdownOf(Value anchor) {
   const auto* contract = anchor ? anchor->as<Contract>() : nullptr;
-  if (!contract || contract->choice.schedule == Schedule::VectorTiles) return 1;
+  if (!contract) return 1;
   const Contraction parts(anchor);
-  if (const Choice& choice = contract->choice; choice.schedule != Schedule::General) {
+  const Choice& choice = contract->choice;
+  if (choice.schedule == Schedule::RegisterTiles || choice.schedule == Schedule::TensorCores) {
     const double blocks = most(elementCount(parts.grid(choice.block))) * choice.splits;
     return std::max(kBlocksToFillAGpu / std::max(blocks, 1.0), 1.0);
   }
+  if (choice.schedule != Schedule::General) return 1;
   return std::clamp(std::min(most(parts.count(parts.rows)), most(parts.count(parts.columns))), 1.0,
                     kUntiledSlowdown);
 }

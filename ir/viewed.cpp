@@ -1,4 +1,4 @@
-#include "passes/viewed.h"
+#include "ir/viewed.h"
 
 #include <algorithm>
 #include <ranges>
