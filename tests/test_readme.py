@@ -22,7 +22,8 @@ def shell(commands, folder):
 
 def test_first_command_classifies_a_digit():
     demo, _ = MAKE.splitlines()
-    assert "On the CPU: the digit is 7," in shell(demo, ROOT)
+    label = re.search(r"A handwritten (\d)", (ROOT / "examples/digits/sample.pgm").read_text())[1]
+    assert f"On the CPU: the digit is {label}," in shell(demo, ROOT)
 
 
 def test_second_command_is_the_one_that_ci_runs():

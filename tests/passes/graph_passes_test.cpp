@@ -39,7 +39,8 @@ TEST(Simplify, RowsOfATableOfCodedWeightsAreLookedUpBeforeTheyAreDecoded) {
     graph.addOutput("rows", b.gather(table, b.input("ids", {DType::I64, {2}}), 0));
     const Graph simple = simplify(graph);
     expectSameResults(graph, simple);
-    EXPECT_THAT(toString(simple), Not(HasSubstr("8x4 f32")));
+    for (Value node : simple.nodes())
+      EXPECT_FALSE(node->as<Map>() && node->shape() == table->shape());
   }
 }
 
