@@ -66,15 +66,16 @@ void loadMatrix(Warp& warp, const Instruction& instruction) {
 /// the same order makes a row of the result two runs of four lanes.
 constexpr size_t kColumnOrder[] = {0, 2, 4, 6, 1, 3, 5, 7};
 
-/// A 16-bit operand format. A tile spans `kDepth` steps of the sum.
-template <Floats8 (*Widen)(Halves8)>
+/// A 16-bit operand format. A tile spans `kDepth` steps of the sum. `Widen` does not return its
+/// result: a function built for AVX would do that in a register that its caller may not know of.
+template <void (*Widen)(Halves8, Floats8&)>
 struct Format16 {
   static constexpr size_t kDepth = 8;
 
   static void unpackA(const Row& tile, Floats8* out) {
     SALICON_UNROLL
     for (size_t line = 0; line < kLines; ++line)
-      out[line] = Widen(readAs<Halves8>(lineOf(tile, line)));
+      Widen(readAs<Halves8>(lineOf(tile, line)), out[line]);
   }
 
   static void unpackB(const Row& tile, Floats8* out) {
@@ -84,7 +85,7 @@ struct Format16 {
       lines[line] = readAs<Halves8>(lineOf(tile, kColumnOrder[line]));
     lines = transpose(lines);
     SALICON_UNROLL
-    for (size_t step = 0; step < kDepth; ++step) out[step] = Widen(lines[step]);
+    for (size_t step = 0; step < kDepth; ++step) Widen(lines[step], out[step]);
   }
 };
 
@@ -108,14 +109,12 @@ struct TensorFloatFormat {
   }
 };
 
-Floats8 widenHalves(Halves8 halves) {
-  Floats8 floats;
+void widenHalves(Halves8 halves, Floats8& floats) {
   for (size_t index = 0; index < 8; ++index) floats[index] = widenHalf(halves[index]);
-  return floats;
 }
 
-Floats8 widenBrains(Halves8 brains) {
-  return std::bit_cast<Floats8>(__builtin_convertvector(brains, Words8) << 16);
+void widenBrains(Halves8 brains, Floats8& floats) {
+  floats = std::bit_cast<Floats8>(__builtin_convertvector(brains, Words8) << 16);
 }
 
 /// Inputs: 2 * Tiles of A (upper rows, then lower, for each span of depth), Tiles of B, and 4 of C.
@@ -165,8 +164,8 @@ void multiply(Warp& warp, const Instruction& instruction) {
 }
 
 #ifdef __x86_64__
-[[gnu::target("f16c")]] inline Floats8 widenWithF16c(Halves8 halves) {
-  return _mm256_cvtph_ps(reinterpret_cast<__m128i>(halves));
+[[gnu::target("f16c")]] inline void widenWithF16c(Halves8 halves, Floats8& floats) {
+  floats = _mm256_cvtph_ps(reinterpret_cast<__m128i>(halves));
 }
 
 using NativeHalfFormat = Format16<widenWithF16c>;

@@ -77,7 +77,8 @@ SALICON_ANYWHERE void halfOperations(float x, float y, float* out) {
        {a, __float2half_rz(x), __float2half_rd(x), __float2half_ru(x),
         __double2half(static_cast<double>(x) * y), __hadd(a, b), __hsub(a, b), __hmul(a, b),
         __hmax(a, b), __hmin_nan(a, b), __habs(a), __low2half(pair), __high2half(pair),
-        __int2half_rd(__half2int_rz(a) * 3), __short2half_ru(__half2short_rz(b))}) {
+        __int2half_rd(static_cast<int>(__half2int_rz(a) * 3U)),
+        __short2half_ru(__half2short_rz(b))}) {
     *out++ = __half2float(result);
   }
   for (const __nv_bfloat16 result :
