@@ -1,5 +1,6 @@
 #include "tools/gpusim/driver/driver.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -107,12 +108,17 @@ void Driver::account(CUstream stream, const std::string& name, std::span<const T
   if (count == 1) std::fprintf(stderr, "gpusim: hazard: %s\n", hazard->what());
 }
 
-// Neither of these objects is ever destroyed, for a program may call the driver from its own
-// destructors as it exits.
+// A program may call the driver from its own destructors. So the Driver is never destroyed, and a
+// Caller only after its thread's `thread_local` objects, and never on the thread that calls exit.
 
 Caller& caller() {
-  static thread_local auto* const kCaller = new Caller;
-  return *kCaller;
+  static const pthread_key_t kKey = [] {
+    pthread_key_t key = 0;
+    pthread_key_create(&key, [](void* state) { delete static_cast<Caller*>(state); });
+    return key;
+  }();
+  if (!pthread_getspecific(kKey)) pthread_setspecific(kKey, new Caller);
+  return *static_cast<Caller*>(pthread_getspecific(kKey));
 }
 
 CUresult driverCall(const char* name, Needs needs, const std::function<void(Driver&)>& body) {
