@@ -7,8 +7,9 @@ if(NOT Protobuf_FOUND)
   file(WRITE ${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/protobuf-config.cmake "")
 endif()
 find_package(ONNX 1.22 REQUIRED)
+find_package(Iconv REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 salicon_library(salicon_frontend ${sources})
 target_link_libraries(salicon_frontend
-  PUBLIC salicon_ir PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+  PUBLIC salicon_ir PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf Iconv::Iconv)
