@@ -50,6 +50,9 @@ fuzz: build-tests
 	PYTHONPATH=tools python -m fuzz --graphs 20000 --target cpu
 	PYTHONPATH=tools python -m fuzz --graphs 1000 --target cuda --simulate
 
+# Without this, a sanitizer's stacks have no names.
+sanitize fuzz-files: export ASAN_SYMBOLIZER_PATH ?= $(wildcard /usr/lib/llvm-19/bin/llvm-symbolizer)
+
 # Its compiler cannot link libraries, since the runtime that it embeds is sanitised too.
 build/sanitized/build.ninja:
 	@tools/setup.sh sanitize

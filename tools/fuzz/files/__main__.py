@@ -23,7 +23,8 @@ def write_seeds(programs: Path, name: str) -> Path:
 def fuzz(program: Path, corpus: Path, seconds: float) -> bool:
     """libFuzzer counts the wall clock, so on a busy machine it is run again for the remainder."""
     log = program.with_suffix(".log")
-    command = [str(program), str(corpus), "-timeout=30", f"-artifact_prefix={program}-"]
+    command = [str(program), str(corpus), "-timeout=30", "-print_funcs=0"]
+    command.append(f"-artifact_prefix={program}-")
     spent, status = 0.0, 0
     with log.open("w") as stream:
         while spent < seconds and status == 0:
