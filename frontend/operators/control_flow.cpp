@@ -213,7 +213,8 @@ Results importBatchedScan(const OnnxNode& node, Builder& b, int firstScanned) {
   const auto sample = [&](Expr index, const auto&) {
     Expr length = shape[1];
     if (node.hasInput(0)) {
-      length = node.bindExtent(rowOf(b, node.input(0, 1), 0, index), shape[1]);
+      const Value lengths = b.reshape(node.input(0, 1), {shape[0]});
+      length = node.bindExtent(rowOf(b, lengths, 0, index), shape[1]);
       b.require(lessEqual(length, shape[1]), "a sequence is longer than its input");
     }
     OnnxValues initial;

@@ -64,6 +64,14 @@ TEST(HostileNodes, AreRefusedByName) {
   }
 }
 
+TEST(HostileNodes, AnOldScanTakesOneLengthForEachSample) {
+  const std::string model = R"(<ir_version: 4, opset_import: ["" : 8]>
+      g (int64[2, n] lengths, float[2, 3] x) => (float[] y) {
+        y = Scan <num_scan_inputs = 1, body = b (float r) => (float r) {}> (lengths, x) })";
+  EXPECT_THAT(messageOf([&] { importText(model, {.dimensions = {{"n", {2, 4}}}}); }),
+              HasSubstr("cannot be reshaped to 2"));
+}
+
 TEST(HostileNodes, ThatSquareAShapeAgainAndAgainStayArithmetic) {
   std::string nodes = "s0 = Shape (x)";
   for (int turn = 0; turn < 40; ++turn) {
