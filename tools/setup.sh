@@ -76,7 +76,7 @@ install_onnx() {
     say "building ONNX failed; the whole log is $work/log"
     exit 1
   }
-  install -D -m 644 -t "$notices" "$work/onnx-$onnx_version"/{LICENSE,NOTICE}
+  install -D -m 644 -t "$notices" "$work/onnx-$onnx_version"/LICENSE
   rm -rf "$work"
   touch "$stamp"
 }
