@@ -1,7 +1,9 @@
 // 100,000 runs from eight threads give the same bits, and the process grows by nothing.
 #define _GNU_SOURCE
+#include <limits.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include "affine_runs.h"
 
@@ -13,19 +15,43 @@ static pthread_barrier_t barrier;
 
 typedef struct Memory {
   long heapBytes;
-  long residentPages;
+  long residentKiB;
 } Memory;
+
+/// The number that `format` reads from the first line that has one, or else -1.
+static long scanLines(const char* path, const char* format) {
+  FILE* file = fopen(path, "r");
+  CHECK(file);
+  long number = -1;
+  char line[256];
+  while (fgets(line, sizeof line, file) && sscanf(line, format, &number) != 1) continue;
+  fclose(file);
+  return number;
+}
+
+static int countThreadsAwake(void) {
+  DIR* threads = opendir("/proc/self/task");
+  CHECK(threads);
+  int awake = 0;
+  for (const struct dirent* thread; (thread = readdir(threads));) {
+    if (thread->d_name[0] == '.') continue;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "/proc/self/task/%s/stat", thread->d_name);
+    awake += scanLines(path, "%*d %*s S %ld") < 0;
+  }
+  closedir(threads);
+  return awake;
+}
 
 /// The workers wait while this looks.
 static Memory measure(void) {
   pthread_barrier_wait(&barrier);
-  Memory memory;
-  long filePages = 0;
-  FILE* file = fopen("/proc/self/statm", "r");
-  CHECK(fscanf(file, "%*s %ld %ld", &memory.residentPages, &filePages) == 2);
-  fclose(file);
-  memory.residentPages -= filePages;
-  memory.heapBytes = (long)(mallinfo2().uordblks + mallinfo2().hblkhd);
+  // A context's thread may not have been scheduled yet, and will touch its stack when it is.
+  while (countThreadsAwake() > 1) usleep(1000);
+  // This file counts pages, where statm reads counters that the kernel lets lag.
+  const long resident = scanLines("/proc/self/smaps_rollup", "Anonymous: %ld");
+  CHECK(resident > 0);
+  const Memory memory = {(long)(mallinfo2().uordblks + mallinfo2().hblkhd), resident};
   pthread_barrier_wait(&barrier);
   return memory;
 }
@@ -64,10 +90,10 @@ int main(void) {
   affine->model_destroy(model);
 
   const long heap = after.heapBytes - before.heapBytes;
-  const long pages = after.residentPages - before.residentPages;
-  printf("the heap grew by %ld bytes, and the process by %ld pages\n", heap, pages);
+  const long resident = after.residentKiB - before.residentKiB;
   // A driver allocates as it works, and what it has freed is not all returned.
   const int hasDriver = strcmp(affine->info()->target, "cuda") == 0;
-  CHECK(hasDriver ? heap < kThreads * kRuns : heap == 0 && pages <= 0);
-  return 0;
+  if (hasDriver ? heap < kThreads * kRuns : heap == 0 && resident <= 0) return 0;
+  fprintf(stderr, "the heap grew by %ld bytes, and the process by %ld KiB\n", heap, resident);
+  return 1;
 }
