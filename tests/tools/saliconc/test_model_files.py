@@ -67,21 +67,23 @@ def test_a_model_may_have_any_name(folder, expected, name):
     assert library_of(folder, name) == expected
 
 
-def test_a_model_may_come_through_a_pipe(folder, expected):
+@pytest.fixture
+def pipe():
+    """The end from which the model can be read, once."""
     reader, writer = os.pipe()
     os.write(writer, BINARY)
     os.close(writer)
-    assert library_of(folder, f"/dev/fd/{reader}", pass_fds=[reader]) == expected
+    yield reader
     os.close(reader)
+
+
+def test_a_model_may_come_through_a_pipe(folder, expected, pipe):
+    assert library_of(folder, f"/dev/fd/{pipe}", pass_fds=[pipe]) == expected
 
 
 @pytest.mark.parametrize("command", [["inspect"], ["verify", "--dim=N=3", "--target=cpu"]])
-def test_a_pipe_serves_a_command_that_reads_the_model_twice(command):
-    reader, writer = os.pipe()
-    os.write(writer, BINARY)
-    os.close(writer)
-    assert saliconc(*command, f"/dev/fd/{reader}", pass_fds=[reader]).stdout
-    os.close(reader)
+def test_a_pipe_serves_a_command_that_reads_the_model_twice(command, pipe):
+    assert saliconc(*command, f"/dev/fd/{pipe}", pass_fds=[pipe]).stdout
 
 
 def test_paths_may_hold_anything(folder, target):
