@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "frontend/axes.h"
 #include "frontend/ragged.h"
+#include "ir/axes.h"
 
 namespace salicon::frontend {
 namespace {

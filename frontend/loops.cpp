@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "frontend/axes.h"
 #include "frontend/loop_variable.h"
+#include "ir/axes.h"
 #include "ir/evaluator.h"
 
 namespace salicon::frontend {

@@ -1,7 +1,7 @@
 #include "frontend/onnx_value.h"
 
-#include "frontend/axes.h"
 #include "frontend/ragged.h"
+#include "ir/axes.h"
 #include "ir/error.h"
 #include "ir/limits.h"
 

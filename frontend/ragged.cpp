@@ -1,8 +1,8 @@
 #include "frontend/ragged.h"
 
-#include "frontend/axes.h"
 #include "frontend/operators/conditions.h"
 #include "frontend/operators/indices.h"
+#include "ir/axes.h"
 
 namespace salicon::frontend {
 namespace {

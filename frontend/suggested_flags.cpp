@@ -19,8 +19,8 @@ std::string SuggestedFlags::text() const {
   std::string words;
   for (const auto& [flag, argument] : entries_) {
     if (!words.empty()) words += ' ';
-    words += flag == Flag::Const ? "--const " : flag == Flag::Dim ? "--dim " : "--shape ";
-    words += shellWord(argument);
+    const char* name = flag == Flag::Const ? "--const" : flag == Flag::Dim ? "--dim" : "--shape";
+    words += spellFlag(name, argument);
   }
   return words;
 }

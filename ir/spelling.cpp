@@ -78,4 +78,8 @@ std::string shellWord(std::string_view text) {
   return word + "'";
 }
 
+std::string spellFlag(std::string_view flag, std::string_view value) {
+  return std::string(flag) + " " + shellWord(value);
+}
+
 }  // namespace salicon

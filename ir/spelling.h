@@ -14,4 +14,7 @@ std::string didYouMean(std::string_view typed, const std::vector<std::string>& k
 /// The text as one word of a shell, in quotes if it needs them.
 std::string shellWord(std::string_view text);
 
+/// "--assume 'batch<=4'": a flag and its value, as a shell takes them.
+std::string spellFlag(std::string_view flag, std::string_view value);
+
 }  // namespace salicon

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/axes.h"
 #include "ir/overloaded.h"
 #include "ir/rewrite.h"
 
@@ -92,11 +93,6 @@ int64_t roomForATurn(const Loop& loop) {
     held += std::min(maxBytes(node->type), INT64_MAX / 4 - held);
   }
   return std::max(kAlwaysAffordable, 2 * held) / std::max<int64_t>(loop.turns.bounds().max, 1);
-}
-
-Value rowOf(Builder& b, Value stacked, Expr turn) {
-  return b.reshape(b.slice(stacked, 0, turn, 1),
-                   {stacked->shape().begin() + 1, stacked->shape().end()});
 }
 
 bool commutesWithSums(Value node) {
@@ -192,7 +188,8 @@ Value hoist(Builder& b, Value node, const Loop& loop, std::vector<Value> operand
     if (isChosen(each, outside.varies())) {
       operands.push_back(outside.build(each));
       const Value all = inner.input(std::to_string(operands.size() - 1), operands.back()->type);
-      twins[each] = outside.varies()[each] == Varies::Never ? all : rowOf(inner, all, loop.index);
+      twins[each] =
+          outside.varies()[each] == Varies::Never ? all : rowOf(inner, all, 0, loop.index);
     } else {
       twins[each] = inner.copy(each, twinsOf(each->operands, twins));
     }

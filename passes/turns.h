@@ -31,9 +31,6 @@ bool canStack(Value node, const Loop& loop);
 /// anyway in weights, sums and the rows that it reads.
 int64_t roomForATurn(const Loop& loop);
 
-/// A turn's own part of a value that has a first axis of turns.
-Value rowOf(Builder& b, Value stacked, Expr turn);
-
 /// Builds values of a loop's body outside it, with a first axis of turns if they vary.
 class AllTurns {
  public:

@@ -109,7 +109,7 @@ std::optional<std::string> flagToDecide(Expr condition) {
   for (const Interval bounds : {Interval{least + 1, most}, Interval{least, most - 1}}) {
     if (bounds.min < bounds.max &&
         substitute(condition, symbol, Expr::symbol(symbol.name(), bounds)).isConstant()) {
-      return "--dim " + shellWord(fmt::format("{}={}..{}", symbol.name(), bounds.min, bounds.max));
+      return spellFlag("--dim", fmt::format("{}={}..{}", symbol.name(), bounds.min, bounds.max));
     }
   }
   return std::nullopt;

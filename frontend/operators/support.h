@@ -1,7 +1,7 @@
 #pragma once
 
-#include "frontend/axes.h"
 #include "frontend/operators.h"
+#include "ir/axes.h"
 
 // Small constructions that several families of operators share.
 namespace salicon::frontend {

@@ -1,6 +1,7 @@
 // The composites whose gradients take less work or less memory than their bodies' would.
 #include <algorithm>
 
+#include "ir/axes.h"
 #include "ir/overloaded.h"
 #include "passes/gradients/rules.h"
 
@@ -18,7 +19,7 @@ Value ofImage(Builder& b, Value node, const Convolution& conv, Value g) {
     back.padBefore[i] = reach - conv.padBefore[i];
     back.padAfter[i] = reach - conv.padAfter[i];
     if (min(back.padBefore[i], back.padAfter[i]).bounds().min < 0) return nullptr;
-    filters = reversed(b, filters, 2 + static_cast<int>(i));
+    filters = reverse(b, filters, 2 + static_cast<int>(i));
   }
   const Expr outputs = floorDiv(shape[0], conv.groups);
   filters = b.reshape(filters,

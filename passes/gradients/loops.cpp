@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/axes.h"
 #include "ir/rewrite.h"
 #include "passes/gradients/rules.h"
 #include "passes/gradients/sweep.h"
@@ -183,7 +184,7 @@ class ReverseLoop {
     auto [results, stacked] = b_.loop(loop_.turns, initial, [&](Expr index, const Values& carried) {
       return takeTurn(max(loop_.turns - 1 - index, 0), carried, variables, used, places);
     });
-    for (Value all : stacked) results.push_back(reversed(b_, all, 0));
+    for (Value all : stacked) results.push_back(reverse(b_, all, 0));
     Values gradients;
     for (const auto& place : places) gradients.push_back(place ? results[*place] : nullptr);
     return gradients;
@@ -206,17 +207,17 @@ class ReverseLoop {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!outputOf(i)) continue;
       // The gradients do not depend on a value that is not reached, so zeros can stand for it.
-      inputs[i] = reached_[i] ? rowOf(b_, results_[keptOutput(body_, i)], turn)
+      inputs[i] = reached_[i] ? rowOf(b_, results_[keptOutput(body_, i)], 0, turn)
                               : zeros(b_, inputs[i]->type);
     }
-    for (Value all : allRows_) inputs.push_back(rowOf(b_, all, turn));
+    for (Value all : allRows_) inputs.push_back(rowOf(b_, all, 0, turn));
     return inputs;
   }
 
   Values seedsOf(Expr turn, const Values& carried) {
     Values seeds(seeds_.size());
     for (size_t i = 0; i < seeds.size(); ++i) {
-      if (seeds_[i] && !body_.outputs()[i].replaces) seeds[i] = rowOf(b_, seeds_[i], turn);
+      if (seeds_[i] && !body_.outputs()[i].replaces) seeds[i] = rowOf(b_, seeds_[i], 0, turn);
     }
     for (size_t i = 0, slot = 0; i < node_->operands.size(); ++i) {
       if (!varying_[i]) continue;
@@ -235,7 +236,7 @@ class ReverseLoop {
           maxBytes(value->type) / kMostStatesKept > stateBytes_) {
         continue;
       }
-      kept[outputs[i]] = rowOf(b_, results_[i], turn);
+      kept[outputs[i]] = rowOf(b_, results_[i], 0, turn);
     }
     return kept;
   }

@@ -2,6 +2,7 @@
 // element came from, and adds up those that meet.
 #include <algorithm>
 
+#include "ir/axes.h"
 #include "ir/overloaded.h"
 #include "passes/gradients/rules.h"
 
@@ -15,27 +16,17 @@ Value placed(Builder& b, Value value, int axis, Expr start, Expr extent) {
   return b.slice(b.padAxis(value, axis, start, after), axis, 0, extent);
 }
 
-/// Joins `axis` and the one after it.
-Value merged(Builder& b, Value value, int axis) {
-  Shape shape = value->shape();
-  shape[axis] = shape[axis] * shape[axis + 1];
-  shape.erase(shape.begin() + axis + 1);
-  return b.reshape(value, shape);
-}
-
 /// Follows each element with `step - 1` zeros.
 Value spread(Builder& b, Value value, int axis, int64_t step) {
   if (step == 1) return value;
-  Shape shape = value->shape();
-  shape.insert(shape.begin() + axis + 1, 1);
-  return merged(b, b.padAxis(b.reshape(value, shape), axis + 1, 0, step - 1), axis);
+  return mergeAxes(b, b.padAxis(withAxis(b, value, axis + 1), axis + 1, 0, step - 1), axis);
 }
 
 Value ofSlice(Builder& b, const Slice& slice, Value g, Expr extent) {
   if (slice.step > 0)
     return placed(b, spread(b, g, slice.axis, slice.step), slice.axis, slice.start, extent);
   const Expr lowest = slice.start + (slice.count - 1) * slice.step;
-  return placed(b, spread(b, reversed(b, g, slice.axis), slice.axis, -slice.step), slice.axis,
+  return placed(b, spread(b, reverse(b, g, slice.axis), slice.axis, -slice.step), slice.axis,
                 lowest, extent);
 }
 
@@ -50,7 +41,7 @@ Value ofWindow(Builder& b, const Window& window, Value g, Expr extent) {
     if ((first + window.dilation - 1) / window.dilation * window.dilation >= first + window.stride)
       continue;
     const Value piece = b.slice(g, axis + 1, first, std::min(window.stride, span - first));
-    const Value tiles = merged(b, placed(b, piece, axis + 1, 0, window.stride), axis);
+    const Value tiles = mergeAxes(b, placed(b, piece, axis + 1, 0, window.stride), axis);
     const Value term = placed(b, tiles, axis, first, extent);
     sum = sum ? b.add(sum, term) : term;
   }
@@ -78,11 +69,6 @@ Value atTargets(Builder& b, Value scatter, Value value, Value isInRange) {
 }
 
 }  // namespace
-
-Value reversed(Builder& b, Value value, int axis) {
-  const Expr extent = value->shape()[axis];
-  return extent == 1 ? value : b.slice(value, axis, extent - 1, extent, -1);
-}
 
 Value ofView(Builder& b, Value node, Value gradient) {
   const Shape& source = node->operands[0]->shape();

@@ -27,6 +27,5 @@ Value logitsOf(Value value);
 Value zeros(Builder& b, const TensorType& type);
 /// `value` where the condition holds, and 0 elsewhere.
 Value where(Builder& b, Value condition, Value value);
-Value reversed(Builder& b, Value value, int axis);
 
 }  // namespace salicon::gradients

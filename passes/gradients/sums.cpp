@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/axes.h"
 #include "ir/contraction.h"
 #include "passes/gradients/rules.h"
 
@@ -47,7 +48,7 @@ Value ofReduce(Builder& b, Value node, Value gradient) {
 Value ofScan(Builder& b, Value node, Value gradient) {
   const auto [combiner, axis] = *node->as<Scan>();
   if (combiner != Opcode::Add) refuseGradient(node);
-  return reversed(b, b.scan(Opcode::Add, reversed(b, gradient, axis), axis), axis);
+  return reverse(b, b.scan(Opcode::Add, reverse(b, gradient, axis), axis), axis);
 }
 
 // The gradient takes the operand's place. The other operand keeps its side, so a convolution's

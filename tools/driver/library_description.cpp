@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "backend/link/fatbin.h"
+#include "ir/spelling.h"
 #include "ir/work.h"
 #include "passes/memory/usage.h"
 #include "tools/driver/flag_words.h"

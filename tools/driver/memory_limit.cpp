@@ -8,6 +8,7 @@
 
 #include "backend/link/ports.h"
 #include "ir/error.h"
+#include "ir/spelling.h"
 #include "ir/work.h"
 #include "passes/memory/usage.h"
 #include "tools/driver/summary.h"

@@ -9,6 +9,7 @@
 #include "backend/link/ports.h"
 #include "frontend/outline.h"
 #include "ir/error.h"
+#include "ir/spelling.h"
 #include "ir/work.h"
 #include "tools/driver/text.h"
 

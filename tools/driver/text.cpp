@@ -37,10 +37,6 @@ std::string formatShape(const std::vector<Interval>& shape) {
   return text.empty() ? "scalar" : text;
 }
 
-std::string spellFlag(std::string_view flag, const std::string& value) {
-  return fmt::format("{} {}", flag, shellWord(value));
-}
-
 std::string labelled(std::string_view label, std::string_view value) {
   std::string text;
   for (const auto line : std::views::split(value, '\n')) {

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "ir/expr.h"
-#include "ir/spelling.h"
 
 namespace salicon {
 
@@ -19,9 +18,6 @@ std::string formatFlops(double flops);
 /// As `--dim` and `--shape` take them: "1..8", "1..8x3x224x224".
 std::string formatBounds(Interval bounds);
 std::string formatShape(const std::vector<Interval>& shape);
-
-/// "--assume 'batch<=4'": a flag and its value, as a shell takes them.
-std::string spellFlag(std::string_view flag, const std::string& value);
 
 /// An entry of a summary. The lines of its value stand beside the label, one below the other.
 std::string labelled(std::string_view label, std::string_view value);

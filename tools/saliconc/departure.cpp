@@ -13,6 +13,7 @@
 #include "ir/coded_types.h"
 #include "ir/error.h"
 #include "ir/evaluator.h"
+#include "ir/spelling.h"
 #include "tools/driver/text.h"
 #include "tools/saliconc/stored_value.h"
 
@@ -212,7 +213,7 @@ class Search {
       if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
     }
     if (names.empty()) return "";
-    return "\n  try: --keep-fp32 " + shellWord(fmt::to_string(fmt::join(names, ",")));
+    return "\n  try: " + spellFlag("--keep-fp32", fmt::to_string(fmt::join(names, ",")));
   }
 
   const Plan& plan_;

@@ -6,6 +6,7 @@
 
 #include "ir/coded_types.h"
 #include "ir/error.h"
+#include "ir/spelling.h"
 #include "tools/driver/text.h"
 #include "tools/driver/usage_error.h"
 #include "tools/saliconc/flag_values.h"

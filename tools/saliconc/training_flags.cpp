@@ -7,6 +7,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "ir/spelling.h"
 #include "tools/driver/text.h"
 #include "tools/driver/usage_error.h"
 #include "tools/saliconc/flag_values.h"

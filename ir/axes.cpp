@@ -1,8 +1,8 @@
-#include "frontend/axes.h"
+#include "ir/axes.h"
 
 #include "ir/error.h"
 
-namespace salicon::frontend {
+namespace salicon {
 
 Axes axesBetween(int first, int last) {
   Axes axes;
@@ -57,4 +57,4 @@ Value reverse(Builder& b, Value value, int axis) {
   return extent.bounds().max <= 1 ? value : b.slice(value, axis, extent - 1, extent, -1);
 }
 
-}  // namespace salicon::frontend
+}  // namespace salicon

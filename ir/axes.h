@@ -3,7 +3,7 @@
 #include "ir/builder.h"
 
 // Views that add, drop, move and merge axes.
-namespace salicon::frontend {
+namespace salicon {
 
 /// `first, first + 1, ..., last - 1`
 Axes axesBetween(int first, int last);
@@ -26,4 +26,4 @@ Value mergeLeadingAxes(Builder& b, Value value, size_t count);
 
 Value reverse(Builder& b, Value value, int axis);
 
-}  // namespace salicon::frontend
+}  // namespace salicon
