@@ -1,9 +1,9 @@
 #include "ir/tensor.h"
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 
-#include <algorithm>
 #include "ir/error.h"
 #include "ir/narrow_float.h"
 

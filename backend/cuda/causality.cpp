@@ -2,6 +2,7 @@
 #include "backend/schedule/attention_operands.h"
 
 #include <algorithm>
+
 #include "ir/viewed.h"
 
 namespace salicon::cuda {

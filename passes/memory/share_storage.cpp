@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
-
 #include <span>
+
 #include "passes/passes.h"
 
 namespace salicon {
