@@ -29,6 +29,7 @@ static long scanLines(const char* path, const char* format) {
   return number;
 }
 
+/// A thread that sleeps has the state S, after its id and its name.
 static int countThreadsAwake(void) {
   DIR* threads = opendir("/proc/self/task");
   CHECK(threads);
@@ -48,7 +49,7 @@ static Memory measure(void) {
   pthread_barrier_wait(&barrier);
   // A context's thread may not have been scheduled yet, and will touch its stack when it is.
   while (countThreadsAwake() > 1) usleep(1000);
-  // This file counts pages, where statm reads counters that the kernel lets lag.
+  // smaps_rollup counts pages, where statm reads counters that the kernel lets lag.
   const long resident = scanLines("/proc/self/smaps_rollup", "Anonymous: %ld");
   CHECK(resident > 0);
   const Memory memory = {(long)(mallinfo2().uordblks + mallinfo2().hblkhd), resident};
