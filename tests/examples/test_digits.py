@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -52,10 +54,21 @@ def test_program_refuses_other_images(without_nvcc, tmp_path, text):
     assert "is not a plain PGM file" in process.stderr
 
 
-def test_shipped_network_is_small_and_reads_real_digits():
-    assert (DIGITS / "digits.onnx").stat().st_size < 300_000
+def check_network(path):
+    assert path.stat().st_size < 300_000
     digits = load_digits()
     images = (digits.images / 16).astype(np.float32).reshape(-1, 1, 1, 8, 8)
-    with compile_model(DIGITS / "digits.onnx", "cpu", threads=1) as model:
+    with compile_model(path, "cpu", threads=1) as model:
         answers = [model.run({"image": image})[0].argmax() for image in images]
     assert np.mean(answers == digits.target) > 0.98
+
+
+def test_shipped_network_is_small_and_reads_real_digits():
+    check_network(DIGITS / "digits.onnx")
+
+
+@pytest.mark.slow
+def test_training_script_makes_such_a_network_and_the_same_sample(tmp_path):
+    subprocess.run([sys.executable, shutil.copy(DIGITS / "train.py", tmp_path)], check=True)
+    check_network(tmp_path / "digits.onnx")
+    assert (tmp_path / "sample.pgm").read_text() == (DIGITS / "sample.pgm").read_text()
