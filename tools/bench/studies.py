@@ -6,7 +6,6 @@ import runpy
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -34,6 +33,7 @@ from bench.measure import (  # noqa: E402
     time_in_turns,
 )
 from bench.peak import Peak  # noqa: E402
+from bench.process_cost import cost_of  # noqa: E402
 
 
 @dataclass(frozen=True)
@@ -192,18 +192,6 @@ def loading(setting: Setting) -> None:
         print_row(name, mine, peer, mine / peer)
 
 
-def seconds_and_bytes(*command: str | Path) -> tuple[float, int]:
-    """A process inherits the peak memory of its parent, so a small one starts the command."""
-    starter = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    start = time.perf_counter()
-    kibibytes = int(subprocess.check_output([sys.executable, "-S", "-c", starter, *command]))
-    return time.perf_counter() - start, kibibytes << 10
-
-
 def compiling(setting: Setting) -> None:
     """From the ONNX file to machine code for this processor, once each, in seconds."""
     print_heading("Model", "Salicon", "IREE", "Time over IREE's", "Our memory over the file's size")
@@ -212,16 +200,17 @@ def compiling(setting: Setting) -> None:
         path, _ = prepare(name, None, setting.exports)
         with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
             library, imported = Path(folder, "libmodel.so"), Path(folder, "model.mlir")
-            ours, memory = seconds_and_bytes(engines.SALICONC, path, "--target=cpu", "-o", library)
-            importing, _ = seconds_and_bytes(tools / "iree-import-onnx", path, "-o", imported)
-            theirs, _ = seconds_and_bytes(
+            ours = cost_of(engines.SALICONC, path, "--target=cpu", "-o", library)
+            importing = cost_of(tools / "iree-import-onnx", path, "-o", imported)
+            generating = cost_of(
                 *(tools / "iree-compile", imported, "-o", imported.with_suffix(".vmfb")),
                 "--iree-hal-target-device=local",
                 "--iree-hal-local-target-device-backends=llvm-cpu",
                 "--iree-llvmcpu-target-cpu=host",
             )
-        theirs += importing
-        print_row(name, ours, theirs, ours / theirs, memory / path.stat().st_size)
+        theirs = importing.seconds + generating.seconds
+        memory = ours.peak_bytes / path.stat().st_size
+        print_row(name, ours.seconds, theirs, ours.seconds / theirs, memory)
 
 
 STUDIES = {

@@ -1,30 +1,23 @@
 """Ten times the nodes cost about ten times as much to compile."""
 
-import os
-import subprocess
-
 import onnx
 import pytest
 
+from bench.process_cost import cost_of
 from support import large_models
 
 
-def cost_of(model, folder):
-    """CPU seconds and peak KiB, of saliconc and the tools that it runs."""
+def compile_cost(model, folder):
     onnx.save(model, folder / "model.onnx")
-    environment = os.environ | {"SALICON_VERIFY": "0"}
-    command = ["saliconc", "model.onnx", "--target=cpu"]
-    with subprocess.Popen(command, cwd=folder, env=environment) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss
+    return cost_of("saliconc", folder / "model.onnx", "--target=cpu", "-o", folder / "libmodel.so")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["chain", "layers", "branches"])
-def test_time_and_memory_grow_about_linearly(tmp_path, kind):
+def test_time_and_memory_grow_about_linearly(tmp_path, monkeypatch, kind):
+    monkeypatch.setenv("SALICON_VERIFY", "0")
     make = getattr(large_models, kind)
-    small, large = (cost_of(make(nodes), tmp_path) for nodes in (10_000, 100_000))
+    small, large = (compile_cost(make(nodes), tmp_path) for nodes in (10_000, 100_000))
     # A square would be 100. The larger graph also falls out of the processor's caches.
-    assert large[0] < 25 * small[0]
-    assert large[1] < 11 * small[1]
+    assert large.processor_seconds < 25 * small.processor_seconds
+    assert large.peak_bytes < 11 * small.peak_bytes
