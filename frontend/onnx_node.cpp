@@ -85,9 +85,9 @@ std::optional<int64_t> OnnxNode::extentLimit() const {
 void OnnxNode::refuseUnbounded(Expr extent, std::string_view what) const {
   context_.extents.requireBounded(extent);
   refuse(
-      "{} depends on the model's data, and has no bound\n  try: --dim {}, with the most that it "
-      "can be for N",
-      what, shellWord(parts_.extentNames.at(0) + "=0..N"));
+      "{} depends on the model's data, and has no bound\n  try: {}, with the most that it can be "
+      "for N",
+      what, spellFlag("--dim", parts_.extentNames.at(0) + "=0..N"));
 }
 
 Integers OnnxNode::integersOf(int index) const {
