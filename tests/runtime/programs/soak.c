@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "affine_runs.h"
@@ -75,6 +76,8 @@ static void* work(void* unused) {
 }
 
 int main(void) {
+  // The kernel may otherwise round a stack or the heap up to a huge page, at a time of its own.
+  CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
   affine = interfaceOf(dlopen("./libaffine.so", RTLD_NOW));
   const salicon_options options = TEST_OPTIONS;
   CHECK(affine->model_create(&options, &model, NULL) == SALICON_OK);
