@@ -6,6 +6,8 @@ CLANG = $(shell tools/setup.sh clang)
 
 export PATH := $(CURDIR)/build/bin:$(PREFIX)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/runtime/python
+# Set-up leaves byte-compiling to the first import. Unsaved, each test's process would repeat it.
+unexport PYTHONDONTWRITEBYTECODE
 
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_PREFIX_PATH=$(PREFIX) --log-level=WARNING
 
