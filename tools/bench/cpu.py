@@ -63,8 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parse(arguments)
     peers = list(installed_peers())
     versions = " and ".join(f"{peer} {importlib.metadata.version(peer)}" for peer in peers)
-    peak = Peak(options.threads)
-    gigaflops = peak.flops / time_in_turns({"peak": peak}, 1)["peak"] / 1e6
+    gigaflops = Peak(options.threads).best_gigaflops(options.rounds)
     setting = f"fp32 on {options.threads} threads, whose peak is {gigaflops:.0f} GFLOP/s"
     runs = options.rounds * RUNS_IN_A_BURST
     print(f"{setting}. Medians of {runs} runs, in ms, beside {versions}.\n")

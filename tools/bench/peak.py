@@ -6,6 +6,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from bench.measure import burst
+
 TURNS = 10_000_000
 
 
@@ -26,3 +28,7 @@ class Peak:
 
     def __call__(self) -> int:
         return sum(self._pool.map(self._function, self._shares))
+
+    def best_gigaflops(self, bursts: int) -> float:
+        """From the fastest call, since anything else that takes a core can only slow one down."""
+        return self.flops / min(min(burst(self)) for _ in range(bursts)) / 1e6
