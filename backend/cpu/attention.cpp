@@ -57,14 +57,11 @@ class AttentionCode {
     firstQuery_ = head_.back() * block_;
     head_.pop_back();
 
-    transposeQueries();
-    forEachVector([&](Expr v) {
-      b_.store(at(largest_, 0, v), b_.literal(identityOf(Opcode::Max, DType::F32), lanes_));
-    });
-    b_.loop("keys", ceilDiv(keys(), kKeysInATile),
-            [&](Expr tile) { scoreKeys(tile * kKeysInATile); });
-    exponentiate();
+    // A short last block, such as a decoder's one token, would leave the other vectors idle.
     const Expr queries = min(block_, rowsOf(anchor_) - firstQuery_);
+    const Expr fitsOneVector = lessEqual(queries, lanes_);
+    b_.when(fitsOneVector, [&] { weighKeys(1); });
+    b_.when(negate(fitsOneVector), [&] { weighKeys(vectors_); });
     b_.loop("columns", ceilDiv(width(), widthVectors_ * lanes_), [&](Expr columns) {
       b_.loop("queries", ceilDiv(queries, kQueriesInATile), [&](Expr tile) {
         sumValues(tile * kQueriesInATile, columns * widthVectors_ * lanes_);
@@ -85,7 +82,6 @@ class AttentionCode {
     return Builder::run(array, row * block_ + vector * lanes_, lanes_);
   }
   Vector load(const kernel::Address& address) { return b_.load(address, lanes_); }
-  void forEachVector(const Builder::LoopBody& body) { b_.unroll("vector", vectors_, body); }
 
   Coordinates inHead(Expr row, Expr column) const {
     Coordinates position = head_;
@@ -98,9 +94,20 @@ class AttentionCode {
     return lowering_.reader.read(value, {positionIn(value, inHead(row, column)), mask, lanes});
   }
 
+  /// Fills `scores_` and `divisors_` for the first `vectors` of the block's queries.
+  void weighKeys(int64_t vectors) {
+    transposeQueries(vectors);
+    b_.unroll("vector", vectors, [&](Expr v) {
+      b_.store(at(largest_, 0, v), b_.literal(identityOf(Opcode::Max, DType::F32), lanes_));
+    });
+    b_.loop("keys", ceilDiv(keys(), kKeysInATile),
+            [&](Expr tile) { scoreKeys(tile * kKeysInATile, vectors); });
+    exponentiate(vectors);
+  }
+
   /// Queries and keys past the end repeat the last one, which costs less than masking them.
-  void transposeQueries() {
-    b_.loop("query", block_, [&](Expr query) {
+  void transposeQueries(int64_t vectors) {
+    b_.loop("query", vectors * lanes_, [&](Expr query) {
       const Expr row = min(firstQuery_ + query, rowsOf(anchor_) - 1);
       b_.loop("term", depth(), [&](Expr term) {
         b_.store({queries_, term * block_ + query}, read(0, row, term, 1));
@@ -108,20 +115,20 @@ class AttentionCode {
     });
   }
 
-  void scoreKeys(Expr firstKey) {
+  void scoreKeys(Expr firstKey, int64_t vectors) {
     const kernel::ArrayId sums = scratch("sums", kKeysInATile * block_);
     const auto key = [&](Expr row) { return min(firstKey + row, keys() - 1); };
     const auto forEachSum = [&](const std::function<void(Expr, Expr)>& body) {
       b_.unroll("key", kKeysInATile,
-                [&](Expr row) { forEachVector([&](Expr v) { body(row, v); }); });
+                [&](Expr row) { b_.unroll("vector", vectors, [&](Expr v) { body(row, v); }); });
     };
     forEachSum([&](Expr row, Expr v) { b_.store(at(sums, row, v), literal(0)); });
     b_.loop("term", depth(), [&](Expr term) {
-      std::vector<Vector> queries(vectors_);
-      for (int64_t v = 0; v < vectors_; ++v) queries[v] = load(at(queries_, term, v));
+      std::vector<Vector> queries(vectors);
+      for (int64_t v = 0; v < vectors; ++v) queries[v] = load(at(queries_, term, v));
       b_.unroll("key", kKeysInATile, [&](Expr row) {
         const Vector factor = read(1, key(row), term, lanes_);
-        for (int64_t v = 0; v < vectors_; ++v) {
+        for (int64_t v = 0; v < vectors; ++v) {
           b_.store(at(sums, row, v),
                    b_.compute(Opcode::Fma, {factor, queries[v], load(at(sums, row, v))}));
         }
@@ -144,7 +151,10 @@ class AttentionCode {
     return maskScores(lowering_, {inHead(query, key), less(query, rowsOf(anchor_)), lanes_}, score);
   }
 
-  void exponentiate() {
+  void exponentiate(int64_t vectors) {
+    const auto forEachVector = [&](const Builder::LoopBody& body) {
+      b_.unroll("vector", vectors, body);
+    };
     forEachVector([&](Expr v) { b_.store(at(totals_, 0, v), literal(0)); });
     b_.loop("key", keys(), [&](Expr key) {
       forEachVector([&](Expr v) {

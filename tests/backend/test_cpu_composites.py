@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from support import compile_model, reference_outputs, relative_error, saliconc
 from support.compiler import to_file, to_proto
@@ -60,6 +61,18 @@ def test_attention_keeps_its_scores_out_of_the_arena(tmp_path):
     report = tmp_path / "report.json"
     saliconc(to_file(ATTENTION, tmp_path), "-o", tmp_path / "lib.so", *flags, "--report", report)
     assert json.loads(report.read_text())["arena_bytes"] < 2 * 4 * 70 * 90 * 4
+
+
+def test_attention_with_a_last_block_of_any_length():
+    model = compile_model(ATTENTION, "cpu", "--dim=n=1..90", "--dim=m=1..20")
+    # onnxruntime ignores is_causal when there is one query.
+    reference, random = ReferenceEvaluator(to_proto(ATTENTION)), np.random.default_rng(0)
+    # Either side of one vector and of one block, for vectors of 4, 8 and 16 lanes.
+    for n in (1, 4, 5, 8, 9, 16, 17, 24, 25, 64, 65, 80, 81):
+        shapes = {"q": (2, 4, n, 12), "k": (2, 2, 13, 12), "v": (2, 2, 13, 20), "bias": (n, 13)}
+        inputs = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+        for ours, theirs in zip(model.run(inputs), reference.run(None, inputs), strict=True):
+            assert relative_error(ours, theirs) < 1e-5, n
 
 
 def test_winograd_transforms_filters_that_only_a_run_knows():
