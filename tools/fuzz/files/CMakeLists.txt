@@ -14,8 +14,9 @@ function(salicon_fuzzer name library)
   add_dependencies(salicon_fuzzers fuzz_${name})
 endfunction()
 
-add_library(fuzz_harness OBJECT harness.cpp)
+add_library(fuzz_harness OBJECT harness.cpp mappings.cpp)
 target_link_libraries(fuzz_harness PUBLIC salicon_ir)
+target_link_options(fuzz_harness INTERFACE LINKER:--wrap=mmap,--wrap=munmap)
 
 # Coverage of the mutator would only slow it.
 salicon_library(fuzz_model_mutator mutate_model.cpp)
@@ -29,6 +30,9 @@ salicon_fuzzer(importer "$<LINK_LIBRARY:WHOLE_ARCHIVE,fuzz_model_mutator>;salico
 salicon_fuzzer(npy salicon_tensor_files)
 salicon_fuzzer(npz salicon_tensor_files)
 salicon_fuzzer(tensor_proto salicon_frontend)
-salicon_fuzzer(library salicon_ir ${PROJECT_SOURCE_DIR}/backend/link/description.cpp)
+salicon_fuzzer(library salicon_link)
 salicon_fuzzer(weights salicon_runtime_cpu)
 salicon_fuzzer(safetensors salicon_runtime_cpu)
+salicon_fuzzer(cache_entry salicon_link)
+salicon_fuzzer(control_groups salicon_runtime_cpu)
+target_link_options(fuzz_control_groups PRIVATE LINKER:--wrap=fopen)

@@ -1,5 +1,6 @@
 """The files that each fuzzer starts from. None is kept in the repository."""
 
+import hashlib
 import io
 import json
 import struct
@@ -115,6 +116,21 @@ def checkpoints() -> Iterator[bytes]:
         yield struct.pack("<Q", len(text)) + text + data
 
 
+def cache_entries() -> Iterator[bytes]:
+    for contents in (b"", b"a fat binary"):
+        yield hashlib.sha256(b"%d:%s" % (len(contents), contents)).hexdigest().encode() + contents
+
+
+def control_groups() -> Iterator[bytes]:
+    """mountinfo, cgroup, cpu.max, cpu.cfs_quota_us and cpu.cfs_period_us."""
+    groups = b"4:cpu,cpuacct:/pods/one/job\n0::/pods/one\n"
+    for mount in (
+        b"37 36 0:33 / /groups rw shared:9 - cgroup2 cgroup2 rw\n",
+        b"38 36 0:34 /pods/one /groups/cpu rw - cgroup cgroup rw,cpu,cpuacct\n",
+    ):
+        yield b"\0".join([mount, groups, b"250000 100000\n", b"50000\n", b"100000\n"])
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "importer": lambda: (model for model in models() if len(model) <= MOST_BYTES),
     "npy": npy_files,
@@ -123,4 +139,6 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "library": libraries,
     "weights": weights_files,
     "safetensors": checkpoints,
+    "cache_entry": cache_entries,
+    "control_groups": control_groups,
 }
