@@ -18,6 +18,9 @@ const char* gpusim_counters_json(void);
 /// `callsToSpare` calls of `function`, or of any function if that is null. A code of 0 cancels.
 void gpusim_inject_failure(const char* function, unsigned long long callsToSpare, int code);
 
+/// Has cuPointerGetAttributes say that an allocation is GPU 1's, which this GPU cannot reach.
+void gpusim_give_to_another_gpu(unsigned long long allocation);
+
 #ifdef __cplusplus
 }
 #endif

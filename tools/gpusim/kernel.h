@@ -23,6 +23,9 @@ struct alignas(64) Row : std::array<uint32_t, kLanes> {};
 using RowIndex = uint32_t;
 constexpr RowIndex kNoRow = ~RowIndex{0};
 
+/// The threads among which an access is atomic, or for which a fence orders accesses.
+enum class Scope : uint8_t { None, Block, Device };
+
 struct Warp;
 struct Instruction;
 
@@ -54,8 +57,9 @@ struct Instruction {
   int64_t immediate = 0;    ///< For a memory access, what is added to its address.
   Handler inner = nullptr;  ///< What a wrapping handler calls.
   Space space = Space::Generic;
-  bool isAtomic = false;  ///< For a memory access: others that are do not race with it.
-  uint8_t mode = 0;       ///< Picks among the handler's variants.
+  Scope scope = Scope::None;
+  bool isNonCoherent = false;  ///< `ld.global.nc`, whose cache does not see the kernel's stores.
+  uint8_t mode = 0;            ///< Picks among the handler's variants.
   Type type;
   uint32_t rank = 0;  ///< Among diverged lanes, those at the lowest rank run first.
   uint32_t line = 0;

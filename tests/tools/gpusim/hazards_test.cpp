@@ -107,25 +107,70 @@ TEST_F(Hazards, BlocksRaceWhateverTheirBarriers) {
 }
 
 /// Each block writes a part, and the last to arrive reads them all and clears the counter.
-std::string lastBlockSums(const std::string& publish, const std::string& count) {
+std::string lastBlockSums(const std::string& publish, const std::string& count,
+                          const std::string& acquire = "@%p0 membar.gl;",
+                          const std::string& load = "ld.global.cg.u32") {
   return R"(mov.u32 %r0, %ctaid.x; mad.wide.u32 %d0, %r0, 256, %d7; st.global.u32 [%d0+256], %r0;
       setp.eq.u32 %p0, %thread, 0;)" +
-         publish + "@%p0 " + count + R"( %r1, [%data], 1; @%p0 st.shared.u32 [dynamic], %r1;
-      bar.sync 0; ld.shared.u32 %r1, [dynamic]; setp.ne.u32 %p1, %r1, 3; @%p1 ret;
-      ld.global.cg.u32 %r2, [%d7+256]; ld.global.cg.u32 %r2, [%d7+512];
-      ld.global.cg.u32 %r2, [%d7+768]; ld.global.cg.u32 %r2, [%d7+1024];
-      @%p0 st.global.u32 [%data], 0;)";
+         publish + "@%p0 " + count + " %r1, [%data], 1;" + acquire +
+         R"(@%p0 st.shared.u32 [dynamic], %r1;
+      bar.sync 0; ld.shared.u32 %r1, [dynamic]; setp.ne.u32 %p1, %r1, 3; @%p1 ret;)" +
+         load + " %r2, [%d7+256];" + load + " %r2, [%d7+512];" + load + " %r2, [%d7+768];" + load +
+         " %r2, [%d7+1024]; @%p0 st.global.u32 [%data], 0;";
 }
 
 TEST_F(Hazards, AFenceAndAnAtomicHandWritesToAnotherBlock) {
   const std::string add = "atom.global.add.u32";
   expectClean(lastBlockSums("membar.gl; bar.sync 0;", add), kFourBlocks);
   expectClean(lastBlockSums("bar.sync 0; @%p0 fence.acq_rel.gpu;", add), kFourBlocks);
-  expectClean(lastBlockSums("bar.sync 0;", "atom.acq_rel.gpu.global.add.u32"), kFourBlocks);
+  expectClean(lastBlockSums("bar.sync 0;", "atom.acq_rel.gpu.global.add.u32", ""), kFourBlocks);
   for (const char* tooLittle :
        {"bar.sync 0;", "membar.gl;", "membar.cta; bar.sync 0;", "@%p0 membar.gl; bar.sync 0;"}) {
     expectHazard(lastBlockSums(tooLittle, add), kFourBlocks, {"data race: global read"});
   }
+}
+
+TEST_F(Hazards, TheReaderNeedsAnAcquireFenceAfterItsAtomic) {
+  const std::string publish = "membar.gl; bar.sync 0;";
+  const std::string add = "atom.global.add.u32";
+  expectClean(lastBlockSums(publish, "atom.acquire.gpu.global.add.u32", ""), kFourBlocks);
+  expectClean(lastBlockSums(publish, add, "", "membar.gl; ld.global.u32"), kFourBlocks);
+  for (const char* tooLittle :
+       {"", "membar.cta;", "fence.release.gpu;", "setp.ge.u32 %p1, %thread, 32; @%p1 membar.gl;"}) {
+    expectHazard(lastBlockSums(publish, add, tooLittle), kFourBlocks, {"no acquire fence"});
+  }
+  expectHazard(lastBlockSums("bar.sync 0;", "atom.release.gpu.global.add.u32", ""), kFourBlocks,
+               {"no acquire fence"});
+}
+
+TEST_F(Hazards, ANonCoherentLoadMustNotReadWhatItsKernelWrote) {
+  const std::string load = "ld.global.nc.u32";
+  expectHazard(
+      lastBlockSums("membar.gl; bar.sync 0;", "atom.global.add.u32", "@%p0 membar.gl;", load),
+      kFourBlocks, {"stale read: non-coherent global read"});
+  expectHazard("st.global.u32 [%d7], 1;" + load + " %r0, [%d7];", kOneWarp,
+               {"stale read", "written in this kernel by block (0, 0, 0), thread (0, 0, 0)"});
+  expectClean("st.global.u32 [%d7+128], 1;" + load + " %r0, [%d7];", kOneWarp);
+}
+
+TEST_F(Hazards, AnAtomicOfBlockScopeIsAtomicOnlyWithinItsBlock) {
+  const std::string add = "atom.global.cta.add.u32 %r0, [%data], 1;";
+  expectClean(add, kTwoWarps);
+  expectHazard(add, kFourBlocks, {"data race", "no atomic of device scope"});
+  expectHazard("mov.u32 %r0, %ctaid.x; setp.eq.u32 %p0, %r0, 2; @%p0 " + add +
+                   "@!%p0 red.global.add.u32 [%data], 1;",
+               kFourBlocks, {"no atomic of device scope"});
+  expectClean("atom.global.sys.add.u32 %r0, [%data], 1;", kFourBlocks);
+}
+
+TEST_F(Hazards, AFenceOfBlockScopeHandsWritesToAnotherWarp) {
+  const auto lastWarpReads = [](const std::string& fence) {
+    return "st.global.u32 [%d7+256], 1;" + fence + R"(atom.global.cta.add.u32 %r0, [%data], 1;
+        setp.lt.u32 %p0, %r0, 63; @%p0 ret;)" +
+           fence + "ld.global.u32 %r0, [%data+256];";
+  };
+  expectClean(lastWarpReads("membar.cta;"), kTwoWarps);
+  expectHazard(lastWarpReads(""), kTwoWarps, {"data race"});
 }
 
 TEST_F(Hazards, AnAsynchronousCopyNeedsItsWaitAndThenABarrier) {

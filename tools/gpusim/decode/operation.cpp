@@ -25,9 +25,8 @@ constexpr std::pair<std::string_view, Special> kSpecials[] = {
     {"%dynamic_smem_size", Special::DynamicSharedBytes},
 };
 
-constexpr std::string_view kMemoryHints[] = {
-    "weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "sc", "cta", "gl", "gpu",
-    "sys",  "nc",       "ca",      "cg",      "cs",      "lu",      "cv", "wb",  "wt"};
+constexpr std::string_view kMemoryHints[] = {"weak", "volatile", "ca", "cg", "cs",
+                                             "lu",   "cv",       "wb", "wt"};
 
 std::optional<Special> specialNamed(std::string_view name) {
   int axis = 0;

@@ -35,7 +35,7 @@ class Operation {
   /// The first type that has not been taken yet.
   Type takeType();
   Space takeSpace();
-  /// Drops the modifiers of memory order, scope and caching that are left.
+  /// Drops the modifiers that change only how memory is cached.
   void takeMemoryHints();
   bool hasFloatType() const;
   void checkAllTaken() const;

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "tools/gpusim/driver/driver.h"
+#include "tools/gpusim/driver/library.h"
 
 using namespace salicon::gpusim;
 
@@ -41,6 +42,15 @@ uint32_t chooseHostThreads() {
   cpu_set_t allowed;
   const int usable = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
   return std::clamp(numberSetting("SALICON_SIM_THREADS", usable, "a number of threads"), 1, 1024);
+}
+
+/// The first of a library's architectures, which its kernels are tuned for. Null if the user has
+/// chosen the GPU.
+const Gpu* gpuFor(const salicon_info* library) {
+  if (!library || !setting("SALICON_SIM_ARCH", "").empty()) return nullptr;
+  const std::string_view architectures = library->arch;
+  if (!architectures.starts_with("sm_")) return nullptr;
+  return &gpuNamed(architectures.substr(0, architectures.find(',')));
 }
 
 void checkDevice(CUdevice device) {
@@ -81,7 +91,7 @@ int64_t attributeOf(const Gpu& gpu, CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
       return 1;
     case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
-      return 0;
+      return gpu.addressesPageableMemory ? 1 : 0;
     default:
       fail(CUDA_ERROR_NOT_SUPPORTED, "device attribute {} is not simulated",
            static_cast<int>(attribute));
@@ -98,21 +108,24 @@ void resetContext(Driver& driver) {
   driver.executableGraphs.clear();
   driver.events.clear();
   driver.memory.freeAll();
+  driver.allocationsOfAnotherGpu.clear();
 }
 
 }  // namespace
 
 CUresult cuInit(unsigned int flags) {
+  const salicon_info* library = libraryHolding(__builtin_return_address(0));
   return driverCall(__func__, Needs::Parent, [&](Driver& driver) {
     if (flags != 0) fail(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
+    const Gpu* own = caller().gpuOfLibrary = gpuFor(library);
     // With no context alive nothing depends on the GPU, so one process can try several.
     if (driver.retainCount > 0) return;
-    const Gpu& gpu = gpuNamed(setting("SALICON_SIM_ARCH", "sm_80"));
+    const Gpu& gpu = own ? *own : gpuNamed(setting("SALICON_SIM_ARCH", "sm_80"));
     driver.memoryBytes = numberSetting("SALICON_SIM_MEMORY", gpu.memoryBytes, "a number of bytes");
     driver.hostThreads = chooseHostThreads();
     driver.hazards = chooseHazardPolicy();
     driver.process = getpid();
-    driver.gpu = &gpu;
+    driver.initialGpu = &gpu;
   });
 }
 
@@ -137,14 +150,14 @@ CUresult cuDeviceGetName(char* name, int capacity, CUdevice device) {
   return driverCall(__func__, Needs::Init, [&](Driver& driver) {
     checkDevice(device);
     std::snprintf(&required(name), std::max(capacity, 0), "Salicon GPU simulator (sm_%d)",
-                  driver.gpu->architecture);
+                  driver.gpu().architecture);
   });
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return driverCall(__func__, Needs::Init, [&](Driver& driver) {
     checkDevice(device);
-    required(value) = attributeOf(*driver.gpu, attribute);
+    required(value) = attributeOf(driver.gpu(), attribute);
   });
 }
 

@@ -12,10 +12,10 @@ namespace salicon::gpusim {
 namespace {
 
 void check(Needs needs, const Driver& driver) {
-  if (needs >= Needs::Parent && driver.gpu && driver.process != getpid()) {
+  if (needs >= Needs::Parent && driver.initialGpu && driver.process != getpid()) {
     fail(CUDA_ERROR_NOT_INITIALIZED, "this process was forked from one that had called cuInit");
   }
-  if (needs >= Needs::Init && !driver.gpu) {
+  if (needs >= Needs::Init && !driver.initialGpu) {
     fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
   }
   if (needs < Needs::Context) return;
@@ -44,6 +44,10 @@ CUresult report(const char* name, CUresult code, const char* message) {
 }
 
 }  // namespace
+
+const Gpu& Driver::gpu() const {
+  return caller().gpuOfLibrary ? *caller().gpuOfLibrary : *initialGpu;
+}
 
 void Driver::submit(CUstream stream, Work work, bool isKernel) {
   checkStream(stream);

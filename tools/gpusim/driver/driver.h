@@ -9,6 +9,7 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@ struct Activity {
   uint64_t allocations = 0;
   uint64_t calls = 0;
   uint64_t hostWaits = 0;
+  uint64_t pageableCopies = 0;
   uint64_t graphLaunches = 0;
   uint64_t graphUpdates = 0;
   uint64_t transferHazards = 0;
@@ -46,7 +48,7 @@ struct Injection {
 
 /// The one device and its primary context.
 struct Driver {
-  const Gpu* gpu = nullptr;  ///< Set by cuInit, as are the next four.
+  const Gpu* initialGpu = nullptr;  ///< Set by cuInit, as are the next four.
   pid_t process = 0;
   uint64_t memoryBytes = 0;
   uint32_t hostThreads = 1;
@@ -54,6 +56,7 @@ struct Driver {
 
   int retainCount = 0;
   DeviceMemory memory;
+  std::set<uint64_t> allocationsOfAnotherGpu;
   std::list<Module> modules;
   std::map<CUfunction, Function*> functions;
   Streams streams;
@@ -69,6 +72,8 @@ struct Driver {
   Activity activity;
   std::optional<Injection> injection;
 
+  /// The GPU as the calling thread sees it.
+  const Gpu& gpu() const;
   CUcontext context() { return reinterpret_cast<CUcontext>(this); }
 
   template <typename Handle>
@@ -105,6 +110,9 @@ auto& lookUp(Table& table, typename Table::key_type handle, const char* kind) {
 /// What the driver keeps for each host thread.
 struct Caller {
   std::vector<CUcontext> contexts;  ///< The last is current.
+  /// Set if the thread's last cuInit came from a library. Libraries for several architectures can
+  /// so be alive at once, for each asks about its GPU and loads its kernels straight after that.
+  const Gpu* gpuOfLibrary = nullptr;
   CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   std::string lastError;
   std::string countersJson;

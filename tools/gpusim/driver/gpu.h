@@ -14,6 +14,8 @@ struct Gpu {
   int threadsPerMultiprocessor;
   uint32_t optInSharedBytes;  ///< The most that a block may have, if its kernel asks.
   uint64_t memoryBytes;
+  /// What the driver says of it. A kernel that reaches pageable memory here faults all the same.
+  bool addressesPageableMemory = false;
 };
 
 // Limits that all of them share.

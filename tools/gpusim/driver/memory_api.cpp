@@ -70,11 +70,48 @@ const Allocation* findAllocation(const Driver& driver, uint64_t address) {
   return allocation && allocation->holds(address, 1) ? allocation : nullptr;
 }
 
+template <typename T>
+void setAttribute(void* result, T value) {
+  required(static_cast<T*>(result)) = value;
+}
+
+/// Every attribute of an address that the driver does not know is 0.
+void describePointer(const Driver& driver, uint64_t address, CUpointer_attribute attribute,
+                     void* result) {
+  const Allocation* allocation = findAllocation(driver, address);
+  const bool isPinned = allocation && allocation->kind == Allocation::PinnedHost;
+  const bool isForeign = allocation && driver.allocationsOfAnotherGpu.contains(allocation->address);
+  const unsigned type = isPinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+  switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+      return setAttribute<unsigned>(result, allocation ? type : 0);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+      return setAttribute<int>(result, isForeign ? 1 : 0);
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+      return setAttribute<CUdeviceptr>(result, allocation && !isForeign ? address : 0);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return setAttribute<CUdeviceptr>(result, allocation ? allocation->address : 0);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return setAttribute<size_t>(result, allocation ? allocation->bytes : 0);
+    default:
+      fail(CUDA_ERROR_NOT_SUPPORTED, "pointer attribute {} is not simulated",
+           static_cast<int>(attribute));
+  }
+}
+
+/// For either end of a copy.
+template <typename End>
+bool isPageable(const Driver& driver, End end) {
+  if constexpr (std::is_pointer_v<End>) {
+    return !findAllocation(driver, reinterpret_cast<uint64_t>(end));
+  }
+  return false;
+}
+
 /// A driver may end an asynchronous copy to pageable memory at once, and need not. So the bytes
 /// that have just been copied give way to poison until the host waits for them.
 void holdBack(Driver& driver, CUstream stream, void* host, size_t bytes) {
-  if (driver.hazards == HazardPolicy::Ignore) return;
-  if (findAllocation(driver, reinterpret_cast<uint64_t>(host))) return;
+  if (driver.hazards == HazardPolicy::Ignore || !isPageable(driver, host)) return;
   auto* to = static_cast<std::byte*>(host);
   driver.arrivals.push_back({driver.streams.progressOf(stream), to, {to, to + bytes}});
   std::memset(to, kPoison, bytes);
@@ -87,6 +124,7 @@ CUresult copy(const char* name, To to, From from, size_t bytes,
   return driverCall(name, Needs::Context, [&](Driver& driver) {
     driver.submit(stream.value_or(nullptr), [=](Driver& device, CUstream carrier) {
       if (bytes == 0) return;
+      if (isPageable(device, to) || isPageable(device, from)) ++device.activity.pageableCopies;
       Transfer transfer(device, bytes);
       const void* source = transfer.reach(from, false);
       std::memmove(transfer.reach(to, true), source, bytes);
@@ -152,13 +190,8 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute* attributes, void** data,
                                 CUdeviceptr address) {
   return driverCall(__func__, Needs::Init, [&](Driver& driver) {
-    if (count != 1 || required(attributes) != CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
-      fail(CUDA_ERROR_NOT_SUPPORTED, "only a pointer's memory type is simulated");
-    }
-    unsigned& type = required(static_cast<unsigned*>(required(data)));
-    type = 0;
-    if (const Allocation* allocation = findAllocation(driver, address)) {
-      type = allocation->kind == Allocation::PinnedHost ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    for (unsigned int index = 0; index < count; ++index) {
+      describePointer(driver, address, (&required(attributes))[index], (&required(data))[index]);
     }
   });
 }

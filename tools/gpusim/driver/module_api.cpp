@@ -132,8 +132,8 @@ CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
     CUmodule& result = required(handle);
     const std::string_view text =
-        findPtx(&required(static_cast<const char*>(image)), driver.gpu->architecture);
-    Module& module = driver.modules.emplace_back(loadModule(text, *driver.gpu, driver.memory));
+        findPtx(&required(static_cast<const char*>(image)), driver.gpu().architecture);
+    Module& module = driver.modules.emplace_back(loadModule(text, driver.gpu(), driver.memory));
     std::map<std::string, PlannedArguments> plan = findPlan(image);
     for (auto& [name, function] : module.functions) {
       function.plan = std::move(plan[name]);
@@ -177,11 +177,11 @@ CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, i
     Function& function = findFunction(driver, handle);
     if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) return;
     if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) refuseAttribute(attribute);
-    const int64_t limit = driver.gpu->optInSharedBytes - function.kernel.staticSharedBytes;
+    const int64_t limit = driver.gpu().optInSharedBytes - function.kernel.staticSharedBytes;
     if (value < 0 || value > limit) {
       fail(CUDA_ERROR_INVALID_VALUE,
            "kernel '{}' asks for {} bytes of dynamic shared memory; an sm_{} can give it {}",
-           function.kernel.name, value, driver.gpu->architecture, limit);
+           function.kernel.name, value, driver.gpu().architecture, limit);
     }
     function.maxDynamicSharedBytes = value;
   });

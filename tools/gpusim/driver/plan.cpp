@@ -1,27 +1,17 @@
 #include "tools/gpusim/driver/plan.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstring>
+
+#include "tools/gpusim/driver/library.h"
 
 namespace salicon::gpusim {
 namespace {
 
 /// A library's salicon_info is the start of its plan.
 const SaliconPlan* planHolding(const void* image) {
-  Dl_info place;
-  if (dladdr(image, &place) == 0) return nullptr;
-  void* library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  if (!library) return nullptr;
-  const auto getInterface =
-      reinterpret_cast<salicon_get_interface_function>(dlsym(library, SALICON_GET_INTERFACE));
-  dlclose(library);
-  const salicon_interface* functions =
-      getInterface ? getInterface(SALICON_INTERFACE_VERSION) : nullptr;
-  if (!functions) return nullptr;
-  const auto* plan = reinterpret_cast<const SaliconPlan*>(functions->info());
-  return plan->fatbin == image ? plan : nullptr;
+  const auto* plan = reinterpret_cast<const SaliconPlan*>(libraryHolding(image));
+  return plan && plan->fatbin == image ? plan : nullptr;
 }
 
 void addLaunch(const SaliconLaunch& launch, PlannedArguments& planned) {

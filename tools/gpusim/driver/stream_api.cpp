@@ -32,6 +32,13 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int /*flags*
   });
 }
 
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
+  return driverCall(__func__, Needs::Context, [&](Driver& driver) {
+    if (!function) fail(CUDA_ERROR_INVALID_VALUE, "the function is null");
+    driver.submit(stream, [=](Driver&, CUstream) { function(data); });
+  });
+}
+
 CUresult cuEventCreate(CUevent* event, unsigned int /*flags*/) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
     required(event) = driver.newHandle<CUevent>();

@@ -20,10 +20,11 @@ std::string countersJson(const Driver& driver) {
       {"live_bytes", driver.memory.deviceBytesInUse()},
       {"live_handles", driver.retainCount + driver.modules.size() + driver.streams.createdCount() +
                            driver.events.size() + driver.graphs.size() +
-                           driver.executableGraphs.size()},
+                           driver.executableGraphs.size() + driver.memory.pinnedCount()},
       {"allocations_in_run", activity.allocations},
       {"driver_calls", activity.calls},
       {"host_waits", activity.hostWaits},
+      {"pageable_copies", activity.pageableCopies},
       {"graph_launches", activity.graphLaunches},
       {"graph_updates", activity.graphUpdates},
   };
@@ -48,6 +49,11 @@ void gpusim_inject_failure(const char* function, unsigned long long callsToSpare
     driver.injection = {function ? function : "", callsToSpare, static_cast<CUresult>(code)};
     if (code == CUDA_SUCCESS) driver.injection.reset();
   });
+}
+
+void gpusim_give_to_another_gpu(unsigned long long allocation) {
+  driverCall(__func__, Needs::Tool,
+             [&](Driver& driver) { driver.allocationsOfAnotherGpu.insert(allocation); });
 }
 
 const char* gpusim_counters_json() {

@@ -135,10 +135,13 @@ uint32_t wavefrontsOfPhase(LaneMask lanes, const HostPointers& pointers) {
   } else if (region.space == Space::Global) {
     block.globalChecks->check(warp, access, lanes, pointers, *region.allocation);
   }
-  if (!access.instruction.isAtomic) return;
+  const Scope scope = access.instruction.scope;
+  if (scope == Scope::None) return;
   forEachLane(lanes, [&](uint32_t lane) {
-    if (access.direction != Access::Write) block.ordering.acquire(warp.index, pointers[lane]);
-    if (access.direction != Access::Read) block.ordering.release(warp.index, pointers[lane]);
+    if (access.direction != Access::Write)
+      block.ordering.atomicRead(warp.index, scope, pointers[lane]);
+    if (access.direction != Access::Read)
+      block.ordering.atomicWrite(warp.index, scope, pointers[lane]);
   });
 }
 

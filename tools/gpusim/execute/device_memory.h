@@ -53,6 +53,7 @@ class DeviceMemory {
   void free(Allocation::Kind kind, uint64_t address);
   void freeAll();
   uint64_t deviceBytesInUse() const { return deviceBytesInUse_; }
+  size_t pinnedCount() const { return pinned_.size(); }
 
   /// The allocation, live or freed, that `address` is in or closest to; null if there is none.
   const Allocation* nearest(uint64_t address) const;

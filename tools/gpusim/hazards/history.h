@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "tools/gpusim/hazards/ordering.h"
+#include "tools/gpusim/hazards/stamp.h"
 
 namespace salicon::gpusim {
 
@@ -16,8 +16,8 @@ struct History {
   /// Reads that nothing orders. Two are enough, for a writer can be only one of their threads.
   std::array<Stamp, 2> reads;
 
-  void addRead(const Viewpoint& view, uint32_t lane, bool isAtomic) {
-    reads[view.follows(reads[0], lane) ? 0 : 1] = view.stamp(lane, isAtomic);
+  void addRead(const Viewpoint& view, uint32_t lane, Scope scope) {
+    reads[view.follows(reads[0], lane) ? 0 : 1] = view.stamp(lane, scope);
   }
 };
 

@@ -15,11 +15,12 @@ class RaceCheck {
       : warp_(warp), access_(access), space_(space), view_(view) {}
 
   void check(uint32_t lane, std::byte* bytes, std::span<History> histories) const {
-    const bool isAtomic = access_.instruction.isAtomic;
+    const Scope scope = access_.instruction.scope;
     if (access_.direction == Access::Read) {
       for (History& history : histories) {
         if (!view_.follows(history.write, lane)) examine(lane, history.write, "write");
-        history.addRead(view_, lane, isAtomic);
+        if (access_.instruction.isNonCoherent) checkNeverWritten(lane, history.write);
+        history.addRead(view_, lane, scope);
       }
       return;
     }
@@ -31,7 +32,7 @@ class RaceCheck {
       for (const Stamp read : history.reads) {
         if (!view_.follows(read, lane)) examine(lane, read, "read");
       }
-      history = {view_.stamp(lane, isAtomic)};
+      history = {view_.stamp(lane, scope)};
     }
     // The value must be there as soon as its stamp is, for the next writer to compare with.
     store(lane, bytes);
@@ -40,6 +41,7 @@ class RaceCheck {
  private:
   /// Reports a race with an access that no barrier orders, unless atomics make it none.
   void examine(uint32_t lane, Stamp other, const char* what) const;
+  void checkNeverWritten(uint32_t lane, Stamp write) const;
   bool storesWhatIsThere(uint32_t lane, const std::byte* bytes) const;
 
   void store(uint32_t lane, std::byte* bytes) const {

@@ -74,10 +74,10 @@ void SharedChecks::passBarrier() {
 
 const SharedChecks::Deferred& SharedChecks::defer(const Warp& warp, LaneMask lanes,
                                                   const HostPointers& pointers, uint32_t bytes,
-                                                  bool writes, bool isAtomic) {
+                                                  bool writes, Scope scope) {
   if (deferred_.size() == kMostDeferred) recordDeferred();
   static const auto kFindOffsets = vectorised<findOffsets>();
-  Deferred& access = deferred_.emplace_back(viewpointOf(warp), lanes, bytes, writes, isAtomic);
+  Deferred& access = deferred_.emplace_back(viewpointOf(warp), lanes, bytes, writes, scope);
   kFindOffsets(&pointers, warp.block->shared, &access.offsets);
   return access;
 }
@@ -123,9 +123,9 @@ void SharedChecks::recordDeferred() {
     forEachLane(access.lanes, [&](uint32_t lane) {
       for (History& history : historiesOf(access.offsets[lane], access.bytes)) {
         if (access.writes) {
-          history = {access.view.stamp(lane, access.isAtomic)};
+          history = {access.view.stamp(lane, access.scope)};
         } else {
-          history.addRead(access.view, lane, access.isAtomic);
+          history.addRead(access.view, lane, access.scope);
         }
       }
     });
@@ -137,7 +137,7 @@ void SharedChecks::check(Warp& warp, const Access& access, LaneMask lanes,
                          const HostPointers& pointers) {
   const bool writes = access.direction != Access::Read;
   const Deferred& latest =
-      defer(warp, lanes, pointers, access.bytes, writes, access.instruction.isAtomic);
+      defer(warp, lanes, pointers, access.bytes, writes, access.instruction.scope);
   bool clashes = access.direction != Access::Write && markRead(latest);
   if (clashes) checkWritten(warp, access, latest);
   const bool startsCopy = access.direction == Access::Write && access.stored.empty();
@@ -154,7 +154,7 @@ void SharedChecks::check(Warp& warp, const Access& access, LaneMask lanes,
 }
 
 void SharedChecks::land(const Warp& warp, const PendingCopy& copy, LaneMask lanes) {
-  markWrite(defer(warp, lanes, copy.destination, copy.bytes, true, false), true);
+  markWrite(defer(warp, lanes, copy.destination, copy.bytes, true, Scope::None), true);
 }
 
 }  // namespace salicon::gpusim

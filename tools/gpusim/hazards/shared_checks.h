@@ -28,19 +28,19 @@ class SharedChecks {
 
   struct Deferred {
     /// Leaves the offsets unset.
-    Deferred(const Viewpoint& from, LaneMask ofLanes, uint32_t size, bool isWrite, bool atomically)
-        : view(from), lanes(ofLanes), bytes(size), writes(isWrite), isAtomic(atomically) {}
+    Deferred(const Viewpoint& from, LaneMask ofLanes, uint32_t size, bool isWrite, Scope within)
+        : view(from), lanes(ofLanes), bytes(size), writes(isWrite), scope(within) {}
 
     Row offsets;
     Viewpoint view;
     LaneMask lanes;
     uint32_t bytes;
     bool writes;
-    bool isAtomic;
+    Scope scope;
   };
 
   const Deferred& defer(const Warp& warp, LaneMask lanes, const HostPointers& pointers,
-                        uint32_t bytes, bool writes, bool isAtomic);
+                        uint32_t bytes, bool writes, Scope scope);
   /// Each says whether the access needs a closer look.
   bool markRead(const Deferred& read);
   bool markWrite(const Deferred& write, bool lands);

@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <mutex>
 
 #include "tools/gpusim/execute/access.h"
 #include "tools/gpusim/instructions/float16.h"
 #include "tools/gpusim/instructions/instructions.h"
+#include "tools/gpusim/instructions/memory_order.h"
 
 namespace salicon::gpusim {
 namespace {
@@ -91,7 +91,7 @@ void runAtomic(Warp& warp, const Instruction& instruction) {
 
 void decodeAtomic(Operation& operation) {
   Builder& builder = operation.builder();
-  takeMemoryOrder(operation);
+  const MemoryOrder order = takeMemoryOrder(operation, Scope::Device);
   operation.takeMemoryHints();
   operation.take("noftz");
   const auto update = static_cast<Update>(operation.requireOneOf(
@@ -111,21 +111,11 @@ void decodeAtomic(Operation& operation) {
                  {operand, replacement});
   instruction.mode = static_cast<uint8_t>(update);
   instruction.type = type;
-  makeAtomic(instruction);
+  applyMemoryOrder(builder, order);
   if (returnsOld) operation.write(type, old);
 }
 
 }  // namespace
-
-void makeAtomic(Instruction& access) {
-  access.isAtomic = true;
-  access.inner = access.handler;
-  access.handler = [](Warp& warp, const Instruction& instruction) {
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
-    instruction.inner(warp, instruction);
-  };
-}
 
 Opcodes atomicOpcodes() { return {{"atom", decodeAtomic}, {"red", decodeAtomic}}; }
 

@@ -41,9 +41,5 @@ Value upperHalf(Builder& builder, Value pair);
 /// Emits an access to `address`, which becomes the first two inputs.
 Instruction& emitAccess(Builder& builder, Handler handler, const Address& address,
                         const RowList& outputs, const RowList& inputs);
-/// Takes an access's memory order, and emits the fence that a release implies. Says whether it had
-/// one that makes it atomic.
-bool takeMemoryOrder(Operation& operation);
-void makeAtomic(Instruction& access);
 
 }  // namespace salicon::gpusim

@@ -1,8 +1,7 @@
-// Loads, stores and fences.
-#include <atomic>
-
+// Loads and stores.
 #include "tools/gpusim/execute/access.h"
 #include "tools/gpusim/instructions/instructions.h"
+#include "tools/gpusim/instructions/memory_order.h"
 #include "tools/gpusim/vectorise.h"
 
 namespace salicon::gpusim {
@@ -102,7 +101,7 @@ Type takeElementType(Operation& operation, size_t elements) {
 
 void decodeLoad(Operation& operation) {
   const std::span<const ptx::Operand> targets = operation.elements(0);
-  const bool isAtomic = takeMemoryOrder(operation);
+  const MemoryOrder order = takeMemoryOrder(operation, Scope::None);
   const Type type = takeElementType(operation, targets.size());
   RowList outputs;
   for (const ptx::Operand& target : targets) {
@@ -115,7 +114,8 @@ void decodeLoad(Operation& operation) {
                                                 : load<uint32_t>;
   Builder& builder = operation.builder();
   emitAccess(builder, handler, operation.address(1, operation.takeSpace()), outputs, {});
-  if (isAtomic) makeAtomic(builder.last());
+  builder.last().isNonCoherent = operation.take("nc") || operation.name() == "ldu";
+  applyMemoryOrder(builder, order);
   for (const ptx::Operand& target : targets) {
     const Value value = operation.destination(target, type);
     if (type.isWide() || !value.isWide() || target.name == "_") continue;
@@ -125,7 +125,7 @@ void decodeLoad(Operation& operation) {
 
 void decodeStore(Operation& operation) {
   const std::span<const ptx::Operand> sources = operation.elements(1);
-  const bool isAtomic = takeMemoryOrder(operation);
+  const MemoryOrder order = takeMemoryOrder(operation, Scope::None);
   const Type type = takeElementType(operation, sources.size());
   RowList inputs;
   for (const ptx::Operand& source : sources) inputs.append(operation.read(source, type));
@@ -138,18 +138,7 @@ void decodeStore(Operation& operation) {
     refuse("it writes to read-only memory");
   }
   emitAccess(operation.builder(), handler, address, {}, inputs);
-  if (isAtomic) makeAtomic(operation.builder().last());
-}
-
-void fence(Warp& warp, const Instruction& /*unused*/) {
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  warp.block->ordering.fence(warp.index);
-}
-
-void decodeFence(Operation& operation) {
-  // One for the block alone hands nothing to other blocks, and a block orders itself by barriers.
-  if (!operation.take("cta")) operation.builder().emit(fence);
-  operation.takeMemoryHints();
+  applyMemoryOrder(operation.builder(), order);
 }
 
 /// For instructions that change only how long a kernel takes.
@@ -174,14 +163,6 @@ Instruction& emitAccess(Builder& builder, Handler handler, const Address& addres
   instruction.immediate = address.offset;
   instruction.space = address.space;
   return instruction;
-}
-
-bool takeMemoryOrder(Operation& operation) {
-  if (!operation.takeOneOf({"release", "acq_rel"})) {
-    return operation.takeOneOf({"relaxed", "acquire"}).has_value();
-  }
-  operation.builder().emit(fence);
-  return true;
 }
 
 Opcodes memoryOpcodes() {
