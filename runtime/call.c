@@ -235,13 +235,10 @@ salicon_status bindMemory(salicon_context* context, const Call* call) {
 salicon_status checkDeviceMemory(salicon_context* context, const Call* call) {
   for (size_t port = 0; port < call->inputCount + call->outputCount; ++port) {
     const salicon_tensor* tensor = tensorAt(call, port);
-    if (tensor->location != SALICON_DEVICE || roomAt(context, call, port) == 0) continue;
-    bool reaches = false;
-    TRY(deviceReaches(context->device, tensor->data, &reaches, &context->error));
-    if (reaches) continue;
-    return fail(&context->error, SALICON_INVALID_ARGUMENT,
-                "%s '%s' is said to be in device memory, and the driver does not know its address",
-                roleAt(call, port), infoAt(call, port)->name);
+    const uint64_t bytes = roomAt(context, call, port);
+    if (tensor->location != SALICON_DEVICE || bytes == 0) continue;
+    TRY(deviceCheckTensor(context->device, tensor->data, bytes, roleAt(call, port),
+                          infoAt(call, port)->name, &context->error));
   }
   return SALICON_OK;
 }

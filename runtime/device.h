@@ -38,9 +38,9 @@ void deviceFree(Device* device, void* memory, uint64_t bytes);
 salicon_status deviceFill(Device* device, void* memory, uint64_t bytes, const void* host,
                           uint64_t given, salicon_message* why);
 
-/// Whether kernels can reach an address that the caller says is in the device's memory.
-salicon_status deviceReaches(Device* device, const void* memory, bool* reaches,
-                             salicon_message* why);
+/// Refuses a tensor that is said to be in the device's memory, unless kernels can reach all of it.
+salicon_status deviceCheckTensor(Device* device, const void* memory, uint64_t bytes,
+                                 const char* role, const char* name, salicon_message* why);
 
 /// Does work in the order given, perhaps after the calls have returned.
 typedef struct Queue Queue;
@@ -57,9 +57,25 @@ void queueUseStream(Queue* queue, void* stream);
 /// would spoil that graph.
 salicon_status queueIsCaptured(Queue* queue, bool* isCaptured);
 
+/// These two may wait for the work before them.
 salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes);
 salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64_t bytes);
 salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes);
+
+typedef struct Transfer {
+  void* memory;
+  void* host;
+  uint64_t bytes;
+  bool toHost;
+} Transfer;
+
+/// A copy of a tensor that waits for nothing. It is for a context that takes host tensors.
+salicon_status queueTransfer(Queue* queue, const Transfer* transfer);
+
+static inline salicon_status queueCopy(Queue* queue, const Transfer* transfer) {
+  return transfer->toHost ? queueCopyOut(queue, transfer->host, transfer->memory, transfer->bytes)
+                          : queueCopyIn(queue, transfer->memory, transfer->host, transfer->bytes);
+}
 
 typedef struct Launch {
   const SaliconLaunch* step;

@@ -5,29 +5,27 @@
 #include "runtime/status.h"
 #include "runtime/steps.h"
 
-/// The bytes to copy between a host tensor and the memory that stands in for it.
-static uint64_t stagedBytes(const salicon_context* context, const Call* call, size_t port) {
-  if (!context->staging || tensorAt(call, port)->location != SALICON_HOST) return 0;
-  return (uint64_t)context->values[entryOf(call)->ports[port].size.bytes];
+/// Copies a host tensor to or from the memory that stands in for it.
+static salicon_status stage(salicon_context* context, const Call* call, size_t port, bool waits) {
+  const salicon_tensor* tensor = tensorAt(call, port);
+  const uint64_t bytes = (uint64_t)context->values[entryOf(call)->ports[port].size.bytes];
+  if (!context->staging || tensor->location != SALICON_HOST || bytes == 0) return SALICON_OK;
+  const Transfer transfer = {context->addresses[port], tensor->data, bytes,
+                             .toHost = port >= call->inputCount};
+  // A plain copy is quickest for a caller who waits anyway, and only that can be replayed.
+  return (waits || context->isCaptured ? queueCopy : queueTransfer)(context->queue, &transfer);
 }
 
-static salicon_status submit(salicon_context* context, const Call* call) {
-  Queue* queue = context->queue;
+static salicon_status submit(salicon_context* context, const Call* call, bool waits) {
   // Runs that share a wait share the checks, so that the wait reports a failure in any of them.
   if (!context->pending) TRY(clearChecks(context));
   context->pending = true;
 
-  for (size_t port = 0; port < call->inputCount; ++port) {
-    const uint64_t bytes = stagedBytes(context, call, port);
-    if (bytes == 0) continue;
-    TRY(queueCopyIn(queue, context->addresses[port], tensorAt(call, port)->data, bytes));
-  }
+  for (size_t port = 0; port < call->inputCount; ++port) TRY(stage(context, call, port, waits));
   TRY(walkSteps(context, entryOf(call)));
   TRY(settleShapes(context, call));
   for (size_t port = call->inputCount; port < call->inputCount + call->outputCount; ++port) {
-    const uint64_t bytes = stagedBytes(context, call, port);
-    if (bytes == 0) continue;
-    TRY(queueCopyOut(queue, tensorAt(call, port)->data, context->addresses[port], bytes));
+    TRY(stage(context, call, port, waits));
   }
   return advanceState(context, entryOf(call));
 }
@@ -48,25 +46,26 @@ static salicon_status abandon(salicon_context* context, salicon_status status) {
   return status;
 }
 
-/// Refuses a run that would spoil the caller's capture, or fault and so end the CUDA context that
-/// the whole process shares.
+/// Refuses a run that would spoil the caller's capture or be wrong in its replays, or fault and so
+/// end the CUDA context that the whole process shares.
 static salicon_status admit(salicon_context* context, const Call* call) {
   TRY(queueIsCaptured(context->queue, &context->isCaptured));
   // Memory that is allocated within a capture does not exist yet.
   if (!context->isCaptured) return checkDeviceMemory(context, call);
+  TRY(checkStateReplays(context, entryOf(call)));
   if (!context->observer && !waitsForData(entryOf(call)->steps)) return SALICON_OK;
   return fail(&context->error, SALICON_INVALID_ARGUMENT,
               "the stream is being captured, and a run %s must wait for the GPU",
               context->observer ? "with an observer" : "in which data decides a step");
 }
 
-static salicon_status start(salicon_context* context, const Call* call, void* stream) {
+static salicon_status start(salicon_context* context, const Call* call, void* stream, bool waits) {
   void* const earlierStream = context->stream;
   const bool wasPending = context->pending;
   useStream(context, stream);
   salicon_status status = admit(context, call);
   if (status == SALICON_OK) {
-    status = submit(context, call);
+    status = submit(context, call, waits);
     if (!context->isCaptured) return status == SALICON_OK ? status : abandon(context, status);
     if (!wasPending) settleState(context, status == SALICON_OK);
   }
@@ -84,7 +83,7 @@ static salicon_status perform(salicon_context* context, const Call* call, void* 
   TRY(bindMemory(context, call));
   Visit visit;
   TRY(deviceEnter(context->device, &visit, &context->error));
-  salicon_status status = start(context, call, stream);
+  salicon_status status = start(context, call, stream, waits);
   if (status == SALICON_OK && waits) status = finish(context);
   deviceLeave(context->device, visit);
   return status;

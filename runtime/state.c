@@ -53,6 +53,19 @@ salicon_status checkStateFits(salicon_context* context, const SaliconEntry* entr
   return SALICON_OK;
 }
 
+salicon_status checkStateReplays(salicon_context* context, const SaliconEntry* entry) {
+  for (size_t index = 0; index < entry->heldCount; ++index) {
+    const SaliconHeld* dimension = &entry->held[index];
+    if (dimension->next == dimension->symbol) continue;
+    return fail(&context->error, SALICON_INVALID_ARGUMENT,
+                "the stream is being captured, and %s changes its extent %s from run to run, "
+                "which a replay would not\n"
+                "  try: enqueue each run outside the capture, where it is one graph launch already",
+                dimension->state, entry->symbols[dimension->symbol].name);
+  }
+  return SALICON_OK;
+}
+
 salicon_status advanceState(salicon_context* context, const SaliconEntry* entry) {
   for (size_t index = 0; index < entry->heldCount; ++index) {
     TRY(checkNext(context, entry, &entry->held[index]));

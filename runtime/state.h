@@ -15,6 +15,9 @@ salicon_status bindState(salicon_context* context, const SaliconEntry* entry);
 /// Checks that the state will stay within its bounds, as far as can be known before the steps.
 salicon_status checkStateFits(salicon_context* context, const SaliconEntry* entry);
 
+/// Checks that every run leaves the extents as it found them. A captured run has them as constants.
+salicon_status checkStateReplays(salicon_context* context, const SaliconEntry* entry);
+
 /// Takes the extents that the steps just walked leave, provided that all are within their bounds.
 salicon_status advanceState(salicon_context* context, const SaliconEntry* entry);
 

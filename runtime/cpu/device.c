@@ -114,12 +114,14 @@ salicon_status deviceFill(Device* device, void* memory, uint64_t bytes, const vo
   return SALICON_OK;
 }
 
-salicon_status deviceReaches(Device* device, const void* memory, bool* reaches,
-                             salicon_message* why) {
+salicon_status deviceCheckTensor(Device* device, const void* memory, uint64_t bytes,
+                                 const char* role, const char* name, salicon_message* why) {
   (void)device;
   (void)memory;
+  (void)bytes;
+  (void)role;
+  (void)name;
   (void)why;
-  *reaches = true;
   return SALICON_OK;
 }
 
@@ -172,6 +174,10 @@ salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_
 
 salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64_t bytes) {
   return queueCopyIn(queue, host, memory, bytes);
+}
+
+salicon_status queueTransfer(Queue* queue, const Transfer* transfer) {
+  return queueCopy(queue, transfer);
 }
 
 salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes) {

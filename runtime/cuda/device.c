@@ -71,11 +71,9 @@ salicon_status deviceOpen(const salicon_options* options, const unsigned char* w
   *result = device;
   if (!device) return outOfHostMemory(why);
   device->process = getpid();
+  device->ordinal = options->device;
   const Driver* driver = &device->driver;
   TRY(driverOpen(options, &device->driver, &device->gpu, why));
-  const CUresult queried = driver->cuDeviceGetAttribute(
-      &device->sharesAddresses, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device->gpu);
-  TRY(driverCheck(driver, queried, "querying the GPU", why));
   TRY(driverCheck(driver, driver->cuDevicePrimaryCtxRetain(&device->context, device->gpu),
                   "creating a CUDA context", why));
 
@@ -158,18 +156,4 @@ salicon_status deviceAllocate(Device* device, uint64_t bytes, void** memory, sal
 void deviceFree(Device* device, void* memory, uint64_t bytes) {
   (void)bytes;
   device->driver.cuMemFree(toDevicePointer(memory));
-}
-
-salicon_status deviceReaches(Device* device, const void* memory, bool* reaches,
-                             salicon_message* why) {
-  *reaches = true;
-  if (device->sharesAddresses) return SALICON_OK;
-  // It stays 0 for an address that the driver does not know.
-  unsigned type = 0;
-  void* result = &type;
-  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-  const CUresult queried =
-      device->driver.cuPointerGetAttributes(1, &attribute, &result, toDevicePointer(memory));
-  *reaches = type != 0;
-  return driverCheck(&device->driver, queried, "querying a tensor's address", why);
 }

@@ -25,6 +25,8 @@
   X(cuMemGetInfo)                      \
   X(cuMemAlloc)                        \
   X(cuMemFree)                         \
+  X(cuMemAllocHost)                    \
+  X(cuMemFreeHost)                     \
   X(cuPointerGetAttributes)            \
   X(cuMemcpyHtoDAsync)                 \
   X(cuMemcpyDtoHAsync)                 \
@@ -42,6 +44,7 @@
   X(cuGraphLaunch)                     \
   X(cuGraphExecDestroy)                \
   X(cuGraphDestroy)                    \
+  X(cuLaunchHostFunc)                  \
   X(cuLaunchKernel)
 
 typedef struct Driver {

@@ -10,8 +10,7 @@ struct Device {
   /// A child of this process inherits none of what follows, and must not call the driver.
   pid_t process;
   CUdevice gpu;
-  /// Whether its kernels can use any of the host's memory.
-  int sharesAddresses;
+  int ordinal;
   CUcontext context;
   CUmodule module;
   void* weights;

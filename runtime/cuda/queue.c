@@ -1,7 +1,8 @@
 // A context's work on a GPU: a stream, and the graphs that its runs replay.
 #include <stdlib.h>
 
-#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/bounce.h"
+#include "runtime/cuda/pointers.h"
 #include "runtime/cuda/replay.h"
 #include "runtime/status.h"
 
@@ -10,6 +11,8 @@ struct Queue {
   salicon_message* why;
   CUstream ownStream;
   CUstream stream;
+  /// Null unless there are host tensors to copy.
+  Bounce* bounce;
   /// One for each entry, which is null if a graph cannot hold its steps.
   Replay** replays;
   /// The one that is gathering launches, or null.
@@ -48,6 +51,9 @@ salicon_status queueCreate(Device* device, const salicon_options* options, Queue
             "creating a stream"));
   queue->stream = queue->ownStream;
 
+  if (!(options->flags & SALICON_DEVICE_TENSORS_ONLY)) {
+    TRY(check(queue, bounceCreate(device, &queue->bounce), "allocating pinned memory"));
+  }
   if (options->flags & SALICON_NO_GRAPH) return SALICON_OK;
   for (size_t entry = 0; entry < kSaliconPlan.info.entry_count; ++entry) {
     const CUresult made =
@@ -61,6 +67,7 @@ void queueDestroy(Queue* queue) {
   for (size_t entry = 0; queue->replays && entry < kSaliconPlan.info.entry_count; ++entry) {
     if (queue->replays[entry]) replayDestroy(queue->replays[entry]);
   }
+  if (queue->bounce) bounceDestroy(queue->bounce);
   if (queue->ownStream) driverOf(queue)->cuStreamDestroy(queue->ownStream);
   free((void*)queue->replays);
   free(queue);
@@ -89,6 +96,14 @@ salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64
   const CUresult result =
       driverOf(queue)->cuMemcpyDtoHAsync(host, toDevicePointer(memory), bytes, queue->stream);
   return check(queue, result, "copying from the GPU");
+}
+
+salicon_status queueTransfer(Queue* queue, const Transfer* transfer) {
+  bool pinned = false;
+  TRY(check(queue, isPinned(queue->device, transfer->host, transfer->bytes, &pinned),
+            "querying a tensor's address"));
+  if (pinned) return queueCopy(queue, transfer);
+  return check(queue, bounceTransfer(queue->bounce, transfer, queue->stream), "copying a tensor");
 }
 
 salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes) {
@@ -126,5 +141,7 @@ salicon_status queueLaunch(Queue* queue, const Launch* launch) {
 }
 
 salicon_status queueWait(Queue* queue) {
-  return check(queue, driverOf(queue)->cuStreamSynchronize(queue->stream), "the run");
+  TRY(check(queue, driverOf(queue)->cuStreamSynchronize(queue->stream), "the run"));
+  if (queue->bounce) bounceRewind(queue->bounce);
+  return SALICON_OK;
 }

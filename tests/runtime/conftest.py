@@ -5,6 +5,7 @@ import pytest
 import salicon
 from support import has_gpu
 from support.c_programs import build_libraries, run_program
+from support.simulated_gpu import SimulatedGpu
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +18,9 @@ def run(tmp_path_factory):
         return run_program(name, libraries(target), salicon.Simulator().path if simulate else None)
 
     return run_on
+
+
+@pytest.fixture
+def gpu(cuda):
+    with SimulatedGpu() as entered:
+        yield entered

@@ -9,7 +9,6 @@ import pytest
 
 import salicon
 from support import compile_model, reference_outputs
-from support.simulated_gpu import SimulatedGpu
 from support.tiny_models import CACHE, CACHE_FLAGS, COUNT, PICK
 
 NO_GRAPH = 2
@@ -34,12 +33,6 @@ recurrence (float[3] start, float[T, 3] x) => (float[3] last) {
         new = Add(squashed, row)
     }> (start, x)
 }"""
-
-
-@pytest.fixture
-def gpu(cuda):
-    with SimulatedGpu() as entered:
-        yield entered
 
 
 @pytest.fixture(scope="module")
@@ -150,15 +143,33 @@ def test_what_must_wait_is_refused_in_a_capture_and_leaves_it_sound(cuda, gpu):
         assert gpu.download(outputs[0])[:3].tolist() == [0, 1, 2]
 
 
-def test_host_memory_that_is_passed_as_the_devices_starts_no_kernel(layers, gpu):
-    host = np.zeros(64, np.float32)
-    x = salicon.DeviceTensor(host.ctypes.data // 16 * 16 + 16, (2, 2))
-    y = gpu.upload(rows(2))
-    gpu.simulator.reset_counters()
-    with pytest.raises(salicon.Error, match="input 'x' is said to be in device memory"):
-        layers.enqueue({"x": x}, [y], 0)
-    assert gpu.simulator.counters()["launches"] == 0
-    np.testing.assert_array_equal(layers.run({"x": rows(2)})[0], expected(rows(2)))
+def test_a_run_whose_state_grows_is_refused_in_a_capture(cuda, gpu):
+    tokens = {"tokens": gpu.upload(np.array([[1]]))}
+    outputs = [gpu.upload(np.zeros(1, np.float32)) for _ in range(2)]
+    with compile_model(CACHE, cuda, *CACHE_FLAGS, simulate=True) as model:
+        assert model.run({"tokens": [[1]]})[0] == [10]
+        with capturing(gpu) as stream, pytest.raises(salicon.Error, match="its extent past from"):
+            model.enqueue(tokens, outputs, stream)
+        assert model.run({"tokens": [[1]]})[0] == [20]
+
+
+def test_state_that_keeps_its_shape_advances_in_each_replay(cuda, gpu):
+    text = """g (float[N] x, float[N] old) => (float[N] y, float[N] new) {
+        new = Add(old, x)
+        y = Identity(new)
+    }"""
+    x, y = gpu.upload(np.float32([4])), gpu.upload(np.float32([0]))
+    stream, graph = gpu.handle_from("cuStreamCreate", 1), c_void_p()
+    with compile_model(text, cuda, "--dim=N=1..2", "--state=new=old", simulate=True) as model:
+        gpu.call("cuStreamBeginCapture_v2", stream, GLOBAL)
+        model.enqueue({"x": x}, [y], stream.value)
+        gpu.call("cuStreamEndCapture", stream, byref(graph))
+        executable = gpu.handle_from("cuGraphInstantiateWithFlags", graph, c_ulonglong(0))
+        for total in (4, 8, 12):
+            gpu.call("cuGraphLaunch", executable, stream)
+            gpu.call("cuStreamSynchronize", stream)
+            assert gpu.download(y) == [total]
+        assert model.run({"x": [4]})[0] == [16]
 
 
 def test_a_context_can_do_without_a_graph(layers):

@@ -1,8 +1,10 @@
 """Reads where a DLPack tensor's elements are, without copying or owning them."""
 
+import contextlib
 import ctypes
+import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 _HOST_DEVICES = {1, 3}  # kDLCPU, kDLCUDAHost
 _CUDA_DEVICES = {2, 13}  # kDLCUDA, kDLCUDAManaged
@@ -65,6 +67,14 @@ def _is_dense(shape: list[int], strides: list[int]) -> bool:
     return True
 
 
+def _on_its_gpu(value: Any, ordinal: int) -> contextlib.AbstractContextManager[object]:
+    """PyTorch lends only the tensors of its current GPU."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        return cast("contextlib.AbstractContextManager[object]", torch.cuda.device(ordinal))
+    return contextlib.nullcontext()
+
+
 def borrow(value: Any, stream: int) -> Borrowed:
     """The producer orders its pending work before `stream`. Raises BufferError if it cannot."""
     kind, ordinal = value.__dlpack_device__()
@@ -72,7 +82,8 @@ def borrow(value: Any, stream: int) -> Borrowed:
         raise BufferError("it is neither on the host nor on a CUDA device")
     on_gpu = kind in _CUDA_DEVICES
     if on_gpu:
-        capsule = value.__dlpack__(stream=stream or _LEGACY_DEFAULT_STREAM)
+        with _on_its_gpu(value, ordinal):
+            capsule = value.__dlpack__(stream=stream or _LEGACY_DEFAULT_STREAM)
     else:
         capsule = value.__dlpack__()
     tensor = _pointer_of(capsule, b"dltensor").contents

@@ -1,5 +1,6 @@
 """DLPack tensors, `out=` and `stream=`, and pickles."""
 
+import contextlib
 import ctypes
 import pickle
 import subprocess
@@ -113,6 +114,29 @@ def test_device_tensors_are_used_in_place_on_the_callers_stream(cuda):
         with pytest.raises(salicon.Error, match="is on GPU 1, and the model on 0"):
             model.run({"x": GpuTensor(x.tensor, 1)})
         gpu.call("cuStreamDestroy_v2", stream)
+
+
+def test_pytorch_lends_a_tensor_from_a_gpu_that_is_not_its_current_one(monkeypatch):
+    current = [0]
+
+    @contextlib.contextmanager
+    def select(ordinal):
+        current.append(ordinal)
+        yield
+        current.pop()
+
+    class OnSecondGpu(torch.Tensor):
+        def __dlpack_device__(self):
+            return 2, 1
+
+        def __dlpack__(self, stream):
+            if current[-1] != 1:
+                raise BufferError("Can't export tensors on a different CUDA device index")
+            return X.__dlpack__()
+
+    monkeypatch.setattr(torch.cuda, "device", select)
+    lent = _dlpack.borrow(torch.zeros(2, 3).as_subclass(OnSecondGpu), stream=0)
+    assert (lent.gpu, lent.pointer, current) == (1, X.ctypes.data, [0])
 
 
 def test_device_is_named_as_pytorch_names_it(double):
