@@ -1,5 +1,7 @@
 // The cost model for matrix products. It estimates the cycles of the busiest multiprocessor for
 // each tile, depth of pipeline and split of the depth, and takes the least.
+#include "backend/cuda/tile_cost.h"
+
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -82,6 +84,40 @@ int64_t stageBytes(const Tile& block, int64_t elementBytes) {
   return (block.rows + block.columns) * block.depth * elementBytes;
 }
 
+int64_t tileCount(const MatrixProduct& product, const Tile& block) {
+  return most(elementCount(product.parts().grid(block)));
+}
+
+int64_t stepCount(const MatrixProduct& product, const Tile& block) {
+  return tilesIn(product.depth().bounds().max, block.depth);
+}
+
+/// `steps` are one block's share of the depth.
+double cycles(const Gpu& gpu, const Choice& choice, const Demands& demands, int64_t tiles,
+              int64_t steps) {
+  const int64_t fetched = stageBytes(choice.block, demands.elementBytes);
+  const int64_t threads = demands.warps * kWarpThreads;
+  const int64_t blocks = tilesIn(tiles * choice.splits, gpu.multiprocessors);
+  const int64_t resident =
+      std::min({blocks, gpu.sharedBytes() / (choice.stages * fetched + gpu.reservedBytes()),
+                kRegisterFile / (threads * demands.registers), gpu.residentThreads / threads});
+
+  // The units work side by side, though never perfectly, and blocks hide one another's waits.
+  const double schedulers = real(std::min(demands.warps * resident, kSchedulers));
+  const std::array units{demands.arithmeticCycles * kSchedulers / schedulers,
+                         real(demands.otherInstructions) * kIssueCycles / schedulers,
+                         real(demands.sharedBytesRead + fetched) / kSharedBytesPerCycle,
+                         real(fetched) / kCacheBytesPerCycle};
+  const double work = 0.8 * std::ranges::max(units) + 0.2 * std::reduce(units.begin(), units.end());
+  const double latency = kMemoryLatency / std::max(choice.stages - 1, 1);
+  const double step = std::max(work + kBarrierLatency / real(resident), latency / real(resident));
+
+  const double tileBytes = real(choice.block.rows * choice.block.columns * kWordBytes);
+  const double ends = (2 * kMemoryLatency + tileBytes / 2 / kCacheBytesPerCycle) / real(resident);
+  const double joining = kArrivalLatency + (choice.splits + 1) * tileBytes / kCacheBytesPerCycle;
+  return real(blocks) * (real(steps) * step + ends) + (choice.splits > 1 ? joining : 0);
+}
+
 /// Keeps the cheapest of the choices that it is offered.
 class Contest {
  public:
@@ -93,8 +129,8 @@ class Contest {
 
   /// Tries each split of the depth.
   void offer(Choice choice, const Demands& demands) {
-    const int64_t tiles = most(elementCount(product_.parts().grid(choice.block)));
-    const int64_t steps = tilesIn(product_.depth().bounds().max, choice.block.depth);
+    const int64_t tiles = tileCount(product_, choice.block);
+    const int64_t steps = stepCount(product_, choice.block);
     const int64_t longShares = std::min<int64_t>(steps / kLongShare, kMostLongSplits);
     // An open depth is mostly far below its bound. Adding up the shares takes registers of its own.
     const bool maySplit = (product_.depth().isConstant() || longShares >= kMostSplits) &&
@@ -107,7 +143,7 @@ class Contest {
       if (share * (choice.splits - 1) >= steps) continue;
       choice.stages = share == 1 ? 1 : static_cast<int>(std::min<int64_t>(stages, share + 1));
       if (choice.stages * stageBytes(choice.block, demands.elementBytes) > sharedLimit_) continue;
-      if (const double cost = cycles(choice, demands, tiles, share); cost < bestCycles_) {
+      if (const double cost = cycles(gpu_, choice, demands, tiles, share); cost < bestCycles_) {
         bestCycles_ = cost;
         best_ = choice;
       }
@@ -115,31 +151,6 @@ class Contest {
   }
 
  private:
-  double cycles(const Choice& choice, const Demands& demands, int64_t tiles, int64_t steps) const {
-    const int64_t fetched = stageBytes(choice.block, demands.elementBytes);
-    const int64_t threads = demands.warps * kWarpThreads;
-    const int64_t blocks = tilesIn(tiles * choice.splits, gpu_.multiprocessors);
-    const int64_t resident =
-        std::min({blocks, gpu_.sharedBytes() / (choice.stages * fetched + gpu_.reservedBytes()),
-                  kRegisterFile / (threads * demands.registers), gpu_.residentThreads / threads});
-
-    // The units work side by side, though never perfectly, and blocks hide one another's waits.
-    const double schedulers = real(std::min(demands.warps * resident, kSchedulers));
-    const std::array units{demands.arithmeticCycles * kSchedulers / schedulers,
-                           real(demands.otherInstructions) * kIssueCycles / schedulers,
-                           real(demands.sharedBytesRead + fetched) / kSharedBytesPerCycle,
-                           real(fetched) / kCacheBytesPerCycle};
-    const double work =
-        0.8 * std::ranges::max(units) + 0.2 * std::reduce(units.begin(), units.end());
-    const double latency = kMemoryLatency / std::max(choice.stages - 1, 1);
-    const double step = std::max(work + kBarrierLatency / real(resident), latency / real(resident));
-
-    const double tileBytes = real(choice.block.rows * choice.block.columns * kWordBytes);
-    const double ends = (2 * kMemoryLatency + tileBytes / 2 / kCacheBytesPerCycle) / real(resident);
-    const double joining = kArrivalLatency + (choice.splits + 1) * tileBytes / kCacheBytesPerCycle;
-    return real(blocks) * (real(steps) * step + ends) + (choice.splits > 1 ? joining : 0);
-  }
-
   const MatrixProduct& product_;
   Gpu gpu_;
   int64_t sharedLimit_;
@@ -159,6 +170,31 @@ int64_t otherInstructions(const MatrixProduct& product, const Tile& block, int64
   const int64_t chunks = stageBytes(block, elementBytes) / kVectorBytes;
   const int64_t computed = product.hasComputedWeights() ? block.columns * block.depth : 0;
   return warps * kForAWarp + (chunks * kForAChunk + computed * kForAComputedWeight) / kWarpThreads;
+}
+
+Demands tensorCoreDemands(const MatrixProduct& product, const Tile& block, const Tile& warp,
+                          const Gpu& gpu) {
+  const int64_t bytes = bytesOf(product.factor());
+  const int64_t line = block.depth * bytes;
+  const int64_t warps = partsIn(block, warp);
+  return {.warps = warps,
+          .registers = sumsPerThread(warp) + (warp.rows + warp.columns) / 2 + kOtherRegisters,
+          .elementBytes = bytes,
+          .arithmeticCycles = real(block.rows * block.columns * line / 2) / gpu.tensorRate,
+          .sharedBytesRead = warps * (warp.rows + warp.columns) * line,
+          .otherInstructions = otherInstructions(product, block, bytes, warps)};
+}
+
+Demands registerTileDemands(const MatrixProduct& product, const Tile& block, const Tile& own) {
+  const int64_t threads = partsIn(block, own);
+  // About half of a warp's reads of shared memory are broadcasts.
+  return {
+      .warps = threads / kWarpThreads,
+      .registers = own.rows * own.columns + 2 * (own.rows + own.columns) + kOtherRegisters / 2,
+      .elementBytes = kWordBytes,
+      .arithmeticCycles = real(block.rows * block.columns * block.depth) / kScalarRate,
+      .sharedBytesRead = threads * (own.rows + own.columns) * block.depth * kWordBytes / 2,
+      .otherInstructions = otherInstructions(product, block, kWordBytes, threads / kWarpThreads)};
 }
 
 }  // namespace
@@ -183,19 +219,12 @@ Choice chooseTensorCores(const MatrixProduct& product, const CudaTarget& target)
   const bool isAsynchronous = contest.gpu().copiesAsynchronously() && !product.hasComputedWeights();
   for (auto [block, warp] : kTensorCoreTilings) {
     const int64_t sums = sumsPerThread(warp);
-    const int64_t warps = partsIn(block, warp);
     for (const int64_t line : {kShortLine, kLongLine}) {
       // The largest tiles leave no registers for a long line's addresses, or for chunks in passing.
       if (sums > 64 && (line == kLongLine || !isAsynchronous || factor == DType::F32)) continue;
       block.depth = line / bytes;
       if (block.depth > panel.depth) continue;
-      const Demands demands{.warps = warps,
-                            .registers = sums + (warp.rows + warp.columns) / 2 + kOtherRegisters,
-                            .elementBytes = bytes,
-                            .arithmeticCycles = real(block.rows * block.columns * line / 2) /
-                                                contest.gpu().tensorRate,
-                            .sharedBytesRead = warps * (warp.rows + warp.columns) * line,
-                            .otherInstructions = otherInstructions(product, block, bytes, warps)};
+      const Demands demands = tensorCoreDemands(product, block, warp, contest.gpu());
       for (int stages = isAsynchronous ? kMostStages : 2; stages >= (isAsynchronous ? 3 : 2);
            --stages) {
         contest.offer({.schedule = Schedule::TensorCores,
@@ -214,23 +243,25 @@ Choice chooseRegisterTiles(const MatrixProduct& product, const CudaTarget& targe
   Contest contest(product, target);
   for (const auto& [block, own] : kRegisterTilings) {
     if (product.sharedPanel() && product.sharedPanel()->columns != block.columns) continue;
-    const int64_t threads = partsIn(block, own);
-    // About half of a warp's reads of shared memory are broadcasts.
-    const Demands demands{
-        .warps = threads / kWarpThreads,
-        .registers = own.rows * own.columns + 2 * (own.rows + own.columns) + kOtherRegisters / 2,
-        .elementBytes = kWordBytes,
-        .arithmeticCycles = real(block.rows * block.columns * block.depth) / kScalarRate,
-        .sharedBytesRead = threads * (own.rows + own.columns) * block.depth * kWordBytes / 2,
-        .otherInstructions = otherInstructions(product, block, kWordBytes, threads / kWarpThreads)};
     contest.offer({.schedule = Schedule::RegisterTiles,
                    .block = block,
                    .registers = own,
                    .panel = Panel{block.columns, 1},
                    .stages = 2},
-                  demands);
+                  registerTileDemands(product, block, own));
   }
   return contest.winner();
+}
+
+double estimateCycles(Value contract, const CudaTarget& target) {
+  const MatrixProduct product(contract);
+  const Choice& choice = product.choice();
+  const Gpu gpu = typicalGpu(target);
+  const Demands demands = choice.schedule == Schedule::TensorCores
+                              ? tensorCoreDemands(product, choice.block, choice.registers, gpu)
+                              : registerTileDemands(product, choice.block, choice.registers);
+  return cycles(gpu, choice, demands, tileCount(product, choice.block),
+                tilesIn(stepCount(product, choice.block), choice.splits));
 }
 
 }  // namespace salicon::cuda

@@ -1,8 +1,10 @@
 #include "tools/driver/report.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "backend/cuda/tile_cost.h"
 #include "backend/link/ports.h"
 #include "ir/error.h"
 #include "ir/work.h"
@@ -64,7 +66,28 @@ Json describeTensor(const std::string& name, const TensorType& type) {
   return tensor;
 }
 
-Json describeKernel(const Entry& entry, const LaunchSite& site) {
+void describeChoice(const Choice& choice, const Target& target, Json& kernel) {
+  kernel["schedule"] = nameOf(choice.schedule);
+  kernel["block_tile"] = toJson(choice.block);
+  kernel["register_tile"] = toJson(choice.registers);
+  if (!std::holds_alternative<CudaTarget>(target) || choice.schedule == Schedule::General) return;
+  kernel["stages"] = choice.stages;
+  kernel["splits"] = choice.splits;
+}
+
+void describeAnchor(Value anchor, const Target& target, Json& kernel) {
+  const auto* gpu = std::get_if<CudaTarget>(&target);
+  if (const Contract* contract = anchor->as<Contract>()) {
+    describeChoice(contract->choice, target, kernel);
+    if (gpu && contract->choice.schedule != Schedule::General) {
+      kernel["estimated_cycles"] = std::llround(cuda::estimateCycles(anchor, *gpu));
+    }
+  } else if (const auto* attention = anchor->asComposite<Attention>(); attention && gpu) {
+    describeChoice(attention->choice, target, kernel["attention"]);
+  }
+}
+
+Json describeKernel(const Entry& entry, const LaunchSite& site, const Target& target) {
   const auto& step = std::get<Launch>(entry.plan.steps[site.step]);
   const KernelCall& call = entry.calls[site.step];
   Json kernel;
@@ -79,11 +102,7 @@ Json describeKernel(const Entry& entry, const LaunchSite& site) {
   kernel["threads"] = call.threads;
   kernel["flops"] = flopsOf(step.group).bounds().max;
   for (const Placement& place : step.arguments) kernel["buffers"].push_back(place.buffer);
-  if (const Contract* contract = step.group.anchor ? step.group.anchor->as<Contract>() : nullptr) {
-    kernel["schedule"] = nameOf(contract->choice.schedule);
-    kernel["block_tile"] = toJson(contract->choice.block);
-    kernel["register_tile"] = toJson(contract->choice.registers);
-  }
+  if (step.group.anchor) describeAnchor(step.group.anchor, target, kernel);
   return kernel;
 }
 
@@ -101,7 +120,8 @@ Json describeBuffer(const Buffer& buffer, const std::vector<LaunchSite>& sites) 
   return description;
 }
 
-void describeEntry(const Entry& entry, const Tailoring& tailoring, Json& report) {
+void describeEntry(const Entry& entry, const Tailoring& tailoring, const Target& target,
+                   Json& report) {
   const Plan& plan = entry.plan;
   report["caller_bytes"] = portBytes(plan);
   report["trades"] = tailoring.trades;
@@ -123,7 +143,8 @@ void describeEntry(const Entry& entry, const Tailoring& tailoring, Json& report)
   const std::vector<LaunchSite> sites = launchSitesOf(plan);
   const std::vector<int64_t> live = liveBytesOf(plan);
   for (const LaunchSite& site : sites) {
-    report["kernels"].emplace_back(describeKernel(entry, site))["live_bytes"] = live[site.step];
+    report["kernels"].emplace_back(describeKernel(entry, site, target))["live_bytes"] =
+        live[site.step];
   }
   for (const Buffer& buffer : plan.buffers) {
     report["buffers"].push_back(describeBuffer(buffer, sites));
@@ -151,9 +172,10 @@ std::string generateReport(const Library& library, const Tailorings& tailorings)
       plan.initialBytes +
       (std::holds_alternative<CudaTarget>(library.target) ? plan.weightsBytes : 0);
   if (const auto limit = tailorings.front().memoryLimit) report["memory_limit_bytes"] = *limit;
-  describeEntry(library.entries.front(), tailorings.front(), report);
+  describeEntry(library.entries.front(), tailorings.front(), library.target, report);
   for (size_t i = 1; i < library.entries.size(); ++i) {
-    describeEntry(library.entries[i], tailorings[i], report["entries"][library.entries[i].name]);
+    describeEntry(library.entries[i], tailorings[i], library.target,
+                  report["entries"][library.entries[i].name]);
   }
   // A model's names need not be UTF-8.
   return report.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n';
