@@ -150,8 +150,15 @@ class GraphSteps {
   /// A loop writes its rows straight into the model's output that is a reshape of them.
   void stackIntoOutputs() {
     ValueMap<int> readers(graph_);
-    for (const Group& group : groups_) {
-      for (Value source : group.sources) ++readers[source];
+    ValueMap<int> writtenAt(graph_);
+    // A carried value may be in the output's buffer until the step that last reads it.
+    std::map<BufferId, int> occupiedUntil;
+    for (int now = 0; now < std::ssize(groups_); ++now) {
+      for (Value source : groups_[now].sources) {
+        ++readers[source];
+        if (source->as<Input>()) occupiedUntil[places_[source].buffer] = now;
+      }
+      for (Value result : groups_[now].results) writtenAt[result] = now;
     }
     std::erase_if(groups_, [&](const Group& group) {
       if (!onlyReshapes(group)) return false;
@@ -164,7 +171,11 @@ class GraphSteps {
         return false;
       }
       const Buffer port = plan_.buffers[output.buffer];
-      if (port.region != Region::Output) return false;
+      const auto occupied = occupiedUntil.find(output.buffer);
+      if (port.region != Region::Output ||
+          (occupied != occupiedUntil.end() && occupied->second >= writtenAt[stack])) {
+        return false;
+      }
       places_[stack] = buffers_.add({port.name, Region::Output, stack->type, {}, port.offset});
       return true;
     });

@@ -6,6 +6,7 @@
 
 #include "ir/error.h"
 #include "ir/overloaded.h"
+#include "passes/memory/check_hazards.h"
 
 namespace salicon {
 namespace {
@@ -95,36 +96,6 @@ void checkRegion(const Plan& plan, const std::vector<Life>& lives, Region region
   }
 }
 
-/// Values that share a buffer take turns: what a launch reads is what was last written there.
-void checkTurns(const Plan& plan) {
-  struct Written {
-    const Placement* place;
-    Value value;
-  };
-  std::map<BufferId, std::vector<Written>> history;
-  for (const Step& step : plan.steps) {
-    const auto* launch = std::get_if<Launch>(&step);
-    if (!launch) continue;
-    auto place = launch->arguments.begin();
-    for (Value source : launch->group.sources) {
-      const std::vector<Written>& writes = history[place->buffer];
-      const auto overwrites = [&](const Written& later) {
-        return *later.place == *place && later.value->shape() == source->shape();
-      };
-      const auto own = std::ranges::find(writes.rbegin(), writes.rend(), source, &Written::value);
-      if (own != writes.rend() && std::any_of(writes.rbegin(), own, overwrites)) {
-        internalError(
-            fmt::format("the plan overwrites '{}' before its last reader", source->origin.name));
-      }
-      ++place;
-    }
-    for (Value result : launch->group.results) {
-      history[place->buffer].push_back({&*place, result});
-      ++place;
-    }
-  }
-}
-
 }  // namespace
 
 void checkPlan(const Plan& plan) {
@@ -133,7 +104,7 @@ void checkPlan(const Plan& plan) {
   checkRegion(plan, lives, Region::Weights, plan.weightsBytes);
   checkRegion(plan, lives, Region::State, plan.stateBytes);
   checkRegion(plan, lives, Region::Variables, plan.variablesBytes);
-  checkTurns(plan);
+  checkHazards(plan);
 }
 
 }  // namespace salicon

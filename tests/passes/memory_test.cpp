@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "ir/printer.h"
+#include "passes/memory/check_hazards.h"
 #include "passes/memory/check_plan.h"
 #include "passes/memory/recompute.h"
 #include "passes/memory/stretch.h"
@@ -153,6 +154,54 @@ TEST(CheckPlan, FindsAValueThatIsOverwrittenInItsOwnBuffer) {
   };
   resultAt(2) = resultAt(0);
   EXPECT_THAT([&] { checkPlan(plan); }, ThrowsMessage<std::logic_error>(HasSubstr("overwrites")));
+}
+
+/// A loop whose body stacks its carried value's rows in reverse, and carries those on.
+Plan planOfNestedLoops() {
+  Graph graph;
+  Builder b(graph);
+  const auto outer = [&](Expr, const Builder::Values& carried) {
+    b.setOrigin({"Loop", "stack"});
+    const auto inner = [&](Expr row, const Builder::Values&) {
+      return Builder::LoopValues{{}, {b.add(b.slice(carried[0], 0, 6 - 2 * row, 2), 1.0)}};
+    };
+    return Builder::LoopValues{{b.reshape(b.loop(4, {}, inner).stacked[0], {8})}};
+  };
+  graph.addOutput("y", b.loop(2, {b.input("x", {DType::F32, {8}})}, outer).carried[0]);
+  return buildPlan(std::move(graph), {});
+}
+
+TEST(CheckPlan, KnowsThatBuffersOfOneOutputAreTheSameMemory) {
+  Plan plan = planOfNestedLoops();
+  checkPlan(plan);
+  Buffer& stack = *std::ranges::find(plan.buffers, "stack", &Buffer::name);
+  stack.region = Region::Output;
+  stack.offset = 0;
+  EXPECT_THAT([&] { checkPlan(plan); }, ThrowsMessage<std::logic_error>(HasSubstr("overwrites")));
+}
+
+TEST(CheckPlan, FindsAWriteOverWhatTheNextIterationReads) {
+  Graph graph;
+  Builder b(graph);
+  const Value x = b.input("x", {DType::F32, {32, 32}});
+  const Value captured = b.matmul(x, x);
+  const auto body = [&](Expr, const Builder::Values&) {
+    return Builder::LoopValues{{}, {b.matmul(b.matmul(b.matmul(captured, x), x), x)}};
+  };
+  graph.addOutput("y", b.loop(3, {}, body).stacked[0]);
+  Plan plan = buildPlan(std::move(graph), {});
+  std::get<Launch>(plan.steps[3]).arguments.back() =
+      std::get<Launch>(plan.steps[0]).arguments.back();
+  EXPECT_THAT([&] { checkHazards(plan); },
+              ThrowsMessage<std::logic_error>(HasSubstr("overwrites")));
+}
+
+TEST(CheckPlan, FindsAProductThatOverwritesItsOwnOperand) {
+  Plan plan = planOf(kChain);
+  Launch& launch = std::get<Launch>(plan.steps[2]);
+  launch.arguments.back() = std::get<Launch>(plan.steps[1]).arguments.back();
+  EXPECT_THAT([&] { checkHazards(plan); },
+              ThrowsMessage<std::logic_error>(HasSubstr("overwrites")));
 }
 
 TEST(CheckPlan, KeepsWhatALoopReadsForAllItsTurns) {
