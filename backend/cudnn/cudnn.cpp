@@ -67,7 +67,7 @@ void offerToCudnn(Plan& plan, Code& code, int64_t spareBytes) {
     KernelCall& call = code.calls[step];
     // The kernel is timed before any dimension has a value.
     if (!launch || !call.tasks.isConstant() || !call.dimensions.empty()) continue;
-    std::optional<Match> match = matchConvolution(plan, *launch);
+    std::optional<ConvolutionMatch> match = matchConvolution(plan, *launch);
     if (!match) continue;
 
     Offer& offer = match->offer;

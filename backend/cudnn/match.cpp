@@ -61,7 +61,7 @@ class Matcher {
     offer_.allowsTF32 = anchor_->as<Contract>()->allowsTF32;
   }
 
-  std::optional<Match> match() && {
+  std::optional<ConvolutionMatch> match() && {
     if (!matchImage() || !matchEpilogue()) return std::nullopt;
     copyFilters();
     return std::move(match_);
@@ -244,13 +244,13 @@ class Matcher {
   Lowering lowering_;
   Value anchor_;
   Shape extents_;
-  Match match_;
+  ConvolutionMatch match_;
   Offer& offer_ = match_.offer;
 };
 
 }  // namespace
 
-std::optional<Match> matchConvolution(const Plan& plan, const Launch& launch) {
+std::optional<ConvolutionMatch> matchConvolution(const Plan& plan, const Launch& launch) {
   const Value anchor = launch.group.anchor;
   const auto* contract = anchor ? anchor->as<Contract>() : nullptr;
   if (!contract || !std::ranges::equal(contract->lhs, kImageLabels) ||
