@@ -1,5 +1,6 @@
 #include "frontend/operators/conditions.h"
 #include "frontend/operators/support.h"
+#include "frontend/operators/transposed_convolution.h"
 #include "frontend/operators/windows.h"
 #include "ir/limits.h"
 
@@ -25,62 +26,6 @@ Value importConv(const OnnxNode& node, Builder& b) {
   const Value filters = node.input(1);
   const Windows windows = slidingWindows(node, image, filterSizes(node, image, filters));
   return addBias(node, b, b.composite(windows.convolution(groupCount(node)), {image, filters}));
-}
-
-/// Puts `dilation - 1` zeros between the elements along an axis.
-Value dilate(Builder& b, Value filters, int axis, int64_t dilation) {
-  if (dilation == 1) return filters;
-  Shape shape = filters->shape();
-  Shape split = shape;
-  split.insert(split.begin() + axis + 1, 1);
-  shape[axis] = shape[axis] * dilation;
-  filters = b.reshape(b.padAxis(b.reshape(filters, split), axis + 1, 0, dilation - 1), shape);
-  return b.slice(filters, axis, 0, shape[axis] - dilation + 1);
-}
-
-/// Turns filters [C, O / groups, window...] into [groups * phases * O / groups, C / groups,
-/// taps...], with a phase for each position within a stride.
-Value phaseFilters(Builder& b, Value filters, const Windows& windows, int64_t groups) {
-  const Expr inputs = floorDiv(filters->shape()[0], groups);
-  Shape split{groups, inputs, filters->shape()[1]};
-  Shape result{groups * filters->shape()[1], inputs};
-  Axes order{0};
-  Axes taps;
-  for (int i = 0; i < windows.count(); ++i) {
-    const int64_t stride = windows.strides[i];
-    if (stride > 1) filters = dilate(b, filters, 2 + i, windows.dilations[i]);
-    const Expr size = filters->shape()[2 + i];
-    const Expr count = ceilDiv(size, stride);
-    filters = b.padAxis(filters, 2 + i, 0, count * stride - size);
-    split.insert(split.end(), {count, stride});
-    result[0] = result[0] * stride;
-    result.push_back(count);
-    taps.push_back(3 + 2 * i);
-    order.push_back(4 + 2 * i);
-  }
-  filters = b.reshape(filters, split);
-  for (int axis : taps) filters = reverse(b, filters, axis);
-  order.insert(order.end(), {2, 1});
-  order.insert(order.end(), taps.begin(), taps.end());
-  return b.reshape(b.permute(filters, order), result);
-}
-
-/// Moves the phases of [N, groups * phases * O / groups, spatial...] between the pixels.
-Value interleavePhases(Builder& b, Value image, const Integers& strides, int64_t groups,
-                       Expr outputs) {
-  const int count = image->rank() - 2;
-  Shape split{image->shape()[0], groups};
-  Shape result{image->shape()[0], groups * outputs};
-  Axes order{0, 1, 2 + count};
-  for (int i = 0; i < count; ++i) {
-    split.emplace_back(strides[i]);
-    result.push_back(image->shape()[2 + i] * strides[i]);
-    order.insert(order.end(), {3 + count + i, 2 + i});
-  }
-  if (result == image->shape()) return image;
-  split.push_back(outputs);
-  split.insert(split.end(), image->shape().begin() + 2, image->shape().end());
-  return b.reshape(b.permute(b.reshape(image, split), order), result);
 }
 
 /// The result's spatial extents. Also settles the pads, where those follow from the extents.
@@ -109,31 +54,12 @@ Shape transposedExtents(const OnnxNode& node, Builder& b, Windows& windows) {
   return checkedShape(b, extents);
 }
 
-/// Result `q * stride + r` sums `image[q - t] * filter[t * stride + r]` over t. For each phase r
-/// that is a plain convolution, so one with more channels computes them all, and multiplies none of
-/// the zeros that spreading the image out would add.
 Value importConvTranspose(const OnnxNode& node, Builder& b) {
   const Value image = node.input(0, 3);
   Windows windows = readWindows(node, image->rank() - 2, filterSizes(node, image, node.input(1)));
   const Shape extents = transposedExtents(node, b, windows);
-  const int64_t groups = groupCount(node);
-  const Value filters = phaseFilters(b, node.input(1), windows, groups);
-
-  Convolution convolution{.strides = Integers(windows.count(), 1), .groups = groups};
-  Shape crops;
-  for (int i = 0; i < windows.count(); ++i) {
-    const int64_t stride = windows.strides[i];
-    convolution.dilations.push_back(stride == 1 ? windows.dilations[i] : 1);
-    const Expr reach = (filters->shape()[2 + i] - 1) * convolution.dilations[i];
-    const Expr first = min(floorDiv(windows.before[i], stride), reach);
-    const Expr end = ceilDiv(windows.before[i] + extents[i], stride);
-    convolution.padBefore.push_back(reach - first);
-    convolution.padAfter.push_back(max(end - image->shape()[2 + i], 0));
-    crops.push_back(windows.before[i] - first * stride);
-  }
-  Value result = interleavePhases(b, b.composite(convolution, {image, filters}), windows.strides,
-                                  groups, node.input(1)->shape()[1]);
-  for (int i = 0; i < windows.count(); ++i) result = b.slice(result, 2 + i, crops[i], extents[i]);
+  const Value result =
+      convolveTransposed(b, image, node.input(1), windows, groupCount(node), extents);
   return addBias(node, b, result);
 }
 

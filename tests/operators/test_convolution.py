@@ -1,3 +1,5 @@
+import numpy as np
+
 from support.operator_model import OperatorModel
 
 
@@ -36,6 +38,20 @@ def test_transposed_convolutions_match_onnxruntime(target):
     model.output("ConvTranspose", model.random_input(1, 2, 5), model.random(2, 3, 5), strides=[3])
     volume = model.random_input(1, 2, 2, 3, 2)
     model.output("ConvTranspose", volume, model.random(2, 2, 2, 3, 2), strides=[2, 2, 1])
+    model.check(target)
+
+
+def test_a_transposed_convolution_keeps_what_is_not_finite_within_its_window(target):
+    model = OperatorModel()
+    pixels = model.random(1, 2, 6, 7)
+    pixels[0, 0, 1, 1], pixels[0, 1, 4, 5] = np.nan, np.inf
+    image = model.input(pixels)
+    for window, attributes in [
+        ((3, 3), {"strides": [2, 2], "pads": [1, 1, 1, 1], "output_padding": [1, 1]}),
+        ((1, 2), {"strides": [3, 3]}),
+        ((3, 4), {"strides": [2, 4], "dilations": [2, 3], "group": 2}),
+    ]:
+        model.output("ConvTranspose", image, model.random(2, 3, *window), **attributes)
     model.check(target)
 
 
