@@ -136,6 +136,8 @@ Value define(Builder& b, const Sort& sort, const std::vector<Value>& operands) {
   return sortedPositions(b, operands[0], sort);
 }
 
+/// Two more operands are a *fallback*: their product is the same result by a slower way, and stands
+/// wherever the transform's is not finite.
 Value define(Builder& b, const Transform& transform, const std::vector<Value>& operands) {
   Value x = operands[0];
   for (const auto& [axis, rows] : transform.factors) {
@@ -148,7 +150,19 @@ Value define(Builder& b, const Transform& transform, const std::vector<Value>& o
     labels[axis] = x->rank();
     x = b.contract(matrix, {axis, x->rank()}, x, labels, x->rank());
   }
-  return x;
+  if (operands.size() == 1) return x;
+
+  // The fallback is [the result's other axes..., terms...] by [terms..., the result's last axis].
+  const int last = x->rank() - 1;
+  Axes lhsLabels = allAxes(last);
+  Axes rhsLabels;
+  for (int term = 0; term < operands[2]->rank() - 1; ++term) {
+    lhsLabels.push_back(x->rank() + term);
+    rhsLabels.push_back(x->rank() + term);
+  }
+  rhsLabels.push_back(last);
+  const Value direct = b.contract(operands[1], lhsLabels, operands[2], rhsLabels, x->rank());
+  return b.select(b.less(b.map(Opcode::Abs, {x}), HUGE_VAL), x, direct);
 }
 
 }  // namespace

@@ -9,10 +9,11 @@ std::vector<Origin> originsOf(const Group& group) {
   for (Value node : group.nodes) {
     // A view costs nothing, and may have come with an operand from a node that runs elsewhere.
     const bool works = !node->as<View>() || node == group.results.front();
-    if (works && !node->as<Constant>() && !node->origin.op.empty() &&
-        std::ranges::find(origins, node->origin) == origins.end()) {
-      origins.push_back(node->origin);
-    }
+    if (!works || node->as<Constant>() || node->origin.op.empty()) continue;
+    const auto known = std::ranges::find_if(origins, [&](const Origin& origin) {
+      return origin.op == node->origin.op && origin.name == node->origin.name;
+    });
+    if (known == origins.end()) origins.push_back(node->origin);
   }
   return origins;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "ir/plan.h"
@@ -9,6 +10,9 @@ namespace salicon {
 
 /// "Conv 'stem', Relu 'act'", with the count of any beyond the first few.
 std::string describeNodes(const Group& group);
+
+/// The operands that a node reads on ordinary inputs: all but those of a Transform's fallback.
+std::span<const Value> usualOperands(Value node);
 
 /// Two for each term of a product, and otherwise one for each operation on each element.
 Expr flopsOf(const Group& group);

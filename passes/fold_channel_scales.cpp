@@ -3,6 +3,7 @@
 #include "ir/evaluator.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
+#include "passes/sensitivity.h"
 
 namespace salicon {
 namespace {
@@ -55,14 +56,16 @@ Value absorb(Builder& b, const Layer& layer, Opcode opcode, Value constant) {
   return isFinite(scale) ? scaled(b, layer, scale) : nullptr;
 }
 
-}  // namespace
-
-Graph foldChannelScales(const Graph& graph) {
+Graph foldExceptIn(const std::set<Value>& sensitive, const Graph& graph) {
   const Uses uses(graph);
   // The nodes whose replacement is a convolution, or an Add of one and its bias.
   ValueMap<bool> isLayer(graph);
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
-    isLayer[node] = hasConstantFilters(node);
+    if (node->hasBodies()) {
+      const auto inBody = [&](const Graph& body) { return foldExceptIn(sensitive, body); };
+      return b.graph().append(withBodies(node->op, inBody), operands, node->type, node->origin);
+    }
+    isLayer[node] = hasConstantFilters(node) && !sensitive.contains(node);
     if (!node->as<Map>() || operands.size() != 2) return nullptr;
     const bool commutes = node->isMap(Opcode::Add) || node->isMap(Opcode::Mul);
     const int side = commutes && isLayer[node->operands[1]] ? 1 : 0;
@@ -78,6 +81,13 @@ Graph foldChannelScales(const Graph& graph) {
     isLayer[node] = result != nullptr;
     return result;
   });
+}
+
+}  // namespace
+
+// A count of nine divided by 9 is 1, and a sum of nine ninths need not be.
+Graph foldChannelScales(const Graph& graph) {
+  return foldExceptIn(findRoundingSensitive(graph), graph);
 }
 
 }  // namespace salicon

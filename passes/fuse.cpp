@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/contraction.h"
+#include "ir/weights.h"
 #include "passes/passes.h"
 
 namespace salicon {
@@ -57,6 +58,7 @@ bool rereads(Value node, size_t operand) {
   if (const auto* view = node->as<View>()) return repeatsElements(view->step);
   if (node->as<Gather>()) return operand == 0;
   if (node->asComposite<Attention>()) return true;
+  if (node->asComposite<Transform>()) return operand > 0;
   if (!node->as<Contract>()) return false;
   const Contraction parts(node);
   return !(operand == 0 ? parts.columns : parts.rows).empty();
@@ -146,13 +148,17 @@ class Fusion {
 
   void storeWhatWouldBeRecomputed() {
     ValueMap<Demand> demands(graph_);
-    // Work on weights that a contraction does as it reads them.
+    // Work on weights that a contraction or a fallback does as it reads them.
     ValueMap<bool> isDoneBySchedule(graph_);
     int sites = 0;
     for (Value node : graph_.nodes() | std::views::reverse) {
       Demand own = demands[node];
       if (const auto* contract = node->as<Contract>(); contract && contract->choice.computesRhs) {
         isDoneBySchedule[node->operands[1]] = true;
+      }
+      if (node->asComposite<Transform>() && node->operands.size() > 1 &&
+          isFromWeights(node->operands[2])) {
+        isDoneBySchedule[node->operands[2]] = true;
       }
       if (isDoneBySchedule[node]) {
         for (Value operand : node->operands) isDoneBySchedule[operand] = true;

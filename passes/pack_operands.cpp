@@ -145,12 +145,19 @@ class Packer {
 }  // namespace
 
 Graph packOperands(const Graph& graph) {
-  return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+  // Later slices of weights that a schedule computes read the packed ones, and need no copy.
+  ValueMap<Value> packed(graph);
+  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+    if (node->asView<Slice>() && packed[node->operands[0]]) {
+      return b.copy(node, {packed[node->operands[0]]});
+    }
     const auto* contract = node->as<Contract>();
     if (!contract || node->foldable) return nullptr;
     // Only panels repay a copy at run time.
     if (!contract->choice.panel && !node->operands[1]->foldable) return nullptr;
-    return b.copy(node, {operands[0], Packer(b, node).pack(operands[1])});
+    const Value rhs = Packer(b, node).pack(operands[1]);
+    if (contract->choice.computesRhs) packed[node->operands[1]] = rhs;
+    return b.copy(node, {operands[0], rhs});
   });
 }
 

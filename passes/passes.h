@@ -20,12 +20,14 @@ Graph simplify(const Graph& graph);
 Graph raiseComposites(const Graph& graph);
 
 /// Folds a per-channel scale and shift into the constant filters and the bias of the convolution
-/// before it. Skips a convolution with other users, whose values would change.
+/// before it. Skips a convolution with other users, whose values would change, and one that is
+/// sensitive to rounding. It enters bodies itself.
 Graph foldChannelScales(const Graph& graph);
 
 /// Computes convolutions with fewer multiplications, where the back end says that it pays. Tiles of
 /// the image and the filters are transformed, multiplied point by point, and transformed
-/// back. The filters grow, and a NaN or an infinity spreads to the rest of its tile.
+/// back. The filters grow. A tile that is not finite is computed again directly. It skips a
+/// convolution whose noise would be magnified (see sensitivity.h), and enters bodies itself.
 Graph applyWinograd(const Graph& graph, const Advisor& advisor);
 
 /// Where a convolution's channels are no multiple of what the back end reads at once, stores its
@@ -66,6 +68,10 @@ Graph splitScans(const Graph& graph);
 
 /// The type that `precision` lets a factor of this type be rounded to.
 DType factorType(DType dtype, Precision precision);
+
+/// Exempts from `--precision` the values that cannot bear rounding (see sensitivity.h). It enters
+/// bodies itself.
+Graph keepSensitiveInFp32(const Graph& graph);
 
 /// Lets contractions and attention round their operands as `precision` allows. They still sum in
 /// F32.

@@ -11,23 +11,31 @@ struct Stages {
   Graph graph;
   const PipelineOptions& options;
 
-  void run(std::string_view name, const Pass& pass) {
-    graph = applyEverywhere(graph, pass);
+  /// For a pass that enters bodies itself.
+  void runOnce(std::string_view name, const Pass& pass) {
+    graph = pass(graph);
     if (options.observe) options.observe(name, graph);
+  }
+
+  void run(std::string_view name, const Pass& pass) {
+    runOnce(name, [&](const Graph& in) { return applyEverywhere(in, pass); });
   }
 
   void prepare() {
     // Loops stack all that a backward pass might read, and most of it is dead.
-    run("prune-control-flow", pruneControlFlow);
+    runOnce("prune-control-flow", pruneControlFlow);
     run("simplify", simplify);
     run("raise-composites", raiseComposites);
-    run("fold-channel-scales", foldChannelScales);
+    runOnce("fold-channel-scales", foldChannelScales);
+    // After raising, which tells a normalisation's root from any other, and before merging, which
+    // keeps products of different precisions apart.
+    if (options.precision != Precision::Model) runOnce("keep-fp32", keepSensitiveInFp32);
     run("pad-channels",
         [&](const Graph& in) { return padChannels(in, options.advisor, options.precision); });
     if (options.advisor.mergesProducts) run("merge-products", mergeProducts);
     // Rounding its transformed operands to 16 bits would lose too much.
     if (options.precision == Precision::Model || options.precision == Precision::TF32) {
-      run("winograd", [&](const Graph& in) { return applyWinograd(in, options.advisor); });
+      runOnce("winograd", [&](const Graph& in) { return applyWinograd(in, options.advisor); });
     }
   }
 
@@ -42,7 +50,7 @@ struct Stages {
       run("sink-from-loops", sinkFromLoops);
       run("hoist-from-loops", hoistFromLoops);
     }
-    run("prune-control-flow", pruneControlFlow);
+    runOnce("prune-control-flow", pruneControlFlow);
     run("set-precision", [&](const Graph& in) { return setPrecision(in, options.precision); });
     run("select-schedules", [&](const Graph& in) { return selectSchedules(in, options.advisor); });
   }

@@ -2,8 +2,24 @@
 
 #include "ir/rewrite.h"
 #include "passes/passes.h"
+#include "passes/sensitivity.h"
 
 namespace salicon {
+namespace {
+
+Graph withKeptInFp32(const Graph& graph, const std::set<Value>& kept) {
+  return copyOf(graph, [&](Value node, Op& op, Origin& origin) {
+    op = withBodies(op, [&](const Graph& body) { return withKeptInFp32(body, kept); });
+    // Only an attention's result matters, and the node that reads it keeps that.
+    origin.keepsFp32 |= kept.contains(node) && !node->asComposite<Attention>();
+  });
+}
+
+}  // namespace
+
+Graph keepSensitiveInFp32(const Graph& graph) {
+  return withKeptInFp32(graph, findRoundingSensitive(graph));
+}
 
 DType factorType(DType dtype, Precision precision) {
   if (dtype != DType::F32) return dtype;

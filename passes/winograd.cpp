@@ -1,11 +1,15 @@
 // The Toom-Cook construction. A tile of `m` results of a filter of `r` taps needs `m + r - 1`
 // products, one for each point at which polynomials are evaluated. The last point is infinity.
+//
+// The transforms mix a whole tile, so one NaN or infinity would reach all its results. The last
+// transform therefore has the direct convolution as its fallback.
 #include <algorithm>
 #include <cmath>
 
 #include "ir/rewrite.h"
 #include "ir/weights.h"
 #include "passes/passes.h"
+#include "passes/sensitivity.h"
 
 namespace salicon {
 namespace {
@@ -20,40 +24,64 @@ Row finitePoints(int64_t count) {
   return points;
 }
 
+/// The coefficients, from the constant one on, of the polynomial whose roots are all the points but
+/// the one at `skipped`.
+Row polynomialThrough(const Row& points, size_t skipped) {
+  Row polynomial(points.size() + 1);
+  polynomial[0] = 1;
+  for (size_t root = 0; root < points.size(); ++root) {
+    if (root == skipped) continue;
+    for (size_t k = polynomial.size(); k-- > 0;) {
+      polynomial[k] = (k > 0 ? polynomial[k - 1] : 0) - points[root] * polynomial[k];
+    }
+  }
+  return polynomial;
+}
+
+/// That polynomial's value at the point that it skips, or 1 at infinity.
+double valueAtSkipped(const Row& points, size_t skipped) {
+  double value = 1;
+  for (size_t root = 0; root < points.size() && skipped < points.size(); ++root) {
+    if (root != skipped) value *= points[skipped] - points[root];
+  }
+  return value;
+}
+
 struct Matrices {
   Matrix image;
   Matrix filter;
   Matrix result;
+  /// Gives a filter back from its transform.
+  Matrix filterInverse;
 };
 
 Matrices matricesFor(int64_t results, int64_t taps) {
   const int64_t count = results + taps - 1;
   const Row points = finitePoints(count - 1);
-  Matrices matrices{Matrix(count, Row(count)), Matrix(count, Row(taps)),
-                    Matrix(results, Row(count))};
+  Matrices matrices{Matrix(count), Matrix(count, Row(taps)), Matrix(results, Row(count)),
+                    Matrix(taps, Row(count))};
   for (int64_t j = 0; j < count; ++j) {
     const bool isFinite = j < count - 1;
-    // The polynomial whose roots are the other finite points, and its value at this one.
-    Row& polynomial = matrices.image[j];
-    polynomial[0] = 1;
-    double value = 1;
-    for (int64_t other = 0; other < count - 1; ++other) {
-      if (other == j) continue;
-      for (int64_t k = count - 1; k >= 0; --k) {
-        polynomial[k] = (k > 0 ? polynomial[k - 1] : 0) - points[other] * polynomial[k];
-      }
-      if (isFinite) value *= points[j] - points[other];
-    }
+    matrices.image[j] = polynomialThrough(points, j);
+    const double value = valueAtSkipped(points, j);
     const auto power = [&](int64_t exponent, int64_t length) {
       return isFinite ? std::pow(points[j], exponent) : exponent == length - 1 ? 1.0 : 0.0;
     };
     for (int64_t k = 0; k < taps; ++k) matrices.filter[j][k] = power(k, taps) / value;
     for (int64_t i = 0; i < results; ++i) matrices.result[i][j] = power(i, results);
   }
+  // Lagrange's interpolation, through infinity and as few of the finite points as it takes.
+  const Row few(points.begin(), points.begin() + taps - 1);
+  for (int64_t j = 0; j < taps; ++j) {
+    const int64_t point = j < taps - 1 ? j : count - 1;
+    const double scale = valueAtSkipped(points, point) / valueAtSkipped(few, j);
+    const Row polynomial = polynomialThrough(few, j);
+    for (int64_t k = 0; k < taps; ++k) matrices.filterInverse[k][point] = scale * polynomial[k];
+  }
   return matrices;
 }
 
-/// A Transform's factor as elementwise work, which a product does as it reads its weights.
+/// A Transform's factor as elementwise work, which a kernel does as it reads its weights.
 Value transformLate(Builder& b, Value filters, const Transform::Factor& factor) {
   Shape shape(filters->rank(), 1);
   shape[factor.axis] = std::ssize(factor.rows);
@@ -61,6 +89,7 @@ Value transformLate(Builder& b, Value filters, const Transform::Factor& factor) 
   for (int64_t tap = 0; tap < std::ssize(factor.rows[0]); ++tap) {
     Row column;
     for (const Row& row : factor.rows) column.push_back(row[tap]);
+    if (column == Row(column.size())) continue;
     const Value weights = b.constant(Tensor::ofReals(DType::F32, toExtents(shape), column));
     const Value taps = b.slice(filters, factor.axis, tap, 1);
     sum = sum ? b.map(Opcode::Fma, {taps, weights, sum}) : b.mul(taps, weights);
@@ -68,24 +97,54 @@ Value transformLate(Builder& b, Value filters, const Transform::Factor& factor) 
   return sum;
 }
 
+/// The filters are [tiled taps..., O, direct taps..., C].
+Axes outputsLast(Value filters, const Transform& transform) {
+  return movingAxis(filters->rank(), static_cast<int>(transform.factors.size()),
+                    filters->rank() - 1);
+}
+
 /// Each transformed axis multiplies the size of the filters. Large ones come from main memory on
 /// every run, and there the last axis takes less time to transform than its results do to read.
-Value transformFilters(Builder& b, Value filters, Transform transform) {
+bool isLarge(Value filters) {
   constexpr int64_t kLargeBytes = 2 << 20;
-  if (maxBytes(filters->type) < kLargeBytes) return b.composite(transform, {filters});
+  return maxBytes(filters->type) >= kLargeBytes;
+}
+
+Value transformFilters(Builder& b, Value filters, Transform transform) {
+  if (!filters->foldable) {
+    // Filters that a run computes or trains are transformed by it. With their outputs innermost,
+    // the results go into the product's panels a vector at a time.
+    const Axes order = outputsLast(filters, transform);
+    return b.permute(b.composite(transform, {b.stored(b.permute(filters, order))}),
+                     inversePermutation(order));
+  }
+  if (!isLarge(filters)) return b.composite(transform, {filters});
   const Transform::Factor last = transform.factors.back();
   transform.factors.pop_back();
   if (!transform.factors.empty()) filters = b.composite(transform, {filters});
   return transformLate(b, b.stored(filters), last);
 }
 
-/// Filters that a run computes or trains are transformed by it. With their outputs innermost, the
-/// results go into the product's panels a vector at a time.
-Value transformEachRun(Builder& b, Value filters, const Transform& transform) {
-  const auto outputs = static_cast<int>(transform.factors.size());
-  const Axes order = movingAxis(filters->rank(), outputs, filters->rank() - 1);
-  return b.permute(b.composite(transform, {b.stored(b.permute(filters, order))}),
-                   inversePermutation(order));
+/// Large filters are found again from their transform, which saves a second copy. That has to
+/// follow the product, to read what is packed for it.
+Value fallbackFilters(Builder& b, Value filters, Value transformed, const Transform& inverse) {
+  const Axes order = outputsLast(filters, inverse);
+  if (!filters->foldable) return b.stored(b.permute(filters, order));
+  if (!isLarge(filters)) return b.permute(filters, order);
+  for (const Transform::Factor& factor : inverse.factors) {
+    transformed = transformLate(b, transformed, factor);
+  }
+  return b.permute(transformed, order);
+}
+
+/// Turns the tiles [points..., N, tiles..., direct taps..., C] into each result's own window:
+/// [in a tile..., N, tiles..., tiled taps..., direct taps..., C].
+Value windowsWithin(Builder& b, Value tiles, const Transform& ofFilters, int firstTap) {
+  for (int tap = firstTap; const auto& [axis, rows] : ofFilters.factors) {
+    tiles = b.view(tiles, Window{axis, std::ssize(rows[0])});
+    tiles = b.permute(tiles, movingAxis(tiles->rank(), tiles->rank() - 1, tap++));
+  }
+  return tiles;
 }
 
 Value convolveByTiles(Builder& b, Value node, Value image, Value filters,
@@ -118,12 +177,14 @@ Value convolveByTiles(Builder& b, Value node, Value image, Value filters,
   Transform ofImage;
   Transform ofFilters;
   Transform ofResults;
+  Transform toFilters;
   for (int point = 0; int axis : tiled) {
     imageOrder.push_back(2 + spatial + axis);
     filterOrder.push_back(2 + axis);
     const Matrices matrices = matricesFor(tile[axis], taps(axis));
     ofImage.factors.push_back({point, matrices.image});
     ofFilters.factors.push_back({point, matrices.filter});
+    toFilters.factors.push_back({point, matrices.filterInverse});
     ofResults.factors.push_back({point++, matrices.result});
   }
   imageOrder.push_back(0);
@@ -149,10 +210,10 @@ Value convolveByTiles(Builder& b, Value node, Value image, Value filters,
   flat.push_back(elementCount(std::span(image->shape()).subspan(output)));
   const Value spread = b.reshape(b.composite(ofImage, {b.reshape(image, flat)}), image->shape());
   filters = b.permute(filters, filterOrder);
-  filters = filters->foldable ? transformFilters(b, filters, ofFilters)
-                              : transformEachRun(b, filters, ofFilters);
-  const Value products = b.contract(spread, imageLabels, filters, filterLabels, output + 1);
-  Value result = b.composite(ofResults, {products});
+  const Value transformed = transformFilters(b, filters, ofFilters);
+  const Value products = b.contract(spread, imageLabels, transformed, filterLabels, output + 1);
+  Value result = b.composite(ofResults, {products, windowsWithin(b, image, ofFilters, output),
+                                         fallbackFilters(b, filters, transformed, toFilters)});
 
   // [in a tile..., N, tiles..., O] becomes [N, O, positions...].
   Axes order{points, output};
@@ -173,18 +234,29 @@ bool isQuantised(Value filters) {
   return !filters->foldable && (isFromWeights(filters) || originalType(filters) != DType::F32);
 }
 
-}  // namespace
-
-Graph applyWinograd(const Graph& graph, const Advisor& advisor) {
+Graph applyExceptTo(const std::set<Value>& sensitive, const Graph& graph, const Advisor& advisor) {
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+    if (node->hasBodies()) {
+      const auto inBody = [&](const Graph& body) {
+        return applyExceptTo(sensitive, body, advisor);
+      };
+      return b.graph().append(withBodies(node->op, inBody), operands, node->type, node->origin);
+    }
     const auto* conv = node->asComposite<Convolution>();
     if (!conv || conv->groups != 1 || node->dtype() != DType::F32 || node->foldable ||
-        isQuantised(operands[1]) || operands[0]->shape()[1] != operands[1]->shape()[1]) {
+        isQuantised(operands[1]) || operands[0]->shape()[1] != operands[1]->shape()[1] ||
+        sensitive.contains(node)) {
       return nullptr;
     }
     const std::vector<int64_t> tile = advisor.winogradTile(node);
     return tile.empty() ? nullptr : convolveByTiles(b, node, operands[0], operands[1], tile);
   });
+}
+
+}  // namespace
+
+Graph applyWinograd(const Graph& graph, const Advisor& advisor) {
+  return applyExceptTo(findNoiseSensitive(graph), graph, advisor);
 }
 
 }  // namespace salicon

@@ -1,6 +1,7 @@
 // A Transform on the CPU. All the elements that its matrices mix are loaded once, a vector of the
 // last axis at a time, and the matrices become straight-line code without their zeros.
 #include <algorithm>
+#include <cmath>
 
 #include "backend/cpu/runs.h"
 #include "backend/cpu/schedules.h"
@@ -65,6 +66,79 @@ class TransformCode {
   const std::vector<Transform::Factor>& factors_;
 };
 
+/// Holds a tile of results until it is known that they are finite, and otherwise computes it again.
+/// Ordinary inputs pay for one sum and one branch a tile. The other path is rolled up, to keep the
+/// kernel short.
+class Fallback {
+ public:
+  Fallback(Lowering& lowering, int lanes)
+      : lowering_(lowering), b_(lowering.b), anchor_(lowering.group.anchor), lanes_(lanes) {
+    for (const auto& [axis, rows] : anchor_->asComposite<Transform>()->factors) {
+      axes_.push_back(axis);
+      tile_.emplace_back(std::ssize(rows));
+    }
+    const int64_t size = elementCount(tile_).value() * lanes;
+    results_ = b_.declare("results", kernel::Space::Register, anchor_->dtype(), size);
+  }
+
+  void transform(const Selection& selection) {
+    std::vector<Selection> places;
+    std::optional<Vector> total;
+    TransformCode(lowering_).apply(0, selection, [&](size_t, const Selection& where, Vector value) {
+      b_.store(slot(pick(where.at, axes_)), value);
+      places.push_back(where);
+      total = total ? b_.compute(Opcode::Add, {*total, value}) : value;
+    });
+    const Vector isFinite =
+        b_.compute(Opcode::Less, {b_.compute(Opcode::Abs, {*total}), literal(HUGE_VAL)});
+    const Vector fails = b_.combineLanes(Opcode::Or, b_.compute(Opcode::Not, {isFinite}));
+    b_.when(less(0, b_.bind("fails", b_.cast(fails, DType::I64), 2)),
+            [&] { computeDirectly(selection); });
+    for (const Selection& where : places) {
+      lowering_.writer.write(where, b_.load(slot(pick(where.at, axes_)), lanes_));
+    }
+  }
+
+ private:
+  Vector literal(double value) { return b_.literal(Scalar::of(anchor_->dtype(), value), lanes_); }
+
+  kernel::Address slot(const Coordinates& inTile) const {
+    return Builder::run(results_, flatten(inTile, tile_) * lanes_, lanes_);
+  }
+
+  void computeDirectly(const Selection& selection) {
+    const Value lhs = anchor_->operands[1];
+    const Value rhs = anchor_->operands[2];
+    const auto forEachResult = [&](const std::function<void(const Coordinates&)>& body) {
+      b_.loopNest("result", tile_, 1, body);
+    };
+    forEachResult([&](const Coordinates& at) { b_.store(slot(at), literal(0)); });
+    const Shape terms(rhs->shape().begin(), rhs->shape().end() - 1);
+    b_.loopNest("term", terms, 1, [&](const Coordinates& term) {
+      Selection ofRhs{term, selection.mask, lanes_};
+      ofRhs.at.push_back(selection.at.back());
+      const Vector weights = lowering_.reader.read(rhs, ofRhs);
+      forEachResult([&](const Coordinates& at) {
+        Selection ofLhs{.at = {selection.at.begin(), selection.at.end() - 1}, .lanes = lanes_};
+        for (size_t i = 0; i < axes_.size(); ++i) ofLhs.at[axes_[i]] = at[i];
+        ofLhs.at.insert(ofLhs.at.end(), term.begin(), term.end());
+        const kernel::Address sum = slot(at);
+        b_.store(sum, b_.compute(Opcode::Fma, {lowering_.reader.read(lhs, ofLhs), weights,
+                                               b_.load(sum, lanes_)}));
+      });
+    });
+  }
+
+  Lowering& lowering_;
+  Builder& b_;
+  Value anchor_;
+  int lanes_;
+  /// The transformed axes, and the result's extents along them.
+  Axes axes_;
+  Shape tile_;
+  kernel::ArrayId results_;
+};
+
 }  // namespace
 
 void lowerTransform(Lowering& lowering, const CpuTarget& target) {
@@ -76,7 +150,10 @@ void lowerTransform(Lowering& lowering, const CpuTarget& target) {
     operations *= std::ssize(rows[0]);
   }
   const Runs runs(box, 1, target);
+  std::optional<Fallback> fallback;
+  if (lowering.group.anchor->operands.size() > 1) fallback.emplace(lowering, runs.lanes);
   const auto transformVector = [&](const Selection& selection) {
+    if (fallback) return fallback->transform(selection);
     TransformCode(lowering).apply(0, selection, [&](size_t, const Selection& where, Vector value) {
       lowering.writer.write(where, value);
     });

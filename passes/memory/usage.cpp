@@ -27,7 +27,7 @@ double bytesMovedBy(const Plan& plan, const Launch& launch) {
   std::map<Value, double> elements;
   for (Value result : group.results) elements[result] = most(elementCount(result->shape()));
   for (Value node : group.nodes | std::views::reverse) {
-    for (Value operand : node->operands) {
+    for (Value operand : usualOperands(node)) {
       const double all = most(elementCount(operand->shape()));
       const double read = node == group.anchor ? all : std::min(all, elements[node]);
       elements[operand] = std::max(elements[operand], read);

@@ -219,10 +219,10 @@ static bool isAcceptable(const SaliconOffer* offer, cudnnBackendNumericalNote_t 
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
+    // These two mix neighbouring windows, which spreads a NaN and turns an exact 0 into noise.
     case CUDNN_NUMERICAL_NOTE_FFT:
-      return false;
     case CUDNN_NUMERICAL_NOTE_WINOGRAD:
-      return offer->type == SALICON_F32;
+      return false;
     default:
       return true;
   }

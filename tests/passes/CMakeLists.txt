@@ -1,4 +1,4 @@
 find_package(rapidcheck REQUIRED)
 salicon_test(passes_test graph_passes_test.cpp memory_test.cpp place_buffers_test.cpp
-             plan_test.cpp raise_composites_test.cpp)
+             plan_test.cpp raise_composites_test.cpp sensitivity_test.cpp)
 target_link_libraries(passes_test PRIVATE salicon_passes salicon_frontend rapidcheck)

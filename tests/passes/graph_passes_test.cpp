@@ -66,6 +66,12 @@ TEST(FoldChannelScales, AConvolutionWithAnotherUserIsNotRepeated) {
   EXPECT_EQ(std::ranges::count_if(folded.nodes(), &Node::as<Composite>), 1);
 }
 
+TEST(FoldChannelScales, ACountThatIsRoundedDownIsDividedAsTheModelSays) {
+  const Graph graph = parse(R"((float[1,1,5,5] x, float[1,1,3,3] w) => (float[1,1,3,3] y)
+    <float nine = {9}> { count = Conv(x, w)  share = Div(count, nine)  y = Floor(share) })");
+  EXPECT_EQ(toString(foldChannelScales(graph)), toString(simplify(graph)));
+}
+
 TEST(FoldConstants, ABroadcastStaysABroadcast) {
   const Graph graph = parse(R"((float[900,900] x, float[900] w) => (float[900,900] y)
     <int64[2] shape = {900, 900}> { a = Exp(w)  b = Expand(a, shape)  y = Add(x, b) })");
@@ -75,6 +81,25 @@ TEST(FoldConstants, ABroadcastStaysABroadcast) {
             "%2 = broadcast %1 : 900x900 f32\n"
             "%3 = add %0, %2 : 900x900 f32\n"
             "output[y] %3\n");
+}
+
+TEST(PruneControlFlow, ADeepNestLosesItsUnreadResultsAtOnce) {
+  Graph graph;
+  Builder b(graph);
+  const Value x = b.input("x", {DType::F32, {2}});
+  const Expr arm = b.input("arms", {DType::F32, {Expr::symbol("arm", {0, 99})}})->shape()[0];
+  const std::function<Builder::Values(int)> nest = [&](int depth) -> Builder::Values {
+    const auto leaf = [&] { return Builder::Values{b.add(x, depth), b.map(Opcode::Exp, {x})}; };
+    if (depth == 40) return leaf();
+    if (depth % 2 == 0) return b.branch(equal(arm, depth), leaf, [&] { return nest(depth + 1); });
+    const auto body = [&](Expr, const auto&) { return Builder::LoopValues{nest(depth + 1)}; };
+    return b.loop(2, {x, x}, body).carried;
+  };
+  graph.addOutput("y", nest(0)[0]);
+  const Graph pruned = pruneControlFlow(graph);
+  verify(pruned);
+  EXPECT_THAT(toString(graph), HasSubstr("exp"));
+  EXPECT_THAT(toString(pruned), Not(HasSubstr("exp")));
 }
 
 TEST(PackOperands, WeightsAreStoredInWholePanelsAndMeanTheSame) {

@@ -314,7 +314,9 @@ Status cudnnBackendGetAttribute(cudnnBackendDescriptor_t const handle, Name name
     *count = descriptor.number(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_A ? 1 : 0;
   } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
     *static_cast<cudnnBackendNumericalNote_t*>(values) =
-        is("rounds") ? CUDNN_NUMERICAL_NOTE_TENSOR_CORE : CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
+        is("rounds")     ? CUDNN_NUMERICAL_NOTE_TENSOR_CORE
+        : is("winograd") ? CUDNN_NUMERICAL_NOTE_WINOGRAD
+                         : CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
   } else if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
     *static_cast<int64_t*>(values) = is("greedy") ? int64_t{1} << 30 : int64_t{1} << 20;
   }

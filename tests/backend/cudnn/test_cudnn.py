@@ -127,6 +127,7 @@ def test_cudnn_runs_what_it_is_faster_at_within_the_planned_memory(bench, precis
         ("declines", "cuDNN declined: CUDNN_STATUS_NOT_SUPPORTED"),
         ("greedy", "no engine that keeps the precision and fits the workspace"),
         ("rounds", "no engine that keeps the precision and fits the workspace"),
+        ("winograd", "no engine that keeps the precision and fits the workspace"),
         ("fails", "cuDNN failed in"),
         pytest.param("slow", "and the kernel", marks=pytest.mark.slow),
     ],
