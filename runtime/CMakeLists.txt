@@ -1,14 +1,15 @@
 # The C code inside every library, as one archive a target. saliconc embeds the archives, and also
 # the sources, which it compiles when it has no archive for the target.
-set(common call.c checkpoint.c handles.c interface.c program.c run.c safetensors.c state.c status.c
-  steps.c variables.c weights.c)
+set(common call.c checkpoint.c handles.c interface.c program.c replacement.c run.c safetensors.c
+  state.c status.c steps.c variables.c weights.c)
 
 function(salicon_runtime target)
   add_library(salicon_runtime_${target} STATIC ${common} ${ARGN})
   target_include_directories(salicon_runtime_${target} PUBLIC ${PROJECT_SOURCE_DIR})
   # backend/link/runtime_files.cpp passes the same options.
   target_compile_definitions(salicon_runtime_${target} PRIVATE _GNU_SOURCE)
-  target_compile_options(salicon_runtime_${target} PRIVATE -O2 -g0 -fPIC -fvisibility=hidden)
+  target_compile_options(salicon_runtime_${target} PRIVATE -O2 -g0 -fPIC -fvisibility=hidden
+    -fstack-clash-protection)
   set_target_properties(salicon_runtime_${target} PROPERTIES
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/runtime OUTPUT_NAME ${target})
 endfunction()

@@ -1,16 +1,11 @@
 // Saves and loads a model's variables. They pass through a small buffer, whatever their size.
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "runtime/clock.h"
 #include "runtime/functions.h"
+#include "runtime/replacement.h"
 #include "runtime/safetensors.h"
 #include "runtime/status.h"
 #include "runtime/variables.h"
@@ -25,6 +20,9 @@ typedef struct Checkpoint {
   /// When loading: where each variable is in the file, or 0, and the first that does not fit.
   uint64_t* starts;
   const salicon_tensor_info* misfit;
+  /// The file's tensors that are no variables: how many, and the name of the first.
+  size_t ignored;
+  char firstIgnored[128];
 } Checkpoint;
 
 static uint64_t pieceAt(const salicon_tensor_info* variable, uint64_t start) {
@@ -56,42 +54,21 @@ static salicon_status writeAll(const Checkpoint* checkpoint) {
       if (fwrite(checkpoint->piece, bytes, 1, checkpoint->file) != 1) return refuseSave(checkpoint);
     }
   }
-  const bool isOnDisk = fflush(checkpoint->file) == 0 && fsync(fileno(checkpoint->file)) == 0;
-  return isOnDisk ? SALICON_OK : refuseSave(checkpoint);
-}
-
-/// Makes a renaming outlast a loss of power, where the file system can. It overwrites `path`.
-static void syncFolderOf(char* path) {
-  const int folder = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (folder < 0) return;
-  fsync(folder);
-  close(folder);
+  return SALICON_OK;
 }
 
 salicon_status saliconSave(salicon_context* context, const char* path) {
   TRY(begin(context, path));
   Checkpoint checkpoint = {context, path};
-  char temporary[PATH_MAX];
-  errno = ENAMETOOLONG;
-  if (snprintf(temporary, sizeof temporary, "%s.%d-%" PRId64 ".tmp", path, (int)getpid(),
-               nanosecondsNow()) >= (int)sizeof temporary) {
-    return refuseSave(&checkpoint);
-  }
-  checkpoint.file = fopen(temporary, "wbxe");
-  if (!checkpoint.file) return refuseSave(&checkpoint);
+  Replacement replacement;
+  if (!replacementOpen(&replacement, path)) return refuseSave(&checkpoint);
+  checkpoint.file = replacement.file;
   checkpoint.piece = malloc(kPieceBytes);
   salicon_status status =
       checkpoint.piece ? writeAll(&checkpoint) : outOfHostMemory(&context->error);
+  if (status == SALICON_OK && !replacementCommit(&replacement)) status = refuseSave(&checkpoint);
   free(checkpoint.piece);
-  const bool isClosed = fclose(checkpoint.file) == 0;
-  if (status == SALICON_OK && (!isClosed || rename(temporary, path) != 0)) {
-    status = refuseSave(&checkpoint);
-  }
-  if (status == SALICON_OK) {
-    syncFolderOf(temporary);
-  } else {
-    unlink(temporary);
-  }
+  replacementClose(&replacement);
   return status;
 }
 
@@ -103,7 +80,12 @@ static salicon_status refuseLoad(const Checkpoint* checkpoint, const char* fault
 static bool noteTensor(void* user, const StoredTensor* tensor) {
   Checkpoint* checkpoint = user;
   const size_t index = findVariable(tensor->name);
-  if (index == kSaliconPlan.info.variable_count) return true;
+  if (index == kSaliconPlan.info.variable_count) {
+    if (checkpoint->ignored++ == 0) {
+      snprintf(checkpoint->firstIgnored, sizeof checkpoint->firstIgnored, "%s", tensor->name);
+    }
+    return true;
+  }
   const salicon_tensor_info* variable = &kSaliconPlan.info.variables[index];
   bool fits = tensor->type == variable->type && tensor->rank == variable->rank;
   for (int32_t axis = 0; fits && axis < tensor->rank; ++axis) {
@@ -160,6 +142,26 @@ static salicon_status readAll(const Checkpoint* checkpoint) {
   return SALICON_OK;
 }
 
+/// The counts come first, since the names may not all fit.
+static void noteSkipped(const Checkpoint* checkpoint) {
+  const salicon_info* info = &kSaliconPlan.info;
+  salicon_message* note = &checkpoint->context->error;
+  size_t missing = 0;
+  for (size_t index = 0; index < info->variable_count; ++index) {
+    missing += checkpoint->starts[index] == 0;
+  }
+  note->text[0] = '\0';
+  if (checkpoint->ignored > 0) {
+    appendMessage(note, "skipped %zu of the file's tensors, such as '%s'%s", checkpoint->ignored,
+                  checkpoint->firstIgnored, missing > 0 ? "\n" : "");
+  }
+  if (missing == 0) return;
+  appendMessage(note, "skipped %zu of the model's %zu variables:", missing, info->variable_count);
+  for (size_t index = 0; index < info->variable_count; ++index) {
+    if (checkpoint->starts[index] == 0) appendMessage(note, " '%s'", info->variables[index].name);
+  }
+}
+
 salicon_status saliconLoad(salicon_context* context, const char* path, uint32_t flags) {
   TRY(begin(context, path));
   if (flags & ~(uint32_t)SALICON_LOAD_PARTIAL) {
@@ -180,6 +182,7 @@ salicon_status saliconLoad(salicon_context* context, const char* path, uint32_t 
                               ? locateAll(&checkpoint, flags & SALICON_LOAD_PARTIAL)
                               : outOfHostMemory(&context->error);
   if (status == SALICON_OK) status = readAll(&checkpoint);
+  if (status == SALICON_OK && (flags & SALICON_LOAD_PARTIAL)) noteSkipped(&checkpoint);
   free(checkpoint.starts);
   free(checkpoint.piece);
   fclose(checkpoint.file);

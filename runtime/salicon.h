@@ -155,7 +155,8 @@ typedef struct salicon_info {
 } salicon_info;
 
 enum {
-  // `load` takes the variables that the file has, and leaves the others as they are.
+  // `load` takes the variables that the file has, and leaves the others as they are. `last_error`
+  // then says what was skipped.
   SALICON_LOAD_PARTIAL = 1
 };
 

@@ -1,6 +1,10 @@
 #include "backend/link/files.h"
 
+#include <fcntl.h>
 #include <llvm/Support/FileSystem.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
@@ -12,6 +16,41 @@
 namespace salicon {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+/// While this lives, no other process holds one for the folder. The lock is on a file of its own,
+/// since NFS locks no folder and a build system may hold that lock already.
+class FolderLock {
+ public:
+  explicit FolderLock(const fs::path& folder) : path_(folder / ".salicon-lock") {
+    while (!acquire()) close(file_);
+  }
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock() {
+    unlink(path_.c_str());
+    close(file_);
+  }
+
+ private:
+  /// False if the file is one that the last holder has removed.
+  bool acquire() {
+    file_ = open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, DEFFILEMODE);
+    if (file_ < 0) refuse("cannot write {}: {}", path_.string(), std::strerror(errno));
+    // A file system with no locks is still one to compile into.
+    if (flock(file_, LOCK_EX) != 0) return true;
+    struct stat held = {};
+    struct stat named = {};
+    return fstat(file_, &held) == 0 && lstat(path_.c_str(), &named) == 0 &&
+           held.st_ino == named.st_ino;
+  }
+
+  fs::path path_;
+  int file_ = -1;
+};
+
+}  // namespace
 
 std::string readFile(const fs::path& path) {
   std::error_code ignored;
@@ -79,8 +118,14 @@ fs::path StagedFiles::stage(const fs::path& destination) {
 
 void StagedFiles::commit() {
   const SignalsHeld held;
+  // Two processes with the same outputs would otherwise leave some of each one's.
+  std::optional<FolderLock> lock;
+  if (files_.size() > 1) lock.emplace(files_.back().path().parent_path());
   for (size_t index = 0; index < files_.size(); ++index) {
     std::error_code error;
+    // Weights that were private stay so.
+    const fs::file_status old = fs::status(destinations_[index], error);
+    if (!error) fs::permissions(files_[index].path(), old.permissions() & fs::perms::all, error);
     fs::rename(files_[index].path(), destinations_[index], error);
     if (error) refuse("cannot write {}: {}", destinations_[index].string(), error.message());
   }

@@ -1,9 +1,13 @@
 """Saving, loading and exporting what a library has learnt."""
 
 import json
+import os
 import resource
 import signal
+import stat
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -148,6 +152,43 @@ def test_failed_save_leaves_the_older_checkpoint(trained, tmp_path):
     assert error.value.status == salicon.Status.WRITE_FAILED
     assert path.read_bytes() == older
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_save_follows_links_and_keeps_permissions(trained, tmp_path):
+    link, real = tmp_path / "latest", tmp_path / "runs/saved"
+    real.parent.mkdir()
+    link.symlink_to("runs/saved")
+    trained.save_checkpoint(link)
+    for mode in (0o600, 0o664):
+        real.chmod(mode)
+        train(trained, [3])
+        trained.save_checkpoint(link)
+        assert link.is_symlink()
+        assert stat.S_IMODE(real.stat().st_mode) == mode
+        assert load_file(real)["main/steps"] == trained.read_variable("main/steps")
+
+
+def test_save_replaces_nothing_but_a_regular_file(trained, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(salicon.Error, match="cannot write"):
+        trained.save_checkpoint(tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()
+
+
+KILLED_WHILE_SAVING = """
+import resource, signal, sys, salicon
+model = salicon.load(sys.argv[1])
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+model.save_checkpoint(sys.argv[2])
+"""
+
+
+def test_killed_save_leaves_nothing(cpu_library, tmp_path):
+    command = [sys.executable, "-c", KILLED_WHILE_SAVING, cpu_library, tmp_path / "saved"]
+    assert subprocess.run(command).returncode == -signal.SIGXFSZ
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_names_are_any_text(tmp_path):

@@ -1,3 +1,6 @@
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
 #include <filesystem>
 
 #include "tools/driver/text.h"
@@ -13,13 +16,17 @@ int complain(ExitStatus status, std::string_view message) {
   return status;
 }
 
+int complainOfOutput() {
+  return complain(kRefused, fmt::format("cannot write standard output: {}", std::strerror(errno)));
+}
+
 }  // namespace
 
 int main(int count, char** words) {
   using namespace salicon;
   try {
     runCommandLine({words + 1, words + count});
-    return kDone;
+    return std::fflush(stdout) == 0 && !std::ferror(stdout) ? kDone : complainOfOutput();
   } catch (const UsageError& error) {
     return complain(kWrongUsage, error.what());
   } catch (const Error& error) {
@@ -29,6 +36,7 @@ int main(int count, char** words) {
   } catch (const std::bad_alloc&) {
     return complain(kRefused, "saliconc ran out of memory");
   } catch (const std::exception& error) {
+    if (std::ferror(stdout)) return complainOfOutput();
     return complain(kRefused, fmt::format("{}\n  this is a bug in saliconc", error.what()));
   }
 }

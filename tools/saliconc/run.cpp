@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
-#include <set>
+#include <map>
+#include <span>
 
 #include "backend/link/files.h"
 #include "ir/coded_types.h"
@@ -40,13 +41,25 @@ std::string describeOutput(std::string_view name, const Tensor& output) {
 }
 
 /// An output's name may hold slashes, and must not lead out of the folder.
-std::string fileNameFor(std::string name, std::set<std::string>& taken) {
+std::string safeName(std::string name) {
   const auto isUnsafe = [](unsigned char byte) {
     return !std::isalnum(byte) && byte != '.' && byte != '-';
   };
   std::ranges::replace_if(name, isUnsafe, '_');
-  while (!taken.insert(name).second) name += '_';
-  return name + ".npy";
+  return name;
+}
+
+/// A file's stem for each output. None takes the stem that is another output's own.
+std::vector<std::string> stemsFor(std::span<const salicon_tensor_info> outputs) {
+  std::map<std::string, size_t> owners;
+  for (size_t i = 0; i < outputs.size(); ++i) owners.emplace(outputs[i].name, i);
+  for (size_t i = 0; i < outputs.size(); ++i) owners.emplace(safeName(outputs[i].name), i);
+  std::vector<std::string> stems;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    std::string& stem = stems.emplace_back(safeName(outputs[i].name));
+    while (owners.emplace(stem, i).first->second != i) stem += '_';
+  }
+  return stems;
 }
 
 }  // namespace
@@ -66,11 +79,17 @@ void runCommand(const RunFlags& flags) {
   if (!flags.counters.empty()) writeFile(flags.counters, simulator->countersJson());
 
   const std::filesystem::path folder = flags.outputFolder;
-  std::set<std::string> fileNames;
+  const std::span infos(session.entry().outputs, session.entry().output_count);
+  const std::vector<std::string> stems = stemsFor(infos);
   for (size_t index = 0; const Tensor& output : session.outputs()) {
-    const char* name = session.entry().outputs[index++].name;
+    const char* name = infos[index].name;
+    const std::string& stem = stems[index++];
     fmt::print("{}\n", describeOutput(name, output));
-    if (!folder.empty()) writeFile(folder / fileNameFor(name, fileNames), toNpy(output));
+    if (folder.empty()) continue;
+    writeFile(folder / (stem + ".npy"), toNpy(output));
+    if (stem != safeName(name)) {
+      fmt::print(stderr, "note: output '{}' is in {}.npy\n", printable(name), stem);
+    }
   }
 }
 

@@ -69,11 +69,23 @@ std::string_view enclosedValueOf(std::string_view header, std::string_view key) 
   return value.substr(1, end - 1);
 }
 
-/// NumPy saves a coded type as a byte for each element, and does not say which type it is.
+/// NumPy saves a coded type as a byte for each element, and does not say which type it is. `toNpy`
+/// says so in a comment after the dictionary, which NumPy skips.
 constexpr std::string_view kOpaqueByte = "V1";
+constexpr std::string_view kTypeComment = "} # ";
 
-DType parseType(std::string_view descriptor, std::optional<DType> wanted) {
-  if (descriptor.ends_with(kOpaqueByte) || descriptor.ends_with("f1")) {
+DType parseType(std::string_view header, std::optional<DType> wanted) {
+  const std::string_view descriptor = enclosedValueOf(header, "descr");
+  // It is the one coded type that NumPy takes for a float.
+  if (descriptor.ends_with("f1")) return DType::F8E5M2;
+  if (descriptor.ends_with(kOpaqueByte)) {
+    if (const size_t comment = header.find(kTypeComment); comment != std::string_view::npos) {
+      std::string_view named = header.substr(comment + kTypeComment.size());
+      named = named.substr(0, named.find_first_of(" \n"));
+      if (wanted && named != toString(*wanted)) {
+        refuse("it holds {}, and must hold {}", named.substr(0, 16), toString(*wanted));
+      }
+    }
     if (wanted && isCoded(*wanted)) return *wanted;
     refuse("it does not say which type its bytes are\n  try: a .pb file");
   }
@@ -128,7 +140,7 @@ bool isNpy(std::string_view bytes) { return bytes.starts_with(kMagic); }
 Tensor parseNpy(std::string_view bytes, std::optional<DType> wanted) {
   const std::string_view header = takeHeader(bytes);
   const std::string_view descriptor = enclosedValueOf(header, "descr");
-  const DType dtype = parseType(descriptor, wanted);
+  const DType dtype = parseType(header, wanted);
   const std::vector<int64_t> extents = parseExtents(enclosedValueOf(header, "shape"));
   requireWithinLimits(toShape(extents));
   const int width = bytesOf(dtype);
@@ -159,6 +171,7 @@ std::string toNpy(const Tensor& tensor) {
   for (const int64_t extent : tensor.extents()) shape += fmt::format("{}, ", extent);
   std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}",
                                    code == kCodes.end() ? kOpaqueByte : code->first, shape);
+  if (code == kCodes.end()) header += fmt::format(" # {}", toString(tensor.dtype()));
   header.append(kAlignment - 1 - (kBytesBeforeHeader + header.size()) % kAlignment, ' ');
   header += '\n';
 

@@ -10,8 +10,9 @@ namespace salicon {
 
 bool isNpy(std::string_view bytes);
 
-/// Reads NumPy's format, of any version, byte order and order of axes. It cannot name a coded type,
-/// so a file of bytes is taken to hold the type that is `wanted`. Throws Error, which says "it".
+/// Reads NumPy's format, of any version, byte order and order of axes. It names few coded types, so
+/// a file of opaque bytes is taken to hold the type that is `wanted`. Throws Error, which says
+/// "it".
 Tensor parseNpy(std::string_view bytes, std::optional<DType> wanted);
 
 /// BF16 has no code of its own there, so it is written as two opaque bytes, as ml_dtypes does.

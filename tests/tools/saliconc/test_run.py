@@ -4,6 +4,8 @@ import io
 import json
 import os
 import re
+import subprocess
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -141,3 +143,26 @@ def test_bench_refuses_to_time_the_simulator(cuda_model):
         saliconc("bench", cuda_model.path, status=1, env=environment),
     ):
         assert "does not time the simulator" in process.stderr
+
+
+def test_an_output_keeps_the_file_of_its_own_name():
+    text = """g (float x) => (float "a/b", float a_b, float a_b_) {
+        "a/b" = Neg (x)
+        a_b = Identity (x)
+        a_b_ = Add (x, x)
+    }"""
+    compile_library(text, "cpu", "libnames.so")
+    np.save("x.npy", np.float32(1))
+    process = saliconc("run", "libnames.so", "--input=x=x.npy", "--output-dir=.")
+    assert [np.load(f"{stem}.npy") for stem in ("a_b", "a_b_", "a_b__")] == [1, 2, -1]
+    assert process.stderr == "note: output 'a/b' is in a_b__.npy\n"
+
+
+@pytest.mark.parametrize("command", ["run", "inspect"])
+def test_output_that_cannot_be_written_is_a_failure(library, command):
+    with Path("/dev/full").open("w") as full:
+        process = subprocess.run(
+            ["saliconc", command, library], stdout=full, stderr=subprocess.PIPE
+        )
+    assert process.returncode == 1
+    assert b"cannot write standard output: No space left" in process.stderr

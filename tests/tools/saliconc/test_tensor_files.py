@@ -3,6 +3,7 @@
 import io
 import zipfile
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -80,6 +81,17 @@ def test_an_input_is_frozen_to_its_array_in_an_archive():
     np.savez("all.npz", first=A, second=B)
     compile_library(MODEL, "cpu", "libfrozen.so", "--const", "second=all.npz")
     np.testing.assert_array_equal(salicon.load("libfrozen.so").run({"first": A})[1], B)
+
+
+def test_one_8_bit_float_is_not_taken_for_another():
+    text = "g (float8e4m3fn[2] x) => (float8e5m2[2] y) { y = Cast <to = 19> (x) }"
+    compile_library(text, "cpu", "libbytes.so")
+    np.save("e4m3.npy", np.array([1, 2], ml_dtypes.float8_e4m3fn))
+    np.save("e5m2.npy", np.array([1, 2], ml_dtypes.float8_e5m2))
+    saliconc("run", "libbytes.so", "--input=x=e4m3.npy", "--output-dir=.")
+    assert np.load("y.npy").view(ml_dtypes.float8_e5m2).tolist() == [1, 2]
+    for file in ("e5m2.npy", "y.npy"):
+        assert "f8e5m2" in saliconc("run", "libbytes.so", f"--input=x={file}", status=1).stderr
 
 
 def checkpoint(stream):
