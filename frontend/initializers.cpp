@@ -1,14 +1,12 @@
-// ONNX does not say which initializers are weights, so that is judged from how they are used.
+// ONNX does not say which initializers are weights. Some exporters do, and otherwise use tells.
 #include "frontend/initializers.h"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <ranges>
 #include <set>
 
+#include "frontend/initializer_uses.h"
 #include "frontend/proto/model_file.h"
-#include "frontend/proto/node_order.h"
 #include "frontend/proto/untie.h"
 #include "frontend/proto/walk.h"
 
@@ -16,147 +14,67 @@ namespace salicon {
 namespace frontend {
 namespace {
 
-bool isAmong(std::span<const std::string_view> operators, std::string_view op) {
-  return std::ranges::find(operators, op) != operators.end();
-}
-
-/// Operators that hand on their first input's elements, or for a Concat those of all.
-constexpr auto kMoves = std::to_array<std::string_view>(
-    {"Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice",
-     "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
-constexpr auto kLayers = std::to_array<std::string_view>(
-    {"BatchNormalization", "Conv", "ConvTranspose", "DeformConv", "Einsum", "Gemm",
-     "GroupNormalization", "GRU", "InstanceNormalization", "LayerNormalization", "LSTM", "MatMul",
-     "PRelu", "RMSNormalization", "RNN"});
-constexpr auto kRecurrent = std::to_array<std::string_view>({"GRU", "LSTM", "RNN"});
-constexpr auto kArithmetic = std::to_array<std::string_view>({"Add", "Div", "Mul", "Sub", "Sum"});
-/// Operators whose inputs after the first only say what to do with it.
-constexpr auto kConfigured = std::to_array<std::string_view>(
-    {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", "Clip", "DequantizeLinear", "Dropout",
-     "Pad", "Pow", "QuantizeLinear", "Resize", "RotaryEmbedding", "Upsample"});
-
-/// Up to three of them.
-std::set<double> distinctValuesOf(const Tensor& tensor) {
-  std::set<double> distinct;
-  for (int64_t i = 0; i < tensor.size() && distinct.size() < 3; ++i) {
-    const double value = tensor.at(i).toDouble();
-    distinct.insert(std::isnan(value) ? INFINITY : value);
-  }
-  return distinct;
-}
-
-/// Its first row is for an angle of 0, and its second starts with an angle of 1.
-bool holdsSines(const Tensor& tensor) {
-  constexpr double kRounding = 4e-3;
-  const int64_t row = tensor.extents().back();
-  if (row >= tensor.size()) return false;
-  for (int64_t i = 0; i < row; ++i) {
-    if (tensor.at(i).toDouble() != 0 && tensor.at(i).toDouble() != 1) return false;
-  }
-  const double atOne = tensor.at(0).toDouble() == 0 ? std::sin(1.0) : std::cos(1.0);
-  return std::abs(tensor.at(row).toDouble() - atOne) < kRounding;
-}
-
-bool isFixedTable(const Tensor& tensor) {
-  constexpr int64_t kFewestInMask = 9;
-  if (tensor.extents().size() < 2) return false;
-  const std::set<double> distinct = distinctValuesOf(tensor);
-  return std::ranges::any_of(distinct, [](double value) { return std::isinf(value); }) ||
-         (distinct.size() == 2 && tensor.size() >= kFewestInMask) || holdsSines(tensor);
-}
-
-class Survey {
+/// What PyTorch's exporter says of a model's tensors, by their names.
+class ExporterRecord {
  public:
-  Survey(std::vector<Initializer>& initializers, const onnx::GraphProto& graph, Mode mode)
-      : mode_(mode) {
-    for (const auto& input : graph.input()) untouched_.insert(input.name());
-    for (Initializer& initializer : initializers) {
-      sources_[initializer.name] = {&initializer};
-      untouched_.erase(initializer.name);
+  explicit ExporterRecord(const onnx::GraphProto& graph) {
+    for (const auto& entry : graph.metadata_props()) {
+      if (entry.key() == "pkg.torch.export.ExportedProgram.graph_signature") {
+        signature_ = entry.value();
+      }
+    }
+    for (const auto* infos : {&graph.input(), &graph.value_info(), &graph.output()}) {
+      for (const onnx::ValueInfoProto& info : *infos) {
+        for (const auto& entry : info.metadata_props()) {
+          if (entry.key() == "pkg.torch.export.graph_signature.InputSpec.kind") {
+            kinds_[info.name()] = entry.value();
+          } else if (entry.key() == "pkg.onnxscript.optimizer.folded_from") {
+            foldedFrom_[info.name()] = entry.value();
+          }
+        }
+      }
     }
   }
 
-  /// Raises each initializer's role to what the graph's nodes make of it.
-  void visit(const onnx::GraphProto& graph) {
-    for (const int index : executionOrder(graph.node())) {
-      const onnx::NodeProto& node = graph.node(index);
-      for (const onnx::AttributeProto& attribute : node.attribute()) {
-        if (attribute.has_g()) visit(attribute.g());
-      }
-      if (node.op_type() != "Shape" && node.op_type() != "Size") visit(node);
-    }
+  bool empty() const { return kinds_.empty() && signature_.empty(); }
+
+  /// The role that the record makes of the one that an initializer has by its use.
+  Role correct(const std::string& name, Role byUse) const {
+    if (byUse == Role::Unused || byUse >= Role::Statistic) return byUse;
+    if (kinds_.contains(name)) return kinds_.at(name) == "PARAMETER" ? Role::Weight : Role::Table;
+    if (!foldedFrom_.contains(name) || signature_.empty()) return byUse;
+    // A layer's transposed matrix trains as the matrix would. Another function of one need not.
+    return isFromParameter(name) ? std::max(byUse, Role::Doubtful) : Role::Table;
   }
 
  private:
-  bool looksUpEmbedding(const onnx::NodeProto& node) const {
-    if (node.op_type() != "Gather" || node.input().empty()) return false;
-    const auto found = sources_.find(node.input(0));
-    return found != sources_.end() && std::ranges::any_of(found->second, [](const Initializer* it) {
-             return it->tensor.extents().size() > 1;
-           });
+  /// The list is Python's, as "['fc.weight', 'val_3']", and the signature has a line such as
+  /// "p_fc_weight: PARAMETER target='fc.weight'" for each parameter.
+  bool isFromParameter(const std::string& name) const {
+    return std::ranges::any_of(std::views::split(foldedFrom_.at(name), '\''), [&](const auto part) {
+      const std::string source(part.begin(), part.end());
+      return signature_.find("PARAMETER target='" + source + "'") != std::string::npos;
+    });
   }
 
-  void visit(const onnx::NodeProto& node) {
-    const std::string& op = node.op_type();
-    const bool isLayer = isAmong(kLayers, op) || looksUpEmbedding(node);
-    const bool moves = isAmong(kMoves, op) && !isLayer;
-    const auto isInput = [&](const std::string& name) { return untouched_.contains(name); };
-    const bool preparesInput =
-        (moves || isAmong(kArithmetic, op)) && std::ranges::any_of(node.input(), isInput) &&
-        std::ranges::none_of(node.input(), [&](const std::string& name) {
-          return layered_.contains(name) || (moves && sources_.contains(name));
-        });
-    std::set<Initializer*> moved;
-    for (int position = 0; position < node.input_size(); ++position) {
-      const auto found = sources_.find(node.input(position));
-      if (found == sources_.end()) continue;
-      for (Initializer* initializer : found->second) {
-        if (moves && (position == 0 || op == "Concat")) moved.insert(initializer);
-        const Role role =
-            moves || preparesInput ? Role::Table : roleAt(node, position, *initializer);
-        initializer->role = std::max(initializer->role, role);
-      }
-    }
-    for (const std::string& output : node.output()) {
-      if (!moved.empty()) sources_[output] = moved;
-      if (preparesInput) untouched_.insert(output);
-      if (op == "MatMul") products_.insert(output);
-      if (isLayer || std::ranges::any_of(node.input(), [&](const std::string& name) {
-            return layered_.contains(name);
-          })) {
-        layered_.insert(output);
-      }
-    }
-  }
-
-  Role roleAt(const onnx::NodeProto& node, int position, const Initializer& initializer) const {
-    const std::string& op = node.op_type();
-    const Tensor& tensor = initializer.tensor;
-    if (op == "BatchNormalization" && position >= 3) {
-      const bool declared = node.output_size() > 1 && !node.output(1).empty();
-      return trains(mode_, declared) ? Role::RunningStatistic : Role::Statistic;
-    }
-    const bool isFirstState = isAmong(kRecurrent, op) && (position == 5 || position == 6);
-    if (isFirstState && distinctValuesOf(tensor) == std::set{0.0}) return Role::Table;
-    if (isAmong(kLayers, op) && !tensor.extents().empty()) return Role::Weight;
-    if (tensor.size() == 1) {
-      // A dense layer with one unit has a bias of one element.
-      const bool isBias = op == "Add" && !tensor.extents().empty() && node.input_size() == 2 &&
-                          products_.contains(node.input(1 - position));
-      return isBias ? Role::Weight : Role::Scalar;
-    }
-    return (isAmong(kConfigured, op) && position > 0) || isFixedTable(tensor) ? Role::Table
-                                                                              : Role::Weight;
-  }
-
-  Mode mode_;
-  /// The initializers whose elements a tensor holds.
-  std::map<std::string, std::set<Initializer*>> sources_;
-  /// Tensors that are the model's inputs but for shifts and scales, and those that follow a layer.
-  std::set<std::string> untouched_;
-  std::set<std::string> layered_;
-  std::set<std::string> products_;
+  std::string signature_;
+  std::map<std::string, std::string> kinds_;
+  std::map<std::string, std::string> foldedFrom_;
 };
+
+/// PyTorch names an initializer after the module's attribute, and numbers those that it makes up.
+std::set<std::string> moduleAttributes(const onnx::ModelProto& model) {
+  std::set<std::string> names;
+  if (model.producer_name() != "pytorch") return names;
+  for (const onnx::TensorProto& tensor : model.graph().initializer()) {
+    const std::string& name = tensor.name();
+    const bool isMadeUp = name.starts_with("onnx::") || name.starts_with("val_") ||
+                          name.starts_with('/') ||
+                          name.find_first_not_of("0123456789") == std::string::npos;
+    if (!isMadeUp) names.insert(name);
+  }
+  return names;
+}
 
 std::vector<std::string> splitNames(const std::string& text) {
   std::vector<std::string> names;
@@ -184,7 +102,12 @@ Initializers surveyInitializers(const std::filesystem::path& path, Mode mode) {
                           .tensor = frontend::at({"Initializer", proto.name()},
                                                  [&] { return reader.take(proto); })});
   }
-  frontend::Survey(result.all, model.graph(), mode).visit(model.graph());
+  const frontend::ExporterRecord record(model.graph());
+  result.hasRecord = !record.empty();
+  frontend::judgeByUse(
+      result.all, model.graph(), mode,
+      result.hasRecord ? std::set<std::string>() : frontend::moduleAttributes(model));
+  for (Initializer& each : result.all) each.role = record.correct(each.name, each.role);
   for (const auto& entry : model.metadata_props()) {
     if (entry.key() == "trainable") result.trainable = frontend::splitNames(entry.value());
   }

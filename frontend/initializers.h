@@ -14,12 +14,15 @@
 // A model's floating-point initializers, as training sees them.
 namespace salicon {
 
-/// What an initializer is to the nodes that read it. If they differ, the later of these counts.
+/// What an initializer is, by the exporter's record or else to the nodes that read it. If those
+/// differ, the later of these counts.
 enum class Role : uint8_t {
   Unused,
   Scalar,
-  /// Such as a mask, a table of sines, the scales of a Resize, or the mean that an image loses.
+  /// Such as one of PyTorch's buffers, the scales of a Resize, or the mean that an image loses.
   Table,
+  /// The file does not say whether it is learnt, and it is no layer's own.
+  Doubtful,
   Weight,
   /// The mean or the variance of a batch normalisation that reads it, or that also updates it.
   Statistic,
@@ -37,6 +40,8 @@ struct Initializers {
   std::vector<Initializer> all;
   /// The file's `trainable` metadata.
   std::optional<std::vector<std::string>> trainable;
+  /// Whether the exporter marked its parameters and buffers.
+  bool hasRecord = false;
 };
 
 Initializers surveyInitializers(const std::filesystem::path& path, Mode mode);

@@ -54,6 +54,12 @@ Value simplifyArithmetic(Builder& b, Value node, const std::vector<Value>& in) {
       return exponent == 3 ? b.mul(b.mul(in[0], in[0]), in[0]) : nullptr;
     }
     case Opcode::Select: {
+      // `y == x ? x : y` only steers a gradient, where y is a Max or a Min.
+      const bool isExtreme = in[2]->isMap(Opcode::Max) || in[2]->isMap(Opcode::Min);
+      if (isExtreme && in[0]->isMap(Opcode::Equal) &&
+          in[0]->operands == std::vector{in[2], in[1]}) {
+        return in[2];
+      }
       const std::optional<double> condition = uniformValue(in[0]);
       return condition ? in[*condition != 0 ? 1 : 2] : nullptr;
     }

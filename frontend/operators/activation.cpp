@@ -14,6 +14,9 @@ Operator activation(std::string_view name, Formula formula) {
           }};
 }
 
+/// At 0 itself, PyTorch takes the slope of the negative side.
+Value isUpToZero(Builder& b, Value x) { return b.map(Opcode::LessEqual, x, 0.0); }
+
 Value sigmoid(const OnnxNode& /*node*/, Builder& b, Value x) { return logistic(b, x); }
 
 Value swish(const OnnxNode& node, Builder& b, Value x) {
@@ -70,15 +73,22 @@ Value importPRelu(const OnnxNode& node, Builder& b) {
   if (node.opset() < 7 && slope->rank() == 1 && x->rank() > 1) {
     slope = alignAt(b, slope, 1, x->rank());
   }
-  return b.select(b.less(x, 0.0), b.mul(x, slope), x);
+  return b.select(isUpToZero(b, x), b.mul(x, slope), x);
+}
+
+/// A Max or a Min, written so that `x` takes the whole gradient where it is on the bound, as in
+/// PyTorch's clamp. Once gradients are built, `simplify` leaves only the Max or the Min.
+Value bounded(Builder& b, Opcode extreme, Value x, Value bound) {
+  const Value result = b.map(extreme, {x, bound});
+  return isFloat(x->dtype()) ? b.select(b.map(Opcode::Equal, {result, x}), x, result) : result;
 }
 
 Value importClip(const OnnxNode& node, Builder& b) {
   Value x = node.input(0);
-  if (node.has("min")) x = b.max(x, node.real("min"));
-  if (node.hasInput(1)) x = b.max(x, toScalar(b, node.input(1)));
-  if (node.has("max")) x = b.min(x, node.real("max"));
-  if (node.hasInput(2)) x = b.min(x, toScalar(b, node.input(2)));
+  if (node.has("min")) x = bounded(b, Opcode::Max, x, b.scalar(x->dtype(), node.real("min")));
+  if (node.hasInput(1)) x = bounded(b, Opcode::Max, x, toScalar(b, node.input(1)));
+  if (node.has("max")) x = bounded(b, Opcode::Min, x, b.scalar(x->dtype(), node.real("max")));
+  if (node.hasInput(2)) x = bounded(b, Opcode::Min, x, toScalar(b, node.input(2)));
   return x;
 }
 
@@ -93,20 +103,20 @@ Value hardLogistic(Builder& b, Value x, double slope, double offset) {
 }
 
 Value scaledBelowZero(Builder& b, Value x, double slope) {
-  return b.select(b.less(x, 0.0), b.mul(x, slope), x);
+  return b.select(isUpToZero(b, x), b.mul(x, slope), x);
 }
 
 Value exponentialBelowZero(Builder& b, Value x, Value exponent, double alpha) {
-  return b.select(b.less(x, 0.0), b.mul(b.sub(b.map(Opcode::Exp, {exponent}), 1.0), alpha), x);
+  return b.select(isUpToZero(b, x), b.mul(b.sub(b.map(Opcode::Exp, {exponent}), 1.0), alpha), x);
 }
 
 Value zeroUpTo(Builder& b, Value x, double threshold) {
   return b.select(b.less(threshold, x), x, b.scalar(x->dtype(), 0));
 }
 
-// Written so that the exponential cannot overflow.
+// Written so that the exponential cannot overflow. Abs would have no slope at 0.
 Value smoothRamp(Builder& b, Value x) {
-  const Value small = b.map(Opcode::Exp, {b.map(Opcode::Neg, {b.map(Opcode::Abs, {x})})});
+  const Value small = b.map(Opcode::Exp, {b.select(isUpToZero(b, x), x, b.map(Opcode::Neg, {x}))});
   return b.add(b.max(x, 0.0), logOfOnePlus(b, small));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ir/builder.h"
@@ -12,7 +13,8 @@ enum class Loss : uint8_t { MeanSquaredError, BinaryCrossEntropy, CrossEntropy }
 
 /// Adds an input "target" and a first output "loss": the mean loss of the first output so far.
 /// Where that is a sigmoid or a softmax, the loss is computed from the logits.
-Graph addLoss(const Graph& graph, Loss loss);
+/// `classAxis` is for cross-entropy, and counts from the back if it is negative.
+Graph addLoss(const Graph& graph, Loss loss, std::optional<int64_t> classAxis = std::nullopt);
 
 /// Adds an output "NAME.grad" for each variable: the gradient of the first output, a scalar.
 /// Variables are floating-point Constant nodes, and are named by their origins. Nothing is built

@@ -64,6 +64,9 @@ std::optional<int> softmaxAxisOf(Value value) {
 }
 
 Value binaryCrossEntropy(Builder& b, Value predicted, Value target) {
+  const Value isChance = b.map(
+      Opcode::And, {b.map(Opcode::LessEqual, 0.0, target), b.map(Opcode::LessEqual, target, 1.0)});
+  target = b.check(isChance, target, "a target is not between 0 and 1");
   if (Value x = behindArrangement(b, predicted, gradients::logitsOf)) {
     // log(1 + exp(x)), on the side where it cannot overflow. Abs would have no slope at 0.
     x = b.cast(x, target->dtype());
@@ -81,15 +84,45 @@ Value binaryCrossEntropy(Builder& b, Value predicted, Value target) {
                {b.add(term(chance, target), term(b.sub(1.0, chance), b.sub(1.0, target)))});
 }
 
-Value crossEntropy(Builder& b, Value predicted) {
+/// Images have their classes where they have their channels, and sequences have them last. The
+/// target's shape tells a caller who meant the other, unless it could be the same for both.
+int customaryClassAxis(Value logits) {
+  const Shape& shape = logits->shape();
+  const int last = logits->rank() - 1;
+  const int axis = last > 2 ? 1 : last;
+  if (last < 2) return axis;
+  // The number of classes is fixed in a model, so an open extent is no rival to a fixed one.
+  const Expr rival = shape[axis == 1 ? last : 1];
+  bool isAmbiguous = shape[axis] != 1 && (rival.isConstant() || !shape[axis].isConstant());
+  for (int each = 1; each < last; ++each) isAmbiguous &= equal(shape[each], shape[each + 1]) != 0;
+  if (!isAmbiguous) return axis;
+  refuse(
+      "--loss cross-entropy cannot tell whether the classes of {} are along axis 1 or {}\n"
+      "  try: --loss cross-entropy:axis=1 as in PyTorch, or --loss cross-entropy:axis={}",
+      toString(logits->type), last, last);
+}
+
+int classAxisOf(Value predicted, std::optional<int> ofSoftmax, std::optional<int64_t> named) {
+  if (!named) return ofSoftmax ? *ofSoftmax : customaryClassAxis(predicted);
+  const int rank = predicted->rank();
+  if (*named < -rank || *named >= rank) {
+    refuse("--loss names axis {}, and the first output is {}", *named, toString(predicted->type));
+  }
+  const auto axis = static_cast<int>((*named + rank) % rank);
+  if (ofSoftmax && *ofSoftmax != axis) {
+    refuse("--loss names axis {}, and the model's Softmax is along axis {}", axis, *ofSoftmax);
+  }
+  return axis;
+}
+
+Value crossEntropy(Builder& b, Value predicted, std::optional<int64_t> classAxis) {
   if (predicted->rank() == 0)
     refuse("--loss cross-entropy needs classes, and the first output is a scalar");
   const auto logarithms = [&](Value logits, int along) {
     return b.composite(Softmax{along, true}, {b.cast(logits, computeType(logits->dtype()))});
   };
   const std::optional<int> given = softmaxAxisOf(predicted);
-  // Images have their classes where they have their channels.
-  const int axis = given.value_or(predicted->rank() > 3 ? 1 : predicted->rank() - 1);
+  const int axis = classAxisOf(predicted, given, classAxis);
   const auto ofSoftmax = [&](Value node) {
     return logarithms(node->operands[0], node->asComposite<Softmax>()->axis);
   };
@@ -111,8 +144,8 @@ Value crossEntropy(Builder& b, Value predicted) {
   return b.map(Opcode::Neg, {b.reduce(Opcode::Add, where(b, isTarget, scores), {axis})});
 }
 
-Value lossOfEach(Builder& b, Value predicted, Loss loss) {
-  if (loss == Loss::CrossEntropy) return crossEntropy(b, predicted);
+Value lossOfEach(Builder& b, Value predicted, Loss loss, std::optional<int64_t> classAxis) {
+  if (loss == Loss::CrossEntropy) return crossEntropy(b, predicted, classAxis);
   const DType wide = computeType(predicted->dtype());
   const Value target = b.cast(addTarget(b, predicted->type), wide);
   if (loss == Loss::BinaryCrossEntropy) return binaryCrossEntropy(b, predicted, target);
@@ -122,7 +155,7 @@ Value lossOfEach(Builder& b, Value predicted, Loss loss) {
 
 }  // namespace
 
-Graph addLoss(const Graph& graph, Loss loss) {
+Graph addLoss(const Graph& graph, Loss loss, std::optional<int64_t> classAxis) {
   const auto [name, first, replaced] = graph.outputs().at(0);
   if (!isFloat(first->dtype())) {
     refuse("--loss needs numbers as the first output, and '{}' is {}\n  try: --output NAME", name,
@@ -134,7 +167,7 @@ Graph addLoss(const Graph& graph, Loss loss) {
   for (Value input : graph.inputs()) inputs.push_back(b.copy(input, {}));
   const std::vector<Value> outputs = inlineGraph(result, graph, inputs);
   b.setOrigin({"Loss", ""});
-  const Value each = lossOfEach(b, outputs[0], loss);
+  const Value each = lossOfEach(b, outputs[0], loss, classAxis);
   result.addOutput("loss", b.mean(each, allAxes(each->rank())));
   for (size_t i = 0; const Output& output : graph.outputs()) {
     if (output.name == "loss") refuse("--loss adds an output 'loss', and the model has one");

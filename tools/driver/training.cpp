@@ -11,6 +11,53 @@
 namespace salicon {
 namespace {
 
+constexpr size_t kMostNamed = 8;
+
+std::string listFew(std::vector<std::string> names) {
+  if (const size_t count = names.size(); count > kMostNamed) {
+    names.resize(kMostNamed);
+    names.push_back(fmt::format("and {} more", count - kMostNamed));
+  }
+  return names.empty() ? "none" : fmt::to_string(fmt::join(names, ", "));
+}
+
+/// Patterns that match these names and none of the others. Many names share a pattern that leaves
+/// out their numbers, as 'layers.*.mlp.weight' does.
+std::set<std::string> patternsFor(const std::set<std::string>& names,
+                                  const std::set<std::string>& others) {
+  if (names.size() <= kMostNamed) return names;
+  std::set<std::string> patterns;
+  for (const std::string& name : names) {
+    std::string pattern;
+    for (const char letter : name) {
+      const bool isDigit = letter >= '0' && letter <= '9';
+      if (!isDigit || !pattern.ends_with('*')) pattern += isDigit ? '*' : letter;
+    }
+    const bool isTooWide = std::ranges::any_of(others, [&](const std::string& other) {
+      return frontend::matchGlob(pattern, other).has_value();
+    });
+    patterns.insert(isTooWide ? name : pattern);
+  }
+  return patterns;
+}
+
+void requireNoDoubt(const Graph& step, const TrainingOptions& options) {
+  std::vector<std::string> doubtful;
+  std::ranges::set_intersection(variablesUpdatedBy(step), options.doubtful,
+                                std::back_inserter(doubtful));
+  if (doubtful.empty()) return;
+  std::set<std::string> sure = options.step.value().trained;
+  std::erase_if(sure, [&](const std::string& name) { return options.doubtful.contains(name); });
+  const auto flagFor = [&](const std::set<std::string>& names) {
+    return spellFlag("--trainable",
+                     fmt::to_string(fmt::join(patternsFor(names, options.untrained), ",")));
+  };
+  refuse("the file does not say whether these are learnt or fixed: {}\n  try: {}\n  {}",
+         listFew(doubtful), flagFor(sure.empty() ? options.doubtful : sure),
+         sure.empty() ? "that trains them all, so take out those that are fixed"
+                      : "that trains the layers' own weights, so add those that are learnt");
+}
+
 /// In the order of the file.
 std::vector<Value> matchInitializers(const Graph& graph, const std::vector<std::string>& patterns) {
   std::vector<Value> initializers;
@@ -36,14 +83,7 @@ std::vector<std::string> matchNames(std::string_view flag, const std::vector<std
   };
   for (const std::string& pattern : patterns) {
     if (std::ranges::any_of(names, std::bind_front(matches, pattern))) continue;
-    constexpr size_t kMostNamed = 8;
-    std::vector<std::string> listed = names;
-    if (names.size() > kMostNamed) {
-      listed.resize(kMostNamed);
-      listed.push_back(fmt::format("and {} more", names.size() - kMostNamed));
-    }
-    refuse("{} '{}' matches no {}\n  the model has: {}{}", flag, pattern, kind,
-           names.empty() ? "none" : fmt::to_string(fmt::join(listed, ", ")),
+    refuse("{} '{}' matches no {}\n  the model has: {}{}", flag, pattern, kind, listFew(names),
            didYouMean(pattern, names));
   }
   std::vector<std::string> matched;
@@ -54,13 +94,24 @@ std::vector<std::string> matchNames(std::string_view flag, const std::vector<std
   return matched;
 }
 
+std::set<std::string> variablesUpdatedBy(const Graph& step) {
+  std::set<std::string> names;
+  for (const auto& [name, value, replaces] : step.outputs()) {
+    const Value old = replaces ? step.inputs()[*replaces] : value;
+    if (old != value) names.insert(old->as<Input>()->name);
+  }
+  return names;
+}
+
 Graph addTraining(Graph graph, const TrainingOptions& options, Precision precision) {
-  if (options.loss) graph = addLoss(graph, *options.loss);
+  if (options.loss) graph = addLoss(graph, *options.loss, options.classAxis);
   if (options.step) {
     StepOptions step = *options.step;
     step.scalesLoss = precision == Precision::FP16 ||
                       std::ranges::count(graph.nodes(), DType::F16, &Node::dtype) > 0;
-    return addStep(graph, step);
+    graph = addStep(graph, step);
+    requireNoDoubt(graph, options);
+    return graph;
   }
   if (options.gradients.empty()) return graph;
   return addGradients(graph, matchInitializers(graph, options.gradients));

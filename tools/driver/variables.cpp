@@ -24,8 +24,9 @@ Names namesWith(const Initializers& initializers, Role role) {
   return namesOf(initializers, [&](const Initializer& each) { return each.role == role; });
 }
 
-/// The names, and why they were chosen.
-std::pair<Names, std::string> chooseTrained(const Initializers& file, const Names& patterns) {
+/// The names, and why they were chosen. It notes in `options` those that are in doubt.
+std::pair<Names, std::string> chooseTrained(const Initializers& file, TrainingOptions& options) {
+  const Names& patterns = options.trainable;
   // A pattern such as 'layer4.*' is not meant to take in that layer's statistics.
   const Names candidates = namesOf(file, [](const Initializer& each) {
     return each.role != Role::Statistic && each.role != Role::RunningStatistic;
@@ -37,7 +38,13 @@ std::pair<Names, std::string> chooseTrained(const Initializers& file, const Name
     return {matchNames("the model's trainable metadata", *file.trainable, candidates, "weight"),
             "named by the model's trainable metadata"};
   }
-  return {namesWith(file, Role::Weight), "all that are used as weights"};
+  Names names;
+  for (const auto& [name, role, tensor] : file.all) {
+    if (role == Role::Weight || role == Role::Doubtful) names.push_back(name);
+    if (role == Role::Doubtful) options.doubtful.insert(name);
+    if (role < Role::Weight) options.untrained.insert(name);
+  }
+  return {names, file.hasRecord ? "the exporter's parameters" : "the layers' own weights"};
 }
 
 void resolveCaps(const Initializers& file, const Names& trained, TrainingOptions& options) {
@@ -68,6 +75,7 @@ std::string describeChoice(const Initializers& file, const Names& trained, const
   };
   list("updates", Role::RunningStatistic, "running statistics");
   list("leaves", Role::Weight, "other weights");
+  list("leaves", Role::Doubtful, "other tensors");
   list("leaves", Role::Statistic, "running statistics, which --mode train would update");
   list("leaves", Role::Table, "fixed tables");
   list("leaves", Role::Scalar, "scalars");
@@ -110,7 +118,7 @@ std::vector<std::string> chooseVariables(std::vector<CompileOptions>& entries) {
     std::ranges::copy(namesWith(file, Role::RunningStatistic),
                       std::inserter(variables, variables.end()));
     if (!entry.training.step) continue;
-    const auto [trained, why] = chooseTrained(file, entry.training.trainable);
+    const auto [trained, why] = chooseTrained(file, entry.training);
     if (trained.empty()) {
       refuse("{} has no weights to train\n  try: --trainable, with patterns for its initializers",
              entry.model.string());
@@ -132,10 +140,7 @@ std::vector<std::string> chooseVariables(std::vector<CompileOptions>& entries) {
 
 std::string describeUnreached(const Graph& step, const StepOptions& options) {
   std::set<std::string> unreached = options.trained;
-  for (const auto& [name, value, replaces] : step.outputs()) {
-    const Value old = replaces ? step.inputs()[*replaces] : value;
-    if (old != value) unreached.erase(old->as<Input>()->name);
-  }
+  for (const std::string& name : variablesUpdatedBy(step)) unreached.erase(name);
   if (unreached.empty()) return "";
   return labelled("leaves", "those of them that the loss does not depend on:\n" +
                                 wrapped({unreached.begin(), unreached.end()}));

@@ -31,12 +31,21 @@ double parseBound(std::string_view flag, std::string_view text) {
   return bound;
 }
 
+constexpr std::string_view kWithClassAxis = "cross-entropy:axis=";
+
+std::optional<int64_t> parseClassAxis(std::string_view loss) {
+  if (!loss.starts_with(kWithClassAxis)) return std::nullopt;
+  loss.remove_prefix(kWithClassAxis.size());
+  return loss.starts_with('-') ? -parseExtent("--loss", loss.substr(1))
+                               : parseExtent("--loss", loss);
+}
+
 std::optional<Loss> parseLoss(const std::string& name) {
   if (name.empty()) return std::nullopt;
   if (name == "mse") return Loss::MeanSquaredError;
   if (name == "bce") return Loss::BinaryCrossEntropy;
-  if (name == "cross-entropy") return Loss::CrossEntropy;
-  refuseUsage("--loss is mse, bce or cross-entropy, not '{}'", name);
+  if (name == "cross-entropy" || name.starts_with(kWithClassAxis)) return Loss::CrossEntropy;
+  refuseUsage("--loss is mse, bce, cross-entropy or cross-entropy:axis=N, not '{}'", name);
 }
 
 /// "adam", or "adam:lr=3e-4,beta1=0.5".
@@ -101,6 +110,7 @@ std::vector<std::string> spell(const TrainingFlags& flags) {
 
 TrainingOptions parseTrainingOptions(const TrainingFlags& flags, const std::string& entry) {
   TrainingOptions options{.loss = parseLoss(flags.loss),
+                          .classAxis = parseClassAxis(flags.loss),
                           .gradients = flags.gradients,
                           .trainable = flags.trainable,
                           .flags = spell(flags)};

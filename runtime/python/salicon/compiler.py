@@ -40,7 +40,7 @@ class _EntryFlags(TypedDict, total=False):
     keep_fp32: Names
     assume: Names
     tune_for: Sequence[Mapping[str, int]]
-    loss: Literal["mse", "bce", "cross-entropy"]
+    loss: str
     gradients: Names
     train: str
     trainable: Names

@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional
 
 import salicon
-from support import compile_model, relative_error
+from support import compile_model, relative_error, saliconc, to_file
 from support.gradients import compare_with_pytorch
 
 
@@ -89,3 +89,39 @@ def test_cross_entropy_finds_the_softmax_behind_a_rearrangement(moved, shape):
     step = compile_model(text, "cpu", "--loss=cross-entropy")
     loss, _ = step.run({"x": [[[0, 200, 0]]], "target": np.zeros(shape, np.int64)})
     assert loss == pytest.approx(200)
+
+
+@pytest.mark.parametrize("last", ["Sigmoid", "Identity"])
+def test_bce_refuses_a_target_that_is_no_probability(last):
+    model = compile_model(
+        f"g (float[2] x) => (float[2] y) {{ y = {last} (x) }}", "cpu", "--loss=bce"
+    )
+    model.run({"x": [0.5, 0.5], "target": [0, 1]})
+    for wrong in (-1, 255, np.nan):
+        with pytest.raises(salicon.Error, match="not between 0 and 1") as error:
+            model.run({"x": [0.5, 0.5], "target": [0, wrong]})
+        assert error.value.status == salicon.Status.CHECK_FAILED
+
+
+def logits_of(shape):
+    return f"g (float[{shape}] x) => (float[] y) {{ y = Identity (x) }}"
+
+
+@pytest.mark.parametrize("shape", ["2, 3, 3", "2, 3, 3, 3", "2, 3, n"])
+def test_cross_entropy_does_not_guess_between_equal_axes(tmp_path, shape):
+    flags = ["--target=cpu", "--loss=cross-entropy", *["--dim=n=1..8"] * shape.count("n")]
+    process = saliconc(to_file(logits_of(shape), tmp_path), *flags, status=1, cwd=tmp_path)
+    assert "try: --loss cross-entropy:axis=1" in process.stderr
+
+
+@pytest.mark.parametrize(
+    ("shape", "setting", "axis"),
+    [("2, 3, 3", ":axis=1", 1), ("2, 3, 3", ":axis=-1", 2), ("2, n, 3", "", 2)],
+)
+def test_cross_entropy_takes_the_axis_that_is_named_or_plain(shape, setting, axis):
+    flags = [f"--loss=cross-entropy{setting}", *["--dim=n=1..8"] * shape.count("n")]
+    x, target = torch.randn(2, 3, 3), torch.randint(3, (2, 3))
+    loss, _ = compile_model(logits_of(shape), "cpu", *flags).run({"x": x, "target": target})
+    assert loss == pytest.approx(
+        functional.cross_entropy(x.movedim(axis, 1), target).item(), rel=1e-5
+    )

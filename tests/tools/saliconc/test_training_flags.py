@@ -53,11 +53,14 @@ def listed(text, heading):
     return set(re.search(rf"{heading}.*:\n\s+(.*)\n", text)[1].split(", "))
 
 
-def test_weights_are_told_from_statistics_scalars_and_tables(tmp_path):
-    text = summary(tmp_path, mixed(), "--train=sgd")
+def test_tensors_in_doubt_are_refused_with_the_flag_for_the_rest(tmp_path):
+    text = summary(tmp_path, mixed(), "--train=sgd", status=1)
+    assert "learnt or fixed: mask, sines\n" in text
+    text = summary(tmp_path, mixed(), "--train=sgd", *re.search(r"try: (.*)", text)[1].split())
     assert listed(text, "trains") == set(WEIGHTS)
     assert listed(text, "leaves +running statistics") == {"running_mean", "running_var"}
-    assert listed(text, "fixed tables") == {"pixel_mean", "sines", "mask"}
+    assert listed(text, "fixed tables") == {"pixel_mean"}
+    assert listed(text, "other tensors") == {"sines", "mask"}
     assert listed(text, "scalars") == {"half"}
 
 
