@@ -55,6 +55,22 @@ DeclaredInput declare(const onnx::ValueInfoProto& info) {
   return {info.name(), toDType(info.type().tensor_type().elem_type()), declaredShape(info)};
 }
 
+/// Lets `--const` replace any initializer, as it does one that is also an input.
+void declareFrozenInitializers(onnx::GraphProto& graph, const ImportOptions& options) {
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    const auto isIt = [&](const auto& input) { return input.name() == tensor.name(); };
+    if (!options.constants.contains(tensor.name()) || std::ranges::any_of(graph.input(), isIt)) {
+      continue;
+    }
+    onnx::ValueInfoProto& input = *graph.add_input();
+    input.set_name(tensor.name());
+    auto& type = *input.mutable_type()->mutable_tensor_type();
+    type.set_elem_type(tensor.data_type());
+    auto& shape = *type.mutable_shape();
+    for (const int64_t extent : tensor.dims()) shape.add_dim()->set_dim_value(extent);
+  }
+}
+
 Texts namesOf(const auto& items) {
   Texts names;
   for (const auto& item : items) names.push_back(item.name());
@@ -88,6 +104,7 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
   if (!options.variables.empty()) untieInitializers(model);
   onnx::GraphProto& main = *model.mutable_graph();
   Scope scope{checkedOpsets(model)};
+  declareFrozenInitializers(main, options);
   // Before the cut, so that the same flags serve with and without `--output`.
   const std::set<std::string> otherNames = boundableNames(model);
   const auto state = matchState(options, namesOf(main.output()), namesOf(main.input()));
@@ -138,6 +155,7 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
       if (state.contains(name)) addStateOutput(b, name, value, state.at(name));
     });
   }
+  requireEmptyCaches(graph);
   context.random.finish();
   context.variables.finish();
   if (!options.keptInFp32.empty()) graph = keepInFp32(graph, options.keptInFp32);

@@ -106,7 +106,8 @@ void checkConstant(DeclaredInput input, const Tensor& tensor) {
   applyShape(input, given, "--const", bounds);
 }
 
-void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds& bounds) {
+void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds& bounds,
+                          bool hasState) {
   std::string details;
   SuggestedFlags flags;
   for (const DeclaredInput& input : inputs) {
@@ -133,8 +134,9 @@ void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds
   if (flags.empty()) return;
   refuse(
       "the model has dimensions without a bound{}\n  try: {}, with your sizes for the 1s, or "
-      "ranges such as 1..32",
-      details, flags.text());
+      "ranges such as 1..32{}",
+      details, flags.text(),
+      hasState ? "\n  state that grows needs a range from 0, such as 0..1024" : "");
 }
 
 [[noreturn]] void refuseBatch(const std::string& reason) {
@@ -172,7 +174,7 @@ Inputs buildInputs(const std::vector<DeclaredInput>& inputs, const ImportOptions
     }
     open.push_back(std::move(input));
   }
-  refuseOpenDimensions(open, bounds);
+  refuseOpenDimensions(open, bounds, !options.state.empty());
 
   for (const DeclaredInput& input : open) {
     if (values.contains(input.name)) refuse("the model has two inputs named '{}'", input.name);

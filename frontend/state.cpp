@@ -12,18 +12,60 @@
 namespace salicon::frontend {
 namespace {
 
-/// Optimum's merged decoders return an empty batch for a cache that a branch does not change. So a
-/// value that is empty on an axis where the state cannot be stands for the old one.
-Value unlessEmpty(Builder& b, Value value, Value old) {
-  if (value->dtype() != old->dtype() || value->rank() != old->rank()) return value;
+/// An If pads its branches' results to one shape, and its own are cut from those.
+Value behindViews(Value value) {
+  while (value->as<View>() || value->isMap(Opcode::Cast)) value = value->operands[0];
+  return value;
+}
+
+/// The If that a value is a result of, or null.
+const If* ifBehind(Value value) {
+  value = behindViews(value);
+  return value->as<Result>() ? value->operands[0]->as<If>() : nullptr;
+}
+
+Value resultOf(const Graph& branch, Value result) {
+  const Value padded = branch.outputs()[behindViews(result)->as<Result>()->index].value;
+  return padded->asView<Pad>() ? padded->operands[0] : padded;
+}
+
+/// Whether it is empty whatever the inputs are, or is so in some branch.
+bool isPlaceholder(Value value) {
+  if (elementCount(value->shape()) == 0) return true;
+  const If* choice = ifBehind(value);
+  return choice && (isPlaceholder(resultOf(*choice->ifTrue, value)) ||
+                    isPlaceholder(resultOf(*choice->ifFalse, value)));
+}
+
+/// Optimum's merged decoders have a branch return an empty constant for a cache that it does not
+/// change. That stands for the old value, if it is empty on an axis where the state cannot be.
+Value unlessPlaceholder(Builder& b, Value value, Value old) {
+  const If* choice = ifBehind(value);
+  if (!choice || value->dtype() != old->dtype() || value->rank() != old->rank()) return value;
   Expr isFilled = always();
   for (int axis = 0; axis < value->rank(); ++axis) {
     if (old->shape()[axis].bounds().min > 0)
       isFilled = both(isFilled, less(0, value->shape()[axis]));
   }
-  if (isFilled.isConstant()) return value;
+  Expr keeps = negate(isFilled);
+  if (!isPlaceholder(resultOf(*choice->ifTrue, value)))
+    keeps = both(keeps, negate(choice->condition));
+  if (!isPlaceholder(resultOf(*choice->ifFalse, value))) keeps = both(keeps, choice->condition);
+  if (keeps.isConstant()) return value;
   return b.branch(
-      isFilled, [&] { return std::vector{value}; }, [&] { return std::vector{old}; })[0];
+      negate(keeps), [&] { return std::vector{value}; }, [&] { return std::vector{old}; })[0];
+}
+
+/// Whether some node joins other rows to a piece of this extent.
+bool appendsTo(const Graph& graph, Expr extent) {
+  return std::ranges::any_of(graph.nodes(), [&](Value node) {
+    const auto hasIt = [&](Value piece) {
+      return piece->shape()[node->as<Concat>()->axis] == extent;
+    };
+    const auto within = [&](const Graph* body) { return appendsTo(*body, extent); };
+    return (node->as<Concat>() && std::ranges::any_of(node->operands, hasIt)) ||
+           std::ranges::any_of(bodiesOf(node->op), within);
+  });
 }
 
 }  // namespace
@@ -64,7 +106,7 @@ void addStateOutput(Builder& b, const std::string& name, Value value, const std:
   if (old == inputs.end())
     refuse("--state cannot replace input '{}', which --const freezes", input);
   const TensorType& type = (*old)->type;
-  value = unlessEmpty(b, value, *old);
+  value = unlessPlaceholder(b, value, *old);
   bool fits = value->dtype() == type.dtype && value->shape().size() == type.shape.size();
   Shape shape = value->shape();
   for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
@@ -80,6 +122,28 @@ void addStateOutput(Builder& b, const std::string& name, Value value, const std:
   }
   b.graph().addOutput(name, b.conform(value, shape, "the extents of state from run to run"),
                       static_cast<int>(old - inputs.begin()));
+}
+
+void requireEmptyCaches(const Graph& graph) {
+  std::vector<Expr> given;
+  for (int position = 0; Value input : graph.inputs()) {
+    if (!graph.replacementOf(position++))
+      std::ranges::copy(input->shape(), std::back_inserter(given));
+  }
+  for (const auto& [name, value, replaces] : graph.outputs()) {
+    for (int axis = 0; replaces && axis < value->rank(); ++axis) {
+      const Value old = graph.inputs()[*replaces];
+      const Expr now = old->shape()[axis];
+      const Expr next = value->shape()[axis];
+      if (now.bounds().min == 0 || now == next || now.isConstant() ||
+          std::ranges::count(given, now) > 0)
+        continue;
+      if (lessEqual(now, next) != always() && !appendsTo(graph, now)) continue;
+      refuse("state '{}' grows along '{}', so it must start empty, and not with zeros\n  try: {}",
+             old->as<Input>()->name, now.name(),
+             spellFlag("--dim", fmt::format("{}=0..{}", now.name(), now.bounds().max)));
+    }
+  }
 }
 
 }  // namespace salicon::frontend

@@ -18,4 +18,8 @@ std::map<std::string, std::string> matchState(const ImportOptions& options,
 /// Adds the output that replaces the input of this name. Refuses one that cannot take its place.
 void addStateOutput(Builder& b, const std::string& name, Value value, const std::string& input);
 
+/// State starts as zeros at its least extents. Throws Error if that would put rows of zeros at the
+/// start of a cache.
+void requireEmptyCaches(const Graph& graph);
+
 }  // namespace salicon::frontend

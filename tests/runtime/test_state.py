@@ -130,6 +130,32 @@ def test_a_branch_that_returns_an_empty_batch_keeps_the_state(batch):
         np.testing.assert_array_equal(y, expected, strict=True)
 
 
+def test_a_cache_that_would_start_with_zeros_is_refused(tmp_path):
+    flags = [each.replace("past=0", "past=1") for each in CACHE_FLAGS]
+    refused = saliconc(to_file(CACHE, tmp_path), *flags, status=1, cwd=tmp_path)
+    assert "must start empty, and not with zeros\n  try: --dim past=0..6" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "new = Neg (x)",
+        """new = If (go) <then_branch = t () => (float[] a) { a = Neg (x) },
+          else_branch = e () => (float[] none) { none = Constant <value = float[0] {}> () }>""",
+    ],
+    ids=["plain", "branch"],
+)
+def test_an_output_that_happens_to_be_empty_does_not_keep_the_state(nodes):
+    text = f"""g (float[n] x, bool go, float[m] old) => (float[] new, float[] y) {{
+      {nodes}
+      y = Neg (old)
+    }}"""
+    model = compile_model(text, "cpu", "--dim=n=0..4", "--dim=m=1..4", "--state=new=old")
+    model.run({"x": [1, 2], "go": True})
+    with pytest.raises(salicon.Error, match="state 'old' needs m=0"):
+        model.run({"x": [], "go": True})
+
+
 def test_state_may_grow_by_an_extent_that_depends_on_data(target):
     log = """
     log (int64[1] keep, float[3] x, float[past] old) => (float[?] new, float[?] all) {
