@@ -8,6 +8,8 @@
 #include "frontend/proto/each_tensor.h"
 #include "frontend/proto/functions.h"
 #include "frontend/proto/model_file.h"
+#include "frontend/proto/tensors.h"
+#include "ir/error.h"
 
 namespace salicon {
 namespace {
@@ -60,7 +62,10 @@ ModelOutline outlineModel(const std::filesystem::path& path) {
                        frontend::opsetsOf(model.opset_import(), {{"", 1}}).at("")};
   if (!model.producer_version().empty()) outline.producer += " " + model.producer_version();
   std::set<std::string_view> initializers;
-  for (const onnx::TensorProto& tensor : graph.initializer()) initializers.insert(tensor.name());
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    initializers.insert(tensor.name());
+    outline.initializers[tensor.name()] = tensor.data_type();
+  }
   for (const auto& sparse : graph.sparse_initializer()) initializers.insert(sparse.values().name());
   for (const onnx::ValueInfoProto& input : graph.input()) {
     if (!initializers.contains(input.name())) outline.inputs.push_back(outlineTensor(input));
@@ -77,6 +82,15 @@ ModelOutline outlineModel(const std::filesystem::path& path) {
   });
   outline.weightsBytes = static_cast<int64_t>(std::min(0x1p62, bytes));
   return outline;
+}
+
+std::optional<std::filesystem::path> findDataFile(const std::filesystem::path& model,
+                                                  const std::string& name) {
+  try {
+    return frontend::TensorReader(model).resolve(name);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace salicon

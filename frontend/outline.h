@@ -33,6 +33,8 @@ struct ModelOutline {
   /// Without those that an initializer gives a value.
   std::vector<OutlinedTensor> inputs;
   std::vector<OutlinedTensor> outputs;
+  /// Those of the model's own graph, and ONNX's number for the type of each.
+  std::map<std::string, int> initializers;
   /// The number of nodes of each type, those in subgraphs included.
   std::map<std::string, int> operators;
   int64_t weightsBytes = 0;
@@ -43,5 +45,9 @@ struct ModelOutline {
 
 /// Throws Error if the file is not a model.
 ModelOutline outlineModel(const std::filesystem::path& path);
+
+/// Where an import would read one of the model's `dataFiles`, unless it would refuse to.
+std::optional<std::filesystem::path> findDataFile(const std::filesystem::path& model,
+                                                  const std::string& name);
 
 }  // namespace salicon

@@ -21,10 +21,11 @@ class TensorReader {
   /// Moves the data out of `proto`, so that it is freed with the last tensor that uses it.
   Tensor take(onnx::TensorProto& proto);
   Tensor take(onnx::SparseTensorProto& proto);
+  /// The file that external data names. Throws Error if it is missing, or may not be read.
+  std::filesystem::path resolve(const std::string& location) const;
 
  private:
   MappedFile externalData(const onnx::TensorProto& proto, size_t bytes);
-  std::filesystem::path resolve(const std::string& location) const;
 
   std::filesystem::path file_;
   std::map<std::string, MappedFile> mapped_;

@@ -25,10 +25,14 @@ Json toJson(const std::vector<OutlinedTensor>& tensors) {
 
 std::string outlineAsJson(const std::filesystem::path& model) {
   const ModelOutline outline = outlineModel(model);
-  const Json json = {{"producer", outline.producer},
-                     {"opset", outline.opset},
-                     {"inputs", toJson(outline.inputs)},
-                     {"outputs", toJson(outline.outputs)},
+  Json dataFiles = Json::object();
+  for (const std::string& name : outline.dataFiles) {
+    const std::optional<std::filesystem::path> path = findDataFile(model, name);
+    dataFiles[name] = path ? Json(path->string()) : Json();
+  }
+  const Json json = {{"producer", outline.producer},         {"opset", outline.opset},
+                     {"inputs", toJson(outline.inputs)},     {"outputs", toJson(outline.outputs)},
+                     {"initializers", outline.initializers}, {"data_files", dataFiles},
                      {"metadata", outline.metadata}};
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
 }

@@ -6,6 +6,7 @@
 It needs the `onnx` package, which the rest of `salicon` does not.
 """
 
+import copy
 import re
 import shlex
 import tempfile
@@ -20,6 +21,7 @@ from onnx import helper, numpy_helper
 from onnx.backend import base
 
 from salicon._command import run_saliconc
+from salicon._seeds import seed_after
 from salicon.errors import Error
 from salicon.model import Model
 from salicon.simulator import has_driver
@@ -50,7 +52,9 @@ class BackendRep(base.BackendRep):
         self, model: onnx.ModelProto, device: str, simulate: bool, flags: Sequence[str]
     ) -> None:
         parsed = base.Device(device)
-        self._source = model
+        # The caller may change its model before a later run compiles it.
+        self._source = model = copy.deepcopy(model)
+        self._runs = 0
         self._flags = ["--target", "cuda" if parsed.type == base.DeviceType.CUDA else "cpu", *flags]
         self._device = parsed.device_id
         self._simulate = simulate
@@ -72,7 +76,9 @@ class BackendRep(base.BackendRep):
         while self._compiled is None or self._compiled_for != self._signature(arrays):
             self._compile(arrays)
         data = {name: array for name, array in arrays.items() if name not in self.frozen}
-        return self._results(*self._compiled.run(data))
+        results = self._compiled.run(data)
+        self._runs += 1
+        return self._results(*results)
 
     def _match(self, inputs: Any) -> _Arrays:
         names = [each.name for each in self._inputs]
@@ -109,7 +115,9 @@ class BackendRep(base.BackendRep):
             except Error as refusal:
                 self._freeze_as_hinted(refusal)
                 return
-            self._compiled = Model(library, simulate=self._simulate, device=self._device)
+            self._compiled = Model(
+                library, simulate=self._simulate, device=self._device, seed=seed_after(self._runs)
+            )
             self._compiled_for = self._signature(arrays)
 
     def _freeze_as_hinted(self, refusal: Error) -> None:

@@ -1,6 +1,7 @@
 """A stand-in for onnxruntime's InferenceSession."""
 
-import json
+import contextlib
+import functools
 import os
 import tempfile
 import threading
@@ -11,9 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from salicon._command import run_saliconc
-from salicon.compiler import Bounds, Options, StrPath, compile
-from salicon.errors import Error
+from salicon._seeds import seed_after
+from salicon._session_options import added_initializers
+from salicon._snapshot import (
+    Snapshot,
+    outline_of,
+    restore_options,
+    snapshot_model,
+    snapshot_options,
+)
+from salicon.compiler import Options, StrPath, compile
+from salicon.errors import Error, Status
 from salicon.model import Model
 from salicon.simulator import has_driver
 
@@ -21,8 +30,12 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_TINY_MODEL = b"""<ir_version: 10, opset_import: ["" : 21]>
+g (float x) => (float y) { y = Neg (x) }"""
 _Provider = str | tuple[str, Mapping[str, Any]]
-_Shapes = dict[str, list[Bounds]]
+_Bounds = dict[str, tuple[int, int]]
+_Axes = dict[str, list[tuple[str, int]]]
+"""Each input's extents, under names that they share with those that must equal them."""
 
 
 @dataclass(frozen=True)
@@ -67,31 +80,36 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **options: "Unpack[Options]",
     ) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="salicon-")
-        if isinstance(path_or_bytes, bytes):
-            self._source = Path(self._folder.name, "model.onnx")
-            self._source.write_bytes(path_or_bytes)
-        else:
-            self._source = Path(os.fspath(path_or_bytes)).absolute()
-        outline = json.loads(run_saliconc("inspect", self._source, "--json").stdout)
-        frozen = options.get("constants", {})
-        self._inputs = [NodeArg(**each) for each in outline["inputs"] if each["name"] not in frozen]
-        self._outputs = [NodeArg(**each) for each in outline["outputs"]]
-        self._metadata = ModelMetadata(outline["producer"], outline["metadata"])
-
         gpu = _gpu_of(providers or (), provider_options or ())
         options.setdefault("target", "cpu" if gpu is None else "auto")
-        self._options, self._gpu = options, gpu or 0
+        self._gpu = 0 if options["target"] == "cpu" else gpu or 0
         self._threads = getattr(sess_options, "intra_op_num_threads", 0) or None
         self._lock = threading.Lock()
         self._model: Model | None = None
-        self._bounds: dict[str, tuple[int, int]] = {}
-        self._adapts = not (options.get("dims") or options.get("shapes")) and any(
-            each.shape is None or not all(isinstance(size, int) for size in each.shape)
-            for each in self._inputs
-        )
-        if not self._adapts:
-            self._model = self._compile(options)
+        self._runs = 0
+        # The shapes that `_model` takes, and the ranges that the runs so far have called for.
+        self._bounds: _Bounds = {}
+        self._ranges: _Bounds = {}
+        self._ranged_library: Snapshot | None = None
+
+        with contextlib.ExitStack() as files:
+            if isinstance(path_or_bytes, bytes):
+                source = files.enter_context(Snapshot(path_or_bytes).restored())
+            else:
+                source = Path(os.fspath(path_or_bytes)).absolute()
+            outline = outline_of(source)
+            if added := added_initializers(sess_options, outline["initializers"]):
+                options["constants"] = {**added, **options.get("constants", {})}
+            self._describe(outline, options)
+            self._adapts = not (options.get("dims") or options.get("shapes")) and any(
+                each.shape is None or not all(isinstance(size, int) for size in each.shape)
+                for each in self._inputs
+            )
+            if self._adapts:
+                self._source = snapshot_model(source, outline)
+                self._options = snapshot_options(options)
+            else:
+                self._load(compile(source, _library_path(files), **options))
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._inputs)
@@ -103,8 +121,8 @@ class InferenceSession:
         return self._metadata
 
     def get_providers(self) -> list[str]:
-        """What the library runs on. Until there is one, what was asked for."""
-        target = self._model.target if self._model else self._options["target"]
+        """What the library runs on, or will."""
+        target = self._model.target if self._model else self._future_target
         return [_CPU] if target == "cpu" else [_CUDA, _CPU]
 
     def run(
@@ -115,24 +133,54 @@ class InferenceSession:
     ) -> list[Any]:
         """All the outputs are computed, whichever are named."""
         with self._lock:
-            model = self._model_for(input_feed)
+            if self._model and not self._adapts:
+                return self._run_on(self._model, output_names, input_feed)
+            axes = self._axes_of(input_feed)
+            exact = {name: (size, size) for pairs in axes.values() for name, size in pairs}
+            if self._model and self._bounds == exact:
+                return self._run_on(self._model, output_names, input_feed)
+            # Ranges may be refused where fixed sizes are not, when compiling or in the run. What
+            # a new session would answer, this one must.
+            if ranged := self._ranged_model(axes, exact):
+                try:
+                    return self._run_on(ranged, output_names, input_feed)
+                except Error as error:
+                    if error.status != Status.INVALID_SHAPE or self._bounds == exact:
+                        raise
+            with contextlib.ExitStack() as files:
+                model = self._load(self._compile(axes, exact, files))
+            self._bounds = exact
+            return self._run_on(model, output_names, input_feed)
+
+    def _describe(self, outline: Mapping[str, Any], options: Options) -> None:
+        frozen = options.get("constants", {})
+        self._inputs = [NodeArg(**each) for each in outline["inputs"] if each["name"] not in frozen]
+        self._outputs = [NodeArg(**each) for each in outline["outputs"]]
+        self._metadata = ModelMetadata(outline["producer"], outline["metadata"])
+
+    @functools.cached_property
+    def _future_target(self) -> str:
+        """It takes a driver, a GPU and nvcc, so saliconc is asked by compiling."""
+        if self._options["target"] == "cpu" or not has_driver():
+            return "cpu"
+        wanted = {key: self._options.get(key) for key in ("target", "arch", "nvcc")}
+        with contextlib.ExitStack() as files:
+            library = compile(_TINY_MODEL, _library_path(files), **restore_options(wanted, files))
+            with Model(library, threads=1) as model:
+                return model.target
+
+    def _run_on(
+        self, model: Model, output_names: Sequence[str] | None, feed: Mapping[str, Any]
+    ) -> list[Any]:
         names = [each.name for each in model.outputs]
         for name in set(output_names or ()) - set(names):
             raise Error(f"the model has no output '{name}'\n  its outputs are: {', '.join(names)}")
-        results = model.run(input_feed)
+        results = model.run(feed)
+        self._runs += 1
         return [results[names.index(name)] for name in output_names] if output_names else results
 
-    def _compile(self, options: Options) -> Model:
-        library = compile(self._source, Path(self._folder.name, "libmodel.so"), **options)
-        # With no driver, "auto" has chosen the CPU.
-        device = self._gpu if options["target"] != "cpu" and has_driver() else 0
-        return Model(library, threads=self._threads, device=device)
-
-    def _model_for(self, feed: Mapping[str, Any]) -> Model:
-        if self._model and not self._adapts:
-            return self._model
-        # Each extent, under a name that it shares with those that must equal it.
-        axes: dict[str, list[tuple[str, int]]] = {}
+    def _axes_of(self, feed: Mapping[str, Any]) -> _Axes:
+        axes: _Axes = {}
         for each in self._inputs:
             if each.name not in feed:
                 raise Error(f"input '{each.name}' is missing")
@@ -146,25 +194,47 @@ class InferenceSession:
                 else (size or f"{each.name}_{axis}", shape[axis])
                 for axis, size in enumerate(declared)
             ]
-        sizes = dict(pair for pairs in axes.values() for pair in pairs)
-        wider = {name: _widened(self._bounds.get(name), size) for name, size in sizes.items()}
-        if self._model and wider == self._bounds:
-            return self._model
+        return axes
 
-        def compile_for(bounds: dict[str, tuple[int, int]]) -> Model:
-            shapes: _Shapes = {key: [bounds[name] for name, _ in on] for key, on in axes.items()}
-            self._model = self._compile({**self._options, "shapes": shapes})
-            self._bounds = bounds
-            return self._model
+    def _ranged_model(self, axes: _Axes, exact: _Bounds) -> Model | None:
+        """The model for ranges that hold these shapes and those before, if that compiles."""
+        wider = {name: _widened(self._ranges.get(name), size) for name, (size, _) in exact.items()}
+        if wider != self._ranges:
+            self._ranges, self._ranged_library = wider, None
+            if wider != exact:
+                with contextlib.suppress(Error), contextlib.ExitStack() as files:
+                    library = self._compile(axes, wider, files)
+                    weights = {each.name: each for each in library.parent.glob("*.weights")}
+                    self._ranged_library = Snapshot(library, weights)
+        if self._ranged_library is None:
+            return None
+        if self._bounds != wider:
+            with self._ranged_library.restored() as library:
+                self._load(library)
+            self._bounds = wider
+        return self._model
 
-        exact = {name: (size, size) for name, size in sizes.items()}
-        try:
-            return compile_for(wider)
-        except Error:
-            # Some models compile only when their sizes are fixed.
-            if wider == exact:
-                raise
-            return compile_for(exact)
+    def _compile(self, axes: _Axes, bounds: _Bounds, files: contextlib.ExitStack) -> Path:
+        options = restore_options(self._options, files)
+        options["shapes"] = {key: [bounds[name] for name, _ in on] for key, on in axes.items()}
+        return compile(
+            files.enter_context(self._source.restored()), _library_path(files), **options
+        )
+
+    def _load(self, library: Path) -> Model:
+        """The new model goes on from the old one's random numbers and trained weights."""
+        # With no driver, "auto" has chosen the CPU.
+        device = self._gpu if self._gpu and has_driver() else 0
+        model = Model(library, threads=self._threads, device=device, seed=seed_after(self._runs))
+        if self._model and self._model.variables:
+            self._model.save_checkpoint(library.with_name("checkpoint"))
+            model.load_checkpoint(library.with_name("checkpoint"))
+        self._model = model
+        return model
+
+
+def _library_path(files: contextlib.ExitStack) -> Path:
+    return Path(files.enter_context(tempfile.TemporaryDirectory(prefix="salicon-")), "libmodel.so")
 
 
 def _widened(bounds: tuple[int, int] | None, size: int) -> tuple[int, int]:
