@@ -15,10 +15,11 @@ namespace salicon {
 /// How one step of the plan is launched. Steps that do the same work share a symbol.
 ///
 /// A CPU kernel is the hidden function
-///     void symbol(void* const* arguments, const int64_t* dimensions, int64_t first, int64_t end)
+///     void symbol(void* const* arguments, const int64_t* dimensions, int64_t first, int64_t end,
+///                 void* scratch)
 /// and does the tasks from `first` up to `end`. Tasks are independent and about equally long, and
-/// neighbours share data, so a thread should take a contiguous run. It needs up to 256 KiB of
-/// stack, and buffers aligned to their element size.
+/// neighbours share data, so a thread should take a contiguous run. It needs buffers aligned to
+/// their element size, and scratch of the thread's own, aligned to 64 bytes.
 ///
 /// A CUDA kernel is `extern "C"`. It takes the step's pointers and then each dimension as an
 /// int64_t, and runs on `tasks` blocks of `threads` threads, both along x, with `sharedBytes` of
@@ -43,6 +44,8 @@ struct Code {
   std::string source;
   /// For the CPU, a position-independent ELF object that needs only libc and libm.
   std::string object;
+  /// For the CPU, the most scratch that a kernel needs.
+  int64_t scratchBytes = 0;
 };
 
 /// The target must outlive it.

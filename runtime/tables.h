@@ -98,7 +98,7 @@ typedef struct SaliconArgument {
 } SaliconArgument;
 
 typedef void SaliconCpuKernel(void* const* arguments, const int64_t* dimensions, int64_t first,
-                              int64_t end);
+                              int64_t end, void* scratch);
 
 typedef struct SaliconKernel {
   const char* symbol;
@@ -286,6 +286,8 @@ typedef struct SaliconPlan {
 
   /// CPU: the x86-64 microarchitecture level that the kernels need, or 0.
   int x86Level;
+  /// CPU: what each thread holds for the kernels' own arrays.
+  size_t scratchBytes;
 
   /// CUDA: the kernels, the ascending compute capabilities that they have machine code for, and
   /// the version of the toolkit that built them, as 13000 for 13.0.

@@ -10,7 +10,8 @@ using kernel::Builder;
 using kernel::Space;
 using kernel::Vector;
 
-/// A longer row does not fit a kernel's stack. A shorter one is mostly the combining of lanes.
+/// A longer row would take too much of a thread's scratch. A shorter one is mostly the combining of
+/// lanes.
 constexpr int64_t kLongestRow = 32 << 10;
 constexpr int64_t kShortestRow = 16;
 

@@ -290,7 +290,7 @@ class VectorTiles {
   /// The sums of a task's tiles between one slab and the next.
   kernel::ArrayId partial_;
   /// A slab of a right operand that is computed or narrow, and a tile's rows of a narrow left one.
-  /// The second is at most half the size of the first, so that both fit a kernel's stack.
+  /// The second is at most half the size of the first, which bounds a thread's scratch.
   std::optional<kernel::ArrayId> staged_;
   std::optional<kernel::ArrayId> widened_;
   Expr batch_;

@@ -34,7 +34,8 @@ std::string compileSource(const EmbeddedFile& file, const Toolchain& toolchain,
                      "-I",
                      workspace.folder(),
                      "-D_GNU_SOURCE"};
-  for (const char* option : {"-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden"}) {
+  for (const char* option :
+       {"-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden", "-fstack-clash-protection"}) {
     if (throughNvcc) command.emplace_back("-Xcompiler");
     command.emplace_back(option);
   }

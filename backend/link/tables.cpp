@@ -104,7 +104,10 @@ std::string checkFields(const Library& library, CArrays& arrays) {
 
 std::string targetFields(const Library& library, CArrays& arrays) {
   const auto* cuda = std::get_if<CudaTarget>(&library.target);
-  if (!cuda) return fmt::format(".x86Level = {}", x86LevelOf(library.target));
+  if (!cuda) {
+    return fmt::format(".x86Level = {}, .scratchBytes = {}", x86LevelOf(library.target),
+                       library.code.scratchBytes);
+  }
   Rows archs;
   for (const int arch : cuda->archs) archs.push_back(std::to_string(arch));
   return fmt::format(".fatbin = {}, .archs = {}, .cudaVersion = {}", kFatbinSymbol,

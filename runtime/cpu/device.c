@@ -139,7 +139,7 @@ salicon_status queueCreate(Device* device, const salicon_options* options, Queue
   if (threads > 1 && dladdr(&kSaliconPlan, &self)) {
     (*queue)->library = dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   }
-  (*queue)->pool = poolCreate(threads);
+  (*queue)->pool = poolCreate(threads, kSaliconPlan.scratchBytes);
   if ((*queue)->pool) return SALICON_OK;
   return fail(why, SALICON_OUT_OF_MEMORY, "the system would not start %d threads", threads);
 }

@@ -25,7 +25,7 @@
 enum {
   /// Two lines, because processors prefetch them in pairs.
   kCacheLine = 128,
-  /// Kernels use up to 256 KiB.
+  /// Kernels need little, but the host's thread-local storage comes out of it too.
   kStackBytes = 1 << 20,
   /// Outlasts the gaps within a run, and wastes little of a core after one.
   kSpinNanoseconds = 500 * 1000,
@@ -53,6 +53,7 @@ typedef struct Worker {
   alignas(kCacheLine) atomic_uint_least64_t share;
   Pool* pool;
   pthread_t thread;
+  void* scratch;
 } Worker;
 
 typedef struct Job {
@@ -141,7 +142,7 @@ static void work(Pool* pool, int self) {
     for (Run run; claim(worker, distance == 0, &run); done += run.back - run.front) {
       const int64_t end = run.back * job->tasksPerUnit;
       job->kernel(job->arguments, job->dimensions, run.front * job->tasksPerUnit,
-                  end < job->tasks ? end : job->tasks);
+                  end < job->tasks ? end : job->tasks, pool->workers[self].scratch);
     }
   }
   if (done > 0 && atomic_fetch_sub(&pool->unfinished.value, done) == done) {
@@ -167,7 +168,7 @@ static void announce(Pool* pool) {
 void poolRun(Pool* pool, SaliconCpuKernel* kernel, void* const* arguments,
              const int64_t* dimensions, int64_t tasks) {
   if (tasks == 1 || pool->threads == 1) {
-    kernel(arguments, dimensions, 0, tasks);
+    kernel(arguments, dimensions, 0, tasks, pool->workers[0].scratch);
     return;
   }
   const int64_t tasksPerUnit = tasks / INT32_MAX + 1;
@@ -218,11 +219,16 @@ static void startWorkers(Pool* pool) {
   pthread_attr_destroy(&attributes);
 }
 
-Pool* poolCreate(int threads) {
-  const size_t bytes = sizeof(Pool) + (size_t)threads * sizeof(Worker);
+Pool* poolCreate(int threads, size_t scratchBytes) {
+  const size_t stride = (scratchBytes + kCacheLine - 1) / kCacheLine * kCacheLine;
+  const size_t bytes = sizeof(Pool) + (size_t)threads * (sizeof(Worker) + stride);
   Pool* pool = aligned_alloc(kCacheLine, bytes);
   if (!pool) return NULL;
   memset(pool, 0, bytes);
+  char* scratch = (char*)&pool->workers[threads];
+  for (int index = 0; index < threads; ++index) {
+    pool->workers[index].scratch = scratch + (size_t)index * stride;
+  }
   pool->threads = threads;
   pool->started = 1;
   pool->process = getpid();

@@ -8,8 +8,8 @@ typedef struct Pool Pool;
 /// The processors that this thread may run on, and that a container's quota can keep busy.
 int usableProcessors(void);
 
-/// Null if the system has no room for that many threads.
-Pool* poolCreate(int threads);
+/// Null if the system has no room for that many threads, each with `scratchBytes` for its kernels.
+Pool* poolCreate(int threads, size_t scratchBytes);
 void poolDestroy(Pool* pool);
 
 /// Calls the kernel on disjoint runs that cover the tasks, and returns when all have ended.

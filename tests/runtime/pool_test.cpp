@@ -18,13 +18,13 @@ namespace {
 using ::testing::Each;
 using PoolHandle = std::unique_ptr<Pool, decltype(&poolDestroy)>;
 
-PoolHandle makePool(int threads) { return {poolCreate(threads), poolDestroy}; }
+PoolHandle makePool(int threads) { return {poolCreate(threads, 0), poolDestroy}; }
 
 /// Calls `body(first, end)` as a kernel.
 template <typename Body>
 void runTasks(const PoolHandle& pool, int64_t tasks, Body body) {
   const std::array<void*, 1> arguments = {&body};
-  const auto kernel = [](void* const* pointers, const int64_t*, int64_t first, int64_t end) {
+  const auto kernel = [](void* const* pointers, const int64_t*, int64_t first, int64_t end, void*) {
     (*static_cast<Body*>(pointers[0]))(first, end);
   };
   poolRun(pool.get(), kernel, arguments.data(), nullptr, tasks);

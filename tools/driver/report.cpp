@@ -166,6 +166,7 @@ std::string generateReport(const Library& library, const Tailorings& tailorings)
   report["arena_lower_bound_bytes"] = plan.arenaLowerBoundBytes;
   report["state_bytes"] = plan.stateBytes;
   report["staging_bytes"] = library.stagingBytes();
+  report["thread_scratch_bytes"] = library.code.scratchBytes;
   report["total_bytes"] = totalBytes(library);
   report["context_bytes"] = totalBytes(library) - plan.weightsBytes - plan.variablesBytes;
   report["host_bytes"] =

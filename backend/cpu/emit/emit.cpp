@@ -77,7 +77,9 @@ void emit(const std::vector<NamedKernel>& kernels, const CpuTarget& target, Code
   llvm::Module module("kernels", context);
   module.setTargetTriple(target.triple);
   module.setDataLayout(machine->createDataLayout());
-  for (const NamedKernel& kernel : kernels) cpu::translate(kernel, target, module);
+  for (const NamedKernel& kernel : kernels) {
+    code.scratchBytes = std::max(code.scratchBytes, cpu::translate(kernel, target, module));
+  }
 
   // Left to itself, LLVM splits 512-bit vectors in two.
   const std::string vectorBits = std::to_string(target.vectorBytes * 8);

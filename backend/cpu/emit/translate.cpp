@@ -20,6 +20,12 @@ using kernel::Loop;
 constexpr int64_t kZerosBytes = 1 << 20;
 constexpr int64_t kWidestVectorBytes = 512;
 constexpr llvm::StringRef kZerosName = "salicon_zeros";
+/// Only an array on the stack can stay in registers, and only a small one does. The others are in
+/// the thread's scratch, since the caller's stack may be small.
+constexpr int64_t kLargestStackArrayBytes = 4 << 10;
+constexpr int64_t kMostStackBytes = 16 << 10;
+constexpr int64_t kArrayAlignment = 64;
+constexpr unsigned kScratchArgument = 4;
 
 class Translator {
  public:
@@ -32,26 +38,27 @@ class Translator {
     llvm::Type* pointer = ir_.getPtrTy();
     llvm::Type* index = ir_.getInt64Ty();
     function_ = llvm::Function::Create(
-        llvm::FunctionType::get(ir_.getVoidTy(), {pointer, pointer, index, index}, false),
+        llvm::FunctionType::get(ir_.getVoidTy(), {pointer, pointer, index, index, pointer}, false),
         llvm::GlobalValue::ExternalLinkage, named.symbol, module);
     function_->setVisibility(llvm::GlobalValue::HiddenVisibility);
     function_->setDoesNotThrow();
+    // A frame of several pages must not step over the guard page of a stack that is too small.
+    function_->addFnAttr("probe-stack", "inline-asm");
+    llvm::Argument* scratch = function_->getArg(kScratchArgument);
+    scratch->addAttr(llvm::Attribute::NoAlias);
+    scratch->addAttr(
+        llvm::Attribute::getWithAlignment(module.getContext(), llvm::Align(kArrayAlignment)));
   }
 
-  void run() {
+  int64_t run() {
     ir_.SetInsertPoint(newBlock("entry"));
     const auto loadArgument = [&](llvm::Type* type, int table, size_t position) {
       return ir_.CreateLoad(type, ir_.CreateConstGEP1_64(type, function_->getArg(table), position));
     };
     for (const Array& array : kernel_.arrays) {
-      if (array.space == Space::Global) {
-        arrays_.push_back(loadArgument(ir_.getPtrTy(), 0, arrays_.size()));
-      } else {
-        llvm::AllocaInst* slot =
-            ir_.CreateAlloca(llvm::ArrayType::get(memoryType(array.dtype, 1), array.size));
-        slot->setAlignment(llvm::Align(64));
-        arrays_.push_back(slot);
-      }
+      arrays_.push_back(array.space == Space::Global
+                            ? loadArgument(ir_.getPtrTy(), 0, arrays_.size())
+                            : allocate(array));
       arrays_.back()->setName(array.name);
     }
     for (size_t i = 0; i < kernel_.dimensions.size(); ++i) {
@@ -59,9 +66,25 @@ class Translator {
     }
     loop(kernel_.taskIndex, function_->getArg(2), function_->getArg(3), kernel_.body);
     ir_.CreateRetVoid();
+    return scratchBytes_;
   }
 
  private:
+  llvm::Value* allocate(const Array& array) {
+    const auto bytes =
+        static_cast<int64_t>(llvm::alignTo(array.size * bytesOf(array.dtype), kArrayAlignment));
+    if (bytes > kLargestStackArrayBytes || stackBytes_ + bytes > kMostStackBytes) {
+      scratchBytes_ += bytes;
+      return ir_.CreateConstGEP1_64(ir_.getInt8Ty(), function_->getArg(kScratchArgument),
+                                    scratchBytes_ - bytes);
+    }
+    stackBytes_ += bytes;
+    llvm::AllocaInst* slot =
+        ir_.CreateAlloca(llvm::ArrayType::get(memoryType(array.dtype, 1), array.size));
+    slot->setAlignment(llvm::Align(kArrayAlignment));
+    return slot;
+  }
+
   // Control flow.
 
   llvm::BasicBlock* newBlock(const llvm::Twine& name) {
@@ -321,6 +344,8 @@ class Translator {
   IndexScope indices_;
   llvm::Function* function_;
   std::vector<llvm::Value*> arrays_;
+  int64_t stackBytes_ = 0;
+  int64_t scratchBytes_ = 0;
   std::map<int, llvm::Value*> values_;
   /// These are within their bounds even where a mask is false, which an index from data is not.
   std::set<Expr, Expr::Order> loopIndices_;
@@ -328,8 +353,8 @@ class Translator {
 
 }  // namespace
 
-void translate(const NamedKernel& kernel, const CpuTarget& target, llvm::Module& module) {
-  Translator(kernel, target, module).run();
+int64_t translate(const NamedKernel& kernel, const CpuTarget& target, llvm::Module& module) {
+  return Translator(kernel, target, module).run();
 }
 
 }  // namespace salicon::cpu

@@ -9,7 +9,8 @@ class Module;
 
 namespace salicon::cpu {
 
-/// Adds the kernel to the module, as the function that KernelCall describes.
-void translate(const NamedKernel& kernel, const CpuTarget& target, llvm::Module& module);
+/// Adds the kernel to the module, as the function that KernelCall describes. Returns the bytes of
+/// scratch that it needs.
+int64_t translate(const NamedKernel& kernel, const CpuTarget& target, llvm::Module& module);
 
 }  // namespace salicon::cpu
