@@ -1,6 +1,7 @@
 """What the simulator and ptxas count for five models in fp16. `pytest -rP` shows the counts."""
 
 import functools
+import math
 
 import pytest
 
@@ -14,6 +15,8 @@ pytestmark = pytest.mark.slow
 MOST_KERNELS = {"resnet50": 62, "bert": 96, "vit": 96, "gpt2": 96, "salgan": 38}
 # Heads, queries and keys.
 SCORES = {"bert": [12, 128, 128], "vit": [12, 197, 197], "gpt2": [12, 128, 128]}
+# The elements in all the windows of the first 3x3 convolution of 64 channels.
+PATCHES = {"resnet50": 56 * 56 * 64 * 9, "salgan": 192 * 256 * 64 * 9}
 ARCHS = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"]
 FP16 = "--precision=fp16"
 
@@ -35,7 +38,7 @@ def test_the_kernels_are_few_and_waste_little(cuda, written, name):
     path, inputs = written(name)
     with compile_model(path, cuda, FP16, "--arch=sm_80", simulate=True) as model:
         counts = run_counted(model, inputs, reference_outputs(path, inputs), 1e-1)
-        shapes = [buffer["shape"][-3:] for buffer in model.report["buffers"]]
+        shapes = [buffer["shape"] for buffer in model.report["buffers"]]
     print(
         f"{name}: error {counts['error']:.1e}, {counts['launches']} kernels,",
         f"{counts.tensor_core_share:.1%} on tensor cores,",
@@ -46,7 +49,10 @@ def test_the_kernels_are_few_and_waste_little(cuda, written, name):
     assert counts.tensor_core_share >= 0.9
     assert counts.global_efficiency >= 0.9
     assert counts.shared_excess <= 1.1
-    assert SCORES.get(name) not in shapes
+    if name in SCORES:
+        assert SCORES[name] not in [shape[-3:] for shape in shapes]
+    else:
+        assert PATCHES[name] not in map(math.prod, shapes)
 
 
 @pytest.mark.parametrize("arch", ARCHS)
