@@ -79,4 +79,4 @@ def test_the_library_agrees_with_the_evaluator(case, kind, tmp_path, request):
     if kind == "cuda":
         request.getfixturevalue("cuda")
         flags += [] if has_gpu() else ["--simulate"]
-    saliconc("verify", path, "--target", kind, *flags)
+    saliconc("verify", path, "--target", kind, "--no-onnxruntime", *flags)

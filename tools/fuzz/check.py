@@ -29,7 +29,7 @@ def failure_of(graphs: Sequence[Graph], flags: Sequence[str]) -> str | None:
     with tempfile.TemporaryDirectory(prefix="salicon-fuzz-") as folder:
         path = Path(folder, "random.onnx")
         onnx.save(model, path)
-        command = ["saliconc", "verify", str(path), *flags, *flags_for(model)]
+        command = ["saliconc", "verify", str(path), "--no-onnxruntime", *flags, *flags_for(model)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     passed = result.returncode == 0 and "skipped" not in result.stderr
     return None if passed else f"exit status {result.returncode}\n{result.stderr}"

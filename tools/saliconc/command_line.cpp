@@ -79,7 +79,7 @@ void addTraining(CLI::App& command, TrainingFlags& flags) {
                            const std::string& help) {
     return inGroup(addValue(command, flag, value, form, help));
   };
-  addText("--loss", flags.loss, "mse|bce|cross-entropy",
+  addText("--loss", flags.loss, "mse|bce|cross-entropy[:axis=N]",
           "Add an input 'target' and a first output 'loss'");
   CLI::Option* train =
       addText("--train", flags.optimiser, "OPTIMIZER[:lr=0.1,...]",
@@ -172,6 +172,8 @@ void addVerify(CLI::App& app, VerifyFlags& flags) {
            "What each element may differ by besides (default: 0)")
       ->check(CLI::NonNegativeNumber);
   command.add_flag("--simulate", flags.session.simulate, "Run CUDA kernels on the CPU");
+  command.add_flag("--no-onnxruntime", flags.skipsOnnxruntime,
+                   "Do not also compare with onnxruntime, where python3 has that");
   command.callback([&] { verifyCommand(flags); });
 }
 

@@ -85,6 +85,7 @@ struct VerifyFlags {
   /// 0 to go by the precision.
   double tolerance = 0;
   double absoluteTolerance = 0;
+  bool skipsOnnxruntime = false;
 };
 
 struct InspectFlags {

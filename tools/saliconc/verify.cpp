@@ -13,6 +13,7 @@
 #include "tools/saliconc/comparison.h"
 #include "tools/saliconc/compile.h"
 #include "tools/saliconc/departure.h"
+#include "tools/saliconc/onnxruntime.h"
 #include "tools/saliconc/test_folder.h"
 
 namespace salicon {
@@ -76,6 +77,13 @@ void noteSourceOfNaN(const Graph& graph, const std::vector<Tensor>& inputs) {
              first ? "; the first is in " + printable(toString(first->origin)) : "");
 }
 
+/// What a compiled model was given, and what it returned.
+struct Run {
+  std::string where;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+};
+
 /// A model, compiled for as long as this lives.
 class Subject {
  public:
@@ -96,8 +104,8 @@ class Subject {
   const Graph& graph() const { return graph_; }
 
   /// Runs it, and compares the outputs with `expected` or else with the evaluator's.
-  void check(const SessionFlags& trial, const std::string& where,
-             std::optional<std::vector<Tensor>> expected = std::nullopt) const {
+  Run check(const SessionFlags& trial, const std::string& where,
+            std::optional<std::vector<Tensor>> expected = std::nullopt) const {
     std::vector<Tensor> inputs;
     std::vector<Tensor> outputs;
     {
@@ -122,9 +130,71 @@ class Subject {
     }
     if (std::ranges::any_of(outputs, hasNaN)) noteSourceOfNaN(graph_, inputs);
     fmt::print("matches{}: the largest relative error is {:.1e}\n", printable(where), worst);
+    return {where, std::move(inputs), std::move(outputs)};
+  }
+
+  /// The evaluator shares the importer with the compiler, and onnxruntime shares nothing.
+  void checkWithOnnxruntime(const std::vector<Run>& runs) const {
+    std::vector<std::vector<Tensor>> expected;
+    try {
+      expected = askOnnxruntime(runs);
+    } catch (const Error& error) {
+      fmt::print(stderr, "note: onnxruntime has not checked the import: {}\n",
+                 printable(error.what()));
+      return;
+    }
+    double worst = 0;
+    for (size_t run = 0; run < runs.size(); ++run) {
+      for (size_t i = 0; const Tensor& output : runs[run].outputs) {
+        const double error = relativeError(output, expected[run][i], tolerance_);
+        if (const auto excuse = error > tolerance_.relative ? excuseFor(output) : std::nullopt) {
+          fmt::print(stderr, "note: output '{}' differs from onnxruntime's{}, but {}\n",
+                     printable(graph_.outputs()[i].name), printable(runs[run].where), *excuse);
+          return;
+        }
+        if (error > tolerance_.relative) {
+          refuse(
+              "output '{}' differs from onnxruntime's{}\n  it is {}, its relative error is {:.1e}, "
+              "and the tolerance is {:.1e}\n  it matches the evaluator, so the import or "
+              "onnxruntime is at fault\n  try: --no-onnxruntime, if it is onnxruntime",
+              graph_.outputs()[i].name, runs[run].where, toString(output.type()), error,
+              tolerance_.relative);
+        }
+        worst = std::max(worst, error);
+        ++i;
+      }
+    }
+    fmt::print("agrees with onnxruntime: the largest relative error is {:.1e}\n", worst);
   }
 
  private:
+  /// Why onnxruntime's result may be the one that is not ONNX's.
+  std::optional<std::string_view> excuseFor(const Tensor& output) const {
+    if (hasNaN(output)) return "it has NaN, which onnxruntime does not always keep";
+    const std::map<std::string, int> operators = outlineModel(options_.model).operators;
+    if (operators.contains("NonZero") && output.size() == 0) {
+      return "onnxruntime's NonZero takes a scalar for a vector";
+    }
+    if (operators.contains("ReverseSequence")) {
+      return "onnxruntime's ReverseSequence does not copy a sequence of length 0";
+    }
+    return std::nullopt;
+  }
+
+  std::vector<std::vector<Tensor>> askOnnxruntime(const std::vector<Run>& runs) const {
+    std::vector<NamedTensors> feeds(runs.size(), options_.import.constants);
+    for (size_t i = 0; Value input : graph_.inputs()) {
+      if (input->as<Input>()->seeded) refuse("the model draws random numbers");
+      for (size_t run = 0; run < runs.size(); ++run) {
+        feeds[run][input->as<Input>()->name] = runs[run].inputs[i];
+      }
+      ++i;
+    }
+    std::vector<std::string> names;
+    for (const Output& output : graph_.outputs()) names.push_back(output.name);
+    return runOnOnnxruntime(options_.model, feeds, names);
+  }
+
   Workspace workspace_;
   CompileOptions options_;
   const salicon_interface* library_ = nullptr;
@@ -137,7 +207,7 @@ void verifyAgainstEvaluator(const VerifyFlags& flags) {
   // Files have shapes of their own.
   const std::vector<Expr> dimensions =
       flags.session.inputs.empty() ? subject.graph().dimensions() : std::vector<Expr>();
-  bool hasRun = false;
+  std::vector<Run> runs;
   for (const Extents& values : chooseShapes(dimensions, flags.shapes, flags.session.seed)) {
     SessionFlags trial = flags.session;
     for (size_t i = 0; i < values.size(); ++i) {
@@ -149,10 +219,11 @@ void verifyAgainstEvaluator(const VerifyFlags& flags) {
       fmt::print(stderr, "note: skipped{}: {}\n", printable(where), printable(*objection));
       continue;
     }
-    subject.check(trial, where);
-    hasRun = true;
+    runs.push_back(subject.check(trial, where));
   }
-  if (!hasRun) refuse("the model takes none of the shapes that were tried\n  try: --dim NAME=N");
+  if (runs.empty())
+    refuse("the model takes none of the shapes that were tried\n  try: --dim NAME=N");
+  if (!flags.skipsOnnxruntime) subject.checkWithOnnxruntime(runs);
 }
 
 void verifyAgainstFolder(const VerifyFlags& flags) {

@@ -16,7 +16,7 @@ from support import (
     relative_error,
     saliconc,
 )
-from support.compiler import to_file, to_proto
+from support.compiler import DEFAULT_PREAMBLE, to_file, to_proto
 
 # In fp32 the sum rounds x away, and in float64 it does not.
 CANCELS = """g (float[n] x) => (float[] y) <float large = {1e8}> {
@@ -43,6 +43,38 @@ def test_a_nan_that_the_reference_has_too_is_traced_to_its_node(tmp_path):
     model = "g (float[4] x) => (float[4] y) { n = Neg (x) root = Sqrt (n) y = Softmax (root) }"
     errors = saliconc("verify", to_file(model, tmp_path), "--target=cpu").stderr
     assert "the outputs have NaN, as the reference has; the first is in Sqrt 'root'" in errors
+
+
+def test_onnxruntime_is_a_second_reference(tmp_path):
+    path = tmp_path / "model.onnxtxt"
+    path.write_text(DEFAULT_PREAMBLE + "g (float[n] x) => (float[n] y) { y = Exp (x) }")
+    process = saliconc("verify", path, "--target=cpu", "--dim=n=1..5")
+    assert "agrees with onnxruntime" in process.stdout
+
+
+DISAGREES = """
+from unittest.mock import MagicMock
+SessionOptions = GraphOptimizationLevel = InferenceSession = MagicMock()
+InferenceSession().run = lambda names, feed: [feed["x"]]
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "status", "words"),
+    [
+        (DISAGREES, 1, "output 'y' differs from onnxruntime's"),
+        ("raise ImportError('absent')", 0, "onnxruntime has not checked the import: absent"),
+    ],
+    ids=["disagrees", "absent"],
+)
+def test_what_onnxruntime_does_not_confirm_is_reported(
+    tmp_path, monkeypatch, module, status, words
+):
+    (tmp_path / "onnxruntime.py").write_text(module)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    command = "verify", to_file("g (float[2] x) => (float[2] y) { y = Neg (x) }", tmp_path)
+    assert words in saliconc(*command, "--target=cpu", status=status).stderr
+    assert saliconc(*command, "--target=cpu", "--no-onnxruntime").stderr == ""
 
 
 def write_test_folder(folder, *pairs):
