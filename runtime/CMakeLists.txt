@@ -1,7 +1,7 @@
 # The C code inside every library, as one archive a target. saliconc embeds the archives, and also
 # the sources, which it compiles when it has no archive for the target.
-set(common call.c checkpoint.c handles.c interface.c program.c replacement.c run.c safetensors.c
-  state.c status.c steps.c variables.c weights.c)
+set(common access.c call.c checkpoint.c handles.c interface.c program.c replacement.c rollback.c
+  run.c safetensors.c state.c status.c steps.c variables.c weights.c)
 
 function(salicon_runtime target)
   add_library(salicon_runtime_${target} STATIC ${common} ${ARGN})

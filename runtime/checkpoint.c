@@ -4,8 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "runtime/access.h"
 #include "runtime/functions.h"
 #include "runtime/replacement.h"
+#include "runtime/run.h"
 #include "runtime/safetensors.h"
 #include "runtime/status.h"
 #include "runtime/variables.h"
@@ -29,10 +31,10 @@ static uint64_t pieceAt(const salicon_tensor_info* variable, uint64_t start) {
   return variable->max_bytes - start < kPieceBytes ? variable->max_bytes - start : kPieceBytes;
 }
 
-static salicon_status begin(salicon_context* context, const char* path) {
-  TRY(saliconWait(context));
+static salicon_status begin(salicon_context* context, const char* path, Access access) {
+  TRY(waitForRuns(context));
   if (!path) return fail(&context->error, SALICON_INVALID_ARGUMENT, "the path is null");
-  if (kSaliconPlan.info.variable_count > 0) return SALICON_OK;
+  if (kSaliconPlan.info.variable_count > 0) return claimVariables(context, access);
   return fail(&context->error, SALICON_INVALID_ARGUMENT,
               "this library has no variables\n  try: compile it with --train");
 }
@@ -57,8 +59,8 @@ static salicon_status writeAll(const Checkpoint* checkpoint) {
   return SALICON_OK;
 }
 
-salicon_status saliconSave(salicon_context* context, const char* path) {
-  TRY(begin(context, path));
+static salicon_status save(salicon_context* context, const char* path) {
+  TRY(begin(context, path, kReads));
   Checkpoint checkpoint = {context, path};
   Replacement replacement;
   if (!replacementOpen(&replacement, path)) return refuseSave(&checkpoint);
@@ -151,6 +153,7 @@ static void noteSkipped(const Checkpoint* checkpoint) {
     missing += checkpoint->starts[index] == 0;
   }
   note->text[0] = '\0';
+  atomic_store(&checkpoint->context->wasBusy, false);
   if (checkpoint->ignored > 0) {
     appendMessage(note, "skipped %zu of the file's tensors, such as '%s'%s", checkpoint->ignored,
                   checkpoint->firstIgnored, missing > 0 ? "\n" : "");
@@ -162,8 +165,8 @@ static void noteSkipped(const Checkpoint* checkpoint) {
   }
 }
 
-salicon_status saliconLoad(salicon_context* context, const char* path, uint32_t flags) {
-  TRY(begin(context, path));
+static salicon_status load(salicon_context* context, const char* path, uint32_t flags) {
+  TRY(begin(context, path, kWrites));
   if (flags & ~(uint32_t)SALICON_LOAD_PARTIAL) {
     return fail(&context->error, SALICON_INVALID_ARGUMENT,
                 "a flag is set that this library does not have");
@@ -187,4 +190,14 @@ salicon_status saliconLoad(salicon_context* context, const char* path, uint32_t 
   free(checkpoint.piece);
   fclose(checkpoint.file);
   return status;
+}
+
+salicon_status saliconSave(salicon_context* context, const char* path) {
+  TRY(enterContext(context));
+  return leaveContext(context, save(context, path));
+}
+
+salicon_status saliconLoad(salicon_context* context, const char* path, uint32_t flags) {
+  TRY(enterContext(context));
+  return leaveContext(context, load(context, path, flags));
 }

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/access.h"
 #include "runtime/functions.h"
+#include "runtime/rollback.h"
 #include "runtime/state.h"
 #include "runtime/status.h"
 #include "runtime/variables.h"
@@ -63,6 +65,7 @@ salicon_status saliconModelCreate(const salicon_options* given, salicon_model** 
   salicon_model* model = calloc(1, sizeof *model);
   if (!model) return outOfHostMemory(why);
   model->plan = &kSaliconPlan;
+  model->claimsLock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   const salicon_status status = load(model, &options, why);
   if (status == SALICON_OK) {
     *result = model;
@@ -159,6 +162,7 @@ static salicon_status acquire(salicon_context* context, const salicon_options* o
   TRY(allocateScratch(context));
   TRY(allocateArena(context, options));
   TRY(allocateState(context));
+  TRY(allocateBackup(context));
   if (kDeviceHasOwnMemory && !(options->flags & SALICON_DEVICE_TENSORS_ONLY)) {
     TRY(allocateStaging(context));
   }
@@ -195,6 +199,7 @@ salicon_status saliconContextCreate(salicon_model* model, const salicon_options*
   salicon_context* context = calloc(1, sizeof *context);
   if (!context) return outOfHostMemory(why);
   context->plan = &kSaliconPlan;
+  context->model = model;
   context->device = model->device;
   context->variables = model->variables;
   Visit visit;
@@ -220,6 +225,8 @@ void saliconContextDestroy(salicon_context* context) {
     release(context);
     deviceLeave(context->device, visit);
   }
+  releaseVariables(context);
+  free(context->rollback.backup);
   free(context->staging);
   free(context->settled);
   free(context->held);
@@ -236,5 +243,8 @@ const char* saliconChoices(const salicon_context* context) {
 }
 
 const char* saliconLastError(const salicon_context* context) {
-  return isOwnContext(context) ? context->error.text : "the context is null, or another library's";
+  if (!isOwnContext(context)) return "the context is null, or another library's";
+  return atomic_load(&context->wasBusy)
+             ? "the context was in use by another call\n  try: a context for each thread"
+             : context->error.text;
 }

@@ -1,7 +1,33 @@
 #pragma once
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "runtime/device.h"
 #include "runtime/weights.h"
+
+typedef enum Access { kNoAccess, kReads, kWrites } Access;
+
+/// A context's hold on its model's variables (see access.h).
+typedef struct Claim {
+  Access access;
+  /// If not, it is for runs that are enqueued on `stream`.
+  bool isInCall;
+  void* stream;
+  struct Claim* next;
+} Claim;
+
+/// See rollback.h.
+typedef struct Rollback {
+  /// Null, or two copies of the overwritten state. `half` is as the last good runs left it.
+  char* backup;
+  int half;
+  bool isBackupStale;
+  /// The runs since the last wait that have overwritten state, and whether the latest run is one.
+  uint64_t runs;
+  bool includesLast;
+  bool isLost;
+} Rollback;
 
 // Both handles start with their library's plan, by which a library refuses another's handle.
 
@@ -10,6 +36,8 @@ struct salicon_model {
   Weights weights;
   Device* device;
   char* variables;
+  Claim* claims;
+  pthread_mutex_t claimsLock;
 };
 
 /// No extent is negative, so this marks a dimension that has no value yet.
@@ -23,6 +51,12 @@ typedef struct Staging {
 
 struct salicon_context {
   const SaliconPlan* plan;
+  salicon_model* model;
+  /// Whether a call is under way, and whether the last failure was to find one so.
+  atomic_bool isInUse;
+  atomic_bool wasBusy;
+  Claim claim;
+
   Device* device;
   Queue* queue;
   /// The one that the queue is using.
@@ -43,6 +77,7 @@ struct salicon_context {
   /// are known to have succeeded. A reset leaves them kUnbound.
   int64_t* held;
   int64_t* settled;
+  Rollback rollback;
 
   /// Scratch for one run: the program's results, each port's address as kernels see it, one
   /// launch's arguments and dimensions, and the tensors of NAME_infer.

@@ -1,6 +1,10 @@
 // A run from start to end, the same way for every target. Nothing here allocates.
+#include "runtime/run.h"
+
+#include "runtime/access.h"
 #include "runtime/call.h"
 #include "runtime/functions.h"
+#include "runtime/rollback.h"
 #include "runtime/state.h"
 #include "runtime/status.h"
 #include "runtime/steps.h"
@@ -30,8 +34,8 @@ static salicon_status submit(salicon_context* context, const Call* call, bool wa
   return advanceState(context, entryOf(call));
 }
 
-static salicon_status finish(salicon_context* context) {
-  const salicon_status status = awaitChecks(context);
+static salicon_status finish(salicon_context* context, bool isLastAbandoned) {
+  const salicon_status status = awaitAndRollBack(context, isLastAbandoned);
   settleState(context, status == SALICON_OK);
   context->pending = false;
   return status;
@@ -41,7 +45,8 @@ static salicon_status finish(salicon_context* context) {
 /// be using them. A failed check came first, and may be the cause, so it is what gets reported.
 static salicon_status abandon(salicon_context* context, salicon_status status) {
   const salicon_message cause = context->error;
-  if (context->pending && finish(context) == SALICON_CHECK_FAILED) return SALICON_CHECK_FAILED;
+  if (context->pending && finish(context, /*isLastAbandoned=*/true) == SALICON_CHECK_FAILED)
+    return SALICON_CHECK_FAILED;
   context->error = cause;
   return status;
 }
@@ -65,8 +70,10 @@ static salicon_status start(salicon_context* context, const Call* call, void* st
   useStream(context, stream);
   salicon_status status = admit(context, call);
   if (status == SALICON_OK) {
+    context->rollback.includesLast = false;
     status = submit(context, call, waits);
     if (!context->isCaptured) return status == SALICON_OK ? status : abandon(context, status);
+    noteCapture(context);
     if (!wasPending) settleState(context, status == SALICON_OK);
   }
   // Nothing has run, so a wait is still for the earlier runs alone.
@@ -79,40 +86,27 @@ static salicon_status start(salicon_context* context, const Call* call, void* st
 /// GPU is still writing the caller's outputs.
 static salicon_status perform(salicon_context* context, const Call* call, void* stream,
                               bool waits) {
+  TRY(checkStateIsSound(context));
   TRY(bindShapes(context, call));
   TRY(bindMemory(context, call));
+  const Access access = entryOf(call)->changesVariables ? kWrites : kReads;
+  TRY(waits ? claimVariables(context, access) : claimVariablesOnStream(context, access, stream));
   Visit visit;
   TRY(deviceEnter(context->device, &visit, &context->error));
   salicon_status status = start(context, call, stream, waits);
-  if (status == SALICON_OK && waits) status = finish(context);
+  if (status == SALICON_OK && waits) status = finish(context, /*isLastAbandoned=*/false);
   deviceLeave(context->device, visit);
   return status;
 }
 
 static salicon_status finishUnlessCaptured(salicon_context* context) {
   TRY(queueIsCaptured(context->queue, &context->isCaptured));
-  if (!context->isCaptured) return finish(context);
+  if (!context->isCaptured) return finish(context, /*isLastAbandoned=*/false);
   return fail(&context->error, SALICON_INVALID_ARGUMENT,
               "the stream is being captured\n  try: wait before the capture, or after it");
 }
 
-salicon_status saliconOutputShapes(salicon_context* context, size_t entry,
-                                   const salicon_tensor* inputs, size_t inputCount,
-                                   salicon_tensor* outputs, size_t outputCount) {
-  if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
-  return bindShapes(context, &(Call){entry, inputs, inputCount, outputs, outputCount});
-}
-
-salicon_status saliconEnqueue(salicon_context* context, size_t entry, const salicon_tensor* inputs,
-                              size_t inputCount, salicon_tensor* outputs, size_t outputCount,
-                              void* stream) {
-  if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
-  const Call call = {entry, inputs, inputCount, outputs, outputCount};
-  return perform(context, &call, stream, /*waits=*/false);
-}
-
-salicon_status saliconWait(salicon_context* context) {
-  if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
+salicon_status waitForRuns(salicon_context* context) {
   if (!context->pending) return SALICON_OK;
   Visit visit;
   TRY(deviceEnter(context->device, &visit, &context->error));
@@ -121,21 +115,52 @@ salicon_status saliconWait(salicon_context* context) {
   return status;
 }
 
-salicon_status saliconRun(salicon_context* context, size_t entry, const salicon_tensor* inputs,
-                          size_t inputCount, salicon_tensor* outputs, size_t outputCount) {
+static salicon_status run(salicon_context* context, const Call* call) {
   // Earlier runs may be on another stream, and they use the same arena.
-  TRY(saliconWait(context));
-  const Call call = {entry, inputs, inputCount, outputs, outputCount};
-  return perform(context, &call, queueOwnStream(context->queue), /*waits=*/true);
+  TRY(waitForRuns(context));
+  return perform(context, call, queueOwnStream(context->queue), /*waits=*/true);
 }
 
-salicon_status saliconReset(salicon_context* context) {
-  TRY(saliconWait(context));
+static salicon_status reset(salicon_context* context) {
+  TRY(waitForRuns(context));
   Visit visit;
   TRY(deviceEnter(context->device, &visit, &context->error));
   const salicon_status status = resetState(context);
   deviceLeave(context->device, visit);
   return status;
+}
+
+salicon_status saliconOutputShapes(salicon_context* context, size_t entry,
+                                   const salicon_tensor* inputs, size_t inputCount,
+                                   salicon_tensor* outputs, size_t outputCount) {
+  TRY(enterContext(context));
+  const Call call = {entry, inputs, inputCount, outputs, outputCount};
+  return leaveContext(context, bindShapes(context, &call));
+}
+
+salicon_status saliconEnqueue(salicon_context* context, size_t entry, const salicon_tensor* inputs,
+                              size_t inputCount, salicon_tensor* outputs, size_t outputCount,
+                              void* stream) {
+  TRY(enterContext(context));
+  const Call call = {entry, inputs, inputCount, outputs, outputCount};
+  return leaveContext(context, perform(context, &call, stream, /*waits=*/false));
+}
+
+salicon_status saliconWait(salicon_context* context) {
+  TRY(enterContext(context));
+  return leaveContext(context, waitForRuns(context));
+}
+
+salicon_status saliconRun(salicon_context* context, size_t entry, const salicon_tensor* inputs,
+                          size_t inputCount, salicon_tensor* outputs, size_t outputCount) {
+  TRY(enterContext(context));
+  const Call call = {entry, inputs, inputCount, outputs, outputCount};
+  return leaveContext(context, run(context, &call));
+}
+
+salicon_status saliconReset(salicon_context* context) {
+  TRY(enterContext(context));
+  return leaveContext(context, reset(context));
 }
 
 static void describeFixed(salicon_tensor* tensors, const salicon_tensor_info* infos,
@@ -152,11 +177,12 @@ static void describeFixed(salicon_tensor* tensors, const salicon_tensor_info* in
 }
 
 salicon_status saliconInfer(salicon_context* context, size_t index, const void* const* data) {
-  if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
+  TRY(enterContext(context));
   const salicon_entry_info* entry = &kSaliconPlan.info.entries[index];
   salicon_tensor* inputs = context->tensors;
   salicon_tensor* outputs = inputs + entry->input_count;
   describeFixed(inputs, entry->inputs, data, entry->input_count);
   describeFixed(outputs, entry->outputs, data + entry->input_count, entry->output_count);
-  return saliconRun(context, index, inputs, entry->input_count, outputs, entry->output_count);
+  const Call call = {index, inputs, entry->input_count, outputs, entry->output_count};
+  return leaveContext(context, run(context, &call));
 }

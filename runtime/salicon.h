@@ -28,7 +28,9 @@ enum {
   SALICON_BOUND_EXCEEDED = 8,   // State, or an extent computed from data, outgrew its bound.
   SALICON_INVALID_WEIGHTS = 9,  // A weights file or checkpoint is missing, damaged or another's.
   SALICON_NOT_FINITE = 10,      // A training step met an infinity or a NaN, and changed no weight.
-  SALICON_WRITE_FAILED = 11     // A checkpoint could not be written. An older one is as it was.
+  SALICON_WRITE_FAILED = 11,    // A checkpoint could not be written. An older one is as it was.
+  SALICON_BUSY = 12,       // Another call is using the context, or the variables. Nothing was done.
+  SALICON_STATE_LOST = 13  // An earlier run overwrote the state and then failed. Reset it.
 };
 
 // Element types, numbered as in ONNX. Those of 4 and 2 bits are packed as there: in row-major order
@@ -161,10 +163,11 @@ enum {
 };
 
 // Owns the weights and the variables. Any number of threads may share one, but a call that changes
-// variables, such as a training step, must not overlap with another call.
+// variables, such as a training step, must not overlap with another: the later one gets
+// SALICON_BUSY.
 typedef struct salicon_model salicon_model;
-// Owns all that a run writes, state included. One thread may use it at a time, and its model must
-// outlive it.
+// Owns all that a run writes, state included. One thread may use it at a time, and a second gets
+// SALICON_BUSY. Its model must outlive it.
 typedef struct salicon_context salicon_context;
 
 // One launch of a kernel, as an observer sees it.

@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "runtime/program.h"
+#include "runtime/rollback.h"
 #include "runtime/status.h"
 
 salicon_status resetState(salicon_context* context) {
   for (size_t index = 0; index < kSaliconPlan.maxHeld; ++index) {
     context->held[index] = context->settled[index] = kUnbound;
   }
+  resetBackup(context);
   if (kSaliconPlan.zeroedStateBytes == 0) return SALICON_OK;
   Queue* queue = context->queue;
   useStream(context, queueOwnStream(queue));

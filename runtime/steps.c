@@ -1,8 +1,10 @@
 #include "runtime/steps.h"
 
+#include "runtime/access.h"
 #include "runtime/clock.h"
 #include "runtime/functions.h"
 #include "runtime/program.h"
+#include "runtime/rollback.h"
 #include "runtime/status.h"
 
 static void* statusWord(const salicon_context* context) {
@@ -97,6 +99,7 @@ salicon_status launchKernel(salicon_context* context, const SaliconLaunch* step)
   const Launch launch = {step, context->values[step->tasks], context->arguments,
                          context->dimensions};
   if (launch.tasks <= 0) return SALICON_OK;
+  if (step->overwritesState) noteOverwrite(context);
   for (size_t index = 0; index < step->argumentCount; ++index) {
     launch.arguments[index] = addressOf(context, &step->arguments[index]);
   }
@@ -176,8 +179,8 @@ salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry) {
 }
 
 salicon_status saliconObserve(salicon_context* context, salicon_observer* observer, void* user) {
-  if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
+  TRY(enterContext(context));
   context->observer = observer;
   context->observerData = user;
-  return SALICON_OK;
+  return leaveContext(context, SALICON_OK);
 }

@@ -171,6 +171,8 @@ typedef struct SaliconLaunch {
   SaliconSlot bytes;
   /// Null unless cuDNN may do the launch instead.
   const SaliconOffer* offer;
+  /// Whether it writes any of the plan's `overwritten`.
+  bool overwritesState;
 } SaliconLaunch;
 
 /// Gives a symbol the value of an int64_t, which must be within its bounds.
@@ -229,6 +231,7 @@ typedef struct SaliconEntry {
   size_t dimensionCount;
   /// The variable that holds it, or null if the entry is no training step.
   const char* learningRate;
+  bool changesVariables;
 } SaliconEntry;
 
 typedef struct SaliconCheck {
@@ -267,6 +270,9 @@ typedef struct SaliconPlan {
   uint64_t zeroedStateBytes;
   bool hasSeed;
   uint64_t seedOffset;
+  /// The state whose old values a run may have destroyed by the time that it fails.
+  const SaliconArgument* overwritten;
+  size_t overwrittenCount;
 
   /// A check that fails writes its position here, plus 1, to the status word in the arena.
   const SaliconCheck* checks;

@@ -6,7 +6,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "runtime/access.h"
 #include "runtime/functions.h"
+#include "runtime/run.h"
 #include "runtime/status.h"
 
 /// The first values are in a mapped file. Once copied, they need not count as the process's memory.
@@ -79,7 +81,7 @@ salicon_status writeVariable(salicon_context* context, size_t index, uint64_t st
 
 static salicon_status prepareAccess(salicon_context* context, const char* name, const void* data,
                                     uint64_t bytes, size_t* index) {
-  TRY(saliconWait(context));
+  TRY(waitForRuns(context));
   salicon_message* why = &context->error;
   if (!name || (!data && bytes > 0)) {
     return fail(why, SALICON_INVALID_ARGUMENT, "the name or the data of a variable is null");
@@ -94,22 +96,23 @@ static salicon_status prepareAccess(salicon_context* context, const char* name, 
               name, size, bytes);
 }
 
-salicon_status saliconReadVariable(salicon_context* context, const char* name, void* data,
-                                   uint64_t bytes) {
+static salicon_status readNamed(salicon_context* context, const char* name, void* data,
+                                uint64_t bytes) {
   size_t index = 0;
   TRY(prepareAccess(context, name, data, bytes, &index));
+  TRY(claimVariables(context, kReads));
   return readVariable(context, index, 0, data, bytes);
 }
 
-salicon_status saliconWriteVariable(salicon_context* context, const char* name, const void* data,
-                                    uint64_t bytes) {
+static salicon_status writeNamed(salicon_context* context, const char* name, const void* data,
+                                 uint64_t bytes) {
   size_t index = 0;
   TRY(prepareAccess(context, name, data, bytes, &index));
+  TRY(claimVariables(context, kWrites));
   return writeVariable(context, index, 0, data, bytes);
 }
 
-salicon_status saliconSetLearningRate(salicon_context* context, size_t entry, float rate) {
-  if (!isOwnContext(context)) return SALICON_INVALID_ARGUMENT;
+static salicon_status setLearningRate(salicon_context* context, size_t entry, float rate) {
   if (entry >= kSaliconPlan.info.entry_count || !kSaliconPlan.entries[entry].learningRate) {
     return fail(&context->error, SALICON_INVALID_ARGUMENT, "entry %zu is not a training step",
                 entry);
@@ -118,6 +121,22 @@ salicon_status saliconSetLearningRate(salicon_context* context, size_t entry, fl
     return fail(&context->error, SALICON_INVALID_ARGUMENT,
                 "a learning rate is finite and not negative, and this is %g", (double)rate);
   }
-  return saliconWriteVariable(context, kSaliconPlan.entries[entry].learningRate, &rate,
-                              sizeof rate);
+  return writeNamed(context, kSaliconPlan.entries[entry].learningRate, &rate, sizeof rate);
+}
+
+salicon_status saliconReadVariable(salicon_context* context, const char* name, void* data,
+                                   uint64_t bytes) {
+  TRY(enterContext(context));
+  return leaveContext(context, readNamed(context, name, data, bytes));
+}
+
+salicon_status saliconWriteVariable(salicon_context* context, const char* name, const void* data,
+                                    uint64_t bytes) {
+  TRY(enterContext(context));
+  return leaveContext(context, writeNamed(context, name, data, bytes));
+}
+
+salicon_status saliconSetLearningRate(salicon_context* context, size_t entry, float rate) {
+  TRY(enterContext(context));
+  return leaveContext(context, setLearningRate(context, entry, rate));
 }

@@ -25,8 +25,8 @@ set_source_files_properties(${generated} PROPERTIES OBJECT_DEPENDS "${embedded}"
 
 salicon_library(salicon_link
   c_arrays.cpp c_text.cpp cache.cpp ceiling.cpp description.cpp entry_table.cpp fatbin.cpp
-  files.cpp interface.cpp library.cpp ports.cpp process.cpp program.cpp runtime_files.cpp
-  tables.cpp temporary.cpp toolchain.cpp weights.cpp ${generated})
+  files.cpp interface.cpp library.cpp overwritten_state.cpp ports.cpp process.cpp program.cpp
+  runtime_files.cpp tables.cpp temporary.cpp toolchain.cpp weights.cpp ${generated})
 target_compile_definitions(salicon_link PRIVATE SALICON_HOST_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}")
 target_include_directories(salicon_link SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(salicon_link PUBLIC salicon_ir PRIVATE LLVMSupport)

@@ -8,6 +8,7 @@
 
 #include "backend/link/c_text.h"
 #include "backend/link/ceiling.h"
+#include "backend/link/overwritten_state.h"
 #include "backend/link/ports.h"
 #include "backend/link/program.h"
 #include "ir/coded_types.h"
@@ -56,6 +57,7 @@ class EntryWriter {
         ".symbols = " + symbols(),
         fmt::format(".dimensionCount = {}", graph_.dimensions().size()),
         ".learningRate = " + learningRate(),
+        fmt::format(".changesVariables = {}", changesVariables_),
     }));
     tables_.maxPorts = std::max(tables_.maxPorts, plan_.ports.size());
     tables_.maxProgramLength = std::max(tables_.maxProgramLength, program_.instructions().size());
@@ -201,8 +203,13 @@ class EntryWriter {
     const auto [kernel, isNew] = numbering_.kernels.emplace(call.symbol, tables_.kernels.size());
     if (isNew) tables_.kernels.push_back(call);
     Rows arguments;
+    bool overwritesState = false;
     for (const Placement& place : step.arguments) {
-      arguments.push_back(argument(place.buffer, useOf(step, arguments.size(), stepIndex)));
+      const SaliconUse use = useOf(step, arguments.size(), stepIndex);
+      arguments.push_back(argument(place.buffer, use));
+      if (use == kSaliconReads) continue;
+      overwritesState |= std::ranges::count(overwritten_, place.buffer) > 0;
+      changesVariables_ |= plan_.buffers[place.buffer].region == Region::Variables;
     }
     tables_.maxArguments = std::max(tables_.maxArguments, arguments.size());
     tables_.maxDimensions = std::max(tables_.maxDimensions, call.dimensions.size());
@@ -210,7 +217,8 @@ class EntryWriter {
                    arrays_.addCounted("SaliconArgument", arguments),
                    slots(slotRows(call.dimensions)), std::to_string(numbering_.launches++),
                    cString(describeNodes(step.group)), slot(flopsOf(step.group)),
-                   slot(bytesTouchedBy(plan_, step)), call.offer ? offer(*call.offer) : "NULL"});
+                   slot(bytesTouchedBy(plan_, step)), call.offer ? offer(*call.offer) : "NULL",
+                   fmt::to_string(overwritesState)});
   }
 
   std::string requireStep(const Requirement& required) {
@@ -301,6 +309,8 @@ class EntryWriter {
   Numbering& numbering_;
   Program program_;
   std::vector<Requirement> agreements_;
+  std::vector<BufferId> overwritten_ = overwrittenStateOf(plan_);
+  bool changesVariables_ = false;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "backend/link/c_text.h"
 #include "backend/link/entry_table.h"
+#include "backend/link/overwritten_state.h"
 #include "backend/link/ports.h"
 
 namespace salicon {
@@ -74,10 +75,17 @@ std::optional<int64_t> offsetOf(const Library& library, std::optional<BufferId> 
   return std::nullopt;
 }
 
-std::string stateFields(const Library& library) {
+std::string stateFields(const Library& library, CArrays& arrays) {
+  Rows overwritten;
+  for (const BufferId id : overwrittenStateOf(library.plan())) {
+    const Buffer& buffer = library.plan().buffers[id];
+    overwritten.push_back(
+        braced({"kSaliconState", cInteger(buffer.offset), cInteger(buffer.bytes)}));
+  }
   const std::optional<int64_t> seed = offsetOf(library, &Plan::seed);
-  return fmt::format(".zeroedStateBytes = {}, .hasSeed = {}, .seedOffset = {}",
-                     library.plan().zeroedStateBytes, seed.has_value(), seed.value_or(0));
+  return fmt::format(".zeroedStateBytes = {}, .hasSeed = {}, .seedOffset = {}, .overwritten = {}",
+                     library.plan().zeroedStateBytes, seed.has_value(), seed.value_or(0),
+                     arrays.addCounted("SaliconArgument", overwritten));
 }
 
 std::string variableFields(const Library& library, CArrays& arrays) {
@@ -138,7 +146,7 @@ std::string generateTables(const Library& library, std::optional<uint64_t> weigh
       weightsChecksum ? fmt::format(".weightsChecksum = {:#x}ULL", *weightsChecksum)
                       : fmt::format(".weights = {}", kWeightsSymbol),
       variableFields(library, arrays),
-      stateFields(library),
+      stateFields(library, arrays),
       checkFields(library, arrays),
       fmt::format(".maxPorts = {}", entries.maxPorts),
       fmt::format(".maxProgramLength = {}", entries.maxProgramLength),

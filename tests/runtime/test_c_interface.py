@@ -35,6 +35,10 @@ def test_contexts_run_on_separate_threads(run, target):
     assert run(target, "threads") == (0, "")
 
 
+def test_calls_that_overlap_get_a_status(run, target):
+    assert run(target, "overlaps") == (0, "")
+
+
 def test_a_cpu_run_allocates_nothing(run):
     assert run("cpu", "no_allocation") == (0, "")
 

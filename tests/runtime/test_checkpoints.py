@@ -92,7 +92,11 @@ def test_weights_alone_need_a_partial_load(trained, tmp_path):
     with pytest.raises(salicon.Error, match=r"lacks \d+ of the model's \d+ variables.*\n.*partial"):
         trained.load_checkpoint(tmp_path / "weights")
     assert variables_of(trained) == before
-    trained.load_checkpoint(tmp_path / "weights", partial=True)
+    with pytest.warns(UserWarning, match="lacks these weights: 0.weight, 1.weight"):
+        missing, unexpected = trained.load_checkpoint(tmp_path / "weights", partial=True)
+    assert (set(missing), unexpected) == (before.keys() - {"0.bias"}, ["extra"])
+    note = trained._interface.last_error(trained._context).decode()
+    assert f"such as 'extra'\nskipped {len(missing)} of the model's {len(before)}" in note
     assert variables_of(trained) == before | {"0.bias": weights["0.bias"].tobytes()}
 
 

@@ -14,7 +14,7 @@ from support.toolkit import toolkit_root
 
 pytestmark = pytest.mark.slow
 
-PROGRAMS = ["two_models", "tensors", "checks", "state", "options", "threads", "reloads"]
+PROGRAMS = ["two_models", "tensors", "checks", "state", "options", "threads", "overlaps", "reloads"]
 
 # Stands in for `cc`, and links its own runtime in place of the one that saliconc holds.
 COMPILER = """#!/bin/sh

@@ -70,6 +70,37 @@ def test_a_run_that_fails_a_check_appends_nothing(model):
     assert feed(model, [0])[0] == [11]
 
 
+def test_a_run_that_fails_puts_back_the_state_that_it_overwrote(model):
+    assert failure_of(model, [4])[0] == salicon.Status.CHECK_FAILED
+    assert feed(model, [1]) == ([10], 1)
+    assert failure_of(model, [4])[0] == salicon.Status.CHECK_FAILED
+    assert feed(model, [0]) == ([11], 2)
+
+
+def test_large_state_that_a_failed_run_overwrote_needs_a_reset(target):
+    text = """g (int64 i, float[20000] old) => (float[20000] new, float y) <float[2] t = {1, 2}> {
+      step = Gather (t, i)
+      new = Add (old, step)
+      y = ReduceMax <keepdims = 0> (new)
+    }"""
+    model = compile_model(text, target, "--state=new=old")
+    assert model.run({"i": 1}) == [2]
+    for index, status in [(5, salicon.Status.CHECK_FAILED), (0, salicon.Status.STATE_LOST)]:
+        with pytest.raises(salicon.Error) as failure:
+            model.run({"i": index})
+        assert failure.value.status == status
+    model.reset()
+    assert model.run({"i": 0}) == [1]
+
+
+def test_a_large_cache_that_only_grows_outlives_a_failed_run():
+    flags = [each.replace("past=0..6", "past=0..20000") for each in CACHE_FLAGS]
+    model = compile_model(CACHE, "cpu", *flags)
+    feed(model, [1])
+    failure_of(model, [4])
+    assert feed(model, [0]) == ([11], 2)
+
+
 def test_a_dimension_that_the_state_shares_cannot_change_without_a_reset(model):
     feed(model, [0])
     status, message = failure_of(model, [0], [0])
@@ -154,6 +185,7 @@ def test_an_output_that_happens_to_be_empty_does_not_keep_the_state(nodes):
     model.run({"x": [1, 2], "go": True})
     with pytest.raises(salicon.Error, match="state 'old' needs m=0"):
         model.run({"x": [], "go": True})
+    assert model.run({"x": [3], "go": True})[0].tolist() == [1, 2]
 
 
 def test_state_may_grow_by_an_extent_that_depends_on_data(target):

@@ -5,6 +5,7 @@ model = salicon.load(salicon.compile("resnet.onnx"))
 """
 
 from salicon._command import cmake_prefix
+from salicon.checkpoints import Skipped
 from salicon.compiler import EntryOptions, Options, compile
 from salicon.errors import Error, Status
 from salicon.model import Model, load
@@ -22,6 +23,7 @@ __all__ = [
     "Model",
     "Options",
     "Simulator",
+    "Skipped",
     "Status",
     "TensorInfo",
     "cmake_prefix",

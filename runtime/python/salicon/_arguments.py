@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -87,6 +88,9 @@ class Arguments:
             # PyTorch lends no tensor that records gradients, and can make a dense copy of any.
             if hasattr(value, "detach") and hasattr(value, "contiguous"):
                 value = value.detach().contiguous()
+            # DLPack lends the elements without the sign that PyTorch has yet to apply.
+            if _is_pytorchs(value):
+                value = value.resolve_neg()
             lent = self._borrow("input", info, value)
             if lent.is_dense or lent.gpu is not None:
                 return self._describe("input", info, lent)
@@ -109,7 +113,13 @@ class Arguments:
             return describe(info, value.shape, value.ctypes.data)
         if not hasattr(value, "__dlpack__"):
             raise Error(f"output '{info.name}' needs an array or a tensor to be written into")
-        return self._describe("output", info, self._borrow("output", info, value))
+        tensor = self._describe("output", info, self._borrow("output", info, value))
+        if _is_pytorchs(value):
+            if value.is_neg():
+                raise Error(f"output '{info.name}' is a negated view\n  try: its resolve_neg()")
+            # A backward pass that needs the old elements must fail, as after any write in place.
+            sys.modules["torch"].autograd.graph.increment_version(value)
+        return tensor
 
     def _borrow(self, role: str, info: TensorInfo, value: Any) -> Borrowed:
         try:
@@ -127,6 +137,10 @@ class Arguments:
             raise Error(f"{role} '{info.name}' is on GPU {lent.gpu}, and the model on {self.gpu}")
         location = _abi.HOST if lent.gpu is None else _abi.DEVICE
         return describe(info, lent.shape, lent.pointer, location)
+
+
+def _is_pytorchs(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
 def _require_type(role: str, info: TensorInfo, name: str) -> None:

@@ -18,6 +18,8 @@ class Status(enum.IntEnum):
     INVALID_WEIGHTS = 9
     NOT_FINITE = 10
     WRITE_FAILED = 11
+    BUSY = 12
+    STATE_LOST = 13
 
 
 class Error(Exception):

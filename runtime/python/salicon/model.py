@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 import threading
+import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -28,6 +29,7 @@ from salicon._arguments import (
     stream_handle,
 )
 from salicon._library import Library
+from salicon.checkpoints import Skipped, skipped_by
 from salicon.errors import Error, Status
 from salicon.simulator import Simulator, has_driver
 from salicon.tensors import Entry, TensorInfo, describe, read_entry, read_info
@@ -206,9 +208,17 @@ class Model:
         """Writes all the variables as a safetensors file, whole or not at all."""
         self._on_variables("save", os.fsencode(path))
 
-    def load_checkpoint(self, path: str | os.PathLike[str], *, partial: bool = False) -> None:
-        """With `partial`, the variables that the file lacks stay as they are."""
+    def load_checkpoint(self, path: str | os.PathLike[str], *, partial: bool = False) -> Skipped:
+        """With `partial`, the variables that the file lacks stay as they are.
+
+        It returns what was skipped, and warns if that includes a weight.
+        """
         self._on_variables("load", os.fsencode(path), _abi.LOAD_PARTIAL if partial else 0)
+        skipped = skipped_by(path, self.variables)
+        steps_own = (*(f"{entry}/" for entry in self.entries), "random_state")
+        if weights := [name for name in skipped.missing_keys if not name.startswith(steps_own)]:
+            warnings.warn(f"{path} lacks these weights: {', '.join(weights)}", stacklevel=2)
+        return skipped
 
     def close(self) -> None:
         """Frees the model's memory and threads now, rather than when it is collected."""

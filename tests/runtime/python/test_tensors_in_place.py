@@ -44,6 +44,23 @@ def test_pytorch_tensors_of_any_layout_are_inputs(double):
         double.run({"x": turned.double()})
 
 
+def test_a_view_with_the_negative_bit_keeps_its_sign(double):
+    negated = torch._neg_view(torch.from_numpy(X.copy()))
+    np.testing.assert_array_equal(double.run({"x": negated})[0], -2 * X)
+    with pytest.raises(salicon.Error, match="output 'y' is a negated view"):
+        double.run({"x": X}, out={"y": negated})
+
+
+def test_autograd_learns_that_an_output_was_written(double):
+    y = torch.ones(2, 3)
+    loss = (torch.ones(2, 3, requires_grad=True) * y).sum()
+    double.run({"x": X}, out={"y": y})
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        double.run({"x": X}, out={"y": torch.ones(2, 3)})
+
+
 def test_bf16_crosses_from_pytorch_and_back():
     model = compile_model(DOUBLE, "cpu", "--io-type=*=bf16")
     y = torch.empty(2, 3, dtype=torch.bfloat16)
