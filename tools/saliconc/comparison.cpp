@@ -14,6 +14,8 @@ double relativeError(const Tensor& actual, const Tensor& expected, Tolerance tol
   for (int64_t i = 0, size = actual.size(); i < size; ++i) {
     const Scalar got = actual.at(i);
     const Scalar wanted = expected.at(i);
+    // The sign and the payload of a NaN are the processor's to choose.
+    if (isFloat(got.dtype) && std::isnan(got.real) && std::isnan(wanted.real)) continue;
     if (isFloat(got.dtype) && std::isfinite(got.real) && std::isfinite(wanted.real)) {
       difference += std::pow(got.real - wanted.real, 2);
       reference += std::pow(std::abs(wanted.real) + floor, 2);

@@ -87,6 +87,10 @@ def write_test_folder(folder, *pairs):
     return folder
 
 
+def test_a_nan_matches_one_of_the_other_sign(tmp_path):
+    saliconc("verify", write_test_folder(tmp_path, ([np.nan, 1], [np.nan, -1])), "--target=cpu")
+
+
 def test_a_test_folder_gives_the_shapes_and_the_expected_outputs(tmp_path):
     folder = write_test_folder(tmp_path, ([1, 2], [-1, -2]), ([3], [-3]), ([4], [5]))
     process = saliconc("verify", folder, "--target=cpu", status=1)
