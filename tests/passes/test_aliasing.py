@@ -8,14 +8,13 @@ from support.counted import random_inputs, with_weights
 
 # The inner loop stacks the carried value's rows in reverse, so it reads rows that it has passed.
 REVERSED_ROWS = """g (float[8] x, int64 n) => (float[8] y)
-    <int64 four = {4}, int64 three = {3}, int64[2] rows = {4, 2}, int64[1] flat = {8}> {
+    <int64 four = {4}, int64[4, 2] rows = {6, 7, 4, 5, 2, 3, 0, 1}, int64[1] flat = {8}> {
   y = Loop (n, , x) <body = outer (int64 i, bool go, float[8] v) => (bool on, float[8] next) {
     on = Identity (go)
-    matrix = Reshape (v, rows)
     stack = Loop (four, ) <body = inner (int64 j, bool going) => (bool more, float[2] row) {
       more = Identity (going)
-      k = Sub (three, j)
-      taken = Gather (matrix, k)
+      positions = Gather (rows, j)
+      taken = Gather (v, positions)
       row = Neg (taken)
     }>
     next = Reshape (stack, flat)
