@@ -49,8 +49,8 @@ test-all: test
 	pytest -m slow --numprocesses $(JOBS) --dist worksteal
 
 fuzz: build-tests
-	PYTHONPATH=tools python -m fuzz --graphs 20000 --target cpu
-	PYTHONPATH=tools python -m fuzz --graphs 1000 --target cuda --simulate
+	PYTHONPATH=tools:$(PYTHONPATH) python -m fuzz --graphs 20000 --target cpu
+	PYTHONPATH=tools:$(PYTHONPATH) python -m fuzz --graphs 1000 --target cuda --simulate
 
 # Without this, a sanitizer's stacks have no names.
 sanitize fuzz-files: export ASAN_SYMBOLIZER_PATH ?= $(wildcard /usr/lib/llvm-19/bin/llvm-symbolizer)

@@ -1,4 +1,4 @@
-"""Runs `saliconc verify` on graphs, and shrinks one that fails."""
+"""Runs `saliconc verify` and a trial on graphs, and shrinks one that fails."""
 
 import copy
 import subprocess
@@ -8,22 +8,17 @@ from pathlib import Path
 
 import onnx
 
-from fuzz.graph import DIMENSIONS, Graph, to_model
-
-# Of a value near 1. An output that cancels to nearly nothing is held to this instead.
-ABSOLUTE_TOLERANCE = 2e-5
+from fuzz.graph import Graph, to_model
+from fuzz.trial import ABSOLUTE_TOLERANCE, Trial, bounds_for, failure_in_trial
 
 
 def flags_for(model: onnx.ModelProto) -> list[str]:
-    inputs = model.graph.input
-    used = {extent.dim_param for info in inputs for extent in info.type.tensor_type.shape.dim}
-    bounds = [
-        f"--dim={each.name}={each.low}..{each.high}" for each in DIMENSIONS if each.name in used
-    ]
-    return [f"--absolute-tolerance={ABSOLUTE_TOLERANCE}", *bounds]
+    return [f"--absolute-tolerance={ABSOLUTE_TOLERANCE}", *bounds_for(model)]
 
 
-def failure_of(graphs: Sequence[Graph], flags: Sequence[str]) -> str | None:
+def failure_of(
+    graphs: Sequence[Graph], flags: Sequence[str], trial: Trial | None = None
+) -> str | None:
     """What saliconc said, if it refused, crashed or found a mismatch."""
     model = to_model(graphs)
     with tempfile.TemporaryDirectory(prefix="salicon-fuzz-") as folder:
@@ -31,8 +26,9 @@ def failure_of(graphs: Sequence[Graph], flags: Sequence[str]) -> str | None:
         onnx.save(model, path)
         command = ["saliconc", "verify", str(path), "--no-onnxruntime", *flags, *flags_for(model)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
-    passed = result.returncode == 0 and "skipped" not in result.stderr
-    return None if passed else f"exit status {result.returncode}\n{result.stderr}"
+        if result.returncode != 0 or "skipped" in result.stderr:
+            return f"exit status {result.returncode}\n{result.stderr}"
+        return failure_in_trial(graphs, path, flags, trial) if trial else None
 
 
 def _smaller(graph: Graph) -> Iterator[Graph]:
@@ -64,29 +60,33 @@ def shrink(graph: Graph, fails: Callable[[Graph], bool]) -> Graph:
     return graph
 
 
-def describe_failure(graph: Graph, flags: Sequence[str]) -> str | None:
+def describe_failure(graph: Graph, flags: Sequence[str], trial: Trial | None = None) -> str | None:
     """The smallest graph found that fails in the same way, as ONNX text, and how it fails."""
 
     def kind_of(message: str | None) -> str | None:
         # A smaller graph may be invalid, and its refusal is not the same failure.
         return message and "".join(filter(str.isalpha, message.split("'")[0]))
 
-    kind = kind_of(failure_of([graph], flags))
+    kind = kind_of(failure_of([graph], flags, trial))
     if kind is None:
         return None
-    small = shrink(graph, lambda each: kind_of(failure_of([each], flags)) == kind)
+    small = shrink(graph, lambda each: kind_of(failure_of([each], flags, trial)) == kind)
     model = to_model([small])
     command = " ".join(["saliconc verify MODEL", *flags, *flags_for(model)])
-    return f"{onnx.printer.to_text(model)}\n{command}\n{failure_of([small], flags)}"
+    return f"{onnx.printer.to_text(model)}\n{command}\n{failure_of([small], flags, trial)}"
 
 
-def failures_among(graphs: Sequence[Graph], flags: Sequence[str]) -> list[str]:
+def failures_among(
+    graphs: Sequence[Graph], flags: Sequence[str], trial: Trial | None = None
+) -> list[str]:
     """Tries the graphs in one model, which saves a link for each, and halves that if it fails."""
     if len(graphs) == 1:
-        return [*filter(None, [describe_failure(graphs[0], flags)])]
-    together = failure_of(graphs, flags)
+        return [*filter(None, [describe_failure(graphs[0], flags, trial)])]
+    together = failure_of(graphs, flags, trial)
     if together is None:
         return []
     half = len(graphs) // 2
-    apart = failures_among(graphs[:half], flags) + failures_among(graphs[half:], flags)
+    apart = failures_among(graphs[:half], flags, trial) + failures_among(
+        graphs[half:], flags, trial
+    )
     return apart or [f"{graphs[0].prefix} to {graphs[-1].prefix} fail only together: {together}"]

@@ -1,6 +1,7 @@
 """Seeded random graphs that are valid for every value of their dimensions.
 
 Values stay near 1 and every float operator is continuous, so that rounding cannot flip a result.
+A few inputs hold NaNs.
 """
 
 import math
@@ -11,11 +12,24 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from fuzz.graph import DIMENSIONS, Extent, Graph, Range, Shape, Value, between, least, most, product
+from fuzz.graph import (
+    DIMENSIONS,
+    KEPT,
+    Extent,
+    Graph,
+    Range,
+    Shape,
+    Value,
+    between,
+    least,
+    most,
+    product,
+)
 
 EXTENTS = (1, 1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 24, 32, 33, 64)
 MOST_ELEMENTS = 12_000
 MOST_RANK = 5
+MOST_NESTING = 3
 END = 2**40
 
 
@@ -40,16 +54,25 @@ class Generator:
         self.numbers = np.random.default_rng(seed)
         self.g = Graph(f"g{seed}")
         self.dynamism = self.random.choice([0, 0.2, 0.5])
+        self.emptiness = self.random.choice([0.01, 0.01, 0.01, 0.15])
+        self.has_nans = self.chance(0.15)
         self.values: list[Value] = []
+        self.nesting = 0
 
     def generate(self) -> Graph:
         views = [self.transpose, self.merge, self.split, self.slice, self.pad, self.expand]
         steps = [*views, self.concat, self.gather, self.reduce, self.normalise, self.pool]
         steps += [self.multiply, self.convolve, self.activate, self.combine] * 2
         steps += [self.cumulate, self.choose, self.repeat, self.attend, self.widen]
+        steps += [self.restack, self.remember, self.cache, self.spread]
         while not is_small(shape := self.shape(self.random.randint(0, 4))):
             pass
         self.values = [self.input(shape)]
+        if self.chance(0.06):
+            # Wide enough for Winograd's algorithm.
+            sides: list[Extent] = [8, 13, 16, DIMENSIONS[2]]
+            image = self.input((1, 32, *self.random.choices(sides, k=2)))
+            self.values = [self.blur(image) or image]
         length = self.random.randint(2, 7)
         while len(self.values) <= length:
             source = self.values[-1] if self.chance(0.85) else self.random.choice(self.values)
@@ -66,7 +89,9 @@ class Generator:
     def extent(self) -> Extent:
         if self.chance(self.dynamism):
             return self.random.choice(DIMENSIONS)
-        return 0 if self.chance(0.02) else self.random.choice(EXTENTS)
+        if self.chance(2 * self.emptiness):
+            return self.random.randint(0, 1)
+        return self.random.choice(EXTENTS)
 
     def shape(self, rank: int) -> Shape:
         return tuple(self.extent() for _ in range(rank))
@@ -76,7 +101,12 @@ class Generator:
 
     def input(self, shape: Shape, scale: float = 1) -> Value:
         """Inputs are filled from 0..1, so this centres them."""
-        centred = self.g.node("Sub", self.g.input(shape), self.g.real(0.5))
+        given = self.g.input(shape).name
+        if self.has_nans:
+            share = 1 / max(most(product(shape)), 20)
+            is_rare = self.g.node("Less", given, self.g.real(share))
+            given = self.g.node("Where", is_rare, self.g.real(math.nan), given)
+        centred = self.g.node("Sub", given, self.g.real(0.5))
         return Value(self.g.node("Mul", centred, self.g.real(3 * scale)), shape)
 
     def leaf(self, shape: Shape, scale: float = 1) -> Value | None:
@@ -96,6 +126,10 @@ class Generator:
 
     def sizes(self, x: Value, start: int, end: int) -> str:
         return self.g.node("Shape", x, start=start, end=end)
+
+    def matmul(self, left: Value | str, right: Value | str, terms: Extent) -> str:
+        self.g.may_multiply_nothing |= least(terms) == 0
+        return self.g.node("MatMul", left, right)
 
     def transpose(self, x: Value) -> Value | None:
         if x.rank < 2:
@@ -264,13 +298,66 @@ class Generator:
         name = self.g.node("Conv", x, filters, self.leaf((count,)) or "", group=groups, **found[0])
         return Value(name, (x.shape[0], count, *found[1]))
 
+    def spread(self, x: Value) -> Value | None:
+        if x.rank < 3 or isinstance(channels := x.shape[1], Range) or least(product(x.shape)) == 0:
+            return None
+        sizes, strides, dilations = (
+            [self.random.randint(1, n) for _ in x.shape[2:]] for n in (4, 3, 2)
+        )
+        filters = self.leaf(
+            (channels, self.random.choice(EXTENTS[:8]), *sizes),
+            (channels * math.prod(sizes)) ** -0.5,
+        )
+        extents = [
+            between(
+                *(
+                    (n - 1) * stride + (size - 1) * dilation + 1
+                    for n in (least(extent), most(extent))
+                )
+            )
+            for extent, size, stride, dilation in zip(
+                x.shape[2:], sizes, strides, dilations, strict=True
+            )
+        ]
+        return filters and Value(
+            self.g.node("ConvTranspose", x, filters, strides=strides, dilations=dilations),
+            (x.shape[0], filters.shape[1], *extents),
+        )
+
+    def blur(self, x: Value) -> Value | None:
+        """A convolution that keeps the shape."""
+        if x.rank < 3 or isinstance(channels := x.shape[1], Range) or least(product(x.shape)) == 0:
+            return None
+        shape = (channels, channels, *(3 for _ in x.shape[2:]))
+        filters = self.leaf(shape, (channels * 3 ** (x.rank - 2)) ** -0.5 / 2)
+        pads = [1] * (2 * x.rank - 4)
+        return filters and Value(self.g.node("Conv", x, filters, pads=pads), x.shape)
+
+    def mix(self, x: Value) -> Value | None:
+        """Two products that keep the shape, with a wider value between them."""
+        if x.rank == 0:
+            return None
+        width = self.random.choice(EXTENTS)
+        into = self.leaf((x.shape[-1], width), max(most(x.shape[-1]), 1) ** -0.5)
+        back = self.leaf((width, x.shape[-1]), width**-0.5 / 2)
+        if not into or not back:
+            return None
+        wide = self.g.node("Tanh", self.matmul(x, into, x.shape[-1]))
+        return Value(self.matmul(wide, back, width), x.shape)
+
+    def flip(self, x: Value) -> Value | None:
+        if x.rank == 0 or least(x.shape[axis := self.axis(x)]) == 0:
+            return None
+        operands = [self.g.integers([each]) for each in (-1, -END, axis, -1)]
+        return Value(self.g.node("Slice", x, *operands), x.shape)
+
     def multiply(self, x: Value) -> Value | None:
         if x.rank == 0:
             return None
         scale = max(most(x.shape[-1]), 1) ** -0.5 / 2
         if x.rank > 1 and self.chance(0.25):
             turned = self.g.node("Transpose", x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
-            squares = self.g.node("MatMul", x, turned)
+            squares = self.matmul(x, turned, x.shape[-1])
             return Value(
                 self.g.node("Mul", squares, self.g.real(scale**2)), (*x.shape[:-1], x.shape[-2])
             )
@@ -279,11 +366,11 @@ class Generator:
             rows, scale = self.extent(), max(most(x.shape[-2]), 1) ** -0.5 / 2
             left = self.leaf((*batch, rows, x.shape[-2]), scale)
             return left and Value(
-                self.g.node("MatMul", left, x), resized(x.shape, x.rank - 2, rows)
+                self.matmul(left, x, x.shape[-2]), resized(x.shape, x.rank - 2, rows)
             )
         columns = self.shape(1 if batch or self.chance(0.9) else 0)
         right = self.leaf((*batch, x.shape[-1], *columns), scale)
-        return right and Value(self.g.node("MatMul", x, right), (*x.shape[:-1], *columns))
+        return right and Value(self.matmul(x, right, x.shape[-1]), (*x.shape[:-1], *columns))
 
     def attend(self, x: Value) -> Value | None:
         if x.rank < 2 or not is_small((*x.shape[:-1], count := self.extent())):
@@ -294,11 +381,11 @@ class Generator:
         if not keys or not values:
             return None
         turned = self.g.node("Transpose", keys, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
-        scores = Value(self.g.node("MatMul", x, turned), (*x.shape[:-1], count))
+        scores = Value(self.matmul(x, turned, x.shape[-1]), (*x.shape[:-1], count))
         if self.chance(0.6):
             scores = Value(self.g.node("Add", scores, self.partner(scores)), scores.shape)
         weights = self.g.node("Softmax", scores)
-        return Value(self.g.node("MatMul", weights, values), (*x.shape[:-1], width))
+        return Value(self.matmul(weights, values, count), (*x.shape[:-1], width))
 
     def activate(self, x: Value) -> Value | None:
         kinds = ["Relu", "Tanh", "Sigmoid", "Erf", "Abs", "Neg", "Gelu", "Softplus", "Sin", "Elu"]
@@ -319,21 +406,40 @@ class Generator:
         kind = self.random.choice(["Add", "Add", "Mul", "Sub", "Max", "Min"])
         return Value(self.g.node(kind, *self.random.sample([x, self.partner(x)], 2)), x.shape)
 
-    def body(self, x: Value, inputs: list[str], results: list[str]) -> onnx.GraphProto:
-        """A subgraph that gives `results`, and then a few steps from `x` that keep its shape."""
-        outer, self.g.nodes = self.g.nodes, []
+    def churn(self, x: Value) -> Value:
+        """A few steps that keep the shape, and end with values near 1."""
+        steps = [self.combine, self.normalise, self.cumulate, self.blur, self.mix, self.flip]
+        if self.nesting < MOST_NESTING:
+            steps += [self.repeat, self.restack, self.choose]
+            # With nothing around it, an inner loop may work in the carried value's own memory.
+            if self.chance(0.3) and (inner := self.random.choice([self.repeat, self.restack])(x)):
+                return inner
         for _ in range(self.random.randint(1, 2)):
-            x = self.random.choice([self.combine, self.normalise, self.cumulate])(x) or x
-        results = [*(self.g.node("Identity", name) for name in results), self.g.node("Tanh", x)]
-        kinds = [onnx.TensorProto.INT64, onnx.TensorProto.BOOL, onnx.TensorProto.FLOAT]
-        ports = (
-            [
-                helper.make_tensor_value_info(*port, None)
-                for port in zip(side, kinds[3 - len(side) :], strict=True)
+            x = self.random.choice(steps)(x) or x
+        return Value(self.g.node("Tanh", x), x.shape)
+
+    def body(self, build: Callable[[], list[Value]], *inputs: str) -> onnx.GraphProto:
+        """A branch or, with inputs, a loop's body. The first two are the index and condition."""
+        outer, self.g.nodes = self.g.nodes, []
+        self.nesting += 1
+        results = [self.g.node("Identity", value) for value in build()]
+        self.nesting -= 1
+
+        def port(name: str, kind: int = onnx.TensorProto.FLOAT) -> onnx.ValueInfoProto:
+            return helper.make_tensor_value_info(
+                name, kind, None if kind == onnx.TensorProto.FLOAT else []
+            )
+
+        given, outputs = [], [*map(port, results)]
+        if inputs:
+            index, going, *carried = inputs
+            given = [
+                port(index, onnx.TensorProto.INT64),
+                port(going, onnx.TensorProto.BOOL),
+                *map(port, carried),
             ]
-            for side in (inputs, results)
-        )
-        graph = helper.make_graph(self.g.nodes, "body", next(ports), next(ports))
+            outputs.insert(0, port(self.g.node("Identity", going), onnx.TensorProto.BOOL))
+        graph = helper.make_graph(self.g.nodes, "body", given, outputs)
         self.g.nodes = outer
         return graph
 
@@ -343,14 +449,63 @@ class Generator:
         condition = self.g.node("Less", self.g.input(shape), self.g.real(0.5))
         if by_element:
             return Value(self.g.node("Where", condition, x, self.partner(x)), x.shape)
-        branches = {f"{side}_branch": self.body(x, [], []) for side in ("then", "else")}
+        branches = {
+            f"{side}_branch": self.body(lambda: [self.churn(x)]) for side in ("then", "else")
+        }
         return Value(self.g.node("If", condition, **branches), x.shape)
 
     def repeat(self, x: Value) -> Value | None:
-        index, going, carried = (self.g.new_name() for _ in range(3))
-        body = self.body(Value(carried, x.shape), [index, going, carried], [going])
+        """Carries one value, or two of which the second is the first's last."""
+        carried = [Value(self.g.new_name(), x.shape) for _ in range(self.random.randint(1, 2))]
+
+        def step() -> list[Value]:
+            total = Value(self.g.node("Sum", *carried), x.shape) if carried[1:] else carried[0]
+            return [self.churn(total), *carried[:-1]]
+
+        body = self.body(step, self.g.new_name(), self.g.new_name(), *(v.name for v in carried))
         turns = self.g.integers(self.random.randint(0, 3))
-        return Value(self.g.node("Loop", turns, "", x, body=body), x.shape)
+        result = self.g.node("Loop", turns, "", *(x for _ in carried), body=body)
+        self.g.nodes[-1].output.extend(self.g.new_name() for _ in carried[1:])
+        return Value(result, x.shape)
+
+    def restack(self, x: Value) -> Value | None:
+        """A loop that stacks the rows of `x`, changed and in another order."""
+        if x.rank == 0 or isinstance(extent := x.shape[0], Range) or least(product(x.shape)) == 0:
+            return None
+        count = self.random.choice([n for n in range(1, 9) if extent % n == 0])
+        order = self.g.constant(self.numbers.permutation(extent).reshape(count, -1))
+        index, piece = self.g.new_name(), resized(x.shape, 0, extent // count)
+
+        def step() -> list[Value]:
+            rows = self.g.node("Gather", x, self.g.node("Gather", order, index))
+            return [self.churn(Value(rows, piece))]
+
+        body = self.body(step, index, self.g.new_name())
+        stack = Value(self.g.node("Loop", self.g.integers(count), "", body=body), (count, *piece))
+        return self.reshape(stack, [self.sizes(x, 0, x.rank)], x.shape)
+
+    def remember(self, x: Value) -> Value | None:
+        """State of a fixed shape, whose old value is read after its new one is known."""
+        if self.has_nans or any(isinstance(n, Range) for n in x.shape):
+            return None
+        old = self.g.input(x.shape)
+        new = self.churn(Value(self.g.node("Add", old, x), x.shape))
+        self.g.state[new.name] = old.name
+        self.g.outputs.append(new.name)
+        return Value(self.g.node("Sub", self.random.choice([new, x]), old), x.shape)
+
+    def cache(self, x: Value) -> Value | None:
+        """State that each run appends to."""
+        if self.has_nans or any(isinstance(n, Range) or n == 0 for n in x.shape):
+            return None
+        axes = [axis := self.random.randint(0, x.rank)]
+        past = self.g.input((*x.shape[:axis], KEPT, *x.shape[axis:]))
+        present = self.g.node(
+            "Concat", past, self.g.node("Unsqueeze", x, self.g.integers(axes)), axis=axis
+        )
+        self.g.state[present] = past.name
+        self.g.outputs.append(present)
+        return Value(self.g.node("ReduceMean", present, self.g.integers(axes), keepdims=0), x.shape)
 
 
 def generate(seed: int) -> Graph:

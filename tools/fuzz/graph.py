@@ -26,6 +26,8 @@ Extent = int | Range
 Shape = tuple[Extent, ...]
 
 DIMENSIONS = (Range(1, 3, "few"), Range(0, 9, "some"), Range(2, 40, "many"))
+# The rows of state that grows by one in each of three runs.
+KEPT = Range(0, 3, "kept")
 
 
 def least(extent: Extent) -> int:
@@ -66,6 +68,9 @@ class Graph:
     constants: list[onnx.TensorProto] = field(default_factory=list)
     inputs: list[onnx.ValueInfoProto] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    # Outputs, and the inputs that `--state` may pair them with.
+    state: dict[str, str] = field(default_factory=dict)
+    may_multiply_nothing: bool = False
     names: int = 0
 
     def new_name(self) -> str:
@@ -110,6 +115,11 @@ def to_model(graphs: Sequence[Graph]) -> onnx.ModelProto:
         [tensor for graph in graphs for tensor in graph.constants if tensor.name in needed],
     )
     return helper.make_model(proto, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
+
+
+def dimensions_of(model: onnx.ModelProto) -> list[Range]:
+    used = {n.dim_param for info in model.graph.input for n in info.type.tensor_type.shape.dim}
+    return [each for each in (*DIMENSIONS, KEPT) if each.name in used]
 
 
 def names_read(node: onnx.NodeProto) -> list[str]:
