@@ -89,7 +89,7 @@ static salicon_status perform(salicon_context* context, const Call* call, void* 
   TRY(checkStateIsSound(context));
   TRY(bindShapes(context, call));
   TRY(bindMemory(context, call));
-  const Access access = entryOf(call)->changesVariables ? kWrites : kReads;
+  const Access access = kSaliconPlan.changesVariables[call->entry] ? kWrites : kReads;
   TRY(waits ? claimVariables(context, access) : claimVariablesOnStream(context, access, stream));
   Visit visit;
   TRY(deviceEnter(context->device, &visit, &context->error));

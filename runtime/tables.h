@@ -5,6 +5,9 @@
 #include "runtime/salicon.h"
 
 // The plan as it ships. backend/link writes these tables as C, and the runtime walks them.
+//
+// The simulator reads them in libraries of any age. So a new field goes in padding or at the end of
+// the plan, and moves no other.
 
 /// Arithmetic wraps. Division rounds down, and gives 0 unless the divisor is positive.
 typedef enum SaliconOperation {
@@ -161,6 +164,8 @@ typedef struct SaliconLaunch {
   uint32_t kernel;
   SaliconSlot tasks;
   uint32_t threads;
+  /// Whether it writes any of the plan's `overwritten`.
+  bool overwritesState;
   const SaliconArgument* arguments;
   size_t argumentCount;
   SaliconSlots dimensions;
@@ -171,8 +176,6 @@ typedef struct SaliconLaunch {
   SaliconSlot bytes;
   /// Null unless cuDNN may do the launch instead.
   const SaliconOffer* offer;
-  /// Whether it writes any of the plan's `overwritten`.
-  bool overwritesState;
 } SaliconLaunch;
 
 /// Gives a symbol the value of an int64_t, which must be within its bounds.
@@ -231,7 +234,6 @@ typedef struct SaliconEntry {
   size_t dimensionCount;
   /// The variable that holds it, or null if the entry is no training step.
   const char* learningRate;
-  bool changesVariables;
 } SaliconEntry;
 
 typedef struct SaliconCheck {
@@ -270,9 +272,6 @@ typedef struct SaliconPlan {
   uint64_t zeroedStateBytes;
   bool hasSeed;
   uint64_t seedOffset;
-  /// The state whose old values a run may have destroyed by the time that it fails.
-  const SaliconArgument* overwritten;
-  size_t overwrittenCount;
 
   /// A check that fails writes its position here, plus 1, to the status word in the arena.
   const SaliconCheck* checks;
@@ -292,8 +291,6 @@ typedef struct SaliconPlan {
 
   /// CPU: the x86-64 microarchitecture level that the kernels need, or 0.
   int x86Level;
-  /// CPU: what each thread holds for the kernels' own arrays.
-  size_t scratchBytes;
 
   /// CUDA: the kernels, the ascending compute capabilities that they have machine code for, and
   /// the version of the toolkit that built them, as 13000 for 13.0.
@@ -301,6 +298,14 @@ typedef struct SaliconPlan {
   const int* archs;
   size_t archCount;
   int cudaVersion;
+
+  /// CPU: what each thread holds for the kernels' own arrays.
+  size_t scratchBytes;
+  /// The state whose old values a run may have destroyed by the time that it fails.
+  const SaliconArgument* overwritten;
+  size_t overwrittenCount;
+  /// For each entry.
+  const bool* changesVariables;
 } SaliconPlan;
 
 /// Each library's own, since every symbol of the runtime is hidden.

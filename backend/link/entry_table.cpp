@@ -57,8 +57,8 @@ class EntryWriter {
         ".symbols = " + symbols(),
         fmt::format(".dimensionCount = {}", graph_.dimensions().size()),
         ".learningRate = " + learningRate(),
-        fmt::format(".changesVariables = {}", changesVariables_),
     }));
+    tables_.changesVariables.push_back(fmt::to_string(changesVariables_));
     tables_.maxPorts = std::max(tables_.maxPorts, plan_.ports.size());
     tables_.maxProgramLength = std::max(tables_.maxProgramLength, program_.instructions().size());
   }
@@ -214,11 +214,11 @@ class EntryWriter {
     tables_.maxArguments = std::max(tables_.maxArguments, arguments.size());
     tables_.maxDimensions = std::max(tables_.maxDimensions, call.dimensions.size());
     return braced({std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
+                   fmt::to_string(overwritesState),
                    arrays_.addCounted("SaliconArgument", arguments),
                    slots(slotRows(call.dimensions)), std::to_string(numbering_.launches++),
                    cString(describeNodes(step.group)), slot(flopsOf(step.group)),
-                   slot(bytesTouchedBy(plan_, step)), call.offer ? offer(*call.offer) : "NULL",
-                   fmt::to_string(overwritesState)});
+                   slot(bytesTouchedBy(plan_, step)), call.offer ? offer(*call.offer) : "NULL"});
   }
 
   std::string requireStep(const Requirement& required) {

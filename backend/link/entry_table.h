@@ -11,6 +11,7 @@ namespace salicon {
 /// The SaliconEntry of each entry, and what the rest of the tables must know about them.
 struct EntryTables {
   Rows initialisers;
+  Rows changesVariables;
   /// The first call of each kernel that they launch. They refer to them by position.
   std::vector<KernelCall> kernels;
   size_t offerCount = 0;

@@ -142,6 +142,7 @@ std::string generateTables(const Library& library, std::optional<uint64_t> weigh
   const Rows fields = {
       ".info = " + info(library, arrays),
       ".entries = " + arrays.add("SaliconEntry", entries.initialisers),
+      ".changesVariables = " + arrays.add("bool", entries.changesVariables),
       ".kernels = " + arrays.addCounted("SaliconKernel", kernels),
       weightsChecksum ? fmt::format(".weightsChecksum = {:#x}ULL", *weightsChecksum)
                       : fmt::format(".weights = {}", kWeightsSymbol),
