@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_PREFIX_PATH=$(PREFIX) --log-level=WARNING
 
-.PHONY: all demo bench gpu-bundle packages build-tests test test-all fuzz sanitize fuzz-files lint format clean
+.PHONY: all demo bench gpu-bundle gpu-record packages build-tests test test-all fuzz sanitize fuzz-files lint format clean
 
 all:
 	@tools/setup.sh build
@@ -28,7 +28,12 @@ bench: all
 	python tools/bench/training.py
 
 gpu-bundle: all
+	@tools/setup.sh test
 	python tools/bench/bundle.py build/salicon-gpu.tar.gz
+	PYTHONPATH=tools:$$PYTHONPATH python -m bench.gpu_check.jobs.photograph build/salicon-gpu-weights.npz
+
+gpu-record:
+	PYTHONPATH=tools python -m bench.gpu_check.publish $(RESULTS)
 
 packages: all
 	@tools/setup.sh packages

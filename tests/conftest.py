@@ -12,6 +12,16 @@ os.environ["SALICON_VERIFY"] = "1"
 os.environ.setdefault("SALICON_SIM_HAZARDS", "fail")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`-m cuda` picks the tests that the GPU script runs."""
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        named = [each for each in parameters if isinstance(each, str)]
+        if "cuda" in (*item.fixturenames, *named):
+            item.add_marker("cuda")
+
+
 @pytest.fixture(scope="session")
 def cuda():
     """The name of the CUDA target, for a test that needs that one."""

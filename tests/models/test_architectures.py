@@ -41,16 +41,18 @@ ARCHITECTURES = {
     "squeezenet": (models.squeezenet1_1, "dynamo", True),
 }
 WORKLOADS = {name: untrained(entry[0], side=96) for name, entry in ARCHITECTURES.items()}
-CASES = [(name, "cpu") for name in ARCHITECTURES]
-CASES += [(name, "cuda") for name, (_, _, cheap) in ARCHITECTURES.items() if cheap]
+CHEAP = [name for name, (_, _, cheap) in ARCHITECTURES.items() if cheap]
+CASES = [(name, "cpu", None) for name in ARCHITECTURES]
+CASES += [(name, "cuda", arch) for name in CHEAP for arch in (None, "sm_90")]
 
 
-@pytest.mark.parametrize(("name", "target_name"), CASES)
-def test_architecture_matches_onnxruntime(exported, name, target_name):
+@pytest.mark.parametrize(("name", "target_name", "simulated"), CASES)
+def test_architecture_matches_onnxruntime(exported, name, target_name, simulated):
     if target_name == "cuda":
         require_nvcc()
     export = exported(WORKLOADS[name], ARCHITECTURES[name][1], 1)
-    with compile_model(export.path, target_name) as model:
+    flags = [f"--arch={simulated}"] if simulated else []
+    with compile_model(export.path, target_name, *flags, simulate=bool(simulated) or None) as model:
         (output,) = model.run(export.inputs)
     error = relative_error(output, export.expected)
     print(f"{name} on {target_name} in fp32: error {error:.1e}")

@@ -33,10 +33,11 @@ def written(tmp_path_factory):
     return write
 
 
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("name", MOST_KERNELS)
-def test_the_kernels_are_few_and_waste_little(cuda, written, name):
+def test_the_kernels_are_few_and_waste_little(cuda, written, name, arch):
     path, inputs = written(name)
-    with compile_model(path, cuda, FP16, "--arch=sm_80", simulate=True) as model:
+    with compile_model(path, cuda, FP16, f"--arch={arch}", simulate=True) as model:
         counts = run_counted(model, inputs, reference_outputs(path, inputs), 1e-1)
         shapes = [buffer["shape"] for buffer in model.report["buffers"]]
     print(

@@ -37,6 +37,18 @@ def test_model_matches_onnxruntime(exported, target, name, precision):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("name", ["resnet18", "resnet50", "generator"])
+def test_large_model_matches_on_a_simulated_h100(exported, cuda, name, precision):
+    """The quick ones run at sm_90 in the rehearsal of the GPU script."""
+    export = exported(WORKLOADS[name], *EXPORTS[name])
+    flags = "--precision", PRECISIONS[precision], "--arch=sm_90"
+    with compile_model(export.path, cuda, *flags, simulate=True) as model:
+        (output,) = model.run(export.inputs)
+    assert relative_error(output, export.expected) < WORKLOADS[name].limit(precision)
+
+
+@pytest.mark.slow
 def test_resnet50_in_fp16_uses_tensor_cores_and_spills_nothing(exported, cuda, tmp_path):
     export = exported(WORKLOADS["resnet50"], *EXPORTS["resnet50"])
     flags = ("--precision", "fp16", "--arch", "sm_80")

@@ -3,7 +3,9 @@
 import numpy as np
 from onnx import numpy_helper
 
+import salicon
 from support.compiler import compile_model, to_proto
+from support.machine import has_gpu
 from support.reference import reference_outputs, relative_error
 
 
@@ -37,7 +39,16 @@ class Counts(dict):
 
 
 def run_counted(compiled, inputs, expected, limit):
-    """Asserts that each output is within `limit`, and returns the counters of that run."""
+    """Asserts that each output is within `limit`, and returns the counters of that run.
+
+    Where there is a GPU, the library must be right on that too.
+    """
+    if has_gpu():
+        with salicon.load(compiled.path) as on_gpu:
+            errors = [
+                relative_error(*pair) for pair in zip(on_gpu.run(inputs), expected, strict=True)
+            ]
+        assert max(errors) < limit, f"on the GPU: {errors}"
     compiled.simulator.reset_counters()
     errors = [relative_error(*pair) for pair in zip(compiled.run(inputs), expected, strict=True)]
     assert max(errors) < limit, errors

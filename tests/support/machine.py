@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,6 @@ def require_nvcc():
 
 @functools.cache
 def has_gpu():
-    if not shutil.which("nvidia-smi"):
-        return False
-    listing = subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, text=True)
-    return listing.returncode == 0 and "GPU" in listing.stdout
+    """As a library would find one. Another process asks, since CUDA does not survive a fork."""
+    probe = "import ctypes; raise SystemExit(ctypes.CDLL('libcuda.so.1').cuInit(0) != 0)"
+    return subprocess.run([sys.executable, "-S", "-c", probe], capture_output=True).returncode == 0

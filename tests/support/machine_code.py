@@ -1,13 +1,16 @@
-"""Looks at the machine code in a CUDA library, with the tools of NVIDIA's Python packages."""
+"""Looks at the machine code in a CUDA library, with the toolkit's tools or their wheels'."""
 
 import importlib.metadata
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 
 def _installed_tool(name):
+    if on_path := shutil.which(name):
+        return Path(on_path)
     files = importlib.metadata.files(f"nvidia-cuda-{name}")
     return next(Path(file.locate()) for file in files if file.name == name)
 

@@ -10,8 +10,21 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
+
+from bench.gpu_check import onnx_sample  # noqa: E402
+from bench.gpu_check.jobs import machine  # noqa: E402
+
 PROGRAMS = ("build/bin/saliconc", "build/lib/gpusim/libcuda.so.1")
-PACKAGES = ("runtime/python/salicon", "tools/bench")
+SOURCES = (
+    "pyproject.toml",
+    "examples",
+    "runtime",
+    "tests",
+    "tools/bench",
+    "tools/fuzz",
+    "tools/gpusim/gpusim.h",
+)
 # A machine with a C++ compiler has these, and its PyTorch must go on using its own copies.
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|zstd)\.so")
 
@@ -27,6 +40,17 @@ def copy_stripped(source: Path, destination: Path) -> None:
     subprocess.run(["strip", "--strip-unneeded", source, "-o", destination], check=True)
 
 
+def copy_sources(folder: Path) -> None:
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *SOURCES]
+    for name in subprocess.check_output(command, cwd=ROOT, text=True).split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    for case in onnx_sample.folders():
+        shutil.copytree(case, folder / onnx_sample.BUNDLED / case.name)
+    (folder / machine.BUNDLED_COMMIT).write_text(machine.commit())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archive", type=Path, help="the .tar.gz file to write")
@@ -39,10 +63,7 @@ def main() -> None:
             copy_stripped(ROOT / name, folder / name)
             for library, source in other_libraries(ROOT / name).items():
                 copy_stripped(source, folder / "build/lib/bundled" / library)
-        for name in PACKAGES:
-            shutil.copytree(
-                ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")
-            )
+        copy_sources(folder)
         with tarfile.open(path, "w:gz", compresslevel=1) as archive:
             archive.add(folder, folder.name)
     print(f"wrote {path} ({path.stat().st_size / 1e6:.1f} MB)")

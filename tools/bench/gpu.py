@@ -1,147 +1,143 @@
-"""Checks the reference models on this machine's GPU, and times them beside PyTorch.
+"""Checks and times Salicon on this machine's GPU, in stages. See docs/gpu-check.md.
 
-Exits with 1 if a result is wrong or could not be checked. See docs/gpu-check.md.
+Exits with 1 if a job failed or ran out of time.
 """
 
 import argparse
-import contextlib
+import dataclasses
 import os
+import re
 import signal
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tools"))
 
-from bench.gpu_steps import report  # noqa: E402
-from bench.gpu_steps.case import Case  # noqa: E402
+from bench.command_line import count  # noqa: E402
+from bench.gpu_check import cases, host, page  # noqa: E402
+from bench.gpu_check.record import Fields, Record  # noqa: E402
+from bench.gpu_check.runner import Setting, run_jobs  # noqa: E402
+from bench.gpu_check.session import Job  # noqa: E402
+from bench.gpu_check.stages import STAGES, Selection  # noqa: E402
 
-# The models that need no download, the ones that matter most first.
-MODELS = (
-    "resnet50_untrained",
-    "resnet18_untrained",
-    "mobilenet_v2",
-    "generator",
-    "discriminator",
-    "sentence",
-)
-PRECISIONS = ("fp16", "fp32")
-# Of the time that is left when each starts. What a phase does not use goes to the later ones.
-CHECKING_SHARE = 0.5
-CACHE_FILLING_SHARE = 0.35
-CLOSING_SECONDS = 10
-
-
-def environment(work: Path) -> dict[str, str]:
-    folders = {
-        "PATH": [ROOT / "build/bin"],
-        "PYTHONPATH": [ROOT / "tools", ROOT / "runtime/python"],
-        "LD_LIBRARY_PATH": [ROOT / "build/lib/bundled"],
-    }
-    paths = {
-        name: os.pathsep.join(filter(None, [*map(str, ours), os.environ.get(name)]))
-        for name, ours in folders.items()
-    }
-    # The parallelism is across cases.
-    threads = {"OMP_NUM_THREADS": "2", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
-    return os.environ | paths | threads | {"TORCHINDUCTOR_CACHE_DIR": str(work / "inductor")}
-
-
-def attempt(step: str, case: Case, deadline: float) -> str | None:
-    """Runs a module of gpu_steps until the deadline at most. Returns why it failed, if it did."""
-    seconds = deadline - time.monotonic()
-    if seconds <= 0:
-        return "no time was left for it"
-    print(f"{step}: {case.model} in {case.precision}", file=sys.stderr)
-    command = [sys.executable, "-m", f"bench.gpu_steps.{step}", case.to_argument()]
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        process = subprocess.Popen(
-            command, stdout=log, stderr=log, env=environment(case.work), start_new_session=True
-        )
-        try:
-            status = process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return f"it was stopped after {seconds:.0f} s"
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # With the compilers that it started.
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(1)  # A process that is stuck in the driver does not die.
-        log.seek(0)
-        last_lines = "\n".join(log.read().splitlines()[-4:])
-    return f"exit status {status}: {last_lines}" if status else None
-
-
-def run(step: str, case: Case, deadline: float) -> None:
-    if why := attempt(step, case, deadline):
-        case.record_failure(step, why)
-
-
-def share(fraction: float, deadline: float) -> float:
-    """The moment when that fraction of the time until the deadline has gone."""
-    now = time.monotonic()
-    return now + min(fraction, 1.0) * (deadline - now)
-
-
-def check_all(cases: Sequence[Case], pool: ThreadPoolExecutor, deadline: float) -> None:
-    one_each = {case.model: case for case in cases}
-    whys = pool.map(lambda case: attempt("export", case, deadline), one_each.values())
-    failed = {model: why for model, why in zip(one_each, whys, strict=True) if why}
-    for case in cases:
-        if case.model in failed:
-            case.record_failure("export", failed[case.model])
-    exported = [case for case in cases if case.model not in failed]
-    list(pool.map(lambda case: run("check", case, deadline), exported))
-
-
-def time_all(cases: Sequence[Case], pool: ThreadPoolExecutor, deadline: float) -> None:
-    # A failure to fill the cache matters only if it comes again in the timing, which records it.
-    filled = share(CACHE_FILLING_SHARE, deadline)
-    list(pool.map(lambda case: attempt("peers", case, filled), cases))
-    for index, case in enumerate(cases):
-        # A case has the GPU to itself, and may take half as much again as an even share.
-        run("timing", case, share(1.5 / (len(cases) - index), deadline))
+BUDGET = 1200
+# Of the budget, unless that is smaller than the default.
+LONGEST_STAGE = 470 / BUDGET
+REHEARSAL_BUDGET = 6 * BUDGET
+CLOSING_SECONDS = 5
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
-    parser.add_argument("--batch", type=int, default=1, help="default: 1")
-    parser.add_argument("--budget", type=float, default=570, help="in seconds; default: 570")
-    parser.add_argument("--output", type=Path, default=Path("build/gpu-results"), metavar="DIR")
-    parser.add_argument("--simulate", action="store_true", help="only check, on the simulator")
+    add = parser.add_argument
+    add("stages", nargs="*", help=f"any of {', '.join(STAGES)}; default: all")
+    add("--only", default="", metavar="REGEX", help="the jobs whose names have a match")
+    add("--models", nargs="+", default=[], choices=[*cases.MODELS, *cases.REFERENCE_MODELS])
+    add("--precisions", nargs="+", default=[], choices=cases.PRECISIONS)
+    add("--batch", nargs="+", default=[], type=count, help="default: 1 32")
+    add("--weights", type=Path, metavar="FILE", help="salicon-gpu-weights.npz")
+    add("--budget", type=float, help=f"in seconds; default: {BUDGET}")
+    add("--output", type=Path, default=Path("build/gpu-results"), metavar="DIR")
+    add("--simulate", action="store_true", help="rehearse on a simulated H100")
     options = parser.parse_args()
-    if options.batch < 1:
-        parser.error("--batch must be at least 1")
+    if unknown := set(options.stages) - set(STAGES):
+        parser.error(f"there is no stage {', '.join(unknown)}; there are {', '.join(STAGES)}")
+    if options.weights and not options.weights.is_file():
+        parser.error(f"there is no file {options.weights}")
+    try:
+        options.only = re.compile(options.only)
+    except re.error as error:
+        parser.error(f"--only is not a regular expression: {error}")
     return options
 
 
+def choose_jobs(options: argparse.Namespace) -> dict[str, list[Job]]:
+    weights = options.weights and options.weights.resolve()
+    selection = Selection(options.models, options.precisions, options.batch, weights)
+    wanted = options.stages or (["models"] if options.models else STAGES)
+    chosen = {
+        name: [job for job in stage.jobs(selection) if options.only.search(job.name)]
+        for name, stage in STAGES.items()
+        if name in wanted
+    }
+    if not any(chosen.values()):
+        sys.exit(f"error: no job's name matches '{options.only.pattern}'")
+    return {name: jobs for name, jobs in chosen.items() if jobs}
+
+
+def describe_machine(setting: Setting) -> Fields:
+    machine: Fields = {}
+    run_jobs([Job("machine", "machine")], setting, 60, lambda _, fields: machine.update(fields))
+    if machine.pop("status") != "passed":
+        sys.exit(f"error: this machine cannot be checked: {machine['why']}\n  try: --simulate")
+    return machine
+
+
+class Results:
+    """The output folder, which is up to date after each thing that a job finds."""
+
+    def __init__(self, folder: Path, machine: Fields, work: Path) -> None:
+        self.record, self._folder, self._work = Record(machine), folder, work
+        folder.mkdir(parents=True, exist_ok=True)
+        self._all = Record(machine)
+        # Stages that are run one by one add to one record.
+        try:
+            earlier = Record.read(folder / "results.json")
+        except (FileNotFoundError, ValueError):
+            return
+        if earlier.can_merge(self.record):
+            self._all = earlier
+
+    def add(self, stage: str, job: str, fields: Fields) -> None:
+        if "why" in fields:
+            fields["why"] = fields["why"].replace(f"{self._work}/", "").replace(f"{ROOT}/", "")
+        if fields.get("status", "late") != "late":
+            print(f"{stage}: {job}: {fields['status']}", file=sys.stderr, flush=True)
+        self.record.add(stage, job, fields)
+        self._all.merge(self.record)
+        self._all.write(self._folder / "results.json")
+        (self._folder / "results.md").write_text(page.markdown(self._all), encoding="utf-8")
+
+    def keep_logs(self, stage: str, logs: dict[str, str]) -> None:
+        text = "".join(f"==== {job}\n{log}\n" for job, log in logs.items() if log.strip())
+        (self._folder / f"{stage}.log").write_text(text, encoding="utf-8")
+
+
+def run_stage(name: str, jobs: list[Job], setting: Setting, seconds: float, out: Results) -> None:
+    for job in jobs:
+        out.record.add(name, job.name, {"status": "late", "why": "the script was stopped"})
+    start = time.monotonic()
+    out.keep_logs(name, run_jobs(jobs, setting, seconds, partial(out.add, name)))
+    print(f"{name}: took {time.monotonic() - start:.0f} of {seconds:.0f} s", file=sys.stderr)
+
+
 def main() -> int:
-    options = parse()
-    deadline = time.monotonic() + options.budget - CLOSING_SECONDS
-    options.output.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(prefix="salicon-gpu-", ignore_cleanup_errors=True) as work,
-        ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool,
-    ):
-        cases = [
-            Case(Path(work), model, precision, options.batch, options.simulate)
-            for model in dict.fromkeys(options.models)
-            for precision in dict.fromkeys(options.precisions)
-        ]
-        check_all(cases, pool, deadline if options.simulate else share(CHECKING_SHARE, deadline))
-        correct = [case for case in cases if case.read().get("correct")]
-        if not options.simulate:
-            report.write(cases, options.output)  # In case the machine is taken away.
-            time_all(correct, pool, deadline)
-        print(report.write(cases, options.output), end="")
-    return 0 if correct == cases else 1
+    start, options = time.monotonic(), parse()
+    chosen = choose_jobs(options)
+    # So that the jobs, some of which may be stopped, are killed on the way out.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
+    with tempfile.TemporaryDirectory(prefix="salicon-gpu-", ignore_cleanup_errors=True) as folder:
+        work, cores = Path(folder), len(os.sched_getaffinity(0))
+        # More than the cores, since jobs wait for the GPU and for their turn to be alone.
+        setting = Setting(work, host.environment(work, options.simulate), False, cores * 3 // 2)
+        results = Results(options.output, describe_machine(setting), work)
+        budget = options.budget or (REHEARSAL_BUDGET if results.record.simulated else BUDGET)
+        if results.record.simulated:
+            setting = dataclasses.replace(setting, rehearses=True, seconds_alone=budget)
+        shares = [STAGES[name].seconds for name in chosen]
+        for index, (name, jobs) in enumerate(chosen.items()):
+            left = start + budget - CLOSING_SECONDS - time.monotonic()
+            seconds = left * shares[index] / sum(shares[index:])
+            run_stage(
+                name, jobs, setting, min(seconds, LONGEST_STAGE * max(budget, BUDGET)), results
+            )
+    print(page.digest(results.record))
+    statuses = {job["status"] for jobs in results.record.stages.values() for job in jobs.values()}
+    return 0 if statuses <= {"passed", "skipped"} else 1
 
 
 if __name__ == "__main__":

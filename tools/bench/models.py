@@ -14,11 +14,10 @@ import torch
 import torchvision
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from bench import networks
 from bench.networks import HEIGHT, TOKENS, VOCABULARY, WIDTH
-from bench.weights import randomise, seeded
+from bench.weights import normalised_images, pictures, randomise, seeded
 
 Inputs = dict[str, Tensor]
 Exporter = Literal["torchscript", "dynamo"]
@@ -71,24 +70,12 @@ def export(
     return Export(path, {name: value.numpy() for name, value in inputs.items()}, expected.numpy())
 
 
-def _pictures(batch: int, channels: int, height: int, width: int, seed: int) -> Tensor:
-    """Smooth blotches with some noise, in 0..1."""
-    random = seeded(seed)
-    coarse = torch.rand(batch, channels, height // 16, width // 16, generator=random)
-    blotches: Tensor = functional.interpolate(coarse, (height, width), mode="bilinear")
-    return 0.8 * blotches + 0.2 * torch.rand(blotches.shape, generator=random)
-
-
-def _normalised_images(batch: int, side: int = 224, seed: int = 0) -> Inputs:
-    return {"image": (_pictures(batch, 3, side, side, seed) - 0.5) / 0.2}
-
-
 def _generator_inputs(batch: int) -> Inputs:
-    return {"image": 255 * _pictures(batch, 3, HEIGHT, WIDTH, seed=0)}
+    return {"image": 255 * pictures(batch, 3, HEIGHT, WIDTH, seed=0)}
 
 
 def _discriminator_inputs(batch: int) -> Inputs:
-    return {"saliency": _pictures(batch, 1, HEIGHT, WIDTH, seed=1)} | _generator_inputs(batch)
+    return {"saliency": pictures(batch, 1, HEIGHT, WIDTH, seed=1)} | _generator_inputs(batch)
 
 
 def _sentences(batch: int) -> Inputs:
@@ -104,9 +91,9 @@ def untrained(construct: Callable[[], nn.Module], side: int = 224) -> Workload:
     """A deep stock network on square images. It amplifies rounding more than a trained one."""
 
     def build() -> nn.Module:
-        return randomise(construct(), _normalised_images(4, side, seed=1)["image"])
+        return randomise(construct(), normalised_images(4, side, seed=1)["image"])
 
-    return Workload(build, partial(_normalised_images, side=side), fp16_limit=1e-1)
+    return Workload(build, partial(normalised_images, side=side), fp16_limit=1e-1)
 
 
 def pretrained(name: str) -> Workload:
@@ -118,7 +105,7 @@ def pretrained(name: str) -> Workload:
         network: nn.Module = timm.create_model(name, pretrained=True)
         return network
 
-    return Workload(build, _normalised_images)
+    return Workload(build, normalised_images)
 
 
 WORKLOADS = {

@@ -1,4 +1,4 @@
-"""Seeded weights for untrained networks.
+"""Seeded weights and images for untrained networks.
 
 A framework's defaults are zero biases and unit scales, which hide a compiler that drops one, and
 they let activations fade until every output is the same. These weights do neither.
@@ -8,12 +8,25 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 RELU_GAIN = math.sqrt(2.0)
 
 
 def seeded(seed: int) -> torch.Generator:
     return torch.Generator().manual_seed(seed)
+
+
+def pictures(batch: int, channels: int, height: int, width: int, seed: int) -> Tensor:
+    """Smooth blotches with some noise, in 0..1."""
+    random = seeded(seed)
+    coarse = torch.rand(batch, channels, height // 16, width // 16, generator=random)
+    blotches: Tensor = functional.interpolate(coarse, (height, width), mode="bilinear")
+    return 0.8 * blotches + 0.2 * torch.rand(blotches.shape, generator=random)
+
+
+def normalised_images(batch: int, side: int = 224, seed: int = 0) -> dict[str, Tensor]:
+    return {"image": (pictures(batch, 3, side, side, seed) - 0.5) / 0.2}
 
 
 @torch.no_grad()

@@ -1,101 +1,156 @@
-"""The GPU script, as far as it goes without a GPU."""
+"""Rehearses the GPU script from its bundle, with a simulated H100 as the machine's own GPU."""
 
-import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
 
-from bench.gpu_steps import peers, report, timing
-from bench.gpu_steps.case import Case
-from bench.measure import relative_error
+from bench.gpu_check import cases, probes
+from bench.gpu_check.comparison import COMPILED, EAGER
+from bench.gpu_check.host import ROOT
+from bench.gpu_check.jobs import photograph
+from bench.gpu_check.page import OURS
+from bench.gpu_check.record import Record
+from support import gpu_replay, has_gpu
 
-ROOT = Path(__file__).resolve().parents[3]
-ABSENT = ["onnx_ir", "onnxruntime", "onnxscript", "pytest", "sklearn", "timm"]
+pytestmark = pytest.mark.slow
 
-
-def run_script(root, output, *flags, **options):
-    command = [sys.executable, root / "tools/bench/gpu.py", "--output", output, *flags]
-    process = subprocess.run(command, capture_output=True, text=True, **options)
-    assert process.stdout == (output / "results.md").read_text(), process.stderr
-    return process, json.loads((output / "results.json").read_text())
+# What a GPU's host need not have.
+ABSENT = ["onnx_ir", "onnxscript", "skimage", "skl2onnx", "sklearn", "timm", "torchvision", "xdist"]
 
 
-@pytest.mark.slow
-def test_bundle_is_small_and_checks_a_model_with_few_packages(cuda, tmp_path):
-    archive = tmp_path / "bundle.tar.gz"
+@pytest.fixture(scope="module")
+def bundle(cuda, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    archive = folder / "bundle.tar.gz"
     subprocess.run([sys.executable, ROOT / "tools/bench/bundle.py", archive], check=True)
     assert archive.stat().st_size < 60e6
-    subprocess.run(["tar", "-xzf", archive], cwd=tmp_path, check=True)
-    # A None in sys.modules makes a package look as if it were not installed.
-    blocker = f"import sys\nsys.modules.update(dict.fromkeys({ABSENT}))\n"
-    (tmp_path / "sitecustomize.py").write_text(blocker)
-    checkout = Path(shutil.which("saliconc")).parent
-    path = os.pathsep.join(each for each in os.get_exec_path() if Path(each) != checkout)
-    environment = os.environ | {"PYTHONPATH": str(tmp_path), "PATH": path}
-    probe = subprocess.run([sys.executable, "-c", "import timm"], env=environment)
-    assert probe.returncode == 1
-
-    flags = ("--simulate", "--models", "sentence", "--batch", "2")
-    bundle = tmp_path / "salicon-gpu"
-    process, written = run_script(bundle, tmp_path / "out", *flags, env=environment, cwd=tmp_path)
-    print(process.stdout)
-    assert process.returncode == 0
-    assert written["simulated"]
-    assert [result["precision"] for result in written["results"]] == ["fp16", "fp32"]
-    for result in written["results"]:
-        assert result["correct"]
-        assert result["error"] < result["limit"]
-        assert "milliseconds" not in result
+    subprocess.run(["tar", "-xzf", archive], cwd=folder, check=True)
+    return folder / "salicon-gpu"
 
 
-def test_running_out_of_time_is_recorded_for_every_case(tmp_path):
-    process, written = run_script(ROOT, tmp_path, "--simulate", "--budget", "10.5")
-    assert process.returncode == 1
-    assert len(written["results"]) == 12
-    for result in written["results"]:
-        assert not result["correct"]
-        assert "export" in result["failures"]
-    assert "it was stopped" in process.stdout
+@pytest.fixture
+def rehearse(bundle, tmp_path):
+    """Runs the script with nothing of this checkout on any path, and returns its record."""
+
+    def run(*arguments, absent=ABSENT, simulate=True, status=0):
+        # A None in sys.modules makes a package look as if it were not installed.
+        blocker = f"import sys\nsys.modules.update(dict.fromkeys({absent}))\n"
+        (tmp_path / "sitecustomize.py").write_text(blocker)
+        checkout = Path(shutil.which("saliconc")).parent
+        path = os.pathsep.join(each for each in os.get_exec_path() if Path(each) != checkout)
+        settings = {"PYTHONPATH": str(tmp_path), "PATH": path, "HF_HUB_OFFLINE": "1"}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        command = [sys.executable, bundle / "tools/bench/gpu.py", *arguments, "--output=out"]
+        process = subprocess.run(
+            command + ["--simulate"] * simulate,
+            env=inherited | settings,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
+        print(process.stdout)
+        assert process.returncode == status, process.stdout + process.stderr
+        record = Record.read(tmp_path / "out/results.json")
+        assert record.simulated == simulate
+        assert not simulate or record.machine["card"].endswith("(sm_90)")
+        return record
+
+    return run
 
 
-def test_report_names_the_card_and_keeps_times_beside_a_failed_peer(tmp_path):
-    case = Case(tmp_path, "sentence", "fp16", batch=1, simulate=False)
-    case.record(device="Some card", correct=True, error=2e-4, limit=1e-2)
-    case.record(milliseconds={"Salicon": 0.25}, engine_errors={"Peer": float("inf")})
-    case.record_failure("Peer", "it\nfailed")
-    text = report.write([case], tmp_path)
-    assert text.startswith("Some card.")
-    assert "| sentence | fp16 | yes | 2.0e-04 | 1.0e-02 | 0.250 |" in text
-    assert "- sentence in fp16, Peer: it failed" in text
-    assert "Infinity" not in (tmp_path / "results.json").read_text()
+def passed(record, stage):
+    jobs = record.stages[stage]
+    assert {job["status"] for job in jobs.values()} == {"passed"}
+    return jobs
 
 
-def test_engine_that_fails_or_is_wrong_is_not_timed_and_the_rest_are(tmp_path, monkeypatch):
-    monkeypatch.setattr(timing, "burst", lambda engine, runs: [2.0])
-    case = Case(tmp_path, "sentence", "fp32", batch=1, simulate=False)
-    case.record(limit=1e-4)
-    np.savez(case.arrays_file, output=np.ones(3))
-    makers = {
-        "broken": lambda: 1 / 0,
-        "wrong": lambda: lambda: torch.zeros(3),
-        "right": lambda: lambda: torch.ones(3),
-    }
-    timing.time_engines(case, makers)
-    assert case.read()["milliseconds"] == {"right": 2.0}
-    assert list(case.read()["failures"]) == ["broken", "wrong"]
+def test_the_cuda_tests_and_onnxs_sample_pass(rehearse):
+    jobs = passed(rehearse("tests", "--only", r"\.py$|ONNX", absent=[]), "tests")
+    counts = {name: job["cases_passed"] for name, job in jobs.items()}
+    assert counts["tests/runtime/test_cuda_graph.py"] > 0
+    assert counts["tests/models/test_reference_models.py"] > 0
+    assert sum(count for name, count in counts.items() if name.startswith("ONNX")) > 150
 
 
-@pytest.mark.parametrize("model", ["discriminator", "sentence"])
-def test_fp16_peer_takes_and_returns_what_the_fp32_one_does(tmp_path, model):
-    outputs = []
-    for precision in ("fp16", "fp32"):
-        peer, inputs = peers.eager(Case(tmp_path, model, precision, 1, simulate=True), "cpu")
-        outputs.append(peer(*inputs.values()))
-    assert outputs[0].dtype == torch.float32
-    assert 0 < relative_error(*(output.numpy() for output in outputs)) < 1e-2
+def test_pretrained_resnet50_names_a_photograph(rehearse, tmp_path):
+    weights = tmp_path / "weights.npz"
+    photograph.write_weights(weights)
+    assert weights.stat().st_size < 60e6
+    record = rehearse("tests", "--only=photograph", "--weights", weights, simulate=not has_gpu())
+    job = passed(record, "tests")["photograph"]
+    print(job)
+    assert job["imagenet_class"] == photograph.ESPRESSO
+    assert has_gpu() or job["arch"] == "sm_90"
+
+
+def test_the_sanitizers_workloads_repeat_exactly(rehearse):
+    assert len(passed(rehearse("sanitizers"), "sanitizers")) == 4
+
+
+def test_every_kind_of_model_is_checked_and_goes_through_the_timing_code(rehearse):
+    jobs = passed(rehearse("models", "--batch=32"), "models")
+    assert jobs.pop("DLPack")["checks"]
+    assert {name.split()[0] for name in jobs} == set(cases.MODELS)
+    for job in jobs.values():
+        assert job["microseconds"] == dict.fromkeys([OURS, EAGER, COMPILED]), job
+        assert 0 < job["errors"][OURS] < job["limit"]
+
+
+def test_kernels_are_listed_with_their_configurations_and_the_cost_model_is_replayed(
+    rehearse, tmp_path
+):
+    only = "of bert|GEMM 4096x3072x768|3x3/1 of 32x14.*fp16|causal"
+    record = rehearse("kernels", "--batch=1", "--only", only)
+    jobs = passed(record, "kernels")
+    assert all(set(job["microseconds"].values()) == {None} for job in jobs.values())
+    text = (tmp_path / "out/results.md").read_text()
+    assert re.search(r"\| kernel\d+_MatMul \| tensor_cores \d+x\d+x\d+, \d stages", text)
+
+    def replay(time_of, folder):
+        for job in record.jobs("kernels", "operator").values():
+            cycles = [kernel.get("estimated_cycles", 1) for kernel in job["kernels"].values()]
+            job["microseconds"] = {OURS: time_of(sum(cycles))}
+        folder.mkdir()
+        gpu_replay.replay_cost_model(record, folder)
+
+    replay(lambda cycles: cycles / 1700, tmp_path / "agrees")
+    with pytest.raises(AssertionError, match="another order"):
+        replay(lambda cycles: 1 / cycles, tmp_path / "disagrees")
+
+
+def test_counters_and_instructions_are_recorded_and_replayed(rehearse, tmp_path):
+    rehearse("counters", "--only=instructions")
+    record = rehearse("counters", "--only=GEMM 128x2304|softmax")
+    jobs = passed(record, "counters")
+    assert len(jobs) == 3, "the second run adds to the first's record"
+
+    gpu_replay.replay_instructions(record)
+    words = jobs["instructions"]["words"]
+    words["ex2.approx.ftz.f32"] = probes.encode(probes.decode(words["ex2.approx.ftz.f32"]) + 64)
+    with pytest.raises(AssertionError, match=r"ex2\.approx"):
+        gpu_replay.replay_instructions(record)
+
+    for job in record.jobs("counters", "counted").values():
+        job["profiled"] = dict(job["counted"])
+    gpu_replay.replay_counters(record, tmp_path)
+    job["profiled"]["global_bytes_moved"] *= 2
+    (tmp_path / "again").mkdir()
+    with pytest.raises(AssertionError, match="global_bytes_moved"):
+        gpu_replay.replay_counters(record, tmp_path / "again")
+
+
+def test_running_out_of_time_is_recorded_for_every_job(rehearse):
+    record = rehearse("--budget=5", status=1)
+    assert len(record.stages) == 5
+    assert {job["status"] for jobs in record.stages.values() for job in jobs.values()} == {"late"}
+
+
+def test_the_probes_are_ptx_that_nvidias_assembler_takes(cuda, tmp_path):
+    for probe in probes.PROBES:
+        (tmp_path / "probe.ptx").write_text(probe.ptx())
+        subprocess.run(["nvcc", "-arch=sm_90", "--cubin", "probe.ptx"], cwd=tmp_path, check=True)

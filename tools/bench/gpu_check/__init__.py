@@ -1,0 +1,1 @@
+"""The parts of gpu.py. `stages` lists the jobs, `runner` starts them, and `jobs` does them."""

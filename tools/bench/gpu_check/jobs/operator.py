@@ -1,0 +1,55 @@
+"""Times an operator beside cuBLAS, cuDNN or scaled_dot_product_attention, called by PyTorch."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from bench.gpu_check import ours
+from bench.gpu_check.comparison import Comparison, Subject
+from bench.gpu_check.operators import Attention, Convolution, Operator
+from bench.gpu_check.pytorch import Mode, Peer
+from bench.gpu_check.session import Session
+
+LIMITS = {"fp32": 1e-5, "tf32": 2e-3, "fp16": 2e-3, "bf16": 1e-2}
+RUNS_IN_A_GRAPH = 20
+
+
+def _peer(operator: Operator, mode: Mode) -> Peer:
+    tensors = [
+        torch.from_numpy(array.astype(np.float32)).to(mode.device, mode.dtype)
+        for array in (operator.inputs() | operator.weights()).values()
+    ]
+    if isinstance(operator, Attention):
+        query, key, value = tensors
+        is_grouped = operator.key_heads < operator.heads
+        attend = partial(functional.scaled_dot_product_attention, is_causal=operator.causal)
+        return Peer(lambda: attend(query, key, value, enable_gqa=is_grouped))
+    x, weights = tensors
+    if not isinstance(operator, Convolution):
+        return Peer(lambda: functional.linear(x, weights))
+    image, filters = x.permute(0, 3, 1, 2), weights.contiguous(memory_format=torch.channels_last)
+    stride, padding = operator.stride, operator.window // 2
+
+    def convolve() -> Tensor:
+        return functional.conv2d(image, filters, None, stride, padding).permute(0, 2, 3, 1)
+
+    return Peer(convolve)
+
+
+def check(session: Session, operator: Operator) -> None:
+    if session.rehearses:
+        operator = operator.shrunk()
+    path = operator.write(session.folder / "model.onnx")
+    precision, peer = operator.precision, partial(_peer, operator)
+    subject = Subject(path, operator.flags, operator.inputs(), peer, precision, LIMITS[precision])
+    built = session.compile(path, subject.flags)
+    session.record(
+        operator=operator.to_fields(),
+        arch=built.report["arch"],
+        kernels=ours.configurations(built.report),
+    )
+    copies = 2 if session.rehearses else RUNS_IN_A_GRAPH
+    Comparison(session, subject, built, copies).time_beside_eager()

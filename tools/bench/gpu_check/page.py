@@ -1,0 +1,150 @@
+"""A record as Markdown."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from bench.gpu_check.record import Fields, Record
+
+OURS = "Salicon"
+STATUSES = ("passed", "failed", "late", "skipped")
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+    text = f"{value:,}" if isinstance(value, int) else " ".join(str(value).split())
+    return re.sub(r"([\\|<\[*`])", r"\\\1", text)
+
+
+def _table(title: str, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    lines = [f"| {' | '.join(map(_cell, row))} |" for row in rows]
+    heading = [f"## {title}", "", f"| {' | '.join(heads)} |", "|" + " --- |" * len(heads)]
+    return [*heading, *lines, ""] if lines else []
+
+
+def _introduction(record: Record) -> list[str]:
+    machine = record.machine
+    caveat = ": a rehearsal, with smaller shapes than are named and no times" * record.simulated
+    return [
+        f"# Results on {machine['card']}{caveat}",
+        "",
+        f"Made by [the GPU script](gpu-check.md) at commit `{machine['commit']}` on"
+        f" {machine['date']},",
+        f"with a driver for CUDA {machine['driver']}, nvcc {machine['nvcc']} and PyTorch"
+        f" {machine['torch']}.",
+        "",
+    ]
+
+
+def _summary(record: Record) -> list[str]:
+    rows = []
+    for stage, jobs in record.stages.items():
+        counts = Counter(job["status"] for job in jobs.values())
+        cases = sum(job.get("cases_passed", 0) for job in jobs.values())
+        rows.append([stage, *(counts[status] for status in STATUSES), cases or None])
+    heads = ["Stage", *(f"Jobs {status}" for status in STATUSES), "Test cases passed"]
+    return _table("Stages", heads, rows)
+
+
+def _speed_up(times: Fields) -> float | None:
+    peers = [time for engine, time in times.items() if engine != OURS and time]
+    return float(min(peers) / times[OURS]) if peers and times.get(OURS) else None
+
+
+def configuration(kernel: Fields) -> str:
+    chosen = kernel.get("attention", kernel)
+    if "stages" not in chosen:
+        return f"{kernel['tasks']} blocks of {kernel['threads']} threads"
+    name, axes = ("attention", 2) if "attention" in kernel else (chosen["schedule"], 3)
+    tile = "x".join(map(str, chosen["block_tile"][:axes]))
+    split = f", split {chosen['splits']} ways" if chosen["splits"] > 1 else ""
+    return f"{name} {tile}, {chosen['stages']} stages{split}, {kernel['tasks']} blocks"
+
+
+def _comparisons(title: str, jobs: dict[str, Fields]) -> list[str]:
+    engines = list(
+        dict.fromkeys(name for job in jobs.values() for name in job.get("microseconds", {}))
+    )
+    heads = ["Case", "Error", *(f"{engine} (µs)" for engine in engines), "Speed over the best peer"]
+    rows = []
+    for name, job in jobs.items():
+        times = job.get("microseconds", {})
+        rows.append([name, job["errors"].get(OURS), *map(times.get, engines), _speed_up(times)])
+    return _table(title, heads, rows)
+
+
+def _kernels(record: Record) -> list[str]:
+    operators = record.jobs("kernels", "operator")
+    rows = (
+        [name, "; ".join(map(configuration, job["kernels"].values()))]
+        for name, job in operators.items()
+    )
+    lines = _table("Operators' kernels", ["Case", "Kernels"], rows)
+    for name, job in record.jobs("kernels", "calls").items():
+        heads = ["Kernel", "Configuration", "Calls", "Each (µs)"]
+        each = (
+            [kernel, configuration(job["kernels"][kernel]), calls, job["microseconds"][kernel]]
+            for kernel, calls in job["calls"].items()
+        )
+        lines += _table(name.capitalize(), heads, each)
+    return lines
+
+
+def _sanitizers(record: Record) -> list[str]:
+    jobs = record.jobs("sanitizers", "identical_runs")
+    tools = list(dict.fromkeys(tool for job in jobs.values() for tool in job.get("tools", {})))
+    rows = (
+        [name, job["identical_runs"], *map(job.get("tools", {}).get, tools)]
+        for name, job in jobs.items()
+    )
+    return _table("Sanitizers", ["Case", "Identical runs", *tools], rows)
+
+
+def _counters(record: Record) -> list[str]:
+    rows = (
+        [name, counter, count, job.get("profiled", {}).get(counter)]
+        for name, job in record.jobs("counters", "counted").items()
+        for counter, count in job["counted"].items()
+    )
+    differences = (
+        row
+        for job in record.jobs("counters", "differences").values()
+        for row in job["differences"].items()
+    )
+    return [
+        *_table("Counters", ["Case", "Counter", "Simulator", "ncu"], rows),
+        *_table("Instructions", ["Instruction", "Most difference from the simulator"], differences),
+    ]
+
+
+def _problems(record: Record) -> list[str]:
+    rows = []
+    for jobs in record.stages.values():
+        for name, job in jobs.items():
+            if job["status"] != "passed":
+                rows.append([name, job["status"], job["why"]])
+            rows += [[name, peer, why] for peer, why in job.get("failed_peers", {}).items()]
+    return _table("What did not pass", ["Job", "What", "Why"], rows)
+
+
+def markdown(record: Record) -> str:
+    sections = [
+        _introduction(record),
+        _summary(record),
+        _comparisons("Models", record.jobs("models", "errors")),
+        _comparisons("Operators", record.jobs("kernels", "errors")),
+        _kernels(record),
+        _sanitizers(record),
+        _counters(record),
+        _problems(record),
+    ]
+    return "\n".join(line for section in sections for line in section)
+
+
+def digest(record: Record) -> str:
+    """What fits at the end of a log."""
+    sections = [_comparisons("Models", record.jobs("models", "errors")), _problems(record)]
+    return "\n".join([*sections[0], *sections[1], *_introduction(record), *_summary(record)])

@@ -1,0 +1,91 @@
+"""A job's side of its talk with the runner."""
+
+import contextlib
+import importlib
+import json
+import os
+import pickle
+import subprocess
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+JOB_FILE = "job.pickle"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call of `check` in a module of `jobs`. It has a process to itself, which may hang."""
+
+    name: str
+    module: str
+    arguments: tuple[object, ...] = ()
+
+
+class Skipped(Exception):
+    """The machine lacks what the job needs."""
+
+
+@dataclass(frozen=True)
+class Built:
+    library: Path
+    report: dict[str, Any]
+
+
+class Session:
+    """In a rehearsal the driver is the simulator, sizes are small, and PyTorch uses the CPU."""
+
+    def __init__(self, folder: Path, rehearses: bool, channel: TextIO) -> None:
+        self.folder, self.rehearses, self._channel = folder, rehearses, channel
+
+    def record(self, **fields: object) -> None:
+        """Adds to the job's results at once. Any time goes under `microseconds`."""
+        self._send({"record": fields})
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        """Every other job is stopped meanwhile."""
+        self._send({"alone": True})
+        sys.stdin.readline()
+        try:
+            yield
+        finally:
+            self._send({"alone": False})
+
+    def compile(self, model: Path, flags: Sequence[str], target: str = "cuda") -> Built:
+        """For this machine, unless the flags name an architecture."""
+        library, report = self.folder / f"lib{target}.so", self.folder / f"{target}.json"
+        run("saliconc", model, "-o", library, "--report", report, "--target", target, *flags)
+        return Built(library, json.loads(report.read_text()))
+
+    def _send(self, message: object) -> None:
+        print(json.dumps(message), file=self._channel, flush=True)
+
+
+def run(*command: str | Path) -> str:
+    """Returns what the command printed, or raises that."""
+    process = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
+    if process.returncode:
+        printed = process.stderr or process.stdout
+        raise RuntimeError(f"{command[0]} ended with status {process.returncode}: {printed}")
+    return process.stdout
+
+
+def main(folder: Path) -> None:
+    job, rehearses = pickle.loads((folder / JOB_FILE).read_bytes())
+    # Libraries print too, so standard output is kept for the runner and theirs goes to the log.
+    session = Session(folder, rehearses, os.fdopen(os.dup(1), "w"))
+    os.dup2(2, 1)
+    try:
+        importlib.import_module(f"bench.gpu_check.jobs.{job.module}").check(session, *job.arguments)
+        session.record(status="passed")
+    except Skipped as reason:
+        session.record(status="skipped", why=str(reason))
+    except Exception as error:
+        traceback.print_exc()
+        session.record(status="failed", why=f"{type(error).__name__}: {error}")
