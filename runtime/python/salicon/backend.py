@@ -176,7 +176,7 @@ class Backend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        """Also takes `opset_version`, for the node's domain. The default is ONNX's newest."""
+        """Also takes `opset_version`, for the node's domain. The default is the operator's newest."""
         arrays = dict(zip(filter(None, node.input), map(np.asarray, inputs), strict=True))
         declared = [
             helper.make_tensor_value_info(
@@ -185,11 +185,10 @@ class Backend(base.Backend):
             for name, array in arrays.items()
         ]
         results = [onnx.ValueInfoProto(name=name) for name in node.output if name]
-        newest = {
-            "": onnx.defs.onnx_opset_version(),
-            "ai.onnx.ml": onnx.defs.onnx_ml_opset_version(),
-        }
-        version = kwargs.get("opset_version", newest.get(node.domain, 1))
+        newest = 1
+        if onnx.defs.has(node.op_type, node.domain):
+            newest = onnx.defs.get_schema(node.op_type, node.domain).since_version
+        version = kwargs.get("opset_version", newest)
         model = helper.make_model(
             helper.make_graph([node], node.op_type, declared, results),
             opset_imports=[helper.make_opsetid(node.domain, version)],
