@@ -38,11 +38,19 @@ bool isSameOperator(Value lhs, Value rhs) {
   return lhs->origin.op == rhs->origin.op && lhs->origin.name == rhs->origin.name;
 }
 
-/// Whether anything but the ONNX node that made it sees the value.
-bool escapes(Value value, const Uses& uses) {
-  return uses.isOutput(value) || std::ranges::any_of(uses.users(value), [&](Value user) {
-           return !isSameOperator(user, value) || (user->as<View>() && escapes(user, uses));
-         });
+/// Whether a comparison leaves the ONNX node that made it, as a Bool or as an integer.
+bool escapes(Value comparison, const Uses& uses) {
+  ValueSet seen;
+  for (Values pending{comparison}; !pending.empty();) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (uses.isOutput(value)) return true;
+    for (Value user : uses.users(value)) {
+      if (!isSameOperator(user, comparison)) return true;
+      if (!isFloat(user->dtype()) && seen.insert(user).second) pending.push_back(user);
+    }
+  }
+  return false;
 }
 
 std::optional<Hazard> hazardOfComparison(Value node, const Uses& uses) {
@@ -52,7 +60,8 @@ std::optional<Hazard> hazardOfComparison(Value node, const Uses& uses) {
   }
   if (std::ranges::count(kRankingOperators, node->origin.op) != 0) return Hazard::Ranking;
   const bool jumps = std::ranges::count(kJumpingOperators, node->origin.op) != 0;
-  return jumps || escapes(node, uses) ? std::optional(Hazard::Jump) : std::nullopt;
+  if (!jumps && !escapes(node, uses)) return std::nullopt;
+  return node->origin.op == "MaxPool" ? Hazard::Ranking : Hazard::Jump;
 }
 
 std::optional<Hazard> hazardOf(Value node, size_t operand, const Uses& uses) {

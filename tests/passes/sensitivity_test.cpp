@@ -31,8 +31,8 @@ TEST(NoiseSensitive, AJumpReachesBackThroughEveryLayer) {
        {"y = Greater(b, zero)", "y = Equal(b, half)", "y = LessOrEqual(half, b)", "y = Round(b)",
         "y = Floor(b)", "y = Ceil(b)", "y = Cast<to = 6>(b)", "y = Cast<to = 9>(b)", "y = Sign(b)",
         "y = ThresholdedRelu(b)", "y = NonZero(b)", "y = ArgMax<axis = 2>(b)",
-        "y = Mod<fmod = 1>(b, half)", "s = Sigmoid(b)  y = Less(s, half)",
-        "m = Greater(b, zero)  y = Where(m, x, b)"}) {
+        "y = Mod<fmod = 1>(b, half)", "p, y = MaxPool<kernel_shape = [2, 2]>(b)",
+        "s = Sigmoid(b)  y = Less(s, half)", "m = Greater(b, zero)  y = Where(m, x, b)"}) {
     EXPECT_EQ(found(findNoiseSensitive, kRelu, tail), (Names{"a", "b"})) << tail;
   }
 }
@@ -53,8 +53,8 @@ TEST(NoiseSensitive, ASingularityReachesBackToTheLastActivation) {
 TEST(Sensitive, OrdinaryLayersAreNot) {
   for (const char* tail :
        {"y = LeakyRelu(b)", "y = Elu(b)", "y = Sigmoid(b)", "y = Mish(b)", "y = HardSwish(b)",
-        "y = IsNaN(b)", "y = IsInf(b)", "y = Div(b, half)", "y = LpNormalization(b)",
-        "y = ReduceLogSumExp(b)", "s = Softmax(b)  y = Log(s)"}) {
+        "y = MaxPool<kernel_shape = [2, 2]>(b)", "y = IsNaN(b)", "y = IsInf(b)", "y = Div(b, half)",
+        "y = LpNormalization(b)", "y = ReduceLogSumExp(b)", "s = Softmax(b)  y = Log(s)"}) {
     EXPECT_EQ(found(findNoiseSensitive, kRelu, tail), Names{}) << tail;
     EXPECT_EQ(found(findRoundingSensitive, kRelu, tail), Names{}) << tail;
   }
