@@ -100,7 +100,7 @@ bool takesItsShapeFromTheExporter(const onnx::NodeProto& node) {
 }
 
 Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
-                  const ImportOptions& options) {
+                  const ImportOptions& options, VaryingShapes* varyingShapes) {
   if (!options.variables.empty()) untieInitializers(model);
   onnx::GraphProto& main = *model.mutable_graph();
   Scope scope{checkedOpsets(model)};
@@ -122,7 +122,8 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
                         {b, context.known, options.dimensions},
                         {graph, b},
                         {graph, b, options.variables},
-                        options.mode};
+                        options.mode,
+                        options.differentiated};
   Walk walk(functions, path, context);
   walk.computedDimensions = computedDimensions(main);
   walk.defineInitializers(main, scope);
@@ -144,12 +145,16 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
                        tensorOf(within.find(node.output(0)), "output 0"));
     }
   };
-  walk.importNodes(*main.mutable_node(), scope);
+  walk.importNodes(*main.mutable_node(), namesOf(main.output()), scope);
+  if (varyingShapes) *varyingShapes = scope.varyingShapes;
 
   for (const std::string& name : namesOf(main.output())) {
     b.setOrigin({"Output", name});
     at({"Output", name}, [&] {
       const Value value = tensorOf(scope.find(name), "it");
+      if (state.contains(name) && scope.varyingShapes.contains(name)) {
+        refuse("its rank depends on the run, so it cannot be state");
+      }
       if (!state.contains(name) || std::ranges::count(options.outputs, name) > 0)
         graph.addOutput(name, value);
       if (state.contains(name)) addStateOutput(b, name, value, state.at(name));
@@ -165,14 +170,15 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
 }  // namespace
 }  // namespace frontend
 
-Graph importModel(const std::filesystem::path& path, const ImportOptions& options) {
+Graph importModel(const std::filesystem::path& path, const ImportOptions& options,
+                  VaryingShapes* varyingShapes) {
   onnx::ModelProto model = frontend::readModel(path);
-  return frontend::importProto(model, path, options);
+  return frontend::importProto(model, path, options, varyingShapes);
 }
 
 Graph importText(const std::string& text, const ImportOptions& options) {
   onnx::ModelProto model = frontend::parseModel(text);
-  return frontend::importProto(model, {}, options);
+  return frontend::importProto(model, {}, options, nullptr);
 }
 
 }  // namespace salicon

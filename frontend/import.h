@@ -9,6 +9,7 @@
 
 #include "frontend/mode.h"
 #include "ir/graph.h"
+#include "ir/varying_shape.h"
 
 namespace salicon {
 
@@ -33,11 +34,16 @@ struct ImportOptions {
   /// The initializers that become variables, by the names that `surveyInitializers` gives. Each
   /// replaces itself, unless it is a running statistic that the model updates.
   std::set<std::string> variables;
+  /// Whether a backward pass will be added to the graph.
+  bool differentiated = false;
 };
 
 /// Reads an ONNX model: binary, or ONNX's text form. Throws Error if it is not one, if a dimension
 /// has no bound, or if it uses operators that are not supported, which the message lists.
-Graph importModel(const std::filesystem::path& path, const ImportOptions& options = {});
+/// `varyingShapes`, unless it is null, gets the shapes of the outputs whose rank depends on the
+/// run.
+Graph importModel(const std::filesystem::path& path, const ImportOptions& options = {},
+                  VaryingShapes* varyingShapes = nullptr);
 
 /// Imports a model written in ONNX's text form.
 Graph importText(const std::string& text, const ImportOptions& options = {});

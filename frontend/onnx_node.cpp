@@ -11,13 +11,24 @@
 
 namespace salicon::frontend {
 
+OnnxNode OnnxNode::withInputs(int opset, const std::vector<Value>& inputs) const {
+  OnnxNode other = *this;
+  other.parts_.opset = opset;
+  other.parts_.inputs.assign(inputs.begin(), inputs.end());
+  return other;
+}
+
 bool OnnxNode::hasInput(int index) const {
-  return std::cmp_less(index, operands().size()) && !isAbsent(operands()[index]);
+  return index < inputCount() && !isAbsent(parts_.inputs[index]);
+}
+
+OnnxValue OnnxNode::operand(int index) const {
+  readInputs_.insert(index);
+  return hasInput(index) ? parts_.inputs[index] : OnnxValue();
 }
 
 Value OnnxNode::input(int index) const {
-  return tensorOf(hasInput(index) ? operands()[index] : OnnxValue(),
-                  fmt::format("input {}", index));
+  return tensorOf(operand(index), fmt::format("input {}", index));
 }
 
 Value OnnxNode::input(int index, int lowestRank) const {
@@ -30,8 +41,7 @@ Value OnnxNode::input(int index, int lowestRank) const {
 
 std::vector<Value> OnnxNode::inputs() const {
   std::vector<Value> values{input(0)};
-  for (int index = 1; std::cmp_less(index, operands().size()); ++index)
-    values.push_back(input(index));
+  for (int index = 1; index < inputCount(); ++index) values.push_back(input(index));
   return values;
 }
 
@@ -116,6 +126,7 @@ Kind OnnxNode::attribute(const std::string& name, std::optional<Kind> fallback,
     if (!fallback) refuse("attribute '{}' is missing", name);
     return std::move(*fallback);
   }
+  readAttributes_->insert(name);
   const auto* value = std::get_if<Kind>(&found->second);
   if (!value) refuse("attribute '{}' must be {}", name, kind);
   return *value;
@@ -183,6 +194,22 @@ Elements OnnxNode::expressionList(const std::string& name, int index) const {
 
 Integers OnnxNode::integerList(const std::string& name, int index) const {
   return hasInput(index) ? integersOf(index) : integers(name, Integers{});
+}
+
+Texts OnnxNode::unreadAttributes() const {
+  Texts names;
+  for (const auto& entry : parts_.attributes) {
+    if (!readAttributes_->contains(entry.first)) names.push_back(entry.first);
+  }
+  return names;
+}
+
+std::vector<int> OnnxNode::unreadInputs() const {
+  std::vector<int> indices;
+  for (int index = 0; index < inputCount(); ++index) {
+    if (hasInput(index) && !readInputs_.contains(index)) indices.push_back(index);
+  }
+  return indices;
 }
 
 int toAxis(int64_t axis, int rank) {

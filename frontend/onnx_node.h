@@ -2,11 +2,14 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "frontend/assumptions.h"
 #include "frontend/computed_extents.h"
 #include "frontend/mode.h"
 #include "frontend/onnx_value.h"
@@ -35,10 +38,15 @@ struct ImportContext {
   RandomKeys random;
   Variables variables;
   Mode mode;
+  bool differentiated = false;
+  Assumptions assumptions;
 };
 
 /// An ONNX node as its importer sees it, free of protobuf. Asking for something that is missing
 /// or of the wrong kind throws Error, to which the caller adds the node's name.
+///
+/// It records which attributes and inputs were read, and the caller refuses the rest. Asking
+/// whether the node has one does not read it.
 class OnnxNode {
  public:
   struct Parts {
@@ -52,20 +60,18 @@ class OnnxNode {
   };
   OnnxNode(Parts parts, ImportContext& context) : parts_(std::move(parts)), context_(context) {}
 
-  /// A node with the same attributes and outputs, for another operator's importer.
-  OnnxNode withInputs(int opset, const std::vector<Value>& inputs) const {
-    Parts parts = parts_;
-    parts.opset = opset;
-    parts.inputs.assign(inputs.begin(), inputs.end());
-    return {std::move(parts), context_};
-  }
+  /// A node with the same attributes and outputs, for another operator's importer. The attributes
+  /// that it reads count as read here.
+  OnnxNode withInputs(int opset, const std::vector<Value>& inputs) const;
 
   int opset() const { return parts_.opset; }
   int outputCount() const { return static_cast<int>(parts_.outputs.size()); }
   bool hasOutput(int index) const { return index < outputCount() && parts_.outputs[index]; }
 
-  /// The inputs as they are: sequences, optionals and those left out too.
-  const OnnxValues& operands() const { return parts_.inputs; }
+  /// Counts those that were left out too.
+  int inputCount() const { return static_cast<int>(parts_.inputs.size()); }
+  /// An input as it is: it may be a sequence or an optional, or have been left out.
+  OnnxValue operand(int index) const;
   bool hasInput(int index) const;
   Value input(int index) const;
   /// An input that must have at least this many axes.
@@ -105,6 +111,12 @@ class OnnxNode {
   /// A U64 scalar that differs by the context's seed, the run, the node and the turn of each loop.
   Value randomKey() const { return context_.random.next(); }
   Mode mode() const { return context_.mode; }
+  /// Whether gradients will be taken, so that even a result that is discarded must be finite.
+  bool isDifferentiated() const { return context_.differentiated; }
+  /// Whether a condition on dimensions holds, where that decides a rank. See Assumptions.
+  bool decide(Expr condition, const std::string& what) const {
+    return context_.assumptions.decide(context_.builder, condition, what);
+  }
   Variables& variables() const { return context_.variables; }
 
   bool has(const std::string& name) const { return parts_.attributes.contains(name); }
@@ -132,6 +144,12 @@ class OnnxNode {
   Elements expressionList(const std::string& name, int index) const;
   Integers integerList(const std::string& name, int index) const;
 
+  /// Counts these as read, where the rest of the node leaves them no effect.
+  void ignore(std::initializer_list<std::string> names) const { readAttributes_->insert(names); }
+  void ignoreInputs(std::initializer_list<int> indices) const { readInputs_.insert(indices); }
+  Texts unreadAttributes() const;
+  std::vector<int> unreadInputs() const;
+
  private:
   template <typename Kind>
   Kind attribute(const std::string& name, std::optional<Kind> fallback, const char* kind) const;
@@ -139,6 +157,9 @@ class OnnxNode {
 
   Parts parts_;
   ImportContext& context_;
+  std::shared_ptr<std::set<std::string>> readAttributes_ =
+      std::make_shared<std::set<std::string>>();
+  mutable std::set<int> readInputs_;
 };
 
 /// Counts ONNX's negative axes from the front, and refuses those out of range or repeated.

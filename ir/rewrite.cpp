@@ -183,6 +183,10 @@ Graph substitute(const Graph& graph, const std::function<Expr(Expr symbol)>& rep
       composite->body = std::make_shared<Graph>(substitute(*composite->body, replace));
     }
     forEachExpression(op, edit);
+    // A body that can no longer run may have shapes that fit only where it could.
+    if (auto* branch = std::get_if<If>(&op); branch && branch->condition.isConstant()) {
+      branch->ifTrue = branch->ifFalse = branch->condition == 0 ? branch->ifFalse : branch->ifTrue;
+    }
     std::ranges::for_each(copy.type.shape, edit);
   });
   for (Requirement requirement : graph.requirements()) {

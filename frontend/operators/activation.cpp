@@ -65,6 +65,17 @@ Value mish(const OnnxNode& node, Builder& b, Value x) {
   return b.mul(x, b.map(Opcode::Tanh, {softplus(node, b, x)}));
 }
 
+/// An integer is shifted as a real number, and then truncated. Out of range, it keeps its low bits.
+Value importShrink(const OnnxNode& node, Builder& b) {
+  const DType dtype = node.input(0)->dtype();
+  const Value x = widenToFloat(b, node.input(0));
+  const double bias = node.real("bias", 0);
+  const double threshold = node.real("lambd", 0.5);
+  const Value above = b.select(b.less(threshold, x), b.sub(x, bias), b.scalar(x->dtype(), 0));
+  const Value y = b.select(b.less(x, -threshold), b.add(x, bias), above);
+  return b.cast(isFloat(dtype) || dtype == DType::U64 ? y : b.cast(y, DType::I64), dtype);
+}
+
 Value importRelu(const OnnxNode& node, Builder& b) { return b.max(node.input(0), 0.0); }
 
 Value importPRelu(const OnnxNode& node, Builder& b) {
@@ -135,6 +146,7 @@ Operators activationOperators() {
       {"PRelu", importPRelu},
       {"Relu", importRelu},
       activation("Selu", selu),
+      {"Shrink", importShrink},
       activation("Sigmoid", sigmoid),
       activation("Softplus", softplus),
       activation("Softsign", softsign),

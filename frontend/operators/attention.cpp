@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "frontend/operators/conditions.h"
 #include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
+#include "ir/evaluator.h"
 
 namespace salicon::frontend {
 namespace {
@@ -23,7 +25,7 @@ void checkHeads(Builder& b, const AttentionTerms& terms) {
 }
 
 double scaleOf(const AttentionTerms& terms) {
-  if (terms.scale != 0) return terms.scale;
+  if (terms.scale) return *terms.scale;
   const std::optional<int64_t> features = terms.queries->shape()[3].constant();
   if (!features) refuse("the size of a head must be fixed: {}", toString(terms.queries->type));
   return 1 / std::sqrt(static_cast<double>(*features));
@@ -65,6 +67,9 @@ Value wideScores(Builder& b, const AttentionTerms& terms, ScoreStage stage) {
   }
   if (stage == ScoreStage::Masked) return scores;
 
+  if (terms.softmaxType) {
+    return b.cast(b.composite(Softmax{3}, {b.cast(scores, *terms.softmaxType)}), scores->dtype());
+  }
   if (!terms.sinks) return b.composite(Softmax{3}, {scores});
   Shape column = scores->shape();
   column[3] = 1;
@@ -74,7 +79,8 @@ Value wideScores(Builder& b, const AttentionTerms& terms, ScoreStage stage) {
 }
 
 /// A mask may end before the keys do, and then hides the rest.
-Value extendMask(Builder& b, Value mask, Expr keys) {
+Value extendMask(Builder& b, Value mask, DType scores, Expr keys) {
+  if (mask->dtype() != DType::Bool && !isFloat(mask->dtype())) mask = b.cast(mask, scores);
   const Expr given = mask->shape().back();
   if (given == keys) return mask;
   Shape after(mask->rank(), 0);
@@ -82,38 +88,76 @@ Value extendMask(Builder& b, Value mask, Expr keys) {
   return b.pad(mask, Shape(mask->rank(), 0), after, isFloat(mask->dtype()) ? -HUGE_VAL : 0);
 }
 
-Results importAttention(const OnnxNode& node, Builder& b) {
-  const auto heads = [&](int index, const std::string& count) {
-    const Value x = node.input(index, 3);
-    return x->rank() == 3 ? splitHeads(b, x, node.positive(count)) : x;
-  };
-  const Value past = node.optionalInput(4);
-  AttentionTerms terms{.queries = heads(0, "q_num_heads"),
-                       .keys = appendToCache(b, past, heads(1, "kv_num_heads")),
-                       .values = appendToCache(b, node.optionalInput(5), heads(2, "kv_num_heads")),
-                       .scale = node.real("scale", 0),
-                       .cap = node.real("softcap", 0)};
+/// How many keys to one side a query sees, unless it sees them all.
+std::optional<int64_t> windowSize(const OnnxNode& node, const std::string& name) {
+  const int64_t size = node.integer(name, -1);
+  if (size < -1) refuse("attribute '{}' is {}, the least being -1", name, size);
+  return size < 0 || size > INT32_MAX ? std::nullopt : std::optional(size);
+}
+
+void addMasks(const OnnxNode& node, Builder& b, AttentionTerms& terms) {
+  const Expr queries = terms.queries->shape()[2];
   const Expr keys = terms.keys->shape()[2];
-  if (node.hasInput(3)) terms.masks.push_back(extendMask(b, node.input(3, 1), keys));
-  if (node.hasInput(6)) terms.masks.push_back(isWithinLength(b, node.input(6), keys));
-  if (node.flag("is_causal")) {
-    terms.masks.push_back(
-        causalMask(b, terms.queries->shape()[2], keys, past ? past->shape()[2] : 0));
+  if (node.hasInput(3)) {
+    terms.masks.push_back(extendMask(b, node.input(3, 1), terms.queries->dtype(), keys));
   }
+  const Value lengths = node.optionalInput(6);
+  if (lengths) terms.masks.push_back(isWithinLength(b, lengths, keys));
+
+  // The queries follow the past or, in a cache that is kept outside, end where each sample does.
+  const auto rowsMovedBy = [&](int64_t distance) {
+    const auto from = [&](Expr first) {
+      return b.reshape(b.iota(queries, first + distance), {queries, 1});
+    };
+    if (node.hasInput(4) || !lengths) return from(node.hasInput(4) ? node.input(4)->shape()[2] : 0);
+    const Shape each{elementCount(lengths->shape()), 1, 1, 1};
+    return b.add(b.reshape(b.cast(lengths, DType::I64), each), from(-queries));
+  };
+  const std::optional<int64_t> left = windowSize(node, "left_window_size");
+  std::optional<int64_t> right = windowSize(node, "right_window_size");
+  if (node.flag("is_causal")) right = 0;
+  if (right) terms.masks.push_back(isAtMost(b, b.iota(keys), rowsMovedBy(*right)));
+  if (left) terms.masks.push_back(isAtMost(b, rowsMovedBy(-*left), b.iota(keys)));
+  if (node.hasInput(3) || lengths || left) zeroFullyMaskedRows(node, b, terms);
+}
+
+/// Queries, keys or values as heads.
+Value headsOf(const OnnxNode& node, Builder& b, int index, const std::string& count) {
+  const Value x = node.input(index, 3);
+  if (x->rank() == 3) return splitHeads(b, x, node.positive(count));
+  if (const int64_t given = node.integer(count, 0); given != 0) {
+    b.require(equal(x->shape()[1], given),
+              fmt::format("attribute '{}' does not match {}", count, toString(x->type)));
+  }
+  return x;
+}
+
+Results importAttention(const OnnxNode& node, Builder& b) {
+  if (node.hasInput(4) != node.hasInput(5)) refuse("past_key and past_value must come together");
+  AttentionTerms terms{
+      .queries = headsOf(node, b, 0, "q_num_heads"),
+      .keys = appendToCache(b, node.optionalInput(4), headsOf(node, b, 1, "kv_num_heads")),
+      .values = appendToCache(b, node.optionalInput(5), headsOf(node, b, 2, "kv_num_heads")),
+      .cap = node.real("softcap", 0)};
+  if (node.has("scale")) terms.scale = node.real("scale");
+  const DType dtype = terms.queries->dtype();
+  const DType precision = node.dtype("softmax_precision", dtype);
+  if (!isFloat(precision)) refuse("attribute 'softmax_precision' is {}", toString(precision));
+  if (precision != dtype && !holdsEveryValueOf(precision, dtype)) terms.softmaxType = precision;
+  const int64_t mode = node.integer("qk_matmul_output_mode", 0);
+  if (mode < 0 || mode > 3) refuse("attribute 'qk_matmul_output_mode' is {}, not 0 to 3", mode);
+  addMasks(node, b, terms);
 
   const Value y = attend(b, terms);
   std::vector results{node.input(0)->rank() == 3 ? joinHeads(b, y) : y, terms.keys, terms.values};
-  if (node.hasOutput(3)) {
-    const int64_t mode = node.integer("qk_matmul_output_mode", 0);
-    if (mode < 0 || mode > 3) refuse("attribute 'qk_matmul_output_mode' is {}, not 0 to 3", mode);
-    results.push_back(scoresOf(b, terms, static_cast<ScoreStage>(mode)));
-  }
+  if (node.hasOutput(3)) results.push_back(scoresOf(b, terms, static_cast<ScoreStage>(mode)));
   return results;
 }
 
 Value importRotaryEmbedding(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0, 3);
   const Value heads = x->rank() == 3 ? splitHeads(b, x, node.positive("num_heads")) : x;
+  if (x->rank() != 3) node.ignore({"num_heads"});
   const int64_t turned = node.integer("rotary_embedding_dim", 0);
   const auto angles = [&](int index) {
     const Value table = node.input(index, 2);
@@ -145,8 +189,27 @@ Value appendToCache(Builder& b, Value past, Value recent) {
   return past ? b.concat({past, recent}, recent->rank() - 2) : recent;
 }
 
-Value causalMask(Builder& b, Expr queries, Expr keys, Expr past) {
-  return b.map(Opcode::LessEqual, {b.iota(keys), b.reshape(b.iota(queries, past), {queries, 1})});
+std::optional<double> scaleUnlessZero(const OnnxNode& node) {
+  const double scale = node.real("scale", 0);
+  return scale == 0 ? std::nullopt : std::optional(scale);
+}
+
+void zeroFullyMaskedRows(const OnnxNode& node, Builder& b, AttentionTerms& terms) {
+  Value shown = nullptr;
+  for (Value mask : terms.masks) {
+    if (mask->rank() > 4) refuse("{} has more axes than the scores", toString(mask->type));
+    if (mask->dtype() != DType::Bool) mask = isFalse(b, isEqual(b, mask, -HUGE_VAL));
+    shown = shown ? bothOf(b, shown, mask) : mask;
+  }
+  shown = alignAt(b, shown, 4 - shown->rank(), 4);
+  const Value sees = withAxis(b, anyAlong(b, shown, {3}), 3);
+  if (sees->foldable && fold(isFalse(b, sees)).isZero()) return;
+  terms.seesAnyKey = sees;
+  // NaN weights would reach the gradients. Otherwise the masks stay as kernels can best skip them.
+  if (!node.isDifferentiated()) return;
+  for (Value& mask : terms.masks) {
+    mask = onlyWhere(b, sees, mask, mask->dtype() == DType::Bool ? 1 : 0);
+  }
 }
 
 Value isWithinLength(Builder& b, Value lengths, Expr keys) {
@@ -158,7 +221,7 @@ Value attend(Builder& b, const AttentionTerms& terms) {
   checkHeads(b, terms);
   const Value values = byGroups(b, terms, terms.values);
   Value grouped = nullptr;
-  if (terms.cap > 0 || terms.sinks) {
+  if (terms.cap > 0 || terms.sinks || terms.softmaxType) {
     const Value weights = b.cast(wideScores(b, terms, ScoreStage::Normalized), values->dtype());
     grouped = b.matmul(byGroups(b, terms, weights), values);
   } else {
@@ -166,12 +229,15 @@ Value attend(Builder& b, const AttentionTerms& terms) {
     for (Value mask : terms.masks) operands.push_back(byGroups(b, terms, mask));
     grouped = b.composite(Attention{scaleOf(terms)}, operands);
   }
-  return b.cast(byHeads(b, terms, grouped), terms.queries->dtype());
+  const Value result = b.cast(byHeads(b, terms, grouped), terms.queries->dtype());
+  return terms.seesAnyKey ? onlyWhere(b, terms.seesAnyKey, result) : result;
 }
 
 Value scoresOf(Builder& b, const AttentionTerms& terms, ScoreStage stage) {
   checkHeads(b, terms);
-  return b.cast(wideScores(b, terms, stage), terms.queries->dtype());
+  const Value scores = b.cast(wideScores(b, terms, stage), terms.queries->dtype());
+  if (!terms.seesAnyKey || stage < ScoreStage::Masked) return scores;
+  return onlyWhere(b, terms.seesAnyKey, scores, stage == ScoreStage::Masked ? -HUGE_VAL : 0);
 }
 
 // Each feature is `x * cos + partner * ±sin`, and the partners are a reversed view, so a full

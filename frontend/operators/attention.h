@@ -13,9 +13,6 @@ Value joinHeads(Builder& b, Value x);
 /// `past`, which may be null, and then `recent`: one Concat, so that `--state` appends in place.
 Value appendToCache(Builder& b, Value past, Value recent);
 
-/// Whether each of `queries` rows sees each of `keys` columns: the first row sees `past` + 1 keys.
-Value causalMask(Builder& b, Expr queries, Expr keys, Expr past);
-
 /// Whether each of `keys` positions is below its sample's length, as [batch, 1, 1, keys].
 Value isWithinLength(Builder& b, Value lengths, Expr keys);
 
@@ -24,8 +21,8 @@ struct AttentionTerms {
   /// Keys and values may have fewer heads, each of which serves a run of the queries' heads.
   Value keys = nullptr;
   Value values = nullptr;
-  /// 0 stands for 1 / sqrt(features).
-  double scale = 0;
+  /// If absent, 1 / sqrt(features).
+  std::optional<double> scale;
   /// If positive, the scores are squashed to within this by tanh, before the masks.
   double cap = 0;
   /// Each broadcasts to [batch, heads, queries, keys]. Numbers are added to the scores, and where a
@@ -33,7 +30,18 @@ struct AttentionTerms {
   std::vector<Value> masks;
   /// For each head, the score of one more key, whose value is zero. May be null.
   Value sinks = nullptr;
+  /// The type that the softmax's operand and result are rounded to, if that loses anything.
+  std::optional<DType> softmaxType;
+  /// [batch, heads, queries, 1], each or 1: where it is false the result is 0. May be null.
+  Value seesAnyKey = nullptr;
 };
+
+/// The attribute `scale` of onnxruntime's operators, in which 0 stands for none.
+std::optional<double> scaleUnlessZero(const OnnxNode& node);
+
+/// Makes a query whose keys are all masked give zeros instead of NaN. A NaN from the operands
+/// stays.
+void zeroFullyMaskedRows(const OnnxNode& node, Builder& b, AttentionTerms& terms);
 
 Value attend(Builder& b, const AttentionTerms& terms);
 

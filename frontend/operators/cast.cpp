@@ -19,7 +19,8 @@ Value castTo(const OnnxNode& node, Builder& b, DType dtype) {
   if (isCoded(x->dtype()) && elementCount(x->shape()).bounds().max > kFewElements) {
     x = keepNarrow(b, x);
   }
-  return isCoded(dtype) ? encode(b, x, dtype, encodingOf(node)) : b.cast(x, dtype);
+  const Encoding encoding = encodingOf(node);
+  return isCoded(dtype) ? encode(b, x, dtype, encoding) : b.cast(x, dtype);
 }
 
 Value importCast(const OnnxNode& node, Builder& b) { return castTo(node, b, node.dtype("to")); }

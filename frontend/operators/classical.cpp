@@ -48,8 +48,8 @@ Value matrixOf(Builder& b, const Reals& values, int64_t rows, DType dtype) {
 }
 
 Reals numbersOf(const OnnxNode& node, const std::string& name) {
-  if (node.has(name + "_as_tensor")) return toReals(node.tensor(name + "_as_tensor"));
-  return node.reals(name, Reals{});
+  const Reals listed = node.reals(name, Reals{});
+  return node.has(name + "_as_tensor") ? toReals(node.tensor(name + "_as_tensor")) : listed;
 }
 
 Value addIfGiven(const OnnxNode& node, Builder& b, Value scores, const std::string& name) {
@@ -95,6 +95,7 @@ Integers labelsOf(const OnnxNode& node, const std::string& name) {
   if (node.has("classlabels_strings") && !node.has(name)) {
     refuse("its labels are strings\n  try: train it on integer labels");
   }
+  node.ignore({"classlabels_strings"});
   Integers labels = node.integers(name);
   if (labels.empty()) refuse("attribute '{}' is empty", name);
   return labels;

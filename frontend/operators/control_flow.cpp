@@ -35,6 +35,15 @@ std::vector<size_t> structureOf(const OnnxValue& value) {
   return structure;
 }
 
+/// Thrown where an If's branches give tensors of different ranks, and the graph may fork instead.
+struct RanksDiffer {};
+
+bool differInRank(const OnnxValue& lhs, const OnnxValue& rhs) {
+  const auto* first = std::get_if<Value>(&lhs);
+  const auto* second = std::get_if<Value>(&rhs);
+  return first && second && (*first)->rank() != (*second)->rank();
+}
+
 /// Builds an If. Where its branches give sequences of different lengths, it builds them again with
 /// those as stacks, whose extents may differ.
 class Branches {
@@ -64,6 +73,10 @@ class Branches {
     if (results_ && results_->size() != outputs.size())
       refuse("its branches have {} and {} outputs", results_->size(), outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (results_ && differInRank((*results_)[i], outputs[i]) &&
+          !node_.flagsToFix(0).has(Flag::Const)) {
+        throw RanksDiffer{};
+      }
       if (auto* sequence = std::get_if<Sequence>(&outputs[i])) prepare(i, *sequence);
       if (!results_ || structureOf((*results_)[i]) == structureOf(outputs[i])) continue;
       if (emptyStacks_.contains(i) && stacked_.insert(i).second) throw Revised{};
@@ -119,10 +132,16 @@ Results importIf(const OnnxNode& node, Builder& b) {
   const Expr given = node.expressionOf(0);
   const bool isCondition = given.kind() == ExprKind::NonNegative || given.kind() == ExprKind::All;
   const Expr condition = isCondition ? given : negate(equal(given, 0));
-  if (condition.isConstant())
-    return node.subgraph(condition == 0 ? "else_branch" : "then_branch")({});
+  const auto onlyOneBranch = [&] {
+    node.ignore({"then_branch", "else_branch"});
+    const bool holds = node.decide(condition, toString(condition));
+    return node.subgraph(holds ? "then_branch" : "else_branch")({});
+  };
+  if (condition.isConstant()) return onlyOneBranch();
   try {
     return Branches(node, b).build(condition);
+  } catch (const RanksDiffer&) {
+    return onlyOneBranch();
   } catch (const Error& error) {
     const SuggestedFlags flags = node.flagsToFix(0);
     const bool readsData = flags.has(Flag::Const);
@@ -156,10 +175,10 @@ OnnxValues resultsOf(const Turn& last) {
 }
 
 /// The first values of what a Loop or a Scan carries.
-OnnxValues inputsBetween(const OnnxNode& node, int64_t first, int64_t end) {
+OnnxValues inputsBetween(const OnnxNode& node, int first, int end) {
   OnnxValues values;
-  for (int64_t index = first; index < end; ++index) {
-    if (isAbsent(values.emplace_back(node.operands()[index]))) refuse("input {} is missing", index);
+  for (int index = first; index < end; ++index) {
+    if (isAbsent(values.emplace_back(node.operand(index)))) refuse("input {} is missing", index);
   }
   return values;
 }
@@ -172,11 +191,12 @@ Results importLoop(const OnnxNode& node, Builder& b) {
   // Exporters write "no limit" as the largest integer, to which a counter could add nothing.
   loop.turns = min(loop.turns, kEndlessTurns);
   if (node.hasInput(1)) loop.condition = b.cast(toScalar(b, node.input(1)), DType::Bool);
-  loop.initial = inputsBetween(node, 2, std::ssize(node.operands()));
+  loop.initial = inputsBetween(node, 2, node.inputCount());
+  const Subgraph body = node.subgraph("body");
   loop.body = [&](Expr index, const OnnxValues& carried) {
     OnnxValues inputs{b.dimension(index), b.scalar(DType::Bool, 1)};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
-    const OnnxValues outputs = node.subgraph("body")(inputs);
+    const OnnxValues outputs = body(inputs);
     Turn turn = turnOf(outputs, 1, carried.size(), node.outputCount());
     turn.condition = b.cast(toScalar(b, tensorOf(outputs[0], "its body's condition")), DType::Bool);
     return turn;
@@ -199,10 +219,11 @@ Turn scanRows(const OnnxNode& node, Builder& b, const OnnxValues& initial,
     b.require(equal(scanned[i]->shape()[0], loop.turns), "the scanned inputs differ in length");
     if (setting(node, directions, i, scanned.size()) != 0) scanned[i] = reverse(b, scanned[i], 0);
   }
+  const Subgraph body = node.subgraph("body");
   loop.body = [&](Expr index, const OnnxValues& carried) {
     OnnxValues inputs = carried;
     for (Value rows : scanned) inputs.emplace_back(rowOf(b, rows, 0, index));
-    return turnOf(node.subgraph("body")(inputs), 0, carried.size(), node.outputCount());
+    return turnOf(body(inputs), 0, carried.size(), node.outputCount());
   };
   return buildLoop(node, b, loop);
 }
@@ -219,7 +240,7 @@ Results importBatchedScan(const OnnxNode& node, Builder& b, int firstScanned) {
     }
     OnnxValues initial;
     std::vector<Value> scanned;
-    for (int i = 1; i < std::ssize(node.operands()); ++i) {
+    for (int i = 1; i < node.inputCount(); ++i) {
       const Value all = node.input(i, i < firstScanned ? 1 : 2);
       b.require(equal(all->shape()[0], shape[0]), "the inputs' batches differ");
       const Value row = rowOf(b, all, 0, index);
@@ -243,7 +264,7 @@ Results importBatchedScan(const OnnxNode& node, Builder& b, int firstScanned) {
 
 Results importScan(const OnnxNode& node, Builder& b) {
   const int64_t count = node.integer("num_scan_inputs");
-  const int64_t first = std::ssize(node.operands()) - std::max<int64_t>(count, 0);
+  const int64_t first = node.inputCount() - std::max<int64_t>(count, 0);
   if (count < 1 || first < (node.opset() < 9 ? 1 : 0))
     refuse("attribute 'num_scan_inputs' cannot be {}", count);
   if (node.opset() < 9) return importBatchedScan(node, b, static_cast<int>(first));
@@ -254,8 +275,9 @@ Results importScan(const OnnxNode& node, Builder& b) {
     scanned.push_back(
         moveAxis(b, x, toAxis(setting(node, "scan_input_axes", i, count), x->rank()), 0));
   }
-  const OnnxValues initial = inputsBetween(node, 0, first);
+  const OnnxValues initial = inputsBetween(node, 0, static_cast<int>(first));
   Turn last = scanRows(node, b, initial, scanned, "scan_input_directions");
+  if (last.stacked.empty()) node.ignore({"scan_output_axes", "scan_output_directions"});
   for (size_t i = 0; i < last.stacked.size(); ++i) {
     Value& rows = last.stacked[i];
     const size_t outputs = last.stacked.size();
@@ -271,7 +293,7 @@ Results importScan(const OnnxNode& node, Builder& b) {
 Operators controlFlowOperators() {
   return {
       {"If", importIf,
-       "Both branches give the same types and ranks, unless the condition is known when compiling"},
+       "Both branches give the same types, and the same ranks if the condition depends on data"},
       {"Loop", importLoop,
        "Outputs that are stacked or grow need a bound on the turns. A sequence that a loop reads "
        "and changes holds one shape, unless the number of turns is fixed"},

@@ -1,8 +1,12 @@
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
+#include "frontend/operators/conditions.h"
 #include "frontend/operators/support.h"
 #include "ir/coded_types.h"
+#include "ir/evaluator.h"
 
 namespace salicon::frontend {
 namespace {
@@ -13,6 +17,7 @@ Operator unary(std::string_view name, Opcode opcode) {
 
 /// Before opset 7 an attribute said where the second operand's axes go.
 Value secondOperand(const OnnxNode& node, Builder& b) {
+  if (node.opset() < 7) node.ignore({"axis"});
   if (!node.flag("broadcast") || !node.has("axis")) return node.input(1);
   const int rank = node.input(0)->rank();
   return alignAt(b, node.input(1), node.axis(rank), rank);
@@ -73,9 +78,12 @@ Value inverseCosine(Builder& b, Value x) {
   return b.mul(b.map(Opcode::Atan, {tangentOfHalf}), 2.0);
 }
 
+/// exp(x) overflows before its half does, so it is taken as a square and halved in between.
 Value hyperbolicCosine(Builder& b, Value x) {
-  const Value exponential = b.map(Opcode::Exp, {b.map(Opcode::Abs, {x})});
-  return b.mul(b.add(exponential, reciprocal(b, exponential)), 0.5);
+  const auto halfOfSquare = [&](Value root) { return b.mul(b.mul(root, 0.5), root); };
+  const Value root = b.map(Opcode::Exp, {b.mul(b.map(Opcode::Abs, {x}), 0.5)});
+  const Value larger = halfOfSquare(root);
+  return b.add(larger, halfOfSquare(reciprocal(b, root)));
 }
 
 /// The difference of two exponentials would cancel near 0.
@@ -118,23 +126,67 @@ Value importMod(const OnnxNode& node, Builder& b) {
   return b.select(b.map(Opcode::Equal, remainder, 0.0), remainder, shifted);
 }
 
+/// The most bits that the magnitude of an integer exponent takes.
+int exponentBits(Value exponent) {
+  if (!exponent->foldable) return std::min(bitsOf(exponent->dtype()), 63);
+  const Tensor values = fold(exponent);
+  int bits = 0;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const auto value = static_cast<uint64_t>(values.at(i).integer);
+    bits = std::max<int>(bits, std::bit_width(values.at(i).integer < 0 ? 0 - value : value));
+  }
+  return std::min(bits, 63);
+}
+
+Value isOdd(Builder& b, Value x) { return b.cast(b.map(Opcode::And, x, 1.0), DType::Bool); }
+
+/// By repeated squaring, since a double holds only 53 of an integer's bits. It wraps as Mul does.
+/// A negative power is a reciprocal, which truncates to 0 unless the base is 1 or -1.
+Value integerPower(Builder& b, Value base, Value exponent) {
+  const int bits = exponentBits(exponent);
+  exponent = b.cast(exponent, DType::I64);
+  const Value magnitude = b.map(Opcode::Abs, {exponent});
+  const Value one = b.scalar(base->dtype(), 1);
+  Value result = b.broadcast(one, base->shape());
+  Value square = base;
+  for (int bit = 0; bit < bits; ++bit) {
+    const Value isSet = b.cast(b.map(Opcode::And, magnitude, std::ldexp(1, bit)), DType::Bool);
+    result = b.mul(result, b.select(isSet, square, one));
+    square = b.mul(square, square);
+  }
+  const Value isUnit = isEqual(b, b.map(Opcode::Abs, {base}), 1.0);
+  return onlyWhere(b, eitherOf(b, isAtMost(b, 0.0, exponent), isUnit), result);
+}
+
+Value powerOfInteger(const OnnxNode& node, Builder& b, Value base, Value exponent) {
+  const bool isKnown = exponent->foldable && elementCount(exponent->shape()) == 1;
+  // Plain products, which shape arithmetic can follow.
+  if (const double known = isKnown ? node.scalarOf(1).toDouble() : 0;
+      known == 1 || known == 2 || known == 3) {
+    return b.broadcast(power(b, base, known), jointShape(b, base->shape(), exponent->shape()));
+  }
+  if (!isFloat(exponent->dtype())) return integerPower(b, base, exponent);
+  const Value real = b.cast(exponent, DType::F64);
+  // A GPU's pow may fall just short of a whole number, which the cast would then truncate.
+  const Value rough = b.mul(b.map(Opcode::Pow, {b.cast(base, DType::F64), real}), 1 + 0x1p-50);
+  const Value whole = b.cast(exponent, DType::I8);
+  const Value isWhole = isEqual(b, b.cast(whole, DType::F64), real);
+  return b.select(isWhole, integerPower(b, base, whole), b.cast(rough, base->dtype()));
+}
+
 Value importPow(const OnnxNode& node, Builder& b) {
   const Value base = node.input(0);
   const Value exponent = secondOperand(node, b);
-  const bool isInteger = !isFloat(base->dtype());
-  const Value wide = widenToFloat(b, base);
-  Value result = nullptr;
+  if (!isFloat(base->dtype())) return powerOfInteger(node, b, base, exponent);
   // A float's exponent may be trained, so a known one is left for the passes to simplify.
-  if (isInteger && exponent->foldable && elementCount(exponent->shape()) == 1) {
-    const double known = node.scalarOf(1).toDouble();
-    const bool multiplies = known == 1 || known == 2 || known == 3;
-    result = b.broadcast(power(b, multiplies ? base : wide, known),
-                         jointShape(b, base->shape(), exponent->shape()));
-  } else {
-    result = b.map(Opcode::Pow, {wide, b.cast(exponent, wide->dtype())});
+  const Value wide = widen(b, base);
+  Value result = b.map(Opcode::Pow, {wide, b.cast(exponent, wide->dtype())});
+  // An odd exponent that a float cannot hold is rounded to an even one.
+  constexpr int kFloatDigits = 24;
+  if (!isFloat(exponent->dtype()) && exponentBits(exponent) > kFloatDigits) {
+    const Value isNegative = bothOf(b, b.less(wide, 0.0), isOdd(b, exponent));
+    result = b.select(isNegative, b.map(Opcode::Neg, {b.map(Opcode::Abs, {result})}), result);
   }
-  // A GPU's pow may fall just short of a whole number, which the cast would then truncate.
-  if (isInteger && isFloat(result->dtype())) result = b.mul(result, 1 + 0x1p-50);
   return b.cast(result, base->dtype());
 }
 

@@ -72,10 +72,12 @@ Value importFeatureVectorizer(const OnnxNode& node, Builder& b) {
 Value importImputer(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0, 1);
   if (!isFloat(x->dtype())) {
+    node.ignore({"replaced_value_float", "imputed_value_floats"});
     const Value missing = tableOf(b, Integers{node.integer("replaced_value_int64", 0)}, x->dtype());
     const Value fill = tableOf(b, node.integers("imputed_value_int64s"), x->dtype());
     return b.select(isEqual(b, x, missing), fill, x);
   }
+  node.ignore({"replaced_value_int64", "imputed_value_int64s"});
   const double missing = node.real("replaced_value_float", 0);
   const Value fill = tableOf(b, node.reals("imputed_value_floats"), x->dtype());
   return b.select(std::isnan(missing) ? isNaN(b, x) : isEqual(b, x, missing), fill, x);
@@ -119,6 +121,8 @@ Value importLabelEncoder(const OnnxNode& node, Builder& b) {
   const Tensor keys = listOf(node, "keys");
   const Tensor values = listOf(node, "values");
   requireLength("the list of values", values.size(), keys.size());
+  // Only the default of the values' own type applies.
+  node.ignore({"default_float", "default_int64", "default_string"});
   const Value fallback =
       node.has("default_tensor") ? b.constant(node.tensor("default_tensor"))
       : isFloat(values.dtype())
@@ -208,6 +212,7 @@ Value importTfIdfVectorizer(const OnnxNode& node, Builder& b) {
   shape[axis] = grams.width;
   Value counts = b.broadcast(b.scalar(DType::F32, 0), shape);
   const Value tokens = searchIn(b, grams.tokens, x);
+  const int64_t shortest = node.integer("min_gram_length");
   const int64_t longest = std::min(grams.longest, node.integer("max_gram_length"));
   const int64_t skips = std::min(node.integer("max_skip_count"), length.bounds().max);
   requireFewEnough(skips, "distances between tokens");
@@ -221,15 +226,15 @@ Value importTfIdfVectorizer(const OnnxNode& node, Builder& b) {
       const Value base = b.mul(states, b.dimension(grams.stride()));
       states =
           searchIn(b, grams.edges, b.add(base, b.slice(tokens, axis, min(reach, length), starts)));
-      if (size < node.integer("min_gram_length") || (size == 1 && distance > 1)) continue;
+      if (size < shortest || (size == 1 && distance > 1)) continue;
       const Value ones = b.broadcast(b.scalar(DType::F32, 1), states->shape());
       counts = b.scatter(counts, searchIn(b, grams.outputs, states), ones, {axis, Opcode::Add});
     }
   }
   const std::string mode = node.choice("mode", {"TF", "IDF", "TFIDF"});
   if (mode == "IDF") counts = b.min(counts, 1.0);
-  if (mode == "TF" || !node.has("weights")) return counts;
-  Reals weights = node.reals("weights");
+  Reals weights = node.reals("weights", Reals{});
+  if (mode == "TF" || weights.empty()) return counts;
   requireModestTable({grams.width});
   weights.resize(grams.width, 1);
   return b.mul(counts, tableOf(b, weights, DType::F32));

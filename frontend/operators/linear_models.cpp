@@ -57,11 +57,18 @@ Value kernels(const OnnxNode& node, Builder& b, int64_t count) {
   return kind == "POLY" ? power(b, shifted, degree) : b.map(Opcode::Tanh, {shifted});
 }
 
+/// Without support vectors, the coefficients apply to the samples themselves.
+Value samplesWithoutKernel(const OnnxNode& node, Builder& b) {
+  node.ignore({"kernel_type", "kernel_params", "support_vectors"});
+  return samplesOf(node, b);
+}
+
 Value importSVMRegressor(const OnnxNode& node, Builder& b) {
   const int64_t count = node.integer("n_supports", 0);
-  const Value terms = count > 0 ? kernels(node, b, count) : samplesOf(node, b);
+  const Value terms = count > 0 ? kernels(node, b, count) : samplesWithoutKernel(node, b);
   const Value score = addIfGiven(node, b, products(b, terms, node.reals("coefficients"), 1), "rho");
   if (!node.flag("one_class")) return finalScores(node, b, score);
+  node.ignore({"post_transform"});
   return b.sub(b.mul(b.cast(b.less(0.0, score), DType::F32), 2.0), 1.0);
 }
 
@@ -143,7 +150,9 @@ Results importSVMClassifier(const OnnxNode& node, Builder& b) {
   const int64_t classes = std::ssize(labels);
   const Integers sizes = node.integers("vectors_per_class", Integers{});
   if (sizes.empty()) {
-    const Value sums = products(b, samplesOf(node, b), node.reals("coefficients"), classes);
+    node.ignore({"prob_a", "prob_b"});
+    const Value sums =
+        products(b, samplesWithoutKernel(node, b), node.reals("coefficients"), classes);
     const Value scores = addIfGiven(node, b, sums, "rho");
     return std::vector{bestLabels(b, scores, labels), finalScores(node, b, scores)};
   }
@@ -152,6 +161,7 @@ Results importSVMClassifier(const OnnxNode& node, Builder& b) {
   const Value wins = sharesAgainstRivals(b, b.cast(b.less(0.0, margins), DType::F32), classes);
   const Value best = bestLabels(b, b.reduce(Opcode::Add, wins, {2}), labels);
   if (numbersOf(node, "prob_a").empty()) {
+    node.ignore({"prob_b"});
     return std::vector{best,
                        finalScores(node, b, classes == 2 ? forAndAgainst(b, margins) : margins)};
   }

@@ -19,15 +19,16 @@ Value importGemm(const OnnxNode& node, Builder& b) {
     return node.flag(transposed) ? b.permute(value, {1, 0}) : value;
   };
   const DType dtype = node.input(0)->dtype();
-  const bool scalesIntegers =
-      !isFloat(dtype) && (node.real("alpha", 1) != 1 || node.real("beta", 1) != 1);
+  const Value addend = node.optionalInput(2);
+  const double beta = node.real("beta", 1);
+  const bool scalesIntegers = !isFloat(dtype) && (node.real("alpha", 1) != 1 || beta != 1);
   const auto scaled = [&](Value value, const std::string& factor) {
     if (scalesIntegers) value = b.cast(value, DType::F64);
     return node.real(factor, 1) == 1 ? value : b.mul(value, node.real(factor));
   };
   Value sum = scaled(b.matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
-  if (node.hasInput(2) && node.real("beta", 1) != 0) {
-    sum = b.add(sum, b.broadcast(scaled(node.input(2), "beta"), sum->shape()));
+  if (addend && beta != 0) {
+    sum = b.add(sum, b.broadcast(scaled(addend, "beta"), sum->shape()));
   }
   return b.cast(sum, dtype);
 }

@@ -1,5 +1,8 @@
 // onnxruntime's attention operators, as its CPU kernels compute them.
+#include <limits>
+
 #include "frontend/operators/attention.h"
+#include "frontend/operators/conditions.h"
 #include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
 
@@ -23,21 +26,30 @@ Value visibleKeys(Builder& b, Value mask, Expr batch, Expr keys) {
                {isWithinLength(b, b.slice(mask, 0, 0, batch), keys), b.map(Opcode::Not, {early})});
 }
 
+/// Query `i` sees `past + i + 1` keys, but the last query sees them all, however many there are.
+Value unidirectionalMask(Builder& b, Expr queries, Expr keys, Expr past) {
+  Value reach = b.iota(queries, past);
+  if (lessEqual(keys, past + queries) != always()) {
+    reach = b.select(b.less(reach, b.dimension(past + queries - 1)), reach, b.dimension(keys));
+  }
+  return isAtMost(b, b.iota(keys), b.reshape(reach, {queries, 1}));
+}
+
 /// Adds the scale and the masks, which Attention and MultiHeadAttention give alike.
 AttentionTerms withMasks(const OnnxNode& node, Builder& b, AttentionTerms terms, Value padding,
                          Expr past) {
-  terms.scale = node.real("scale", 0);
+  terms.scale = scaleUnlessZero(node);
+  const double penalty = node.real("mask_filter_value", -10000);
   const Expr keys = terms.keys->shape()[2];
   if (padding) {
     // A finite penalty: a sample that is all padding attends evenly, and gives no NaN.
     const DType wide = computeType(terms.queries->dtype());
     terms.masks.push_back(b.select(visibleKeys(b, padding, terms.queries->shape()[0], keys),
-                                   b.scalar(wide, 0),
-                                   b.scalar(wide, node.real("mask_filter_value", -10000))));
+                                   b.scalar(wide, 0), b.scalar(wide, penalty)));
   }
   if (node.hasInput(5)) terms.masks.push_back(node.input(5));
   if (node.flag("unidirectional")) {
-    terms.masks.push_back(causalMask(b, terms.queries->shape()[2], keys, past));
+    terms.masks.push_back(unidirectionalMask(b, terms.queries->shape()[2], keys, past));
   }
   return terms;
 }
@@ -51,6 +63,9 @@ AttentionTerms withMasks(const OnnxNode& node, Builder& b, AttentionTerms terms,
 Results importAttention(const OnnxNode& node, Builder& b) {
   if (node.flag("past_present_share_buffer")) refuseSharedCache();
   if (node.flag("do_rotary")) refuse("attribute 'do_rotary' is not supported");
+  // They belong to the two options above.
+  node.ignore({"rotary_embedding_dim"});
+  node.ignoreInputs({6});
   const int64_t heads = node.positive("num_heads");
   Value projected = b.matmul(node.input(0, 3), node.input(1, 2));
   if (node.hasInput(2)) projected = b.add(projected, node.input(2));
@@ -94,6 +109,8 @@ Results importMultiHeadAttention(const OnnxNode& node, Builder& b) {
     parts.push_back(unpackHeads(node, b, index));
     sizes.push_back(parts[index]->shape()[1] * parts[index]->shape()[3]);
   }
+  b.require(equal(parts[0]->shape()[1], node.positive("num_heads")),
+            fmt::format("attribute 'num_heads' does not match {}", toString(node.input(0)->type)));
   if (node.hasInput(3)) {
     const std::vector<Value> biases = splitAxis(b, node.input(3, 1), 0, sizes);
     // Keys and values that come as heads are from a cache, and have had their biases.
@@ -107,8 +124,11 @@ Results importMultiHeadAttention(const OnnxNode& node, Builder& b) {
   AttentionTerms terms{parts[0], appendToCache(b, past, parts[1]),
                        appendToCache(b, node.optionalInput(7), parts[2])};
   terms = withMasks(node, b, terms, node.optionalInput(4), past ? past->shape()[2] : 0);
-  return std::vector{joinHeads(b, attend(b, terms)), terms.keys, terms.values,
-                     node.hasOutput(3) ? scoresOf(b, terms, ScoreStage::Masked) : nullptr};
+  Value scores = node.hasOutput(3) ? scoresOf(b, terms, ScoreStage::Masked) : nullptr;
+  if (scores && node.flag("unidirectional")) {
+    scores = onlyWhere(b, terms.masks.back(), scores, std::numeric_limits<float>::lowest());
+  }
+  return std::vector{joinHeads(b, attend(b, terms)), terms.keys, terms.values, scores};
 }
 
 /// A table's rows for `count` tokens. `positions` has one for each token, or only the first's.
@@ -124,6 +144,8 @@ Value importRotaryEmbedding(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0, 3);
   const Expr tabled = node.input(2, 2)->shape()[1];
   const int64_t turned = node.integer("rotary_embedding_dim", 0);
+  // The shapes give the heads, unless only a part of each is turned.
+  node.ignore({"num_heads"});
   Value heads = x;
   if (x->rank() == 3) {
     const int64_t implied = floorDiv(x->shape()[2], max(2 * tabled, 1)).constant().value_or(0);
@@ -141,69 +163,12 @@ Value importRotaryEmbedding(const OnnxNode& node, Builder& b) {
   return x->rank() == 3 ? joinHeads(b, y) : y;
 }
 
-/// True for each sample, as [batch, 1, 1, 1], or the run fails. A prompt may be padded on the
-/// right, where the causal mask hides the padding. After the prompt onnxruntime writes over a
-/// sample's padding, which appending cannot do.
-Value checkLengths(const OnnxNode& node, Builder& b, Expr past, Expr keys) {
-  const Value last = b.cast(node.input(5), DType::I64);
-  const Value isPrompt = b.map(Opcode::Equal, b.dimension(past), 0.0);
-  const Value fillsCache = b.map(Opcode::Equal, {last, b.dimension(keys - 1)});
-  const Value holds =
-      b.reshape(b.map(Opcode::Or, {isPrompt, fillsCache}), {elementCount(last->shape()), 1, 1, 1});
-  return b.check(holds, holds,
-                 "after the prompt, every sample must fill the cache: seqlens_k must be one less "
-                 "than the past and the new tokens together");
-}
-
-Results importGroupQueryAttention(const OnnxNode& node, Builder& b) {
-  for (const char* name : {"k_quant_type", "v_quant_type"}) node.choice(name, {"NONE"});
-  const int64_t heads = node.positive("num_heads");
-  const int64_t shared = node.positive("kv_num_heads");
-  std::vector<Value> parts =
-      node.hasInput(1)
-          ? std::vector{splitHeads(b, node.input(0), heads), splitHeads(b, node.input(1), shared),
-                        splitHeads(b, node.input(2), shared)}
-          : splitAxis(b, splitHeads(b, node.input(0), heads + 2 * shared), 1,
-                      {heads, shared, shared});
-  const Expr queries = parts[0]->shape()[2];
-  const Expr past = node.hasInput(3) ? node.input(3, 4)->shape()[2] : 0;
-  if (node.flag("do_rotary")) {
-    const Value positions = node.hasInput(9) ? node.input(9) : b.dimension(past);
-    const Value cosines = anglesAt(b, node.input(7, 2), positions, queries);
-    const Value sines = anglesAt(b, node.input(8, 2), positions, queries);
-    for (int index : {0, 1}) {
-      parts[index] = rotate(b, parts[index], cosines, sines, node.flag("rotary_interleaved"));
-    }
-  }
-
-  AttentionTerms terms{.queries = parts[0],
-                       .keys = appendToCache(b, node.optionalInput(3), parts[1]),
-                       .values = appendToCache(b, node.optionalInput(4), parts[2]),
-                       .scale = node.real("scale", 0),
-                       .cap = node.real("softcap", 0),
-                       .sinks = node.optionalInput(11)};
-  if (!terms.sinks && node.integer("smooth_softmax", 0) == 1) terms.sinks = b.scalar(DType::F32, 0);
-  const Expr keys = terms.keys->shape()[2];
-  Value visible = causalMask(b, queries, keys, past);
-  if (past != 0) visible = b.map(Opcode::And, {visible, checkLengths(node, b, past, keys)});
-  if (const int64_t window = node.integer("local_window_size", -1); window > 0) {
-    const Value forgotten = causalMask(b, queries, keys, past - window);
-    visible = b.map(Opcode::And, {visible, b.map(Opcode::Not, {forgotten})});
-  }
-  if (node.hasInput(10)) terms.masks.push_back(node.input(10));
-  terms.masks.push_back(visible);
-  return std::vector{joinHeads(b, attend(b, terms)), terms.keys, terms.values};
-}
-
 }  // namespace
 
 Operators microsoftAttentionOperators() {
   return {
       {"com.microsoft.Attention", importAttention,
        "No `do_rotary`, `past_present_share_buffer` or mask of 4 axes"},
-      {"com.microsoft.GroupQueryAttention", importGroupQueryAttention,
-       "The cache is not quantised and grows by appending, so after the prompt a run fails unless "
-       "every sample fills it. No `output_qk`"},
       {"com.microsoft.MultiHeadAttention", importMultiHeadAttention,
        "No buffer that past and present share"},
       {"com.microsoft.RotaryEmbedding", importRotaryEmbedding, "No `is_packed_batching`"},

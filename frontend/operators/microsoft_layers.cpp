@@ -44,7 +44,11 @@ Results importEmbedLayerNormalization(const OnnxNode& node, Builder& b) {
   const Value tokens = node.input(0, 2);
   const Value positions = node.hasInput(8) ? node.input(8) : b.iota(tokens->shape()[1]);
   Value sum = b.add(lookUp(b, node.input(2, 2), tokens), lookUp(b, node.input(3, 2), positions));
-  if (node.hasInput(1)) sum = b.add(sum, lookUp(b, node.input(4, 2), node.input(1)));
+  if (node.hasInput(1)) {
+    sum = b.add(sum, lookUp(b, node.input(4, 2), node.input(1)));
+  } else {
+    node.ignoreInputs({4});
+  }
   const Normalization how{{sum->rank() - 1}, node.real("epsilon", kFusedEpsilon)};
 
   Value lengths = b.broadcast(b.scalar(DType::I32, 0), {tokens->shape()[0]});

@@ -14,11 +14,11 @@ Value importFusedMatMul(const OnnxNode& node, Builder& b) {
   const auto operand = [&](int index, const std::string& letter) {
     const Value value = node.input(index, 1);
     Axes order = allAxes(value->rank());
+    const bool movesBatch = node.flag("transBatch" + letter);
+    const bool transposes = node.flag("trans" + letter);
     if (order.size() < 2) return value;
-    if (node.flag("transBatch" + letter)) {
-      std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
-    }
-    if (node.flag("trans" + letter)) std::iter_swap(order.end() - 2, order.end() - 1);
+    if (movesBatch) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (transposes) std::iter_swap(order.end() - 2, order.end() - 1);
     return b.permute(value, order);
   };
   const Value lhs = operand(0, "A");
@@ -57,6 +57,7 @@ Value importMatMulNBits(const OnnxNode& node, Builder& b) {
   const int64_t bits = node.integer("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8) refuse("attribute 'bits' is {}, not 2, 4 or 8", bits);
   if (node.hasInput(4)) refuse("input 'g_idx' is not supported");
+  if (node.flag("weight_prepacked")) refuse("attribute 'weight_prepacked' is not supported");
 
   const int64_t blocks = ceilDiv(depth, blockSize).value();
   const auto spread = [&](Value each) { return repeatBlocks(b, each, 1, blockSize, depth); };
@@ -101,7 +102,8 @@ Operators microsoftMatrixOperators() {
       {"com.microsoft.DynamicQuantizeMatMul", importDynamicQuantizeMatMul},
       {"com.microsoft.FusedMatMul", importFusedMatMul},
       {"com.microsoft.MatMulIntegerToFloat", importMatMulIntegerToFloat},
-      {"com.microsoft.MatMulNBits", importMatMulNBits, "2, 4 or 8 bits, and no `g_idx`"},
+      {"com.microsoft.MatMulNBits", importMatMulNBits,
+       "2, 4 or 8 bits, and no `g_idx` or `weight_prepacked`"},
   };
 }
 

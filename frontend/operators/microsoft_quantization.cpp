@@ -60,7 +60,10 @@ Value importQGemm(const OnnxNode& node, Builder& b) {
   if (node.hasInput(6)) sums = b.add(sums, node.input(6));
   Value scale =
       b.mul(b.mul(toScalar(b, node.input(1)), node.real("alpha", 1)), perColumn(b, node.input(4)));
-  if (!node.hasInput(7)) return dequantize(b, sums, scale, nullptr);
+  if (!node.hasInput(7)) {
+    node.ignoreInputs({8});
+    return dequantize(b, sums, scale, nullptr);
+  }
   scale = b.div(scale, toScalar(b, node.input(7)));
   const Value zero = toScalar(b, node.input(8));
   return quantize(b, dequantize(b, sums, scale, nullptr), zero, zero->dtype());

@@ -31,17 +31,21 @@ Results importBatchNormalization(const OnnxNode& node, Builder& b) {
   const auto parameter = [&](int index) {
     return b.cast(node.input(index), computeType(x->dtype()));
   };
-  // Before opset 14, a node trains if it asks for the statistics.
-  if (!trains(node.mode(), node.opset() < 14 ? node.hasOutput(1) : node.flag("training_mode"))) {
+  const double momentum = node.real("momentum", 0.9F);
+  // From opset 7 to 13, a node trains if it asks for the statistics.
+  const bool isTraining = node.opset() < 7    ? !node.flag("is_test", !node.hasOutput(1))
+                          : node.opset() < 14 ? node.hasOutput(1)
+                                              : node.flag("training_mode");
+  if (!trains(node.mode(), isTraining)) {
     const Value scale = b.div(parameter(1), power(b, b.add(parameter(4), epsilonOf(node)), 0.5));
     const Value y = scaleAndShift(b, x, scale, b.sub(parameter(2), b.mul(parameter(3), scale)));
     return std::vector{y, node.input(3), node.input(4), node.input(3), node.input(4)};
   }
 
+  // Without `spatial`, before opset 9, the parameters have the axes after the channels too.
   Axes axes = allAxes(x->rank());
-  std::erase(axes, 1);
+  std::erase_if(axes, [&](int axis) { return axis > 0 && axis <= node.input(1)->rank(); });
   const Moments batch = momentsOf(b, widen(b, x), axes, false);
-  const double momentum = node.real("momentum", 0.9F);
   const auto running = [&](int index, Value moment) {
     const Value blend = node.variables().update(node.input(index), [&](Value old) {
       return b.add(b.mul(b.cast(old, moment->dtype()), momentum), b.mul(moment, 1 - momentum));

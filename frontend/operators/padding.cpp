@@ -38,6 +38,8 @@ Value importPad(const OnnxNode& node, Builder& b) {
   requireLength("the list of pads", pads.size(), 2 * axes.size());
   for (Expr pad : pads) requireModest(pad.constant().value_or(0), "a pad");
 
+  const std::string mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
+
   // A negative pad crops, and it does so before any padding.
   Shape before(x->rank(), 0);
   Shape after(x->rank(), 0);
@@ -47,12 +49,20 @@ Value importPad(const OnnxNode& node, Builder& b) {
     after[axis] = max(pads[axes.size() + i], 0);
     const Expr start = before[axis] - pads[i];
     const Expr count = x->shape()[axis] - start - (after[axis] - pads[axes.size() + i]);
-    b.require(lessEqual(0, count), fmt::format("the pads crop more than all of axis {}", axis));
-    x = b.slice(x, axis, start, count);
+    // What is cropped beyond the axis comes off the other end's constant padding.
+    const Expr spare = mode == "constant" ? before[axis] + after[axis] : 0;
+    b.require(lessEqual(0, count + spare),
+              fmt::format("the pads crop more than all of axis {}", axis));
+    const Expr kept = spare == 0 ? count : max(count, 0);
+    const Expr offBefore = min(kept - count, before[axis]);
+    before[axis] = before[axis] - offBefore;
+    after[axis] = after[axis] - (kept - count - offBefore);
+    x = b.slice(x, axis, kept == count ? start : min(start, x->shape()[axis]), kept);
   }
 
-  const std::string mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (mode == "constant") return padWithConstant(node, b, x, before, after);
+  node.ignore({"value"});
+  node.ignoreInputs({2});
   for (int axis : axes) {
     if (before[axis] == 0 && after[axis] == 0) continue;
     x = b.gather(x, sourceIndices(b, mode, x->shape()[axis], before[axis], after[axis]), axis);

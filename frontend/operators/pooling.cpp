@@ -89,11 +89,12 @@ Results importMaxPool(const OnnxNode& node, Builder& b) {
   const Value image = node.input(0);
   const Value windows = pool.windowsOf(image, -INFINITY);
   const Value largest = b.reduce(Opcode::Max, windows, pool.windowAxes());
+  const bool columnMajor = node.flag("storage_order");
   if (!node.hasOutput(1)) return largest;
 
   Value found = b.map(Opcode::Equal, {windows, alignAt(b, largest, 0, windows->rank())});
   if (isFloat(image->dtype())) found = b.map(Opcode::Or, {found, isNaN(b, windows)});
-  const Value indices = pool.windowsOf(flatIndices(b, image, node.flag("storage_order")), INFINITY);
+  const Value indices = pool.windowsOf(flatIndices(b, image, columnMajor), INFINITY);
   const Value candidates = b.select(found, indices, b.scalar(DType::I64, INFINITY));
   return std::vector{largest, b.reduce(Opcode::Min, candidates, pool.windowAxes())};
 }

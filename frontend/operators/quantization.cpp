@@ -26,7 +26,10 @@ Value spreadParameter(const OnnxNode& node, Builder& b, int index) {
   if (!node.hasInput(index)) return nullptr;
   const Value x = node.input(0);
   const Value parameter = node.input(index);
-  if (isSingle(parameter)) return toScalar(b, parameter);
+  if (isSingle(parameter)) {
+    node.ignore({"axis", "block_size"});
+    return toScalar(b, parameter);
+  }
   const int axis = node.axis(x->rank(), x->rank() > 1 ? 1 : 0);
   const int64_t blockSize = node.integer("block_size", 0);
   if (blockSize <= 0) return alongAxis(b, parameter, x, axis);

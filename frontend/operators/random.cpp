@@ -94,14 +94,19 @@ Results importDropout(const OnnxNode& node, Builder& b) {
   const auto isZero = [&](int index) {
     return node.hasInput(index) && node.input(index)->foldable && node.scalarOf(index).isZero();
   };
-  if (!trains(node.mode(), node.hasInput(2) && !isZero(2)) || isZero(1)) {
+  const bool isTraining =
+      node.opset() < 7 ? !node.flag("is_test", true) : node.hasInput(2) && !isZero(2);
+  if (!trains(node.mode(), isTraining) || isZero(1)) {
+    node.ignore({"ratio", "seed"});
+    node.ignoreInputs({1, 2});
     return std::vector{x, b.broadcast(b.scalar(maskType, 1), x->shape())};
   }
   const Value unit = Generator(node, b, node.integer("seed", 0)).uniform(x->shape(), x->dtype());
   const Value given = node.hasInput(1) ? b.cast(toScalar(b, node.input(1)), unit->dtype())
                                        : b.scalar(unit->dtype(), node.real("ratio", 0.5));
+  const Value isOn = node.optionalInput(2);
   const Value ratio =
-      node.mode() == Mode::Train ? given : onlyWhere(b, toScalar(b, node.input(2)), given);
+      node.mode() == Mode::Train || !isOn ? given : onlyWhere(b, toScalar(b, isOn), given);
   const Value isKept = isAtMost(b, ratio, unit);
   const Value scaled = b.mul(b.cast(x, unit->dtype()), b.div(1.0, b.sub(1.0, ratio)));
   return std::vector{b.cast(onlyWhere(b, isKept, scaled), x->dtype()), b.cast(isKept, maskType)};

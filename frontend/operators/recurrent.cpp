@@ -208,7 +208,8 @@ class Layer {
     const Value weights = partOf(kWeights, direction, {gates * size_, input_->shape()[2]});
     const Value product = b_.contract(input_, {0, 1, 3}, weights, {2, 3}, 3);
     if (!cell.bias) return product;
-    const int early = node_.flag("linear_before_reset") ? gates - 1 : gates;
+    const bool isGRU = gates == 3;
+    const int early = isGRU && node_.flag("linear_before_reset") ? gates - 1 : gates;
     const Value recurrent =
         b_.pad(cell.gates(cell.bias, gates, early), {0}, {(gates - early) * size_});
     return b_.add(product, b_.add(cell.gates(cell.bias, 0, gates), recurrent));
@@ -218,13 +219,14 @@ class Layer {
   /// starts at each sequence's own end.
   Values run(int direction) const {
     const size_t count = kind_.activations.size();
+    const bool isLSTM = kind_.states == 2;
     const Cell cell{node_,
                     b_,
                     size_,
                     std::span(activations_).subspan(direction * count, count),
                     partOf(kRecurrence, direction, {kind_.gates * size_, size_}),
                     partOf(kBias, direction, {2 * kind_.gates * size_}),
-                    partOf(kPeepholes, direction, {3 * size_})};
+                    isLSTM ? partOf(kPeepholes, direction, {3 * size_}) : nullptr};
     const Value fed = feed(cell, direction);
     Values initial;
     for (int i = 0; i < kind_.states; ++i) {

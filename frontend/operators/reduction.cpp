@@ -13,7 +13,7 @@ Operator reduction(std::string_view name, Reduction function) {
           [=](const OnnxNode& node, Builder& b) {
             const Value x = node.input(0);
             Axes axes = toAxes(node.integerList("axes", 1), x->rank());
-            if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = allAxes(x->rank());
+            if (!node.flag("noop_with_empty_axes") && axes.empty()) axes = allAxes(x->rank());
             std::ranges::sort(axes);
             return b.cast(function(b, x, axes, node.flag("keepdims", true)), x->dtype());
           },

@@ -17,6 +17,8 @@ struct Method {
   bool excludeOutside = false;
   bool antialias = false;
   double extrapolation = 0;
+  /// Before opset 11, an axis that shrinks rounds up whatever `rounding` says.
+  bool ceilsWhenShrinking = false;
 
   bool crops() const { return coordinates == "tf_crop_and_resize"; }
 };
@@ -50,22 +52,54 @@ Method readMethod(const OnnxNode& node) {
   return method;
 }
 
-/// floor(extent * scale), with the product rounded to a float as other runtimes round it.
+/// floor(extent * scale), where the product is first rounded to a float, as in other runtimes. That
+/// matters where it falls short of a whole number by at most half of a float's spacing there.
+Expr flooredFloatProduct(Expr extent, double scale) {
+  constexpr int kDigits = 24;
+  int shift = 0;
+  while (std::ldexp(scale, shift) != std::floor(std::ldexp(scale, shift))) ++shift;
+  const auto numerator = static_cast<int64_t>(std::ldexp(scale, shift));
+  if (extent.bounds().max > (int64_t{1} << 61) / numerator) {
+    refuse("an extent of {} is too large to scale by {}", toString(extent), scale);
+  }
+  // In units of 2^-shift. The spacing doubles at each power of two, until a float has no fractions.
+  const Expr product = extent * numerator;
+  Expr halfSpacing = 0;
+  int64_t previous = 0;
+  for (int bit = std::max(shift - 1, kDigits); bit < std::min(shift + kDigits, 62); ++bit) {
+    const int64_t half = bit == shift + kDigits - 1 ? 0 : int64_t{1} << (bit - kDigits);
+    halfSpacing = halfSpacing + lessEqual(int64_t{1} << bit, product) * (half - previous);
+    previous = half;
+  }
+  return floorDiv(product + halfSpacing, int64_t{1} << shift);
+}
+
+/// A small fraction that scales every extent in the range as `scale` does, if there is one.
+std::optional<std::pair<int64_t, int64_t>> equivalentFraction(Interval range, float scale) {
+  constexpr int64_t kMostTried = 1 << 22;
+  if (range.max > kMostTried || static_cast<float>(range.max) * scale > kMostTried) return {};
+  for (int64_t denominator = 1; denominator <= 1024; ++denominator) {
+    const int64_t numerator = std::llround(double{scale} * static_cast<double>(denominator));
+    if (static_cast<float>(numerator) / static_cast<float>(denominator) != scale) continue;
+    for (int64_t each = std::max<int64_t>(range.min, 0); each <= range.max; ++each) {
+      const auto scaled = static_cast<int64_t>(static_cast<float>(each) * scale);
+      if (scaled != each * numerator / denominator) return {};
+    }
+    return std::pair(numerator, denominator);
+  }
+  return {};
+}
+
 Expr scaledExtent(Expr extent, double scale) {
   if (std::isnan(scale) || scale <= 0x1p-32 || scale >= 0x1p24)
     refuse("{} cannot be a scale", scale);
-  if (extent.isConstant()) {
-    requireCountable({extent, static_cast<int64_t>(std::ceil(scale))});
-    if (scale == std::floor(scale)) return extent * static_cast<int64_t>(scale);
-    return static_cast<int64_t>(static_cast<float>(extent.value()) * static_cast<float>(scale));
+  if (extent.isConstant()) requireCountable({extent, static_cast<int64_t>(std::ceil(scale))});
+  // The shorter expression lets more of the arithmetic on it cancel.
+  const auto single = static_cast<float>(scale);
+  if (const auto fraction = equivalentFraction(extent.bounds(), single)) {
+    return floorDiv(extent * fraction->first, fraction->second);
   }
-  for (int denominator = 1; denominator <= 1024; ++denominator) {
-    const double numerator = std::round(scale * denominator);
-    if (static_cast<float>(numerator / denominator) == static_cast<float>(scale)) {
-      return floorDiv(extent * static_cast<int64_t>(numerator), denominator);
-    }
-  }
-  refuse("a scale of {} needs a fixed extent, not {}", scale, toString(extent));
+  return flooredFloatProduct(extent, single);
 }
 
 std::vector<Stretch> byScales(Value x, const Axes& axes, const Reals& scales) {
@@ -143,6 +177,11 @@ Value repeat(Builder& b, Value x, const Integers& factors) {
   return b.reshape(b.broadcast(b.reshape(x, once), repeated), result);
 }
 
+/// Whether a position's numerator may have more digits than a float.
+bool outgrowsFloats(const Stretch& stretch) {
+  return !stretch.scale && (stretch.to * stretch.denominator).bounds().max > 1 << 23;
+}
+
 /// Resamples one axis.
 class Sampler {
  public:
@@ -150,7 +189,7 @@ class Sampler {
       : b_(b),
         method_(method),
         stretch_(stretch),
-        real_(dtype == DType::F64 ? DType::F64 : DType::F32),
+        real_(dtype == DType::F64 || outgrowsFloats(stretch) ? DType::F64 : DType::F32),
         positions_(sourcePositions()) {}
 
   Value sample(Value x) const {
@@ -172,6 +211,15 @@ class Sampler {
   Value unscale(Value x) const {
     if (stretch_.scale) return b_.div(x, *stretch_.scale);
     return b_.div(b_.mul(x, real(stretch_.denominator)), real(stretch_.numerator));
+  }
+
+  /// In a run that leaves the axis as it is, all of a result's taps read its own element, and with
+  /// one weight. A weight of 0 would spread a NaN, and make one of an infinity.
+  Value unlessUnchanged(Value usual, Value unchanged) const {
+    if (stretch_.scale || !isRepeat(method_, 1)) return usual;
+    const Expr stays = equal(stretch_.numerator, stretch_.denominator);
+    return stays == 0 ? usual
+                      : b_.select(b_.cast(b_.dimension(stays), DType::Bool), unchanged, usual);
   }
 
   Value ifSeveral(Value several, Value single) const {
@@ -202,6 +250,8 @@ class Sampler {
 
   Value nearest() const {
     const std::string& rounding = method_.rounding;
+    if (method_.ceilsWhenShrinking && stretch_.scale < 1.0)
+      return b_.map(Opcode::Ceil, {positions_});
     if (rounding == "floor") return b_.map(Opcode::Floor, {positions_});
     if (rounding == "ceil") return b_.map(Opcode::Ceil, {positions_});
     if (rounding == "round_prefer_ceil") return b_.map(Opcode::Floor, {b_.add(positions_, 0.5)});
@@ -243,8 +293,10 @@ class Sampler {
     std::vector<Value> weights;
     Value total = b_.scalar(real_, 0);
     for (int offset = 1 - support(); offset <= support(); ++offset) {
-      taps.push_back(b_.add(below, static_cast<double>(offset)));
-      weights.push_back(weightOf(taps.back(), b_.sub(taps.back(), positions_)));
+      const Value tap = b_.add(below, static_cast<double>(offset));
+      taps.push_back(unlessUnchanged(tap, below));
+      weights.push_back(unlessUnchanged(weightOf(tap, b_.sub(tap, positions_)),
+                                        b_.scalar(real_, 0.5 / support())));
       total = b_.add(total, weights.back());
     }
 
@@ -269,8 +321,9 @@ class Sampler {
     const Value taps = b_.add(below, b_.cast(b_.iota(2 * reach, 1 - reach), real_));
     const Value width = b_.max(unscale(b_.scalar(real_, 1)), 1.0);
     Value weights = weightOf(taps, b_.div(b_.sub(taps, centres), width));
+    weights = unlessUnchanged(weights, b_.scalar(real_, 1));
     weights = b_.cast(b_.div(weights, b_.reduce(Opcode::Add, weights, {1}, true)), x->dtype());
-    const Value elements = elementsAt(x, taps);
+    const Value elements = elementsAt(x, unlessUnchanged(taps, below));
     return b_.reduce(Opcode::Add, b_.mul(elements, along(elements, weights)), {stretch_.axis + 1});
   }
 
@@ -294,7 +347,8 @@ Value resize(Builder& b, Value x, const Method& method, const std::vector<Stretc
       repeats[stretch.axis] = *factor;
       continue;
     }
-    b.require(less(0, stretch.from), fmt::format("axis {} is empty", stretch.axis));
+    b.require(lessEqual(min(stretch.to, 1), stretch.from),
+              fmt::format("axis {} is empty", stretch.axis));
     x = samplers.emplace_back(b, method, stretch, dtype).sample(x);
   }
   for (const Sampler& sampler : samplers) {
@@ -310,7 +364,7 @@ Value importUpsample(const OnnxNode& node, Builder& b) {
                            ? Reals{1, 1, node.real("height_scale"), node.real("width_scale")}
                            : node.reals("scales");
   const bool isNearest = node.choice("mode", {"nearest", "linear", "bilinear"}) == "nearest";
-  const Method method{isNearest ? "nearest" : "linear"};
+  const Method method{.mode = isNearest ? "nearest" : "linear", .ceilsWhenShrinking = true};
   return resize(b, x, method, byScales(x, allAxes(x->rank()), scales));
 }
 
@@ -321,6 +375,10 @@ Value importResize(const OnnxNode& node, Builder& b) {
   const Axes axes =
       node.has("axes") ? toAxes(node.integers("axes"), x->rank()) : allAxes(x->rank());
   const bool hasSizes = node.hasInput(3) && elementCount(node.input(3)->shape()) != 0;
+  // Exporters fill in what the node does not use.
+  if (hasSizes) node.ignoreInputs({2});
+  if (!hasSizes) node.ignore({"keep_aspect_ratio_policy"});
+  if (!method.crops()) node.ignoreInputs({1});
   std::vector<Stretch> stretches = hasSizes
                                        ? bySizes(node, axes, checkedShape(b, node.expressionsOf(3)))
                                        : byScales(x, axes, node.realsOf(2));
@@ -338,10 +396,8 @@ Value importResize(const OnnxNode& node, Builder& b) {
 }  // namespace
 
 Operators resizeOperators() {
-  return {{"Resize", importResize,
-           "Scales are constant, and on a dynamic axis each is a fraction whose denominator is at "
-           "most 1,024. Sizes may be anything"},
-          {"Upsample", importUpsample, "Scales are as for Resize"}};
+  return {{"Resize", importResize, "Scales are constant"},
+          {"Upsample", importUpsample, "Scales are constant"}};
 }
 
 }  // namespace salicon::frontend

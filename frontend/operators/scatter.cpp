@@ -69,12 +69,11 @@ Value importTensorScatter(const OnnxNode& node, Builder& b) {
   b.require(lessEqual(shape[axis], room), "the update is longer than the cache");
 
   Value places = positionsAlong(b, update, axis);
+  const bool wraps = node.choice("mode", {"linear", "circular"}) == "circular";
   if (node.hasInput(2)) {
     const Value starts = b.cast(b.reshape(node.input(2), {shape[0]}), DType::I64);
     places = b.add(places, alignAt(b, starts, 0, cache->rank()));
-    if (node.choice("mode", {"linear", "circular"}) == "circular") {
-      places = b.map(Opcode::Rem, {places, b.dimension(room)});
-    }
+    if (wraps) places = b.map(Opcode::Rem, {places, b.dimension(room)});
     places = checkedIndices(b, places, room, "the update does not fit the cache");
   }
   return b.scatter(cache, places, update, {.axis = axis, .distinct = true});

@@ -9,8 +9,9 @@
 namespace salicon::frontend {
 namespace {
 
-const Sequence& sequenceInput(const OnnxNode& node) {
-  const auto* sequence = node.hasInput(0) ? std::get_if<Sequence>(&node.operands()[0]) : nullptr;
+Sequence sequenceInput(const OnnxNode& node) {
+  const OnnxValue operand = node.operand(0);
+  const auto* sequence = std::get_if<Sequence>(&operand);
   if (!sequence) refuse("input 0 must be a sequence");
   return *sequence;
 }
@@ -56,7 +57,7 @@ Results importInsert(const OnnxNode& node, Builder& b) {
 }
 
 Results importErase(const OnnxNode& node, Builder& b) {
-  const Sequence& sequence = sequenceInput(node);
+  const Sequence sequence = sequenceInput(node);
   const Expr length = sequence.length();
   b.require(less(0, length), "the sequence is empty");
   const Expr position = node.hasInput(1) ? positionOf(node, b, 1, length, 0) : length - 1;
@@ -64,7 +65,7 @@ Results importErase(const OnnxNode& node, Builder& b) {
 }
 
 Value importAt(const OnnxNode& node, Builder& b) {
-  const Sequence& sequence = sequenceInput(node);
+  const Sequence sequence = sequenceInput(node);
   return itemAt(b, sequence, positionOf(node, b, 1, sequence.length(), 0));
 }
 
@@ -92,7 +93,8 @@ Results importSplitToSequence(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0, 1);
   const int axis = node.axis(x->rank(), 0);
   const Expr extent = x->shape()[axis];
-  if (!node.hasInput(1)) return OnnxValues{unstacked(b, x, axis, node.flag("keepdims", true))};
+  const bool keepAxis = node.flag("keepdims", true);
+  if (!node.hasInput(1)) return OnnxValues{unstacked(b, x, axis, keepAxis)};
   // PyTorch splits into single elements by a list of ones as long as the axis.
   const Value split = node.input(1);
   if (split->rank() == 1 && !isStatic(split->shape()) && split->asView<Broadcast>()) {
@@ -106,7 +108,7 @@ Results importSplitToSequence(const OnnxNode& node, Builder& b) {
   if (split->rank() == 0) {
     const Expr size = sizes[0];
     // The specification ignores keepdims here. onnxruntime does not, and PyTorch's unbind needs it.
-    if (size == 1) return OnnxValues{unstacked(b, x, axis, node.flag("keepdims", true))};
+    if (size == 1) return OnnxValues{unstacked(b, x, axis, keepAxis)};
     b.require(less(0, size), "the size of a piece is 0");
     const std::optional<int64_t> count = ceilDiv(extent, max(size, 1)).constant();
     if (!count) return OnnxValues{chunked(b, x, axis, max(size, 1))};
@@ -118,7 +120,7 @@ Results importSplitToSequence(const OnnxNode& node, Builder& b) {
 }
 
 Value importConcatFromSequence(const OnnxNode& node, Builder& b) {
-  const Sequence& sequence = sequenceInput(node);
+  const Sequence sequence = sequenceInput(node);
   const bool stacks = node.flag("new_axis");
   if (!sequence.stacked) {
     std::vector<Value> pieces = sequence.listed(b);
@@ -143,8 +145,11 @@ Value importConcatFromSequence(const OnnxNode& node, Builder& b) {
 
 Results importSequenceMap(const OnnxNode& node, Builder& b) {
   const Expr length = sequenceInput(node).length();
+  const Subgraph subgraph = node.subgraph("body");
+  OnnxValues operands(node.inputCount());
+  for (int i = 0; i < node.inputCount(); ++i) operands[i] = node.operand(i);
   const auto apply = [&](Expr position) {
-    OnnxValues inputs = node.operands();
+    OnnxValues inputs = operands;
     for (OnnxValue& input : inputs) {
       const auto* sequence = std::get_if<Sequence>(&input);
       if (!sequence) continue;
@@ -152,7 +157,7 @@ Results importSequenceMap(const OnnxNode& node, Builder& b) {
       input = itemAt(b, *sequence, position);
     }
     std::vector<Value> results;
-    for (const OnnxValue& result : node.subgraph("body")(inputs)) {
+    for (const OnnxValue& result : subgraph(inputs)) {
       results.push_back(tensorOf(result, "an output of its body"));
     }
     requireLength("its body's list of outputs", results.size(), node.outputCount());
@@ -175,16 +180,16 @@ Results importSequenceMap(const OnnxNode& node, Builder& b) {
 }
 
 bool holdsSomething(const OnnxNode& node) {
-  return node.hasInput(0) && !std::holds_alternative<EmptyOptional>(node.operands()[0]);
+  return node.hasInput(0) && !std::holds_alternative<EmptyOptional>(node.operand(0));
 }
 
 Results importIdentity(const OnnxNode& node, Builder& /*b*/) {
   if (!node.hasInput(0)) refuse("input 0 is missing");
-  return OnnxValues{node.operands()[0]};
+  return OnnxValues{node.operand(0)};
 }
 
 Results importOptional(const OnnxNode& node, Builder& /*b*/) {
-  return OnnxValues{node.hasInput(0) ? node.operands()[0] : EmptyOptional{}};
+  return OnnxValues{node.hasInput(0) ? node.operand(0) : EmptyOptional{}};
 }
 
 Results importOptionalGetElement(const OnnxNode& node, Builder& b) {

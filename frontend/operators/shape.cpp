@@ -20,13 +20,19 @@ Expr inferExtent(Shape source, const Shape& known) {
   return floorDiv(elementCount(source), max(divisor, 1));
 }
 
+/// `extent`, or `copied` in a run where that is 0. The clamp changes no value, and tightens the
+/// bounds.
+Expr orCopied(Expr extent, Expr copied) {
+  const Expr chosen = min(extent + equal(extent, 0) * copied, max(copied, extent));
+  return extent.bounds().min < 0 ? chosen : max(chosen, min(copied, 1));
+}
+
 /// For a shape that is data, so that only a run can tell which extent is -1 or 0.
 Shape resolveInRun(const Shape& source, Shape shape, bool zeroCopies) {
   Expr known = 1;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     Expr& extent = shape[axis];
-    if (zeroCopies && axis < source.size())
-      extent = min(select(equal(extent, 0), source[axis], extent), max(source[axis], extent));
+    if (zeroCopies && axis < source.size()) extent = orCopied(extent, source[axis]);
     known = known * max(extent, 1);
   }
   const Expr total = elementCount(source);
@@ -37,19 +43,51 @@ Shape resolveInRun(const Shape& source, Shape shape, bool zeroCopies) {
   return shape;
 }
 
+/// Whether `multiple` is provably 0 whenever `extent` is.
+bool vanishesWith(Expr multiple, Expr extent) { return mod(multiple, extent) == 0; }
+
+/// Whether a run in which an open extent of `shape` is 0 could tell a copied extent from that 0.
+/// Where it could not, the extent stays as it is, and so does all that can be proved of it.
+bool copyMatters(const Shape& source, const Shape& shape, size_t axis) {
+  const Expr extent = shape[axis];
+  if (extent.bounds().min > 0 || extent.bounds().max <= 0 || axis >= source.size()) return false;
+  if (vanishesWith(source[axis], extent)) return false;
+  // An empty source fits no shape whose extents are all positive.
+  const bool isEmpty =
+      std::ranges::any_of(source, [&](Expr each) { return vanishesWith(each, extent); });
+  for (size_t other = 0; isEmpty && other < shape.size(); ++other) {
+    const Expr resolved = shape[other] == 0 && other < source.size() ? source[other] : shape[other];
+    if (other != axis && resolved.bounds().min <= 0) return true;
+  }
+  return !isEmpty;
+}
+
+/// Gives each extent that is 0, always or in a run, the source's.
+Shape withCopiedExtents(const TensorType& source, const Shape& shape) {
+  Shape result = shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 0) {
+      if (axis >= source.shape.size()) refuse("{} has no axis {} to copy", toString(source), axis);
+      result[axis] = source.shape[axis];
+    } else if (copyMatters(source.shape, shape, axis)) {
+      result[axis] = orCopied(shape[axis], source.shape[axis]);
+    }
+  }
+  return result;
+}
+
 Value importReshape(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
+  const bool zeroCopies = !node.flag("allowzero");
   Shape shape = node.expressionList("shape", 1);
   const auto isData = [&](Expr extent) {
     return extent.kind() == ExprKind::Symbol && b.graph().binderOf(extent);
   };
   const auto mayBeOpen = [&](Expr extent) { return isData(extent) && extent.bounds().min < 0; };
-  if (std::ranges::all_of(shape, isData) || std::ranges::any_of(shape, mayBeOpen))
-    shape = resolveInRun(x->shape(), shape, !node.flag("allowzero"));
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] != 0 || node.flag("allowzero")) continue;
-    if (axis >= x->rank()) refuse("{} has no axis {} to copy", toString(x->type), axis);
-    shape[axis] = x->shape()[axis];
+  if (std::ranges::all_of(shape, isData) || std::ranges::any_of(shape, mayBeOpen)) {
+    shape = resolveInRun(x->shape(), shape, zeroCopies);
+  } else if (zeroCopies) {
+    shape = withCopiedExtents(x->type, shape);
   }
   if (const auto open = std::ranges::find(shape, Expr(-1)); open != shape.end()) {
     *open = 1;
@@ -68,12 +106,16 @@ Value importFlatten(const OnnxNode& node, Builder& b) {
 Value importSqueeze(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
   const Axes axes = toAxes(node.integerList("axes", 1), x->rank());
+  const auto isOne = [&](int axis) {
+    return node.decide(equal(x->shape()[axis], 1),
+                       fmt::format("axis {} of {} is 1", axis, toString(x->type)));
+  };
   Shape shape;
   for (int axis = 0; axis < x->rank(); ++axis) {
     const Expr extent = x->shape()[axis];
     if (contains(axes, axis)) {
       b.require(equal(extent, 1), fmt::format("axis {} of {} is not 1", axis, toString(x->type)));
-    } else if (!axes.empty() || extent != 1) {
+    } else if (!axes.empty() || !isOne(axis)) {
       shape.push_back(extent);
     }
   }
@@ -128,7 +170,10 @@ Value importConcat(const OnnxNode& node, Builder& b) {
   // PyTorch lets an empty vector stand for an empty piece of any rank.
   const Value first = pieces[0];
   std::erase_if(pieces, [](Value piece) { return piece->shape() == Shape{0}; });
-  if (pieces.empty()) return first;
+  if (pieces.empty()) {
+    node.ignore({"axis"});
+    return first;
+  }
   const int axis = node.axis(pieces[0]->rank());
   return b.concat(std::move(pieces), axis);
 }
@@ -138,6 +183,9 @@ Results importSplit(const OnnxNode& node, Builder& b) {
   const int axis = node.axis(x->rank(), 0);
   const Expr extent = x->shape()[axis];
   const int count = node.outputCount();
+  if (node.integer("num_outputs", count) != count) {
+    refuse("attribute 'num_outputs' is {}, but it has {}", node.integer("num_outputs"), count);
+  }
   Shape sizes = node.expressionList("split", 1);
   if (sizes.empty()) {
     for (int i = 0; i < count; ++i) {
@@ -188,9 +236,7 @@ Operators shapeOperators() {
       {"Reshape", importReshape},
       {"SpaceToDepth", importSpaceToDepth},
       {"Split", importSplit},
-      {"Squeeze", importSqueeze,
-       "The axes are constant. Without them, an axis with a range stays, even in a run where it is "
-       "1"},
+      {"Squeeze", importSqueeze, "The axes are constant"},
       {"Tile", importTile},
       {"Transpose", importTranspose},
       {"Unsqueeze", importUnsqueeze, "The axes are constant"},

@@ -46,6 +46,7 @@ Windows readWindows(const OnnxNode& node, size_t count, Integers sizes) {
                   read("dilations", count, 1)};
   requireCountable(toShape(windows.sizes));
   windows.padding = node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  if (windows.padding != "NOTSET") node.ignore({"pads"});
   const Shape pads =
       windows.padding == "NOTSET" ? toShape(read("pads", 2 * count, 0)) : Shape(2 * count, 0);
   windows.before.assign(pads.begin(), pads.begin() + count);

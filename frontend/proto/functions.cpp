@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/unread.h"
 #include "ir/limits.h"
 
 namespace salicon::frontend {
@@ -39,6 +40,15 @@ const onnx::OpSchema* findSchema(const onnx::NodeProto& node, const Opsets& opse
   const auto opset = opsets.find(domainOf(node));
   if (opset == opsets.end()) return nullptr;
   return onnx::OpSchemaRegistry::Schema(node.op_type(), opset->second, opset->first);
+}
+
+/// A body would drop an attribute that its schema lacks.
+void requireDeclared(const onnx::OpSchema& schema, const onnx::NodeProto& call) {
+  Texts unknown;
+  for (const onnx::AttributeProto& attribute : call.attribute()) {
+    if (!schema.attributes().contains(attribute.name())) unknown.push_back(attribute.name());
+  }
+  requireHarmless(qualifiedName(call), unknown);
 }
 
 onnx::TypeProto typeOf(Value value) {
@@ -200,6 +210,7 @@ std::optional<onnx::FunctionProto> Functions::instantiate(const onnx::NodeProto&
     body = *function;
     for (const auto& fallback : function->attribute_proto()) values[fallback.name()] = &fallback;
   } else if (const onnx::OpSchema* schema = findSchema(call, opsets)) {
+    requireDeclared(*schema, call);
     std::vector<onnx::TypeProto> types;
     for (Value argument : arguments) types.push_back(typeOf(argument));
     body = bodyOf(*schema, opsets.at(domainOf(call)), call, types);

@@ -1,6 +1,10 @@
 #include "frontend/proto/walk.h"
 
+#include <algorithm>
+
+#include "frontend/proto/fork.h"
 #include "frontend/proto/node_order.h"
+#include "frontend/unread.h"
 #include "ir/limits.h"
 
 namespace salicon::frontend {
@@ -13,7 +17,7 @@ const OnnxValue& Scope::find(const std::string& name) const {
 }
 
 Tensor Walk::take(auto& proto, const Scope& scope) {
-  if (!scope.outer) return tensors_.take(proto);
+  if (!scope.outer && !scope.taken->contains(&proto)) return tensors_.take(proto);
   if (!scope.taken->contains(&proto)) scope.taken->emplace(&proto, tensors_.take(proto));
   return scope.taken->at(&proto);
 }
@@ -36,11 +40,26 @@ void Walk::defineInitializers(onnx::GraphProto& graph, Scope& scope) {
   for (auto& sparse : *graph.mutable_sparse_initializer()) define(sparse.values().name(), sparse);
 }
 
-void Walk::importNodes(Nodes& nodes, Scope& scope) {
+void Walk::importNodes(Nodes& nodes, const Texts& outputs, Scope& scope) {
   // A graph that is passed to a function as an attribute nests where the survey cannot see it.
   if (!scope.origin && scope.depth > limits().nesting) refuseNesting();
-  for (int index : executionOrder(nodes)) {
-    onnx::NodeProto& node = nodes[index];
+  std::vector<onnx::NodeProto*> order;
+  for (int index : executionOrder(nodes)) order.push_back(&nodes[index]);
+  const auto isKnownOutside = [this, firstOwn = std::ssize(root_.nodes())](Expr condition) {
+    return std::ranges::all_of(condition.symbols(), [&](Expr symbol) {
+      const Value binder = root_.binderOf(symbol);
+      return binder ? binder->id < firstOwn : std::ranges::count(root_.dimensions(), symbol) > 0;
+    });
+  };
+  for (std::span rest(order); !rest.empty();) {
+    const bool forks = tryImport(*rest[0], scope).has_value();
+    rest = rest.subspan(
+        forks ? importForked(*this, context_, {rest, outputs, isKnownOutside}, scope) : 1);
+  }
+}
+
+std::optional<Undecided> Walk::tryImport(onnx::NodeProto& node, Scope& scope) {
+  try {
     if (scope.origin) {
       importNode(node, *scope.origin, scope);
     } else {
@@ -48,7 +67,10 @@ void Walk::importNodes(Nodes& nodes, Scope& scope) {
       const Origin origin = originOf(node);
       at(origin, [&] { importNode(node, origin, scope); });
     }
+  } catch (const Undecided& undecided) {
+    return undecided;
   }
+  return std::nullopt;
 }
 
 void Walk::importNode(onnx::NodeProto& node, const Origin& origin, Scope& scope) {
@@ -58,9 +80,14 @@ void Walk::importNode(onnx::NodeProto& node, const Origin& origin, Scope& scope)
   }
   context_.builder.setOrigin(origin);
   const Operator* entry = functions_.findLocal(node) ? nullptr : findOperator(node);
-  OnnxValues results =
-      entry ? entry->import(wrap(node, origin, std::move(inputs), scope), context_.builder).values
-            : importCall(node, origin, std::move(inputs), scope);
+  OnnxValues results;
+  if (entry) {
+    const OnnxNode wrapped = wrap(node, origin, std::move(inputs), scope);
+    results = entry->import(wrapped, context_.builder).values;
+    requireAllRead(entry->name, wrapped);
+  } else {
+    results = importCall(node, origin, std::move(inputs), scope);
+  }
 
   results.resize(node.output_size());
   for (int index = 0; index < node.output_size(); ++index) {
@@ -88,9 +115,12 @@ OnnxValues Walk::importCall(const onnx::NodeProto& node, const Origin& origin, O
   Scope inner{opsetsOf(body->opset_import(), scope.opsets)};
   inner.depth = scope.depth + 1;
   if (!functions_.findLocal(node)) inner.origin = origin;
+  for (int i = body->input_size(); i < std::ssize(arguments); ++i) {
+    if (!isAbsent(arguments[i])) refuse("input {} is not supported", i);
+  }
   arguments.resize(body->input_size());
   for (int i = 0; i < body->input_size(); ++i) inner.values[body->input(i)] = arguments[i];
-  importNodes(*body->mutable_node(), inner);
+  importNodes(*body->mutable_node(), {body->output().begin(), body->output().end()}, inner);
 
   OnnxValues results;
   for (const std::string& name : body->output()) results.push_back(inner.values[name]);
@@ -105,7 +135,9 @@ OnnxValues Walk::importSubgraph(onnx::GraphProto& graph, const OnnxValues& input
     refuse("its body has {} inputs, but needs {}", graph.input_size(), inputs.size());
   }
   for (int i = 0; i < std::ssize(inputs); ++i) define(graph.input(i).name(), inputs[i], inner);
-  importNodes(*graph.mutable_node(), inner);
+  Texts outputs;
+  for (const auto& output : graph.output()) outputs.push_back(output.name());
+  importNodes(*graph.mutable_node(), outputs, inner);
   OnnxValues results;
   for (const auto& output : graph.output()) {
     results.push_back(inner.find(output.name()));
@@ -126,7 +158,9 @@ OnnxNode Walk::wrap(onnx::NodeProto& node, const Origin& origin, OnnxValues inpu
   }
   parts.extentNames.push_back(origin.name);
   for (auto& attribute : *node.mutable_attribute()) {
-    parts.attributes[attribute.name()] = read(attribute, origin, scope);
+    if (!parts.attributes.emplace(attribute.name(), read(attribute, origin, scope)).second) {
+      refuse("attribute '{}' is given twice", attribute.name());
+    }
   }
   return {std::move(parts), context_};
 }

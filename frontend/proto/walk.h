@@ -11,6 +11,7 @@
 #include "frontend/located.h"
 #include "frontend/proto/functions.h"
 #include "frontend/proto/tensors.h"
+#include "ir/varying_shape.h"
 
 namespace salicon::frontend {
 
@@ -27,6 +28,8 @@ struct Scope {
   /// The number of subgraphs and functions around it.
   int depth = 0;
   std::unordered_map<std::string, OnnxValue> values;
+  /// For those among them whose rank depends on the run. No node reads one.
+  VaryingShapes varyingShapes;
 
   const OnnxValue& find(const std::string& name) const;
 };
@@ -35,11 +38,14 @@ struct Scope {
 class Walk {
  public:
   Walk(const Functions& functions, const std::filesystem::path& path, ImportContext& context)
-      : functions_(functions), tensors_(path), context_(context) {}
+      : functions_(functions), tensors_(path), context_(context), root_(context.builder.graph()) {}
 
   void define(const std::string& name, const OnnxValue& value, Scope& scope);
   void defineInitializers(onnx::GraphProto& graph, Scope& scope);
-  void importNodes(Nodes& nodes, Scope& scope);
+  /// `outputs` are the names that the graph returns.
+  void importNodes(Nodes& nodes, const Texts& outputs, Scope& scope);
+  /// Imports one node, unless its result's rank depends on a condition that is still open.
+  std::optional<Undecided> tryImport(onnx::NodeProto& node, Scope& scope);
 
   /// The dimensions that a tensor is declared with and that no input has.
   std::map<std::string, Texts> computedDimensions;
@@ -58,6 +64,7 @@ class Walk {
   const Functions& functions_;
   TensorReader tensors_;
   ImportContext& context_;
+  const Graph& root_;
   /// Not counting those in ONNX's own function bodies.
   int64_t nodesImported_ = 0;
 };

@@ -78,11 +78,11 @@ TEST(ControlFlow, AWhileLoopThatStacksAsksForABound) {
               AllOf(HasSubstr("the number of turns"), HasSubstr("try: --dim rows=0..N")));
 }
 
-TEST(ControlFlow, BranchesOfTwoRanksAskForTheDimensionThatDecides) {
+TEST(ControlFlow, BranchesOfTwoTypesAskForTheDimensionThatDecides) {
   EXPECT_THAT(refusalOf(R"(g (float[n] x) => (float[] y) <int64[1] one = {1}> {
       shape = Shape (x)
       single = Equal (shape, one)
-      y = If (single) <then_branch = t () => (float[] a) { a = ReduceMax <keepdims = 0> (x) },
+      y = If (single) <then_branch = t () => (float[] a) { a = Cast <to = 7> (x) },
                        else_branch = e () => (float[] b) { b = Identity (x) }> })",
                         {.dimensions = {{"n", {1, 4}}}}),
               AllOf(HasSubstr("in one branch"), HasSubstr("try: --dim n=N or --dim n=2..4")));

@@ -77,6 +77,9 @@ def test_multi_head_attention(target):
     mask, bias = padding(8, 7, keys=KEYS), model.random_input(BATCH, 1, QUERIES, KEYS)
     attention(q, k, v, None, mask, bias, *cache, results=3, unidirectional=1)
     attention(q, k, v, None, padding(0, 2, keys=QUERIES), mask_filter_value=-2.0)
+    # The last query sees every key, even where there are more keys than queries.
+    for count in (1, 3):
+        attention(model.random_input(BATCH, count, WIDTH), k, v, unidirectional=1)
     model.check(target)
 
 
@@ -113,9 +116,48 @@ def test_group_query_attention(target):
     attention(*first, local_window_size=2, softcap=2.0)
     attention(*first, smooth_softmax=1, scale=0.5)
     attention(*later, *tables, do_rotary=1)
+    # In the first prompt only the first position counts.
+    attention(*first, *tables, model.input(np.array([[2, 0, 0, 1, 1]] * BATCH)), do_rotary=1)
+    # A cache with room to spare, which the samples fill to different lengths.
+    attention(*token, *cache, model.input(ints([2, 1])), model.input(ints(3)), *tables, do_rotary=1)
     bias = model.random_input(BATCH, 1, 1, PAST + 1)
     attention(*later, *tables, np.array([[7], [2]]), bias, model.random(HEADS), do_rotary=1)
     model.check(target)
+
+
+def test_group_query_attention_normalizes_each_head(target):
+    """onnxruntime has no CPU kernel for that, so the reference spells it out."""
+    start = """<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g (float[1,3,32] q, float[1,3,16] k, float[1,3,16] v, float[16] wq, float[16] wk,
+       float[3,8] c, float[3,8] s) => (y, keys)
+      <int32[1] last = {2}, int32 total = {3}, int64[4] heads = {1, 3, 2, 16},
+       int64[3] flat = {1, 3, 32}> {"""
+    node = "y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1"
+    fused = f"""{start} {node}, do_rotary = 1, qk_norm_epsilon = 0.5, k_norm_epsilon = 2.0>
+      (q, k, v, "", "", last, total, c, s, "", "", "", "", "", wq, wk) }}"""
+    spelled = f"""{start}
+      split = Reshape (q, heads)
+      unit = SimplifiedLayerNormalization <epsilon = 0.5> (split, wq)
+      nq = Reshape (unit, flat)
+      nk = SimplifiedLayerNormalization <epsilon = 2.0> (k, wk)
+      {node}, do_rotary = 1> (nq, nk, v, "", "", last, total, c, s) }}"""
+    model, random = compile_model(fused, target), np.random.default_rng(0)
+    inputs = {each.name: random.standard_normal(each.shape, np.float32) for each in model.inputs}
+    for actual, expected in zip(model.run(inputs), reference_outputs(spelled, inputs), strict=True):
+        assert relative_error(actual, expected) < 1e-5
+
+
+def test_a_query_that_sees_no_key_leaves_the_gradients_finite():
+    text = """<ir_version: 10, opset_import: ["" : 23]>
+    g (float[1,1,2,2] x, float[2,2] bias) => (y) <float[1,1,2,2] w = {1, 2, 3, 4}> {
+      y = Attention (x, w, w, bias)
+    }"""
+    model = compile_model(text, "cpu", "--loss", "mse", "--gradients", "w")
+    inputs = {each.name: np.ones(each.shape, np.float32) for each in model.inputs}
+    inputs["bias"][0] = -np.inf
+    gradient = model.run(inputs)[-1]
+    assert np.isfinite(gradient).all()
+    assert gradient.any()
 
 
 def test_padding_after_a_prompt_stays_finite_and_unseen(target):
@@ -163,6 +205,7 @@ def test_half_precision_layers_round_like_onnxruntime(target):
         ("MultiHeadAttention<num_heads = 5>(x, x, x)", "cannot be reshaped"),
         ("RotaryEmbedding(x, i, w, w)", "no heads of the tables' size"),
         ("MatMulNBits<K = 12, N = 4, bits = 3, block_size = 16>(x, q, s)", "not 2, 4 or 8"),
+        ("MatMulNBits<K = 12, N = 4, block_size = 16, weight_prepacked = 1>(x, q, s)", "prepacked"),
         ("MatMulNBits<K = 32, N = 4, block_size = 16>(x, q, s)", "too small"),
     ],
 )

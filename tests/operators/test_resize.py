@@ -76,3 +76,11 @@ def test_the_first_upsample_takes_a_scale_for_each_side(target):
     }"""
     (y,) = compile_model(source, target).run({"x": [[[[1, 3]]]]})
     assert y.tolist() == [[[[1, 2, 3, 3]] * 2]]
+
+
+def test_opset_10_rounds_up_where_an_axis_shrinks(target):
+    model = OperatorModel(opset=10)
+    x = model.random_input(1, 1, 5, 7)
+    for scales in ([1, 1, 0.6, 0.6], [1, 1, 1.7, 0.3]):
+        model.output("Resize", x, scales, mode="nearest")
+    model.check(target)
