@@ -128,13 +128,13 @@ static salicon_status bindInput(salicon_context* context, const Call* call, size
 }
 
 static salicon_status shapeOutput(salicon_context* context, const Call* call, size_t port,
-                                  const SaliconSlot* extents) {
+                                  const SaliconSize* size) {
   const salicon_tensor_info* info = infoAt(call, port);
   salicon_tensor* tensor = &call->outputs[port - call->inputCount];
   tensor->type = info->type;
-  tensor->rank = info->rank;
-  for (int32_t axis = 0; axis < info->rank; ++axis) {
-    tensor->shape[axis] = context->values[extents[axis]];
+  tensor->rank = context->values[size->rank];
+  for (int64_t axis = 0; axis < tensor->rank; ++axis) {
+    tensor->shape[axis] = context->values[size->extents[axis]];
     if (tensor->shape[axis] >= 0) continue;
     return fail(&context->error, SALICON_INVALID_SHAPE,
                 "the inputs are too small: output '%s' would have an extent of %" PRId64,
@@ -159,14 +159,14 @@ salicon_status bindShapes(salicon_context* context, const Call* call) {
     TRY(checkRequirement(entry, context->values, &entry->requirements[index], &context->error));
   }
   for (size_t port = call->inputCount; port < portCount; ++port) {
-    TRY(shapeOutput(context, call, port, entry->ports[port].room.extents));
+    TRY(shapeOutput(context, call, port, &entry->ports[port].room));
   }
   return SALICON_OK;
 }
 
 salicon_status settleShapes(salicon_context* context, const Call* call) {
   for (size_t port = call->inputCount; port < call->inputCount + call->outputCount; ++port) {
-    TRY(shapeOutput(context, call, port, entryOf(call)->ports[port].size.extents));
+    TRY(shapeOutput(context, call, port, &entryOf(call)->ports[port].size));
   }
   return SALICON_OK;
 }

@@ -114,7 +114,10 @@ typedef struct salicon_extent {
 enum {
   // Only a run tells an output's shape. It needs the capacity for the shape that `output_shapes`
   // gives, which is an upper bound.
-  SALICON_SHAPE_DEPENDS_ON_DATA = 1
+  SALICON_SHAPE_DEPENDS_ON_DATA = 1,
+  // An output's rank depends on the run, which sets the real one. `rank` and `shape` here describe
+  // it at its largest rank.
+  SALICON_RANK_VARIES = 2
 };
 
 typedef struct salicon_tensor_info {

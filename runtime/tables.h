@@ -49,6 +49,7 @@ typedef struct SaliconSymbol {
 typedef struct SaliconSize {
   const SaliconSlot* extents;
   SaliconSlot bytes;
+  SaliconSlot rank;
 } SaliconSize;
 
 /// What the runtime knows about an input or an output beyond its salicon_tensor_info.

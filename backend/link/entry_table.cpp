@@ -82,20 +82,22 @@ class EntryWriter {
 
   std::string slots(const Rows& rows) { return braced({arrays_.addCounted("SaliconSlot", rows)}); }
 
-  std::string size(const Shape& shape, Expr bytes) {
-    return braced({arrays_.add("SaliconSlot", slotRows(shape)), slot(bytes)});
+  std::string size(const VaryingShape& shape, Expr bytes) {
+    return braced(
+        {arrays_.add("SaliconSlot", slotRows(shape.extents)), slot(bytes), slot(shape.rank)});
   }
 
   std::string ports() {
     Rows rows;
     for (const Port& port : plan_.ports) {
       const Shape& shape = port.type.shape;
-      const std::string exact = size(shape, packedBytes(port.type));
+      const std::string exact = size(entry_.shapeOf(port), packedBytes(port.type));
       std::string room = exact;
-      if (dependsOnData(graph_, shape)) {
+      if (dependsOnData(graph_, entry_.shapeOf(port))) {
         Shape ceiling = shape;
         for (Expr& extent : ceiling) extent = ceilingOf(graph_, extent);
-        room = size(ceiling, min(packedBytes({port.type.dtype, ceiling}), portBytes(plan_, port)));
+        room = size({std::ssize(ceiling), ceiling},
+                    min(packedBytes({port.type.dtype, ceiling}), portBytes(plan_, port)));
       }
       rows.push_back(braced({room, exact, std::to_string(bytesOf(port.type.dtype))}));
     }

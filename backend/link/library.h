@@ -8,6 +8,7 @@
 #include "backend/code.h"
 #include "backend/link/files.h"
 #include "backend/link/toolchain.h"
+#include "ir/varying_shape.h"
 
 namespace salicon {
 
@@ -18,6 +19,16 @@ struct Entry {
   const Plan& plan;
   /// One for each of the plan's steps.
   std::span<const KernelCall> calls;
+  VaryingShapes varyingShapes;
+
+  bool rankVaries(const Port& port) const {
+    return !port.isInput && varyingShapes.contains(port.name);
+  }
+  /// The port's shape as a run reports it.
+  VaryingShape shapeOf(const Port& port) const {
+    if (rankVaries(port)) return varyingShapes.at(port.name);
+    return {std::ssize(port.type.shape), port.type.shape};
+  }
 };
 
 /// All that goes into one library. Its bytes depend on nothing else, not even its folder.

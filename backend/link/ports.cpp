@@ -49,6 +49,10 @@ bool dependsOnData(const Graph& graph, const Shape& shape) {
   return std::ranges::any_of(shape, [&](Expr extent) { return dependsOnData(graph, extent); });
 }
 
+bool dependsOnData(const Graph& graph, const VaryingShape& shape) {
+  return dependsOnData(graph, shape.rank) || dependsOnData(graph, shape.extents);
+}
+
 std::vector<StateExtent> stateExtentsOf(const Graph& graph) {
   std::vector<StateExtent> extents;
   for (int index = 0; Value input : graph.inputs()) {

@@ -5,6 +5,7 @@
 
 #include "ir/plan.h"
 #include "ir/target.h"
+#include "ir/varying_shape.h"
 
 // A graph as a library's caller sees it.
 namespace salicon {
@@ -23,6 +24,7 @@ std::string describeType(const Port& port);
 /// Whether it mentions a symbol that is not known when a run starts.
 bool dependsOnData(const Graph& graph, Expr expr);
 bool dependsOnData(const Graph& graph, const Shape& shape);
+bool dependsOnData(const Graph& graph, const VaryingShape& shape);
 
 /// An extent of some state, and the extent that a run leaves in its place.
 struct StateExtent {

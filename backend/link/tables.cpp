@@ -19,24 +19,31 @@ int x86LevelOf(const Target& target) {
   return cpu && cpu->arch.starts_with(kFamily) ? std::stoi(cpu->arch.substr(kFamily.size())) : 0;
 }
 
-std::string tensorInfo(const Plan& plan, const Port& port, CArrays& arrays) {
+std::string flagsOf(const Entry& entry, const Port& port) {
+  const bool fromData = dependsOnData(entry.plan.graph, entry.shapeOf(port));
+  return fmt::format("{}{}", fromData ? "SALICON_SHAPE_DEPENDS_ON_DATA" : "0",
+                     entry.rankVaries(port) ? " | SALICON_RANK_VARIES" : "");
+}
+
+std::string tensorInfo(const Plan& plan, const Port& port, const std::string& flags,
+                       CArrays& arrays) {
   Rows extents;
   for (const Expr extent : port.type.shape) {
     extents.push_back(
         braced({cInteger(std::max<int64_t>(extent.bounds().min, 0)), cInteger(extent.bounds().max),
                 extent.isConstant() ? "NULL" : cString(toString(extent))}));
   }
-  return fmt::format(
-      "{{{}, {}, {}, {}, {}, {}}}", cString(port.name), static_cast<int>(port.type.dtype),
-      extents.size(), arrays.add("salicon_extent", extents), portBytes(plan, port),
-      dependsOnData(plan.graph, port.type.shape) ? "SALICON_SHAPE_DEPENDS_ON_DATA" : "0");
+  return fmt::format("{{{}, {}, {}, {}, {}, {}}}", cString(port.name),
+                     static_cast<int>(port.type.dtype), extents.size(),
+                     arrays.add("salicon_extent", extents), portBytes(plan, port), flags);
 }
 
 std::string entryInfo(const Entry& entry, CArrays& arrays) {
   Rows inputs;
   Rows outputs;
   for (const Port& port : entry.plan.ports) {
-    (port.isInput ? inputs : outputs).push_back(tensorInfo(entry.plan, port, arrays));
+    (port.isInput ? inputs : outputs)
+        .push_back(tensorInfo(entry.plan, port, flagsOf(entry, port), arrays));
   }
   return braced({cString(entry.name), arrays.addCounted("salicon_tensor_info", inputs),
                  arrays.addCounted("salicon_tensor_info", outputs)});
@@ -48,7 +55,7 @@ std::string info(const Library& library, CArrays& arrays) {
   for (const Entry& entry : library.entries) entries.push_back(entryInfo(entry, arrays));
   Rows variables;
   for (const Buffer* variable : library.variables()) {
-    variables.push_back(tensorInfo(plan, {variable->name, variable->type}, arrays));
+    variables.push_back(tensorInfo(plan, {variable->name, variable->type}, "0", arrays));
   }
   return braced({
       "sizeof(salicon_info)",

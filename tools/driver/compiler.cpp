@@ -36,8 +36,11 @@ void observe(const CompileOptions& options, std::string_view stage, const Graph&
 
 /// The options and the target must outlive it.
 Imported importFor(const CompileOptions& options, const Target& target) {
-  Graph graph =
-      addTraining(importModel(options.model, options.import), options.training, options.precision);
+  ImportOptions import = options.import;
+  import.differentiated = options.training.step || !options.training.gradients.empty();
+  VaryingShapes varyingShapes;
+  Graph graph = addTraining(importModel(options.model, import, &varyingShapes), options.training,
+                            options.precision);
   observe(options, "import", graph);
   checkPorts(graph);
   const Dimensions dimensions = dimensionsOf(graph, options.import.dimensions);
@@ -49,7 +52,8 @@ Imported importFor(const CompileOptions& options, const Target& target) {
        .advisor = advisorFor(target),
        .observe = [&](std::string_view stage, const Graph& now) { observe(options, stage, now); },
        .assumptions = assumptions,
-       .variants = resolveVariants(options.variants, dimensions, assumptions)}};
+       .variants = resolveVariants(options.variants, dimensions, assumptions)},
+      std::move(varyingShapes)};
 }
 
 /// `besides` is the memory that the library has for its other entries alone.
@@ -57,8 +61,10 @@ std::pair<Plan, Tailoring> planFor(const CompileOptions& options, const Target& 
                                    int64_t besides) {
   Imported model = importFor(options, target);
   const std::vector<Variant>& wanted = model.pipeline.variants;
-  Tailoring tailoring{
-      .variants = wanted, .memoryLimit = options.memoryLimit, .work = describeWork(model.graph)};
+  Tailoring tailoring{.variants = wanted,
+                      .memoryLimit = options.memoryLimit,
+                      .work = describeWork(model.graph),
+                      .varyingShapes = model.varyingShapes};
   if (options.training.step) {
     tailoring.training = describeUnreached(model.graph, *options.training.step);
   }
@@ -142,7 +148,8 @@ std::string compile(const CompileOptions& options) {
   Library library = {{}, code, target, toolchain, options.library, options.externalWeights};
   std::span<const KernelCall> calls = code.calls;
   for (size_t i = 0; i < plans.size(); ++i) {
-    library.entries.push_back({entries[i].entry, plans[i], calls.first(plans[i].steps.size())});
+    library.entries.push_back({entries[i].entry, plans[i], calls.first(plans[i].steps.size()),
+                               tailorings[i].varyingShapes});
     calls = calls.subspan(plans[i].steps.size());
     tailorings[i].training.insert(0, choices[i]);
   }

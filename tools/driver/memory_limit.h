@@ -11,6 +11,7 @@ namespace salicon {
 struct Imported {
   Graph graph;
   PipelineOptions pipeline;
+  VaryingShapes varyingShapes;
 };
 
 /// Plans the model within `options.memoryLimit`, of which other entries take `besides`. If that

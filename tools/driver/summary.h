@@ -22,6 +22,7 @@ struct Tailoring {
   /// Lines of a summary: what it trains, and its arithmetic.
   std::string training;
   std::string work;
+  VaryingShapes varyingShapes;
 };
 
 /// One for each of a library's entries.

@@ -92,7 +92,7 @@ class Subject {
     options_.verifyStages = true;
     compile(options_);
     library_ = &openLibrary(options_.library);
-    graph_ = importModel(options_.model, options_.import);
+    graph_ = importModel(options_.model, options_.import, &varyingShapes_);
     tolerance_ = {
         flags.tolerance > 0 ? flags.tolerance : defaultTolerance(graph_, options_.precision),
         flags.absoluteTolerance};
@@ -115,7 +115,7 @@ class Subject {
       inputs = evaluatorInputs(graph_, session, trial.seed);
       outputs = session.outputs();
     }
-    if (!expected) expected = evaluate(graph_, inputs, Arithmetic::Float64);
+    if (!expected) expected = evaluateLike(outputs, inputs);
     double worst = 0;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const double error = relativeError(outputs[i], expected->at(i), tolerance_);
@@ -195,10 +195,24 @@ class Subject {
     return runOnOnnxruntime(options_.model, feeds, names);
   }
 
+  /// The evaluator gives an output whose rank varies at its largest rank.
+  std::vector<Tensor> evaluateLike(const std::vector<Tensor>& outputs,
+                                   const std::vector<Tensor>& inputs) const {
+    std::vector<Tensor> results = evaluate(graph_, inputs, Arithmetic::Float64);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (varyingShapes_.contains(graph_.outputs()[i].name) &&
+          results[i].size() == outputs[i].size()) {
+        results[i] = results[i].reshaped(outputs[i].extents());
+      }
+    }
+    return results;
+  }
+
   Workspace workspace_;
   CompileOptions options_;
   const salicon_interface* library_ = nullptr;
   Graph graph_;
+  VaryingShapes varyingShapes_;
   Tolerance tolerance_;
 };
 

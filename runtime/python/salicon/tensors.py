@@ -72,6 +72,7 @@ class TensorInfo:
     shape: tuple[int | Dimension, ...]
     type_code: int
     shape_depends_on_data: bool = False
+    rank_varies: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,9 @@ def read_info(info: _abi.TensorInfo) -> TensorInfo:
         for extent in info.shape[: info.rank]
     )
     depends_on_data = bool(info.flags & _abi.SHAPE_DEPENDS_ON_DATA)
-    return TensorInfo(_abi.decode(info.name), _dtype(info.type), shape, info.type, depends_on_data)
+    rank_varies = bool(info.flags & _abi.RANK_VARIES)
+    name = _abi.decode(info.name)
+    return TensorInfo(name, _dtype(info.type), shape, info.type, depends_on_data, rank_varies)
 
 
 def to_array(info: TensorInfo, value: ArrayLike) -> NDArray[Any]:
