@@ -122,8 +122,7 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
                         {b, context.known, options.dimensions},
                         {graph, b},
                         {graph, b, options.variables},
-                        options.mode,
-                        options.differentiated};
+                        options.mode};
   Walk walk(functions, path, context);
   walk.computedDimensions = computedDimensions(main);
   walk.defineInitializers(main, scope);

@@ -34,8 +34,6 @@ struct ImportOptions {
   /// The initializers that become variables, by the names that `surveyInitializers` gives. Each
   /// replaces itself, unless it is a running statistic that the model updates.
   std::set<std::string> variables;
-  /// Whether a backward pass will be added to the graph.
-  bool differentiated = false;
 };
 
 /// Reads an ONNX model: binary, or ONNX's text form. Throws Error if it is not one, if a dimension

@@ -38,7 +38,6 @@ struct ImportContext {
   RandomKeys random;
   Variables variables;
   Mode mode;
-  bool differentiated = false;
   Assumptions assumptions;
 };
 
@@ -111,8 +110,6 @@ class OnnxNode {
   /// A U64 scalar that differs by the context's seed, the run, the node and the turn of each loop.
   Value randomKey() const { return context_.random.next(); }
   Mode mode() const { return context_.mode; }
-  /// Whether gradients will be taken, so that even a result that is discarded must be finite.
-  bool isDifferentiated() const { return context_.differentiated; }
   /// Whether a condition on dimensions holds, where that decides a rank. See Assumptions.
   bool decide(Expr condition, const std::string& what) const {
     return context_.assumptions.decide(context_.builder, condition, what);

@@ -112,6 +112,18 @@ Value define(Builder& b, const Gelu& gelu, const std::vector<Value>& operands) {
   return b.cast(b.mul(b.mul(x, 0.5), b.add(sigmoid, 1.0)), dtype);
 }
 
+/// A softmax along the last axis that gives 0 for a row of minus infinities. It never computes a
+/// NaN for one, which would reach the gradients.
+Value softmaxOrZero(Builder& b, Value scores) {
+  const Axes last{scores->rank() - 1};
+  const Value largest = b.reduce(Opcode::Max, scores, last, true);
+  const Value isEmpty = b.map(Opcode::Equal, largest, -HUGE_VAL);
+  const Value shift = b.select(isEmpty, b.scalar(scores->dtype(), 0), largest);
+  const Value powers = b.map(Opcode::Exp, {b.sub(scores, shift)});
+  const Value total = b.reduce(Opcode::Add, powers, last, true);
+  return b.div(powers, b.select(isEmpty, b.scalar(scores->dtype(), 1), total));
+}
+
 Value define(Builder& b, const Attention& attention, const std::vector<Value>& operands) {
   const Value keys = operands[1];
   const Value values = operands[2];
@@ -124,8 +136,12 @@ Value define(Builder& b, const Attention& attention, const std::vector<Value>& o
     mask = b.broadcast(mask, scores->shape());
     scores = mask->dtype() == DType::Bool ? b.select(mask, scores, b.scalar(wide, attention.masked))
                                           : b.add(scores, b.cast(mask, wide));
+    if (attention.zeroesMaskedRows && mask->dtype() != DType::Bool) {
+      scores = b.select(b.map(Opcode::Equal, mask, -HUGE_VAL), b.scalar(wide, -HUGE_VAL), scores);
+    }
   }
-  Value weights = define(b, Softmax{scores->rank() - 1}, {scores});
+  Value weights = attention.zeroesMaskedRows ? softmaxOrZero(b, scores)
+                                             : define(b, Softmax{scores->rank() - 1}, {scores});
   if (attention.clearsNaN) {
     weights = b.select(b.map(Opcode::Equal, {weights, weights}), weights, b.scalar(wide, 0));
   }

@@ -205,6 +205,9 @@ struct Attention {
   /// As in a Contract, for both products. A tile's rows are queries and its columns are keys.
   DType factor = DType::F32;
   Choice choice;
+  /// A query that sees no key gives 0, and any other NaN stays. A mask of minus infinity then hides
+  /// its key whatever the score.
+  bool zeroesMaskedRows = false;
   bool operator==(const Attention&) const = default;
 };
 

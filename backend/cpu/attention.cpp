@@ -3,6 +3,7 @@
 // Vectors run along the queries for the scores and their softmax. So only the block of queries is
 // transposed, keys and values are read where they are, and no lanes need to be combined.
 #include <algorithm>
+#include <limits>
 
 #include "backend/cpu/runs.h"
 #include "backend/cpu/schedules.h"
@@ -155,7 +156,13 @@ class AttentionCode {
     const auto forEachVector = [&](const Builder::LoopBody& body) {
       b_.unroll("vector", vectors, body);
     };
-    forEachVector([&](Expr v) { b_.store(at(totals_, 0, v), literal(0)); });
+    forEachVector([&](Expr v) {
+      b_.store(at(totals_, 0, v), literal(0));
+      if (!op_.zeroesMaskedRows) return;
+      // With a finite shift, the powers of a query that sees no key are 0 and not NaN.
+      const Vector lowest = literal(std::numeric_limits<float>::lowest());
+      b_.store(at(largest_, 0, v), b_.compute(Opcode::Max, {load(at(largest_, 0, v)), lowest}));
+    });
     b_.loop("key", keys(), [&](Expr key) {
       forEachVector([&](Expr v) {
         const Vector power = b_.compute(
@@ -165,7 +172,7 @@ class AttentionCode {
         b_.store(at(totals_, 0, v), b_.compute(Opcode::Add, {load(at(totals_, 0, v)), power}));
       });
     });
-    // A total is at least 1 unless there are no keys.
+    // A total is at least 1 unless the query sees no key.
     forEachVector([&](Expr v) {
       b_.store(at(divisors_, 0, v), b_.compute(Opcode::Max, {load(at(totals_, 0, v)), literal(1)}));
     });

@@ -358,10 +358,11 @@ class FlashAttention {
   void write(Expr row, Expr columns, const Part& part) {
     const Vector scale = b_.compute(Opcode::Div, {literal(1), part.total});
     const Vector results = b_.compute(Opcode::Mul, {part.sums, repeat(scale, kChunkWords)});
-    // A query whose keys are all hidden gives NaN, as in the softmax. One with no keys gives 0.
+    // A query with no keys gives 0. By default, one whose keys are all hidden gives NaN.
     const Vector isKept =
         op_.clearsNaN ? repeat(b_.compute(Opcode::Less, {literal(0), part.total}), kChunkWords)
-                      : b_.condition(less(0, shape_.keys()), kChunkWords);
+        : op_.zeroesMaskedRows ? repeat(b_.cast(part.total, DType::Bool), kChunkWords)
+                               : b_.condition(less(0, shape_.keys()), kChunkWords);
     lowering_.writer.write(
         {shape_.ofRow(head_, firstRow_ + row, columns), less(columns, shape_.width()), kChunkWords},
         b_.compute(Opcode::Select, {isKept, results, literal(0, kChunkWords)}));

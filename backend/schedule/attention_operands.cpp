@@ -15,13 +15,19 @@ Coordinates positionIn(Value operand, Coordinates position) {
 Vector maskScores(Lowering& lowering, const Selection& selection, Vector scores) {
   kernel::Builder& b = lowering.b;
   const Value anchor = lowering.group.anchor;
-  const Scalar masked = Scalar::of(DType::F32, anchor->asComposite<Attention>()->masked);
+  const Attention& attention = *anchor->asComposite<Attention>();
+  const Scalar masked = Scalar::of(DType::F32, attention.masked);
   for (Value operand : masksOf(anchor)) {
     const Vector mask = lowering.reader.read(
         operand, {positionIn(operand, selection.at), selection.mask, selection.lanes});
     scores = mask.dtype == DType::Bool
                  ? b.compute(Opcode::Select, {mask, scores, b.literal(masked, selection.lanes)})
                  : b.compute(Opcode::Add, {scores, b.cast(mask, DType::F32)});
+    if (attention.zeroesMaskedRows && mask.dtype != DType::Bool) {
+      const Vector hidden = b.literal(identityOf(Opcode::Max, DType::F32), selection.lanes);
+      const Vector hides = b.compute(Opcode::Equal, {b.cast(mask, DType::F32), hidden});
+      scores = b.compute(Opcode::Select, {hides, hidden, scores});
+    }
   }
   return scores;
 }

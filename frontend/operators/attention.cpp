@@ -5,7 +5,6 @@
 #include "frontend/operators/conditions.h"
 #include "frontend/operators/indices.h"
 #include "frontend/operators/support.h"
-#include "ir/evaluator.h"
 
 namespace salicon::frontend {
 namespace {
@@ -49,6 +48,17 @@ Value byHeads(Builder& b, const AttentionTerms& terms, Value grouped) {
   return b.reshape(grouped, {shape[0], terms.queries->shape()[1], shape.end()[-2], shape.back()});
 }
 
+Value softmaxOf(Builder& b, const AttentionTerms& terms, Value scores) {
+  const DType wide = scores->dtype();
+  const auto softmax = [&](Value x) {
+    return b.cast(b.composite(Softmax{3}, {b.cast(x, terms.softmaxType.value_or(wide))}), wide);
+  };
+  if (!terms.zeroesMaskedRows) return softmax(scores);
+  // Such a row is cleared before the softmax too, or its NaN would reach the gradients.
+  const Value sees = isFalse(b, isEqual(b, b.reduce(Opcode::Max, scores, {3}, true), -HUGE_VAL));
+  return onlyWhere(b, sees, softmax(onlyWhere(b, sees, scores)));
+}
+
 /// In the compute type.
 Value wideScores(Builder& b, const AttentionTerms& terms, ScoreStage stage) {
   const Value queries = byGroups(b, terms, widen(b, terms.queries));
@@ -64,13 +74,13 @@ Value wideScores(Builder& b, const AttentionTerms& terms, ScoreStage stage) {
     scores = mask->dtype() == DType::Bool
                  ? b.select(mask, scores, b.scalar(scores->dtype(), -HUGE_VAL))
                  : b.add(scores, b.cast(mask, scores->dtype()));
+    if (terms.zeroesMaskedRows && mask->dtype() != DType::Bool) {
+      scores = onlyWhere(b, isFalse(b, isEqual(b, mask, -HUGE_VAL)), scores, -HUGE_VAL);
+    }
   }
   if (stage == ScoreStage::Masked) return scores;
 
-  if (terms.softmaxType) {
-    return b.cast(b.composite(Softmax{3}, {b.cast(scores, *terms.softmaxType)}), scores->dtype());
-  }
-  if (!terms.sinks) return b.composite(Softmax{3}, {scores});
+  if (!terms.sinks) return softmaxOf(b, terms, scores);
   Shape column = scores->shape();
   column[3] = 1;
   const Value sinks = b.broadcast(alignAt(b, b.cast(terms.sinks, scores->dtype()), 1, 4), column);
@@ -118,7 +128,7 @@ void addMasks(const OnnxNode& node, Builder& b, AttentionTerms& terms) {
   if (node.flag("is_causal")) right = 0;
   if (right) terms.masks.push_back(isAtMost(b, b.iota(keys), rowsMovedBy(*right)));
   if (left) terms.masks.push_back(isAtMost(b, rowsMovedBy(-*left), b.iota(keys)));
-  if (node.hasInput(3) || lengths || left) zeroFullyMaskedRows(node, b, terms);
+  terms.zeroesMaskedRows = node.hasInput(3) || lengths || left;
 }
 
 /// Queries, keys or values as heads.
@@ -194,24 +204,6 @@ std::optional<double> scaleUnlessZero(const OnnxNode& node) {
   return scale == 0 ? std::nullopt : std::optional(scale);
 }
 
-void zeroFullyMaskedRows(const OnnxNode& node, Builder& b, AttentionTerms& terms) {
-  Value shown = nullptr;
-  for (Value mask : terms.masks) {
-    if (mask->rank() > 4) refuse("{} has more axes than the scores", toString(mask->type));
-    if (mask->dtype() != DType::Bool) mask = isFalse(b, isEqual(b, mask, -HUGE_VAL));
-    shown = shown ? bothOf(b, shown, mask) : mask;
-  }
-  shown = alignAt(b, shown, 4 - shown->rank(), 4);
-  const Value sees = withAxis(b, anyAlong(b, shown, {3}), 3);
-  if (sees->foldable && fold(isFalse(b, sees)).isZero()) return;
-  terms.seesAnyKey = sees;
-  // NaN weights would reach the gradients. Otherwise the masks stay as kernels can best skip them.
-  if (!node.isDifferentiated()) return;
-  for (Value& mask : terms.masks) {
-    mask = onlyWhere(b, sees, mask, mask->dtype() == DType::Bool ? 1 : 0);
-  }
-}
-
 Value isWithinLength(Builder& b, Value lengths, Expr keys) {
   const Shape each{elementCount(lengths->shape()), 1, 1, 1};
   return b.less(b.iota(keys), b.reshape(b.cast(lengths, DType::I64), each));
@@ -227,17 +219,15 @@ Value attend(Builder& b, const AttentionTerms& terms) {
   } else {
     std::vector operands{byGroups(b, terms, terms.queries), byGroups(b, terms, terms.keys), values};
     for (Value mask : terms.masks) operands.push_back(byGroups(b, terms, mask));
-    grouped = b.composite(Attention{scaleOf(terms)}, operands);
+    const Attention how{.scale = scaleOf(terms), .zeroesMaskedRows = terms.zeroesMaskedRows};
+    grouped = b.composite(how, operands);
   }
-  const Value result = b.cast(byHeads(b, terms, grouped), terms.queries->dtype());
-  return terms.seesAnyKey ? onlyWhere(b, terms.seesAnyKey, result) : result;
+  return b.cast(byHeads(b, terms, grouped), terms.queries->dtype());
 }
 
 Value scoresOf(Builder& b, const AttentionTerms& terms, ScoreStage stage) {
   checkHeads(b, terms);
-  const Value scores = b.cast(wideScores(b, terms, stage), terms.queries->dtype());
-  if (!terms.seesAnyKey || stage < ScoreStage::Masked) return scores;
-  return onlyWhere(b, terms.seesAnyKey, scores, stage == ScoreStage::Masked ? -HUGE_VAL : 0);
+  return b.cast(wideScores(b, terms, stage), terms.queries->dtype());
 }
 
 // Each feature is `x * cos + partner * ±sin`, and the partners are a reversed view, so a full

@@ -32,16 +32,12 @@ struct AttentionTerms {
   Value sinks = nullptr;
   /// The type that the softmax's operand and result are rounded to, if that loses anything.
   std::optional<DType> softmaxType;
-  /// [batch, heads, queries, 1], each or 1: where it is false the result is 0. May be null.
-  Value seesAnyKey = nullptr;
+  /// Whether a query whose keys are all masked gives zeros instead of NaN.
+  bool zeroesMaskedRows = false;
 };
 
 /// The attribute `scale` of onnxruntime's operators, in which 0 stands for none.
 std::optional<double> scaleUnlessZero(const OnnxNode& node);
-
-/// Makes a query whose keys are all masked give zeros instead of NaN. A NaN from the operands
-/// stays.
-void zeroFullyMaskedRows(const OnnxNode& node, Builder& b, AttentionTerms& terms);
 
 Value attend(Builder& b, const AttentionTerms& terms);
 

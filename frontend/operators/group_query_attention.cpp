@@ -354,7 +354,7 @@ Results importGroupQueryAttention(const OnnxNode& node, Builder& b) {
   const Expr count = terms.keys->shape()[2];
   terms.masks = visibleKeys(node, b, layout, count, window);
   if (node.hasInput(kBias)) terms.masks.insert(terms.masks.begin(), biasOf(node, b, layout, count));
-  if (window == 0) zeroFullyMaskedRows(node, b, terms);
+  terms.zeroesMaskedRows = window == 0;
   return std::vector{joinHeads(b, attend(b, terms)), keys.present, values.present,
                      scoresOutput(node, b, terms, layout)};
 }

@@ -36,11 +36,9 @@ void observe(const CompileOptions& options, std::string_view stage, const Graph&
 
 /// The options and the target must outlive it.
 Imported importFor(const CompileOptions& options, const Target& target) {
-  ImportOptions import = options.import;
-  import.differentiated = options.training.step || !options.training.gradients.empty();
   VaryingShapes varyingShapes;
-  Graph graph = addTraining(importModel(options.model, import, &varyingShapes), options.training,
-                            options.precision);
+  Graph graph = addTraining(importModel(options.model, options.import, &varyingShapes),
+                            options.training, options.precision);
   observe(options, "import", graph);
   checkPorts(graph);
   const Dimensions dimensions = dimensionsOf(graph, options.import.dimensions);

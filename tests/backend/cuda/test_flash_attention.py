@@ -39,6 +39,21 @@ def test_grouped_heads_with_masks_at_any_length():
         assert counts["launches"] == 2
 
 
+@pytest.mark.parametrize("keys", [40, 2000])
+def test_a_query_that_sees_no_key_gives_zeros_and_a_nan_stays(keys):
+    text = f"""
+    g (float[1, 1, 4, 16] q, float[1, 1, {keys}, 16] k, float[4, {keys}] bias) => (float[] y) {{
+      y = Attention (q, k, k, bias)
+    }}"""
+    inputs = random_inputs(q=(1, 1, 4, 16), k=(1, 1, keys, 16), bias=(4, keys))
+    inputs["bias"][:2] = -np.inf
+    inputs["q"][0, 0, 1:3] = np.nan
+    (y,) = compile_model(OPSET + text, "cuda", FP16, simulate=True).run(inputs)
+    assert not y[0, 0, :2].any()
+    assert np.isnan(y[0, 0, 2]).all()
+    assert np.isfinite(y[0, 0, 3]).all()
+
+
 def test_blocks_share_out_a_long_sequence_of_keys():
     text = """g (float[1, 4, 1, 18] q, float[1, 2, m, 18] k, float[1, 2, m, 18] v) => (float[] y) {
       y = Attention (q, k, v)
