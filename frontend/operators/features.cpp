@@ -201,6 +201,22 @@ struct Grams {
   int64_t longest = 0;
 };
 
+/// The attribute is in the pool's order, and `indexes` gives each n-gram's place in the result.
+Reals weightsByPlace(const Reals& weights, const Integers& indexes, int64_t width) {
+  requireLength("attribute 'weights'", weights.size(), indexes.size());
+  std::map<int64_t, double> ofPlace;
+  for (size_t gram = 0; gram < indexes.size(); ++gram) {
+    if (ofPlace.emplace(indexes[gram], weights[gram]).first->second != weights[gram]) {
+      refuse("n-grams that share index {} have different weights", indexes[gram]);
+    }
+  }
+  Reals placed(width, 1);
+  for (const auto& [place, weight] : ofPlace) {
+    if (place >= 0 && place < width) placed[place] = weight;
+  }
+  return placed;
+}
+
 /// Walks the trie from every position at once, for each distance between a gram's tokens.
 Value importTfIdfVectorizer(const OnnxNode& node, Builder& b) {
   refuseStrings(node, {"pool_strings"});
@@ -233,11 +249,11 @@ Value importTfIdfVectorizer(const OnnxNode& node, Builder& b) {
   }
   const std::string mode = node.choice("mode", {"TF", "IDF", "TFIDF"});
   if (mode == "IDF") counts = b.min(counts, 1.0);
-  Reals weights = node.reals("weights", Reals{});
+  const Reals weights = node.reals("weights", Reals{});
   if (mode == "TF" || weights.empty()) return counts;
   requireModestTable({grams.width});
-  weights.resize(grams.width, 1);
-  return b.mul(counts, tableOf(b, weights, DType::F32));
+  const Reals placed = weightsByPlace(weights, node.integers("ngram_indexes"), grams.width);
+  return b.mul(counts, tableOf(b, placed, DType::F32));
 }
 
 }  // namespace

@@ -135,8 +135,18 @@ def test_feature_operators_match_onnxruntime(target):
         model.output(ML + "Normalizer", model.input(np.float32([[1, -3], [0, 0]])), norm=norm)
     tokens = model.input(np.random.default_rng(0).integers(0, 4, (3, 40)))
     grams = {"pool_int64s": [1, 2, 1, 2, 2, 0, 0, 1, 2], "ngram_counts": [0, 2, 6]}
-    grams |= {"ngram_indexes": [1, 0, 2, 4, 3], "weights": [0.5, 1, 2, 3, 4]}
+    # onnxruntime 1.26 and 1.30 put the weights in different orders, which these do not tell apart.
+    grams |= {"ngram_indexes": [1, 0, 2, 4, 3], "weights": [0.5, 0.5, 2, 3, 3]}
     for mode in ["IDF", "TFIDF"]:
         lengths = {"min_gram_length": 1, "max_gram_length": 3, "max_skip_count": 1}
         model.output("TfIdfVectorizer", tokens, mode=mode, **grams, **lengths)
     model.check(target)
+
+
+def test_an_ngrams_weight_follows_it_to_its_index(target):
+    text = """g (int64[3] x) => (float[2] y) {
+        y = TfIdfVectorizer <mode = "TFIDF", pool_int64s = [1, 2], ngram_counts = [0],
+            ngram_indexes = [1, 0], weights = [10.0, 100.0],
+            min_gram_length = 1, max_gram_length = 1, max_skip_count = 0> (x)
+    }"""
+    assert compile_model(text, target).run({"x": [1, 1, 2]})[0].tolist() == [100, 20]
