@@ -176,7 +176,7 @@ class Backend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        """Also takes `opset_version`, for the node's domain. The default is the operator's newest."""
+        """Also takes `opset_version`, for the node's domain. The default is the node's newest."""
         arrays = dict(zip(filter(None, node.input), map(np.asarray, inputs), strict=True))
         declared = [
             helper.make_tensor_value_info(
