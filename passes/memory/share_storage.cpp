@@ -89,8 +89,10 @@ class Sharer {
     }
   }
 
-  /// Elsewhere it would gain nothing, and a kernel's loads would have to wait for its stores.
-  void overwriteAtPeak() {
+  /// Steps within a tenth of the peak count too: two large buffers there leave the packing no
+  /// slack. Elsewhere it would gain nothing, and a kernel's loads would have to wait for its
+  /// stores.
+  void overwriteNearPeak() {
     std::vector<Value> victims;
     int64_t lowestPeak = 0;
     for (int now = 0; now < std::ssize(groups_); ++now) {
@@ -98,7 +100,9 @@ class Sharer {
       lowestPeak = std::max(lowestPeak, live_[now] - (victim ? holds_[victim].bytes : 0));
     }
     for (size_t now = 0; now < groups_.size(); ++now) {
-      if (live_[now] > lowestPeak) sharing.heirs[victims[now]] = groups_[now].results[0];
+      if (victims[now] && live_[now] > lowestPeak - lowestPeak / 10) {
+        sharing.heirs[victims[now]] = groups_[now].results[0];
+      }
     }
   }
 
@@ -170,7 +174,7 @@ Sharing shareStorage(const Graph& graph, std::vector<Group>& groups, const Value
   Sharer sharer(graph, groups, layouts, storageTypes);
   sharer.findForcedHeirs();
   sharer.lodgePieces();
-  sharer.overwriteAtPeak();
+  sharer.overwriteNearPeak();
   std::erase_if(groups, [&](const Group& group) { return sharer.lodgers.contains(group.anchor); });
   return std::move(sharer.sharing);
 }

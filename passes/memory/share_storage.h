@@ -19,7 +19,7 @@ struct Sharing {
   ValueMap<Lodging> lodgings;
 };
 
-/// A Scatter or a Loop overwrites its operand. So does any kernel where that lowers the peak. A
+/// A Scatter or a Loop overwrites its operand. So does any kernel at or near the peak. A
 /// Concat of computed values loses its group unless holding it from the first piece on would raise
 /// the peak. Values share only with others of the same layout and storage type.
 Sharing shareStorage(const Graph& graph, std::vector<Group>& groups, const ValueMap<Axes>& layouts,

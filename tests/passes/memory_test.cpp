@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "ir/printer.h"
@@ -124,6 +125,20 @@ TEST(Planner, AResidualSumOverwritesItsAddend) {
   const Plan plan = planOf(R"((float[32,32] x, float[32,32] w, float[32,1] w1) => (float[32,1] y) {
       a = MatMul(x, w)  b = MatMul(a, w)  c = MatMul(b, w)  d = Add(c, a)  y = MatMul(d, w1) })");
   EXPECT_EQ(plan.arenaBytes, 2 * kMatrixBytes);
+}
+
+TEST(Planner, AResidualSumOverwritesItsAddendNearThePeakAndNotFarBelowIt) {
+  // Not in place, the sum's step holds three matrices. The next holds one, and `wide`.
+  const auto buffersWith = [](int columns) {
+    const Plan plan = planOf(fmt::format(
+        R"((float[32,32] x, float[32,32] w, float[32,{0}] w1, float[{0},1] w2) => (float[32,1] y) {{
+        a = MatMul(x, w)  b = MatMul(a, w)  c = MatMul(b, w)  d = Add(c, a)
+        wide = MatMul(d, w1)  y = MatMul(wide, w2) }})",
+        columns));
+    return std::ranges::count(plan.buffers, Region::Arena, &Buffer::region);
+  };
+  EXPECT_EQ(buffersWith(68), 3);
+  EXPECT_EQ(buffersWith(128), 4);
 }
 
 TEST(Planner, PiecesAreComputedIntoTheirConcatenation) {
