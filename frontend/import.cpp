@@ -17,18 +17,15 @@ namespace salicon {
 namespace frontend {
 namespace {
 
-/// The newest opset whose operators' definitions the importers follow.
-constexpr int kNewestOpset = 27;
-
 Opsets checkedOpsets(const onnx::ModelProto& model) {
   Opsets opsets = opsetsOf(model.opset_import());
   // Before IR version 3 there was one opset, and a model did not name it.
   const int opset = opsets.emplace("", 1).first->second;
-  if (opset > kNewestOpset) {
+  if (opset > newestOpset()) {
     refuse(
         "the model uses opset {}, and the newest supported is {}\n  try: export it again with "
         "an older opset",
-        opset, kNewestOpset);
+        opset, newestOpset());
   }
   return opsets;
 }

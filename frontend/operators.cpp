@@ -18,6 +18,7 @@ constexpr std::array kFamilies{
     elementwiseOperators,
     featureOperators,
     generatorOperators,
+    ggufOperators,
     groupQueryAttentionOperators,
     indexingOperators,
     linearModelOperators,

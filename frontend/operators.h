@@ -40,6 +40,7 @@ Operators convolutionOperators();
 Operators elementwiseOperators();
 Operators featureOperators();
 Operators generatorOperators();
+Operators ggufOperators();
 Operators groupQueryAttentionOperators();
 Operators indexingOperators();
 Operators linearModelOperators();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 
 #include "ir/evaluator.h"
 
@@ -38,7 +39,9 @@ constexpr std::array kFormats = std::to_array<FloatFormat>({
     {DType::F8E4M3FNUZ, 3, 8, Specials::NaNForNegativeZero, 0x7F, 0x80},
     {DType::F8E5M2, 2, 15, Specials::InfinityAndNaN, 0x7B, 0x7E},
     {DType::F8E5M2FNUZ, 2, 16, Specials::NaNForNegativeZero, 0x7F, 0x80},
-    // It has no NaN. ONNX's reference gives the zero of the other sign.
+    // These have no NaN. ONNX's reference gives the zero of the other sign.
+    {DType::F6E2M3, 3, 1, Specials::None, 0x1F, 0x20},
+    {DType::F6E3M2, 2, 3, Specials::None, 0x1F, 0x20},
     {DType::F4E2M1, 1, 1, Specials::None, 0x7, 0x8},
 });
 
@@ -166,6 +169,29 @@ Value placesOf(Builder& b, DType dtype, bool lowestFirst) {
   return b.constant(Tensor::ofIntegers(DType::U8, {std::ssize(places)}, places));
 }
 
+/// Cuts a vector of `from`-bit fields, as one stream of bits, into `count` fields of `to` bits.
+/// Both widths divide 24. It is all maps and views, so that it fuses with whatever reads it.
+Value regroup(Builder& b, Value fields, int from, int to, Expr count) {
+  constexpr int kWordBits = 24;
+  const Words w{b, DType::U32};
+  const int given = kWordBits / from;
+  const int taken = kWordBits / to;
+  const Expr words = ceilDiv(fields->shape()[0], given);
+  const Value rows =
+      b.reshape(b.pad(fields, {0}, {words * given - fields->shape()[0]}), {words, given});
+  Value word = w.of(0);
+  for (int field = 0; field < given; ++field) {
+    word = b.add(word, w.up(b.cast(b.slice(rows, 1, field, 1), w.dtype), field * from));
+  }
+  std::vector<int64_t> lifts;
+  for (int field = 1; field <= taken; ++field) lifts.push_back(bit(32 - field * to));
+  const Value lifted = b.mul(word, b.constant(Tensor::ofIntegers(w.dtype, {taken}, lifts)));
+  const Value result = b.cast(w.down(lifted, 32 - to), DType::U8);
+  return b.slice(b.reshape(result, {words * taken}), 0, 0, count);
+}
+
+bool straddlesBytes(DType dtype) { return 8 % bitsOf(dtype) != 0; }
+
 }  // namespace
 
 Value decode(Builder& b, Value value) {
@@ -201,12 +227,17 @@ Value pack(Builder& b, Value value) {
   const Expr count = elementCount(value->shape());
   const Expr bytes = packedBytes(value->type);
   const Value codes = b.reshape(b.bitcast(value, DType::U8), {count});
+  if (straddlesBytes(value->dtype())) return regroup(b, codes, bitsOf(value->dtype()), 8, bytes);
   const Value rows = b.reshape(b.pad(codes, {0}, {bytes * fields - count}), {bytes, fields});
   return b.reduce(Opcode::Add, b.mul(rows, placesOf(b, value->dtype(), true)), {1});
 }
 
 Value unpack(Builder& b, Value bytes, const TensorType& type) {
   const int bits = bitsOf(type.dtype);
+  if (straddlesBytes(type.dtype)) {
+    const Value codes = regroup(b, bytes, 8, bits, elementCount(type.shape));
+    return b.bitcast(b.reshape(codes, type.shape), type.dtype);
+  }
   const Expr count = bytes->shape()[0];
   // A product wraps away the higher fields, so one fixed shift then leaves the wanted one.
   const Value lifted = b.mul(b.reshape(bytes, {count, 1}), placesOf(b, type.dtype, false));
@@ -221,7 +252,9 @@ Tensor pack(const Tensor& tensor) {
   std::byte* bytes = packed.mutableData();
   std::fill_n(bytes, packed.size(), std::byte{0});
   for (int64_t index = 0, size = tensor.size(); index < size; ++index) {
-    bytes[index * bits / 8] |= tensor.data()[index] << (index * bits % 8);
+    const auto [byte, shift] = std::div(index * bits, int64_t{8});
+    bytes[byte] |= tensor.data()[index] << shift;
+    if (shift + bits > 8) bytes[byte + 1] |= tensor.data()[index] >> (8 - shift);
   }
   return packed;
 }
@@ -232,7 +265,9 @@ Tensor unpack(const std::byte* bytes, DType dtype, std::vector<int64_t> extents)
   Tensor tensor(dtype, std::move(extents));
   std::byte* codes = tensor.mutableData();
   for (int64_t index = 0, size = tensor.size(); index < size; ++index) {
-    codes[index] = (bytes[index * bits / 8] >> (index * bits % 8)) & mask;
+    const auto [byte, shift] = std::div(index * bits, int64_t{8});
+    const std::byte rest = shift + bits > 8 ? bytes[byte + 1] << (8 - shift) : std::byte{0};
+    codes[index] = (bytes[byte] >> shift | rest) & mask;
   }
   return tensor;
 }

@@ -13,7 +13,7 @@ enum class Rounding : uint8_t { Up, Down, NearestTiesUp };
 
 struct Encoding {
   /// Whether a float that is out of range gives the nearest finite value, and not NaN or infinity.
-  /// F4E2M1 has neither, and always saturates. Integers never do: they keep their low bits.
+  /// Those of 4 and 6 bits have neither, and always saturate. Integers keep their low bits.
   bool saturate = true;
   Rounding rounding = Rounding::Up;
 };
@@ -29,7 +29,7 @@ Value encode(Builder& b, Value value, DType dtype, const Encoding& how = {});
 Tensor convert(const Tensor& tensor, DType dtype);
 
 // Types of fewer than 8 bits are *packed* outside a graph, as ONNX has them: all the elements in
-// row-major order, the first in a byte's lowest bits, and zeros to fill the last byte.
+// row-major order in one stream of bits, lowest first, and zeros to fill the last byte.
 
 Expr packedBytes(const TensorType& type);
 

@@ -83,10 +83,16 @@ Value define(Builder& b, const Softmax& softmax, const std::vector<Value>& opera
   const Value x = b.cast(operands[0], computeType(dtype));
   const Value shifted = b.sub(x, b.reduce(Opcode::Max, x, {softmax.axis}, true));
   const Value powers = b.map(Opcode::Exp, {shifted});
-  const Value total = b.reduce(Opcode::Add, powers, {softmax.axis}, true);
-  return b.cast(
-      softmax.logarithm ? b.sub(shifted, b.map(Opcode::Log, {total})) : b.div(powers, total),
-      dtype);
+  const auto sum = [&](Value terms) { return b.reduce(Opcode::Add, terms, {softmax.axis}, true); };
+  if (!softmax.logarithm) return b.cast(b.div(powers, sum(powers)), dtype);
+
+  // Beside the maximum's 1 a sum loses the small terms, so they are summed apart and put back.
+  const Value isMaximum = b.map(Opcode::Equal, shifted, 0.0);
+  const Value maxima = sum(b.cast(isMaximum, x->dtype()));
+  const Value others = sum(b.select(isMaximum, b.scalar(x->dtype(), 0), powers));
+  const Value total = b.add(maxima, others);
+  const Value lost = b.sub(others, b.sub(total, maxima));
+  return b.cast(b.sub(shifted, b.add(b.map(Opcode::Log, {total}), b.div(lost, total))), dtype);
 }
 
 /// The variance is taken after the mean is subtracted, so that a large offset loses nothing.
@@ -102,13 +108,13 @@ Value define(Builder& b, const Normalization& norm, const std::vector<Value>& op
 Value define(Builder& b, const Gelu& gelu, const std::vector<Value>& operands) {
   const DType dtype = operands[0]->dtype();
   const Value x = b.cast(operands[0], computeType(dtype));
-  Value sigmoid = nullptr;
   if (gelu.approximate) {
+    // (1 + tanh(u)) / 2 is the logistic function of 2u, which does not cancel for negative u.
     const Value cubic = b.mul(x, b.add(b.mul(b.mul(x, x), 0.044715), 1.0));
-    sigmoid = b.map(Opcode::Tanh, {b.mul(cubic, std::sqrt(2 / std::numbers::pi))});
-  } else {
-    sigmoid = b.map(Opcode::Erf, {b.mul(x, 1 / std::numbers::sqrt2)});
+    const Value negated = b.map(Opcode::Neg, {b.mul(cubic, 2 * std::sqrt(2 / std::numbers::pi))});
+    return b.cast(b.mul(x, b.div(1.0, b.add(b.map(Opcode::Exp, {negated}), 1.0))), dtype);
   }
+  const Value sigmoid = b.map(Opcode::Erf, {b.mul(x, 1 / std::numbers::sqrt2)});
   return b.cast(b.mul(b.mul(x, 0.5), b.add(sigmoid, 1.0)), dtype);
 }
 

@@ -219,7 +219,9 @@ struct Sort {
   bool operator==(const Sort&) const = default;
 };
 
-/// Multiplies its operand by a small constant matrix along each of a few axes.
+/// Multiplies its first operand by a small constant matrix along each of a few axes. Two more
+/// operands may follow, [the result's other axes..., terms...] and [terms..., its last axis]: their
+/// product replaces each result that is not finite.
 struct Transform {
   struct Factor {
     int axis = 0;

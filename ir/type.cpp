@@ -45,6 +45,8 @@ constexpr std::array kDTypes = std::to_array<DTypeInfo>({
     {DType::F8E8M0, "f8e8m0", 8, Family::CodedFloat},
     {DType::U2, "u2", 2, Family::CodedUnsigned},
     {DType::I2, "i2", 2, Family::CodedSigned},
+    {DType::F6E2M3, "f6e2m3", 6, Family::CodedFloat},
+    {DType::F6E3M2, "f6e3m2", 6, Family::CodedFloat},
 });
 
 const DTypeInfo& infoOf(DType dtype) {

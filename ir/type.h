@@ -36,6 +36,8 @@ enum class DType : uint8_t {
   F8E8M0 = 24,
   U2 = 25,
   I2 = 26,
+  F6E2M3 = 27,
+  F6E3M2 = 28,
 };
 
 std::optional<DType> dtypeFromCode(int code);

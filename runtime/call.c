@@ -35,6 +35,8 @@ static const char* typeName(int32_t type) {
       [SALICON_F8E8M0] = "f8e8m0",
       [SALICON_U2] = "u2",
       [SALICON_I2] = "i2",
+      [SALICON_F6E2M3] = "f6e2m3",
+      [SALICON_F6E3M2] = "f6e3m2",
   };
   const bool isKnown = (size_t)type < sizeof kNames / sizeof *kNames && kNames[type];
   return isKnown ? kNames[type] : "unknown";

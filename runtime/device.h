@@ -56,6 +56,8 @@ void queueUseStream(Queue* queue, void* stream);
 /// Whether the stream's work is being recorded in a graph of the caller's, and not done. A wait
 /// would spoil that graph.
 salicon_status queueIsCaptured(Queue* queue, bool* isCaptured);
+/// A word of host memory that a captured copy can write. Null where nothing is captured or checked.
+uint32_t* queueCapturedStatus(Queue* queue);
 
 /// These two may wait for the work before them.
 salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes);

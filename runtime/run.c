@@ -22,7 +22,7 @@ static salicon_status stage(salicon_context* context, const Call* call, size_t p
 
 static salicon_status submit(salicon_context* context, const Call* call, bool waits) {
   // Runs that share a wait share the checks, so that the wait reports a failure in any of them.
-  if (!context->pending) TRY(clearChecks(context));
+  if (!context->pending || context->isCaptured) TRY(clearChecks(context));
   context->pending = true;
 
   for (size_t port = 0; port < call->inputCount; ++port) TRY(stage(context, call, port, waits));
@@ -31,6 +31,7 @@ static salicon_status submit(salicon_context* context, const Call* call, bool wa
   for (size_t port = call->inputCount; port < call->inputCount + call->outputCount; ++port) {
     TRY(stage(context, call, port, waits));
   }
+  if (context->isCaptured) TRY(captureChecks(context));
   return advanceState(context, entryOf(call));
 }
 
@@ -148,7 +149,9 @@ salicon_status saliconEnqueue(salicon_context* context, size_t entry, const sali
 
 salicon_status saliconWait(salicon_context* context) {
   TRY(enterContext(context));
-  return leaveContext(context, waitForRuns(context));
+  salicon_status status = waitForRuns(context);
+  if (status == SALICON_OK) status = takeCapturedChecks(context);
+  return leaveContext(context, status);
 }
 
 salicon_status saliconRun(salicon_context* context, size_t entry, const salicon_tensor* inputs,

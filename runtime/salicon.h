@@ -33,8 +33,8 @@ enum {
   SALICON_STATE_LOST = 13  // An earlier run overwrote the state and then failed. Reset it.
 };
 
-// Element types, numbered as in ONNX. Those of 4 and 2 bits are packed as there: in row-major order
-// with no gap between rows, the first element in a byte's lowest bits.
+// Element types, numbered as in ONNX. Those of 6, 4 and 2 bits are packed as there: in row-major
+// order with no gap between elements or rows, the first element in a byte's lowest bits.
 enum {
   SALICON_F32 = 1,
   SALICON_U8 = 2,
@@ -58,7 +58,9 @@ enum {
   SALICON_F4E2M1 = 23,
   SALICON_F8E8M0 = 24,
   SALICON_U2 = 25,
-  SALICON_I2 = 26
+  SALICON_I2 = 26,
+  SALICON_F6E2M3 = 27,
+  SALICON_F6E3M2 = 28
 };
 
 // Where a tensor's elements are.

@@ -14,8 +14,8 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 cache=${SALICON_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/salicon}
 venv=$cache/venv
 
-onnx_version=1.22.0
-onnx_sha256=ef40c0aaf0b643857ea9306fc7eddce17eaf9fb0407e4801f1fc5758443a38e0
+onnx_version=1.24.0
+onnx_sha256=71c1e22aaca5228f64475bdc6b0ae95b71156967fcc0a0792df23ec186d46350
 
 build_packages=(g++ ccache ninja-build python3-venv llvm-19-dev zlib1g-dev libzstd-dev
   libprotobuf-dev protobuf-compiler libcli11-dev libfmt-dev nlohmann-json3-dev

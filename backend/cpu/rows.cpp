@@ -2,6 +2,7 @@
 // follow find it.
 #include "backend/cpu/runs.h"
 #include "backend/cpu/schedules.h"
+#include "backend/schedule/softmax.h"
 
 namespace salicon::cpu {
 namespace {
@@ -30,16 +31,16 @@ class RowCode {
     const auto shifted = [&](const Selection& at) {
       return b_.compute(Opcode::Sub, {kept(at), largest});
     };
-    const Vector total = combine(Opcode::Add, [&](const Selection& at) {
-      const Vector power = b_.compute(Opcode::Exp, {shifted(at)});
-      return op.logarithm ? power : keep(at, power);
-    });
     if (op.logarithm) {
-      const Vector logarithm = b_.compute(Opcode::Log, {total});
+      const Vector logarithm = logSumExp(b_, runs_.lanes, [&](const auto& term) {
+        return combine(Opcode::Add, [&](const Selection& at) { return term(shifted(at)); });
+      });
       return write(
           [&](const Selection& at) { return b_.compute(Opcode::Sub, {shifted(at), logarithm}); });
     }
-    writeScaled(total);
+    writeScaled(combine(Opcode::Add, [&](const Selection& at) {
+      return keep(at, b_.compute(Opcode::Exp, {shifted(at)}));
+    }));
   }
 
   void normalize(const Normalization& op) {

@@ -4,6 +4,7 @@
 
 #include "backend/cuda/per_thread.h"
 #include "backend/cuda/team.h"
+#include "backend/schedule/softmax.h"
 
 namespace salicon::cuda {
 namespace {
@@ -60,12 +61,13 @@ class Rows {
     const Vector largest = combine(Opcode::Max, [](Vector x) { return x; });
     const auto shifted = [&](Vector x) { return b_.compute(Opcode::Sub, {x, largest}); };
     const auto power = [&](Vector x) { return b_.compute(Opcode::Exp, {shifted(x)}); };
-    const Vector total = combine(Opcode::Add, power);
     if (op.logarithm) {
-      const Vector logarithm = b_.compute(Opcode::Log, {total});
+      const Vector logarithm = logSumExp(b_, lanes_, [&](const auto& term) {
+        return combine(Opcode::Add, [&](Vector x) { return term(shifted(x)); });
+      });
       return write([&](Vector x) { return b_.compute(Opcode::Sub, {shifted(x), logarithm}); });
     }
-    writeDivided(power, total);
+    writeDivided(power, combine(Opcode::Add, power));
   }
 
   void normalize(const Normalization& op) {

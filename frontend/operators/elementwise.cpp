@@ -113,6 +113,11 @@ Value inverseHyperbolicTangent(Builder& b, Value x) {
   return b.mul(b.sub(logOfOnePlus(b, x), logOfOnePlus(b, b.map(Opcode::Neg, {x}))), 0.5);
 }
 
+/// A zero keeps its sign.
+Value signedLogOfOnePlus(Builder& b, Value x) {
+  return b.select(isEqual(b, x, 0.0), x, logOfOnePlus(b, x));
+}
+
 Value importMean(const OnnxNode& node, Builder& b) {
   return b.div(combineInputs(node, b, Opcode::Add), static_cast<double>(node.inputs().size()));
 }
@@ -123,7 +128,9 @@ Value importMod(const OnnxNode& node, Builder& b) {
   if (node.flag("fmod")) return remainder;
   const Value signsDiffer = b.map(Opcode::Xor, {b.less(remainder, 0.0), b.less(divisor, 0.0)});
   const Value shifted = b.select(signsDiffer, b.add(remainder, divisor), remainder);
-  return b.select(b.map(Opcode::Equal, remainder, 0.0), remainder, shifted);
+  const DType dtype = divisor->dtype();
+  const Value zero = isFloat(dtype) ? withSignOf(b, b.scalar(dtype, 0), divisor) : remainder;
+  return b.select(isEqual(b, remainder, 0.0), zero, shifted);
 }
 
 /// The most bits that the magnitude of an integer exponent takes.
@@ -193,14 +200,19 @@ Value importPow(const OnnxNode& node, Builder& b) {
 /// Multiplies or divides by a power of two. The table ends in 0, for shifts that leave no bits.
 Value importBitShift(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
-  if (isFloat(x->dtype()) || isSigned(x->dtype())) refuse("it takes only unsigned integers");
+  if (isFloat(x->dtype()) || x->dtype() == DType::Bool) refuse("it takes only integers");
   const int bits = 8 * bytesOf(x->dtype());
   Integers powers(bits + 1, 0);
   for (int bit = 0; bit < bits; ++bit) powers[bit] = static_cast<int64_t>(uint64_t{1} << bit);
   const Value table = b.constant(Tensor::ofIntegers(x->dtype(), {bits + 1}, powers));
-  const Value amount = b.cast(clamp(b, node.input(1), 0, bits), DType::I64);
-  const bool left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-  return b.map(left ? Opcode::Mul : Opcode::Div, {x, b.gather(table, amount, 0)});
+  const Value given = b.cast(node.input(1), DType::U64);
+  const Value factor =
+      b.gather(table, b.cast(b.min(given, static_cast<double>(bits)), DType::I64), 0);
+  if (node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return b.mul(x, factor);
+  if (!isSigned(x->dtype())) return b.div(x, factor);
+  // Complementing a negative number before and after shifts its sign in.
+  const Value sign = onlyWhere(b, b.less(x, 0.0), b.scalar(x->dtype(), -1));
+  return b.map(Opcode::Xor, {b.div(b.map(Opcode::Xor, {x, sign}), factor), sign});
 }
 
 Value importIsInf(const OnnxNode& node, Builder& b) {
@@ -243,6 +255,7 @@ Operators elementwiseOperators() {
       binary("Equal", Opcode::Equal),
       unary("Erf", Opcode::Erf),
       unary("Exp", Opcode::Exp),
+      formula("Expm1", exponentialMinusOne),
       unary("Floor", Opcode::Floor),
       mirrored("Greater", Opcode::Less),
       mirrored("GreaterOrEqual", Opcode::LessEqual),
@@ -251,6 +264,7 @@ Operators elementwiseOperators() {
       binary("Less", Opcode::Less),
       binary("LessOrEqual", Opcode::LessEqual),
       unary("Log", Opcode::Log),
+      formula("Log1p", signedLogOfOnePlus),
       variadic("Max", Opcode::Max),
       {"Mean", importMean},
       variadic("Min", Opcode::Min),

@@ -15,8 +15,11 @@ Value importMatMul(const OnnxNode& node, Builder& b) {
 Value importGemm(const OnnxNode& node, Builder& b) {
   const auto matrix = [&](int index, const std::string& transposed) {
     const Value value = node.input(index);
-    if (value->rank() != 2) refuse("input {} is {}, not a matrix", index, toString(value->type));
-    return node.flag(transposed) ? b.permute(value, {1, 0}) : value;
+    const int rank = value->rank();
+    if (index == 0 && node.opset() >= 29 ? rank == 0 : rank != 2) {
+      refuse("input {} is {}, not a matrix", index, toString(value->type));
+    }
+    return node.flag(transposed) && rank > 1 ? moveAxis(b, value, rank - 1, rank - 2) : value;
   };
   const DType dtype = node.input(0)->dtype();
   const Value addend = node.optionalInput(2);
@@ -31,6 +34,31 @@ Value importGemm(const OnnxNode& node, Builder& b) {
     sum = b.add(sum, b.broadcast(scaled(addend, "beta"), sum->shape()));
   }
   return b.cast(sum, dtype);
+}
+
+/// A few rows each take their own groups' weights. More rows than groups would copy the weights
+/// many times over, so they are multiplied by every group's, and take their own results.
+Value importGroupedMatMul(const OnnxNode& node, Builder& b) {
+  const Value rows = node.input(0);
+  Value weights = node.input(1);
+  requireLength("the shape of the input", rows->rank(), 2);
+  requireLength("the shape of the weights", weights->rank(), 3);
+  requireLength("the shape of the indices", node.input(2)->rank(), 2);
+  if (node.flag("transB")) weights = b.permute(weights, {0, 2, 1});
+  const Expr groups = weights->shape()[0];
+  const Shape shape{rows->shape()[0], node.input(2)->shape()[1], weights->shape()[2]};
+  const Value chosen =
+      checkedIndices(b, b.conform(node.input(2), {shape[0], shape[1]}, "the numbers of rows"),
+                     groups, "a group's index is out of range");
+  const Value result = elementCount(chosen->shape()).bounds().max <= groups.bounds().max
+                           ? b.contract(rows, {0, 3}, b.gather(weights, chosen, 0), {0, 1, 3, 2}, 3)
+                           : takeAlong(b, b.contract(rows, {0, 3}, weights, {1, 3, 2}, 3),
+                                       b.broadcast(withAxis(b, chosen, 2), shape), 1);
+  if (!node.hasInput(3)) return result;
+  requireLength("the shape of the bias", node.input(3)->rank(), 2);
+  const Value bias =
+      b.conform(node.input(3), {groups, shape[2]}, "the extents of weights and bias");
+  return b.add(result, b.gather(bias, chosen, 0));
 }
 
 /// Gaussian elimination with partial pivoting. A pivot's row is not moved, but marked as used; each
@@ -185,7 +213,10 @@ Value importEinsum(const OnnxNode& node, Builder& b) {
 
 Operators matrixOperators() {
   return {
-      {"Det", importDet}, {"Einsum", importEinsum}, {"Gemm", importGemm}, {"MatMul", importMatMul}};
+      {"Det", importDet},       {"Einsum", importEinsum},
+      {"Gemm", importGemm},     {"GroupedMatMul", importGroupedMatMul},
+      {"MatMul", importMatMul},
+  };
 }
 
 }  // namespace salicon::frontend

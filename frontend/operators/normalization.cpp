@@ -91,12 +91,12 @@ Results importLayerNormalization(const OnnxNode& node, Builder& b) {
                      b.div(1.0, power(b, b.add(moments.variance, epsilonOf(node)), 0.5))};
 }
 
-/// ONNX's own body takes only F32, and subtracts squares that can cancel.
+/// Before opset 29, ONNX's own body takes only F32, and subtracts squares that can cancel.
 Value importMeanVarianceNormalization(const OnnxNode& node, Builder& b) {
   const Value x = widen(b, node.input(0));
-  const Moments moments =
-      momentsOf(b, x, toAxes(node.integers("axes", Integers{0, 2, 3}), x->rank()), true);
-  const Value deviation = b.add(power(b, moments.variance, 0.5), 1e-9);
+  const Axes axes = toAxes(node.integers("axes", Integers{0, 2, 3}), x->rank());
+  const Moments moments = momentsOf(b, x, axes.empty() ? allAxes(x->rank()) : axes, true);
+  const Value deviation = b.add(power(b, moments.variance, 0.5), node.real("epsilon", 1e-9F));
   return b.cast(b.div(b.sub(x, moments.mean), deviation), node.input(0)->dtype());
 }
 

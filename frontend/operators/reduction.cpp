@@ -67,17 +67,38 @@ Operator argument(std::string_view name, Opcode combiner) {
           }};
 }
 
+/// Moves the elements `steps` places along an axis, and fills the start.
+Value delay(Builder& b, Value x, int axis, int64_t steps, const Scalar& fill) {
+  Pad shift{Shape(x->rank(), 0), Shape(x->rank(), 0), fill};
+  shift.before[axis] = steps;
+  return b.slice(b.view(x, shift), axis, 0, x->shape()[axis]);
+}
+
+/// log(exp(x) + exp(y)), which neither overflows nor subtracts infinities.
+Value logAddExp(Builder& b, Value x, Value y) {
+  const Value larger = b.max(x, y);
+  const Value isFinite = b.less(b.map(Opcode::Abs, {larger}), HUGE_VAL);
+  const Value gap = b.select(isFinite, b.sub(b.min(x, y), larger), b.scalar(x->dtype(), 0));
+  return b.add(larger, logOfOnePlus(b, b.map(Opcode::Exp, {gap})));
+}
+
+/// A scan by doubling: each step combines every prefix with the one of its length before it.
+Value importLogCumSumExp(const OnnxNode& node, Builder& b) {
+  Value x = widen(b, node.input(0, 1));
+  const int axis = node.axis(x->rank(), 0);
+  for (int64_t steps = 1; steps < x->shape()[axis].bounds().max; steps *= 2) {
+    x = logAddExp(b, x, delay(b, x, axis, steps, identityOf(Opcode::Max, x->dtype())));
+  }
+  return b.cast(x, node.input(0)->dtype());
+}
+
 Operator cumulative(std::string_view name, Opcode combiner) {
   return {name,
           [=](const OnnxNode& node, Builder& b) {
             Value x = node.input(0, 1);
             const int axis = toAxis(node.scalarOf(1).integer, x->rank());
             if (node.flag("reverse")) x = reverse(b, x, axis);
-            if (node.flag("exclusive")) {
-              Pad shift{Shape(x->rank(), 0), Shape(x->rank(), 0), identityOf(combiner, x->dtype())};
-              shift.before[axis] = 1;
-              x = b.slice(b.view(x, shift), axis, 0, x->shape()[axis]);
-            }
+            if (node.flag("exclusive")) x = delay(b, x, axis, 1, identityOf(combiner, x->dtype()));
             x = b.scan(combiner, x, axis);
             return node.flag("reverse") ? reverse(b, x, axis) : x;
           },
@@ -92,6 +113,7 @@ Operators reductionOperators() {
       argument("ArgMin", Opcode::Min),
       cumulative("CumProd", Opcode::Mul),
       cumulative("CumSum", Opcode::Add),
+      {"LogCumSumExp", importLogCumSumExp},
       reduction("ReduceL1", sumOfMagnitudes),
       reduction("ReduceL2", length),
       reduction("ReduceLogSum", logOfSum),

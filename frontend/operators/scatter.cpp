@@ -1,3 +1,4 @@
+#include <cmath>
 #include <utility>
 
 #include "frontend/operators/indices.h"
@@ -6,13 +7,65 @@
 namespace salicon::frontend {
 namespace {
 
-std::optional<Opcode> combinerOf(const OnnxNode& node) {
-  const std::string name = node.choice("reduction", {"none", "add", "mul", "max", "min"});
-  if (name == "none") return std::nullopt;
-  const bool isBool = node.input(0)->dtype() == DType::Bool;
-  if (name == "add") return isBool ? Opcode::Or : Opcode::Add;
-  if (name == "mul") return isBool ? Opcode::And : Opcode::Mul;
-  return name == "max" ? Opcode::Max : Opcode::Min;
+/// Operands as a Scatter has them.
+struct Scattering {
+  Value data;
+  Value indices;
+  Value updates;
+  int axis;
+
+  /// For each element, the sum of `term` over its own value and its updates.
+  Value sum(Builder& b, const std::function<Value(Value)>& term) const {
+    return b.scatter(term(data), indices, term(updates), {axis, Opcode::Add});
+  }
+};
+
+/// A sum of F64 that overflows is taken again at a smaller scale.
+Value meanOfFloats(Builder& b, const Scattering& scattering, Value count) {
+  const auto meanAt = [&](double scale) {
+    const auto scaled = [&](Value x) { return b.mul(b.cast(x, DType::F64), scale); };
+    return b.div(b.div(scattering.sum(b, scaled), b.cast(count, DType::F64)), scale);
+  };
+  const Value mean = meanAt(1);
+  if (scattering.data->dtype() != DType::F64) return mean;
+  return b.select(b.less(b.map(Opcode::Abs, {mean}), HUGE_VAL), mean, meanAt(0x1p-64));
+}
+
+/// Long division in two digits of 32 bits, so that no sum overflows. A signed number is first
+/// raised by 2^63, and the truncating division then rounds down.
+Value meanOfIntegers(Builder& b, const Scattering& scattering, Value count) {
+  constexpr double kDigit = 0x1p32;
+  const double offset = isSigned(scattering.data->dtype()) ? 0x1p63 : 0;
+  const auto digitSum = [&](Opcode opcode) {
+    return scattering.sum(
+        b, [&](Value x) { return b.map(opcode, b.add(b.cast(x, DType::U64), offset), kDigit); });
+  };
+  const Value high = digitSum(Opcode::Div);
+  const Value carried = b.mul(b.map(Opcode::Rem, {high, count}), kDigit);
+  const Value low = b.div(b.add(carried, digitSum(Opcode::Rem)), count);
+  return b.sub(b.add(b.mul(b.div(high, count), kDigit), low), offset);
+}
+
+/// `distinct` says that without a reduction no index repeats.
+Value scatterWithReduction(const OnnxNode& node, Builder& b, const Scattering& scattering,
+                           bool distinct) {
+  const auto [data, indices, updates, axis] = scattering;
+  const std::string name = node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (name == "none")
+    return b.scatter(data, indices, updates, {.axis = axis, .distinct = distinct});
+  const bool isBool = data->dtype() == DType::Bool;
+  if (name == "mean") {
+    if (isBool) refuse("booleans have no mean");
+    const Value count = scattering.sum(
+        b, [&](Value x) { return b.broadcast(b.scalar(DType::U64, 1), x->shape()); });
+    const auto mean = isFloat(data->dtype()) ? meanOfFloats : meanOfIntegers;
+    return b.cast(mean(b, scattering, count), data->dtype());
+  }
+  const Opcode combiner = name == "add"   ? (isBool ? Opcode::Or : Opcode::Add)
+                          : name == "mul" ? (isBool ? Opcode::And : Opcode::Mul)
+                          : name == "max" ? Opcode::Max
+                                          : Opcode::Min;
+  return b.scatter(data, indices, updates, {axis, combiner});
 }
 
 Value importScatterElements(const OnnxNode& node, Builder& b) {
@@ -23,8 +76,8 @@ Value importScatterElements(const OnnxNode& node, Builder& b) {
   const int axis = node.axis(data->rank(), 0);
   const Value updates =
       b.conform(node.input(2), indices->shape(), "the extents of indices and updates");
-  return b.scatter(data, safeIndices(b, indices, data->shape()[axis]), updates,
-                   {axis, combinerOf(node)});
+  const Value places = safeIndices(b, indices, data->shape()[axis]);
+  return scatterWithReduction(node, b, {data, places, updates, axis}, false);
 }
 
 /// The indexed axes are taken as one, and so are the updates' axes that run over the indices.
@@ -50,11 +103,9 @@ Value importScatterND(const OnnxNode& node, Builder& b) {
   const Value rows = mergeLeadingAxes(b, data, depth);
   const Value index =
       mergeLeadingAxes(b, b.broadcast(flatIndex(b, positions, data->shape()), listed), last);
-  // Without a reduction, the specification promises that no index repeats.
-  const std::optional<Opcode> combiner = combinerOf(node);
-  const Value result = b.scatter(rows, alignAt(b, index, 0, rows->rank()),
-                                 mergeLeadingAxes(b, updates, last), {0, combiner, !combiner});
-  return b.reshape(result, data->shape());
+  const Scattering ofRows{rows, alignAt(b, index, 0, rows->rank()),
+                          mergeLeadingAxes(b, updates, last), 0};
+  return b.reshape(scatterWithReduction(node, b, ofRows, true), data->shape());
 }
 
 Value importTensorScatter(const OnnxNode& node, Builder& b) {

@@ -221,7 +221,8 @@ Value importSpaceToDepth(const OnnxNode& node, Builder& b) {
   const Expr rows = floorDiv(s[2], block);
   const Expr columns = floorDiv(s[3], block);
   const Value blocks = b.reshape(x, {s[0], s[1], rows, block, columns, block});
-  return b.reshape(b.permute(blocks, {0, 3, 5, 1, 2, 4}),
+  const bool depthFirst = node.choice("mode", {"DCR", "CRD"}) == "DCR";
+  return b.reshape(b.permute(blocks, depthFirst ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4}),
                    {s[0], s[1] * block * block, rows, columns});
 }
 

@@ -30,6 +30,15 @@ Value logOfOnePlus(Builder& b, Value x) {
   return b.select(b.less(b.map(Opcode::Abs, {x}), 0.5), b.add(logarithm, lost), logarithm);
 }
 
+Value exponentialMinusOne(Builder& b, Value x) {
+  // Near 0 it is 2t / (1 - t) for t = tanh(x / 2). Elsewhere t is 0, for a finite gradient.
+  const Value size = b.map(Opcode::Abs, {x});
+  const Value isSmall = b.less(size, 0.5);
+  const Value t = b.map(Opcode::Tanh, {b.select(isSmall, b.mul(x, 0.5), b.scalar(x->dtype(), 0))});
+  const Value small = b.select(b.less(size, 0x1p-53), x, b.div(b.add(t, t), b.sub(1.0, t)));
+  return b.select(isSmall, small, b.sub(b.map(Opcode::Exp, {x}), 1.0));
+}
+
 Value power(Builder& b, Value base, double exponent) {
   if (exponent == 1) return base;
   if (exponent == 2) return b.mul(base, base);

@@ -18,6 +18,8 @@ Value isNaN(Builder& b, Value value);
 Value clamp(Builder& b, Value value, double lowest, double highest);
 /// log(1 + x), accurate near 0.
 Value logOfOnePlus(Builder& b, Value x);
+/// exp(x) - 1, accurate near 0.
+Value exponentialMinusOne(Builder& b, Value x);
 /// By multiplication or a square root where the exponent allows.
 Value power(Builder& b, Value base, double exponent);
 /// (sum of |x|^p)^(1/p)

@@ -164,6 +164,12 @@ class Survey {
 
 }  // namespace
 
+int newestOpset() {
+  constexpr int kFollowedByImporters = 29;
+  const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
+  return std::min(kFollowedByImporters, ranges.at("").second);
+}
+
 Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,
                 Opsets outer) {
   for (const auto& opset : imports) {

@@ -27,16 +27,14 @@ size_t bytesOfTensor(DType dtype, const Integers& extents) {
     if (extent < 0) refuse("it has an impossible extent, {}", extent);
   }
   requireWithinLimits(toShape(extents));
-  const int64_t bytes = elementCount(toShape(extents)).value() * bytesOf(dtype);
-  const int perByte = isSubByte(dtype) ? 8 / bitsOf(dtype) : 1;
-  return (static_cast<size_t>(bytes) + perByte - 1) / perByte;
+  return packedBytes({dtype, toShape(extents)}).value();
 }
 
 /// A typed field may be wider than the elements, which are then its low bytes.
 template <typename Field>
 Tensor fromField(DType dtype, const Integers& extents, const Field& field) {
   const size_t width = bytesOf(dtype);
-  requireLength("its data", field.size(), bytesOfTensor(dtype, extents) / width);
+  requireLength("its data", field.size(), bytesOfTensor(DType::U8, extents));
   Tensor tensor(dtype, extents);
   for (int i = 0; i < field.size(); ++i) {
     std::memcpy(tensor.mutableData() + i * width, field.data() + i, width);
@@ -45,7 +43,10 @@ Tensor fromField(DType dtype, const Integers& extents, const Field& field) {
 }
 
 Tensor fromFields(DType dtype, const Integers& extents, const onnx::TensorProto& proto) {
-  if (isSubByte(dtype)) {
+  if (bitsOf(dtype) == 6) {
+    const auto isCode = [](int32_t entry) { return entry >= 0 && entry < 64; };
+    if (!std::ranges::all_of(proto.int32_data(), isCode)) refuse("an element has over 6 bits");
+  } else if (isSubByte(dtype)) {
     const auto bytes = static_cast<int64_t>(bytesOfTensor(dtype, extents));
     return unpack(fromField(DType::U8, {bytes}, proto.int32_data()).data(), dtype, extents);
   }

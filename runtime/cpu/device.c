@@ -166,6 +166,11 @@ salicon_status queueIsCaptured(Queue* queue, bool* isCaptured) {
   return SALICON_OK;
 }
 
+uint32_t* queueCapturedStatus(Queue* queue) {
+  (void)queue;
+  return NULL;
+}
+
 salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes) {
   (void)queue;
   memcpy(memory, host, bytes);

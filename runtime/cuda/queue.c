@@ -13,6 +13,8 @@ struct Queue {
   CUstream stream;
   /// Null unless there are host tensors to copy.
   Bounce* bounce;
+  /// Pinned. Null unless the library has checks.
+  uint32_t* capturedStatus;
   /// One for each entry, which is null if a graph cannot hold its steps.
   Replay** replays;
   /// The one that is gathering launches, or null.
@@ -54,6 +56,13 @@ salicon_status queueCreate(Device* device, const salicon_options* options, Queue
   if (!(options->flags & SALICON_DEVICE_TENSORS_ONLY)) {
     TRY(check(queue, bounceCreate(device, &queue->bounce), "allocating pinned memory"));
   }
+  if (kSaliconPlan.checkCount > 0) {
+    void* word = NULL;
+    TRY(check(queue, device->driver.cuMemAllocHost(&word, sizeof(uint32_t)),
+              "allocating pinned memory"));
+    queue->capturedStatus = word;
+    *queue->capturedStatus = 0;
+  }
   if (options->flags & SALICON_NO_GRAPH) return SALICON_OK;
   for (size_t entry = 0; entry < kSaliconPlan.info.entry_count; ++entry) {
     const CUresult made =
@@ -68,6 +77,7 @@ void queueDestroy(Queue* queue) {
     if (queue->replays[entry]) replayDestroy(queue->replays[entry]);
   }
   if (queue->bounce) bounceDestroy(queue->bounce);
+  if (queue->capturedStatus) driverOf(queue)->cuMemFreeHost(queue->capturedStatus);
   if (queue->ownStream) driverOf(queue)->cuStreamDestroy(queue->ownStream);
   free((void*)queue->replays);
   free(queue);
@@ -85,6 +95,8 @@ salicon_status queueIsCaptured(Queue* queue, bool* isCaptured) {
   *isCaptured = capture != CU_STREAM_CAPTURE_STATUS_NONE;
   return check(queue, result, "querying the stream");
 }
+
+uint32_t* queueCapturedStatus(Queue* queue) { return queue->capturedStatus; }
 
 salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes) {
   const CUresult result =

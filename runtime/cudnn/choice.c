@@ -32,15 +32,18 @@ static bool takes(const salicon_context* context, const SaliconLaunch* step) {
   return step->offer && choices->items[step->offer->index].plan;
 }
 
+static char* elementAt(const salicon_context* context, const SaliconOfferedTensor* tensor,
+                       int64_t offsetBytes) {
+  return (char*)addressOf(context, &tensor->buffer) + tensor->start + offsetBytes;
+}
+
 static cudnnStatus_t execute(salicon_context* context, const SaliconOffer* offer, Choice choice) {
   const Choices* choices = context->choices;
   // Every time, since a new stream can have the address of one that has been destroyed.
   TRY_CUDNN(choices->cudnn.cudnnSetStream(choices->cudnn.handle, context->stream));
   void* addresses[kSaliconOfferedTensors] = {0};
   for (int64_t id = 0; id < kSaliconOfferedTensors; ++id) {
-    const SaliconOfferedTensor* tensor = &offer->tensors[id];
-    if (isOffered(offer, id))
-      addresses[id] = (char*)addressOf(context, &tensor->buffer) + tensor->start;
+    if (isOffered(offer, id)) addresses[id] = elementAt(context, &offer->tensors[id], 0);
   }
   return operationRun(choice.operation, choice.plan, addresses,
                       addressOf(context, &offer->workspace));
@@ -95,6 +98,38 @@ static salicon_status clearBuffers(salicon_context* context, const SaliconLaunch
   return SALICON_OK;
 }
 
+/// cuDNN promises that ReLU keeps a NaN only in engines without tensor cores, so each is tried. The
+/// buffers hold zeros, and one NaN goes in the first result's window.
+static salicon_status keepsNaN(salicon_context* context, const SaliconLaunch* step, Choice choice,
+                               bool* keeps) {
+  const SaliconOffer* offer = step->offer;
+  const SaliconOfferedTensor* image = &offer->tensors[kSaliconImage];
+  const int64_t bytes = offer->type == SALICON_F32 ? 4 : 2;
+  int64_t offset = 0;
+  *keeps = false;
+  for (int axis = 0; axis < 2; ++axis) {
+    const int64_t dilation = offer->dilations[axis];
+    const int64_t place = (dilation - offer->padBefore[axis] % dilation) % dilation;
+    if (place >= image->shape[2 + axis]) return SALICON_OK;
+    offset += place * image->strides[2 + axis] * bytes;
+  }
+  // All ones are a NaN of each type.
+  const uint32_t nan = UINT32_MAX;
+  uint32_t result = 0;
+  char* pixel = elementAt(context, image, offset);
+  TRY(queueCopyIn(context->queue, pixel, &nan, (uint64_t)bytes));
+  TRY(runChoice(context, step, choice));
+  TRY(queueCopyOut(context->queue, &result, elementAt(context, &offer->tensors[kSaliconResult], 0),
+                   (uint64_t)bytes));
+  TRY(queueClear(context->queue, pixel, (uint64_t)bytes));
+  TRY(queueWait(context->queue));
+  const uint32_t infinity = offer->type == SALICON_F32   ? 0x7F800000
+                            : offer->type == SALICON_F16 ? 0x7C00
+                                                         : 0x7F80;
+  *keeps = (result & (UINT32_MAX >> (33 - 8 * bytes))) > infinity;
+  return SALICON_OK;
+}
+
 /// Sets `choice->plan` if cuDNN wins, and says why or why not. Fails only if the GPU does.
 static salicon_status compare(salicon_context* context, const SaliconLaunch* step, Choice* choice,
                               salicon_message* why) {
@@ -116,10 +151,14 @@ static salicon_status compare(salicon_context* context, const SaliconLaunch* ste
     const Choice candidate = {choice->operation, operationNextPlan(choice->operation)};
     if (!candidate.plan) break;
     double seconds = 0;
-    if (measure(context, step, candidate, &seconds) != SALICON_OK) {
+    bool isFaithful = true;
+    if (measure(context, step, candidate, &seconds) != SALICON_OK ||
+        (step->offer->hasRelu && keepsNaN(context, step, candidate, &isFaithful) != SALICON_OK)) {
       *why = context->error;
       TRY(queueWait(context->queue));
       context->error.text[0] = '\0';
+    } else if (!isFaithful) {
+      fail(why, SALICON_OK, "cuDNN's ReLU turns NaN into a number");
     } else if (seconds < bestSeconds) {
       best = candidate;
       bestSeconds = seconds;

@@ -1,11 +1,11 @@
 """ONNX's own suite. What is not listed here must pass, and what is listed must fail as it says."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 
 import pytest
 
+from bench.gpu_check import onnx_cases
 from support import conformance, has_gpu
 
 
@@ -84,22 +84,32 @@ KNOWN = [
         """dft_inverse dft_inverse_opset19""",
     ),
     Failures(
-        "Corners align to the whole-number size, as in PyTorch and onnxruntime.",
+        "Cast leaves a float that is out of an integer's range undefined. We keep the low bits.",
         MISMATCH,
-        """resize_downsample_scales_cubic_align_corners
-        resize_downsample_scales_linear_align_corners""",
+        " ".join(
+            form.format(f"FLOAT{wide}_to_{narrow}")
+            for form in ("cast_{}", "castlike_{}", "castlike_{}_expanded")
+            for wide in ("", "16")
+            for narrow in ("INT2", "UINT2", "INT4", "UINT4")
+        ),
     ),
     Failures(
-        "Indices count in the given shape, as in onnxruntime, which undoes a MaxPool.",
+        "What ceil_mode adds is not padding, and does not count, as in PyTorch and onnxruntime.",
         MISMATCH,
-        """maxunpool_export_with_output_shape""",
+        """averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True""",
+    ),
+    Failures(
+        "The reference rounds each step to fp16, and is further than we are from the exact result.",
+        MISMATCH,
+        """attention_4d_causal_fp16_expanded""",
     ),
 ]
 
 # The inputs that decide a shape or an axis, by the suite's names for them. Any other input that had
 # to be frozen would let constant folding pass a case in the kernels' place.
-FREEZABLE = """axes axis block_shape delta depth dft_length frame_length frame_step image_shape
-    limit new_shape num_mel_bins output_shape pads scales shape size sizes start steps trip_count"""
+FREEZABLE = """axes axis block_shape count delta depth dft_length frame_length frame_step
+    image_shape limit new_shape num_mel_bins output_shape pads scales shape size sizes start steps
+    trip_count"""
 # Some cases call such an input x or y.
 FREEZABLE_IN = {"x": "constantofshape|window", "y": "tile"}
 
@@ -134,12 +144,8 @@ def test_every_case_on_the_cpu(capsys):
 
 def test_a_case_of_every_operator_on_cuda(cuda, capsys):
     failing = {name for each in KNOWN for name in each.names}
-    candidates = defaultdict(list)
-    for name in conformance.cases().keys() - failing:
-        operators = conformance.operators_of(name)
-        for operator in operators:
-            candidates[operator].append((len(operators), len(name), name))
-    check(sorted({min(each)[-1] for each in candidates.values()}), cuda, capsys)
+    passing = (case for name, case in conformance.cases().items() if name not in failing)
+    check([case.name for case in onnx_cases.plainest(passing)], cuda, capsys)
 
 
 @pytest.mark.slow

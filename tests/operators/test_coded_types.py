@@ -16,10 +16,11 @@ EIGHT_BITS = [
     ml_dtypes.float8_e5m2,
     ml_dtypes.float8_e5m2fnuz,
 ]
+SIX_BITS = [ml_dtypes.float6_e2m3fn, ml_dtypes.float6_e3m2fn]
 FP4 = ml_dtypes.float4_e2m1fn
 POWER = ml_dtypes.float8_e8m0fnu
 INTEGERS = [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2]
-ALL = [*EIGHT_BITS, FP4, POWER, *INTEGERS]
+ALL = [*EIGHT_BITS, *SIX_BITS, FP4, POWER, *INTEGERS]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -70,7 +71,7 @@ class Cases:
         self.expect(expected, "Cast", operand, to=code_of(expected.dtype), **attributes)
 
     def check(self, target, *flags):
-        model = helper.make_model(self._graph, opset_imports=[helper.make_opsetid("", 26)])
+        model = helper.make_model(self._graph, opset_imports=[helper.make_opsetid("", 28)])
         compiled = compile_model(model, target, *flags)
         for actual, (expected, label) in zip(
             compiled.run(self._inputs), self._expected, strict=True
@@ -123,7 +124,7 @@ def test_every_code_has_its_value(checked):
 
 def test_floats_round_to_even_and_saturate_if_asked(checked):
     cases, check = checked
-    for dtype in [*EIGHT_BITS, FP4]:
+    for dtype in [*EIGHT_BITS, *SIX_BITS, FP4]:
         values = near_each_tie(dtype, np.float32)
         x = cases.given(values)
         cases.expect_cast(values.astype(dtype), x, saturate=0)
@@ -189,7 +190,7 @@ def test_bitcast_keeps_every_bit(checked):
 
 def test_packed_tensors_of_any_shape_cross_the_interface_and_move(target):
     cases = Cases()
-    for dtype in (ml_dtypes.int4, ml_dtypes.uint2):
+    for dtype in (ml_dtypes.int4, ml_dtypes.uint2, SIX_BITS[0]):
         grid = np.resize(every_value(dtype)[::-1], (3, 5))
         x = cases.given(grid, ["rows", 5])
         cases.expect(grid.T, "Transpose", x)
@@ -203,7 +204,9 @@ def test_packed_tensors_of_any_shape_cross_the_interface_and_move(target):
     cases.check(target, "--dim", "rows=0..4", "--dim", "few=1..2", "--tune-for", "few=1")
 
 
-@pytest.mark.parametrize(("dtype", "scale_type"), [(ml_dtypes.int4, np.float32), (FP4, POWER)])
+@pytest.mark.parametrize(
+    ("dtype", "scale_type"), [(ml_dtypes.int4, np.float32), (FP4, POWER), (SIX_BITS[0], POWER)]
+)
 def test_sub_byte_weights_stay_packed(target, dtype, scale_type):
     random = np.random.default_rng(0)
     weights = random.choice(every_value(dtype), (256, 192))  # Whole panels, of any width.
@@ -214,7 +217,20 @@ def test_sub_byte_weights_stay_packed(target, dtype, scale_type):
     real = cases.node("DequantizeLinear", *operands, axis=0, block_size=128, output_dtype=1)
     expected = x @ (weights.astype("f") * scales.astype("f").repeat(128, axis=0))
     cases.expect(expected, "MatMul", cases.given(x), real)
-    assert cases.check(target).report["weights_bytes"] < weights.size / 2 + scales.nbytes + 504
+    packed = weights.size * np.log2(len(every_value(dtype))) / 8
+    assert cases.check(target).report["weights_bytes"] < packed + scales.nbytes + 504
+
+
+def test_six_bit_floats_are_read_from_raw_data_and_from_a_list(tmp_path):
+    values = every_value(SIX_BITS[1])[3:62]
+    cases = Cases()
+    cases.expect_cast(values.astype(np.float32), cases.given(values))
+    library = cases.check("cpu").path
+    listed = onnx.TensorProto(data_type=code_of(values.dtype), dims=[59], int32_data=range(3, 62))
+    for tensor in (numpy_helper.from_array(values), listed):
+        onnx.save_tensor(tensor, tmp_path / "x.pb")
+        saliconc("run", library, f"--input=x0={tmp_path / 'x.pb'}", "--output-dir", tmp_path)
+        assert np.load(tmp_path / "Cast0.npy").tolist() == values.astype(np.float32).tolist()
 
 
 def test_a_quantised_product_takes_eight_bit_floats(target):

@@ -1,6 +1,7 @@
 import numpy as np
 from onnx import TensorProto
 
+from support import compile_model
 from support.operator_model import OperatorModel
 
 ACTIVATIONS = ["Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Relu", "Selu"]
@@ -86,3 +87,26 @@ def test_casts_reach_every_type_and_come_back(target):
             model.output("CastLike", model.node("Cast", x, to=code), x)
     model.output("Cast", model.node("Cast", x, to=TensorProto.BFLOAT16), to=TensorProto.DOUBLE)
     model.check(target, tolerance=0)
+
+
+def test_expm1_and_log1p_keep_their_digits_near_zero(target):
+    sizes = np.float32([0, *np.geomspace(1e-44, 80, 400)])
+    x = np.concatenate([sizes, -sizes])
+    text = """<ir_version: 14, opset_import: ["" : 29]>
+        g (float[802] x) => (float[802] e, float[802] l) { e = Expm1(x) l = Log1p(x) }"""
+    results = compile_model(text, target).run({"x": x})
+    for actual, function in zip(results, [np.expm1, np.log1p], strict=True):
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(actual, function(x.astype(np.float64)), rtol=1e-6)
+        assert np.signbit(actual[[0, 401]]).tolist() == [False, True]
+
+
+def test_signed_shifts_extend_the_sign(target):
+    model = OperatorModel(opset=28)
+    for dtype in (np.int8, np.int64):
+        info = np.iinfo(dtype)
+        x = model.input(np.array([[info.min], [-5], [-1], [0], [5], [info.max]], dtype))
+        amounts = model.input(np.array([-1, 0, 1, info.bits - 1, info.bits, info.max], dtype))
+        for direction in ("LEFT", "RIGHT"):
+            model.output("BitShift", x, amounts, direction=direction)
+    model.check(target, by_specification=True)

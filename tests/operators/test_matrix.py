@@ -40,3 +40,15 @@ def test_determinants_pivot_and_survive_singular_matrices(target):
     model.output("Det", model.input(np.eye(4, dtype=np.float32)[[[1, 0, 3, 2], [1, 2, 3, 0]]]))
     model.output("Det", model.input(np.float32([[0, 1, 2], [0, 3, 4], [0, 5, 7]])))
     model.check(target, "--dim", "n=1..2", "--dim", "m=1..6")
+
+
+def test_grouped_matmul_takes_few_rows_and_many(target):
+    model = OperatorModel(opset=29)
+    random = np.random.default_rng(0)
+    for rows, shape in [(1, (1, 24)), (40, (40, 24)), (7, ("tokens", 24))]:
+        x = model.input(model.random(rows, 24), shape)
+        chosen = model.input(random.integers(0, 4, (rows, 2), np.int32), (shape[0], 2))
+        model.output("GroupedMatMul", x, model.random(4, 24, 18), chosen, model.random(4, 18))
+        model.output("GroupedMatMul", x, model.random(4, 18, 24), chosen, transB=1)
+    compiled = model.check(target, "--dim", "tokens=0..64", by_specification=True)
+    assert compiled.report["arena_bytes"] < 64 * 2 * 24 * 18 * 4 / 4

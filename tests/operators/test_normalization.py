@@ -42,3 +42,11 @@ def test_mean_variance_normalization_takes_doubles_with_a_large_mean(target):
     }"""
     (y,) = compile_model(source, target).run({"x": np.float64([[1, 3, 1, 3]]) + 1e12})
     np.testing.assert_allclose(y, [[-1, 1, -1, 1]], rtol=1e-8)
+
+
+def test_log_softmax_keeps_a_confident_classs_small_log_probability(target):
+    x = np.full((3, 40), -25, np.float32)
+    x[:, 7], x[1, 9], x[2, 3] = 0, 0, -np.inf
+    text = "g (float[3, 40] x) => (float[3, 40] y) { y = LogSoftmax(x) }"
+    expected = x - np.log1p(np.exp(np.delete(x, 7, 1), dtype=np.float64).sum(1, keepdims=True))
+    np.testing.assert_allclose(compile_model(text, target).run({"x": x})[0], expected, rtol=1e-5)

@@ -33,3 +33,12 @@ def test_opset_11_flattens_for_softmax_and_takes_axes_as_attributes(target):
     model.output("Split", x, axis=-1, split=[1, 3], results=2)
     model.output("Unsqueeze", x, axes=[-1, 1])
     model.check(target)
+
+
+def test_log_cum_sum_exp_holds_over_any_range_and_length(target):
+    model = OperatorModel(opset=29)
+    x = 300 * model.random(3, 37)
+    x[0, :3], x[1, 20], x[2, 30] = -np.inf, np.inf, np.nan
+    model.output("LogCumSumExp", model.input(x, [3, "n"]), axis=-1)
+    model.output("LogCumSumExp", model.random_input(9, 2))
+    model.check(target, "--dim", "n=0..100", by_specification=True)

@@ -73,3 +73,25 @@ def test_folds_and_unpools_put_elements_back(target):
     model.output("ReverseSequence", x, model.input(np.int64([2, 1, 2])))
     model.output("ReverseSequence", x, model.input(np.int64([3, 2])), batch_axis=0, time_axis=1)
     model.check(target)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64, np.float32, np.float64])
+def test_a_scattered_mean_rounds_down_and_never_overflows(target, dtype):
+    is_float = np.issubdtype(dtype, np.floating)
+    limits = (np.finfo if is_float else np.iinfo)(dtype)
+    groups = [[limits.max] * 3, [limits.min, limits.min, 1], [limits.min, limits.max, 0], [7, 0, 0]]
+    groups = np.array(groups, dtype)
+    means = [sum(map(int, group)) // 3 for group in groups]
+    if is_float:
+        means = [sum(map(int, group)) / 3 for group in groups]
+    name = {np.float32: "float", np.float64: "double"}.get(dtype, np.dtype(dtype).name)
+    text = f"""<ir_version: 14, opset_import: ["" : 29]>
+        g ({name}[5] x, int32[8] i, {name}[8] u) => ({name}[5] y) {{
+            y = ScatterElements <reduction = "mean"> (x, i, u)
+        }}"""
+    inputs = {"x": np.append(groups[:, 0], dtype(5)), "u": groups[:, 1:].ravel()}
+    (y,) = compile_model(text, target).run({**inputs, "i": [0, 0, 1, 1, 2, -3, 3, 3]})
+    if is_float:
+        np.testing.assert_allclose(y, [*means, 5], rtol=limits.eps)
+    else:
+        assert y.tolist() == [*means, 5]

@@ -126,6 +126,23 @@ def test_a_captured_run_leaves_no_check_to_wait_for(cuda, gpu):
         assert model.run({"indices": [2, 0]})[0].tolist() == [30, 10]
 
 
+def test_wait_reports_a_check_that_fails_in_the_callers_graph(cuda, gpu):
+    indices, picked = gpu.upload(np.array([0, 7])), gpu.upload(np.zeros(2, np.float32))
+    stream, graph = gpu.handle_from("cuStreamCreate", 1), c_void_p()
+    with compile_model(PICK, cuda, simulate=True) as model:
+        gpu.call("cuStreamBeginCapture_v2", stream, GLOBAL)
+        model.enqueue({"indices": indices}, [picked], stream.value)
+        gpu.call("cuStreamEndCapture", stream, byref(graph))
+        model.wait()
+        executable = gpu.handle_from("cuGraphInstantiateWithFlags", graph, c_ulonglong(0))
+        for _ in range(2):
+            gpu.call("cuGraphLaunch", executable, stream)
+            gpu.call("cuStreamSynchronize", stream)
+            with pytest.raises(salicon.Error, match="out of range"):
+                model.wait()
+            model.wait()
+
+
 def test_what_must_wait_is_refused_in_a_capture_and_leaves_it_sound(cuda, gpu):
     inputs = {"count": gpu.upload(np.array(3)), "scale": gpu.upload(np.ones(1, np.float32))}
     outputs = [gpu.upload(np.zeros(shape, np.float32)) for shape in ((8,), (2, 8))]

@@ -1,6 +1,6 @@
 """Runs the cases of `onnx.backend.test` through `salicon.backend`, on every core.
 
-python -m support.conformance cpu|cuda [PATTERN]     with tests/ on PYTHONPATH
+python -m support.conformance cpu|cuda [PATTERN]     with tests/ and tools/ on PYTHONPATH
 """
 
 import functools
@@ -8,20 +8,14 @@ import multiprocessing
 import os
 import re
 import sys
-import unittest
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
-import onnx
-from onnx.backend.test.loader import load_model_tests
-from onnx.backend.test.runner import Runner
+from onnx.backend.test.case.model import collect_testcases
 
 import salicon.backend
+from bench.gpu_check import onnx_cases
 from support.machine import has_gpu
-
-# The kind "real" is whole networks, which tests/models covers.
-KINDS = ["node", "pytorch-converted", "pytorch-operator", "simple"]
 
 
 @dataclass(frozen=True)
@@ -31,48 +25,23 @@ class Outcome:
     has_data: bool
 
 
-class RecordingBackend(salicon.backend.Backend):
-    """Keeps what it prepared last, which the suite does not hand back."""
-
-    prepared = None
-
-    @classmethod
-    def prepare(cls, model, device="CPU", **kwargs):
-        cls.prepared = super().prepare(model, device, **kwargs)
-        return cls.prepared
-
-
 @functools.cache
 def cases():
-    """Each case's folder, by its name."""
-    found = (case for kind in KINDS for case in load_model_tests(kind=kind))
-    return {case.name: Path(case.model_dir) for case in sorted(found, key=lambda case: case.name)}
+    """By name. The kind "real" is whole networks, which tests/models covers."""
+    found = onnx_cases.node_cases()
+    found += [case for case in collect_testcases() if case.kind == "simple"]
+    return {case.name: case for case in found}
 
 
-def operators_of(name):
-    """The operators in a case's main graph."""
-    return frozenset(node.op_type for node in onnx.load(cases()[name] / "model.onnx").graph.node)
-
-
-@functools.cache
-def _suite(simulate):
-    RecordingBackend.simulate = simulate
-    return Runner(RecordingBackend).tests
-
-
-def _run(name, target, simulate):
-    RecordingBackend.prepared = None
-    failure = None
+def _run(case, target, simulate):
+    prepared = failure = None
     try:
-        _suite(simulate)(f"{name}_{target}").debug()
-    except unittest.SkipTest:
-        raise
+        prepared = salicon.backend.prepare(case.model, target.upper(), simulate=simulate)
+        onnx_cases.compare(case, prepared)
     except Exception as error:
         failure = " ".join(f"{type(error).__name__}: {error}".split())
-    prepared = RecordingBackend.prepared
     frozen = tuple(prepared.frozen) if prepared else ()
-    inputs = len(list(cases()[name].glob("test_data_set_0/input_*.pb")))
-    return Outcome(failure, frozen, inputs > len(frozen))
+    return Outcome(failure, frozen, len(case.data_sets[0][0]) > len(frozen))
 
 
 def run(names, target, simulate):
@@ -81,15 +50,18 @@ def run(names, target, simulate):
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), context) as pool:
         work = functools.partial(_run, target=target, simulate=simulate)
-        return dict(zip(names, pool.map(work, names, chunksize=4), strict=True))
+        outcomes = pool.map(work, [cases()[name] for name in names], chunksize=4)
+        return dict(zip(names, outcomes, strict=True))
 
 
 def summarise(outcomes):
     passed = [outcome for outcome in outcomes.values() if not outcome.failure]
     frozen = [outcome for outcome in passed if outcome.frozen]
     folded = [outcome for outcome in frozen if not outcome.has_data]
+    nodes = [outcome for name, outcome in outcomes.items() if cases()[name].kind == "node"]
     return (
-        f"{len(passed)} of {len(outcomes)} cases pass. "
+        f"{len(passed)} of {len(outcomes)} cases pass: "
+        f"{sum(not each.failure for each in nodes)} of the {len(nodes)} node cases. "
         f"{len(frozen)} of those needed an input frozen, and {len(folded)} had no other input."
     )
 

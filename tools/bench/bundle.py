@@ -12,7 +12,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
 
-from bench.gpu_check import onnx_sample  # noqa: E402
 from bench.gpu_check.jobs import machine  # noqa: E402
 
 PROGRAMS = ("build/bin/saliconc", "build/lib/gpusim/libcuda.so.1")
@@ -46,8 +45,6 @@ def copy_sources(folder: Path) -> None:
         if (ROOT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
-    for case in onnx_sample.folders():
-        shutil.copytree(case, folder / onnx_sample.BUNDLED / case.name)
     (folder / machine.BUNDLED_COMMIT).write_text(machine.commit())
 
 

@@ -41,15 +41,27 @@ class Math {
     return ir_.CreateSelect(tooSmall, constant(0), result);
   }
 
+  /// x times a ratio of polynomials in its square.
   Number tanh(Number x) {
-    return sigmoid(x, 9.02, {1.33191076e-08, 2.05835095e-05, 0.00349403638, 0.133797199, 1},
-                   {7.76203478e-07, 0.000328309572, 0.0258710813, 0.467130363, 1});
+    const Number size = abs(x);
+    const Number square = ir_.CreateFMul(size, size);
+    const Number above =
+        polynomial(square, {1.33191076e-08, 2.05835095e-05, 0.00349403638, 0.133797199, 1});
+    const Number below =
+        polynomial(square, {7.76203478e-07, 0.000328309572, 0.0258710813, 0.467130363, 1});
+    return sigmoid(x, 9.02, atMost(ir_.CreateFDiv(ir_.CreateFMul(size, above), below), 1));
   }
 
+  /// erfc(x) = (1 + e)^-8 for a polynomial e. Squaring e itself keeps the digits near 0, and the
+  /// division rounds once near 1, where GELU's 1 + erf(x) cancels.
   Number erf(Number x) {
-    return sigmoid(
-        x, 3.92, {0.000230382284, 0.00358117535, 0.0514987037, 0.189720035, 1.12837911},
-        {-1.1220996e-07, 2.31595586e-05, 0.00105382444, 0.0144267101, 0.112800121, 0.501467407, 1});
+    const Number size = abs(x);
+    Number e = ir_.CreateFMul(
+        size,
+        polynomial(size, {5.80614464e-06, -1.31039757e-05, 6.54785962e-05, 0.000203645903,
+                          0.00138426259, 0.00334582148, 0.0245489855, 0.0895238061, 0.141047407}));
+    for (int squaring = 0; squaring < 3; ++squaring) e = fma(e, e, ir_.CreateFAdd(e, e));
+    return sigmoid(x, 3.92, ir_.CreateFDiv(e, ir_.CreateFAdd(e, constant(1))));
   }
 
  private:
@@ -74,17 +86,10 @@ class Math {
     return sum;
   }
 
-  /// An odd function that rounds to 1 from `limit` on: x times a ratio of polynomials in its
-  /// square.
-  Number sigmoid(Number x, double limit, std::initializer_list<double> above,
-                 std::initializer_list<double> below) {
-    const Number size = abs(x);
-    const Number square = ir_.CreateFMul(size, size);
-    const Number ratio =
-        ir_.CreateFDiv(ir_.CreateFMul(size, polynomial(square, above)), polynomial(square, below));
+  /// An odd function that rounds to 1 from `limit` on, and is `size` for a smaller |x|.
+  Number sigmoid(Number x, double limit, Number size) {
     return withSignOf(
-        ir_.CreateSelect(ir_.CreateFCmpOGT(size, constant(limit)), constant(1), atMost(ratio, 1)),
-        x);
+        ir_.CreateSelect(ir_.CreateFCmpOGT(abs(x), constant(limit)), constant(1), size), x);
   }
 
   IRBuilder& ir_;

@@ -38,9 +38,11 @@ _NARROW_TYPES = {
     24: "float8_e8m0fnu",
     25: "uint2",
     26: "int2",
+    27: "float6_e2m3fn",
+    28: "float6_e3m2fn",
 }
 # An array has a byte for each element of these, and a library takes them packed.
-_SUB_BYTE_BITS = {21: 4, 22: 4, 23: 4, 25: 2, 26: 2}
+_SUB_BYTE_BITS = {21: 4, 22: 4, 23: 4, 25: 2, 26: 2, 27: 6, 28: 6}
 
 
 def _dtype(code: int) -> np.dtype[Any]:
@@ -138,12 +140,10 @@ def to_memory(info: TensorInfo, array: NDArray[Any]) -> NDArray[Any]:
     bits = _SUB_BYTE_BITS.get(info.type_code)
     if bits is None:
         return array
-    codes = array.reshape(-1).view(np.uint8) & (2**bits - 1)
-    packed = np.zeros(_byte_count(info, array.shape), np.uint8)
-    for field in range(8 // bits):
-        fields = codes[field :: 8 // bits]
-        packed[: len(fields)] |= fields << (field * bits)
-    return packed
+    codes = array.reshape(-1, 1).view(np.uint8)
+    return np.packbits(
+        np.unpackbits(codes, axis=1, count=bits, bitorder="little"), bitorder="little"
+    )
 
 
 def allocate(info: TensorInfo, shape: Sequence[int]) -> NDArray[Any]:
@@ -157,9 +157,8 @@ def from_memory(info: TensorInfo, memory: NDArray[Any], shape: tuple[int, ...]) 
     """The output that a run left at the start of `memory`, without the room to spare."""
     bits = _SUB_BYTE_BITS.get(info.type_code)
     if bits is not None:
-        shifts = np.arange(0, 8, bits, dtype=np.uint8)
-        codes = (memory[: _byte_count(info, shape), None] >> shifts) & (2**bits - 1)
-        memory = codes.view(info.dtype)
+        stream = np.unpackbits(memory, count=math.prod(shape) * bits, bitorder="little")
+        memory = np.packbits(stream.reshape(-1, bits), axis=1, bitorder="little").view(info.dtype)
     if memory.shape == shape:
         return memory
     return memory.reshape(-1)[: math.prod(shape)].reshape(shape).copy()

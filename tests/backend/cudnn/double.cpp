@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -194,8 +195,9 @@ class Execution {
     Values input = read(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_XDESC));
     const Descriptor& function = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
     if (function.number(CUDNN_ATTR_POINTWISE_MODE) == CUDNN_POINTWISE_RELU_FWD) {
-      return result.forEach(
-          [&](const Four& at, float& value) { value = std::max(input.at(at), 0.0F); });
+      return result.forEach([&](const Four& at, float& value) {
+        value = is("drops NaN") ? std::fmax(input.at(at), 0.0F) : std::max(input.at(at), 0.0F);
+      });
     }
     Values term = read(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_BDESC));
     result.forEach([&](const Four& at, float& value) { value = input.at(at) + term.at(at); });
@@ -205,13 +207,18 @@ class Execution {
   std::map<int64_t, Values> passed_;
 };
 
-/// Whether the image starts with zeros, as it does while it is being timed and in no test.
-bool isBeingTimed(const Descriptor& pack) {
-  std::array<char, 128> start{};
+/// The image holds zeros while it is being timed, and one NaN besides while ReLU is being tried.
+enum class Purpose { Timing, Trial, Run };
+
+Purpose purposeOf(const Descriptor& pack) {
+  std::array<uint8_t, 128> start{};
   cuMemcpyDtoHAsync(start.data(), pack.number(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS), start.size(),
                     currentStream);
   cuStreamSynchronize(currentStream);
-  return start == decltype(start){};
+  const auto zeros = std::ranges::count(start, 0);
+  if (zeros == std::ssize(start)) return Purpose::Timing;
+  return zeros + std::ranges::count(start, 0xFF) == std::ssize(start) ? Purpose::Trial
+                                                                      : Purpose::Run;
 }
 
 }  // namespace
@@ -329,8 +336,9 @@ Status cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t plan,
   if (!own(plan).isFinal || !pack.isFinal) return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
   if (is("fails")) return CUDNN_STATUS_INTERNAL_ERROR;
   if (is("slow")) usleep(50'000);
-  if (isBeingTimed(pack)) return CUDNN_STATUS_SUCCESS;
-  if (is("fails later")) return CUDNN_STATUS_INTERNAL_ERROR;
+  const Purpose purpose = purposeOf(pack);
+  if (purpose == Purpose::Timing) return CUDNN_STATUS_SUCCESS;
+  if (purpose == Purpose::Run && is("fails later")) return CUDNN_STATUS_INTERNAL_ERROR;
 
   // Spoiling the whole workspace shows that nothing else lives there.
   if (cuMemsetD8Async(pack.number(CUDNN_ATTR_VARIANT_PACK_WORKSPACE), 0xFF, 1 << 20,

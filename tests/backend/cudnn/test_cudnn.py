@@ -139,6 +139,12 @@ def test_the_kernels_run_as_one_graph_when_cudnn_is_no_use(bench, behaviour, rea
     assert behaviour == "broken" or "0 descriptors are left" in errors
 
 
+def test_an_engine_whose_relu_drops_a_nan_is_passed_over(bench):
+    choices, _, _ = bench.run(CUDNN_DOUBLE="drops NaN")
+    assert [winner for winner, _ in choices] == ["a kernel"] * 2 + ["cuDNN"] * 3
+    assert all("ReLU turns NaN into a number" in why for _, why in choices[:2])
+
+
 def test_the_library_runs_without_cudnn(bench, tmp_path):
     (tmp_path / "libcudnn.so.9").write_text("not a library")
     choices, _, _ = bench.run(LD_LIBRARY_PATH=str(tmp_path))

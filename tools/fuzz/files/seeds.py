@@ -1,5 +1,6 @@
 """The files that each fuzzer starts from. None is kept in the repository."""
 
+import copy
 import hashlib
 import io
 import json
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx.backend.test.case.test_case import TestCase
 from onnx.backend.test.loader import load_model_tests
 
 FIXTURES = Path(__file__).resolve().parents[3] / "tests/fixtures"
@@ -28,17 +30,16 @@ def fixture_tensors() -> list[onnx.TensorProto]:
     return [tensor for model in fixtures() for tensor in model.graph.initializer]
 
 
-def with_small_inputs_frozen(folder: Path) -> onnx.ModelProto:
+def with_small_inputs_frozen(case: TestCase) -> onnx.ModelProto:
     """A case of ONNX's suite. Axes and sizes become typed fields, which the mutator can change."""
-    model = onnx.load(folder / "model.onnx")
-    for index, info in enumerate(model.graph.input):
-        path = folder / f"test_data_set_0/input_{index}.pb"
-        if index == 0 or not info.type.HasField("tensor_type") or not path.exists():
-            continue
-        tensor = onnx.load_tensor(path)
-        if tensor.data_type in (tensor.INT64, tensor.FLOAT) and np.prod(tensor.dims) <= 8:
-            values = onnx.numpy_helper.to_array(tensor)
-            frozen = onnx.helper.make_tensor(info.name, tensor.data_type, values.shape, values)
+    assert case.model and case.data_sets
+    model = copy.deepcopy(case.model)
+    for info, values in zip(model.graph.input[1:], case.data_sets[0][0][1:], strict=False):
+        is_small = isinstance(values, np.ndarray | np.generic) and values.size <= 8
+        if is_small and values.dtype in (np.int64, np.float32):
+            frozen = onnx.helper.make_tensor(
+                info.name, info.type.tensor_type.elem_type, values.shape, values.ravel()
+            )
             model.graph.initializer.append(frozen)
     return model
 
@@ -55,8 +56,8 @@ def models() -> Iterator[bytes]:
             tensor.CopyFrom(external)
         yield model.SerializeToString()
     for case in load_model_tests(kind="node"):
-        if case.model_dir and "expanded" not in case.name:
-            yield with_small_inputs_frozen(Path(case.model_dir)).SerializeToString()
+        if "expanded" not in case.name:
+            yield with_small_inputs_frozen(case).SerializeToString()
 
 
 def tensor_protos() -> Iterator[bytes]:
