@@ -76,11 +76,11 @@ fuzz-files: all build/sanitized/build.ninja
 
 lint: build-tests
 	@tools/setup.sh lint
-	python tools/lint.py
+	python tools/dev/lint.py
 
 format:
 	@tools/setup.sh lint
-	python tools/lint.py --fix
+	python tools/dev/lint.py --fix
 
 clean:
 	rm -rf build build-wheel

@@ -27,8 +27,8 @@ std::string symbolFor(size_t index, const std::vector<Origin>& origins) {
 
 }  // namespace
 
-Advisor advisorFor(const Target& target) {
-  return std::visit([](const auto& machine) { return advise(machine); }, target);
+TargetHooks hooksFor(const Target& target) {
+  return std::visit([](const auto& machine) { return targetHooks(machine); }, target);
 }
 
 Code generateCode(std::span<const Plan> plans, const Target& target) {

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "backend/cudnn/offer.h"
-#include "ir/advisor.h"
-#include "ir/plan.h"
-#include "ir/target.h"
+#include "backend/cuda/cudnn/offer.h"
+#include "ir/plan/plan.h"
+#include "ir/plan/target.h"
+#include "ir/plan/target_hooks.h"
 
 namespace salicon {
 
@@ -49,7 +49,7 @@ struct Code {
 };
 
 /// The target must outlive it.
-Advisor advisorFor(const Target& target);
+TargetHooks hooksFor(const Target& target);
 
 /// Lowers every step to a kernel and emits them all.
 Code generateCode(std::span<const Plan> plans, const Target& target);

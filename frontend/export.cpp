@@ -3,12 +3,13 @@
 #include <fstream>
 
 #include "frontend/initializers.h"
-#include "frontend/proto/each_tensor.h"
-#include "frontend/proto/model_file.h"
-#include "frontend/proto/tensors.h"
-#include "frontend/proto/untie.h"
-#include "ir/coded_types.h"
-#include "ir/error.h"
+#include "frontend/onnx/each_tensor.h"
+#include "frontend/onnx/model_file.h"
+#include "frontend/onnx/tensors.h"
+#include "frontend/onnx/untie.h"
+#include "ir/eval/evaluator.h"
+#include "ir/graph/coded_types.h"
+#include "ir/support/error.h"
 
 namespace salicon {
 namespace {

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <set>
 
-#include "frontend/inputs.h"
-#include "frontend/keep_fp32.h"
-#include "frontend/port_types.h"
-#include "frontend/proto/cut.h"
-#include "frontend/proto/dimensions.h"
-#include "frontend/proto/model_file.h"
-#include "frontend/proto/untie.h"
-#include "frontend/proto/walk.h"
-#include "frontend/state.h"
+#include "frontend/boundary/inputs.h"
+#include "frontend/boundary/keep_fp32.h"
+#include "frontend/boundary/port_types.h"
+#include "frontend/boundary/state.h"
+#include "frontend/importer/walk.h"
+#include "frontend/onnx/cut.h"
+#include "frontend/onnx/dimensions.h"
+#include "frontend/onnx/model_file.h"
+#include "frontend/onnx/untie.h"
 
 namespace salicon {
 namespace frontend {
@@ -133,8 +133,8 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
   for (const auto& [name, value] : inputs.values) walk.define(name, value, scope);
   size_t checked = 0;
   walk.afterNode = [&](const onnx::NodeProto& node, const Scope& within) {
-    for (; checked < graph.requirements().size(); ++checked) {
-      requireFreeBatch(inputs, graph.requirements()[checked]);
+    for (; checked < graph.shapeGuards().size(); ++checked) {
+      requireFreeBatch(inputs, graph.shapeGuards()[checked]);
     }
     if (takesItsShapeFromTheExporter(node) && !within.origin) {
       requireBatchKept(inputs, tensorOf(within.find(node.input(0)), "input 0"),

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/mode.h"
-#include "ir/graph.h"
-#include "ir/varying_shape.h"
+#include "frontend/node/mode.h"
+#include "ir/graph/graph.h"
+#include "ir/types/varying_shape.h"
 
 namespace salicon {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "frontend/proto/node_order.h"
+#include "frontend/onnx/node_order.h"
 
 namespace salicon::frontend {
 namespace {

@@ -5,10 +5,10 @@
 #include <ranges>
 #include <set>
 
+#include "frontend/importer/walk.h"
 #include "frontend/initializer_uses.h"
-#include "frontend/proto/model_file.h"
-#include "frontend/proto/untie.h"
-#include "frontend/proto/walk.h"
+#include "frontend/onnx/model_file.h"
+#include "frontend/onnx/untie.h"
 
 namespace salicon {
 namespace frontend {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "frontend/mode.h"
-#include "ir/tensor.h"
+#include "frontend/node/mode.h"
+#include "ir/types/tensor.h"
 
 // A model's floating-point initializers, as training sees them.
 namespace salicon {

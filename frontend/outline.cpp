@@ -4,12 +4,12 @@
 #include <cctype>
 #include <set>
 
-#include "frontend/proto/dimensions.h"
-#include "frontend/proto/each_tensor.h"
-#include "frontend/proto/functions.h"
-#include "frontend/proto/model_file.h"
-#include "frontend/proto/tensors.h"
-#include "ir/error.h"
+#include "frontend/importer/functions.h"
+#include "frontend/onnx/dimensions.h"
+#include "frontend/onnx/each_tensor.h"
+#include "frontend/onnx/model_file.h"
+#include "frontend/onnx/tensors.h"
+#include "ir/support/error.h"
 
 namespace salicon {
 namespace {

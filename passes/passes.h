@@ -3,9 +3,9 @@
 #include <span>
 #include <vector>
 
-#include "ir/advisor.h"
-#include "ir/plan.h"
-#include "ir/target.h"
+#include "ir/plan/plan.h"
+#include "ir/plan/target.h"
+#include "ir/plan/target_hooks.h"
 
 // Each pass is in the file of its name or of its subject. pipeline.cpp gives their order and the
 // reasons for it, and applies them to the bodies of Ifs and Loops.
@@ -28,32 +28,32 @@ Graph foldChannelScales(const Graph& graph);
 /// the image and the filters are transformed, multiplied point by point, and transformed
 /// back. The filters grow. A tile that is not finite is computed again directly. It skips a
 /// convolution whose noise would be magnified (see sensitivity.h), and enters bodies itself.
-Graph applyWinograd(const Graph& graph, const Advisor& advisor);
+Graph applyWinograd(const Graph& graph, const TargetHooks& hooks);
 
 /// Where a convolution's channels are no multiple of what the back end reads at once, stores its
 /// image with more. An image of very few takes in the taps along its last axis as channels too.
-Graph padChannels(const Graph& graph, const Advisor& advisor, Precision precision);
+Graph padChannels(const Graph& graph, const TargetHooks& hooks, Precision precision);
 
-/// Does the products of one operand with several constant weights as one, of which each is then a
-/// slice. Skips a product whose epilogue would no longer fuse.
-Graph mergeProducts(const Graph& graph);
+/// Does the matmuls of one operand with several constant weights as one, of which each is then a
+/// slice. Skips a matmul whose epilogue would no longer fuse.
+Graph mergeMatmuls(const Graph& graph);
 
 /// Replaces a composite by its body, unless the back end has a schedule for it.
-Graph inlineComposites(const Graph& graph, const Advisor& advisor = {});
+Graph inlineComposites(const Graph& graph, const TargetHooks& hooks = {});
 
 /// Multiplies quantised operands as the 8-bit integers that they are stored as. Their scales, and
 /// the zero points that the back end cannot take, are applied to the sums.
-Graph multiplyAsIntegers(const Graph& graph, const Advisor& advisor);
+Graph multiplyAsIntegers(const Graph& graph, const TargetHooks& hooks);
 
-/// Takes out of a Loop the products with weights, or the parts of them, that depend on no carried
-/// value. Each is done for all turns at once, so that its weights are read once.
+/// Takes out of a Loop the matmuls with weights, or the parts of them, that depend on no carried
+/// value. Each is done for all iterations at once, so that its weights are read once.
 Graph hoistFromLoops(const Graph& graph);
 
-/// Packs before a Loop the operands that are not constant, but are the same in all its turns.
+/// Packs before a Loop the operands that are not constant, but are the same in all its iterations.
 Graph hoistPacking(const Graph& graph);
 
-/// Where a Loop adds up products, has it stack their operands, and does each sum as one product
-/// afterwards. Its other products that no later turn waits for follow it too.
+/// Where a Loop adds up matmuls, has it stack their operands, and does each sum as one matmul
+/// afterwards. Its other matmuls that no later iteration waits for follow it too.
 Graph sinkFromLoops(const Graph& graph);
 
 /// Drops the results of Ifs and Loops that nothing reads, the loop state that only they needed, and
@@ -67,7 +67,7 @@ Graph splitReductions(const Graph& graph);
 Graph splitScans(const Graph& graph);
 
 /// The type that `precision` lets a factor of this type be rounded to.
-DType factorType(DType dtype, Precision precision);
+DType operandTypeFor(DType dtype, Precision precision);
 
 /// Exempts from `--precision` the values that cannot bear rounding (see sensitivity.h). It enters
 /// bodies itself.
@@ -78,11 +78,11 @@ Graph keepSensitiveInFp32(const Graph& graph);
 Graph setPrecision(const Graph& graph, Precision precision);
 
 /// Records the back end's choice in every Contract and Attention.
-Graph selectSchedules(const Graph& graph, const Advisor& advisor);
+Graph selectSchedules(const Graph& graph, const TargetHooks& hooks);
 
 /// Copies a contraction's left operand where its schedule could not read it well in place: see
-/// Choice::termsTogether.
-Graph alignTerms(const Graph& graph, const Advisor& advisor);
+/// KernelConfig::alignmentOfK.
+Graph alignK(const Graph& graph, const TargetHooks& hooks);
 
 /// Stores each contraction's right operand in the order and the type that its schedule reads. The
 /// Contract sees it through views that undo the packing, so the graph means what it did.
@@ -100,12 +100,8 @@ Graph packSubBytePorts(const Graph& graph);
 
 /// Adds the copies that let buffers be assigned without conflict. Afterwards each output, and each
 /// operand that its user overwrites, is a computed value that serves no other such purpose. An
-/// output that replaces an input is that input, appends to it, or is a Stored node at the end.
+/// output that replaces an input is that input, appends to it, or is a Materialize node at the end.
 Graph separateStorage(const Graph& graph);
-
-/// The result that takes over the buffer of an operand: a Scatter's, from its data, or a Loop's,
-/// from a carried value. It is given by its position, which is 0 for a Scatter.
-std::optional<int> overwritingResult(Value node, int operand);
 
 /// Copies an input into the layout that a contraction wants, where it has enough channels to gain.
 Graph transposeInputs(const Graph& graph);

@@ -1,93 +1,94 @@
 #include "passes/pipeline.h"
 
-#include "ir/rewrite.h"
 #include "passes/passes.h"
 
 namespace salicon {
+
+std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
+  std::vector<PipelinePass> passes;
+  Phase phase = Phase::Prepare;
+  // For a pass that enters the bodies of Ifs and Loops itself.
+  const auto addWhole = [&](std::string_view name, Pass pass) {
+    passes.push_back({name, phase, std::move(pass)});
+  };
+  const auto add = [&](std::string_view name, const Pass& pass) {
+    addWhole(name, [pass](const Graph& graph) { return applyEverywhere(graph, pass); });
+  };
+  const auto with = [](auto pass, auto... arguments) -> Pass {
+    return [=](const Graph& graph) { return pass(graph, arguments...); };
+  };
+  const auto hooks = std::cref(options.hooks);
+  const Precision precision = options.precision;
+
+  // Loops stack all that a backward pass might read, and most of it is dead.
+  addWhole("prune-control-flow", pruneControlFlow);
+  add("simplify", simplify);
+  add("raise-composites", raiseComposites);
+  addWhole("fold-channel-scales", foldChannelScales);
+  // After raising, which tells a normalisation's root from any other, and before merging, which
+  // keeps matmuls of different precisions apart.
+  if (precision != Precision::Model) addWhole("keep-fp32", keepSensitiveInFp32);
+  add("pad-channels", with(padChannels, hooks, precision));
+  if (options.hooks.mergesMatmuls) add("merge-matmuls", mergeMatmuls);
+  // Rounding its transformed operands to 16 bits would lose too much.
+  if (precision == Precision::Model || precision == Precision::TF32) {
+    addWhole("winograd", with(applyWinograd, hooks));
+  }
+
+  phase = Phase::Select;
+  // Which composites have a schedule depends on their precision.
+  add("set-precision", with(setPrecision, precision));
+  add("inline-composites", with(inlineComposites, hooks));
+  add("simplify", simplify);
+  add("integer-matmuls", with(multiplyAsIntegers, hooks));
+  add("simplify", simplify);
+  if (options.hoists) add("sink-from-loops", sinkFromLoops);
+  if (options.hoists) add("hoist-from-loops", hoistFromLoops);
+  addWhole("prune-control-flow", pruneControlFlow);
+  // Again, for the contractions that the passes since have made.
+  add("set-precision", with(setPrecision, precision));
+  add("select-schedules", with(selectSchedules, hooks));
+
+  phase = Phase::Lower;
+  add("split-reductions", splitReductions);
+  add("split-scans", splitScans);
+  add("align-k", with(alignK, hooks));
+  add("transpose-inputs", transposeInputs);
+  add("pack-operands", packOperands);
+  if (options.hoists) add("hoist-packing", hoistPacking);
+  // Until here, work on weights has only been described. It is done once, scaling and packing
+  // together. Nothing may simplify or fold after this: that would undo the packing.
+  add("fold-constants", with(foldConstants, std::cref(options.fold)));
+  addWhole("pack-sub-byte-ports", packSubBytePorts);
+  add("pack-sub-byte-weights", packSubByteWeights);
+  add("separate-storage", separateStorage);
+  return passes;
+}
+
 namespace {
 
-/// A graph on its way through the stages.
-struct Stages {
-  Graph graph;
-  const PipelineOptions& options;
-
-  /// For a pass that enters bodies itself.
-  void runOnce(std::string_view name, const Pass& pass) {
-    graph = pass(graph);
+Graph runPhases(Graph graph, Phase first, Phase last, const PipelineOptions& options) {
+  for (const auto& [name, phase, run] : pipeline(options)) {
+    if (phase < first || phase > last) continue;
+    graph = run(graph);
     if (options.observe) options.observe(name, graph);
   }
-
-  void run(std::string_view name, const Pass& pass) {
-    runOnce(name, [&](const Graph& in) { return applyEverywhere(in, pass); });
-  }
-
-  void prepare() {
-    // Loops stack all that a backward pass might read, and most of it is dead.
-    runOnce("prune-control-flow", pruneControlFlow);
-    run("simplify", simplify);
-    run("raise-composites", raiseComposites);
-    runOnce("fold-channel-scales", foldChannelScales);
-    // After raising, which tells a normalisation's root from any other, and before merging, which
-    // keeps products of different precisions apart.
-    if (options.precision != Precision::Model) runOnce("keep-fp32", keepSensitiveInFp32);
-    run("pad-channels",
-        [&](const Graph& in) { return padChannels(in, options.advisor, options.precision); });
-    if (options.advisor.mergesProducts) run("merge-products", mergeProducts);
-    // Rounding its transformed operands to 16 bits would lose too much.
-    if (options.precision == Precision::Model || options.precision == Precision::TF32) {
-      runOnce("winograd", [&](const Graph& in) { return applyWinograd(in, options.advisor); });
-    }
-  }
-
-  void select() {
-    // Which composites have a schedule depends on their precision.
-    run("inline-composites", [&](const Graph& in) {
-      return simplify(inlineComposites(setPrecision(in, options.precision), options.advisor));
-    });
-    run("integer-products",
-        [&](const Graph& in) { return simplify(multiplyAsIntegers(in, options.advisor)); });
-    if (options.hoists) {
-      run("sink-from-loops", sinkFromLoops);
-      run("hoist-from-loops", hoistFromLoops);
-    }
-    runOnce("prune-control-flow", pruneControlFlow);
-    run("set-precision", [&](const Graph& in) { return setPrecision(in, options.precision); });
-    run("select-schedules", [&](const Graph& in) { return selectSchedules(in, options.advisor); });
-  }
-
-  Graph finish() && {
-    run("split-reductions", splitReductions);
-    run("split-scans", splitScans);
-    run("align-terms", [&](const Graph& in) { return alignTerms(in, options.advisor); });
-    run("transpose-inputs", transposeInputs);
-    run("pack-operands", packOperands);
-    if (options.hoists) run("hoist-packing", hoistPacking);
-    // Until here, work on weights has only been described. It is done once, scaling and packing
-    // together. Nothing may simplify or fold after this: that would undo the packing.
-    run("fold-constants", [&](const Graph& in) { return foldConstants(in, options.fold); });
-    graph = packSubBytePorts(graph);
-    run("pack-sub-bytes", packSubByteWeights);
-    run("separate-storage", separateStorage);
-    return std::move(graph);
-  }
-};
+  return graph;
+}
 
 }  // namespace
 
-Graph optimise(Graph graph, const PipelineOptions& options) {
-  for (const Requirement& assumption : options.assumptions) graph.addRequirement(assumption);
-  Stages stages{std::move(graph), options};
-  stages.prepare();
-  stages.select();
-  return std::move(stages.graph);
+Graph optimize(Graph graph, const PipelineOptions& options) {
+  for (const ShapeGuard& assumption : options.assumptions) graph.addShapeGuard(assumption);
+  return runPhases(std::move(graph), Phase::Prepare, Phase::Select, options);
 }
 
-Plan planOptimised(Graph graph, const Graph& general, const PipelineOptions& options) {
+Plan planOptimized(Graph graph, const Graph& general, const PipelineOptions& options) {
   Plan plan;
   plan.ports = portsOf(graph);
   std::vector<Expr> assumed;
   assumed.reserve(options.assumptions.size());
-  for (const Requirement& assumption : options.assumptions) assumed.push_back(assumption.condition);
+  for (const ShapeGuard& assumption : options.assumptions) assumed.push_back(assumption.condition);
   plan.bounds = UpperBounds(std::move(assumed));
 
   // A variant starts from the general graph's choices, so that it reads the same packed weights.
@@ -98,11 +99,10 @@ Plan planOptimised(Graph graph, const Graph& general, const PipelineOptions& opt
     const auto fix = [&](Expr symbol) {
       return values.contains(symbol) ? Expr(values.at(symbol)) : symbol;
     };
-    Stages variant{substitute(general, fix), options};
-    variant.select();
-    plan.variants.push_back(std::move(variant).finish());
+    plan.variants.push_back(
+        runPhases(substitute(general, fix), Phase::Select, Phase::Lower, options));
   }
-  plan.graph = Stages{std::move(graph), options}.finish();
+  plan.graph = runPhases(std::move(graph), Phase::Lower, Phase::Lower, options);
 
   buildSteps(plan, guards);
   placeBuffers(plan);
@@ -110,8 +110,8 @@ Plan planOptimised(Graph graph, const Graph& general, const PipelineOptions& opt
 }
 
 Plan buildPlan(Graph graph, const PipelineOptions& options) {
-  const Graph general = optimise(std::move(graph), options);
-  return planOptimised(copyOf(general), general, options);
+  const Graph general = optimize(std::move(graph), options);
+  return planOptimized(copyOf(general), general, options);
 }
 
 }  // namespace salicon

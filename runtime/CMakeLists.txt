@@ -1,12 +1,11 @@
 # The C code inside every library, as one archive a target. saliconc embeds the archives, and also
 # the sources, which it compiles when it has no archive for the target.
-set(common access.c call.c checkpoint.c handles.c interface.c program.c replacement.c rollback.c
-  run.c safetensors.c state.c status.c steps.c variables.c weights.c)
+file(GLOB common CONFIGURE_DEPENDS core/*.c checkpoint/*.c)
 
 function(salicon_runtime target)
   add_library(salicon_runtime_${target} STATIC ${common} ${ARGN})
   target_include_directories(salicon_runtime_${target} PUBLIC ${PROJECT_SOURCE_DIR})
-  # backend/link/runtime_files.cpp passes the same options.
+  # backend/toolchain/runtime_files.cpp passes the same options.
   target_compile_definitions(salicon_runtime_${target} PRIVATE _GNU_SOURCE)
   target_compile_options(salicon_runtime_${target} PRIVATE -O2 -g0 -fPIC -fvisibility=hidden
     -fstack-clash-protection)

@@ -1,14 +1,14 @@
 // Which of the CPU's schedules takes what.
+#include "backend/common/lines.h"
 #include "backend/cpu/cpu.h"
-#include "backend/cpu/schedules.h"
-#include "backend/schedule/lines.h"
+#include "backend/cpu/kernels/schedules.h"
 
 namespace salicon {
 namespace {
 
-Choice choose(Value contract, const CpuTarget& target) {
-  const MatrixProduct product(contract);
-  if (product.suitsTiles()) return cpu::chooseVectorTiles(product, target);
+KernelConfig choose(Value contract, const CpuTarget& target) {
+  const Matmul matmul(contract);
+  if (matmul.suitsTiles()) return cpu::chooseVectorTiles(matmul, target);
   return {};
 }
 
@@ -19,15 +19,15 @@ bool schedules(Value composite, const CpuTarget& target) {
 
 }  // namespace
 
-Advisor advise(const CpuTarget& target) {
-  Advisor advisor;
-  advisor.choose = [&](Value contract) { return choose(contract, target); };
-  advisor.schedules = [&](Value composite) { return schedules(composite, target); };
-  advisor.winogradTile = [&](Value node) { return cpu::chooseWinogradTile(node, target); };
-  advisor.multipliesBytes = [&](Value contract) {
-    return cpu::multipliesBytes(MatrixProduct(contract), target);
+TargetHooks targetHooks(const CpuTarget& target) {
+  TargetHooks hooks;
+  hooks.choose = [&](Value contract) { return choose(contract, target); };
+  hooks.schedules = [&](Value composite) { return schedules(composite, target); };
+  hooks.winogradTile = [&](Value node) { return cpu::chooseWinogradTile(node, target); };
+  hooks.multipliesBytes = [&](Value contract) {
+    return cpu::multipliesBytes(Matmul(contract), target);
   };
-  return advisor;
+  return hooks;
 }
 
 void lower(Lowering& lowering, const CpuTarget& target) {

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "backend/code.h"
-#include "backend/schedule/lowering.h"
-#include "backend/schedule/named_kernel.h"
+#include "backend/common/lowering.h"
+#include "backend/common/named_kernel.h"
 
 namespace salicon {
 
-Advisor advise(const CpuTarget& target);
+TargetHooks targetHooks(const CpuTarget& target);
 void lower(Lowering& lowering, const CpuTarget& target);
 /// Fills in the code's source and object.
 void emit(const std::vector<NamedKernel>& kernels, const CpuTarget& target, Code& code);

@@ -1,12 +1,12 @@
-// The cost model for matrix products on the CPU: the tile of registers that takes the fewest
+// The cost model for matmuls on the CPU: the tile of registers that takes the fewest
 // cycles, and the slab of weights that the cache holds.
 #include <algorithm>
 #include <limits>
 
-#include "backend/cpu/runs.h"
-#include "backend/cpu/schedules.h"
-#include "ir/evaluator.h"
-#include "ir/weights.h"
+#include "backend/cpu/kernels/runs.h"
+#include "backend/cpu/kernels/schedules.h"
+#include "ir/eval/evaluator.h"
+#include "ir/graph/weights.h"
 
 namespace salicon::cpu {
 namespace {
@@ -21,10 +21,10 @@ double cyclesPerTerm(int64_t rows, int64_t vectors) {
          0.2 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) + 0.5;
 }
 
-/// x86 without VNNI sums two products of bytes with saturation, which weights of seven bits never
+/// x86 without VNNI sums two matmuls of bytes with saturation, which weights of seven bits never
 /// reach. onnxruntime's quantiser writes those when it is asked to reduce their range.
-bool hasSevenBitWeights(const MatrixProduct& product) {
-  Value codes = product.rhs();
+bool hasSevenBitWeights(const Matmul& matmul) {
+  Value codes = matmul.rhs();
   if (!isFromWeights(codes)) return false;
   while (bytesOf(codes->dtype()) > 1 && !codes->operands.empty() && !codes->asView<Pad>()) {
     codes = codes->operands[0];
@@ -45,14 +45,14 @@ int64_t termsInDotProduct(DType factor, const CpuTarget& target) {
 }
 
 /// `spare` registers hold neither sums nor operands.
-Tile chooseRegisterTile(const MatrixProduct& product, int spare, const CpuTarget& target) {
-  const int64_t rows = most(product.rows());
-  const int64_t columns = product.columns().bounds().max;
+Tile chooseRegisterTile(const Matmul& matmul, int spare, const CpuTarget& target) {
+  const int64_t rows = upperBound(matmul.rows());
+  const int64_t columns = matmul.columns().bounds().max;
   const int64_t lanes = lanesFor(target, columns);
   Tile best;
   double bestCycles = std::numeric_limits<double>::infinity();
   for (int64_t vectors = 1; vectors <= 4; ++vectors) {
-    if (product.sharedPanel() && product.sharedPanel()->columns != vectors * lanes) continue;
+    if (matmul.sharedPanel() && matmul.sharedPanel()->columns != vectors * lanes) continue;
     // Besides the sums, a tile holds one term of the right operand and one broadcast of the left.
     const int64_t mostRows =
         std::min(kMostRows, (target.vectorRegisters - vectors - 1 - spare) / vectors);
@@ -70,25 +70,24 @@ Tile chooseRegisterTile(const MatrixProduct& product, int spare, const CpuTarget
 
 }  // namespace
 
-bool multipliesBytes(const MatrixProduct& product, const CpuTarget& target) {
-  return product.suitsTiles() &&
-         (target.dotsBytes || (isX86(target) && hasSevenBitWeights(product)));
+bool multipliesBytes(const Matmul& matmul, const CpuTarget& target) {
+  return matmul.suitsTiles() && (target.dotsBytes || (isX86(target) && hasSevenBitWeights(matmul)));
 }
 
-Choice chooseVectorTiles(const MatrixProduct& product, const CpuTarget& target) {
-  const int64_t rows = most(product.rows());
-  const DType factor = product.factor();
-  const bool computesRhs = product.hasComputedWeights();
+KernelConfig chooseVectorTiles(const Matmul& matmul, const CpuTarget& target) {
+  const int64_t rows = upperBound(matmul.rows());
+  const DType factor = matmul.operandType();
+  const bool computesRhs = matmul.hasComputedWeights();
   const int64_t together = computesRhs ? 1 : termsInDotProduct(factor, target);
-  // Without VNNI, a product waits in a register to be added, and bytes need a vector of ones too.
+  // Without VNNI, a matmul waits in a register to be added, and bytes need a vector of ones too.
   const int spare = factor == DType::U8                    ? (target.dotsBytes ? 0 : 2)
                     : factor == DType::I16 && together > 1 ? 1
                                                            : 0;
-  Tile registers = chooseRegisterTile(product, spare, target);
+  Tile registers = chooseRegisterTile(matmul, spare, target);
   // A step of several terms has less of the loop's own work. With computed weights it also takes
   // all the codes in a byte, so that the place of each is known. Several dot products in a step
   // would run out of registers.
-  const Expr innermost = product.parts().extents[product.parts().depth.back()];
+  const Expr innermost = matmul.parts().extents[matmul.parts().depth.back()];
   registers.depth = together > 1                 ? together
                     : isMultipleOf(innermost, 4) ? 4
                     : isMultipleOf(innermost, 2) ? 2
@@ -105,7 +104,7 @@ Choice chooseVectorTiles(const MatrixProduct& product, const CpuTarget& target) 
                     slabBytes / (registers.columns * 4) * together},
           .registers = registers,
           .panel = Panel{registers.columns, together},
-          .termsTogether = together,
+          .alignmentOfK = together,
           .computesRhs = computesRhs};
 }
 

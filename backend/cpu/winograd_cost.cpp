@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/schedules.h"
+#include "backend/cpu/kernels/schedules.h"
 
 namespace salicon::cpu {
 namespace {
@@ -40,13 +40,13 @@ double cyclesFor(Value convolution, const Extents& tile, int64_t Interval::* bou
   const double multiplying =
       weights * std::max(tiles, 4.0) * (1 + kOverheadTerms / terms) / (target.vectorBytes / 2.0);
   const double fetching = 4 * weights / kMemoryBytesPerCycle;
-  const double product = std::max(multiplying, fetching) + 0.3 * std::min(multiplying, fetching);
-  if (points == 1) return product;
+  const double matmul = std::max(multiplying, fetching) + 0.3 * std::min(multiplying, fetching);
+  if (points == 1) return matmul;
   const double transformed = 4 * points * tiles * (terms + size(filters[0]));
   const bool isCached = transformed < static_cast<double>(kLastLevelCaches * target.cacheBytes);
   // Filters that are not constant are transformed in every run.
   const double preparing = convolution->operands[1]->foldable ? 0 : 2 * fetching;
-  return product + preparing +
+  return matmul + preparing +
          2 * transformed / (isCached ? kCacheBytesPerCycle : kMemoryBytesPerCycle);
 }
 

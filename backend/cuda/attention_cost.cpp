@@ -3,9 +3,9 @@
 // several blocks.
 #include <algorithm>
 
-#include "backend/cuda/attention_shape.h"
+#include "backend/common/attention_operands.h"
 #include "backend/cuda/gpus.h"
-#include "backend/schedule/attention_operands.h"
+#include "backend/cuda/kernels/attention_shape.h"
 
 namespace salicon::cuda {
 namespace {
@@ -15,7 +15,7 @@ constexpr int64_t kWarps = 4;
 constexpr int64_t kWidestHead = 128;
 
 int64_t blocksOf(const AttentionShape& shape, int64_t rows) {
-  return most(shape.heads() * ceilDiv(shape.rows(), rows));
+  return upperBound(shape.heads() * ceilDiv(shape.rows(), rows));
 }
 
 /// Joining the shares costs about two steps, so each should have a few more than that.
@@ -28,7 +28,7 @@ int splitsFor(int64_t blocks, int64_t steps, const CudaTarget& target) {
 }
 
 bool suitsTensorCores(Value attention, const CudaTarget& target) {
-  const DType factor = attention->asComposite<Attention>()->factor;
+  const DType factor = attention->asComposite<Attention>()->operandType;
   const auto isNarrowMatrix = [](Value operand) {
     if (operand->rank() < 2) return false;
     const int64_t columns = operand->shape().back().constant().value_or(0);
@@ -42,7 +42,7 @@ bool suitsTensorCores(Value attention, const CudaTarget& target) {
 
 }  // namespace
 
-Choice chooseAttention(Value attention, const CudaTarget& target) {
+KernelConfig chooseAttention(Value attention, const CudaTarget& target) {
   if (!suitsTensorCores(attention, target)) return {};
   const AttentionShape shape(attention);
   const bool isNarrow = std::max(shape.depth().value(), shape.width().value()) <= kWidestHead / 2;
@@ -59,14 +59,14 @@ Choice chooseAttention(Value attention, const CudaTarget& target) {
   const int64_t keys = shape.keys().bounds().max;
   while (true) {
     const int64_t blockKeys = keyWarps * warpKeys;
-    const Choice choice{
+    const KernelConfig config{
         .schedule = Schedule::TensorCores,
         .block = {rows, blockKeys},
         .registers = {warpRows, warpKeys},
         .stages = keys > blockKeys ? 2 : 1,
         .splits = splitsFor(blocksOf(shape, rows), tilesIn(keys, blockKeys), target)};
-    const bool fits = AttentionMemory(shape, choice).words * kWordBytes <= sharedBytesLimit(target);
-    if (blockKeys == kFragmentTerms || (fits && keys > blockKeys / 2)) return choice;
+    const bool fits = AttentionMemory(shape, config).words * kWordBytes <= sharedBytesLimit(target);
+    if (blockKeys == kFragmentTerms || (fits && keys > blockKeys / 2)) return config;
     (warpKeys > kFragmentTerms ? warpKeys : keyWarps) /= 2;
   }
 }

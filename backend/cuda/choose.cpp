@@ -1,44 +1,45 @@
 // Which of CUDA's schedules takes what.
+#include "backend/common/lines.h"
 #include "backend/cuda/cuda.h"
-#include "backend/cuda/schedules.h"
-#include "backend/schedule/lines.h"
+#include "backend/cuda/kernels/schedules.h"
 
 namespace salicon {
 namespace {
 
 bool usesTensorCores(const Contract& contract, const CudaTarget& target) {
-  return (contract.factor != DType::F32 || contract.allowsTF32) &&
-         cuda::hasTensorCoresFor(contract.factor, target);
+  return (contract.operandType != DType::F32 || contract.allowsTF32) &&
+         cuda::hasTensorCoresFor(contract.operandType, target);
 }
 
-/// With fewer rows or columns a tile is mostly padding, and the product is bound by memory.
-bool fillsTiles(const MatrixProduct& product) {
-  return product.suitsTiles() && product.rows().bounds().max >= 4 &&
-         product.columns().bounds().max >= 8;
+/// With fewer rows or columns a tile is mostly padding, and the matmul is bound by memory.
+bool fillsTiles(const Matmul& matmul) {
+  return matmul.suitsTiles() && matmul.rows().bounds().max >= 4 &&
+         matmul.columns().bounds().max >= 8;
 }
 
-Choice chooseSchedule(Value node, const CudaTarget& target) {
-  const MatrixProduct product(node);
+KernelConfig chooseSchedule(Value node, const CudaTarget& target) {
+  const Matmul matmul(node);
   const Contract& contract = *node->as<Contract>();
-  if (!fillsTiles(product)) {
+  if (!fillsTiles(matmul)) {
     // Computed weights need panels. These keep each column whole, for the matrix-vector kernel.
-    const bool needsPanel = product.suitsTiles() && product.hasComputedWeights();
+    const bool needsPanel = matmul.suitsTiles() && matmul.hasComputedWeights();
     const auto columns = needsPanel ? std::optional(Panel{1, cuda::kWarpThreads}) : std::nullopt;
-    return {.panel = product.sharedPanel() ? product.sharedPanel() : columns};
+    return {.panel = matmul.sharedPanel() ? matmul.sharedPanel() : columns};
   }
-  if (!usesTensorCores(contract, target)) return cuda::chooseRegisterTiles(product, target);
-  Choice choice = cuda::chooseTensorCores(product, target);
+  if (!usesTensorCores(contract, target)) return cuda::chooseRegisterTiles(matmul, target);
+  KernelConfig config = cuda::chooseTensorCores(matmul, target);
   // An image of floats has its channels padded already. Bytes show only once they are multiplied.
-  if (contract.factor == DType::U8 && product.parts().depth.size() > 1 && product.rhs()->foldable) {
-    choice.termsTogether = cuda::kVectorBytes;
+  if (contract.operandType == DType::U8 && matmul.parts().depth.size() > 1 &&
+      matmul.rhs()->foldable) {
+    config.alignmentOfK = cuda::kVectorBytes;
   }
-  return choice;
+  return config;
 }
 
-Choice choose(Value node, const CudaTarget& target) {
-  Choice choice = chooseSchedule(node, target);
-  choice.computesRhs = choice.panel && MatrixProduct(node).hasComputedWeights();
-  return choice;
+KernelConfig choose(Value node, const CudaTarget& target) {
+  KernelConfig config = chooseSchedule(node, target);
+  config.computesRhs = config.panel && Matmul(node).hasComputedWeights();
+  return config;
 }
 
 bool schedules(Value composite, const CudaTarget& target) {
@@ -48,21 +49,21 @@ bool schedules(Value composite, const CudaTarget& target) {
 
 }  // namespace
 
-Advisor advise(const CudaTarget& target) {
-  Advisor advisor;
-  advisor.choose = [&](Value contract) { return choose(contract, target); };
-  advisor.schedules = [&](Value composite) { return schedules(composite, target); };
-  advisor.chooseAttention = [&](Value node) { return cuda::chooseAttention(node, target); };
-  advisor.multipliesBytes = [&](Value contract) {
-    return cuda::hasTensorCoresFor(DType::U8, target) && fillsTiles(MatrixProduct(contract));
+TargetHooks targetHooks(const CudaTarget& target) {
+  TargetHooks hooks;
+  hooks.choose = [&](Value contract) { return choose(contract, target); };
+  hooks.schedules = [&](Value composite) { return schedules(composite, target); };
+  hooks.chooseAttention = [&](Value node) { return cuda::chooseAttention(node, target); };
+  hooks.multipliesBytes = [&](Value contract) {
+    return cuda::hasTensorCoresFor(DType::U8, target) && fillsTiles(Matmul(contract));
   };
-  advisor.mergesProducts = true;
-  advisor.channelsTogether = [&](Value, DType factor) {
+  hooks.mergesMatmuls = true;
+  hooks.channelsTogether = [&](Value, DType factor) {
     return isNarrowFloat(factor) && cuda::hasTensorCoresFor(factor, target)
                ? cuda::kVectorBytes / bytesOf(factor)
                : 1;
   };
-  return advisor;
+  return hooks;
 }
 
 void lower(Lowering& lowering, const CudaTarget& target) {

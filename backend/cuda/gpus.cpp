@@ -4,7 +4,7 @@
 #include <array>
 #include <limits>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace salicon::cuda {
 namespace {

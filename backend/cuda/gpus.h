@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "ir/target.h"
+#include "ir/plan/target.h"
 
 namespace salicon::cuda {
 

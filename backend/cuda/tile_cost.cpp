@@ -1,4 +1,4 @@
-// The cost model for matrix products. It estimates the cycles of the busiest multiprocessor for
+// The cost model for matmuls. It estimates the cycles of the busiest multiprocessor for
 // each tile, depth of pipeline and split of the depth, and takes the least.
 #include "backend/cuda/tile_cost.h"
 
@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "backend/cuda/gpus.h"
-#include "backend/cuda/staged_tile.h"
+#include "backend/cuda/tile/staged_tile.h"
 
 namespace salicon::cuda {
 namespace {
@@ -84,22 +84,22 @@ int64_t stageBytes(const Tile& block, int64_t elementBytes) {
   return (block.rows + block.columns) * block.depth * elementBytes;
 }
 
-int64_t tileCount(const MatrixProduct& product, const Tile& block) {
-  return most(elementCount(product.parts().grid(block)));
+int64_t tileCount(const Matmul& matmul, const Tile& block) {
+  return upperBound(elementCount(matmul.parts().grid(block)));
 }
 
-int64_t stepCount(const MatrixProduct& product, const Tile& block) {
-  return tilesIn(product.depth().bounds().max, block.depth);
+int64_t stepCount(const Matmul& matmul, const Tile& block) {
+  return tilesIn(matmul.depth().bounds().max, block.depth);
 }
 
 /// `steps` are one block's share of the depth.
-double cycles(const Gpu& gpu, const Choice& choice, const Demands& demands, int64_t tiles,
+double cycles(const Gpu& gpu, const KernelConfig& config, const Demands& demands, int64_t tiles,
               int64_t steps) {
-  const int64_t fetched = stageBytes(choice.block, demands.elementBytes);
+  const int64_t fetched = stageBytes(config.block, demands.elementBytes);
   const int64_t threads = demands.warps * kWarpThreads;
-  const int64_t blocks = tilesIn(tiles * choice.splits, gpu.multiprocessors);
+  const int64_t blocks = tilesIn(tiles * config.splits, gpu.multiprocessors);
   const int64_t resident =
-      std::min({blocks, gpu.sharedBytes() / (choice.stages * fetched + gpu.reservedBytes()),
+      std::min({blocks, gpu.sharedBytes() / (config.stages * fetched + gpu.reservedBytes()),
                 kRegisterFile / (threads * demands.registers), gpu.residentThreads / threads});
 
   // The units work side by side, though never perfectly, and blocks hide one another's waits.
@@ -109,52 +109,52 @@ double cycles(const Gpu& gpu, const Choice& choice, const Demands& demands, int6
                          real(demands.sharedBytesRead + fetched) / kSharedBytesPerCycle,
                          real(fetched) / kCacheBytesPerCycle};
   const double work = 0.8 * std::ranges::max(units) + 0.2 * std::reduce(units.begin(), units.end());
-  const double latency = kMemoryLatency / std::max(choice.stages - 1, 1);
+  const double latency = kMemoryLatency / std::max(config.stages - 1, 1);
   const double step = std::max(work + kBarrierLatency / real(resident), latency / real(resident));
 
-  const double tileBytes = real(choice.block.rows * choice.block.columns * kWordBytes);
+  const double tileBytes = real(config.block.rows * config.block.columns * kWordBytes);
   const double ends = (2 * kMemoryLatency + tileBytes / 2 / kCacheBytesPerCycle) / real(resident);
-  const double joining = kArrivalLatency + (choice.splits + 1) * tileBytes / kCacheBytesPerCycle;
-  return real(blocks) * (real(steps) * step + ends) + (choice.splits > 1 ? joining : 0);
+  const double joining = kArrivalLatency + (config.splits + 1) * tileBytes / kCacheBytesPerCycle;
+  return real(blocks) * (real(steps) * step + ends) + (config.splits > 1 ? joining : 0);
 }
 
 /// Keeps the cheapest of the choices that it is offered.
-class Contest {
+class BestOf {
  public:
-  Contest(const MatrixProduct& product, const CudaTarget& target)
-      : product_(product), gpu_(typicalGpu(target)), sharedLimit_(sharedBytesLimit(target)) {}
+  BestOf(const Matmul& matmul, const CudaTarget& target)
+      : matmul_(matmul), gpu_(typicalGpu(target)), sharedLimit_(sharedBytesLimit(target)) {}
 
   const Gpu& gpu() const { return gpu_; }
-  const Choice& winner() const { return best_; }
+  const KernelConfig& winner() const { return best_; }
 
   /// Tries each split of the depth.
-  void offer(Choice choice, const Demands& demands) {
-    const int64_t tiles = tileCount(product_, choice.block);
-    const int64_t steps = stepCount(product_, choice.block);
+  void offer(KernelConfig config, const Demands& demands) {
+    const int64_t tiles = tileCount(matmul_, config.block);
+    const int64_t steps = stepCount(matmul_, config.block);
     const int64_t longShares = std::min<int64_t>(steps / kLongShare, kMostLongSplits);
     // An open depth is mostly far below its bound. Adding up the shares takes registers of its own.
-    const bool maySplit = (product_.depth().isConstant() || longShares >= kMostSplits) &&
+    const bool maySplit = (matmul_.depth().isConstant() || longShares >= kMostSplits) &&
                           tiles < gpu_.multiprocessors && tiles <= kMostSplitTiles &&
                           demands.registers <= kMostSplitRegisters;
     const int64_t mostSplits = maySplit ? std::max<int64_t>(kMostSplits, longShares) : 1;
-    const int stages = choice.stages;
-    for (choice.splits = 1; choice.splits <= mostSplits; ++choice.splits) {
-      const int64_t share = tilesIn(steps, choice.splits);
-      if (share * (choice.splits - 1) >= steps) continue;
-      choice.stages = share == 1 ? 1 : static_cast<int>(std::min<int64_t>(stages, share + 1));
-      if (choice.stages * stageBytes(choice.block, demands.elementBytes) > sharedLimit_) continue;
-      if (const double cost = cycles(gpu_, choice, demands, tiles, share); cost < bestCycles_) {
+    const int stages = config.stages;
+    for (config.splits = 1; config.splits <= mostSplits; ++config.splits) {
+      const int64_t share = tilesIn(steps, config.splits);
+      if (share * (config.splits - 1) >= steps) continue;
+      config.stages = share == 1 ? 1 : static_cast<int>(std::min<int64_t>(stages, share + 1));
+      if (config.stages * stageBytes(config.block, demands.elementBytes) > sharedLimit_) continue;
+      if (const double cost = cycles(gpu_, config, demands, tiles, share); cost < bestCycles_) {
         bestCycles_ = cost;
-        best_ = choice;
+        best_ = config;
       }
     }
   }
 
  private:
-  const MatrixProduct& product_;
+  const Matmul& matmul_;
   Gpu gpu_;
   int64_t sharedLimit_;
-  Choice best_;
+  KernelConfig best_;
   double bestCycles_ = std::numeric_limits<double>::infinity();
 };
 
@@ -162,19 +162,19 @@ class Contest {
 constexpr int64_t kOtherRegisters = 48;
 
 /// As counted in the machine code of convolutions: some for each warp, and some for each chunk.
-int64_t otherInstructions(const MatrixProduct& product, const Tile& block, int64_t elementBytes,
+int64_t otherInstructions(const Matmul& matmul, const Tile& block, int64_t elementBytes,
                           int64_t warps) {
   constexpr int64_t kForAWarp = 50;
   constexpr int64_t kForAChunk = 8;
   constexpr int64_t kForAComputedWeight = 6;
   const int64_t chunks = stageBytes(block, elementBytes) / kVectorBytes;
-  const int64_t computed = product.hasComputedWeights() ? block.columns * block.depth : 0;
+  const int64_t computed = matmul.hasComputedWeights() ? block.columns * block.depth : 0;
   return warps * kForAWarp + (chunks * kForAChunk + computed * kForAComputedWeight) / kWarpThreads;
 }
 
-Demands tensorCoreDemands(const MatrixProduct& product, const Tile& block, const Tile& warp,
+Demands tensorCoreDemands(const Matmul& matmul, const Tile& block, const Tile& warp,
                           const Gpu& gpu) {
-  const int64_t bytes = bytesOf(product.factor());
+  const int64_t bytes = bytesOf(matmul.operandType());
   const int64_t line = block.depth * bytes;
   const int64_t warps = partsIn(block, warp);
   return {.warps = warps,
@@ -182,10 +182,10 @@ Demands tensorCoreDemands(const MatrixProduct& product, const Tile& block, const
           .elementBytes = bytes,
           .arithmeticCycles = real(block.rows * block.columns * line / 2) / gpu.tensorRate,
           .sharedBytesRead = warps * (warp.rows + warp.columns) * line,
-          .otherInstructions = otherInstructions(product, block, bytes, warps)};
+          .otherInstructions = otherInstructions(matmul, block, bytes, warps)};
 }
 
-Demands registerTileDemands(const MatrixProduct& product, const Tile& block, const Tile& own) {
+Demands registerTileDemands(const Matmul& matmul, const Tile& block, const Tile& own) {
   const int64_t threads = partsIn(block, own);
   // About half of a warp's reads of shared memory are broadcasts.
   return {
@@ -194,7 +194,7 @@ Demands registerTileDemands(const MatrixProduct& product, const Tile& block, con
       .elementBytes = kWordBytes,
       .arithmeticCycles = real(block.rows * block.columns * block.depth) / kScalarRate,
       .sharedBytesRead = threads * (own.rows + own.columns) * block.depth * kWordBytes / 2,
-      .otherInstructions = otherInstructions(product, block, kWordBytes, threads / kWarpThreads)};
+      .otherInstructions = otherInstructions(matmul, block, kWordBytes, threads / kWarpThreads)};
 }
 
 }  // namespace
@@ -204,19 +204,19 @@ bool hasTensorCoresFor(DType factor, const CudaTarget& target) {
   return factor == DType::F16 || (needsAmpere && target.archs.front() >= 80);
 }
 
-Choice chooseTensorCores(const MatrixProduct& product, const CudaTarget& target) {
+KernelConfig chooseTensorCores(const Matmul& matmul, const CudaTarget& target) {
   constexpr int64_t kShortLine = 64;
   constexpr int64_t kLongLine = 128;
   constexpr int64_t kPanelColumns = 32;
-  const DType factor = product.factor();
+  const DType factor = matmul.operandType();
   const int64_t bytes = bytesOf(factor);
   // Every tile can read these panels, so variants for other shapes are free to choose theirs.
-  const bool isShallow = product.depth().bounds().max * bytes <= kShortLine;
-  const Panel panel = product.sharedPanel().value_or(
+  const bool isShallow = matmul.depth().bounds().max * bytes <= kShortLine;
+  const Panel panel = matmul.sharedPanel().value_or(
       Panel{kPanelColumns, (isShallow ? kShortLine : kLongLine) / bytes});
 
-  Contest contest(product, target);
-  const bool isAsynchronous = contest.gpu().copiesAsynchronously() && !product.hasComputedWeights();
+  BestOf bestOf(matmul, target);
+  const bool isAsynchronous = bestOf.gpu().copiesAsynchronously() && !matmul.hasComputedWeights();
   for (auto [block, warp] : kTensorCoreTilings) {
     const int64_t sums = sumsPerThread(warp);
     for (const int64_t line : {kShortLine, kLongLine}) {
@@ -224,44 +224,44 @@ Choice chooseTensorCores(const MatrixProduct& product, const CudaTarget& target)
       if (sums > 64 && (line == kLongLine || !isAsynchronous || factor == DType::F32)) continue;
       block.depth = line / bytes;
       if (block.depth > panel.depth) continue;
-      const Demands demands = tensorCoreDemands(product, block, warp, contest.gpu());
+      const Demands demands = tensorCoreDemands(matmul, block, warp, bestOf.gpu());
       for (int stages = isAsynchronous ? kMostStages : 2; stages >= (isAsynchronous ? 3 : 2);
            --stages) {
-        contest.offer({.schedule = Schedule::TensorCores,
-                       .block = block,
-                       .registers = warp,
-                       .panel = panel,
-                       .stages = stages},
-                      demands);
+        bestOf.offer({.schedule = Schedule::TensorCores,
+                      .block = block,
+                      .registers = warp,
+                      .panel = panel,
+                      .stages = stages},
+                     demands);
       }
     }
   }
-  return contest.winner();
+  return bestOf.winner();
 }
 
-Choice chooseRegisterTiles(const MatrixProduct& product, const CudaTarget& target) {
-  Contest contest(product, target);
+KernelConfig chooseRegisterTiles(const Matmul& matmul, const CudaTarget& target) {
+  BestOf bestOf(matmul, target);
   for (const auto& [block, own] : kRegisterTilings) {
-    if (product.sharedPanel() && product.sharedPanel()->columns != block.columns) continue;
-    contest.offer({.schedule = Schedule::RegisterTiles,
-                   .block = block,
-                   .registers = own,
-                   .panel = Panel{block.columns, 1},
-                   .stages = 2},
-                  registerTileDemands(product, block, own));
+    if (matmul.sharedPanel() && matmul.sharedPanel()->columns != block.columns) continue;
+    bestOf.offer({.schedule = Schedule::RegisterTiles,
+                  .block = block,
+                  .registers = own,
+                  .panel = Panel{block.columns, 1},
+                  .stages = 2},
+                 registerTileDemands(matmul, block, own));
   }
-  return contest.winner();
+  return bestOf.winner();
 }
 
 double estimateCycles(Value contract, const CudaTarget& target) {
-  const MatrixProduct product(contract);
-  const Choice& choice = product.choice();
+  const Matmul matmul(contract);
+  const KernelConfig& config = matmul.config();
   const Gpu gpu = typicalGpu(target);
-  const Demands demands = choice.schedule == Schedule::TensorCores
-                              ? tensorCoreDemands(product, choice.block, choice.registers, gpu)
-                              : registerTileDemands(product, choice.block, choice.registers);
-  return cycles(gpu, choice, demands, tileCount(product, choice.block),
-                tilesIn(stepCount(product, choice.block), choice.splits));
+  const Demands demands = config.schedule == Schedule::TensorCores
+                              ? tensorCoreDemands(matmul, config.block, config.registers, gpu)
+                              : registerTileDemands(matmul, config.block, config.registers);
+  return cycles(gpu, config, demands, tileCount(matmul, config.block),
+                tilesIn(stepCount(matmul, config.block), config.splits));
 }
 
 }  // namespace salicon::cuda

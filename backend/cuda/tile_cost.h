@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ir/graph.h"
-#include "ir/target.h"
+#include "ir/graph/graph.h"
+#include "ir/plan/target.h"
 
 namespace salicon::cuda {
 

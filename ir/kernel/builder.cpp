@@ -176,9 +176,9 @@ void Builder::loopNest(const std::string& name, const Shape& shape, int64_t unro
   Coordinates position(shape.size());
   const std::function<void(size_t)> nest = [&](size_t axis) {
     if (axis == shape.size()) return body(position);
-    const Expr turns = elementCount(std::span(shape).subspan(axis));
+    const Expr tripCount = elementCount(std::span(shape).subspan(axis));
     const bool isShort =
-        turns.isConstant() && shape[axis].isConstant() && turns.value() <= unrolled;
+        tripCount.isConstant() && shape[axis].isConstant() && tripCount.value() <= unrolled;
     loop(
         name, shape[axis],
         [&](Expr index) {
@@ -198,7 +198,7 @@ void Builder::when(Expr condition, const std::function<void()>& body) {
   }
 }
 
-Kernel Builder::rehearse(const std::function<void()>& body) {
+Kernel Builder::dryRun(const std::function<void()>& body) {
   Builder before = *this;
   body();
   return std::exchange(*this, std::move(before)).kernel_;

@@ -8,8 +8,8 @@
 
 namespace salicon::kernel {
 
-/// Appends statements to a kernel. Names are made unique. A loop of one turn and a branch that is
-/// always taken leave only their bodies, and those never entered leave nothing.
+/// Appends statements to a kernel. Names are made unique. A loop of one iteration and a branch that
+/// is always taken leave only their bodies, and those never entered leave nothing.
 class Builder {
  public:
   /// The kernel may mention these symbols, and will take those that it does.
@@ -59,13 +59,14 @@ class Builder {
   void unroll(const std::string& name, int64_t extent, const LoopBody& body) {
     loop(name, extent, body, LoopKind::Unrolled);
   }
-  /// One loop an axis. The innermost ones are unrolled while they make at most `unrolled` turns.
+  /// One loop an axis. The innermost ones are unrolled while they make at most `unrolled`
+  /// iterations.
   void loopNest(const std::string& name, const Shape& shape, int64_t unrolled,
                 const std::function<void(const Coordinates&)>& body);
   void when(Expr condition, const std::function<void()>& body);
 
   /// The kernel as `body` would leave it. This one stays as it was.
-  Kernel rehearse(const std::function<void()>& body);
+  Kernel dryRun(const std::function<void()>& body);
 
   /// Drops unused values and verifies the kernel.
   Kernel finish() &&;

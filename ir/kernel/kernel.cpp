@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/overloaded.h"
+#include "ir/support/overloaded.h"
 
 namespace salicon::kernel {
 

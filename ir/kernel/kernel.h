@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "ir/opcode.h"
+#include "ir/types/opcode.h"
 
 /// The kernel IR: structured SSA over short vectors, shared by both targets.
 ///

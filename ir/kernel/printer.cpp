@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "ir/kernel/kernel.h"
-#include "ir/overloaded.h"
+#include "ir/support/overloaded.h"
 
 namespace salicon::kernel {
 namespace {

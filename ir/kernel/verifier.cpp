@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/error.h"
 #include "ir/kernel/kernel.h"
+#include "ir/support/error.h"
 
 namespace salicon::kernel {
 namespace {

@@ -6,8 +6,8 @@
 namespace salicon {
 namespace {
 
-/// Whether a Contract is a batch of matrix products, whose rows and columns are its last two axes.
-bool isMatrixProduct(Value node) {
+/// Whether a Contract is a batch of matmuls, whose rows and columns are its last two axes.
+bool isMatmul(Value node) {
   const auto* contract = node ? node->as<Contract>() : nullptr;
   if (!contract || node->rank() < 2) return false;
   const int depth = node->rank();
@@ -70,7 +70,7 @@ std::optional<Scores> parseScores(Value value, int masksLeft) {
     value = step.of;
     scores.product = uncast(value);
   }
-  if (isMatrixProduct(scores.product)) return scores;
+  if (isMatmul(scores.product)) return scores;
   if (scores.scale != 1 || masksLeft == 0) return std::nullopt;
 
   const bool selects = scores.product->isMap(Opcode::Select);
@@ -96,7 +96,7 @@ std::optional<Scores> parseScores(Value value, int masksLeft) {
 
 std::optional<Match> matchAttention(Value root, const Uses& uses) {
   constexpr int kMostMasks = 4;
-  if (!isMatrixProduct(root)) return std::nullopt;
+  if (!isMatmul(root)) return std::nullopt;
   const int rank = root->rank();
   Axes inOrder = allAxes(rank);
   inOrder.back() = rank;

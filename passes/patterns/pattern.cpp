@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/evaluator.h"
-#include "ir/rewrite.h"
+#include "ir/eval/evaluator.h"
+#include "ir/graph/rewrite.h"
 
 namespace salicon {
 namespace {

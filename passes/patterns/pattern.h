@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/builder.h"
+#include "ir/graph/builder.h"
 
 // Recognising a formula in a simplified graph. The functions that take a value apart return null
 // for null, so that a chain of them needs one test at its end.

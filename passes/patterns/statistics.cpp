@@ -109,7 +109,7 @@ std::optional<Scale> parseScale(Value broadcast, bool divides) {
 }
 
 /// The `x` of a deviation that is `x - mean(x)` over the scale's axes, or null.
-Value uncentred(const Scale& scale) {
+Value uncentered(const Scale& scale) {
   const Value x = operandOf(scale.deviation, Opcode::Sub);
   Spread mean(operandOf(scale.deviation, Opcode::Sub, 1));
   return same(mean.averaged(mean.source()), x) && mean.axes() == scale.axes ? x : nullptr;
@@ -143,9 +143,9 @@ std::optional<Match> matchNormalization(Value root, const Uses& uses) {
   const std::optional<Scale> scale = parseScale(root->operands[side], divides);
   if (!scale || !same(scale->deviation, root->operands[1 - side])) return std::nullopt;
 
-  if (const Value x = uncentred(*scale)) {
-    Match centred = unaryMatch(Normalization{scale->axes, scale->epsilon}, x, root);
-    if (isReplaceable(root, centred, uses)) return centred;
+  if (const Value x = uncentered(*scale)) {
+    Match centered = unaryMatch(Normalization{scale->axes, scale->epsilon}, x, root);
+    if (isReplaceable(root, centered, uses)) return centered;
   }
   return unaryMatch(Normalization{scale->axes, scale->epsilon, false}, scale->deviation, root);
 }
@@ -155,7 +155,7 @@ std::optional<Match> matchFoldedNormalization(Value root, const Uses& /*uses*/) 
   const Value offset = operandOf(root, Opcode::Add, 1);
   const Value factor = operandOf(scaled, Opcode::Mul, 1);
   const std::optional<Scale> scale = parseScale(operandOf(factor, Opcode::Mul, 0), false);
-  const Value x = scale ? uncentred(*scale) : nullptr;
+  const Value x = scale ? uncentered(*scale) : nullptr;
   const Value scaledMean = operandOf(offset, Opcode::Sub, 1);
   if (!same(x, operandOf(scaled, Opcode::Mul, 0)) ||
       !same(operandOf(scaledMean, Opcode::Mul, 0), operandOf(scale->deviation, Opcode::Sub, 1)) ||

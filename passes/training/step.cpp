@@ -4,8 +4,8 @@
 #include <cmath>
 #include <ranges>
 
-#include "ir/error.h"
-#include "passes/gradients/gradients.h"
+#include "ir/support/error.h"
+#include "passes/autodiff/gradients.h"
 
 namespace salicon {
 namespace {
@@ -195,7 +195,7 @@ class StepBuilder {
           b_.variable(fmt::format("{}/{}/{}", options_.entry, slot, name), weight->type);
       return advance(old, next(old));
     };
-    const Value next = options_.optimiser->rule(
+    const Value next = options_.optimizer->rule(
         {b_, options_.settings, weight, gradient, b_.cast(rate_, weight->dtype()), step_, keep});
     const auto cap = options_.caps.find(name);
     advance(weight, cap == options_.caps.end() ? next : capped(next, cap->second));

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "passes/training/optimisers.h"
+#include "passes/training/optimizers.h"
 
 namespace salicon {
 
@@ -16,7 +16,7 @@ struct NormCap {
 };
 
 struct StepOptions {
-  const Optimiser* optimiser = nullptr;
+  const Optimizer* optimizer = nullptr;
   Settings settings;
   /// Bounds on the length of all gradients together, and on each of their elements.
   std::optional<double> clipNorm;

@@ -1,5 +1,5 @@
 // The host as a device. Its queue does each piece of work before it returns.
-#include "runtime/device.h"
+#include "runtime/core/device.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
@@ -8,9 +8,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "runtime/core/status.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/cpu/processor.h"
-#include "runtime/status.h"
 
 enum { kHugePage = 2 << 20, kMostThreads = 4096 };
 

@@ -19,7 +19,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "runtime/clock.h"
+#include "runtime/core/clock.h"
 #include "runtime/cpu/quota.h"
 
 enum {

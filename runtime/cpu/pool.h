@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/tables.h"
+#include "runtime/core/tables.h"
 
 /// Threads that stay alive between kernels. The thread that calls `poolRun` is one of them.
 typedef struct Pool Pool;

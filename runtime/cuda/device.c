@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "runtime/core/status.h"
 #include "runtime/cuda/gpu.h"
-#include "runtime/status.h"
 
 const bool kDeviceHasOwnMemory = true;
 

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <stdbool.h>
 
-#include "runtime/status.h"
-#include "runtime/tables.h"
+#include "runtime/core/status.h"
+#include "runtime/core/tables.h"
 
 #define QUOTE(text) #text
 

@@ -2,8 +2,8 @@
 
 #include <sys/types.h>
 
+#include "runtime/core/device.h"
 #include "runtime/cuda/driver.h"
-#include "runtime/device.h"
 
 struct Device {
   Driver driver;

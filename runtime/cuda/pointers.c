@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "runtime/status.h"
+#include "runtime/core/status.h"
 
 /// All zeros for an address that the driver does not know.
 typedef struct Attributes {

@@ -1,10 +1,10 @@
 // A context's work on a GPU: a stream, and the graphs that its runs replay.
 #include <stdlib.h>
 
+#include "runtime/core/status.h"
 #include "runtime/cuda/bounce.h"
 #include "runtime/cuda/pointers.h"
 #include "runtime/cuda/replay.h"
-#include "runtime/status.h"
 
 struct Queue {
   const Device* device;

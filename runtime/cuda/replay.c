@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/steps.h"
+#include "runtime/core/program.h"
 
 /// A node that is switched off still costs a little, so a loop unrolls to this many at most.
 enum { kMostNodesOfLoop = 2048 };
@@ -26,7 +26,7 @@ struct Replay {
   Node nodes[];
 };
 
-static int64_t mostTurns(const SaliconEntry* entry, const SaliconRepeat* loop) {
+static int64_t maxTripCount(const SaliconEntry* entry, const SaliconLoop* loop) {
   const int64_t last = entry->symbols[loop->index].max;
   return last < kMostNodesOfLoop ? last + 1 : kMostNodesOfLoop + 1;
 }
@@ -35,15 +35,15 @@ static int64_t mostTurns(const SaliconEntry* entry, const SaliconRepeat* loop) {
 /// can hold the steps.
 static bool unroll(const SaliconEntry* entry, SaliconSteps steps, Node* nodes, size_t* count) {
   for (const SaliconStep* step = steps.items; step != steps.items + steps.count; ++step) {
-    if (step->kind == kSaliconWhen && !unroll(entry, step->when.body, nodes, count)) return false;
+    if (step->kind == kSaliconIf && !unroll(entry, step->branch.body, nodes, count)) return false;
     if (step->kind == kSaliconLaunch) {
       if (nodes) nodes[*count].launch.step = &step->launch;
       ++*count;
     }
-    if (step->kind != kSaliconRepeat) continue;
+    if (step->kind != kSaliconLoop) continue;
     const size_t limit = *count + kMostNodesOfLoop;
-    for (int64_t turn = 0; turn < mostTurns(entry, &step->repeat); ++turn) {
-      if (!unroll(entry, step->repeat.body, nodes, count) || *count > limit) return false;
+    for (int64_t iteration = 0; iteration < maxTripCount(entry, &step->loop); ++iteration) {
+      if (!unroll(entry, step->loop.body, nodes, count) || *count > limit) return false;
     }
   }
   return true;

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "runtime/clock.h"
+#include "runtime/core/clock.h"
+#include "runtime/core/program.h"
+#include "runtime/core/status.h"
+#include "runtime/core/steps.h"
 #include "runtime/cudnn/operation.h"
-#include "runtime/program.h"
-#include "runtime/status.h"
-#include "runtime/steps.h"
 
 enum { kPlansTimed = 3, kTrials = 3, kLaunchesOfTrial = 8, kLineBytes = 512 };
 
@@ -193,8 +193,8 @@ static salicon_status chooseFor(salicon_context* context, const SaliconLaunch* s
 static salicon_status chooseAmong(salicon_context* context, SaliconSteps steps) {
   for (size_t index = 0; index < steps.count; ++index) {
     const SaliconStep* step = &steps.items[index];
-    if (step->kind == kSaliconWhen) TRY(chooseAmong(context, step->when.body));
-    if (step->kind == kSaliconRepeat) TRY(chooseAmong(context, step->repeat.body));
+    if (step->kind == kSaliconIf) TRY(chooseAmong(context, step->branch.body));
+    if (step->kind == kSaliconLoop) TRY(chooseAmong(context, step->loop.body));
     if (step->kind == kSaliconLaunch && step->launch.offer) TRY(chooseFor(context, &step->launch));
   }
   return SALICON_OK;

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/status.h"
+#include "runtime/core/status.h"
 
 #define QUOTE(text) #text
 #define NAME_WITH_VERSION(name, major) name ".so." QUOTE(major)

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "runtime/core/tables.h"
 #include "runtime/cudnn/library.h"
-#include "runtime/tables.h"
 
 /// One offered convolution as cuDNN's descriptors.
 typedef struct Operation Operation;

@@ -75,7 +75,7 @@ TEST(ControlFlow, AWhileLoopThatStacksAsksForABound) {
       rows = Loop (, start) <body = l (int64 i, bool go) => (bool on, float row) {
         row = Cast <to = 1> (i)
         on = Less (row, x) }> })"),
-              AllOf(HasSubstr("the number of turns"), HasSubstr("try: --dim rows=0..N")));
+              AllOf(HasSubstr("the trip count"), HasSubstr("try: --dim rows=0..N")));
 }
 
 TEST(ControlFlow, BranchesOfTwoTypesAskForTheDimensionThatDecides) {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "frontend/import.h"
-#include "ir/error.h"
-#include "ir/evaluator.h"
-#include "ir/verifier.h"
+#include "ir/eval/evaluator.h"
+#include "ir/graph/verifier.h"
+#include "ir/support/error.h"
 
 namespace salicon {
 

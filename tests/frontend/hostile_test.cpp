@@ -74,8 +74,8 @@ TEST(HostileNodes, AnOldScanTakesOneLengthForEachSample) {
 
 TEST(HostileNodes, ThatSquareAShapeAgainAndAgainStayArithmetic) {
   std::string nodes = "s0 = Shape (x)";
-  for (int turn = 0; turn < 40; ++turn) {
-    nodes += fmt::format(" s{} = Mul (s{}, s{})", turn + 1, turn, turn);
+  for (int iteration = 0; iteration < 40; ++iteration) {
+    nodes += fmt::format(" s{} = Mul (s{}, s{})", iteration + 1, iteration, iteration);
   }
   const Graph graph =
       imported("g (float[n] x) => (int64[] s40) {" + nodes + "}", {.dimensions = {{"n", {0, 1}}}});

@@ -1,4 +1,4 @@
-#include "ir/limits.h"
+#include "ir/types/limits.h"
 
 #include "tests/frontend/helpers.h"
 

@@ -16,7 +16,7 @@ Shape shapeOf(const std::string& nodes) {
       s = Shape (x)
       batch = Gather (s, zero))";
   const Graph graph = imported(start + nodes + "}", {.dimensions = {{"n", {1, 8}}}});
-  EXPECT_TRUE(graph.requirements().empty());
+  EXPECT_TRUE(graph.shapeGuards().empty());
   return graph.outputs()[0].value->shape();
 }
 

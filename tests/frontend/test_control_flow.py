@@ -47,8 +47,8 @@ def test_if_follows_data_and_its_branches_may_differ_in_shape(target):
 
 RECURRENCE = """g (float[t, b, 8] x, float[b, 8] h0, float[8, 8] w) => (float[] h, float[] ys) {
   shape = Shape <end = 1> (x)
-  turns = Squeeze (shape)
-  h, ys = Loop (turns, , h0) <body = l (int64 i, bool go, float[] old)
+  iterations = Squeeze (shape)
+  h, ys = Loop (iterations, , h0) <body = l (int64 i, bool go, float[] old)
       => (bool on, float[] new, float[] y) {
     on = Identity (go)
     row = Gather (x, i)
@@ -67,14 +67,14 @@ def test_loop_over_a_dynamic_axis_is_not_unrolled(target):
     assert len(model.report["kernels"]) < 10
 
 
-def test_loop_of_no_turns_returns_its_initial_values(target):
+def test_loop_of_no_iterations_returns_its_initial_values(target):
     model = compile_model(RECURRENCE, target, "--dim", "t=0..4", "--dim", "b=2")
     h, ys = model.run({"x": floats(0, 2, 8), "h0": floats(2, 8), "w": floats(8, 8)})
     np.testing.assert_array_equal(h, floats(2, 8))
     assert ys.shape == (0, 2, 8)
 
 
-def test_carried_values_that_swap_read_the_old_turn(target):
+def test_carried_values_that_swap_read_the_old_iteration(target):
     text = """g (float[5] p, float[5] q, int64 n) => (float[] a, float[] b, float[] c) {
       a, b, c = Loop (n, , p, q, p) <body = l (int64 i, bool go, float[] u, float[] v, float[] w)
           => (bool on, float[] u2, float[] v2, float[] w2) <int64[5] order = {4, 0, 1, 2, 3}> {
@@ -206,10 +206,10 @@ def listing(body, joined="axis = 0", first="SequenceEmpty ()"):
     """A loop over the rows of x whose body makes `new` from the list `old`."""
     return f"""g (float[t, 4] x) => (float[] y) <float zero = {{0}}, int64 last = {{-1}},
         int64[1] one = {{1}}, int64[1] front = {{0}}> {{
-      turns = Shape <end = 1> (x)
+      iterations = Shape <end = 1> (x)
       start = ReduceSum <keepdims = 0> (x, front)
       first = {first}
-      list = Loop (turns, , first) <body = l (int64 i, bool go, seq(float[]) old)
+      list = Loop (iterations, , first) <body = l (int64 i, bool go, seq(float[]) old)
           => (bool on, seq(float[]) new) {{
         on = Identity (go)
         row = Gather (x, i)
@@ -222,7 +222,7 @@ def listing(body, joined="axis = 0", first="SequenceEmpty ()"):
 
 
 LISTS = {
-    "by the turn": listing("item = Slice (x, front, after) new = SequenceInsert (old, item)"),
+    "by the iteration": listing("item = Slice (x, front, after) new = SequenceInsert (old, item)"),
     "by data": listing("""positive = Greater (row, zero)
         item = Compress (row, positive)
         new = SequenceInsert (old, item)"""),
@@ -263,7 +263,7 @@ def test_uneven_lists_run_on_cuda(cuda):
         check(LISTS[kind], cuda, [{"x": floats(t, 4)} for t in (1, 7)], "--dim", "t=1..7")
 
 
-def test_a_slice_at_the_turn_leaves_the_shape_of_a_list_known():
+def test_a_slice_at_the_iteration_leaves_the_shape_of_a_list_known():
     text = listing("item = Slice (x, at, after) new = SequenceInsert (old, item)")
     model = check(text, "cpu", [{"x": floats(3, 4)}], "--dim", "t=1..7")
     assert not model.outputs[0].shape_depends_on_data
@@ -282,10 +282,10 @@ def test_a_dynamic_axis_splits_into_pieces_of_any_size(target):
 
 
 @pytest.mark.parametrize("zero", ["float zero = {0}", "float[1, 1] zero = {0}"])
-def test_a_carried_value_may_be_broadcast_by_the_first_turn(zero):
+def test_a_carried_value_may_be_broadcast_by_the_first_iteration(zero):
     text = f"""g (float[t, b, 4] x) => (float[] sum, float[] rows) <{zero}> {{
-      turns = Shape <end = 1> (x)
-      sum, rows = Loop (turns, , zero) <body = l (int64 i, bool go, float[] old)
+      iterations = Shape <end = 1> (x)
+      sum, rows = Loop (iterations, , zero) <body = l (int64 i, bool go, float[] old)
           => (bool on, float[] new, float[] row) {{
         on = Identity (go)
         row = Gather (x, i)
@@ -296,10 +296,10 @@ def test_a_carried_value_may_be_broadcast_by_the_first_turn(zero):
     check(text, "cpu", runs, "--dim", "t=1..5", "--dim", "b=1..3")
 
 
-def test_a_loop_that_broadcasts_its_state_may_have_no_turns():
+def test_a_loop_that_broadcasts_its_state_may_have_no_iterations():
     text = """g (float[t, b] x, float[1] zero) => (float[] sum) {
-      turns = Shape <end = 1> (x)
-      sum = Loop (turns, , zero) <body = l (int64 i, bool go, float[] old)
+      iterations = Shape <end = 1> (x)
+      sum = Loop (iterations, , zero) <body = l (int64 i, bool go, float[] old)
           => (bool on, float[] new) {
         on = Identity (go)
         row = Gather (x, i)
@@ -326,7 +326,7 @@ def test_a_counter_bounds_a_loop_that_may_also_break(condition):
       length = Size (x)
       empty = SequenceEmpty ()
       count, list = Loop (endless, yes, zero, empty)
-          <body = l (int64 turn, bool go, int64 i, seq(float) old)
+          <body = l (int64 iteration, bool go, int64 i, seq(float) old)
               => (bool on, int64 next, seq(float) new) {{
         item = Gather (x, i)
         new = SequenceInsert (old, item)
@@ -352,7 +352,7 @@ def test_a_count_of_conditions_needs_no_bound():
     check(text, "cpu", runs, "--dim", "n=1..4")
 
 
-def test_a_countdown_has_as_many_turns_as_the_dimension():
+def test_a_countdown_has_as_many_iterations_as_the_dimension():
     text = """g (float[n] x) => (float[] y) <float step = {-1}> {
       length = Shape (x)
       start = Cast <to = 1> (length)

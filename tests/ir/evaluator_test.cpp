@@ -1,11 +1,11 @@
-#include "ir/evaluator.h"
+#include "ir/eval/evaluator.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "ir/builder.h"
-#include "ir/error.h"
+#include "ir/graph/builder.h"
+#include "ir/support/error.h"
 
 namespace salicon {
 namespace {

@@ -1,4 +1,4 @@
-#include "ir/expr.h"
+#include "ir/expr/expr.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/type.h"
+#include "ir/types/type.h"
 
 namespace salicon {
 namespace {

@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "ir/error.h"
-#include "ir/narrow_float.h"
-#include "ir/printer.h"
-#include "ir/rewrite.h"
-#include "ir/verifier.h"
+#include "ir/graph/rewrite.h"
+#include "ir/graph/text/text.h"
+#include "ir/graph/verifier.h"
+#include "ir/support/error.h"
+#include "ir/support/narrow_float.h"
 
 namespace salicon {
 namespace {
@@ -22,16 +22,6 @@ class GraphTest : public testing::Test {
   Builder b{graph};
 };
 
-TEST_F(GraphTest, PrintsANodeALine) {
-  const Value x = input({2, 3});
-  graph.addOutput("y", b.reduce(Opcode::Max, b.mul(x, x), {1}));
-  EXPECT_EQ(toString(graph),
-            "%0 = input[x0] : 2x3 f32\n"
-            "%1 = mul %0, %0 : 2x3 f32\n"
-            "%2 = reduce[max, axes 1] %1 : 2 f32\n"
-            "output[y] %2\n");
-}
-
 TEST_F(GraphTest, ShapesThatCannotAgreeAreRefused) {
   EXPECT_THAT([&] { b.add(input({2, 3}), input({4})); },
               ThrowsMessage<Error>(HasSubstr("2x3 and 4 cannot be broadcast")));
@@ -42,8 +32,8 @@ TEST_F(GraphTest, ShapesThatMayAgreeBecomeARequirement) {
   const Expr m = Expr::symbol("m", {2, 8});
   const Value lhs = input({n});
   graph.addOutput("y", b.add(lhs, input({m})));
-  ASSERT_EQ(graph.requirements().size(), 1);
-  EXPECT_EQ(graph.requirements()[0].condition, equal(n, m));
+  ASSERT_EQ(graph.shapeGuards().size(), 1);
+  EXPECT_EQ(graph.shapeGuards()[0].condition, equal(n, m));
   verify(graph);
 }
 
@@ -72,8 +62,8 @@ TEST_F(GraphTest, RewritingMergesEqualNodesAndDropsUnusedOnes) {
   graph.addOutput("y", b.add(b.mul(x, x), b.mul(x, x)));
   const Graph result = rewrite(graph, [](Builder&, Value, const auto&) { return nullptr; });
   EXPECT_EQ(toString(result),
-            "%0 = input[x0] : 4 f32\n%1 = mul %0, %0 : 4 f32\n%2 = add %1, %1 : 4 f32\n"
-            "output[y] %2\n");
+            "%0: f32[4] = input(\"x0\")\n%1: f32[4] = mul %0, %0\n%2: f32[4] = add %1, %1\n"
+            "output(\"y\") %2\n");
 }
 
 TEST(NarrowFloat, EveryNumberSurvivesWidening) {

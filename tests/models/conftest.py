@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from bench import models
+from model_zoo import models
 from support import CompiledModel, reference_outputs, relative_error
 
 

@@ -7,7 +7,7 @@ import timm
 from torch import nn
 from torchvision import models
 
-from bench.models import untrained
+from model_zoo.models import untrained
 from support import compile_model, relative_error, require_nvcc
 
 pytestmark = pytest.mark.slow

@@ -12,8 +12,8 @@ import torchvision
 from huggingface_hub import hf_hub_download
 
 import salicon
-from bench import tracker
-from bench.weights import randomise, seeded
+from model_zoo import tracker
+from model_zoo.weights import randomise, seeded
 from support import compile_model, reference_outputs, relative_error
 
 pytestmark = pytest.mark.slow

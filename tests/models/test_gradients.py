@@ -5,8 +5,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from bench import models, training_set
+from bench import training_set
 from bench.benchmark_set import MINILM_SIZES, TextModel
+from model_zoo import models
 from support import compile_model, relative_error
 from support.gradients import compare_with_pytorch
 

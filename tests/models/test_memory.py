@@ -5,7 +5,7 @@ import pytest
 
 from bench import memory
 from bench.benchmark_set import BENCHMARK_SET
-from bench.models import WORKLOADS
+from model_zoo.models import WORKLOADS
 from support import compile_model, relative_error
 
 pytestmark = pytest.mark.slow

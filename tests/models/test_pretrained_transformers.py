@@ -6,7 +6,7 @@ import skimage.data
 import torch
 import transformers
 
-from bench.models import PRECISIONS
+from model_zoo.models import PRECISIONS
 from support import compile_model
 from support.exports import Network, export
 

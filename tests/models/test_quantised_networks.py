@@ -2,7 +2,8 @@
 
 import pytest
 
-from bench import models, quantised
+from bench import quantised
+from model_zoo import models
 from support import compile_model, reference_outputs, relative_error
 from support.exports import cached
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bench.models import PRECISIONS, WORKLOADS
+from model_zoo.models import PRECISIONS, WORKLOADS
 from support import compile_library, compile_model, relative_error
 from support.machine_code import cuobjdump, resources_of
 

@@ -16,7 +16,7 @@ import onnx
 import pytest
 import torch
 
-from bench import models, tracker
+from model_zoo import models, tracker
 from support import compile_library, relative_error
 from support.salgan_losses import ContentLoss, DiscriminatorLoss, GeneratorLoss
 from support.tracker_loss import LOSS_FLAGS, loss_and_gradients

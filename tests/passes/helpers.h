@@ -7,15 +7,17 @@
 #include <vector>
 
 #include "frontend/import.h"
-#include "ir/builder.h"
-#include "ir/evaluator.h"
-#include "ir/verifier.h"
+#include "ir/eval/evaluator.h"
+#include "ir/graph/builder.h"
+#include "ir/graph/verifier.h"
 
 namespace salicon {
 
-/// Different numbers between 0.5 and 1.5.
+/// Different numbers between 0.5 and 1.5, with each dimension at its upper bound.
 inline Tensor sampleOf(Value value) {
-  Tensor tensor(value->dtype(), toExtents(value->shape()));
+  std::vector<int64_t> extents;
+  for (Expr extent : value->shape()) extents.push_back(extent.bounds().max);
+  Tensor tensor(value->dtype(), extents);
   for (int64_t i = 0; i < tensor.size(); ++i) {
     const auto angle = static_cast<double>(7 * i + value->id);
     tensor.set(i, Scalar::of(tensor.dtype(), 1 + std::sin(angle) / 2));
@@ -41,6 +43,7 @@ inline void expectSameResults(const Graph& before, const Graph& after, double to
   const std::vector<Tensor> expected = evaluate(before, inputs);
   const std::vector<Tensor> actual = evaluate(after, inputs);
   for (size_t output = 0; output < expected.size(); ++output) {
+    ASSERT_EQ(actual[output].extents(), expected[output].extents());
     for (int64_t i = 0; i < expected[output].size(); ++i) {
       const double wanted = expected[output].at(i).toDouble();
       ASSERT_NEAR(actual[output].at(i).toDouble(), wanted, tolerance * (1 + std::abs(wanted)));

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "ir/printer.h"
-#include "passes/memory/check_hazards.h"
-#include "passes/memory/check_plan.h"
-#include "passes/memory/recompute.h"
-#include "passes/memory/stretch.h"
+#include "ir/graph/text/text.h"
+#include "passes/bufferize/check_hazards.h"
+#include "passes/bufferize/check_plan.h"
+#include "passes/memory_limit/recompute.h"
+#include "passes/memory_limit/tiled_region.h"
 #include "passes/passes.h"
 #include "passes/pipeline.h"
 #include "tests/passes/random_network.h"
@@ -30,26 +30,26 @@ void expectSameOn(const Tensor& input, const Graph& before, const Graph& after) 
 }
 
 /// Some keep their composites, and some convolve by Winograd's algorithm.
-Graph optimised(RandomNetwork& network) {
-  Advisor advisor;
+Graph optimized(RandomNetwork& network) {
+  TargetHooks hooks;
   const bool keeps = network.below(2) == 0;
-  advisor.schedules = [=](Value node) { return keeps && !node->asComposite<Convolution>(); };
-  advisor.winogradTile = [&](Value node) {
+  hooks.schedules = [=](Value node) { return keeps && !node->asComposite<Convolution>(); };
+  hooks.winogradTile = [&](Value node) {
     const Convolution& conv = *node->asComposite<Convolution>();
     const bool suits =
         conv.strides[0] == 1 && conv.dilations[0] == 1 && node->operands[1]->shape()[2] == 3;
     return suits && network.below(3) == 0 ? std::vector<int64_t>{4, 1} : std::vector<int64_t>();
   };
-  return simplify(inlineComposites(applyWinograd(network.graph, advisor), advisor));
+  return simplify(inlineComposites(applyWinograd(network.graph, hooks), hooks));
 }
 
-TEST(Slicing, AnyStretchOfARandomNetworkKeepsItsResults) {
+TEST(Slicing, AnyRegionOfARandomNetworkKeepsItsResults) {
   int sliced = 0;
   int summed = 0;
   for (unsigned seed = 0; seed < 400 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomNetwork network(seed);
-    const Graph graph = optimised(network);
+    const Graph graph = optimized(network);
     const int count = static_cast<int>(graph.nodes().size());
     for (int attempt = 0; attempt < 4; ++attempt) {
       const Value node = graph.nodes()[network.below(count)];
@@ -57,12 +57,12 @@ TEST(Slicing, AnyStretchOfARandomNetworkKeepsItsResults) {
       const NodeRange range = attempt == 0 ? NodeRange{0, count - 1}
                                            : NodeRange{network.below(node->id + 1),
                                                        node->id + network.below(count - node->id)};
-      const auto stretch = findStretch(graph, node, network.below(node->rank()), range);
-      if (!stretch) continue;
-      const int size = 1 + network.below(stretch->extent().bounds().max - 1);
-      expectSameOn(network.anyInput(), graph, sliceStretch(graph, *stretch, size, "slice"));
+      const auto region = findTiledRegion(graph, node, network.below(node->rank()), range);
+      if (!region) continue;
+      const int size = 1 + network.below(region->extent().bounds().max - 1);
+      expectSameOn(network.anyInput(), graph, tileRegion(graph, *region, size, "slice"));
       ++sliced;
-      for (Value result : stretch->results) summed += stretch->cuts[result]->axis ? 0 : 1;
+      for (Value result : region->results) summed += region->cuts[result]->axis ? 0 : 1;
     }
   }
   EXPECT_GT(sliced, 400);
@@ -75,8 +75,8 @@ TEST(Slicing, AStretchEndsAtStatisticsOverItsAxis) {
   const Value exp = *std::ranges::find_if(graph.nodes(), &Node::as<Map>);
   const NodeRange all{0, graph.nodes().back()->id};
   const Value y = graph.outputs()[0].value;
-  EXPECT_FALSE(findStretch(graph, exp, 0, all)->cuts[y]);
-  EXPECT_TRUE(findStretch(graph, exp, 1, all)->cuts[y]);
+  EXPECT_FALSE(findTiledRegion(graph, exp, 0, all)->cuts[y]);
+  EXPECT_TRUE(findTiledRegion(graph, exp, 1, all)->cuts[y]);
 }
 
 TEST(Recompute, AnyValueOfARandomNetworkKeepsTheResults) {
@@ -84,7 +84,7 @@ TEST(Recompute, AnyValueOfARandomNetworkKeepsTheResults) {
   for (unsigned seed = 0; seed < 200 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomNetwork network(seed);
-    const Graph graph = optimised(network);
+    const Graph graph = optimized(network);
     const Value pause = graph.nodes()[network.below(std::ssize(graph.nodes()))];
     for (Value node : graph.nodes()) {
       const auto changed = node->as<Map>() ? recompute(graph, node, pause) : std::nullopt;
@@ -219,17 +219,17 @@ TEST(CheckPlan, FindsAProductThatOverwritesItsOwnOperand) {
               ThrowsMessage<std::logic_error>(HasSubstr("overwrites")));
 }
 
-TEST(CheckPlan, KeepsWhatALoopReadsForAllItsTurns) {
+TEST(CheckPlan, KeepsWhatALoopReadsForAllItsIterations) {
   Graph graph;
   Builder b(graph);
   const Value x = b.input("x", {DType::F32, {32, 32}});
   b.setOrigin({"MatMul", "kept"});
   const Value kept = b.matmul(x, x);
   b.setOrigin({"MatMul", "inner"});
-  const auto turn = [&](Expr, const Builder::Values&) {
+  const auto iteration = [&](Expr, const Builder::Values&) {
     return Builder::LoopValues{{}, {b.matmul(b.matmul(b.matmul(kept, x), x), x)}};
   };
-  graph.addOutput("y", b.loop(3, {}, turn).stacked[0]);
+  graph.addOutput("y", b.loop(3, {}, iteration).stacked[0]);
   Plan plan = buildPlan(std::move(graph), {});
   checkPlan(plan);
   std::ranges::find(plan.buffers, "kept", &Buffer::name)->lastStep = 2;

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "ir/verifier.h"
+#include "ir/graph/verifier.h"
 #include "passes/pipeline.h"
 #include "tests/passes/helpers.h"
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "ir/printer.h"
+#include "ir/graph/text/text.h"
 #include "passes/passes.h"
 #include "tests/passes/helpers.h"
 
@@ -17,10 +17,18 @@ std::vector<std::string> raised(const std::string& text, double tolerance = 1e-5
   std::vector<std::string> operations;
   for (Value node : after.nodes()) {
     if (!node->foldable && !node->as<Input>() && !node->as<View>()) {
-      operations.push_back(toString(node->op));
+      operations.push_back(describeOperation(node));
     }
   }
   return operations;
+}
+
+auto hasScale(double scale) {
+  const auto scaleIn = [](const std::string& text) {
+    constexpr std::string_view kStart = "attention(scale=";
+    return text.starts_with(kStart) ? std::stod(text.substr(kStart.size())) : 0;
+  };
+  return testing::ResultOf(scaleIn, testing::DoubleNear(scale, 1e-5));
 }
 
 auto lacks(const std::string& name) {
@@ -41,9 +49,9 @@ std::string powers() { return "m = ReduceMax(x, last)  d = Sub(x, m)  e = Exp(d)
 
 TEST(RaiseSoftmax, ExponentialsOverTheirSum) {
   EXPECT_THAT(raised(unary(powers() + "s = ReduceSum(e, last)  y = Div(e, s)")),
-              ElementsAre("softmax[axis 2]"));
+              ElementsAre("softmax(axis=2)"));
   EXPECT_THAT(raised(unary(powers() + "s = ReduceSum(e, last)  l = Log(s)  y = Sub(d, l)")),
-              ElementsAre("log_softmax[axis 2]"));
+              ElementsAre("softmax(axis=2, log)"));
 }
 
 TEST(RaiseSoftmax, LookAlikesStay) {
@@ -58,66 +66,67 @@ TEST(RaiseSoftmax, LookAlikesStay) {
   }
 }
 
-std::string centre() { return "m = ReduceMean(x, last)  c = Sub(x, m)  "; }
+std::string center() { return "m = ReduceMean(x, last)  c = Sub(x, m)  "; }
 std::string deviation() {
   return "p = Pow(c, two)  v = ReduceMean(p, last)  e = Add(v, epsilon)  s = Sqrt(e)  ";
 }
 
 TEST(RaiseNormalization, LayerNormInEachSpelling) {
   for (const std::string& body : {
-           centre() + deviation() + "y = Div(c, s)",
-           centre() + deviation() + "r = Reciprocal(s)  y = Mul(r, c)",
-           centre() + "p = Mul(c, c)  t = ReduceSum(p, last)  v = Mul(quarter, t)"
+           center() + deviation() + "y = Div(c, s)",
+           center() + deviation() + "r = Reciprocal(s)  y = Mul(r, c)",
+           center() + "p = Mul(c, c)  t = ReduceSum(p, last)  v = Mul(quarter, t)"
                       "e = Add(epsilon, v)  r = Pow(e, minusHalf)  y = Mul(c, r)",
        }) {
-    EXPECT_THAT(raised(unary(body)), ElementsAre("normalization[axes 2]")) << body;
+    EXPECT_THAT(raised(unary(body)), ElementsAre("normalization([2], epsilon=0.25)")) << body;
   }
 }
 
 TEST(RaiseNormalization, TensorFlowFoldsTheMeanIntoTheShift) {
   const auto folded = [](const std::string& mean) {
-    return raised(unary(centre() + deviation() + "r = Reciprocal(s)  f = Mul(r, row)" +
+    return raised(unary(center() + deviation() + "r = Reciprocal(s)  f = Mul(r, row)" +
                         "a = Mul(x, f)  g = Mul(" + mean + ", f)  o = Sub(row, g)  y = Add(a, o)"));
   };
-  EXPECT_THAT(folded("m"), ElementsAre("normalization[axes 2]", "mul", "add"));
+  EXPECT_THAT(folded("m"), ElementsAre("normalization([2], epsilon=0.25)", "mul", "add"));
   EXPECT_THAT(folded("v"), lacks("normalization"));
 }
 
 TEST(RaiseNormalization, RootMeanSquare) {
   EXPECT_THAT(raised(unary("c = Identity(x)" + deviation() + "r = Div(one, s)  y = Mul(x, r)")),
-              ElementsAre("rms_normalization[axes 2]"));
+              ElementsAre("normalization([2], epsilon=0.25, centered=false)"));
 }
 
 TEST(RaiseNormalization, HalfPrecisionWithItsCasts) {
   const std::string text = R"((float16[3,8] x) => (y)
       <int64[1] last = {-1}, float two = {2}, float tiny = {0.25}> {
     epsilon = CastLike(tiny, x))" +
-                           centre() + deviation() + "y = Div(c, s) }";
-  EXPECT_THAT(raised(text, 3e-3), ElementsAre("normalization[axes 1]"));
+                           center() + deviation() + "y = Div(c, s) }";
+  EXPECT_THAT(raised(text, 3e-3),
+              ElementsAre(testing::MatchesRegex(R"(normalization\(\[1\], epsilon=[0-9.e-]+\))")));
 }
 
 TEST(RaiseNormalization, ACentreThatIsNotItsOwnStaysOutside) {
   for (const std::string& text : {
            unary("m = ReduceMean(x, middle)  c = Sub(x, m)" + deviation() + "y = Div(c, s)"),
-           unary(centre() + deviation() + "y = Div(c, s)", ", m"),
+           unary(center() + deviation() + "y = Div(c, s)", ", m"),
        }) {
     EXPECT_THAT(raised(text), ElementsAre(testing::StartsWith("reduce"), "div", "sub",
-                                          "rms_normalization[axes 2]"));
+                                          "normalization([2], epsilon=0.25, centered=false)"));
   }
 }
 
 TEST(RaiseNormalization, LookAlikesStay) {
-  const std::string squares = centre() + "p = Mul(c, c)  t = ReduceSum(p, last)  ";
+  const std::string squares = center() + "p = Mul(c, c)  t = ReduceSum(p, last)  ";
   for (const std::string& text : {
            unary(squares + "v = Div(t, three)  e = Add(v, epsilon)  s = Sqrt(e)  y = Div(c, s)"),
            unary(squares + "v = Mul(t, quarter)  s = Sqrt(v)  e = Add(s, epsilon)  y = Div(c, e)"),
-           unary(centre() + deviation() + "y = Div(x, s)"),
-           unary(centre() + deviation() + "y = Mul(c, s)"),
-           unary(centre() + deviation() + "y = Div(c, s)", ", v"),
-           unary(centre() + deviation() +
+           unary(center() + deviation() + "y = Div(x, s)"),
+           unary(center() + deviation() + "y = Mul(c, s)"),
+           unary(center() + deviation() + "y = Div(c, s)", ", v"),
+           unary(center() + deviation() +
                  "h = Cast<to = 10>(s)  f = Cast<to = 1>(h)  y = Div(c, f)"),
        }) {
-    EXPECT_THAT(raised(text), testing::AllOf(lacks("normalization"), lacks("rms"))) << text;
+    EXPECT_THAT(raised(text), lacks("normalization")) << text;
   }
 }
 
@@ -131,7 +140,7 @@ TEST(RaiseGelu, ByErfInAnyOrder) {
            std::string("d = Mul(x, minusRootHalf)  t = Erf(d)  a = Sub(one, t)  h = Mul(half, x)"
                        "y = Mul(h, a)"),
        }) {
-    EXPECT_THAT(raised(unary(body)), ElementsAre("gelu[erf]")) << body;
+    EXPECT_THAT(raised(unary(body)), ElementsAre("gelu")) << body;
   }
 }
 
@@ -141,14 +150,14 @@ TEST(RaiseGelu, ByTanhInAnyOrder) {
            "p = Pow(x, three)  q = Mul(p, cubic)  r = Add(x, q)  u = Mul(r, slope)",
            "p = Mul(cubic, x)  q = Mul(p, x)  r = Add(one, q)  s = Mul(x, slope)  u = Mul(s, r)",
        }) {
-    EXPECT_THAT(raised(unary(argument + end)), ElementsAre("gelu[tanh]")) << argument;
+    EXPECT_THAT(raised(unary(argument + end)), ElementsAre("gelu(approximate)")) << argument;
   }
 }
 
 TEST(RaiseGelu, TheOperandMayItselfBeASum) {
   EXPECT_THAT(raised(unary("z = Add(x, two)  d = Div(z, root2)  t = Erf(d)  a = Add(t, one)"
                            "m = Mul(z, a)  y = Mul(m, half)")),
-              ElementsAre("add", "gelu[erf]"));
+              ElementsAre("add", "gelu"));
 }
 
 TEST(RaiseGelu, LookAlikesStay) {
@@ -188,7 +197,7 @@ TEST(RaiseAttention, ScalesAndMasksInEachSpelling) {
                p = Softmax(x)  y = Einsum<equation = "bhqk,bhkd->bhqd">(p, v))"),
   };
   for (const std::string& body : bodies) {
-    EXPECT_THAT(raised(attention(body)), ElementsAre("attention[scale 0.5]")) << body;
+    EXPECT_THAT(raised(attention(body)), ElementsAre(hasScale(0.5))) << body;
   }
 }
 
@@ -196,7 +205,7 @@ TEST(RaiseAttention, PyTorchScalesBothOperandsAndClearsRowsThatSeeNoKey) {
   EXPECT_THAT(raised(attention(R"(a = Mul(q, half)  b = Mul(turned, half)  s = MatMul(a, b)
       m = Where(mask, zero, never)  x = Add(s, m)  p = Softmax(x)
       n = IsNaN(p)  c = Where(n, zero, p)  y = MatMul(c, v))")),
-              ElementsAre("attention[scale 0.25]"));
+              ElementsAre(hasScale(0.25)));
 }
 
 TEST(RaiseAttention, LookAlikesStay) {

@@ -1,4 +1,4 @@
-#include "passes/sensitivity.h"
+#include "passes/precision/sensitivity.h"
 
 #include <gmock/gmock.h>
 

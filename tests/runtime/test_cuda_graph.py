@@ -28,7 +28,7 @@ layers (float[N, 2] x) => (float[N, 2] y)
 
 RECURRENCE = """
 recurrence (float[3] start, float[T, 3] x) => (float[3] last) {
-    last = Scan <num_scan_inputs = 1, body = turn (float[3] old, float[3] row) => (float[3] new) {
+    last = Scan <num_scan_inputs = 1, body = iteration (float[3] old, float[3] row) => (float[3] new) {
         squashed = Tanh(old)
         new = Add(squashed, row)
     }> (start, x)
@@ -212,8 +212,8 @@ def test_each_step_of_decoding_replays_the_graph(cuda):
 @pytest.mark.parametrize(("most", "graph_launches"), [(6, 1), (5000, 0)])
 def test_a_loop_over_a_dimension_is_unrolled_unless_it_is_long(cuda, most, graph_launches):
     with compile_model(RECURRENCE, cuda, "--dim", f"T=1..{most}", simulate=True) as model:
-        for turns in (6, 2, 5):
-            x = np.linspace(-1, 1, 3 * turns, dtype=np.float32).reshape(turns, 3)
+        for iterations in (6, 2, 5):
+            x = np.linspace(-1, 1, 3 * iterations, dtype=np.float32).reshape(iterations, 3)
             inputs = {"start": np.ones(3, np.float32), "x": x}
             (last,), counters = counted_run(model, inputs)
             np.testing.assert_allclose(last, reference_outputs(RECURRENCE, inputs)[0], atol=1e-5)

@@ -32,7 +32,7 @@ indexed (float[4] x, int64[1] gather, int64[1] elements, int64[1, 1] nd, int64[1
 WHILE = """
 grow (float limit) => (float total, float[?] totals)
     <float zero = {0}, float one = {1}, bool yes = {1}> {
-    total, totals = Loop ("", yes, zero) <body = turn (int64 i, bool on, float sum)
+    total, totals = Loop ("", yes, zero) <body = iteration (int64 i, bool on, float sum)
         => (bool more, float next, float seen) {
         next = Add(sum, one)
         seen = Identity(next)

@@ -37,7 +37,11 @@ large (float[64, 256] x, float[256, 256] w) => (float[64, 256] y) {
 def install_compiler(folder, target, sanitizer):
     command = [shutil.which("cc"), "-g", "-O1", f"-fsanitize={sanitizer}"]
     command.append("-fno-sanitize-recover=all")
-    sources = [*ROOT.glob("runtime/*.c"), *ROOT.glob(f"runtime/{target}/*.c")]
+    sources = [
+        source
+        for part in ("core", "checkpoint", target)
+        for source in ROOT.glob(f"runtime/{part}/*.c")
+    ]
     flags = ["-c", "-D_GNU_SOURCE", "-fPIC", "-fvisibility=hidden", "-I", ROOT]
     flags += ["-I", toolkit_root() / "include"] if target == "cuda" else []
     subprocess.run([*command, *flags, *sources], cwd=folder, check=True)

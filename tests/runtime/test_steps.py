@@ -7,10 +7,10 @@ import salicon
 from support import compile_model, reference_outputs, saliconc
 from support.tiny_models import COUNT
 
-# Each turn takes a branch by its own index, so the loop's steps read a scalar and nest.
+# Each iteration takes a branch by its own index, so the loop's steps read a scalar and nest.
 ALTERNATE = """
 alternate (float[N, 2] rows, float[2] start, int64[1] cut) => (float[2] last, float[N, 2] trace) {
-    last, trace = Scan <num_scan_inputs = 1, body = turn (float[2] sum, float[2] row)
+    last, trace = Scan <num_scan_inputs = 1, body = iteration (float[2] sum, float[2] row)
         => (float[2] next, float[2] seen) {
         first = Gather <axis = 0> (row, cut)
         zero = Constant <value = float[1] {0}> ()
@@ -27,7 +27,7 @@ alternate (float[N, 2] rows, float[2] start, int64[1] cut) => (float[2] last, fl
 CHASE = """
 chase (int64 start) => (int64 end, int64 hops) <int64[4] links = {0, 0, 1, 7}, int64 none = {0}> {
     going = Greater(start, none)
-    end, hops = Loop ("", going, start, none) <body = turn (int64 i, bool on, int64 at, int64 made)
+    end, hops = Loop ("", going, start, none) <body = iteration (int64 i, bool on, int64 at, int64 made)
         => (bool more, int64 next, int64 counted) {
         one = Constant <value = int64 {1}> ()
         next = Gather(links, at)
@@ -61,16 +61,16 @@ def count_to(model, limit):
     return model.run({"count": limit, "scale": [2]})
 
 
-@pytest.mark.parametrize("turns", [1, 7, 5000])
-def test_a_branch_in_a_loop_is_decided_in_each_turn(alternate, turns):
-    rows = np.random.default_rng(turns).integers(-3, 4, (turns, 2)).astype(np.float32)
+@pytest.mark.parametrize("iterations", [1, 7, 5000])
+def test_a_branch_in_a_loop_is_decided_in_each_iteration(alternate, iterations):
+    rows = np.random.default_rng(iterations).integers(-3, 4, (iterations, 2)).astype(np.float32)
     inputs = {"rows": rows, "start": np.ones(2, np.float32), "cut": np.array([1])}
     pairs = zip(alternate.run(inputs), reference_outputs(ALTERNATE, inputs), strict=True)
     for actual, expected in pairs:
         np.testing.assert_array_equal(actual, expected)
 
 
-def test_a_loop_of_no_turns_passes_its_values_through(alternate):
+def test_a_loop_of_no_iterations_passes_its_values_through(alternate):
     last, trace = alternate.run({"rows": np.empty((0, 2), np.float32), "start": [4, 5], "cut": [0]})
     assert last.tolist() == [4, 5]
     assert trace.shape == (0, 2)

@@ -3,7 +3,7 @@
 from torch import nn
 from torch.nn import functional
 
-from bench import networks
+from model_zoo import networks
 
 FROZEN_STACKS = 3
 

@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional
 
-from bench.tracker_network import Tracker
+from model_zoo.tracker_network import Tracker
 
 # The history, if the model has one, is then state that nothing reads.
 LOSS_FLAGS = "--output=boxes", "--loss=mse"

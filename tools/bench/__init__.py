@@ -1,1 +1,1 @@
-"""The reference models, and the scripts that check and time them."""
+"""The scripts that check and time the reference models."""

@@ -11,9 +11,9 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from bench import models, tracker
 from bench.engines import Inputs
-from bench.weights import seeded
+from model_zoo import models, tracker
+from model_zoo.weights import seeded
 
 SEQUENCE = 128
 MINILM_SIZES = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
@@ -92,6 +92,7 @@ OTHERS = {
 }
 
 BENCHMARKS = BENCHMARK_SET | OTHERS
+OWN_WORKLOADS = {"salgan", "discriminator", "tracker", "sentence"}
 
 
 def prepare(name: str, batch: int | None, exports: Path) -> tuple[Path, Inputs]:

@@ -23,6 +23,7 @@ SOURCES = (
     "tools/bench",
     "tools/fuzz",
     "tools/gpusim/gpusim.h",
+    "tools/model_zoo",
 )
 # A machine with a C++ compiler has these, and its PyTorch must go on using its own copies.
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|zstd)\.so")

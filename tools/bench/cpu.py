@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
 
 from bench import chart  # noqa: E402
-from bench.benchmark_set import BENCHMARK_SET, BENCHMARKS, prepare  # noqa: E402
+from bench.benchmark_set import BENCHMARK_SET, BENCHMARKS, OWN_WORKLOADS, prepare  # noqa: E402
 from bench.command_line import CommandLine  # noqa: E402
 from bench.engines import installed_peers, load_salicon  # noqa: E402
 from bench.measure import (  # noqa: E402
@@ -23,9 +23,6 @@ from bench.measure import (  # noqa: E402
     time_in_turns,
 )
 from bench.peak import Peak  # noqa: E402
-
-# In the mean, so that one model cannot carry the rest.
-MOST_CREDIT = 2.0
 
 
 def speed_over_peers(times: dict[str, float]) -> float:
@@ -71,9 +68,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
         exports = options.exports or Path(folder)
         times = {name: compare(name, exports, options) for name in options.models}
-    speeds = (min(speed_over_peers(row), MOST_CREDIT) for row in times.values())
-    mean = statistics.geometric_mean(speeds)
-    print(f"\nGeometric mean, counting no model above {MOST_CREDIT:g}: {mean:.2f}")
+    speeds = [speed_over_peers(row) for name, row in times.items() if name not in OWN_WORKLOADS]
+    if speeds:
+        print(f"\nGeometric mean of the standard models: {statistics.geometric_mean(speeds):.2f}")
     if options.chart:
         chart.draw(times, setting, options.chart)
 

@@ -12,16 +12,16 @@ enum { kBytes = 16, kChains = 12 };
 typedef float Vector __attribute__((vector_size(kBytes)));
 
 /// Returns the floating-point operations that it did.
-int64_t multiplyAndAdd(int64_t turns) {
+int64_t multiplyAndAdd(int64_t tripCount) {
   volatile Vector opaque = {0};
   const Vector factor = opaque + 0.5F;
   const Vector term = opaque + 1.0F;
   Vector sums[kChains];
   for (int chain = 0; chain < kChains; ++chain) sums[chain] = opaque;
-  for (int64_t turn = 0; turn < turns; ++turn) {
+  for (int64_t iteration = 0; iteration < tripCount; ++iteration) {
 #pragma GCC unroll 24
     for (int chain = 0; chain < kChains; ++chain) sums[chain] = sums[chain] * factor + term;
   }
   for (int chain = 0; chain < kChains; ++chain) opaque = sums[chain];
-  return turns * kChains * 2 * (kBytes / (int64_t)sizeof(float));
+  return tripCount * kChains * 2 * (kBytes / (int64_t)sizeof(float));
 }

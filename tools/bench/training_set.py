@@ -14,9 +14,9 @@ import torchvision
 from torch import Tensor, nn, optim
 from torch.nn import functional
 
-from bench import models, networks, tracker
 from bench.engines import Inputs, Run
-from bench.tracker_network import Tracker
+from model_zoo import models, networks, tracker
+from model_zoo.tracker_network import Tracker
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 #include <chrono>
 #include <map>
 
-#include "ir/error.h"
-#include "tools/driver/text.h"
+#include "ir/support/error.h"
+#include "tools/options/text.h"
 #include "tools/saliconc/commands.h"
 #include "tools/saliconc/session.h"
 
@@ -38,7 +38,7 @@ double percentile(const std::vector<double>& sorted, int percent) {
   return sorted[((sorted.size() - 1) * percent + 50) / 100];
 }
 
-/// One of the library's launches. A loop's turns are added up.
+/// One of the library's launches. A loop's iterations are added up.
 struct Profile {
   salicon_launch first;
   int64_t calls = 0;

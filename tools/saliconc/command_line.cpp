@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "tools/driver/usage_error.h"
+#include "tools/options/usage_error.h"
 #include "tools/saliconc/commands.h"
 
 namespace salicon {
@@ -82,7 +82,7 @@ void addTraining(CLI::App& command, TrainingFlags& flags) {
   addText("--loss", flags.loss, "mse|bce|cross-entropy[:axis=N]",
           "Add an input 'target' and a first output 'loss'");
   CLI::Option* train =
-      addText("--train", flags.optimiser, "OPTIMIZER[:lr=0.1,...]",
+      addText("--train", flags.optimizer, "OPTIMIZER[:lr=0.1,...]",
               "Make each run a step of sgd, nesterov, adagrad, adadelta, rmsprop, adam or adamw");
   inGroup(addList(command, "--trainable", flags.trainable, "GLOB[,GLOB]",
                   "The initializers to train (default: by the metadata, else all weights)"))

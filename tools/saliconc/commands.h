@@ -13,7 +13,7 @@ struct TrainingFlags {
   std::string loss;
   std::string mode;
   std::vector<std::string> gradients;
-  std::string optimiser;
+  std::string optimizer;
   std::vector<std::string> trainable;
   std::string clipNorm;
   std::string clipValue;

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "backend/link/files.h"
-#include "tools/driver/compiler.h"
-#include "tools/driver/depfile.h"
-#include "tools/driver/flag_words.h"
-#include "tools/driver/text.h"
-#include "tools/driver/usage_error.h"
+#include "backend/toolchain/files.h"
+#include "tools/compiler/compiler.h"
+#include "tools/compiler/depfile.h"
+#include "tools/options/flag_words.h"
+#include "tools/options/text.h"
+#include "tools/options/usage_error.h"
 #include "tools/saliconc/commands.h"
 #include "tools/saliconc/entry_flags.h"
 #include "tools/saliconc/flag_values.h"

@@ -6,15 +6,15 @@
 #include <functional>
 
 #include "backend/cuda/gpus.h"
-#include "backend/link/fatbin.h"
-#include "backend/link/files.h"
-#include "backend/link/library.h"
-#include "ir/error.h"
-#include "ir/evaluator.h"
-#include "tools/driver/compiler.h"
-#include "tools/driver/local_gpu.h"
-#include "tools/driver/text.h"
-#include "tools/saliconc/comparison.h"
+#include "backend/package/library.h"
+#include "backend/toolchain/fatbin.h"
+#include "backend/toolchain/files.h"
+#include "ir/eval/evaluator.h"
+#include "ir/support/error.h"
+#include "tools/compiler/compiler.h"
+#include "tools/options/local_gpu.h"
+#include "tools/options/text.h"
+#include "tools/saliconc/verify/comparison.h"
 
 namespace salicon {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "frontend/outline.h"
-#include "tools/driver/usage_error.h"
+#include "tools/options/usage_error.h"
 
 namespace salicon {
 namespace {
@@ -37,7 +37,7 @@ CompileFlags completeEntry(const CompileFlags& first, const CompileFlags& entry)
                 entry.entry);
   }
   flags.training = entry.training;
-  if (flags.training.mode.empty() && flags.training.optimiser.empty()) flags.training.mode = "eval";
+  if (flags.training.mode.empty() && flags.training.optimizer.empty()) flags.training.mode = "eval";
   if (flags.model != first.model || !entry.keptInFp32.empty()) flags.keptInFp32 = entry.keptInFp32;
   flags.outputs = entry.outputs;
   flags.portTypes = entry.portTypes;

@@ -2,11 +2,11 @@
 #include <cstring>
 #include <memory>
 
-#include "backend/link/files.h"
+#include "backend/toolchain/files.h"
 #include "frontend/initializers.h"
-#include "ir/error.h"
-#include "runtime/safetensors.h"
-#include "tools/driver/text.h"
+#include "ir/support/error.h"
+#include "runtime/checkpoint/safetensors.h"
+#include "tools/options/text.h"
 #include "tools/saliconc/commands.h"
 
 namespace salicon {

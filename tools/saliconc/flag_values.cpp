@@ -6,7 +6,7 @@
 #include <cmath>
 #include <memory>
 
-#include "tools/driver/usage_error.h"
+#include "tools/options/usage_error.h"
 
 namespace salicon {
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "ir/expr.h"
+#include "ir/expr/expr.h"
 
 // The syntax inside flags' values. Each function throws UsageError, naming `flag`.
 namespace salicon {

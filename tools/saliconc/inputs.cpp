@@ -4,11 +4,11 @@
 #include <cmath>
 #include <random>
 
-#include "ir/coded_types.h"
-#include "ir/error.h"
-#include "ir/spelling.h"
-#include "tools/driver/text.h"
-#include "tools/driver/usage_error.h"
+#include "ir/eval/evaluator.h"
+#include "ir/support/error.h"
+#include "ir/support/spelling.h"
+#include "tools/options/text.h"
+#include "tools/options/usage_error.h"
 #include "tools/saliconc/flag_values.h"
 #include "tools/tensor_files/tensor_file.h"
 

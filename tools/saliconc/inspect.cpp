@@ -1,8 +1,8 @@
-#include "backend/link/description.h"
-#include "tools/driver/model_description.h"
-#include "tools/driver/outline_json.h"
-#include "tools/driver/text.h"
-#include "tools/driver/usage_error.h"
+#include "backend/package/description.h"
+#include "tools/options/text.h"
+#include "tools/options/usage_error.h"
+#include "tools/report/model_description.h"
+#include "tools/report/outline_json.h"
 #include "tools/saliconc/compile.h"
 
 namespace salicon {

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <filesystem>
 
-#include "tools/driver/text.h"
-#include "tools/driver/usage_error.h"
+#include "tools/options/text.h"
+#include "tools/options/usage_error.h"
 #include "tools/saliconc/command_line.h"
 
 namespace {

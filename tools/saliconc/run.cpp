@@ -3,10 +3,10 @@
 #include <map>
 #include <span>
 
-#include "backend/link/files.h"
-#include "ir/coded_types.h"
-#include "ir/error.h"
-#include "tools/driver/text.h"
+#include "backend/toolchain/files.h"
+#include "ir/eval/evaluator.h"
+#include "ir/support/error.h"
+#include "tools/options/text.h"
 #include "tools/saliconc/commands.h"
 #include "tools/saliconc/session.h"
 #include "tools/tensor_files/npy.h"

@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <sstream>
 
-#include "backend/link/description.h"
-#include "ir/coded_types.h"
-#include "ir/error.h"
-#include "tools/driver/text.h"
+#include "backend/package/description.h"
+#include "ir/graph/coded_types.h"
+#include "ir/support/error.h"
+#include "tools/options/text.h"
 #include "tools/saliconc/inputs.h"
 
 namespace salicon {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/types/tensor.h"
 #include "runtime/salicon.h"
 #include "tools/saliconc/commands.h"
 #include "tools/saliconc/simulator.h"

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace salicon {
 namespace {

@@ -7,9 +7,9 @@
 #include <cmath>
 #include <ranges>
 
-#include "ir/spelling.h"
-#include "tools/driver/text.h"
-#include "tools/driver/usage_error.h"
+#include "ir/support/spelling.h"
+#include "tools/options/text.h"
+#include "tools/options/usage_error.h"
 #include "tools/saliconc/flag_values.h"
 
 namespace salicon {
@@ -49,13 +49,13 @@ std::optional<Loss> parseLoss(const std::string& name) {
 }
 
 /// "adam", or "adam:lr=3e-4,beta1=0.5".
-StepOptions parseOptimiser(const std::string& text) {
+StepOptions parseOptimizer(const std::string& text) {
   const size_t colon = text.find(':');
   const std::string name = text.substr(0, colon);
-  const auto found = std::ranges::find(optimisers(), name, &Optimiser::name);
-  if (found == optimisers().end()) {
+  const auto found = std::ranges::find(optimizers(), name, &Optimizer::name);
+  if (found == optimizers().end()) {
     refuseUsage("--train is one of {}, not '{}'",
-                fmt::join(std::views::transform(optimisers(), &Optimiser::name), ", "), name);
+                fmt::join(std::views::transform(optimizers(), &Optimizer::name), ", "), name);
   }
   StepOptions step{&*found, found->defaults};
   if (colon == std::string::npos) return step;
@@ -98,7 +98,7 @@ std::vector<std::string> spell(const TrainingFlags& flags) {
   add("--loss", flags.loss);
   add("--mode", flags.mode);
   add("--gradients", fmt::to_string(fmt::join(flags.gradients, ",")));
-  add("--train", flags.optimiser);
+  add("--train", flags.optimizer);
   add("--trainable", fmt::to_string(fmt::join(flags.trainable, ",")));
   add("--clip-norm", flags.clipNorm);
   add("--clip-value", flags.clipValue);
@@ -114,8 +114,8 @@ TrainingOptions parseTrainingOptions(const TrainingFlags& flags, const std::stri
                           .gradients = flags.gradients,
                           .trainable = flags.trainable,
                           .flags = spell(flags)};
-  if (flags.optimiser.empty()) return options;
-  StepOptions& step = options.step.emplace(parseOptimiser(flags.optimiser));
+  if (flags.optimizer.empty()) return options;
+  StepOptions& step = options.step.emplace(parseOptimizer(flags.optimizer));
   step.entry = entry;
   if (!flags.clipNorm.empty()) step.clipNorm = parseBound("--clip-norm", flags.clipNorm);
   if (!flags.clipValue.empty()) step.clipValue = parseBound("--clip-value", flags.clipValue);

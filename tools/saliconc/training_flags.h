@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/driver/compiler.h"
+#include "tools/compiler/compiler.h"
 #include "tools/saliconc/commands.h"
 
 // Each function throws UsageError.

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <filesystem>
 
-#include "ir/spelling.h"
-#include "tools/driver/usage_error.h"
+#include "ir/support/spelling.h"
+#include "tools/options/usage_error.h"
 
 namespace salicon {
 namespace {

@@ -8,8 +8,8 @@
 #include <charconv>
 #include <cstring>
 
-#include "ir/error.h"
-#include "ir/limits.h"
+#include "ir/support/error.h"
+#include "ir/types/limits.h"
 
 namespace salicon {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "ir/tensor.h"
+#include "ir/types/tensor.h"
 
 namespace salicon {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "frontend/import.h"
-#include "frontend/mapped_file.h"
-#include "ir/error.h"
-#include "ir/spelling.h"
+#include "frontend/onnx/mapped_file.h"
+#include "ir/support/error.h"
+#include "ir/support/spelling.h"
 #include "tools/tensor_files/npy.h"
 #include "tools/tensor_files/zip.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/types/tensor.h"
 
 namespace salicon {
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace salicon {
 namespace {

@@ -8,8 +8,8 @@
 #include "backend/cuda/cuda.h"
 #include "backend/cuda/emit/function_text.h"
 #include "backend/cuda/emit/scalar_syntax.h"
-#include "backend/cuda/schedules.h"
-#include "ir/error.h"
+#include "backend/cuda/kernels/schedules.h"
+#include "ir/support/error.h"
 
 namespace salicon {
 namespace cuda {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace salicon::cuda {
 namespace {

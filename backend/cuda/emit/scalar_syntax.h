@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/opcode.h"
+#include "ir/types/opcode.h"
 
 // How CUDA C++, with the helpers of prelude.cuh, spells the scalar part of the kernel IR.
 namespace salicon::cuda {

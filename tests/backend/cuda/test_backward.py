@@ -8,7 +8,7 @@ import torch
 from onnx import numpy_helper
 from torch.nn import functional
 
-from bench import models
+from model_zoo import models
 from support import compile_model
 from support.counted import Counts, random_inputs, run_counted, with_weights
 

@@ -299,21 +299,21 @@ Status cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
 }
 
 Status cudnnBackendGetAttribute(cudnnBackendDescriptor_t const handle, Name name,
-                                cudnnBackendAttributeType_t type, int64_t room, int64_t* count,
+                                cudnnBackendAttributeType_t type, int64_t capacity, int64_t* count,
                                 void* values) {
   const Descriptor& descriptor = own(handle);
   if (!descriptor.isFinal) return CUDNN_STATUS_NOT_INITIALIZED;
-  for (int64_t index = 0; type == CUDNN_TYPE_BACKEND_DESCRIPTOR && index < room; ++index) {
+  for (int64_t index = 0; type == CUDNN_TYPE_BACKEND_DESCRIPTOR && index < capacity; ++index) {
     own(static_cast<cudnnBackendDescriptor_t*>(values)[index]).isFinal = true;
   }
-  for (int64_t index = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && index < room; ++index) {
+  for (int64_t index = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && index < capacity; ++index) {
     own(static_cast<cudnnBackendDescriptor_t*>(values)[index])
         .link(CUDNN_ATTR_ENGINE_OPERATION_GRAPH,
               descriptor.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
   }
   if (realLibrary()) {
-    auto reals = realOnes(values, type == CUDNN_TYPE_BACKEND_DESCRIPTOR ? room : 0);
-    return REAL(cudnnBackendGetAttribute)(descriptor.real, name, type, room, count,
+    auto reals = realOnes(values, type == CUDNN_TYPE_BACKEND_DESCRIPTOR ? capacity : 0);
+    return REAL(cudnnBackendGetAttribute)(descriptor.real, name, type, capacity, count,
                                           reals.empty() ? values : reals.data());
   }
   *count = 1;

@@ -123,7 +123,7 @@ def test_bad_batch_does_not_reach_the_state():
 def test_check_that_fails_within_a_loop_changes_nothing(target):
     text = """step (int64[3] ids) => (float loss) <float[4] w = {1, 2, 3, 4}, float zero = {0}> {
       loss = Scan (zero, ids) <num_scan_inputs = 1,
-        body = turn (float sum, int64 id) => (float next) {
+        body = iteration (float sum, int64 id) => (float next) {
           picked = Gather (w, id)
           next = Add (sum, picked)
         }>

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "cache.h"
-#include "runtime/status.h"
+#include "runtime/core/status.h"
 #include "step.h"
 #include "support.h"
 #include "tools/gpusim/gpusim.h"

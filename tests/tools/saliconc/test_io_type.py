@@ -36,9 +36,9 @@ def test_narrow_state_is_half_the_size_and_still_grows_in_place():
     )
     assert narrow.report["state_bytes"] == wide.report["state_bytes"] // 2
     assert narrow.report["arena_bytes"] <= wide.report["arena_bytes"]
-    for turn in (1, 2, 3):
+    for iteration in (1, 2, 3):
         (total,) = narrow.run({"x": np.full((1, 4), 0.5, np.float32)})
-        assert np.array_equal(total, np.full(4, 0.5 * turn, np.float32))
+        assert np.array_equal(total, np.full(4, 0.5 * iteration, np.float32))
 
 
 def test_a_pattern_must_match_and_name_a_type(tmp_path):

@@ -175,11 +175,11 @@ def test_weights_that_overflow_are_blamed(tmp_path):
     verify_on("cpu", layers(b=1e-2, c=4e6), tmp_path, *flags, *remedy)
 
 
-# The running sum loses x once `rows` has made it large, which is in the third turn.
+# The running sum loses x once `rows` has made it large, which is in the third iteration.
 CANCELS_LATE = """g (float[3] x, float[T, 3] rows) => (float[3] other, float[T, 3] y)
     <float[3] zero = {0, 0, 0}> {
   other = Softmax (x)
-  last, y = Scan <num_scan_inputs = 1, body = turn (float[3] old, float[3] row)
+  last, y = Scan <num_scan_inputs = 1, body = iteration (float[3] old, float[3] row)
       => (float[3] new, float[3] rest) {
     new = Add (old, row)
     sum = Add (new, x)
@@ -188,7 +188,7 @@ CANCELS_LATE = """g (float[3] x, float[T, 3] rows) => (float[3] other, float[T, 
 }"""
 
 
-def test_a_kernel_in_a_loop_is_found_with_its_turn(target, tmp_path):
+def test_a_kernel_in_a_loop_is_found_with_its_iteration(target, tmp_path):
     np.save(tmp_path / "rows.npy", np.float32([[0] * 3, [0] * 3, [1e9] * 3, [0] * 3]))
     flags = ["--dim=T=1..6", f"--input=rows={tmp_path / 'rows.npy'}"]
     errors = verify_on(target, CANCELS_LATE, tmp_path, *flags, status=1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# Those of bench.models, which need torchvision and run only if they are named.
+# Those of model_zoo.models, which need torchvision and run only if they are named.
 REFERENCE_MODELS = (
     *("resnet50_untrained", "resnet18_untrained", "mobilenet_v2"),
     *("generator", "discriminator", "sentence"),

@@ -12,7 +12,7 @@ import transformers
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bench.weights import normalised_images, randomise, seeded
+from model_zoo.weights import normalised_images, randomise, seeded
 
 Inputs = dict[str, Tensor]
 

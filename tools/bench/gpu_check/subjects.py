@@ -17,7 +17,7 @@ from bench.gpu_check.comparison import Subject
 from bench.gpu_check.networks import Inputs
 from bench.gpu_check.pytorch import Mode, Peer
 from bench.measure import relative_error
-from bench.weights import seeded
+from model_zoo.weights import seeded
 
 LIMITS = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2}
 # Two steps then lower the loss by several times its limit, so a wrong update shows.
@@ -178,7 +178,7 @@ def _training(case: Case, path: Path, network: networks.Classifier) -> Subject:
 
 
 def _reference_model(case: Case, path: Path) -> Subject:
-    from bench.models import WORKLOADS
+    from model_zoo.models import WORKLOADS
 
     workload = WORKLOADS[case.model]
     subject = _inference(case, path, workload.build().eval(), workload.inputs)

@@ -1,8 +1,8 @@
 // Looks up a key in nvcc's cache, after replacing its entry.
 #include <cstdlib>
 
-#include "backend/link/cache.h"
-#include "ir/error.h"
+#include "backend/toolchain/cache.h"
+#include "ir/support/error.h"
 #include "tools/fuzz/files/harness.h"
 
 namespace salicon {

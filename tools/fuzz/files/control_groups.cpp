@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <string>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "tools/fuzz/files/harness.h"
 
 extern "C" {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace salicon::fuzz {
 namespace {

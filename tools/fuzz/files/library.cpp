@@ -1,5 +1,5 @@
 // Reads a library as `saliconc inspect` does, and checks it as `run` does before loading it.
-#include "backend/link/description.h"
+#include "backend/package/description.h"
 #include "tools/fuzz/files/harness.h"
 
 namespace salicon {

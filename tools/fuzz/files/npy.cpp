@@ -1,7 +1,7 @@
 // Reads a .npy file, and what is written from it.
 #include "tools/tensor_files/npy.h"
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "tools/fuzz/files/harness.h"
 
 namespace salicon {

@@ -1,11 +1,11 @@
 // Lists a checkpoint, and holds the reader to what it promises of each tensor.
-#include "runtime/safetensors.h"
+#include "runtime/checkpoint/safetensors.h"
 
 #include <cstring>
 #include <memory>
 
-#include "ir/error.h"
-#include "ir/type.h"
+#include "ir/support/error.h"
+#include "ir/types/type.h"
 #include "tools/fuzz/files/harness.h"
 
 namespace salicon {

@@ -1,13 +1,13 @@
 // Opens a file of external weights, as a library does.
 #include <array>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "tools/fuzz/files/harness.h"
 
 extern "C" {
-#include "runtime/tables.h"
-#include "runtime/weights.h"
-#include "runtime/weights_file.h"
+#include "runtime/core/tables.h"
+#include "runtime/core/weights.h"
+#include "runtime/core/weights_file.h"
 }
 
 namespace {

@@ -26,8 +26,8 @@ void addLaunch(const SaliconLaunch& launch, PlannedArguments& planned) {
 void addSteps(const SaliconPlan& plan, SaliconSteps steps,
               std::map<std::string, PlannedArguments>& kernels) {
   for (const SaliconStep& step : std::span(steps.items, steps.count)) {
-    if (step.kind == kSaliconWhen) addSteps(plan, step.when.body, kernels);
-    if (step.kind == kSaliconRepeat) addSteps(plan, step.repeat.body, kernels);
+    if (step.kind == kSaliconIf) addSteps(plan, step.branch.body, kernels);
+    if (step.kind == kSaliconLoop) addSteps(plan, step.loop.body, kernels);
     if (step.kind == kSaliconLaunch) {
       addLaunch(step.launch, kernels[plan.kernels[step.launch.kernel].symbol]);
     }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/tables.h"
+#include "runtime/core/tables.h"
 
 namespace salicon::gpusim {
 

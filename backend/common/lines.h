@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backend/common/lowering.h"
+
+namespace salicon {
+
+/// Whether the group's anchor is a Scan or a Scatter, whose work along one axis has an order.
+bool worksInLines(const Group& group);
+
+/// The schedule for such a group on every target. Each of a task's `threads` threads takes whole
+/// lines along that axis, about `elementsPerThread` elements in all, and walks each in order.
+void lowerLines(Lowering& lowering, int threads, int64_t elementsPerThread);
+
+}  // namespace salicon

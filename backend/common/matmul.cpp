@@ -1,0 +1,61 @@
+#include "backend/common/matmul.h"
+
+#include <algorithm>
+
+#include "ir/graph/weights.h"
+
+namespace salicon {
+namespace {
+
+/// Padding would not give the same zeros if it were applied to the weights before the work on them.
+bool isPadded(Value value) {
+  if (value->foldable) return false;
+  return value->asView<Pad>() || std::ranges::any_of(value->operands, isPadded);
+}
+
+}  // namespace
+
+Matmul::Matmul(Value anchor) : anchor_(anchor), parts_(anchor) {}
+
+Coordinates Matmul::point(Expr batch, Expr row, Expr column, Expr term) const {
+  Coordinates point(parts_.extents.size());
+  parts_.place(point, parts_.batch, batch);
+  parts_.place(point, parts_.rows, row);
+  parts_.place(point, parts_.columns, column);
+  parts_.place(point, parts_.depth, term);
+  return point;
+}
+
+MaskedIndex Matmul::ofLhs(Expr batch, Expr row, Expr term, int lanes) const {
+  return {pick(point(batch, row, 0, term), anchor_->as<Contract>()->lhs),
+          both(less(row, rows()), less(term, depth())), lanes};
+}
+
+MaskedIndex Matmul::ofRhs(Expr batch, Expr term, Expr column, int lanes) const {
+  return {pick(point(batch, 0, column, term), anchor_->as<Contract>()->rhs), always(), lanes};
+}
+
+MaskedIndex Matmul::ofResult(Expr batch, Expr row, Expr column, int lanes) const {
+  Coordinates at = point(batch, row, column, 0);
+  at.resize(anchor_->rank());
+  return {std::move(at), both(less(row, rows()), less(column, columns())), lanes};
+}
+
+bool Matmul::suitsTiles() const {
+  constexpr int64_t kLeastReuse = 4;
+  // Packing an operand at run time costs as much as a few rows of the matmul.
+  const bool packingPays = isFromWeights(rhs()) || rows().bounds().max >= kLeastReuse;
+  return (accumulator() == DType::F32 || accumulator() == DType::I32) &&
+         !parts_.isBatchInnermost() && columns().bounds().max >= kLeastReuse &&
+         depth().bounds().max > 1 && depth().bounds().min > 0 && packingPays;
+}
+
+bool Matmul::hasComputedWeights() const {
+  return !rhs()->foldable && isFromWeights(rhs()) && !isPadded(rhs());
+}
+
+std::optional<Panel> Matmul::sharedPanel() const {
+  return isFromWeights(rhs()) ? config().panel : std::nullopt;
+}
+
+}  // namespace salicon

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "backend/common/lowering.h"
+#include "ir/graph/contraction.h"
+
+namespace salicon {
+
+/// A group's Contract as a batch of matmuls with flat indices. A convolution is one whose
+/// left operand is read through windows.
+class Matmul {
+ public:
+  explicit Matmul(Value anchor);
+
+  const Contraction& parts() const { return parts_; }
+  const KernelConfig& config() const { return anchor_->as<Contract>()->config; }
+  DType operandType() const { return anchor_->as<Contract>()->operandType; }
+  DType accumulator() const { return anchor_->as<Contract>()->accumulator; }
+  Value lhs() const { return anchor_->operands[0]; }
+  Value rhs() const { return anchor_->operands[1]; }
+
+  Expr batches() const { return parts_.count(parts_.batch); }
+  Expr rows() const { return parts_.count(parts_.rows); }
+  Expr columns() const { return parts_.count(parts_.columns); }
+  Expr depth() const { return parts_.count(parts_.depth); }
+
+  /// Masked beyond the last row and the last term.
+  MaskedIndex ofLhs(Expr batch, Expr row, Expr term, int lanes) const;
+  /// Not masked: the operand is packed in whole panels.
+  MaskedIndex ofRhs(Expr batch, Expr term, Expr column, int lanes) const;
+  /// Masked beyond the last row and the last column.
+  MaskedIndex ofResult(Expr batch, Expr row, Expr column, int lanes) const;
+
+  /// Whether a tiled schedule can compute it and has anything to gain.
+  bool suitsTiles() const;
+
+  /// How constant weights are packed already, if this node is a variant of one that has a choice.
+  std::optional<Panel> sharedPanel() const;
+
+  /// Whether a schedule may compute the right operand. See KernelConfig::computesRhs.
+  bool hasComputedWeights() const;
+
+ private:
+  Coordinates point(Expr batch, Expr row, Expr column, Expr term) const;
+
+  Value anchor_;
+  Contraction parts_;
+};
+
+}  // namespace salicon

@@ -1,0 +1,54 @@
+#include "backend/common/writer.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+namespace salicon {
+
+Writer::Writer(kernel::Builder& b, Reader& reader, const Group& group)
+    : b_(b), reader_(reader), group_(group) {
+  std::set<Value> epilogue{group.anchor};
+  for (Value node : group.nodes) {
+    if (std::ranges::any_of(node->operands, [&](Value in) { return epilogue.contains(in); })) {
+      epilogue.insert(node);
+      if (node->as<View>()) views_.push_back(node);
+    }
+  }
+}
+
+MaskedIndex Writer::toResult(MaskedIndex maskedIndex) const {
+  for (Value view : views_) {
+    if (const auto* crop = view->asView<Slice>()) {
+      maskedIndex.mask = both(maskedIndex.mask, less(maskedIndex.at[crop->axis], crop->count));
+      continue;
+    }
+    const ViewStep back = inverse(view->as<View>()->step, view->operands[0]->shape());
+    maskedIndex.at = sourcePosition(back, view->shape(), maskedIndex.at).coordinates;
+  }
+  return maskedIndex;
+}
+
+void Writer::write(const MaskedIndex& maskedIndex, std::optional<kernel::Vector> anchor) {
+  const MaskedIndex target = toResult(maskedIndex);
+  const std::vector<kernel::Vector> results = reader_.computeResults(target, anchor);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const kernel::Address address = reader_.addressOf(group_.results[i], target);
+    b_.store(address, b_.cast(results[i], b_.array(address.array).dtype));
+  }
+}
+
+Axes Writer::traversal() const {
+  const Shape& shape = (group_.anchor ? group_.anchor : group_.results[0])->shape();
+  const auto stride = [&](int axis) {
+    if (shape[axis] == 1) return std::numeric_limits<int64_t>::max();
+    MaskedIndex step{Coordinates(shape.size())};
+    step.at[axis] = 1;
+    return reader_.addressOf(group_.results[0], toResult(step)).offset.bounds().max;
+  };
+  Axes order = allAxes(static_cast<int>(shape.size()));
+  std::ranges::stable_sort(order, std::greater{}, stride);
+  return order;
+}
+
+}  // namespace salicon

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "backend/common/reader.h"
+
+namespace salicon {
+
+/// Runs a group's epilogue and stores its results. Positions are the anchor's, or the results' in a
+/// group that has none. A schedule writes each position once, since a result may overwrite a source
+/// that the epilogue reads.
+class Writer {
+ public:
+  Writer(kernel::Builder& b, Reader& reader, const Group& group);
+
+  void write(const MaskedIndex& maskedIndex, std::optional<kernel::Vector> anchor);
+
+  /// The axes of those positions in the order that walks the first result's memory forwards.
+  Axes traversal() const;
+
+ private:
+  MaskedIndex toResult(MaskedIndex maskedIndex) const;
+
+  kernel::Builder& b_;
+  Reader& reader_;
+  const Group& group_;
+  /// The views on the way from the anchor to the results.
+  std::vector<Value> views_;
+};
+
+}  // namespace salicon

@@ -1,0 +1,307 @@
+// Matmuls and convolutions on the CPU.
+//
+// A tile of results stays in vector registers while each term adds a row of the packed right
+// operand times one broadcast element of the left. The left operand is read in place, through its
+// windows and padding, so a convolution copies nothing. Narrow factors go two or four terms at a
+// time, by the processor's dot products.
+#include <algorithm>
+
+#include "backend/cpu/kernels/runs.h"
+#include "backend/cpu/kernels/schedules.h"
+
+namespace salicon::cpu {
+namespace {
+
+using kernel::Builder;
+using kernel::Space;
+using kernel::Vector;
+
+constexpr int64_t kCacheLineBytes = 64;
+/// Depth loops this short, such as over an image's three colours, are unrolled.
+constexpr int64_t kShortDepth = 4;
+
+/// The depth axes, counted in steps of a few terms.
+Shape stepsOf(const Matmul& matmul) {
+  Shape steps = pick(matmul.parts().extents, matmul.parts().depth);
+  steps.back() = floorDiv(steps.back(), matmul.config().registers.depth);
+  return steps;
+}
+
+/// The steps, cut into slabs that each fit the cache. A slab is one position of the `outer`
+/// axes, up to `chunk` positions of the next axis, and all of the `inner` ones.
+struct Slabs {
+  Shape outer;
+  Expr extent;
+  int64_t chunk = 1;
+  Shape inner;
+
+  Slabs(const Shape& depth, int64_t mostSteps) {
+    size_t axis = 0;
+    const auto stepsAfter = [&] { return elementCount(std::span(depth).subspan(axis + 1)); };
+    while (stepsAfter().bounds().max > mostSteps) ++axis;
+    outer.assign(depth.begin(), depth.begin() + axis);
+    extent = depth[axis];
+    inner.assign(depth.begin() + axis + 1, depth.end());
+    const int64_t longest = extent.bounds().max;
+    chunk = tilesIn(longest, tilesIn(longest, mostSteps / stepsAfter().bounds().max));
+  }
+
+  Expr chunks() const { return ceilDiv(extent, chunk); }
+  Expr count() const { return elementCount(outer) * chunks(); }
+  Expr firstStep(Expr slab) const {
+    return (floorDiv(slab, chunks()) * extent + mod(slab, chunks()) * chunk) * elementCount(inner);
+  }
+  Shape shape(Expr slab) const {
+    Shape shape = inner;
+    shape.insert(shape.begin(), min(chunk, extent - mod(slab, chunks()) * chunk));
+    return shape;
+  }
+};
+
+class VectorTiles {
+ public:
+  VectorTiles(Lowering& lowering, const CpuTarget& target)
+      : lowering_(lowering),
+        b_(lowering.b),
+        matmul_(lowering.group.anchor),
+        block_(matmul_.config().block),
+        tile_(matmul_.config().registers),
+        lanes_(lanesFor(target, matmul_.columns().bounds().max)),
+        vectors_(tile_.columns / lanes_),
+        slabs_(stepsOf(matmul_), block_.depth / tile_.depth),
+        sums_(
+            b_.declare("sums", Space::Register, matmul_.accumulator(), tile_.rows * tile_.columns)),
+        partial_(b_.declare("partial", Space::Register, matmul_.accumulator(),
+                            block_.rows * block_.columns)) {
+    if (matmul_.config().alignmentOfK > 1) return;
+    const auto scratch = [&](const std::string& name, int64_t width) {
+      return b_.declare(name, Space::Register, matmul_.accumulator(), block_.depth * width);
+    };
+    const bool convertsRhs = matmul_.config().computesRhs || isNarrow(matmul_.rhs());
+    if (convertsRhs && tilesPerTask() > 1) staged_ = scratch("staged", tile_.columns);
+    if (isNarrow(matmul_.lhs()) && tile_.depth > 1 && tile_.rows * 2 <= tile_.columns) {
+      widened_ = scratch("widened", tile_.rows);
+    }
+  }
+
+  void build() {
+    const Expr rowBlocks = ceilDiv(matmul_.rows(), block_.rows);
+    const Expr panels = ceilDiv(matmul_.columns(), block_.columns);
+    b_.launch(matmul_.batches() * rowBlocks * panels);
+
+    // Threads take runs of tasks, so the outer index divides its operand among them: the larger.
+    const bool byColumns = matmul_.columns().bounds().max > matmul_.rows().bounds().max;
+    const Coordinates task = unflatten(
+        b_.task(),
+        Shape{byColumns ? panels : rowBlocks, matmul_.batches(), byColumns ? rowBlocks : panels});
+    batch_ = task[1];
+    firstRow_ = task[byColumns ? 2 : 0] * block_.rows;
+    firstColumn_ = task[byColumns ? 0 : 2] * block_.columns;
+
+    const Expr tiles = min(tilesPerTask(), ceilDiv(matmul_.rows() - firstRow_, tile_.rows));
+    b_.loop("slab", slabs_.count(), [&](Expr slab) {
+      if (staged_) stage(slab);
+      b_.loop("tile", tiles, [&](Expr tile) { computeTile(slab, tile); });
+    });
+  }
+
+ private:
+  int64_t tilesPerTask() const { return block_.rows / tile_.rows; }
+
+  bool isNarrow(Value operand) const {
+    const auto address = lowering_.reader.locate(operand, {Coordinates(operand->rank())});
+    return address && isNarrowFloat(b_.array(address->array).dtype);
+  }
+
+  kernel::Address sumsAt(Expr row, Expr vector) const {
+    return Builder::run(sums_, (row * vectors_ + vector) * lanes_, lanes_);
+  }
+
+  Expr columnsOf(Expr vector) const {
+    return firstColumn_ + vector * lanes_ + kernel::lane(lanes_);
+  }
+
+  void forEachVector(const std::function<void(Expr row, Expr vector)>& body) {
+    b_.unroll("row", tile_.rows,
+              [&](Expr row) { b_.unroll("vector", vectors_, [&](Expr v) { body(row, v); }); });
+  }
+
+  /// Visits the steps of a slab, with their positions in it.
+  void forEachStep(Expr slab, const Builder::LoopBody& body) {
+    const int64_t unrolled = kShortDepth * matmul_.config().alignmentOfK / tile_.depth;
+    b_.loopNest("k", slabs_.shape(slab), unrolled, [&](const Coordinates& k) {
+      body(k[0] * elementCount(slabs_.inner) + flatten(std::span(k).subspan(1), slabs_.inner));
+    });
+  }
+
+  Expr termAt(Expr slab, Expr step) const { return (slabs_.firstStep(slab) + step) * tile_.depth; }
+
+  Vector readRhs(Expr term, int64_t vector) {
+    return lowering_.reader.read(matmul_.rhs(),
+                                 matmul_.ofRhs(batch_, term, columnsOf(vector), lanes_));
+  }
+
+  kernel::Address stagedAt(Expr step, int64_t term, int64_t vector) const {
+    return Builder::run(*staged_, ((step * tile_.depth + term) * vectors_ + vector) * lanes_,
+                        lanes_);
+  }
+
+  /// Computes a slab of the right operand once, for all the tiles of the task.
+  void stage(Expr slab) {
+    forEachStep(slab, [&](Expr step) {
+      for (int64_t term = 0; term < tile_.depth; ++term) {
+        for (int64_t v = 0; v < vectors_; ++v) {
+          b_.store(stagedAt(step, term, v), readRhs(termAt(slab, step) + term, v));
+        }
+      }
+    });
+  }
+
+  /// Converts a tile's rows of the left operand a step at a time, which one element at a time would
+  /// take longer than multiplying them.
+  void widen(Expr slab, Expr firstRow) {
+    const auto terms = static_cast<int>(tile_.depth);
+    forEachStep(slab, [&](Expr step) {
+      b_.unroll("row", tile_.rows, [&](Expr row) {
+        const MaskedIndex maskedIndex =
+            ofLhs(firstRow + row, termAt(slab, step) + kernel::lane(terms), terms);
+        b_.store(Builder::run(*widened_, (step * tile_.rows + row) * terms, terms),
+                 lowering_.reader.read(matmul_.lhs(), maskedIndex));
+      });
+    });
+  }
+
+  void computeTile(Expr slab, Expr tile) {
+    const auto partialAt = [&](Expr row, Expr vector) {
+      return Builder::run(partial_, ((tile * tile_.rows + row) * vectors_ + vector) * lanes_,
+                          lanes_);
+    };
+    const Expr firstRow = firstRow_ + tile * tile_.rows;
+    if (widened_) widen(slab, firstRow);
+    forEachVector([&](Expr row, Expr vector) {
+      b_.store(sumsAt(row, vector), b_.literal(Scalar::of(matmul_.accumulator(), 0), lanes_));
+    });
+    b_.when(less(0, slab), [&] {
+      forEachVector([&](Expr row, Expr vector) {
+        b_.store(sumsAt(row, vector), b_.load(partialAt(row, vector), lanes_));
+      });
+    });
+
+    forEachStep(slab, [&](Expr step) {
+      prefetchNextSlab(slab, tile, step);
+      if (matmul_.config().alignmentOfK > 1) return addDotProducts(firstRow, termAt(slab, step));
+      for (int64_t i = 0; i < tile_.depth; ++i) addTerm(firstRow, slab, step, i);
+    });
+
+    const Expr isLast = lessEqual(slabs_.count() - 1, slab);
+    b_.when(negate(isLast), [&] {
+      forEachVector([&](Expr row, Expr vector) {
+        b_.store(partialAt(row, vector), b_.load(sumsAt(row, vector), lanes_));
+      });
+    });
+    b_.when(isLast, [&] { writeTile(firstRow); });
+  }
+
+  /// Rows past the end repeat the last one, which costs less than masking them.
+  MaskedIndex ofLhs(Expr row, Expr term, int lanes) const {
+    MaskedIndex maskedIndex = matmul_.ofLhs(batch_, min(row, matmul_.rows() - 1), term, lanes);
+    maskedIndex.mask = always();
+    return maskedIndex;
+  }
+
+  void addTerm(Expr firstRow, Expr slab, Expr step, int64_t inStep) {
+    const Expr term = termAt(slab, step) + inStep;
+    std::vector<Vector> rhs(vectors_);
+    for (int64_t v = 0; v < vectors_; ++v) {
+      rhs[v] = staged_ ? b_.load(stagedAt(step, inStep, v), lanes_) : readRhs(term, v);
+    }
+    b_.unroll("row", tile_.rows, [&](Expr row) {
+      const Vector lhs =
+          widened_ ? b_.load({*widened_, (step * tile_.rows + row) * tile_.depth + inStep}, lanes_)
+                   : lowering_.reader.read(matmul_.lhs(), ofLhs(firstRow + row, term, lanes_));
+      for (int64_t v = 0; v < vectors_; ++v) {
+        b_.store(sumsAt(row, v),
+                 b_.compute(Opcode::Fma, {lhs, rhs[v], b_.load(sumsAt(row, v), lanes_)}));
+      }
+    });
+  }
+
+  void addDotProducts(Expr firstRow, Expr firstTerm) {
+    Reader& reader = lowering_.reader;
+    const auto terms = static_cast<int>(tile_.depth);
+    const DType factor = matmul_.operandType();
+    // A panel has each column's terms together, and the columns one after another.
+    const kernel::Address panel =
+        reader.locate(matmul_.rhs(), matmul_.ofRhs(batch_, firstTerm, firstColumn_, 1)).value();
+    std::vector<Vector> rhs(vectors_);
+    for (int64_t v = 0; v < vectors_; ++v) {
+      const int lanes = lanes_ * terms;
+      rhs[v] = b_.cast(b_.load(Builder::run(panel.array, panel.offset + v * lanes, lanes), lanes),
+                       factor == DType::U8 ? DType::I8 : factor);
+    }
+    b_.unroll("row", tile_.rows, [&](Expr row) {
+      const MaskedIndex maskedIndex = ofLhs(firstRow + row, firstTerm + kernel::lane(terms), terms);
+      const std::optional<kernel::Address> address = reader.locate(matmul_.lhs(), maskedIndex);
+      const Vector lhs = b_.cast(
+          address ? b_.load(*address, terms) : reader.read(matmul_.lhs(), maskedIndex), factor);
+      for (int64_t v = 0; v < vectors_; ++v) {
+        b_.store(sumsAt(row, v), b_.dotProduct(lhs, rhs[v], b_.load(sumsAt(row, v), lanes_)));
+      }
+    });
+  }
+
+  /// Each tile asks for its share of the slab that follows in memory, so that weights arrive from
+  /// main memory while the arithmetic runs.
+  void prefetchNextSlab(Expr slab, Expr tile, Expr step) {
+    auto next = lowering_.reader.locate(matmul_.rhs(),
+                                        matmul_.ofRhs(batch_, termAt(slab, 0), firstColumn_, 1));
+    if (!next) return;
+    const Expr steps = elementCount(slabs_.inner) * slabs_.chunk;
+    const int64_t share = tilesIn(tile_.columns * tile_.depth, tilesPerTask());
+    const int64_t line = kCacheLineBytes / bytesOf(b_.array(next->array).dtype);
+    const Expr first =
+        next->offset + steps * tile_.columns * tile_.depth + (tile * steps + step) * share;
+    for (int64_t ahead = 0; ahead < share; ahead += line) {
+      b_.emit(kernel::Prefetch{{next->array, first + ahead}});
+    }
+  }
+
+  void writeTile(Expr firstRow) {
+    b_.unroll("row", tile_.rows, [&](Expr row) {
+      b_.when(less(firstRow + row, matmul_.rows()), [&] {
+        for (int64_t v = 0; v < vectors_; ++v) {
+          MaskedIndex maskedIndex = matmul_.ofResult(batch_, firstRow + row, columnsOf(v), lanes_);
+          maskedIndex.mask = less(columnsOf(v), matmul_.columns());
+          lowering_.writer.write(maskedIndex, b_.load(sumsAt(row, v), lanes_));
+        }
+      });
+    });
+  }
+
+  Lowering& lowering_;
+  Builder& b_;
+  Matmul matmul_;
+  Tile block_;
+  Tile tile_;
+  int lanes_;
+  int64_t vectors_;
+  Slabs slabs_;
+  kernel::ArrayId sums_;
+  /// The sums of a task's tiles between one slab and the next.
+  kernel::ArrayId partial_;
+  /// A slab of a right operand that is computed or narrow, and a tile's rows of a narrow left one.
+  /// The second is at most half the size of the first, which bounds a thread's scratch.
+  std::optional<kernel::ArrayId> staged_;
+  std::optional<kernel::ArrayId> widened_;
+  Expr batch_;
+  Expr firstRow_;
+  Expr firstColumn_;
+};
+
+}  // namespace
+
+void lowerVectorTiles(Lowering& lowering, const CpuTarget& target) {
+  VectorTiles(lowering, target).build();
+}
+
+}  // namespace salicon::cpu

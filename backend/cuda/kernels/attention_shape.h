@@ -1,0 +1,50 @@
+#pragma once
+
+#include "backend/cuda/tile/staged_tile.h"
+
+namespace salicon::cuda {
+
+/// The 16-bit elements in a fragment's depth.
+inline constexpr int64_t kFragmentTerms = kFragmentBytes / 2;
+
+/// An Attention as a batch of heads, each with rows of queries against its own keys and values.
+/// Where several heads of queries share those, their queries are all rows of one such head.
+class AttentionShape {
+ public:
+  explicit AttentionShape(Value attention);
+
+  Expr heads() const { return elementCount(pick(node_->shape(), headAxes_)); }
+  Expr rows() const { return elementCount(pick(node_->shape(), rowAxes_)); }
+  Expr keys() const { return node_->operands[1]->shape().end()[-2]; }
+  Expr depth() const { return node_->operands[0]->shape().back(); }
+  Expr width() const { return node_->shape().back(); }
+
+  /// The position among the queries, the masks or the results.
+  Coordinates ofRow(Expr head, Expr row, Expr last) const;
+  /// The position among the keys or the values.
+  Coordinates ofKey(Expr head, Expr key, Expr last) const;
+
+ private:
+  Value node_;
+  Axes headAxes_;
+  /// The queries' axis is first, so that later rows never hold earlier queries.
+  Axes rowAxes_;
+};
+
+/// Where an attention kernel keeps what in shared memory. Once the keys are done, it is used again
+/// for each warp's results, and the highest score and the total weight of each of their rows.
+struct AttentionMemory {
+  AttentionMemory(const AttentionShape& shape, const KernelConfig& config,
+                  kernel::ArrayId array = 0);
+
+  StagedTile::Layout queries;
+  StagedTile::Layout keys;
+  StagedTile::Layout values;
+  /// In words, as are the rest. The padding keeps four rows of a fragment in different banks.
+  int64_t resultPitch;
+  int64_t firstRowMax;
+  int64_t firstRowSum;
+  int64_t words;
+};
+
+}  // namespace salicon::cuda

@@ -1,0 +1,109 @@
+// Depthwise convolutions. A thread takes a vector of channels at a run of neighbouring positions.
+// Their windows overlap, so it loads each pixel under them, and each tap's weights, only once.
+#include <algorithm>
+#include <array>
+
+#include "backend/cuda/tile/per_thread.h"
+
+namespace salicon::cuda {
+namespace {
+
+using kernel::Address;
+using kernel::Builder;
+using kernel::Vector;
+
+constexpr int kBlockThreads = 128;
+/// In order of preference. A run divides its axis, so that no position needs a mask of its own.
+constexpr std::array<int64_t, 5> kRuns{4, 5, 7, 3, 2};
+constexpr int64_t kWidestWindow = 11;
+constexpr int64_t kUnrolledLines = 3;
+/// With fewer threads than this for a multiprocessor, more threads gain more than fewer loads.
+constexpr int64_t kWantedThreads = 256;
+constexpr int kMostLanes = 8;
+
+class Depthwise {
+ public:
+  Depthwise(Lowering& lowering, const Matmul& matmul, int lanes, int64_t run)
+      : lowering_(lowering), b_(lowering.b), matmul_(matmul), lanes_(lanes), run_(run) {}
+
+  void build() {
+    const Shape grid{floorDiv(matmul_.rows(), run_), floorDiv(matmul_.batches(), lanes_)};
+    const Expr items = elementCount(grid);
+    b_.launch(ceilDiv(items, kBlockThreads), kBlockThreads);
+    const Expr item = b_.task() * kBlockThreads + b_.thread();
+    b_.when(less(item, items), [&] {
+      const Coordinates at = unflatten(b_.bind("item", item, items), grid);
+      firstRow_ = at[0] * run_;
+      channels_ = at[1] * lanes_ + kernel::lane(lanes_);
+      sums_ = declareFilled(b_, "sums", Scalar::of(matmul_.accumulator(), 0), run_ * lanes_);
+      b_.loopNest("line", {floorDiv(matmul_.depth(), width())}, kUnrolledLines,
+                  [&](const Coordinates& line) { addLineOfTaps(line[0] * width()); });
+      b_.unroll("position", run_, [&](Expr position) {
+        lowering_.writer.write(matmul_.ofResult(channels_, firstRow_ + position, 0, lanes_),
+                               b_.load(sumsAt(position), lanes_));
+      });
+    });
+  }
+
+ private:
+  int64_t width() const { return matmul_.parts().extents[matmul_.parts().depth.back()].value(); }
+  Address sumsAt(Expr position) const { return Builder::run(sums_, position * lanes_, lanes_); }
+
+  Vector read(Value operand, const MaskedIndex& maskedIndex) {
+    return b_.cast(lowering_.reader.read(operand, maskedIndex), matmul_.accumulator());
+  }
+
+  void addLineOfTaps(Expr firstTap) {
+    std::vector<std::pair<Address, Vector>> loaded;
+    const auto pixel = [&](const MaskedIndex& maskedIndex) {
+      const std::optional<Address> address = lowering_.reader.locate(matmul_.lhs(), maskedIndex);
+      if (!address) return read(matmul_.lhs(), maskedIndex);
+      for (const auto& [other, vector] : loaded) {
+        if (other.offset == address->offset && other.mask == address->mask) return vector;
+      }
+      return loaded.emplace_back(*address, read(matmul_.lhs(), maskedIndex)).second;
+    };
+    for (int64_t tap = 0; tap < width(); ++tap) {
+      const Vector weights =
+          read(matmul_.rhs(), matmul_.ofRhs(channels_, firstTap + tap, 0, lanes_));
+      for (int64_t position = 0; position < run_; ++position) {
+        const Vector x =
+            pixel(matmul_.ofLhs(channels_, firstRow_ + position, firstTap + tap, lanes_));
+        b_.store(sumsAt(position),
+                 b_.compute(Opcode::Fma, {x, weights, b_.load(sumsAt(position), lanes_)}));
+      }
+    }
+  }
+
+  Lowering& lowering_;
+  Builder& b_;
+  const Matmul& matmul_;
+  int lanes_;
+  int64_t run_;
+  Expr firstRow_;
+  Expr channels_;
+  kernel::ArrayId sums_ = 0;
+};
+
+}  // namespace
+
+bool lowerDepthwise(Lowering& lowering, const CudaTarget& target) {
+  const Matmul matmul(lowering.group.anchor);
+  const Contraction& parts = matmul.parts();
+  if (!parts.isBatchInnermost() || parts.rows.empty() || !parts.columns.empty() ||
+      parts.depth.empty() || !matmul.depth().isConstant() || matmul.depth() == 0 ||
+      parts.extents[parts.depth.back()].bounds().max > kWidestWindow) {
+    return false;
+  }
+  const int lanes = std::min(lanesFor(lowering, matmul.batches()), kMostLanes);
+  const int64_t vectors = (matmul.rows() * matmul.batches()).bounds().max / lanes;
+  const auto* run = std::ranges::find_if(kRuns, [&](int64_t length) {
+    return isMultipleOf(parts.extents[parts.rows.back()], length) &&
+           vectors / length >= kWantedThreads * target.multiprocessors;
+  });
+  if (run == kRuns.end()) return false;
+  Depthwise(lowering, matmul, lanes, *run).build();
+  return true;
+}
+
+}  // namespace salicon::cuda

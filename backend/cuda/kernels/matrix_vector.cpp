@@ -1,0 +1,141 @@
+// A few rows times a matrix of weights, as in decoding. Memory bounds it, so each weight is read
+// once, straight into registers, with many loads in flight. A team of threads shares out the depth
+// of a few columns, for which it reads the rows only once.
+#include <algorithm>
+
+#include "backend/cuda/tile/per_thread.h"
+#include "backend/cuda/tile/team.h"
+
+namespace salicon::cuda {
+namespace {
+
+using kernel::Builder;
+using kernel::Vector;
+
+constexpr int64_t kMostRows = 3;
+constexpr int kMostColumns = 4;
+constexpr int kLargestTeam = 256;
+/// The weights that a thread asks for before it waits for the first.
+constexpr int64_t kWeightsInFlight = 64;
+/// The threads that keep a multiprocessor's share of the memory busy.
+constexpr int64_t kWantedThreads = 512;
+
+class MatrixVector {
+ public:
+  MatrixVector(Lowering& lowering, const Matmul& matmul, const CudaTarget& target)
+      : lowering_(lowering),
+        b_(lowering.b),
+        matmul_(matmul),
+        rows_(matmul.rows().bounds().max),
+        lanes_(lanesFor(lowering, matmul.depth())) {
+    const int64_t vectors = matmul.depth().bounds().max / lanes_;
+    const int64_t wanted = kWantedThreads * target.multiprocessors;
+    const auto grid = [&] { return Shape{matmul.batches(), ceilDiv(matmul.columns(), columns_)}; };
+    const auto allThreads = [&] { return elementCount(grid()).bounds().max * team_.size; };
+    const auto growTeam = [&](int64_t leastIterations) {
+      while (team_.size < kLargestTeam && vectors >= 2 * team_.size * leastIterations &&
+             allThreads() < wanted) {
+        team_.size *= 2;
+      }
+    };
+    while (team_.size < kWarpThreads && vectors >= 2 * team_.size) team_.size *= 2;
+    // The rows are wider than quantised weights, so reading them again would cost the most.
+    if (matmul.config().computesRhs) growTeam(1);
+    while (columns_ > 1 && allThreads() < wanted) columns_ /= 2;
+    growTeam(2);
+
+    const Expr teams = elementCount(grid());
+    threads_ = blockThreadsFor(team_, teams, target);
+    b_.launch(ceilDiv(teams, threads_ / team_.size), threads_);
+    const Expr index = b_.task() * (threads_ / team_.size) + team_.index(b_.thread());
+    // A team past the end repeats the last one's reads, which costs less than masking them.
+    const Coordinates at = unflatten(b_.bind("team", min(index, teams - 1), teams), grid());
+    batch_ = at[0];
+    firstColumn_ = at[1] * columns_;
+    writes_ = both(less(index, teams), less(team_.member(b_.thread()), 1));
+    sums_ = declareFilled(b_, "sums", Scalar::of(matmul.accumulator(), 0), rows_ * columns_);
+  }
+
+  void build() {
+    const Expr tripCount = ceilDiv(matmul_.depth(), team_.size * lanes_);
+    const int64_t unrolled = std::clamp<int64_t>(kWeightsInFlight / (lanes_ * columns_), 1,
+                                                 std::min<int64_t>(tripCount.bounds().max, 8));
+    const Expr rounds = floorDiv(tripCount, unrolled);
+    b_.loop("round", rounds, [&](Expr round) {
+      b_.unroll("iteration", unrolled,
+                [&](Expr iteration) { addTerms(round * unrolled + iteration); });
+    });
+    b_.loopNest("rest", {mod(tripCount, unrolled)}, unrolled,
+                [&](const Coordinates& iteration) { addTerms(rounds * unrolled + iteration[0]); });
+
+    for (int64_t row = 0; row < rows_; ++row) {
+      const Vector own = b_.load(Builder::run(sums_, row * columns_, columns_), columns_);
+      const Vector totals = team_.combine(b_, Opcode::Add, own, threads_);
+      b_.when(writes_, [&] {
+        const Expr columns = firstColumn_ + kernel::lane(columns_);
+        lowering_.writer.write(matmul_.ofResult(batch_, row, columns, columns_), totals);
+      });
+    }
+  }
+
+ private:
+  Vector read(Value operand, const MaskedIndex& maskedIndex) {
+    return b_.cast(lowering_.reader.readOr(operand, maskedIndex, 0), matmul_.accumulator());
+  }
+
+  void addTerms(Expr iteration) {
+    const Expr terms =
+        (iteration * team_.size + team_.member(b_.thread())) * lanes_ + kernel::lane(lanes_);
+    std::vector<Vector> rows;
+    rows.reserve(rows_);
+    for (int64_t row = 0; row < rows_; ++row) {
+      rows.push_back(read(matmul_.lhs(), matmul_.ofLhs(batch_, row, terms, lanes_)));
+    }
+    b_.unroll("column", columns_, [&](Expr column) {
+      const Expr inside = min(firstColumn_ + column, matmul_.columns() - 1);
+      MaskedIndex maskedIndex = matmul_.ofRhs(batch_, terms, inside, lanes_);
+      maskedIndex.mask = less(terms, matmul_.depth());
+      const Vector weights = read(matmul_.rhs(), maskedIndex);
+      for (int64_t row = 0; row < rows_; ++row) {
+        const kernel::Address address{sums_, row * columns_ + column};
+        Vector sum = b_.load(address, 1);
+        for (int lane = 0; lane < lanes_; ++lane) {
+          sum = b_.compute(Opcode::Fma,
+                           {b_.extract(rows[row], lane, 1), b_.extract(weights, lane, 1), sum});
+        }
+        b_.store(address, sum);
+      }
+    });
+  }
+
+  Lowering& lowering_;
+  Builder& b_;
+  const Matmul& matmul_;
+  int64_t rows_;
+  int lanes_;
+  int columns_ = kMostColumns;
+  Team team_;
+  int threads_;
+  Expr batch_;
+  Expr firstColumn_;
+  Expr writes_;
+  kernel::ArrayId sums_;
+};
+
+}  // namespace
+
+bool lowerMatrixVector(Lowering& lowering, const CudaTarget& target) {
+  const Matmul matmul(lowering.group.anchor);
+  const KernelConfig& config = matmul.config();
+  // Only weights are packed with their depth innermost, and then not in the register tiles' panels.
+  const bool isAlongDepth =
+      (matmul.rhs()->foldable || config.computesRhs) && (!config.panel || config.panel->depth > 1);
+  if (!isAlongDepth || matmul.parts().isBatchInnermost() || matmul.parts().columns.empty() ||
+      matmul.rows().bounds().max > kMostRows || matmul.depth().bounds().min < kWarpThreads) {
+    return false;
+  }
+  MatrixVector(lowering, matmul, target).build();
+  return true;
+}
+
+}  // namespace salicon::cuda

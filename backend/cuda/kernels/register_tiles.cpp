@@ -1,0 +1,170 @@
+// Matmuls and implicit-GEMM convolutions in F32 and I32.
+//
+// Each thread keeps a tile of results in registers and adds outer products to it from shared
+// memory. The next step's operands are fetched into registers before the arithmetic and put in the
+// other of two stages after it, so that the loads' latency is hidden and one barrier a step serves.
+#include "backend/cuda/kernels/schedules.h"
+#include "backend/cuda/tile/block_tile.h"
+#include "backend/cuda/tile/per_thread.h"
+
+namespace salicon::cuda {
+namespace {
+
+using kernel::ArrayId;
+using kernel::Builder;
+using kernel::Space;
+using kernel::Vector;
+
+constexpr int kLanes = kVectorBytes / 4;
+
+class RegisterTiles {
+ public:
+  explicit RegisterTiles(Lowering& lowering)
+      : lowering_(lowering),
+        b_(lowering.b),
+        matmul_(lowering.group.anchor),
+        block_(matmul_.config().block),
+        own_(matmul_.config().registers),
+        threads_(partsIn(block_, own_)),
+        lhsPitch_(block_.rows + kLanes),
+        lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, kLanes)),
+        tile_(lowering, matmul_, threads_),
+        lhs_(b_.declare("lhs", Space::Shared, matmul_.accumulator(), 2 * block_.depth * lhsPitch_)),
+        rhs_(b_.declare("rhs", Space::Shared, matmul_.accumulator(),
+                        2 * block_.depth * block_.columns)),
+        nextLhs_(declareShare("next_lhs", block_.rows)),
+        nextRhs_(declareShare("next_rhs", block_.columns)),
+        sums_(declareFilled(b_, "sums", Scalar::of(matmul_.accumulator(), 0),
+                            own_.rows * own_.columns)) {}
+
+  void build() {
+    const Expr steps = tile_.steps();
+    fetch(0);
+    stage(0);
+    b_.loop("step", steps, [&](Expr step) {
+      b_.emit(kernel::Barrier{});
+      b_.when(less(step + 1, steps), [&] { fetch(step + 1); });
+      b_.unroll("k", block_.depth, [&](Expr k) { multiply(stagedTerm(step, k)); });
+      b_.when(less(step + 1, steps), [&] { stage(step + 1); });
+    });
+    tile_.finish(sums_, [&] { writeResults(); });
+  }
+
+ private:
+  /// Registers for one thread's share of an operand's tile.
+  ArrayId declareShare(const std::string& name, int64_t width) {
+    const int64_t vectors = tilesIn(width * block_.depth / kLanes, threads_);
+    return b_.declare(name, Space::Register, matmul_.accumulator(), vectors * kLanes);
+  }
+
+  static kernel::Address vectorOf(ArrayId array, Expr index) {
+    return Builder::run(array, index * kLanes, kLanes);
+  }
+  static Expr lanesOf(Expr vector) { return vector * kLanes + kernel::lane(kLanes); }
+
+  Expr stagedTerm(Expr step, Expr k) const { return mod(step, 2) * block_.depth + k; }
+
+  // A thread's rows and columns come in runs of four that lie a whole block of threads apart, so
+  // that a warp's vector loads from shared memory touch each bank once.
+  int64_t threadColumns() const { return block_.columns / own_.columns; }
+  Expr firstOfRowRun(Expr run) const {
+    return (run * (block_.rows / own_.rows) + floorDiv(b_.thread(), threadColumns())) * kLanes;
+  }
+  Expr columnsOfRun(Expr run) const {
+    return lanesOf(run * threadColumns() + mod(b_.thread(), threadColumns()));
+  }
+  kernel::Address sumsAt(Expr row, Expr columnRun) const {
+    return vectorOf(sums_, row * (own_.columns / kLanes) + columnRun);
+  }
+
+  /// Either the row or the term has the lanes, whichever is contiguous in memory.
+  void dealLhs(const std::function<void(Expr iteration, Expr row, Expr k)>& body) {
+    if (lhsLiesAlongRows_) {
+      dealToThreads(
+          b_, threads_, block_.depth, block_.rows / kLanes,
+          [&](Expr iteration, Expr k, Expr vector) { body(iteration, lanesOf(vector), k); });
+    } else {
+      dealToThreads(
+          b_, threads_, block_.rows, block_.depth / kLanes,
+          [&](Expr iteration, Expr row, Expr vector) { body(iteration, row, lanesOf(vector)); });
+    }
+  }
+  void dealRhs(const std::function<void(Expr iteration, Expr k, Expr vector)>& body) {
+    dealToThreads(b_, threads_, block_.depth, block_.columns / kLanes, body);
+  }
+
+  void fetch(Expr step) {
+    const Expr firstTerm = tile_.firstTermOf(step);
+    dealLhs([&](Expr iteration, Expr row, Expr k) {
+      const MaskedIndex run =
+          matmul_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstTerm + k, kLanes);
+      b_.store(vectorOf(nextLhs_, iteration), lowering_.reader.readOr(matmul_.lhs(), run, 0));
+    });
+    dealRhs([&](Expr iteration, Expr k, Expr vector) {
+      MaskedIndex run = matmul_.ofRhs(tile_.batch(), firstTerm + k,
+                                      tile_.firstColumn() + lanesOf(vector), kLanes);
+      run.mask = less(firstTerm + k, matmul_.depth());
+      b_.store(vectorOf(nextRhs_, iteration), lowering_.reader.readOr(matmul_.rhs(), run, 0));
+    });
+  }
+
+  /// Both are staged term by term, so that they are read along their vectors.
+  void stage(Expr step) {
+    dealLhs([&](Expr iteration, Expr row, Expr k) {
+      b_.store({lhs_, stagedTerm(step, k) * lhsPitch_ + row},
+               b_.load(vectorOf(nextLhs_, iteration), kLanes));
+    });
+    dealRhs([&](Expr iteration, Expr k, Expr vector) {
+      b_.store({rhs_, stagedTerm(step, k) * block_.columns + lanesOf(vector)},
+               b_.load(vectorOf(nextRhs_, iteration), kLanes));
+    });
+  }
+
+  void multiply(Expr term) {
+    const ArrayId column = b_.declare("column", Space::Register, matmul_.accumulator(), own_.rows);
+    b_.unroll("run", own_.rows / kLanes, [&](Expr run) {
+      b_.store(vectorOf(column, run),
+               b_.load(Builder::run(lhs_, term * lhsPitch_ + firstOfRowRun(run), kLanes), kLanes));
+    });
+    b_.unroll("run", own_.columns / kLanes, [&](Expr run) {
+      const Vector rhs = b_.load({rhs_, term * block_.columns + columnsOfRun(run)}, kLanes);
+      b_.unroll("row", own_.rows, [&](Expr row) {
+        const Vector sums = b_.load(sumsAt(row, run), kLanes);
+        b_.store(sumsAt(row, run),
+                 b_.compute(Opcode::Fma, {b_.load({column, row}, kLanes), rhs, sums}));
+      });
+    });
+  }
+
+  void writeResults() {
+    const Shape pieces{own_.rows / kLanes, kLanes, own_.columns / kLanes};
+    b_.loopNest("i", pieces, elementCount(pieces).value(), [&](const Coordinates& at) {
+      const Expr row = tile_.firstRow() + firstOfRowRun(at[0]) + at[1];
+      lowering_.writer.write(
+          matmul_.ofResult(tile_.batch(), row, tile_.firstColumn() + columnsOfRun(at[2]), kLanes),
+          b_.load(sumsAt(at[0] * kLanes + at[1], at[2]), kLanes));
+    });
+  }
+
+  Lowering& lowering_;
+  Builder& b_;
+  Matmul matmul_;
+  Tile block_;
+  Tile own_;
+  int threads_;
+  /// Padded, so that the transposing stores of a warp fall in different banks.
+  int64_t lhsPitch_;
+  bool lhsLiesAlongRows_;
+  BlockTile tile_;
+  ArrayId lhs_;
+  ArrayId rhs_;
+  ArrayId nextLhs_;
+  ArrayId nextRhs_;
+  ArrayId sums_;
+};
+
+}  // namespace
+
+void lowerRegisterTiles(Lowering& lowering) { RegisterTiles(lowering).build(); }
+
+}  // namespace salicon::cuda

@@ -1,0 +1,254 @@
+// Matmuls and implicit-GEMM convolutions on tensor cores.
+//
+// Tiles of both operands flow through a ring of shared-memory stages by `cp.async`, several steps
+// ahead of the warps. A warp reads its next fragments with `ldmatrix` while it multiplies the last.
+#include <algorithm>
+#include <utility>
+
+#include "backend/cuda/tile/block_tile.h"
+#include "backend/cuda/tile/per_thread.h"
+#include "backend/cuda/tile/staged_tile.h"
+
+namespace salicon::cuda {
+namespace {
+
+using kernel::Address;
+using kernel::ArrayId;
+using kernel::Builder;
+using kernel::Space;
+using kernel::Vector;
+
+/// With more sums than this, a thread has no registers left for chunks to wait in.
+constexpr int64_t kMostSumsBesideChunks = 64;
+
+class TensorCores {
+ public:
+  TensorCores(Lowering& lowering, const CudaTarget& target)
+      : lowering_(lowering),
+        b_(lowering.b),
+        matmul_(lowering.group.anchor),
+        operandType_(matmul_.operandType()),
+        block_(matmul_.config().block),
+        warp_(matmul_.config().registers),
+        stages_(matmul_.config().stages),
+        threads_(partsIn(block_, warp_) * kWarpThreads),
+        route_{.copiesAsynchronously = target.archs.back() >= 80,
+               .holds = sumsPerThread(warp_) <= kMostSumsBesideChunks},
+        tile_(lowering, matmul_, threads_),
+        writesThroughShared_(rowsAreMisaligned()),
+        shared_(b_.declare("staged", Space::Shared, DType::U32, sharedWords())),
+        lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, kVectorBytes / bytesOf(operandType_))),
+        lhs_(lowering, lhsLayout(), matmul_.lhs(), operandType_, threads_),
+        rhs_(lowering, {shared_, lhs_.layout().endWord(), stages_, block_.columns, chunks()},
+             matmul_.rhs(), operandType_ == DType::U8 ? DType::I8 : operandType_, threads_),
+        sums_{declareFilled(b_, "sums", Scalar::of(matmul_.accumulator(), 0), sumsPerThread(warp_)),
+              warp_, writesThroughShared_ ? kChunkWords : directRun()},
+        lhsFragments_(b_.declare("left", Space::Register, DType::U32, warp_.rows / 2)),
+        rhsFragments_(b_.declare("right", Space::Register, DType::U32, warp_.columns / 2)) {
+    const Coordinates warp =
+        unflatten(floorDiv(b_.thread(), kWarpThreads),
+                  Shape{block_.rows / warp_.rows, block_.columns / warp_.columns});
+    warpDown_ = warp[0];
+    warpColumn_ = warp[1] * warp_.columns;
+  }
+
+  void build() {
+    b_.unroll("ahead", std::max(stages_ - 1, 1), [&](Expr step) {
+      b_.when(less(step, max(tile_.steps(), 1)), [&] { fetch(step)(); });
+      b_.emit(kernel::AsyncCommit{});  // Even an empty group, so that waits count alike.
+    });
+    enter(0);
+    b_.loop("step", tile_.steps(), [&](Expr step) { takeStep(step); });
+    tile_.finish(sums_.array, [&] { writesThroughShared_ ? writeThroughShared() : writeRuns(); });
+  }
+
+ private:
+  int64_t chunks() const { return block_.depth * bytesOf(operandType_) / kVectorBytes; }
+  int64_t slabRows() const { return block_.rows / warp_.rows * kFragmentRows; }
+  /// The two rows that eight threads write at once then take different halves of the banks.
+  int64_t slabPitch() const { return block_.columns + 16; }
+
+  /// `ldmatrix` can transpose 16-bit elements, which are then staged as they lie.
+  bool transposesLhs() const { return lhsLiesAlongRows_ && isNarrowFloat(operandType_); }
+
+  StagedTile::Layout lhsLayout() const {
+    if (!transposesLhs()) return {shared_, 0, stages_, block_.rows, chunks()};
+    return {shared_, 0, stages_, block_.depth, block_.rows * bytesOf(operandType_) / kVectorBytes};
+  }
+
+  int64_t sharedWords() const {
+    return std::max(stages_ * (block_.rows + block_.columns) * chunks() * kChunkWords,
+                    writesThroughShared_ ? slabRows() * slabPitch() : 0);
+  }
+
+  int directRun() const {
+    const Value result = lowering_.group.results[0];
+    const Address first = lowering_.reader.addressOf(result, {Coordinates(result->rank())});
+    return bytesOf(b_.array(first.array).dtype) < kWordBytes ? 8 : 4;
+  }
+
+  /// Whether the columns are neighbours in memory, but a thread could not store them as a vector.
+  bool rowsAreMisaligned() const {
+    if (lowering_.writer.traversal().back() != matmul_.parts().columns.back()) return false;
+    const int run = directRun();
+    const kernel::Kernel trial = b_.dryRun([&] {
+      const Expr columns = tile_.firstColumn() + mod(b_.thread(), 4) * run + kernel::lane(run);
+      lowering_.writer.write(
+          matmul_.ofResult(tile_.batch(), tile_.firstRow() + b_.thread(), columns, run),
+          b_.literal(Scalar::of(matmul_.accumulator(), 0), run));
+    });
+    const auto* store = trial.body.back().as<kernel::Store>();
+    return store && !isAlignedRun(store->address, run, run);
+  }
+
+  void whenStepExists(Expr step, const std::function<void()>& body) {
+    b_.when(less(step, tile_.steps()), body);
+  }
+
+  /// Returns what settles the step's tiles.
+  std::function<void()> fetch(Expr step) {
+    const Expr firstTerm = tile_.firstTermOf(step);
+    const auto ofLhs = [&](Expr row, Expr term, int lanes) {
+      if (transposesLhs()) std::swap(row, term);
+      return matmul_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstTerm + term, lanes);
+    };
+    StagedTile::Route lhsRoute = route_;
+    lhsRoute.crossesLines = lhsLiesAlongRows_ && !transposesLhs();
+    const auto ofRhs = [&](Expr line, Expr terms, int lanes) {
+      const Expr column = tile_.firstColumn() + columnStagedAt(line, sums_.run);
+      const int64_t panel = matmul_.config().panel->columns;
+      MaskedIndex chunk = matmul_.ofRhs(tile_.batch(), firstTerm + terms, column, lanes);
+      // Only plain weights are padded to whole panels.
+      chunk.mask =
+          matmul_.config().computesRhs
+              ? both(less(column, matmul_.columns()), less(firstTerm + terms, matmul_.depth()))
+              : less(column, ceilDiv(matmul_.columns(), panel) * panel);
+      return chunk;
+    };
+    return [lhs = lhs_.fetch(step, ofLhs, lhsRoute), rhs = rhs_.fetch(step, ofRhs, route_)] {
+      lhs();
+      rhs();
+    };
+  }
+
+  /// After the barrier, the step's tiles are visible, and nobody still reads the step before.
+  void enter(Expr step) {
+    b_.emit(kernel::AsyncWait{std::max(stages_ - 2, 0)});
+    b_.emit(kernel::Barrier{});
+    loadFragments(step, 0);
+  }
+
+  void takeStep(Expr step) {
+    const int64_t slices = chunks() / 2;
+    const Expr ahead = step + std::max(stages_ - 1, 1);
+    std::function<void()> commit = [] {};
+    for (int64_t k = 0; k < slices; ++k) {
+      if (k + 1 < slices) {
+        loadFragments(step, k + 1);
+      } else {
+        whenStepExists(ahead, commit);
+        whenStepExists(step + 1, [&] { enter(step + 1); });
+      }
+      if (k == 0) {
+        whenStepExists(ahead, [&] { commit = fetch(ahead); });
+        b_.emit(kernel::AsyncCommit{});
+      }
+      multiply(k);
+    }
+  }
+
+  /// Four words, from one of two sets that the slices of a step take in turn.
+  Address fragmentAt(ArrayId fragments, int64_t k, Expr index) const {
+    return Builder::run(fragments, k % 2 * (b_.array(fragments).size / 2) + index * 4, 4);
+  }
+
+  void loadFragments(Expr step, int64_t k) {
+    b_.unroll("i", sums_.rowFragments(), [&](Expr i) {
+      const Expr row = warpDown_ * warp_.rows + i * kFragmentRows;
+      b_.store(fragmentAt(lhsFragments_, k, i), transposesLhs()
+                                                    ? lhs_.transposedLeftFragment(step, row, k)
+                                                    : lhs_.leftFragment(step, row, k));
+    });
+    b_.unroll("j", sums_.columnFragments() / 2, [&](Expr j) {
+      b_.store(fragmentAt(rhsFragments_, k, j),
+               rhs_.rightFragments(step, warpColumn_ + j * 2 * kFragmentColumns, k));
+    });
+  }
+
+  void multiply(int64_t k) {
+    b_.unroll("i", sums_.rowFragments(), [&](Expr i) {
+      const Vector lhs = b_.load(fragmentAt(lhsFragments_, k, i), 4);
+      b_.unroll("j", sums_.columnFragments() / 2, [&](Expr j) {
+        sums_.addProducts(b_, operandType_, i, j, lhs, b_.load(fragmentAt(rhsFragments_, k, j), 4));
+      });
+    });
+  }
+
+  void write(Expr row, Expr columns, Vector sums) {
+    lowering_.writer.write(matmul_.ofResult(tile_.batch(), tile_.firstRow() + row,
+                                            tile_.firstColumn() + columns, sums.lanes),
+                           sums);
+  }
+
+  void writeRuns() {
+    const Shape runs{sums_.ownRuns(), sums_.ownRows()};
+    b_.loopNest("i", runs, elementCount(runs).value(), [&](const Coordinates& at) {
+      write(warpDown_ * warp_.rows + WarpSums::rowOf(b_.thread(), at[1]),
+            warpColumn_ + sums_.columnsOf(b_.thread(), at[0]),
+            b_.load(sums_.runAt(at[1], at[0]), sums_.run));
+    });
+  }
+
+  /// Sends a fragment's height of each warp's sums at a time through shared memory, so that
+  /// neighbouring threads can write neighbouring elements.
+  void writeThroughShared() {
+    b_.unroll("slab", sums_.rowFragments(), [&](Expr slab) {
+      b_.emit(kernel::Barrier{});
+      const Shape runs{2, sums_.ownRuns()};
+      b_.loopNest("i", runs, elementCount(runs).value(), [&](const Coordinates& at) {
+        const Expr row = warpDown_ * kFragmentRows + WarpSums::rowOf(b_.thread(), at[0]);
+        const Vector run = b_.load(sums_.runAt(slab * 2 + at[0], at[1]), sums_.run);
+        b_.store({shared_, row * slabPitch() + warpColumn_ + sums_.columnsOf(b_.thread(), at[1])},
+                 b_.reinterpret(run, DType::U32));
+      });
+      b_.emit(kernel::Barrier{});
+      const auto writeOne = [&](Expr, Expr row, Expr column) {
+        const Vector word = b_.load({shared_, row * slabPitch() + column}, 1);
+        write(floorDiv(row, kFragmentRows) * warp_.rows + slab * kFragmentRows +
+                  mod(row, kFragmentRows),
+              column, b_.reinterpret(word, matmul_.accumulator()));
+      };
+      dealToThreads(b_, threads_, slabRows(), block_.columns, writeOne, kernel::LoopKind::Serial);
+    });
+  }
+
+  Lowering& lowering_;
+  Builder& b_;
+  Matmul matmul_;
+  DType operandType_;
+  Tile block_;
+  Tile warp_;
+  int stages_;
+  int threads_;
+  StagedTile::Route route_;
+  BlockTile tile_;
+  bool writesThroughShared_;
+  ArrayId shared_;
+  bool lhsLiesAlongRows_;
+  StagedTile lhs_;
+  StagedTile rhs_;
+  WarpSums sums_;
+  ArrayId lhsFragments_;
+  ArrayId rhsFragments_;
+  /// The warp's place down the block's tile, and its first column there.
+  Expr warpDown_;
+  Expr warpColumn_;
+};
+
+}  // namespace
+
+void lowerTensorCores(Lowering& lowering, const CudaTarget& target) {
+  TensorCores(lowering, target).build();
+}
+
+}  // namespace salicon::cuda

@@ -1,0 +1,102 @@
+#include "backend/cuda/tile/block_tile.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/cuda/tile/per_thread.h"
+
+namespace salicon::cuda {
+
+using kernel::Address;
+using kernel::ArrayId;
+using kernel::Builder;
+
+BlockTile::BlockTile(Lowering& lowering, const Matmul& matmul, int threads)
+    : lowering_(lowering), config_(matmul.config()), threads_(threads) {
+  Builder& b = lowering.b;
+  Shape grid = matmul.parts().grid(config_.block);
+  b.launch(elementCount(grid) * config_.splits, threads);
+  index_ = floorDiv(b.task(), config_.splits);
+  share_ = mod(b.task(), config_.splits);
+
+  // Neighbouring blocks share a tile of the larger operand, which then leaves memory only once.
+  const bool downRows = matmul.columns().bounds().max > matmul.rows().bounds().max;
+  if (downRows) std::swap(grid[1], grid[2]);
+  Coordinates at = unflatten(index_, grid);
+  if (downRows) std::swap(at[1], at[2]);
+  batch_ = at[0];
+  firstRow_ = at[1] * config_.block.rows;
+  firstColumn_ = at[2] * config_.block.columns;
+
+  allSteps_ = ceilDiv(matmul.depth(), config_.block.depth);
+  const Expr stepsInAShare = ceilDiv(allSteps_, config_.splits);
+  firstStep_ = share_ * stepsInAShare;
+  steps_ = min(stepsInAShare, allSteps_ - firstStep_);
+  if (config_.splits > 1 && !allSteps_.isConstant()) {
+    // A short depth leaves some blocks no step. They still fetch one, and add nothing of it.
+    firstStep_ = min(firstStep_, allSteps_ - 1);
+    steps_ = max(steps_, 0);
+  }
+}
+
+Expr BlockTile::firstTermOf(Expr step) const {
+  // The symbol's bounds are what prove that whole steps need no mask.
+  return lowering_.b.bind("fetched", firstStep_ + step, allSteps_) * config_.block.depth;
+}
+
+void BlockTile::finish(ArrayId sums, const std::function<void()>& write) const {
+  if (config_.splits == 1) return write();
+  constexpr int kLanes = 4;
+  Builder& b = lowering_.b;
+  const ArrayId partials = lowering_.reader.workspaces().at(0);
+  const ArrayId counters = lowering_.reader.workspaces().at(1);
+  const int64_t vectors = b.array(sums).size / kLanes;
+  // The same thread of each block holds the same results, so the sums stay in the threads' order.
+  const auto partial = [&](Expr share, Expr i) {
+    const Expr vector = ((index_ * config_.splits + share) * vectors + i) * threads_ + b.thread();
+    return Builder::run(partials, vector * kLanes, kLanes);
+  };
+  const auto own = [&](Expr i) { return Builder::run(sums, i * kLanes, kLanes); };
+
+  b.unroll("i", vectors, [&](Expr i) { b.store(partial(share_, i), b.load(own(i), kLanes)); });
+  const Expr isLast = b.bind("last", b.arrive({counters, index_}, config_.splits), 2);
+  b.when(less(0, isLast), [&] {
+    // Unrolled over the shares, this would have every load in flight at once, and spill.
+    const kernel::Array shape = b.array(sums);
+    const ArrayId totals = declareFilled(b, "totals", Scalar::of(shape.dtype, 0), shape.size);
+    const auto total = [&](Expr i) { return Builder::run(totals, i * kLanes, kLanes); };
+    const auto add = [&](const std::function<Address(Expr i)>& term) {
+      b.unroll("i", vectors, [&](Expr i) {
+        b.store(total(i),
+                b.compute(Opcode::Add, {b.load(total(i), kLanes), b.load(term(i), kLanes)}));
+      });
+    };
+    const auto addShares = [&](Expr first, Expr end) {
+      b.loop("share", end - first,
+             [&](Expr next) { add([&](Expr i) { return partial(first + next, i); }); });
+    };
+    addShares(0, share_);
+    add(own);
+    addShares(share_ + 1, config_.splits);
+    b.unroll("i", vectors, [&](Expr i) { b.store(own(i), b.load(total(i), kLanes)); });
+    write();
+  });
+}
+
+bool liesAlongRows(Lowering& lowering, const Matmul& matmul, int lanes) {
+  const auto any = [](const char* name, Expr count) {
+    return Expr::symbol(name, {0, upperBound(count) - 1});
+  };
+  const auto anyRun = [&](const char* name, Expr count) {
+    return any(name, ceilDiv(count, lanes)) * lanes + kernel::lane(lanes);
+  };
+  const auto isRun = [&](Expr row, Expr term) {
+    const std::optional<Address> address = lowering.reader.locate(
+        matmul.lhs(), matmul.ofLhs(any("%batch", matmul.batches()), row, term, lanes));
+    return address && strideOf(address->offset, kernel::lane(lanes)) == 1;
+  };
+  return isRun(anyRun("%row", matmul.rows()), any("%term", matmul.depth())) &&
+         !isRun(any("%row", matmul.rows()), anyRun("%term", matmul.depth()));
+}
+
+}  // namespace salicon::cuda

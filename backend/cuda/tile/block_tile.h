@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+
+#include "backend/common/matmul.h"
+
+namespace salicon::cuda {
+
+/// The tile of a matmul that the running block computes, and its share of the depth.
+class BlockTile {
+ public:
+  /// Launches a block for each tile and share.
+  BlockTile(Lowering& lowering, const Matmul& matmul, int threads);
+
+  Expr batch() const { return batch_; }
+  Expr firstRow() const { return firstRow_; }
+  Expr firstColumn() const { return firstColumn_; }
+
+  /// The steps of the depth that this block takes. A split of an open depth may leave it none.
+  Expr steps() const { return steps_; }
+  /// Binds the first term of one of those steps.
+  Expr firstTermOf(Expr step) const;
+
+  /// Builds `write` for the block that has the whole tile's sums in the register array `sums`. If
+  /// the depth is split, that is the last block to finish, which adds the shares in their order.
+  void finish(kernel::ArrayId sums, const std::function<void()>& write) const;
+
+ private:
+  Lowering& lowering_;
+  KernelConfig config_;
+  int threads_;
+  Expr index_;
+  Expr share_;
+  Expr batch_;
+  Expr firstRow_;
+  Expr firstColumn_;
+  Expr allSteps_;
+  Expr firstStep_;
+  Expr steps_;
+};
+
+/// Whether the left operand has runs of `lanes` rows in memory, and not of terms. So it is in a
+/// weight's gradient, which sums over the positions of an image that is stored channels-last.
+bool liesAlongRows(Lowering& lowering, const Matmul& matmul, int lanes);
+
+}  // namespace salicon::cuda

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <functional>
+
+#include "backend/cuda/kernels/schedules.h"
+
+// Operands of `mma.sync` on their way from memory to a warp's registers. Lines of them move in
+// chunks of 16 bytes, which are also the rows of `ldmatrix`, so none of this depends on their type.
+namespace salicon::cuda {
+
+/// One `mma.sync` multiplies 16 lines of two chunks by 8 such lines, into four sums in each thread.
+/// Thread `t` has rows `t / 4` and `t / 4 + 8`, and in each the columns `t % 4 * 2` and the next.
+inline constexpr int kFragmentRows = 16;
+inline constexpr int kFragmentColumns = 8;
+inline constexpr int kFragmentBytes = 2 * kVectorBytes;
+inline constexpr int kFragmentSums = 4;
+inline constexpr int kWordBytes = 4;
+inline constexpr int kChunkWords = kVectorBytes / kWordBytes;
+
+/// The column to stage at a line of the right operand, so that each thread's sums from `run / 2`
+/// neighbouring fragments are `run` neighbouring columns, and can be moved as one vector.
+Expr columnStagedAt(Expr line, int run);
+
+inline int64_t sumsPerThread(const Tile& warp) { return warp.rows * warp.columns / kWarpThreads; }
+
+/// A warp's sums, in a register array of whole fragments, whose columns were staged in runs.
+struct WarpSums {
+  kernel::ArrayId array = 0;
+  Tile tile;
+  int run = 2;
+
+  int64_t rowFragments() const { return tile.rows / kFragmentRows; }
+  int64_t columnFragments() const { return tile.columns / kFragmentColumns; }
+  /// A thread has this many rows, and this many runs in each.
+  int64_t ownRows() const { return 2 * rowFragments(); }
+  int64_t ownRuns() const { return 2 * columnFragments() / run; }
+
+  /// Adds a left fragment times a pair of right ones to the two fragments that they make.
+  void addProducts(kernel::Builder& b, DType factor, Expr down, Expr pair, kernel::Vector lhs,
+                   kernel::Vector rhs) const;
+
+  kernel::Address fragment(Expr down, Expr across) const;
+  kernel::Address runAt(Expr ownRow, Expr ownRun) const;
+  /// Where those are in the warp's tile.
+  static Expr rowOf(Expr thread, Expr ownRow);
+  Expr columnsOf(Expr thread, Expr ownRun) const;
+};
+
+/// A ring of tiles in shared memory, swizzled so that no access to them has a bank conflict.
+class StagedTile {
+ public:
+  struct Layout {
+    /// A shared array of U32, and where in it the ring starts.
+    kernel::ArrayId array = 0;
+    int64_t firstWord = 0;
+    int64_t stages = 1;
+    int64_t lines = 0;
+    /// Of a line: an even number.
+    int64_t chunks = 0;
+
+    int64_t endWord() const { return firstWord + stages * lines * chunks * kChunkWords; }
+  };
+
+  /// How chunks travel. Those that are converted, scattered or misaligned always take registers.
+  struct Route {
+    bool copiesAsynchronously = true;
+    /// Chunks wait in registers to be settled, instead of stalling the thread until they arrive.
+    bool holds = false;
+    /// Neighbouring threads take neighbouring lines, since it is those that are close in memory.
+    bool crossesLines = false;
+  };
+
+  /// What to read for a line, given the positions along it that the lanes have.
+  using Source = std::function<MaskedIndex(Expr line, Expr positions, int lanes)>;
+
+  StagedTile(Lowering& lowering, const Layout& layout, Value operand, DType element, int threads)
+      : lowering_(lowering),
+        layout_(layout),
+        operand_(operand),
+        element_(element),
+        threads_(threads) {}
+
+  const Layout& layout() const { return layout_; }
+
+  /// Starts filling a step's stage, with zeros where the source is masked. The stage is ready after
+  /// the returned function, a wait for the copies, and a barrier.
+  std::function<void()> fetch(Expr step, const Source& source, Route route) const;
+
+  /// The left fragment of the 16 lines from `firstLine`, at the `k`th pair of chunks.
+  kernel::Vector leftFragment(Expr step, Expr firstLine, Expr k) const;
+  /// The same for 16-bit elements whose lines are terms, from the `k`th 16 of them and a row.
+  kernel::Vector transposedLeftFragment(Expr step, Expr firstRow, Expr k) const;
+  /// The two right fragments of the 16 lines from `firstLine`, one after the other.
+  kernel::Vector rightFragments(Expr step, Expr firstLine, Expr k) const;
+  /// The same for 16-bit elements whose lines are terms, and whose chunks are columns.
+  kernel::Vector transposedRightFragments(Expr step, Expr firstLine, Expr k) const;
+
+ private:
+  kernel::Address chunkAt(Expr step, Expr line, Expr chunk) const;
+
+  Lowering& lowering_;
+  Layout layout_;
+  Value operand_;
+  DType element_;
+  int threads_;
+};
+
+}  // namespace salicon::cuda

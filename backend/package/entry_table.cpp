@@ -1,0 +1,327 @@
+#include "backend/package/entry_table.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "backend/package/c_text.h"
+#include "backend/package/overwritten_state.h"
+#include "backend/package/ports.h"
+#include "backend/package/program.h"
+#include "backend/package/upper_bound.h"
+#include "ir/graph/coded_types.h"
+#include "ir/plan/work.h"
+#include "ir/support/error.h"
+#include "ir/support/overloaded.h"
+
+namespace salicon {
+namespace {
+
+/// Without the "#2" that sets a symbol apart from an earlier one of the same name.
+std::string flagNameOf(Expr symbol) {
+  const std::string& name = symbol.name();
+  const size_t mark = name.find_last_not_of("0123456789");
+  const bool hasSuffix = mark != std::string::npos && name[mark] == '#' && mark + 1 < name.size();
+  return hasSuffix ? name.substr(0, mark) : name;
+}
+
+/// What entries number together.
+struct Numbering {
+  std::map<std::string, size_t> kernels;
+  int launches = 0;
+};
+
+/// Each method defines the arrays that a part of the entry needs, and returns its initialiser.
+class EntryWriter {
+ public:
+  EntryWriter(const Entry& entry, CArrays& arrays, EntryTables& tables, Numbering& numbering)
+      : entry_(entry),
+        plan_(entry.plan),
+        graph_(plan_.graph),
+        arrays_(arrays),
+        tables_(tables),
+        numbering_(numbering),
+        program_(plan_.symbols) {}
+
+  void write() && {
+    expect(entry_.calls.size() == plan_.steps.size(), "each step has one call");
+    // A braced list is evaluated in order, and later fields hold what earlier ones gathered.
+    tables_.initialisers.push_back(braced({
+        ".ports = " + ports(),
+        ".held = " + held(),
+        ".shapeGuards = " + shapeGuards(),
+        ".steps = " + allSteps(),
+        ".program = " + program(),
+        ".symbols = " + symbols(),
+        fmt::format(".dimensionCount = {}", graph_.dimensions().size()),
+        ".learningRate = " + learningRate(),
+    }));
+    tables_.changesVariables.push_back(fmt::to_string(changesVariables_));
+    tables_.maxPorts = std::max(tables_.maxPorts, plan_.ports.size());
+    tables_.maxProgramLength = std::max(tables_.maxProgramLength, program_.instructions().size());
+  }
+
+ private:
+  std::string learningRate() const {
+    const std::string name = entry_.name + "/learning_rate";
+    const auto holdsIt = [&](const Buffer& buffer) {
+      return buffer.region == Region::Variables && buffer.name == name;
+    };
+    return std::ranges::any_of(plan_.buffers, holdsIt) ? cString(name) : "NULL";
+  }
+
+  std::string slot(Expr expr) { return std::to_string(program_.slotOf(expr)); }
+
+  Rows slotRows(const std::vector<Expr>& exprs) {
+    Rows rows;
+    for (const Expr expr : exprs) rows.push_back(slot(expr));
+    return rows;
+  }
+
+  std::string slots(const Rows& rows) { return braced({arrays_.addCounted("SaliconSlot", rows)}); }
+
+  std::string size(const VaryingShape& shape, Expr bytes) {
+    return braced(
+        {arrays_.add("SaliconSlot", slotRows(shape.extents)), slot(bytes), slot(shape.rank)});
+  }
+
+  std::string ports() {
+    Rows rows;
+    for (const Port& port : plan_.ports) {
+      const Shape& shape = port.type.shape;
+      const std::string exact = size(entry_.shapeOf(port), packedBytes(port.type));
+      std::string capacity = exact;
+      if (dependsOnData(graph_, entry_.shapeOf(port))) {
+        Shape upperBound = shape;
+        for (Expr& extent : upperBound) extent = upperBoundOf(graph_, extent);
+        capacity = size({std::ssize(upperBound), upperBound},
+                        min(packedBytes({port.type.dtype, upperBound}), portBytes(plan_, port)));
+      }
+      rows.push_back(braced({capacity, exact, std::to_string(bytesOf(port.type.dtype))}));
+    }
+    return arrays_.add("SaliconPort", rows);
+  }
+
+  /// The first state to have a dimension gives it its next value, and the others must agree.
+  std::string held() {
+    Rows rows;
+    std::map<Expr, Expr, Expr::Order> nextValues;
+    for (const auto& [state, now, next] : stateExtentsOf(graph_)) {
+      const std::string subject = fmt::format("state '{}'", state);
+      if (!now.isConstant() && nextValues.emplace(now, next).second) {
+        rows.push_back(braced({slot(now), slot(next), fmt::to_string(dependsOnData(graph_, next)),
+                               cString(subject)}));
+        continue;
+      }
+      const Expr due = now.isConstant() ? now : nextValues.at(now);
+      if (next == due) continue;
+      agreements_.push_back(
+          {equal(next, due),
+           fmt::format("{} would have an extent of {} where the next run takes {}", subject,
+                       toString(next), toString(due))});
+    }
+    tables_.maxHeld = std::max(tables_.maxHeld, rows.size());
+    return arrays_.addCounted("SaliconHeld", rows);
+  }
+
+  std::string shapeGuard(const ShapeGuard& required) {
+    return braced({slot(required.condition), cString(required.message),
+                   slots(slotRows(required.condition.symbols()))});
+  }
+
+  std::string shapeGuards() {
+    Rows rows;
+    for (const ShapeGuard& each : graph_.shapeGuardsAfter(nullptr)) {
+      rows.push_back(shapeGuard(each));
+    }
+    for (const ShapeGuard& each : agreements_) {
+      if (!dependsOnData(graph_, each.condition)) rows.push_back(shapeGuard(each));
+    }
+    return arrays_.addCounted("SaliconShapeGuard", rows);
+  }
+
+  std::string argument(BufferId id, SaliconUse use = kSaliconReads) const {
+    const Buffer& buffer = plan_.buffers[id];
+    const auto in = [&](std::string region, int64_t first = 0) {
+      return braced({std::move(region), std::to_string(first + buffer.offset),
+                     std::to_string(buffer.bytes), std::to_string(use)});
+    };
+    switch (buffer.region) {
+      case Region::Input:
+        return in("kSaliconPort");
+      case Region::Output:
+        return in("kSaliconPort", std::ranges::count_if(plan_.ports, &Port::isInput));
+      case Region::Weights:
+        return in("kSaliconWeights");
+      case Region::Arena:
+        return in("kSaliconArena");
+      case Region::State:
+        return in("kSaliconState");
+      case Region::Variables:
+        return in("kSaliconVariables");
+    }
+    internalError("unknown region");
+  }
+
+  std::string scalar(const Placement& place, DType dtype) {
+    expect(plan_.buffers[place.buffer].type.dtype == dtype, "a step reads its own type");
+    return braced({argument(place.buffer), slot(plan_.offsetOf(place) * bytesOf(dtype))});
+  }
+
+  std::string offer(const Offer& offered) {
+    const auto list = [](const auto& values) {
+      return fmt::format("{{{}}}", fmt::join(values, ", "));
+    };
+    const auto tensor = [&](const std::optional<OfferedTensor>& place) {
+      if (!place) return braced({"{0}"});
+      return braced({argument(place->buffer), cInteger(place->start * bytesOf(offered.dtype)),
+                     list(place->shape), list(place->strides)});
+    };
+    const std::string tensors =
+        braced({tensor(offered.image), tensor(offered.filters), tensor(offered.result),
+                tensor(offered.addend), tensor(offered.bias)});
+    return arrays_.add(
+        "SaliconOffer",
+        {braced({std::to_string(tables_.offerCount++),
+                 std::to_string(static_cast<int>(offered.dtype)),
+                 fmt::to_string(offered.allowsTF32), fmt::to_string(offered.hasRelu), tensors,
+                 list(offered.strides), list(offered.dilations), list(offered.padBefore),
+                 list(offered.padAfter), argument(offered.workspace, kSaliconCreates)})});
+  }
+
+  SaliconUse useOf(const Launch& step, size_t position, int stepIndex) const {
+    if (position < step.group.sources.size()) return kSaliconReads;
+    const BufferId id = step.arguments[position].buffer;
+    if (id == plan_.statusWord) return kSaliconSignals;
+    const Buffer& buffer = plan_.buffers[id];
+    const bool isNew = buffer.region == Region::Arena && buffer.firstStep == stepIndex;
+    return isNew ? kSaliconCreates : kSaliconUpdates;
+  }
+
+  std::string launch(const Launch& step, int stepIndex) {
+    const KernelCall& call = entry_.calls[stepIndex];
+    const auto [kernel, isNew] = numbering_.kernels.emplace(call.symbol, tables_.kernels.size());
+    if (isNew) tables_.kernels.push_back(call);
+    Rows arguments;
+    bool overwritesState = false;
+    for (const Placement& place : step.arguments) {
+      const SaliconUse use = useOf(step, arguments.size(), stepIndex);
+      arguments.push_back(argument(place.buffer, use));
+      if (use == kSaliconReads) continue;
+      overwritesState |= std::ranges::count(overwritten_, place.buffer) > 0;
+      changesVariables_ |= plan_.buffers[place.buffer].region == Region::Variables;
+    }
+    tables_.maxArguments = std::max(tables_.maxArguments, arguments.size());
+    tables_.maxDimensions = std::max(tables_.maxDimensions, call.dimensions.size());
+    return braced({std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
+                   fmt::to_string(overwritesState),
+                   arrays_.addCounted("SaliconArgument", arguments),
+                   slots(slotRows(call.dimensions)), std::to_string(numbering_.launches++),
+                   cString(describeNodes(step.group)), slot(flopsOf(step.group)),
+                   slot(bytesTouchedBy(plan_, step)), call.offer ? offer(*call.offer) : "NULL"});
+  }
+
+  std::string requireStep(const ShapeGuard& required) {
+    return braced({"kSaliconGuard", ".guard = " + shapeGuard(required)});
+  }
+
+  std::string stepList(const Rows& rows) {
+    return braced({arrays_.addCounted("SaliconStep", rows)});
+  }
+
+  /// The plan's list is flat, and the runtime's is a tree.
+  Rows steps(size_t next, size_t end) {
+    Rows rows;
+    const auto body = [&](int count) {
+      next += count;
+      return stepList(steps(next - count, next));
+    };
+    while (next < end) {
+      const auto index = static_cast<int>(next);
+      const auto addStep = Overloaded{
+          [&](const Launch& step) {
+            // Such a step need not have a kernel at all.
+            if (entry_.calls[index].tasks.bounds().max <= 0) return;
+            rows.push_back(braced({"kSaliconLaunch", ".launch = " + launch(step, index)}));
+          },
+          [&](const ReadScalar& step) {
+            const Rows fields = {slot(step.symbol), scalar(step.from, DType::I64),
+                                 cString(toString(step.origin))};
+            rows.push_back(braced({"kSaliconRead", ".read = " + braced(fields)}));
+          },
+          [&](const ShapeGuard& step) { rows.push_back(requireStep(step)); },
+          [&](const IfStep& step) {
+            const Rows fields = {slot(step.condition), body(step.steps)};
+            rows.push_back(braced({"kSaliconIf", ".branch = " + braced(fields)}));
+          },
+          [&](const LoopStep& step) {
+            Rows condition;
+            if (step.condition) condition.push_back(scalar(*step.condition, DType::Bool));
+            const Rows fields = {slot(step.index), slot(step.tripCount),
+                                 arrays_.add("SaliconScalar", condition), body(step.steps)};
+            rows.push_back(braced({"kSaliconLoop", ".loop = " + braced(fields)}));
+          },
+      };
+      std::visit(addStep, plan_.steps[next++]);
+    }
+    return rows;
+  }
+
+  std::string allSteps() {
+    Rows rows = steps(0, plan_.steps.size());
+    for (const ShapeGuard& each : agreements_) {
+      if (dependsOnData(graph_, each.condition)) rows.push_back(requireStep(each));
+    }
+    return stepList(rows);
+  }
+
+  std::string program() {
+    Rows rows;
+    for (const auto& [operation, lhs, rhs, constant] : program_.instructions()) {
+      rows.push_back(fmt::format("{{{}, {}, {}, {}}}", static_cast<int>(operation), lhs, rhs,
+                                 cInteger(constant)));
+    }
+    return arrays_.addCounted("SaliconInstruction", rows);
+  }
+
+  std::string symbols() {
+    const size_t dimensions = graph_.dimensions().size();
+    Rows rows;
+    for (const Expr symbol : plan_.symbols) {
+      Rows dependents;
+      if (rows.size() >= dimensions) {
+        for (const SaliconSlot each : program_.dependentsOf(symbol)) {
+          dependents.push_back(std::to_string(each));
+        }
+      }
+      const auto [least, most] = symbol.bounds();
+      rows.push_back(braced(
+          {cString(flagNameOf(symbol)), cInteger(least), cInteger(most), slots(dependents)}));
+    }
+    return arrays_.add("SaliconSymbol", rows);
+  }
+
+  const Entry& entry_;
+  const Plan& plan_;
+  const Graph& graph_;
+  CArrays& arrays_;
+  EntryTables& tables_;
+  Numbering& numbering_;
+  Program program_;
+  std::vector<ShapeGuard> agreements_;
+  std::vector<BufferId> overwritten_ = overwrittenStateOf(plan_);
+  bool changesVariables_ = false;
+};
+
+}  // namespace
+
+EntryTables generateEntries(const Library& library, CArrays& arrays) {
+  EntryTables tables;
+  Numbering numbering;
+  for (const Entry& entry : library.entries) EntryWriter(entry, arrays, tables, numbering).write();
+  return tables;
+}
+
+}  // namespace salicon

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backend/package/c_arrays.h"
+#include "backend/package/library.h"
+
+namespace salicon {
+
+/// The SaliconEntry of each entry, and what the rest of the tables must know about them.
+struct EntryTables {
+  Rows initialisers;
+  Rows changesVariables;
+  /// The first call of each kernel that they launch. They refer to them by position.
+  std::vector<KernelCall> kernels;
+  size_t offerCount = 0;
+  size_t maxPorts = 0;
+  size_t maxProgramLength = 0;
+  size_t maxHeld = 0;
+  size_t maxArguments = 0;
+  size_t maxDimensions = 0;
+};
+
+EntryTables generateEntries(const Library& library, CArrays& arrays);
+
+}  // namespace salicon

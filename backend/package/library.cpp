@@ -1,0 +1,89 @@
+#include "backend/package/library.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "backend/package/c_text.h"
+#include "backend/package/ports.h"
+#include "ir/support/error.h"
+#include "runtime/salicon.h"
+
+namespace salicon {
+namespace {
+
+/// With these, NAME_info, NAME_interface or NAME_wait would be a name of runtime/salicon.h or of
+/// libc, whose own function the library would then replace in its host.
+constexpr std::array kTakenPrefixes = std::to_array<std::string_view>(
+    {"salicon", "salicon_entry", "salicon_get", "salicon_tensor", "cnd", "epoll", "malloc",
+     "pthread_barrier", "pthread_cond", "sem"});
+
+std::string nameOf(const std::filesystem::path& library) {
+  std::string name = library.filename();
+  const size_t versioned = name.rfind(".so.");
+  name = versioned == std::string::npos ? library.stem().string() : name.substr(0, versioned);
+  return name.starts_with("lib") && name != "lib" ? name.substr(3) : name;
+}
+
+}  // namespace
+
+std::filesystem::path Library::headerPath() const {
+  return path.parent_path() / (nameOf(path) + ".h");
+}
+
+std::filesystem::path Library::weightsPath() const {
+  return path.parent_path() / (nameOf(path) + ".weights");
+}
+
+std::string Library::prefix() const {
+  const std::string part = identifierPart(nameOf(path));
+  const bool startsWithLetter = !part.empty() && (part.front() < '0' || part.front() > '9');
+  return startsWithLetter && std::ranges::count(kTakenPrefixes, part) == 0
+             ? part
+             : identifierPart("model_" + part);
+}
+
+int64_t Library::stagingBytes() const {
+  std::vector<const Plan*> plans;
+  plans.reserve(entries.size());
+  for (const Entry& entry : entries) plans.push_back(&entry.plan);
+  return stagingBytesOf(plans, target);
+}
+
+std::vector<const Buffer*> Library::variables() const {
+  std::vector<const Buffer*> buffers;
+  std::set<std::string_view> names;
+  for (const Entry& entry : entries) {
+    for (const Buffer& buffer : entry.plan.buffers) {
+      if (buffer.region == Region::Variables && names.insert(buffer.name).second) {
+        buffers.push_back(&buffer);
+      }
+    }
+  }
+  std::ranges::stable_sort(buffers, std::greater{},
+                           [](const Buffer* buffer) { return bytesOf(buffer->type.dtype); });
+  return buffers;
+}
+
+std::string_view targetName(const Target& target) {
+  return std::holds_alternative<CudaTarget>(target) ? "cuda" : "cpu";
+}
+
+std::string archName(const Target& target) {
+  if (const auto* cpu = std::get_if<CpuTarget>(&target)) return cpu->arch;
+  std::string list;
+  for (const int arch : std::get<CudaTarget>(target).archs) {
+    list += fmt::format("{}sm_{}", list.empty() ? "" : ",", arch);
+  }
+  return list;
+}
+
+void checkPorts(const Graph& graph) {
+  for (const Port& port : portsOf(graph)) {
+    if (port.type.shape.size() <= SALICON_MAX_RANK) continue;
+    refuse("{} '{}' has {} axes, and a library's interface carries at most {}",
+           port.isInput ? "input" : "output", port.name, port.type.shape.size(), SALICON_MAX_RANK);
+  }
+}
+
+}  // namespace salicon

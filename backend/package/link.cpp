@@ -1,0 +1,123 @@
+#include "backend/package/link.h"
+
+#include <algorithm>
+
+#include "backend/package/c_text.h"
+#include "backend/package/description.h"
+#include "backend/package/interface.h"
+#include "backend/package/tables.h"
+#include "backend/package/weights.h"
+#include "backend/toolchain/fatbin.h"
+#include "backend/toolchain/process.h"
+#include "backend/toolchain/runtime_files.h"
+#include "ir/support/error.h"
+
+namespace salicon {
+namespace {
+
+/// Code reaches its data by 32-bit offsets, so weights of any size must not come between the two.
+/// On pages of their own, they stay read-only and processes share them.
+constexpr std::string_view kLinkerScript = R"(SECTIONS {
+  . = ALIGN(CONSTANT(MAXPAGESIZE)) + CONSTANT(MAXPAGESIZE);
+  .salicon_weights : { KEEP(*(.salicon_weights)) }
+} INSERT AFTER .bss;
+)";
+
+/// Assembly that puts a file in a read-only section, under a hidden symbol.
+std::string includeBlob(std::string_view section, std::string_view symbol, std::string_view path) {
+  return fmt::format(
+      ".section {0},\"a\",%progbits\n.balign {2}\n.globl {1}\n.hidden {1}\n{1}:\n.incbin {3}\n",
+      section, symbol, kBufferAlignment, cString(path));
+}
+
+std::string generateBlobs(const Library& library, const Workspace& workspace) {
+  std::string text = ".file \"blobs.s\"\n.section .note.GNU-stack,\"\",%progbits\n";
+  text += fmt::format(".section {},\"\",%progbits\n.incbin {}\n", kDescriptionSection,
+                      cString(workspace.write("description.txt", library.description)));
+  if (const auto* cuda = std::get_if<CudaTarget>(&library.target)) {
+    // cuobjdump and profilers look in this section.
+    const std::string fatbin = compileFatbin(library.code.source, *cuda, library.toolchain);
+    text += includeBlob(".nv_fatbin", kFatbinSymbol, workspace.write("kernels.fatbin", fatbin));
+  }
+  if (library.externalWeights) return text;
+  const std::string weights = workspace.file(kWeightsBlobName);
+  writeWeightsBlob(library, weights);
+  return text + includeBlob(".salicon_weights", kWeightsSymbol, weights);
+}
+
+/// The files that make up a library, with the options that compile them.
+Command prepareParts(const Library& library, std::optional<uint64_t> checksum,
+                     const Workspace& workspace) {
+  Command parts = {
+      "-fPIC",
+      "-fvisibility=hidden",
+      "-I",
+      workspace.folder(),
+      workspace.write("plan.c", generateTables(library, checksum) + generateExports(library)),
+      workspace.write("blobs.s", generateBlobs(library, workspace))};
+  if (!library.code.object.empty())
+    parts.push_back(workspace.write("kernels.o", library.code.object));
+  const Command runtime = prepareRuntime(targetName(library.target), library.toolchain, workspace);
+  const auto hasOffer = [](const KernelCall& call) { return call.offer.has_value(); };
+  if (std::ranges::any_of(library.code.calls, hasOffer)) {
+    append(parts, prepareCudnnRuntime(library.toolchain, workspace));
+  }
+  append(parts, runtime);  // It may be an archive, which must follow all that use it.
+  return parts;
+}
+
+void linkShared(const Library& library, const Command& parts, const std::string& output,
+                Workspace& workspace) {
+  Command command = {library.toolchain.cc, "-shared", "-o", output};
+  append(command, parts);
+  if (!library.externalWeights)
+    append(command, {"-T", workspace.write("weights.ld", kLinkerScript)});
+  append(command, {"-Xlinker", "-soname=" + library.path.filename().string()});
+  // Binding at load keeps the loader out of the first run. A build id would hash all the weights.
+  command.emplace_back("-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,--build-id=none");
+  // Before glibc 2.34, threads and dlopen had libraries of their own.
+  append(command, {"-static-libgcc", "-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
+  runToolOn(workspace, command);
+}
+
+/// One object in which only the interface is global, so that each model of a program has a runtime
+/// of its own.
+void linkStatic(const Library& library, const Command& parts, const std::string& output,
+                Workspace& workspace) {
+  const std::string& cc = library.toolchain.cc;
+  const std::string object = workspace.file(library.prefix() + ".model.o");
+  Command command = {cc, "-r", "-nostdlib", "-Wl,--build-id=none", "-o", object};
+  append(command, parts);
+  command.emplace_back("-lgcc");
+  runToolOn(workspace, command);
+  runTool({findBinutil(library.toolchain, "objcopy"), "--localize-hidden", object});
+  // Only a whole link shows that no symbol is missing.
+  linkShared(library, {object}, workspace.file("trial.so"), workspace);
+
+  // The archiver takes no file that is there and empty, as a staged one is.
+  writeFile(output, "!<arch>\n");
+  runTool(
+      {findBinutil(library.toolchain, "ar"), "rcsD", std::filesystem::absolute(output), object});
+}
+
+}  // namespace
+
+void link(const Library& library, StagedFiles& outputs) {
+  // A program's code reaches its data across the weights, by 32-bit offsets.
+  constexpr int64_t kMostStaticBytes = int64_t{1} << 30;
+  if (library.isStatic() && !library.externalWeights && blobBytes(library) > kMostStaticBytes) {
+    refuse("a static library holds at most 1 GiB of weights\n  try: --weights external");
+  }
+  std::optional<uint64_t> checksum;
+  if (library.externalWeights) {
+    checksum = writeWeightsFile(library, outputs.stage(library.weightsPath()));
+  }
+  const std::filesystem::path output = outputs.stage(library.path);
+  writeFile(outputs.stage(library.headerPath()), generateHeader(library));
+
+  Workspace workspace;
+  const Command parts = prepareParts(library, checksum, workspace);
+  (library.isStatic() ? linkStatic : linkShared)(library, parts, output, workspace);
+}
+
+}  // namespace salicon

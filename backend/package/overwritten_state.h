@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/plan/plan.h"
+
+namespace salicon {
+
+/// The buffers of state whose old values a run may have destroyed by the time that it fails. State
+/// that is only appended to is not among them, since its old extents hide the new rows.
+std::vector<BufferId> overwrittenStateOf(const Plan& plan);
+
+}  // namespace salicon

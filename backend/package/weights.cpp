@@ -1,0 +1,78 @@
+#include "backend/package/weights.h"
+
+#include <llvm/Support/MemoryBuffer.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "ir/support/error.h"
+#include "runtime/core/weights_file.h"
+
+namespace salicon {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void refuseToWrite(const fs::path& path, const std::string& reason) {
+  refuse("cannot write the weights in {}: {}", path.parent_path().string(), reason);
+}
+
+void writeAt(int64_t start, const Library& library, const fs::path& path) {
+  std::ofstream stream(path, std::ios::binary);
+  const auto write = [&](int64_t offset, const Tensor& contents) {
+    expect(offset + contents.bytes() <= blobBytes(library), "a weight fits the blob");
+    stream.seekp(start + offset);
+    stream.write(reinterpret_cast<const char*>(contents.data()), contents.bytes());
+  };
+  for (const Entry& entry : library.entries) {
+    for (const Buffer& buffer : entry.plan.buffers) {
+      if (buffer.region == Region::Weights) write(buffer.offset, buffer.contents);
+    }
+  }
+  for (const Buffer* variable : library.variables()) {
+    if (!variable->contents.data()) continue;
+    write(library.plan().weightsBytes + variable->offset, variable->contents);
+  }
+  stream.close();
+  if (!stream) refuseToWrite(path, std::strerror(errno));
+  // The gaps that seeking and growing leave read as zeros.
+  std::error_code error;
+  fs::resize_file(path, start + blobBytes(library), error);
+  if (error) refuseToWrite(path, error.message());
+}
+
+}  // namespace
+
+int64_t blobBytes(const Library& library) {
+  return library.plan().weightsBytes + library.plan().initialBytes;
+}
+
+void writeWeightsBlob(const Library& library, const fs::path& path) {
+  try {
+    writeAt(0, library, path);
+  } catch (const Error& error) {
+    refuse("{}\n  try: set TMPDIR, or pass --weights external", error.what());
+  }
+}
+
+uint64_t writeWeightsFile(const Library& library, const fs::path& path) {
+  writeAt(kSaliconWeightsOffset, library, path);
+  const auto written = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false,
+                                                   /*RequiresNullTerminator=*/false);
+  if (!written) refuseToWrite(path, written.getError().message());
+
+  const auto bytes = static_cast<uint64_t>(blobBytes(library));
+  const char* weights = (*written)->getBufferStart() + kSaliconWeightsOffset;
+  SaliconWeightsHeader header = {
+      {}, kSaliconWeightsVersion, bytes, saliconChecksum(weights, bytes)};
+  std::copy_n(SALICON_WEIGHTS_MAGIC, sizeof header.magic, header.magic);
+  std::ofstream stream(path, std::ios::binary | std::ios::in);
+  stream.write(reinterpret_cast<const char*>(&header), sizeof header);
+  stream.close();
+  if (!stream) refuseToWrite(path, std::strerror(errno));
+  return header.checksum;
+}
+
+}  // namespace salicon

@@ -1,0 +1,76 @@
+#include "backend/toolchain/fatbin.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "backend/toolchain/cache.h"
+#include "backend/toolchain/files.h"
+#include "backend/toolchain/process.h"
+#include "ir/support/error.h"
+
+namespace salicon {
+namespace {
+
+Command flagsFor(const CudaTarget& target) {
+  // The simulator reads the PTX, so it stays uncompressed. The source says where it wants an FMA.
+  Command flags = {"--fatbin", "--no-compress", "-std=c++17", "-fmad=false"};
+  // The names of static functions hash the source's path, which is in a new folder each time.
+  append(flags, {"-Xcudafe", "--orig_src_path_name=kernels.cu"});
+  for (const int arch : target.archs) {
+    flags.push_back(fmt::format("-gencode=arch=compute_{0},code=sm_{0}", arch));
+    // With PTX at both ends of the range, the driver can compile for any GPU from the lowest on.
+    if (arch == target.archs.front() || arch == target.archs.back()) {
+      flags.push_back(fmt::format("-gencode=arch=compute_{0},code=compute_{0}", arch));
+    }
+  }
+  return flags;
+}
+
+/// Architectures are compiled side by side, and so are the kernels of each.
+Command parallelFlags(const Toolchain& toolchain) {
+  constexpr int kFirstToSplit = 12020;
+  Command flags = {"--threads=0"};
+  if (toolchain.cudaVersion >= kFirstToSplit) flags.emplace_back("-Xptxas=--split-compile=0");
+  return flags;
+}
+
+}  // namespace
+
+std::string formatCudaVersion(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+void checkNvcc(const CudaTarget& target, const Toolchain& toolchain) {
+  constexpr int kFirstBlackwell = 100;
+  const int newest = target.archs.back();
+  const int needed = newest >= kFirstBlackwell ? 12080 : 12000;
+  if (toolchain.cudaVersion >= needed) return;
+  refuse("sm_{} needs the nvcc of CUDA {} or later, and {} is of CUDA {}\n  try: --nvcc PATH",
+         newest, formatCudaVersion(needed), toolchain.nvcc,
+         formatCudaVersion(toolchain.cudaVersion));
+}
+
+std::string compileFatbin(const std::string& source, const CudaTarget& target,
+                          const Toolchain& toolchain) {
+  checkNvcc(target, toolchain);
+  Command command = {toolchain.nvcc};
+  append(command, flagsFor(target));
+  append(command, parallelFlags(toolchain));
+  std::vector<std::string_view> key(command.begin(), command.end());
+  key.insert(key.end(), {toolchain.nvccBuild, source});
+  for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"}) {
+    const char* value = std::getenv(variable);
+    key.emplace_back(value ? value : "");
+  }
+  return cached(key, [&] {
+    Workspace workspace;
+    const std::string fatbin = workspace.file("kernels.fatbin");
+    Command whole = command;
+    append(whole, {"-o", fatbin, workspace.write("kernels.cu", source)});
+    runToolOn(workspace, whole);
+    return readFile(fatbin);
+  });
+}
+
+}  // namespace salicon

@@ -1,0 +1,78 @@
+#include "backend/toolchain/toolchain.h"
+
+#include <llvm/ADT/StringRef.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "backend/toolchain/process.h"
+#include "ir/support/error.h"
+
+namespace salicon {
+namespace {
+
+std::string findNativeCompiler() {
+  for (const char* name : {"cc", "gcc", "clang"}) {
+    if (auto path = findProgram(name)) return *path;
+  }
+  refuse("linking a library needs a C compiler, and cc is not on PATH\n  try: apt install gcc");
+}
+
+Toolchain findCpuToolchain(const CpuTarget& target) {
+  std::string processor = target.triple.substr(0, target.triple.find('-'));
+  if (processor == SALICON_HOST_PROCESSOR) return {.cc = findNativeCompiler()};
+
+  const std::string name = processor + "-linux-gnu-gcc";
+  if (auto path = findProgram(name)) return {.cc = *path, .isCross = true};
+  std::ranges::replace(processor, '_', '-');
+  refuse("--arch {} needs {}, which is not on PATH\n  try: apt install gcc-{}-linux-gnu",
+         target.arch, name, processor);
+}
+
+/// Reads "Cuda compilation tools, release 13.0, V13.0.88".
+int versionOf(const std::string& nvcc, const std::string& output) {
+  const llvm::StringRef release = llvm::StringRef(output).split("release ").second.split(',').first;
+  int major = 0;
+  int minor = 0;
+  if (release.split('.').first.getAsInteger(10, major) ||
+      release.split('.').second.getAsInteger(10, minor)) {
+    refuse("{} is not nvcc: its --version names no CUDA release", nvcc);
+  }
+  return major * 1000 + minor * 10;
+}
+
+}  // namespace
+
+std::optional<std::string> findNvcc(const std::string& given) {
+  if (!given.empty()) {
+    if (auto path = findProgram(given)) return path;
+    refuse("--nvcc {} is not a program", given);
+  }
+  if (auto path = findProgram("nvcc")) return path;
+  const char* home = std::getenv("CUDA_HOME");
+  return home ? findProgram(std::string(home) + "/bin/nvcc") : std::nullopt;
+}
+
+Toolchain findToolchain(const Target& target, const std::string& givenNvcc) {
+  if (const auto* cpu = std::get_if<CpuTarget>(&target)) return findCpuToolchain(*cpu);
+  const std::optional<std::string> nvcc = findNvcc(givenNvcc);
+  if (!nvcc) {
+    refuse(
+        "compiling for CUDA needs nvcc, which is not on PATH or under CUDA_HOME\n"
+        "  try: install the CUDA toolkit, or pass --nvcc PATH, or --target cpu");
+  }
+  const std::string build = runTool({*nvcc, "--version"});
+  return {.cc = findNativeCompiler(),
+          .nvcc = *nvcc,
+          .cudaVersion = versionOf(*nvcc, build),
+          .nvccBuild = build};
+}
+
+std::string findBinutil(const Toolchain& toolchain, const std::string& name) {
+  const std::string answer = runTool({toolchain.cc, "-print-prog-name=" + name});
+  const std::optional<std::string> path = findProgram(answer.substr(0, answer.find('\n')));
+  if (!path) refuse("a static library needs {}\n  try: install binutils", name);
+  return *path;
+}
+
+}  // namespace salicon

@@ -1,0 +1,31 @@
+#include "frontend/boundary/keep_fp32.h"
+
+#include <set>
+
+#include "frontend/boundary/glob.h"
+#include "ir/graph/rewrite.h"
+#include "ir/support/error.h"
+
+namespace salicon::frontend {
+
+Graph keepInFp32(const Graph& graph, const std::vector<std::string>& patterns) {
+  std::set<std::string> unmatched(patterns.begin(), patterns.end());
+  const auto mark = [&](Value node, Op& /*op*/, Origin& origin) {
+    if (node->as<Input>() || node->as<Constant>()) return;
+    for (const std::string& pattern : patterns) {
+      if (!matchGlob(pattern, origin.name)) continue;
+      origin.keepsFp32 = true;
+      unmatched.erase(pattern);
+    }
+  };
+  // Not a `rewrite`, which would merge initializers that are equal now and are to be trained.
+  Graph marked = applyEverywhere(graph, [&](const Graph& body) { return copyOf(body, mark); });
+  if (unmatched.empty()) return marked;
+  refuse(
+      "--keep-fp32 '{}' matches no node\n"
+      "  a node that has no name goes by its first output's\n"
+      "  try: saliconc verify, which names the nodes to keep",
+      *unmatched.begin());
+}
+
+}  // namespace salicon::frontend

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+
+#include "frontend/importer/operators.h"
+
+namespace salicon::frontend {
+
+using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+/// The version of each domain. ONNX's own is "", however the model spells it.
+using Opsets = std::map<std::string, int>;
+
+/// The newest opset of ONNX's own domain that both the importers and the linked ONNX know. An older
+/// ONNX would give an operator of a later opset its earlier body.
+int newestOpset();
+
+/// What a model or a function imports, and from `outer` the domains that it does not mention.
+Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,
+                Opsets outer = {});
+
+/// The version of the node's domain.
+int opsetOf(const onnx::NodeProto& node, const Opsets& opsets);
+
+/// The node's type, after its domain unless that is ONNX's own: "com.microsoft.Gelu".
+std::string qualifiedName(const onnx::NodeProto& node);
+
+/// The node's entry in the table of operators, or null.
+const Operator* findOperator(const onnx::NodeProto& node);
+
+/// Operators that are defined by other operators: the model's own functions, and the bodies that
+/// come with ONNX.
+class Functions {
+ public:
+  explicit Functions(const onnx::ModelProto& model);
+
+  const onnx::FunctionProto* findLocal(const onnx::NodeProto& call) const;
+
+  /// The body for this call, with its attributes filled in, if there is one. Some of ONNX's depend
+  /// on the arguments' types. An argument that was left out is null.
+  std::optional<onnx::FunctionProto> instantiate(const onnx::NodeProto& call, const Opsets& opsets,
+                                                 std::span<const Value> arguments) const;
+
+  /// Refuses with a list of every operator that cannot be imported, if `graph` has any.
+  /// Also refuses a function that calls itself, and a model past the limits on nodes and nesting.
+  void requireSupported(const onnx::GraphProto& graph, const Opsets& opsets) const;
+
+ private:
+  /// By domain, name and overload.
+  std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> local_;
+};
+
+/// The node's type, with its name or else that of its first output.
+Origin originOf(const onnx::NodeProto& node);
+
+}  // namespace salicon::frontend

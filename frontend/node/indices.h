@@ -1,0 +1,35 @@
+#pragma once
+
+#include "frontend/importer/operators.h"
+
+// Addressing tensors by indices that are data.
+namespace salicon::frontend {
+
+/// Counts a negative position from the end of an axis. The tensor of them is I64.
+Expr fromFront(Expr position, Expr extent);
+Value fromFront(Builder& b, Value positions, Expr extent);
+
+/// Integers as I64. The run fails with `message` unless each is at least 0 and below `extent`.
+Value checkedIndices(Builder& b, Value indices, Expr extent, const std::string& message);
+
+/// ONNX's indices as the graph needs them: I64, from the front, and within the axis.
+Value safeIndices(Builder& b, Value indices, Expr extent);
+
+/// The rows of a table that `indices` name, which are checked.
+Value lookUp(Builder& b, Value table, Value indices);
+
+/// The row-major index among the leading axes of `shape`, from a tensor of positions for each.
+Value flatIndex(Builder& b, const std::vector<Value>& positions, const Shape& shape);
+
+/// Gathers along the leading axes of `data`, with positions for each that broadcast to `shape`.
+Value gatherPositions(Builder& b, Value data, const std::vector<Value>& positions,
+                      const Shape& shape);
+
+/// Each result is the data at the result's own position, but with its index along `axis`.
+Value takeAlong(Builder& b, Value data, Value indices, int axis);
+
+/// For each line along the last axis, the positions at which a condition holds, in order. A line
+/// has room for `count` of them, and is filled up with 0.
+Value positionsWhere(Builder& b, Value condition, Expr count);
+
+}  // namespace salicon::frontend

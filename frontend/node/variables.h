@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include "ir/graph/builder.h"
+
+namespace salicon::frontend {
+
+/// The initializers that outlive a run, and the values that the run leaves in them.
+class Variables {
+ public:
+  Variables(Graph& graph, Builder& builder, std::set<std::string> names)
+      : graph_(graph), b_(builder), names_(std::move(names)) {}
+
+  /// An initializer of the model's own graph, as its nodes read it. A variable of a narrow type is
+  /// kept in F32.
+  Value define(const std::string& name, const Tensor& tensor);
+  /// Returns `next` of the value. If that is a variable's, it sees the updates so far, and the
+  /// variable keeps the result.
+  Value update(Value value, const std::function<Value(Value)>& next);
+  /// Adds the outputs that replace the variables.
+  void finish();
+
+ private:
+  Graph& graph_;
+  Builder& b_;
+  std::set<std::string> names_;
+  std::map<Value, Value> latest_;
+};
+
+}  // namespace salicon::frontend

@@ -1,0 +1,110 @@
+// onnxruntime's matmuls.
+#include <algorithm>
+
+#include "frontend/node/support.h"
+#include "frontend/ops/standard/quantization.h"
+#include "ir/eval/evaluator.h"
+#include "ir/graph/coded_types.h"
+#include "ir/graph/weights.h"
+
+namespace salicon::frontend {
+namespace {
+
+Value importFusedMatMul(const OnnxNode& node, Builder& b) {
+  const auto operand = [&](int index, const std::string& letter) {
+    const Value value = node.input(index, 1);
+    Axes order = allAxes(value->rank());
+    const bool movesBatch = node.flag("transBatch" + letter);
+    const bool transposes = node.flag("trans" + letter);
+    if (order.size() < 2) return value;
+    if (movesBatch) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (transposes) std::iter_swap(order.end() - 2, order.end() - 1);
+    return b.permute(value, order);
+  };
+  const Value lhs = operand(0, "A");
+  return b.mul(b.matmul(lhs, operand(1, "B")), node.real("alpha", 1));
+}
+
+/// The first `count` fields of `bits` bits in each of the rows that the bytes divide into. A byte's
+/// low bits come first.
+Value unpackRows(Builder& b, Value bytes, int64_t rows, int64_t count, int64_t bits) {
+  if (bytes->dtype() != DType::U8) refuse("{} does not hold bytes", toString(bytes->type));
+  const int64_t fields = 8 / bits;
+  const Expr width = floorDiv(elementCount(bytes->shape()), rows);
+  b.require(lessEqual(count, width * fields),
+            fmt::format("{} is too small for {} rows of {} values of {} bits",
+                        toString(bytes->type), rows, count, bits));
+  const TensorType type{bits == 2   ? DType::U2
+                        : bits == 4 ? DType::U4
+                                    : DType::U8,
+                        {rows, width * fields}};
+  Value codes = nullptr;
+  if (bits == 8) {
+    codes = b.reshape(bytes, type.shape);
+  } else if (bytes->foldable) {
+    codes = b.constant(unpack(fold(bytes).data(), type.dtype, toExtents(type.shape)));
+  } else {
+    codes = unpack(b, b.reshape(bytes, {rows * width}), type);
+  }
+  return b.slice(keepNarrow(b, codes), 1, 0, count);
+}
+
+Value importMatMulNBits(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0, 1);
+  const int64_t depth = node.positive("K");
+  const int64_t columns = node.positive("N");
+  const int64_t blockSize = node.positive("block_size");
+  const int64_t bits = node.integer("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) refuse("attribute 'bits' is {}, not 2, 4 or 8", bits);
+  if (node.hasInput(4)) refuse("input 'g_idx' is not supported");
+  if (node.flag("weight_prepacked")) refuse("attribute 'weight_prepacked' is not supported");
+
+  const int64_t blocks = ceilDiv(depth, blockSize).value();
+  const auto spread = [&](Value each) { return repeatBlocks(b, each, 1, blockSize, depth); };
+  const auto unpacked = [&](Value each) {
+    return b.reshape(keepNarrow(b, each), {columns, blocks});
+  };
+  Value zero = b.scalar(DType::U8, 1 << (bits - 1));
+  if (const Value given = node.optionalInput(3)) {
+    zero = spread(isFloat(given->dtype()) ? unpacked(given)
+                                          : unpackRows(b, given, columns, blocks, bits));
+  }
+  const Value weights = dequantize(b, unpackRows(b, node.input(1), columns, depth, bits),
+                                   spread(unpacked(node.input(2))), zero);
+  const Value product = b.matmul(x, b.permute(b.cast(weights, x->dtype()), {1, 0}));
+  return node.hasInput(5) ? b.add(product, node.input(5)) : product;
+}
+
+/// The product as real numbers, plus a bias that may be null.
+Value realMatmul(Builder& b, const Quantized& lhs, const Quantized& rhs, Value bias) {
+  const Value sums = integerMatmul(b, lhs.values, lhs.zero, rhs.values, rhs.zero);
+  const Value scale = b.mul(perRow(b, lhs.scale), perColumn(b, rhs.scale));
+  const Value product = b.cast(dequantize(b, sums, scale, nullptr), scale->dtype());
+  return bias ? b.add(product, bias) : product;
+}
+
+Value importDynamicQuantizeMatMul(const OnnxNode& node, Builder& b) {
+  return realMatmul(b, quantizeDynamically(b, node.input(0, 1)),
+                    {node.input(1, 1), node.input(2), node.optionalInput(3)},
+                    node.optionalInput(4));
+}
+
+Value importMatMulIntegerToFloat(const OnnxNode& node, Builder& b) {
+  return realMatmul(b, {node.input(0, 1), node.input(2), node.optionalInput(4)},
+                    {node.input(1, 1), node.input(3), node.optionalInput(5)},
+                    node.optionalInput(6));
+}
+
+}  // namespace
+
+Operators microsoftMatrixOperators() {
+  return {
+      {"com.microsoft.DynamicQuantizeMatMul", importDynamicQuantizeMatMul},
+      {"com.microsoft.FusedMatMul", importFusedMatMul},
+      {"com.microsoft.MatMulIntegerToFloat", importMatMulIntegerToFloat},
+      {"com.microsoft.MatMulNBits", importMatMulNBits,
+       "2, 4 or 8 bits, and no `g_idx` or `weight_prepacked`"},
+  };
+}
+
+}  // namespace salicon::frontend

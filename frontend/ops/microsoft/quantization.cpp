@@ -1,0 +1,95 @@
+// What onnxruntime's quantiser writes for the operators that ONNX has no quantised form of.
+#include "frontend/ops/standard/quantization.h"
+#include "frontend/node/support.h"
+
+namespace salicon::frontend {
+namespace {
+
+/// The real numbers that an input stands for, whose scale and zero point follow it.
+Value realInput(const OnnxNode& node, Builder& b, int index) {
+  const Value zero = node.optionalInput(index + 2);
+  return dequantize(b, keepNarrow(b, node.input(index)), toScalar(b, node.input(index + 1)),
+                    zero ? toScalar(b, zero) : nullptr);
+}
+
+/// Quantises by the scale at input `index` and the zero point after it.
+Value quantizedResult(const OnnxNode& node, Builder& b, Value real, int index, DType dtype) {
+  const Value zero = node.optionalInput(index + 1);
+  return quantize(b, b.div(real, toScalar(b, node.input(index))),
+                  zero ? toScalar(b, zero) : nullptr, zero ? zero->dtype() : dtype);
+}
+
+/// Imports ONNX's operator `plain` on these operands, with the node's attributes.
+Value applyPlain(const OnnxNode& node, Builder& b, std::string_view plain,
+                 const std::vector<Value>& operands) {
+  if (node.flag("channels_last")) refuse("attribute 'channels_last' is not supported");
+  constexpr int kOpset = 13;
+  const OnnxNode inner = node.withInputs(static_cast<int>(node.integer("opset", kOpset)), operands);
+  for (auto family : {activationOperators, elementwiseOperators, normalizationOperators,
+                      poolingOperators, shapeOperators}) {
+    for (const Operator& each : family()) {
+      if (each.name == plain) return tensorOf(each.import(inner, b).values.front(), "the result");
+    }
+  }
+  internalError("a quantized operator has no plain form");
+}
+
+/// Its inputs are a tensor, a scale and a zero point for each operand, then the result's pair.
+Operator quantized(std::string_view name, std::string_view plain, int arity,
+                   std::string_view limits = {}) {
+  return {name,
+          [=](const OnnxNode& node, Builder& b) {
+            std::vector<Value> operands(arity);
+            for (int i = 0; i < arity; ++i) operands[i] = realInput(node, b, 3 * i);
+            return quantizedResult(node, b, applyPlain(node, b, plain, operands), 3 * arity,
+                                   node.input(0)->dtype());
+          },
+          limits};
+}
+
+/// Each piece is requantised before it is joined, so that only bytes are stored.
+Value importQLinearConcat(const OnnxNode& node, Builder& b) {
+  std::vector<Value> pieces;
+  for (int index = 2; node.hasInput(index); index += 3) {
+    pieces.push_back(quantizedResult(node, b, realInput(node, b, index), 0, DType::U8));
+  }
+  return applyPlain(node, b, "Concat", pieces);
+}
+
+/// Without a scale for the result, that is real.
+Value importQGemm(const OnnxNode& node, Builder& b) {
+  const auto matrix = [&](int index, const std::string& transposed) {
+    return node.flag(transposed) ? b.permute(node.input(index), {1, 0}) : node.input(index, 2);
+  };
+  const Value lhs = matrix(0, "transA");
+  Value sums = integerMatmul(b, lhs, node.input(2), matrix(3, "transB"), node.input(5));
+  if (node.hasInput(6)) sums = b.add(sums, node.input(6));
+  Value scale =
+      b.mul(b.mul(toScalar(b, node.input(1)), node.real("alpha", 1)), perColumn(b, node.input(4)));
+  if (!node.hasInput(7)) {
+    node.ignoreInputs({8});
+    return dequantize(b, sums, scale, nullptr);
+  }
+  scale = b.div(scale, toScalar(b, node.input(7)));
+  const Value zero = toScalar(b, node.input(8));
+  return quantize(b, dequantize(b, sums, scale, nullptr), zero, zero->dtype());
+}
+
+}  // namespace
+
+Operators microsoftQuantizationOperators() {
+  return {
+      {"com.microsoft.QGemm", importQGemm},
+      quantized("com.microsoft.QLinearAdd", "Add", 2),
+      quantized("com.microsoft.QLinearAveragePool", "AveragePool", 1, "No `channels_last`"),
+      {"com.microsoft.QLinearConcat", importQLinearConcat},
+      quantized("com.microsoft.QLinearGlobalAveragePool", "GlobalAveragePool", 1,
+                "No `channels_last`"),
+      quantized("com.microsoft.QLinearLeakyRelu", "LeakyRelu", 1),
+      quantized("com.microsoft.QLinearMul", "Mul", 2),
+      quantized("com.microsoft.QLinearSigmoid", "Sigmoid", 1),
+      quantized("com.microsoft.QLinearSoftmax", "Softmax", 1),
+  };
+}
+
+}  // namespace salicon::frontend

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "ir/graph/graph.h"
+
+namespace salicon {
+
+/// A Contract node seen as a batch of matmuls. Each member lists labels in ascending
+/// order, and leaves out those of extent 1.
+struct Contraction {
+  explicit Contraction(Value node);
+
+  Axes batch;    ///< In both operands and the result.
+  Axes rows;     ///< In the left operand and the result.
+  Axes columns;  ///< In the right operand and the result.
+  Axes depth;    ///< Summed over.
+
+  /// By label.
+  Shape extents;
+
+  Expr count(const Axes& labels) const { return elementCount(pick(extents, labels)); }
+
+  /// The numbers of batches, of tiles down the rows, and of tiles across the columns.
+  Shape grid(const Tile& tile) const {
+    return {count(batch), ceilDiv(count(rows), tile.rows), ceilDiv(count(columns), tile.columns)};
+  }
+
+  /// Sets the coordinates of `labels` in `point`, which is by label, from their row-major index.
+  void place(Coordinates& point, const Axes& labels, Expr index) const;
+
+  /// Whether the result's innermost axis is a batch axis, as in a depthwise convolution. Such a
+  /// contraction is vectorised along that axis rather than along the depth or the columns.
+  bool isBatchInnermost() const;
+};
+
+}  // namespace salicon

@@ -1,0 +1,258 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/graph/kernel_config.h"
+#include "ir/graph/view.h"
+#include "ir/types/opcode.h"
+#include "ir/types/tensor.h"
+
+// The operations of the graph: a few primitives, and composites that are defined by them.
+namespace salicon {
+
+class Graph;
+
+struct Input {
+  std::string name;
+  /// For state (see Output): it starts as the context's seed, a U64 scalar, instead of zeros.
+  bool seeded = false;
+  /// If it is a vector of bytes that packs a tensor of a sub-byte type: that tensor's type.
+  std::optional<TensorType> unpacked;
+  /// A variable is state that the model keeps rather than a context, and that its entries share by
+  /// name: a trained weight, or what an optimiser knows of one. It starts as `initial`, or as
+  /// zeros.
+  bool isVariable = false;
+  std::shared_ptr<const Tensor> initial;
+  bool operator==(const Input&) const = default;
+};
+
+struct Constant {
+  Tensor tensor;
+  /// Larger tensors are equal only if they share storage, so that comparing them stays cheap.
+  static constexpr int64_t kMostBytesCompared = 64;
+  bool operator==(const Constant& other) const;
+};
+
+/// The I64 tensor whose element at position `i` along `axis` is `start + i * step`. With no axes it
+/// is the scalar `start`, which is how a dimension becomes data.
+struct Iota {
+  int axis = 0;
+  Expr start;
+  Expr step;
+  bool operator==(const Iota&) const = default;
+};
+
+/// Applies a scalar operation to operands of one shape.
+struct Map {
+  Opcode opcode;
+  bool operator==(const Map&) const = default;
+};
+
+struct View {
+  ViewStep step;
+  bool operator==(const View&) const = default;
+};
+
+struct Concat {
+  int axis = 0;
+  bool operator==(const Concat&) const = default;
+};
+
+/// Operands: data, and I64 indices that are within range. The indices' axes take the place of
+/// `axis`: result[i..., j..., k...] = data[i..., indices[j...], k...].
+struct Gather {
+  int axis = 0;
+  bool operator==(const Gather&) const = default;
+};
+
+/// Operands: data, and I64 indices and updates of one shape. The result is the data, with each
+/// update put, or combined, at its own position but with its index along `axis`. Updates apply in
+/// order, and one whose index is out of range is dropped.
+struct Scatter {
+  int axis = 0;
+  std::optional<Opcode> combiner;
+  /// A promise that no two updates meet, so that they may apply at once.
+  bool distinct = false;
+  bool operator==(const Scatter&) const = default;
+};
+
+/// Operands: a condition and a value. Where the condition is false the result is 0, and the run
+/// ends with a status that carries `message`.
+struct Check {
+  std::string message;
+  /// It is a training step's test that its numbers are finite, which has a status of its own.
+  bool guardsStep = false;
+  bool operator==(const Check&) const = default;
+};
+
+/// Combines the elements along `axes` (ascending) with Add, Mul, Min or Max, and drops those axes.
+struct Reduce {
+  Opcode combiner;
+  Axes axes;
+  DType accumulator;
+  bool operator==(const Reduce&) const = default;
+};
+
+/// Each result combines the elements along `axis` up to and including its own.
+struct Scan {
+  Opcode combiner;
+  int axis = 0;
+  bool operator==(const Scan&) const = default;
+};
+
+/// A sum of products, as in Einstein notation. Every operand axis has a label. Labels below the
+/// result's rank are the result's axes; the rest are summed over, the highest innermost.
+/// A matmul is `lhs = {0, 2}`, `rhs = {2, 1}`. A summed label is in both operands.
+struct Contract {
+  Axes lhs;
+  Axes rhs;
+  DType accumulator;
+  /// The operands may be rounded to this type before they are multiplied. Integers are never
+  /// rounded: I16 says that both operands fit it, and U8 that the left one does and the right I8.
+  DType operandType;
+  KernelConfig config;
+  /// Factors of F32 may be rounded to TF32.
+  bool allowsTF32 = false;
+  bool operator==(const Contract&) const = default;
+};
+
+/// Its operand, held in memory in row-major order. No pass looks through it.
+struct Materialize {
+  bool operator==(const Materialize&) const = default;
+};
+
+/// Gives `symbol`, for the nodes that follow, the value of its operand, an I64 scalar. A value
+/// outside the symbol's bounds ends the run with a status. Nodes depend on it by mentioning the
+/// symbol, not as an operand.
+struct BindDim {
+  Expr symbol;
+  bool operator==(const BindDim&) const = default;
+};
+
+// A body has an input for each operand of its If or Loop, and may mention the symbols around it.
+// The node itself is no tensor: Result nodes take its results.
+
+/// Runs one of two bodies, whose outputs have the same types.
+struct If {
+  Expr condition;
+  std::shared_ptr<const Graph> ifTrue;
+  std::shared_ptr<const Graph> ifFalse;
+  bool operator==(const If&) const = default;
+};
+
+/// Runs its body with `index` at 0, 1, ..., `iterations - 1`. An output that replaces an input is
+/// carried to the next iteration, and its result is its last value. The other outputs are stacked
+/// along a new first axis of `tripCount`, in which the rows of iterations that never ran hold
+/// anything.
+struct Loop {
+  Expr index;
+  Expr tripCount;
+  /// The position of a Bool scalar among the inputs. The loop ends early once that is false.
+  std::optional<int> condition;
+  std::shared_ptr<const Graph> body;
+  bool operator==(const Loop&) const = default;
+};
+
+/// One result of its operand, an If or a Loop, by its position among the body's outputs.
+struct Result {
+  int index = 0;
+  bool operator==(const Result&) const = default;
+};
+
+/// Operands: an image [N, C, spatial...] and filters [O, C / groups, window...].
+struct Convolution {
+  std::vector<int64_t> strides;
+  std::vector<int64_t> dilations;
+  std::vector<Expr> padBefore;
+  std::vector<Expr> padAfter;
+  int64_t groups = 1;
+  bool operator==(const Convolution&) const = default;
+};
+
+struct Softmax {
+  int axis = 0;
+  bool logarithm = false;
+  bool operator==(const Softmax&) const = default;
+};
+
+/// Shifts and scales its operand to mean 0 and variance 1 over `axes`.
+struct Normalization {
+  Axes axes;
+  double epsilon = 0;
+  /// Without the shift, it divides by the root mean square.
+  bool centered = true;
+  bool operator==(const Normalization&) const = default;
+};
+
+struct Gelu {
+  /// By tanh instead of erf.
+  bool approximate = false;
+  bool operator==(const Gelu&) const = default;
+};
+
+/// softmax(scale * queries * keys^T, masked) * values, with the scores in the compute type.
+/// Operands: queries [..., Q, D], keys [..., K, D], values [..., K, E], and any masks, which apply
+/// in order. Numbers are added to the scores. Where a Bool is false, the score becomes `masked`.
+struct Attention {
+  double scale = 1;
+  double masked = -std::numeric_limits<double>::infinity();
+  /// Weights that are NaN, as are those of a query that sees no key, become 0.
+  bool clearsNaN = false;
+  /// As in a Contract, for both products. A tile's rows are queries and its columns are keys.
+  DType operandType = DType::F32;
+  KernelConfig config;
+  /// A query that sees no key gives 0, and any other NaN stays. A mask of minus infinity then hides
+  /// its key whatever the score.
+  bool zeroesMaskedRows = false;
+  bool operator==(const Attention&) const = default;
+};
+
+/// The I64 positions along `axis` that put its operand in order. Equal elements keep their order,
+/// and NaN is the largest.
+struct Sort {
+  int axis = 0;
+  bool descending = false;
+  bool operator==(const Sort&) const = default;
+};
+
+/// Multiplies its first operand by a small constant matrix along each of a few axes. Two more
+/// operands may follow, [the result's other axes..., terms...] and [terms..., its last axis]: their
+/// product replaces each result that is not finite.
+struct Transform {
+  struct Factor {
+    int axis = 0;
+    /// A row for each position of the result, and in it a weight for each of the operand.
+    std::vector<std::vector<double>> rows;
+    bool operator==(const Factor&) const = default;
+  };
+  std::vector<Factor> factors;
+  bool operator==(const Transform&) const = default;
+};
+
+using CompositeKind =
+    std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort, Transform>;
+
+/// An operation that passes may recognise by its kind. Its meaning is its body, which has one
+/// input for each operand and one output.
+struct Composite {
+  CompositeKind kind;
+  std::shared_ptr<const Graph> body;
+  bool operator==(const Composite& other) const { return kind == other.kind; }
+};
+
+using Op = std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Scatter, Check, Reduce,
+                        Scan, Contract, Materialize, BindDim, If, Loop, Result, Composite>;
+
+/// The integer expressions that an operation needs, besides those that its result's shape shows.
+/// For an If or a Loop, they include the symbols that its bodies take from outside.
+std::vector<Expr> expressionsOf(const Op& op);
+
+/// The bodies of an If or a Loop. Any other operation has none.
+std::vector<const Graph*> bodiesOf(const Op& op);
+
+}  // namespace salicon

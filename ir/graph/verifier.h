@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/graph/graph.h"
+
+namespace salicon {
+
+/// Throws std::logic_error, naming the node, unless every node reads earlier nodes of this graph,
+/// has the type that its operands give it, and mentions only symbols that are bound by then.
+void verify(const Graph& graph);
+
+}  // namespace salicon

@@ -1,0 +1,34 @@
+#include "ir/graph/weights.h"
+
+#include <set>
+
+namespace salicon {
+
+Value keptConstant(Value value) { return isKeptConstant(value) ? value->operands[0] : value; }
+
+bool isFromWeights(Value value) {
+  std::set<Value> seen;
+  for (std::vector<Value> pending{value}; !pending.empty();) {
+    const Value node = pending.back();
+    pending.pop_back();
+    if (keptConstant(node)->foldable || !seen.insert(node).second) continue;
+    if ((!node->as<Map>() && !node->as<View>()) || !isStatic(node->shape()) ||
+        !isStatic(expressionsOf(node->op))) {
+      return false;
+    }
+    pending.insert(pending.end(), node->operands.begin(), node->operands.end());
+  }
+  return true;
+}
+
+Value repeatBlocks(Builder& b, Value blocks, int axis, int64_t blockSize, Expr extent) {
+  Shape split = blocks->shape();
+  split.insert(split.begin() + axis + 1, 1);
+  const Value once = b.reshape(blocks, split);
+  split[axis + 1] = blockSize;
+  Shape joined = blocks->shape();
+  joined[axis] = joined[axis] * blockSize;
+  return b.slice(b.reshape(b.broadcast(once, split), joined), axis, 0, extent);
+}
+
+}  // namespace salicon

@@ -1,0 +1,86 @@
+#include "ir/plan/work.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "ir/graph/contraction.h"
+
+namespace salicon {
+
+std::string describeNodes(const Group& group) {
+  constexpr size_t kMostNamed = 4;
+  const std::vector<Origin> origins = originsOf(group);
+  std::string text;
+  for (size_t i = 0; i < std::min(origins.size(), kMostNamed); ++i) {
+    text += (i > 0 ? ", " : "") + toString(origins[i]);
+  }
+  return origins.size() > kMostNamed
+             ? fmt::format("{} and {} more", text, origins.size() - kMostNamed)
+             : text;
+}
+
+std::span<const Value> usualOperands(Value node) {
+  return std::span(node->operands)
+      .first(node->asComposite<Transform>() ? 1 : node->operands.size());
+}
+
+namespace {
+
+/// Those of a group's nodes and sources that only a fallback reads.
+std::set<Value> findFallbackOnly(const Group& group) {
+  std::set<Value> rare;
+  std::set<Value> usual;
+  for (Value node : group.nodes | std::views::reverse) {
+    const size_t count =
+        rare.contains(node) && !usual.contains(node) ? 0 : usualOperands(node).size();
+    for (size_t i = 0; Value operand : node->operands) (i++ < count ? usual : rare).insert(operand);
+  }
+  std::erase_if(rare, [&](Value value) { return usual.contains(value); });
+  return rare;
+}
+
+Expr flopsOf(Value node) {
+  if (node->as<Contract>()) return 2 * elementCount(Contraction(node).extents);
+  if (node->as<Reduce>()) return elementCount(node->operands[0]->shape());
+  if (node->as<Map>() || node->as<Scan>()) return elementCount(node->shape());
+  Expr flops = 0;
+  if (const auto* transform = node->asComposite<Transform>()) {
+    Shape shape = node->operands[0]->shape();
+    for (const auto& [axis, rows] : transform->factors) {
+      flops = flops + 2 * std::ssize(rows) * elementCount(shape);
+      shape[axis] = std::ssize(rows);
+    }
+  } else if (const auto* composite = node->as<Composite>()) {
+    for (Value inner : composite->body->nodes()) flops = flops + flopsOf(inner);
+  }
+  return flops;
+}
+
+}  // namespace
+
+Expr flopsOf(const Group& group) {
+  const std::set<Value> skipped = findFallbackOnly(group);
+  Expr flops = 0;
+  for (Value node : group.nodes) {
+    if (!skipped.contains(node)) flops = flops + flopsOf(node);
+  }
+  return flops;
+}
+
+Expr bytesTouchedBy(const Plan& plan, const Launch& launch) {
+  const std::set<Value> skipped = findFallbackOnly(launch.group);
+  Expr bytes = 0;
+  auto place = launch.arguments.begin();
+  for (const auto* values : {&launch.group.sources, &launch.group.results}) {
+    for (Value value : *values) {
+      const DType stored = plan.buffers[place++->buffer].type.dtype;
+      if (!skipped.contains(value)) bytes = bytes + elementCount(value->shape()) * bytesOf(stored);
+    }
+  }
+  return bytes;
+}
+
+}  // namespace salicon

@@ -1,0 +1,85 @@
+#include "ir/support/spelling.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+#include <optional>
+
+namespace salicon {
+namespace {
+
+/// Comparing two names takes time in the square of their length, and nobody types a longer one.
+constexpr size_t kLongestCompared = 200;
+
+/// Letter case and the kind of separator do not count as differences.
+std::string folded(std::string_view name) {
+  std::string text;
+  for (const unsigned char letter : name) {
+    text += letter == '-' || letter == ' ' ? '_' : static_cast<char>(std::tolower(letter));
+  }
+  return text;
+}
+
+/// The fewest letters to add, drop, replace or swap with a neighbour.
+size_t editDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> older(to.size() + 1);
+  std::vector<size_t> old(to.size() + 1);
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (size_t i = 1; i <= from.size(); ++i) {
+    std::swap(older, old);
+    std::swap(old, row);
+    row[0] = i;
+    for (size_t j = 1; j <= to.size(); ++j) {
+      const size_t replaced = old[j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1);
+      row[j] = std::min({old[j] + 1, row[j - 1] + 1, replaced});
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1]) {
+        row[j] = std::min(row[j], older[j - 2] + 1);
+      }
+    }
+  }
+  return row.back();
+}
+
+/// Nothing unless a third of the letters at most differ, or one name is a part of the other.
+std::optional<size_t> distanceIfNear(const std::string& typed, const std::string& name) {
+  const auto [shorter, longer] = std::ranges::minmax(typed, name, {}, &std::string::size);
+  if (longer.size() > kLongestCompared) return std::nullopt;
+  const size_t distance = editDistance(typed, name);
+  const size_t letters = shorter.size() - std::ranges::count(shorter, '_');
+  const bool isPart = letters >= 3 && longer.find(shorter) != std::string::npos;
+  return isPart || distance <= (letters + 1) / 3 ? std::optional(distance) : std::nullopt;
+}
+
+}  // namespace
+
+std::string didYouMean(std::string_view typed, const std::vector<std::string>& known) {
+  const std::string* nearest = nullptr;
+  size_t least = SIZE_MAX;
+  for (const std::string& name : known) {
+    const std::optional<size_t> distance = distanceIfNear(folded(typed), folded(name));
+    if (!distance || *distance >= least) continue;
+    nearest = &name;
+    least = *distance;
+  }
+  return nearest ? fmt::format("\n  did you mean '{}'?", *nearest) : "";
+}
+
+std::string shellWord(std::string_view text) {
+  const auto isPlain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_.,:=/+-").find(letter) != std::string::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, isPlain)) return std::string(text);
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return word + "'";
+}
+
+std::string spellFlag(std::string_view flag, std::string_view value) {
+  return std::string(flag) + " " + shellWord(value);
+}
+
+}  // namespace salicon

@@ -1,0 +1,69 @@
+// The composites whose gradients take less work or less memory than their bodies' would.
+#include <algorithm>
+
+#include "ir/graph/axes.h"
+#include "ir/support/overloaded.h"
+#include "passes/autodiff/rules.h"
+
+namespace salicon::gradients {
+namespace {
+
+/// With no strides, it is a convolution of the gradient by the filters turned round.
+Value ofImage(Builder& b, Value node, const Convolution& conv, Value g) {
+  if (std::ranges::any_of(conv.strides, [](int64_t stride) { return stride != 1; })) return nullptr;
+  Value filters = node->operands[1];
+  const Shape shape = filters->shape();
+  Convolution back = conv;
+  for (size_t i = 0; i < conv.strides.size(); ++i) {
+    const Expr reach = (shape[2 + i] - 1) * conv.dilations[i];
+    back.padBefore[i] = reach - conv.padBefore[i];
+    back.padAfter[i] = reach - conv.padAfter[i];
+    if (min(back.padBefore[i], back.padAfter[i]).bounds().min < 0) return nullptr;
+    filters = reverse(b, filters, 2 + static_cast<int>(i));
+  }
+  const Expr outputs = floorDiv(shape[0], conv.groups);
+  filters = b.reshape(filters,
+                      {conv.groups, outputs, shape[1], elementCount(std::span(shape).subspan(2))});
+  Shape swapped = shape;
+  swapped[0] = shape[1] * conv.groups;
+  swapped[1] = outputs;
+  return b.composite(back, {g, b.reshape(b.permute(filters, {0, 2, 1, 3}), swapped)});
+}
+
+Value ofSoftmax(Builder& b, Value y, const Softmax& softmax, Value g) {
+  const auto total = [&](Value value) {
+    return b.reduce(Opcode::Add, value, {softmax.axis}, true);
+  };
+  if (softmax.logarithm) return b.sub(g, b.mul(b.map(Opcode::Exp, {y}), total(g)));
+  return b.mul(y, b.sub(g, total(b.mul(g, y))));
+}
+
+Value ofNormalization(Builder& b, Value x, Value y, const Normalization& norm, Value g) {
+  const auto mean = [&](Value value) { return b.mean(value, norm.axes, true); };
+  const Value centered = norm.centered ? b.sub(x, mean(x)) : x;
+  const Value deviation =
+      b.map(Opcode::Sqrt, {b.add(mean(b.mul(centered, centered)), norm.epsilon)});
+  const Value across = b.sub(g, b.mul(y, mean(b.mul(g, y))));
+  return b.div(norm.centered ? b.sub(across, mean(g)) : across, deviation);
+}
+
+}  // namespace
+
+Value ofComposite(Builder& b, Value node, Value gradient, int operand) {
+  const auto wide = [&](Value value) { return b.cast(value, computeType(value->dtype())); };
+  const Value result = std::visit(
+      Overloaded{
+          [&](const Convolution& conv) {
+            return operand == 0 ? ofImage(b, node, conv, gradient) : nullptr;
+          },
+          [&](const Softmax& softmax) { return ofSoftmax(b, wide(node), softmax, wide(gradient)); },
+          [&](const Normalization& norm) {
+            return ofNormalization(b, wide(node->operands[0]), wide(node), norm, wide(gradient));
+          },
+          [](const auto&) -> Value { return nullptr; },
+      },
+      node->as<Composite>()->kind);
+  return result ? b.cast(result, node->dtype()) : nullptr;
+}
+
+}  // namespace salicon::gradients

@@ -1,0 +1,365 @@
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "ir/plan/partial_sums.h"
+#include "passes/bufferize/share_storage.h"
+#include "passes/fusion/order_groups.h"
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+using Placements = std::vector<Placement>;
+
+Placement whole(BufferId buffer, const Shape& shape) {
+  return {buffer, shape, Coordinates(shape.size())};
+}
+
+/// Appends an IfStep or a LoopStep, and the steps that it governs.
+void appendUnder(Plan& plan, auto head, const std::function<void()>& appendBody) {
+  const size_t position = plan.steps.size();
+  plan.steps.emplace_back(head);
+  appendBody();
+  head.steps = static_cast<int>(plan.steps.size() - position - 1);
+  plan.steps[position] = head;
+}
+
+void addSymbol(Plan& plan, Expr symbol) {
+  if (std::ranges::count(plan.symbols, symbol) == 0) plan.symbols.push_back(symbol);
+}
+
+/// Adds buffers to a plan.
+class Buffers {
+ public:
+  explicit Buffers(Plan& plan) : plan_(plan) {}
+
+  Placement add(Buffer buffer) {
+    buffer.bytes = plan_.bounds.bytesOf(buffer.type);
+    buffer.firstStep = buffer.lastStep = static_cast<int>(plan_.steps.size());
+    if (buffer.order.empty()) buffer.order = allAxes(static_cast<int>(buffer.type.shape.size()));
+    plan_.buffers.push_back(std::move(buffer));
+    return whole(static_cast<BufferId>(plan_.buffers.size()) - 1, plan_.buffers.back().type.shape);
+  }
+
+  /// Equal weights share a buffer: bodies and variants each fold a copy of their own.
+  Placement addWeight(Value constant) {
+    const Tensor& tensor = constant->as<Constant>()->tensor;
+    const std::string_view bytes(reinterpret_cast<const char*>(tensor.data()), tensor.bytes());
+    const auto [entry, isNew] = weights_.try_emplace({toString(constant->type), bytes});
+    if (isNew) {
+      entry->second = add({.name = constant->origin.name,
+                           .region = Region::Weights,
+                           .type = constant->type,
+                           .contents = tensor});
+    }
+    return entry->second;
+  }
+
+  Placement statusWord() {
+    if (!plan_.statusWord)
+      plan_.statusWord = add({.name = "status", .type = {DType::I32, {}}}).buffer;
+    return whole(*plan_.statusWord, {});
+  }
+
+  /// They are state, so that no run has to clear them: every kernel leaves them at 0.
+  Placement arrivalCounters() {
+    if (!arrivalCounters_) {
+      arrivalCounters_ = add({"arrival counters", Region::State, {DType::U32, {kMostSplitTiles}}});
+    }
+    return *arrivalCounters_;
+  }
+
+ private:
+  Plan& plan_;
+  std::optional<Placement> arrivalCounters_;
+  std::map<std::pair<std::string, std::string_view>, Placement> weights_;
+};
+
+/// Appends the steps of one graph, whose inputs and outputs have their places.
+class GraphSteps {
+ public:
+  GraphSteps(Plan& plan, Buffers& buffers, const Graph& graph, const Placements& inputs,
+             const Placements& outputs)
+      : plan_(plan),
+        buffers_(buffers),
+        graph_(graph),
+        groups_(orderGroups(graph, fuse(graph))),
+        layouts_(chooseLayouts(graph)),
+        storageTypes_(chooseStorageTypes(graph, groups_)),
+        places_(graph),
+        sharing_(shareStorage(graph, groups_, layouts_, storageTypes_)) {
+    for (size_t i = 0; i < inputs.size(); ++i) places_[graph.inputs()[i]] = inputs[i];
+    for (size_t i = 0; i < outputs.size(); ++i) places_[graph.outputs()[i].value] = outputs[i];
+    updateInPlace();
+    stackIntoOutputs();
+  }
+
+  void append() && {
+    if (&graph_ != &plan_.graph) require(nullptr);
+    for (Group& group : groups_) {
+      if (group.anchor && group.anchor->hasBodies()) {
+        appendControl(group);
+      } else if (const auto* bind = group.anchor ? group.anchor->as<BindDim>() : nullptr) {
+        addSymbol(plan_, bind->symbol);
+        plan_.steps.emplace_back(
+            ReadScalar{bind->symbol, use(group.sources[0]), group.anchor->origin});
+        require(group.anchor);
+      } else {
+        appendLaunch(std::move(group));
+      }
+    }
+  }
+
+ private:
+  /// Drops the copy that replaces an input, where the new value is first written after the old one
+  /// is last read, or over each element as it is read.
+  void updateInPlace() {
+    ValueMap<int> lastRead(graph_, -1);
+    ValueMap<int> firstWrite(graph_, static_cast<int>(groups_.size()));
+    for (int now = 0; now < std::ssize(groups_); ++now) {
+      for (Value source : groups_[now].sources) lastRead[source] = now;
+      for (Value result : groups_[now].results) {
+        firstWrite[result] = std::min(firstWrite[result], now);
+        if (const Value inPlaceAlias = sharing_.inPlaceAliases[result])
+          firstWrite[inPlaceAlias] = firstWrite[result];
+      }
+    }
+    std::set<Value> dropped;
+    for (const auto& [name, copy, replaces] : graph_.outputs()) {
+      if (!replaces || !copy->as<Materialize>()) continue;
+      const Value next = copy->operands[0];
+      const Value old = graph_.inputs()[*replaces];
+      const auto overwrites = [&](const Group& group) {
+        return std::ranges::count(group.results, next) != 0 && next->type == old->type &&
+               readsElementwise(group, old);
+      };
+      if (firstWrite[next] < lastRead[old] ||
+          (firstWrite[next] == lastRead[old] && !overwrites(groups_[lastRead[old]]))) {
+        continue;
+      }
+      places_[next] = places_[copy];
+      dropped.insert(copy);
+    }
+    std::erase_if(groups_, [&](const Group& group) {
+      return !group.results.empty() && dropped.contains(group.results[0]);
+    });
+  }
+
+  /// A loop writes its rows straight into the model's output that is a reshape of them.
+  void stackIntoOutputs() {
+    ValueMap<int> readers(graph_);
+    ValueMap<int> writtenAt(graph_);
+    // A carried value may be in the output's buffer until the step that last reads it.
+    std::map<BufferId, int> occupiedUntil;
+    for (int now = 0; now < std::ssize(groups_); ++now) {
+      for (Value source : groups_[now].sources) {
+        ++readers[source];
+        if (source->as<Input>()) occupiedUntil[places_[source].buffer] = now;
+      }
+      for (Value result : groups_[now].results) writtenAt[result] = now;
+    }
+    std::erase_if(groups_, [&](const Group& group) {
+      if (!onlyReshapes(group)) return false;
+      const Value stack = group.sources[0];
+      const auto* result = stack->as<Result>();
+      const Placement& output = places_[group.results[0]];
+      if (!result || bodiesOf(stack->operands[0]->op)[0]->outputs()[result->index].replaces ||
+          readers[stack] > 1 || places_[stack].buffer >= 0 || sharing_.inPlaceAliases[stack] ||
+          output.buffer < 0 || output != whole(output.buffer, group.results[0]->shape())) {
+        return false;
+      }
+      const Buffer port = plan_.buffers[output.buffer];
+      const auto occupied = occupiedUntil.find(output.buffer);
+      if (port.region != Region::Output ||
+          (occupied != occupiedUntil.end() && occupied->second >= writtenAt[stack])) {
+        return false;
+      }
+      places_[stack] = buffers_.add({port.name, Region::Output, stack->type, {}, port.offset});
+      return true;
+    });
+  }
+
+  /// Shortens the chain that it follows, which may be as long as the model.
+  Value lastAliasOf(Value value) {
+    Value last = value;
+    while (sharing_.inPlaceAliases[last]) last = sharing_.inPlaceAliases[last];
+    while (value != last) value = std::exchange(sharing_.inPlaceAliases[value], last);
+    return last;
+  }
+
+  /// The value's place, which stays its own until the next step at least.
+  Placement use(Value value) {
+    value = lastAliasOf(value);
+    if (const auto& [concat, start] = sharing_.inPlaceConcats[value]; concat) {
+      Placement place = use(concat);
+      Expr& origin = place.origin[place.origin.size() - value->rank() + concat->as<Concat>()->axis];
+      origin = origin + start;
+      return place;
+    }
+    if (places_[value].buffer < 0) {
+      places_[value] = value->as<Constant>() ? buffers_.addWeight(value)
+                                             : buffers_.add({value->origin.name,
+                                                             Region::Arena,
+                                                             {storageTypes_[value], value->shape()},
+                                                             layouts_[value]});
+    }
+    keep(places_[value], plan_.steps.size());
+    return places_[value];
+  }
+
+  void keep(const Placement& place, size_t step) {
+    plan_.buffers[place.buffer].lastStep = static_cast<int>(step);
+  }
+
+  void require(Value binder) {
+    for (ShapeGuard& shapeGuard : graph_.shapeGuardsAfter(binder)) {
+      plan_.steps.emplace_back(std::move(shapeGuard));
+    }
+  }
+
+  void appendLaunch(Group group) {
+    Placements arguments;
+    for (Value source : group.sources) arguments.push_back(use(source));
+    for (Value result : group.results) arguments.push_back(use(result));
+    if (const auto sums = group.anchor ? partialSumsOf(group.anchor) : std::nullopt) {
+      arguments.push_back(buffers_.add({"partial sums", Region::Arena, *sums}));
+      arguments.push_back(buffers_.arrivalCounters());
+    }
+    const size_t checks = plan_.checks.size();
+    std::ranges::copy_if(group.nodes, std::back_inserter(plan_.checks), &Node::as<Check>);
+    if (plan_.checks.size() > checks) arguments.push_back(buffers_.statusWord());
+    plan_.steps.emplace_back(Launch{std::move(group), std::move(arguments)});
+  }
+
+  void appendControl(const Group& group) {
+    const Value control = group.anchor;
+    Placements inputs;
+    for (Value operand : control->operands) inputs.push_back(use(operand));
+    Placements outputs;
+    for (const Output& output : bodiesOf(control->op)[0]->outputs()) {
+      const auto index = static_cast<int>(outputs.size());
+      if (output.replaces) {
+        outputs.push_back(inputs[*output.replaces]);
+      } else if (const Value result = resultOf(group, index)) {
+        outputs.push_back(use(result));
+      } else {
+        outputs.push_back(
+            buffers_.add({control->origin.name, Region::Arena, resultType(control, index)}));
+      }
+    }
+    const auto appendBody = [&](const auto& head, const Graph& body) {
+      appendUnder(plan_, head,
+                  [&] { GraphSteps(plan_, buffers_, body, inputs, outputs).append(); });
+    };
+    if (const auto* branch = control->as<If>()) {
+      appendBody(IfStep{branch->condition}, *branch->ifTrue);
+      appendBody(IfStep{negate(branch->condition)}, *branch->ifFalse);
+    } else {
+      const Loop& loop = *control->as<Loop>();
+      for (size_t i = 0; const Output& output : loop.body->outputs()) {
+        Coordinates& origin = outputs[i++].origin;
+        if (output.replaces) continue;
+        Expr& row = origin[origin.size() - output.value->rank() - 1];
+        row = row + loop.index;
+      }
+      addSymbol(plan_, loop.index);
+      LoopStep repeat{loop.index, loop.tripCount};
+      if (loop.condition) repeat.condition = inputs[*loop.condition];
+      appendBody(repeat, *loop.body);
+    }
+    // A later iteration reads what an earlier one did, so all that a body is handed outlasts it.
+    for (const Placements& places : {inputs, outputs}) {
+      for (const Placement& place : places) keep(place, plan_.steps.size() - 1);
+    }
+  }
+
+  Plan& plan_;
+  Buffers& buffers_;
+  const Graph& graph_;
+  std::vector<Group> groups_;
+  ValueMap<Axes> layouts_;
+  ValueMap<DType> storageTypes_;
+  ValueMap<Placement> places_;
+  Sharing sharing_;
+};
+
+/// Whether the state has an extent that starts at 0, because no caller's input gives it.
+bool startsEmpty(const Graph& graph, Value state) {
+  const auto isGiven = [&](Expr extent) {
+    for (int i = 0; Value input : graph.inputs()) {
+      if (!graph.replacementOf(i++) && std::ranges::count(givenShape(input), extent) != 0)
+        return true;
+    }
+    return false;
+  };
+  return std::ranges::any_of(
+      state->shape(), [&](Expr extent) { return extent.bounds().min == 0 && !isGiven(extent); });
+}
+
+/// State is laid out for its largest extents, so that it grows without moving.
+Placement addState(Plan& plan, Buffers& buffers, Value input, Value next) {
+  Shape capacity;
+  for (int axis = 0; axis < input->rank(); ++axis) {
+    capacity.emplace_back(plan.bounds.of(max(input->shape()[axis], next->shape()[axis])));
+  }
+  const Input& state = *input->as<Input>();
+  const Placement place =
+      buffers.add({.name = state.name,
+                   .region = state.isVariable ? Region::Variables : Region::State,
+                   .type = {input->dtype(), capacity},
+                   .contents = state.initial ? *state.initial : Tensor(),
+                   .startsEmpty = startsEmpty(plan.graph, input)});
+  if (state.seeded) plan.seed = place.buffer;
+  return place;
+}
+
+}  // namespace
+
+void buildSteps(Plan& plan, const std::vector<Expr>& guards) {
+  const Graph& graph = plan.graph;
+  Buffers buffers(plan);
+  plan.symbols = graph.dimensions();
+
+  Placements inputs;
+  for (int64_t port = 0; Value input : graph.inputs()) {
+    const Output* next = graph.replacementOf(static_cast<int>(inputs.size()));
+    inputs.push_back(
+        next ? addState(plan, buffers, input, next->value)
+             : buffers.add({input->as<Input>()->name, Region::Input, input->type, {}, port++}));
+  }
+  Placements outputs;
+  for (int64_t port = 0; const auto& [name, value, replaces] : graph.outputs()) {
+    outputs.push_back(replaces ? inputs[*replaces]
+                               : buffers.add({name, Region::Output, value->type, {}, port++}));
+  }
+
+  const auto appendGraph = [&](const Graph& version) {
+    const auto reframe = [&](Placement& place, Value value) {
+      const Region region = plan.buffers[place.buffer].region;
+      if (region == Region::Input || region == Region::Output) place.frame = value->shape();
+    };
+    for (size_t i = 0; i < inputs.size(); ++i) reframe(inputs[i], version.inputs()[i]);
+    for (size_t i = 0; i < outputs.size(); ++i) reframe(outputs[i], version.outputs()[i].value);
+    GraphSteps(plan, buffers, version, inputs, outputs).append();
+  };
+  Expr otherwise = always();
+  for (size_t i = 0; i < guards.size(); ++i) {
+    appendUnder(plan, IfStep{both(otherwise, guards[i])}, [&] { appendGraph(plan.variants[i]); });
+    otherwise = both(otherwise, negate(guards[i]));
+  }
+  if (guards.empty()) {
+    appendGraph(graph);
+  } else {
+    appendUnder(plan, IfStep{otherwise}, [&] { appendGraph(graph); });
+  }
+
+  if (plan.statusWord) {
+    plan.buffers[*plan.statusWord].firstStep = 0;
+    plan.buffers[*plan.statusWord].lastStep = static_cast<int>(plan.steps.size());
+  }
+}
+
+}  // namespace salicon

@@ -1,0 +1,110 @@
+#include "passes/bufferize/check_plan.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "ir/support/error.h"
+#include "ir/support/overloaded.h"
+#include "passes/bufferize/check_hazards.h"
+
+namespace salicon {
+namespace {
+
+/// The steps that touch a buffer, from the first to the last.
+struct Life {
+  int first = std::numeric_limits<int>::max();
+  int last = -1;
+  /// Whether its first step reads it. Then it holds something from before.
+  bool startsRead = false;
+
+  bool meets(const Life& other) const { return first <= other.last && other.first <= last; }
+};
+
+std::vector<Life> livesOf(const Plan& plan) {
+  std::vector<Life> lives(plan.buffers.size());
+  for (int now = 0; now < std::ssize(plan.steps); ++now) {
+    const auto touch = [&](const Placement& place, bool reads) {
+      Life& life = lives[place.buffer];
+      if (life.last < 0) life = {now, now, reads};
+      life.last = now;
+    };
+    std::visit(Overloaded{[&](const Launch& launch) {
+                            for (size_t i = 0; i < launch.arguments.size(); ++i) {
+                              touch(launch.arguments[i], i < launch.group.sources.size());
+                            }
+                          },
+                          [&](const ReadScalar& read) { touch(read.from, true); },
+                          [&](const LoopStep& repeat) {
+                            if (repeat.condition) touch(*repeat.condition, true);
+                          },
+                          [](const auto&) {}},
+               plan.steps[now]);
+  }
+  // Only a buffer that an iteration writes and is done with may be reused before the loop ends.
+  for (int head = static_cast<int>(plan.steps.size()); head-- > 0;) {
+    const auto* repeat = std::get_if<LoopStep>(&plan.steps[head]);
+    if (!repeat) continue;
+    const Life loop{head + 1, head + repeat->steps};
+    if (repeat->condition) {
+      int& last = lives[repeat->condition->buffer].last;
+      last = std::max(last, loop.last);
+    }
+    for (Life& life : lives) {
+      const bool isLocal = loop.first <= life.first && life.last <= loop.last && !life.startsRead;
+      if (!life.meets(loop) || isLocal) continue;
+      life.first = std::min(life.first, loop.first);
+      life.last = std::max(life.last, loop.last);
+    }
+  }
+  if (plan.statusWord) lives[*plan.statusWord] = {0, static_cast<int>(plan.steps.size())};
+  return lives;
+}
+
+/// Takes the buffers in the order of their first steps. Those alive at once never overlap, so each
+/// is compared with its two neighbours in memory alone.
+void checkRegion(const Plan& plan, const std::vector<Life>& lives, Region region, int64_t size) {
+  std::vector<std::pair<Life, const Buffer*>> buffers;
+  for (size_t id = 0; const Buffer& buffer : plan.buffers) {
+    const Life life = region == Region::Arena ? lives[id] : Life{0, 0};
+    ++id;
+    if (buffer.region != region || buffer.bytes == 0) continue;
+    if (buffer.offset < 0 || buffer.offset % kBufferAlignment != 0 ||
+        buffer.offset + buffer.bytes > size) {
+      internalError(fmt::format("the plan misplaces '{}'", buffer.name));
+    }
+    if (life.last >= 0) buffers.emplace_back(life, &buffer);
+  }
+  std::ranges::sort(buffers, {}, [](const auto& each) { return each.first.first; });
+
+  const auto checkApart = [](const Buffer& lower, const Buffer& upper) {
+    if (lower.offset + lower.bytes <= upper.offset) return;
+    internalError(fmt::format("the plan overlaps '{}' and '{}', which are alive together",
+                              lower.name, upper.name));
+  };
+  std::map<int64_t, const Buffer*> aliveAt;
+  std::multimap<int, int64_t> offsetsByLastStep;
+  for (const auto& [life, buffer] : buffers) {
+    while (!offsetsByLastStep.empty() && offsetsByLastStep.begin()->first < life.first) {
+      aliveAt.erase(offsetsByLastStep.extract(offsetsByLastStep.begin()).mapped());
+    }
+    const auto above = aliveAt.lower_bound(buffer->offset);
+    if (above != aliveAt.end()) checkApart(*buffer, *above->second);
+    if (above != aliveAt.begin()) checkApart(*std::prev(above)->second, *buffer);
+    aliveAt.emplace(buffer->offset, buffer);
+    offsetsByLastStep.emplace(life.last, buffer->offset);
+  }
+}
+
+}  // namespace
+
+void checkPlan(const Plan& plan) {
+  const std::vector<Life> lives = livesOf(plan);
+  checkRegion(plan, lives, Region::Arena, plan.arenaBytes);
+  checkRegion(plan, lives, Region::Weights, plan.weightsBytes);
+  checkRegion(plan, lives, Region::State, plan.stateBytes);
+  checkRegion(plan, lives, Region::Variables, plan.variablesBytes);
+  checkHazards(plan);
+}
+
+}  // namespace salicon

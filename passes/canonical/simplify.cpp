@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "ir/graph/rewrite.h"
+#include "ir/graph/weights.h"
+#include "passes/passes.h"
+#include "passes/patterns/pattern.h"
+
+namespace salicon {
+namespace {
+
+Value simplifyView(Builder& b, const ViewStep& step, Value source) {
+  const Value original = source->operands.empty() ? nullptr : source->operands[0];
+  if (std::holds_alternative<Reshape>(step) && source->asView<Reshape>()) {
+    return b.view(original, step);
+  }
+  if (std::holds_alternative<Broadcast>(step) && source->asView<Broadcast>()) {
+    return b.view(original, step);
+  }
+  if (const auto* outer = std::get_if<Permute>(&step); outer && source->asView<Permute>()) {
+    Axes order;
+    for (int axis : outer->order) order.push_back(source->asView<Permute>()->order[axis]);
+    return b.permute(original, std::move(order));
+  }
+  if (const auto* outer = std::get_if<Slice>(&step)) {
+    if (const auto* inner = source->asView<Slice>(); inner && inner->axis == outer->axis) {
+      return b.slice(original, outer->axis, inner->start + outer->start * inner->step, outer->count,
+                     outer->step * inner->step);
+    }
+  }
+  return nullptr;
+}
+
+Value simplifyArithmetic(Builder& b, Value node, const std::vector<Value>& in) {
+  switch (node->as<Map>()->opcode) {
+    case Opcode::Cast:
+      if (in[0]->isMap(Opcode::Cast)) {
+        const Value original = in[0]->operands[0];
+        if (original->dtype() == node->dtype() &&
+            holdsEveryValueOf(in[0]->dtype(), original->dtype())) {
+          return original;
+        }
+      }
+      return nullptr;
+    case Opcode::Mul:
+      if (uniformValue(in[0]) == 1) return in[1];
+      [[fallthrough]];
+    case Opcode::Div:
+      return uniformValue(in[1]) == 1 ? in[0] : nullptr;
+    case Opcode::Pow: {
+      const std::optional<double> exponent = uniformValue(in[1]);
+      if (exponent == 1) return in[0];
+      if (exponent == 0.5) return b.map(Opcode::Sqrt, {in[0]});
+      if (exponent == 2) return b.mul(in[0], in[0]);
+      return exponent == 3 ? b.mul(b.mul(in[0], in[0]), in[0]) : nullptr;
+    }
+    case Opcode::Select: {
+      // `y == x ? x : y` only steers a gradient, where y is a Max or a Min.
+      const bool isExtreme = in[2]->isMap(Opcode::Max) || in[2]->isMap(Opcode::Min);
+      if (isExtreme && in[0]->isMap(Opcode::Equal) &&
+          in[0]->operands == std::vector{in[2], in[1]}) {
+        return in[2];
+      }
+      const std::optional<double> condition = uniformValue(in[0]);
+      return condition ? in[*condition != 0 ? 1 : 2] : nullptr;
+    }
+    default:
+      return nullptr;
+  }
+}
+
+/// `f(broadcast(x), broadcast(y))` is `broadcast(f(x, y))`.
+Value mapBeforeBroadcast(Builder& b, Value node, std::vector<Value> in) {
+  if (!std::ranges::all_of(in, &Node::asView<Broadcast>)) return nullptr;
+  for (Value& operand : in) operand = operand->operands[0];
+  return b.broadcast(b.mapLike(node, std::move(in)), node->shape());
+}
+
+/// Looks rows up in a quantised table before they are dequantised, rather than after all are.
+Value gatherBeforeMap(Builder& b, Value table, Value indices, int axis) {
+  if (!table->as<Map>() || table->foldable) return b.gather(table, indices, axis);
+  std::vector<Value> rows = table->operands;
+  for (Value& operand : rows) operand = gatherBeforeMap(b, operand, indices, axis);
+  return b.mapLike(table, std::move(rows));
+}
+
+Value simplifyNode(Builder& b, Value node, const std::vector<Value>& operands) {
+  if (node->hasBodies()) return nullptr;
+  if (!operands.empty() && isStatic(node->shape()) && elementCount(node->shape()) == 0) {
+    return b.constant(Tensor(node->dtype(), toExtents(node->shape())));
+  }
+  if (const auto* view = node->as<View>()) return simplifyView(b, view->step, operands[0]);
+  if (node->as<Gather>() && maxBytes(node->type) < maxBytes(operands[0]->type) &&
+      isFromWeights(operands[0])) {
+    return gatherBeforeMap(b, operands[0], operands[1], node->as<Gather>()->axis);
+  }
+  if (node->as<Map>()) {
+    const Value simpler = simplifyArithmetic(b, node, operands);
+    return simpler ? simpler : mapBeforeBroadcast(b, node, operands);
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Graph simplify(const Graph& graph) { return rewrite(graph, simplifyNode); }
+
+}  // namespace salicon

@@ -1,0 +1,235 @@
+// Fusion decides which values are stored. Each stored value is then one group: itself, and all
+// that lies between it and the stored values that it reads.
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "ir/graph/contraction.h"
+#include "ir/graph/weights.h"
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+/// Bounds on a kernel's size, and on the back end's recursion.
+constexpr size_t kLongestEpilogue = 48;
+constexpr int kDeepestPrologue = 96;
+constexpr size_t kMostResults = 4;
+
+struct ById {
+  bool operator()(Value lhs, Value rhs) const { return lhs->id < rhs->id; }
+};
+using ValueSet = std::set<Value, ById>;
+
+bool isAnchor(Value node) {
+  return node->as<Contract>() || node->as<Reduce>() || node->as<Concat>() || node->as<Scan>() ||
+         node->as<Scatter>() || node->as<Composite>();
+}
+
+/// The runtime carries it out, between kernels.
+bool isControl(Value node) { return node->hasBodies() || node->as<BindDim>(); }
+
+/// Drops the end of an axis. An epilogue does that by not writing it.
+bool isCrop(Value node) {
+  const auto* slice = node->asView<Slice>();
+  return slice && slice->start == 0 && slice->step == 1;
+}
+
+bool isLiteral(Value node) { return node->as<Constant>() && elementCount(node->shape()) == 1; }
+
+bool isPosition(Value node) {
+  return node->as<View>() ? isPosition(node->operands[0]) : node->as<Iota>() != nullptr;
+}
+
+/// As a causal mask does.
+bool comparesPositions(Value node) {
+  return node->as<Map>() && infoOf(node->as<Map>()->opcode).compares &&
+         std::ranges::all_of(node->operands, isPosition);
+}
+
+/// Costs no more to compute again than to load.
+bool isFree(Value node) {
+  return widens(node) || node->as<View>() || node->as<Iota>() || isLiteral(node) ||
+         comparesPositions(node);
+}
+
+/// Whether computing the node reads each element of this operand more than once.
+bool rereads(Value node, size_t operand) {
+  if (const auto* view = node->as<View>()) return repeatsElements(view->step);
+  if (node->as<Gather>()) return operand == 0;
+  if (node->asComposite<Attention>()) return true;
+  if (node->asComposite<Transform>()) return operand > 0;
+  if (!node->as<Contract>()) return false;
+  const Contraction parts(node);
+  return !(operand == 0 ? parts.columns : parts.rows).empty();
+}
+
+class Fusion {
+ public:
+  explicit Fusion(const Graph& graph)
+      : graph_(graph), uses_(graph), stored_(graph), inEpilogue_(graph), updatesInPlace_(graph) {
+    for (Value node : graph.nodes()) {
+      stored_[node] = uses_.isOutput(node) || node->as<Input>() || node->as<Materialize>() ||
+                      (node->as<Constant>() && !isLiteral(node)) || isControl(node) ||
+                      node->as<Result>() || node->as<Scatter>();
+      for (int i = 0; Value operand : node->operands) {
+        if (overwritingResult(node, i++) || isControl(node)) stored_[operand] = true;
+      }
+      updatesInPlace_[node] = node->as<Scatter>() != nullptr;
+    }
+    for (const Output& output : graph.outputs()) {
+      if (!output.replaces) continue;
+      updatesInPlace_[output.value] = true;
+      if (output.value->as<Materialize>()) stored_[output.value->operands[0]] = true;
+    }
+    // Of two anchors that meet, as at a residual Add, the later one takes what follows.
+    for (Value node : graph.nodes() | std::views::reverse) {
+      if (isAnchor(node)) growEpilogue(node);
+    }
+    storeWhatWouldBeRecomputed();
+  }
+
+  std::vector<Group> groups() const {
+    std::vector<Group> groups;
+    ValueMap<int> groupOf(graph_, -1);
+    int firstOpen = 0;
+    for (Value node : graph_.nodes()) {
+      if (!stored_[node] || node->as<Input>() || node->as<Constant>() || node->as<Result>())
+        continue;
+      if (isControl(node)) {
+        groups.push_back({node, uses_.users(node), node->operands});
+        // What follows may mention the new symbol, and so cannot join an earlier kernel.
+        if (node->as<BindDim>()) firstOpen = static_cast<int>(groups.size());
+        continue;
+      }
+      Group group = collect({node});
+      const Value source = updatesInPlace_[node] ? nullptr : onlyElementwiseSource(group);
+      if (source && groupOf[source] >= firstOpen &&
+          groups[groupOf[source]].results.size() < kMostResults) {
+        // One more result of the kernel that has the source in registers.
+        Group& producer = groups[groupOf[source]];
+        producer.results.push_back(node);
+        producer = collect(producer.results);
+      } else {
+        if (group.anchor && !updatesInPlace_[node]) groupOf[node] = static_cast<int>(groups.size());
+        groups.push_back(std::move(group));
+      }
+    }
+    return groups;
+  }
+
+ private:
+  /// Stores the furthest value that every path from the anchor reaches element by element.
+  void growEpilogue(Value anchor) {
+    std::vector<Value> region{anchor};
+    size_t complete = 1;
+    ValueSet waiting;
+    while (!stored_[region.back()] && region.size() < kLongestEpilogue) {
+      waiting.insert(uses_.users(region.back()).begin(), uses_.users(region.back()).end());
+      const Value next = waiting.extract(waiting.begin()).value();
+      // After a view the coordinates differ, so nothing from before it may still be waiting.
+      const bool movesAll = next->as<View>() &&
+                            (isInvertible(next->as<View>()->step) || isCrop(next)) &&
+                            waiting.empty() && complete == region.size();
+      if (inEpilogue_[next] || !(next->as<Map>() || next->as<Materialize>() || movesAll)) break;
+      region.push_back(next);
+      if (waiting.empty()) complete = region.size();
+    }
+    for (size_t i = 0; i < complete; ++i) inEpilogue_[region[i]] = true;
+    stored_[region[complete - 1]] = true;
+  }
+
+  /// How a value is read. Reads with the same site are in one kernel, at the same coordinates.
+  struct Demand {
+    int site = -1;
+    bool repeated = false;
+    int depth = 0;
+  };
+
+  void storeWhatWouldBeRecomputed() {
+    ValueMap<Demand> demands(graph_);
+    // Work on weights that a contraction or a fallback does as it reads them.
+    ValueMap<bool> isDoneBySchedule(graph_);
+    int sites = 0;
+    for (Value node : graph_.nodes() | std::views::reverse) {
+      Demand own = demands[node];
+      if (const auto* contract = node->as<Contract>(); contract && contract->config.computesRhs) {
+        isDoneBySchedule[node->operands[1]] = true;
+      }
+      if (node->asComposite<Transform>() && node->operands.size() > 1 &&
+          isFromWeights(node->operands[2])) {
+        isDoneBySchedule[node->operands[2]] = true;
+      }
+      if (isDoneBySchedule[node]) {
+        for (Value operand : node->operands) isDoneBySchedule[operand] = true;
+        continue;
+      }
+      const bool tooCostly = (own.repeated && !isFree(node)) || own.depth > kDeepestPrologue;
+      if (tooCostly && !inEpilogue_[node] && !node->operands.empty()) stored_[node] = true;
+      if (stored_[node]) own = {.site = sites++};
+
+      const bool sameCoordinates = node->as<Map>() || node->as<Check>() || node->as<Materialize>();
+      for (size_t i = 0; i < node->operands.size(); ++i) {
+        const int site = sameCoordinates ? own.site : sites++;
+        Demand& demand = demands[node->operands[i]];
+        demand.repeated |=
+            own.repeated || rereads(node, i) || (demand.site >= 0 && demand.site != site);
+        demand.site = site;
+        demand.depth = std::max(demand.depth, own.depth + 1);
+      }
+    }
+  }
+
+  Group collect(const std::vector<Value>& results) const {
+    Group group{.results = results};
+    ValueSet nodes(results.begin(), results.end());
+    ValueSet sources;
+    for (std::vector<Value> pending = results; !pending.empty();) {
+      const Value node = pending.back();
+      pending.pop_back();
+      if (isAnchor(node)) group.anchor = node;
+      for (Value operand : node->operands) {
+        if (nodes.contains(operand)) continue;
+        if (!stored_[operand]) {
+          nodes.insert(operand);
+          pending.push_back(operand);
+        } else if (sources.insert(operand).second) {
+          group.sources.push_back(operand);
+        }
+      }
+    }
+    group.nodes.assign(nodes.begin(), nodes.end());
+    return group;
+  }
+
+  /// The one computed source of a group that only maps it, with constants, element by element.
+  static Value onlyElementwiseSource(const Group& group) {
+    ValueSet varying;
+    for (Value source : group.sources) {
+      if (!source->as<Constant>()) varying.insert(source);
+    }
+    if (group.anchor || varying.size() != 1) return nullptr;
+    const Value source = *varying.begin();
+    for (Value node : group.nodes) {
+      if (std::ranges::none_of(node->operands, [&](Value in) { return varying.contains(in); })) {
+        continue;
+      }
+      if (!node->as<Map>() && !node->as<Materialize>()) return nullptr;
+      varying.insert(node);
+    }
+    return source;
+  }
+
+  const Graph& graph_;
+  Uses uses_;
+  ValueMap<bool> stored_;
+  ValueMap<bool> inEpilogue_;
+  /// Its kernel may write only part of it, or must come last, and so has no other result.
+  ValueMap<bool> updatesInPlace_;
+};
+
+}  // namespace
+
+std::vector<Group> fuse(const Graph& graph) { return Fusion(graph).groups(); }
+
+}  // namespace salicon

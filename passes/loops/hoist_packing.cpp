@@ -1,0 +1,27 @@
+#include "ir/graph/rewrite.h"
+#include "passes/loops/iterations.h"
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+bool isInvariantPacking(Value value, const ValueMap<Varies>& varies) {
+  return varies[value] == Varies::Never && value->as<Materialize>() && !isKeptConstant(value);
+}
+
+}  // namespace
+
+Graph hoistPacking(const Graph& graph) {
+  bool isChanged = false;
+  Graph result =
+      rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+        const auto* loop = node->as<Loop>();
+        if (!loop || takesSlices(*loop)) return nullptr;
+        const Value hoisted = hoist(b, node, *loop, operands, isInvariantPacking);
+        isChanged |= hoisted != nullptr;
+        return hoisted;
+      });
+  return isChanged ? pruneControlFlow(result) : std::move(result);
+}
+
+}  // namespace salicon

@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "ir/graph/contraction.h"
+#include "ir/graph/rewrite.h"
+#include "ir/graph/viewed.h"
+#include "ir/graph/weights.h"
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+/// The operand's axes in the order of the given labels, after those of extent 1.
+Axes axesInOrder(const Axes& operandLabels, std::initializer_list<Axes> groups) {
+  Axes order;
+  for (const Axes& labels : groups) {
+    for (int label : labels) {
+      order.push_back(std::ranges::find(operandLabels, label) - operandLabels.begin());
+    }
+  }
+  for (int axis = 0; axis < std::ssize(operandLabels); ++axis) {
+    if (!contains(order, axis)) order.insert(order.begin(), axis);
+  }
+  return order;
+}
+
+Value storeAs(Builder& b, Value value, DType dtype) {
+  return b.cast(b.materialize(b.cast(value, dtype)), value->dtype());
+}
+
+/// Stores a [batch, columns, depth] value in whole panels, and returns a view of it as it was.
+Value storeInPanels(Builder& b, Value matrices, const Panel& panel, DType dtype) {
+  const Shape& shape = matrices->shape();
+  const Expr across = ceilDiv(shape[1], panel.columns);
+  const Expr deep = ceilDiv(shape[2], panel.depth);
+  const Shape padded{shape[0], across * panel.columns, deep * panel.depth};
+  const Axes swapMiddle{0, 1, 3, 2, 4};
+
+  Value value = b.pad(matrices, {0, 0, 0}, {0, padded[1] - shape[1], padded[2] - shape[2]});
+  value = b.reshape(value, {shape[0], across, panel.columns, deep, panel.depth});
+  value = b.permute(storeAs(b, b.permute(value, swapMiddle), dtype), swapMiddle);
+  return b.slice(b.slice(b.reshape(value, padded), 1, 0, shape[1]), 2, 0, shape[2]);
+}
+
+/// Stores an operand of a contraction, or a constant of its shape, as the schedule reads it.
+class Packer {
+ public:
+  Packer(Builder& b, Value node) : b_(b), contract_(*node->as<Contract>()), parts_(node) {
+    // Without panels, put innermost the axis that the general schedule vectorises.
+    order_ = !contract_.config.panel && parts_.isBatchInnermost()
+                 ? axesInOrder(contract_.rhs, {parts_.columns, parts_.depth, parts_.batch})
+                 : axesInOrder(contract_.rhs, {parts_.batch, parts_.columns, parts_.depth});
+  }
+
+  Value pack(Value operand) {
+    if (contract_.config.computesRhs) return packWeightsOf(operand, {});
+    // Quantised weights stay as narrow as they came, and widen in registers.
+    const DType original = originalType(operand);
+    const bool keepsType =
+        !isFloat(contract_.operandType) || bytesOf(original) < bytesOf(contract_.operandType);
+    const DType dtype = keepsType ? original : contract_.operandType;
+    const Value ordered = b_.permute(operand, order_);
+    if (!contract_.config.panel) return unordered(storeAs(b_, ordered, dtype));
+    const Value matrices = b_.reshape(
+        ordered,
+        {parts_.count(parts_.batch), parts_.count(parts_.columns), parts_.count(parts_.depth)});
+    return unordered(
+        b_.reshape(storeInPanels(b_, matrices, *contract_.config.panel, dtype), ordered->shape()));
+  }
+
+ private:
+  Value unordered(Value value) { return b_.permute(value, inversePermutation(order_)); }
+
+  /// Moves `views` through the Maps of `value` to its weights, and packs each of those.
+  Value packWeightsOf(Value value, const std::vector<Value>& views) {
+    Value& packed = packed_[{value, views}];
+    if (packed) return packed;
+    Viewed viewed(value);
+    viewed.views.insert(viewed.views.begin(), views.begin(), views.end());
+    const Value source = viewed.source;
+    if (const Value constant = keptConstant(source); constant->foldable) {
+      const Value weight = packWeight(viewed.of(b_, constant));
+      return packed = weight ? weight : viewed.of(b_, source);
+    }
+    std::vector<Value> operands = source->operands;
+    for (Value& operand : operands) operand = packWeightsOf(operand, viewed.views);
+    return packed = b_.mapLike(source, std::move(operands));
+  }
+
+  /// Stores once what repeats along the batch or in blocks of terms, as the scales of quantised
+  /// weights do. Null for a weight that is the same in all columns, which needs no panels.
+  Value packWeight(Value weight) {
+    const Value ordered = b_.permute(weight, order_);
+    const Expr columns = parts_.count(parts_.columns);
+    const Expr depth = parts_.count(parts_.depth);
+    Shape whole = pick(parts_.extents, parts_.batch);
+    whole.insert(whole.end(), {columns, depth});
+    Value value = b_.reshape(ordered, whole);
+    const int last = value->rank() - 1;
+
+    const Coordinates position = anyPosition(whole);
+    const Expr index = Viewed(value).sourceIndex(position);
+    if (!index.dependsOn(position[last - 1])) return nullptr;
+    for (int axis = 0; axis < last - 1; ++axis) {
+      if (!index.dependsOn(position[axis])) value = b_.slice(value, axis, 0, 1);
+    }
+    const int64_t block = equalTerms(index, position[last], depth.value());
+    const Expr blocks = ceilDiv(depth, block);
+    value = b_.slice(value, last, 0, blocks, block);
+
+    // The codes that share a byte must be of one column, for a vector of columns to be contiguous.
+    // Of one for each block there are few, and they get a byte each.
+    const DType dtype = weight->dtype();
+    const Shape once = value->shape();
+    if (block > 1 && isSubByte(dtype)) value = b_.bitcast(value, DType::U8);
+    Panel panel = *contract_.config.panel;
+    panel.depth = block > 1 ? 1 : std::max<int64_t>(panel.depth, 8 / bitsOf(dtype));
+    value = b_.reshape(value, {elementCount(std::span(once).first(last - 1)), columns, blocks});
+    value = b_.bitcast(storeInPanels(b_, value, panel, value->dtype()), dtype);
+    value = repeatBlocks(b_, b_.reshape(value, once), last, block, depth);
+    return unordered(b_.reshape(b_.broadcast(value, whole), ordered->shape()));
+  }
+
+  /// The length of the aligned runs of `term` over which `index` stays the same.
+  static int64_t equalTerms(Expr index, Expr term, int64_t depth) {
+    if (!index.dependsOn(term)) return depth;
+    for (auto block = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(depth))); block > 1;
+         block /= 2) {
+      const Expr run = Expr::symbol("%run", {0, (depth - 1) / block});
+      const Expr within = Expr::symbol("%within", {0, block - 1});
+      if (!substitute(index, term, run * block + within).dependsOn(within)) return block;
+    }
+    return 1;
+  }
+
+  Builder& b_;
+  const Contract& contract_;
+  Contraction parts_;
+  /// Of the operand's axes, from outermost in memory to innermost.
+  Axes order_;
+  std::map<std::pair<Value, std::vector<Value>>, Value> packed_;
+};
+
+}  // namespace
+
+Graph packOperands(const Graph& graph) {
+  // Later slices of weights that a schedule computes read the packed ones, and need no copy.
+  ValueMap<Value> packed(graph);
+  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+    if (node->asView<Slice>() && packed[node->operands[0]]) {
+      return b.copy(node, {packed[node->operands[0]]});
+    }
+    const auto* contract = node->as<Contract>();
+    if (!contract || node->foldable) return nullptr;
+    // Only panels repay a copy at run time.
+    if (!contract->config.panel && !node->operands[1]->foldable) return nullptr;
+    const Value rhs = Packer(b, node).pack(operands[1]);
+    if (contract->config.computesRhs) packed[node->operands[1]] = rhs;
+    return b.copy(node, {operands[0], rhs});
+  });
+}
+
+}  // namespace salicon

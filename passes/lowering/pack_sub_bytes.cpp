@@ -1,0 +1,41 @@
+#include "ir/graph/coded_types.h"
+#include "ir/graph/rewrite.h"
+#include "passes/passes.h"
+
+namespace salicon {
+
+Graph packSubByteWeights(const Graph& graph) {
+  return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>&) -> Value {
+    const auto* constant = node->as<Constant>();
+    if (!constant || !isSubByte(node->dtype()) || constant->tensor.size() <= 1) return nullptr;
+    return unpack(b, b.constant(pack(constant->tensor)), node->type);
+  });
+}
+
+// Not a rewrite, which keeps the types of inputs and outputs.
+Graph packSubBytePorts(const Graph& graph) {
+  Graph result;
+  Builder b(result);
+  ValueMap<Value> twins(graph);
+  for (Value node : graph.nodes()) {
+    b.setOrigin(node->origin);
+    const auto* input = node->as<Input>();
+    if (input && isSubByte(node->dtype()) &&
+        !graph.replacementOf(static_cast<int>(result.inputs().size()))) {
+      const Value bytes = result.append(Input{.name = input->name, .unpacked = node->type}, {},
+                                        {DType::U8, {packedBytes(node->type)}}, node->origin);
+      twins[node] = unpack(b, bytes, node->type);
+      continue;
+    }
+    twins[node] = b.copy(node, twinsOf(node->operands, twins));
+  }
+  copyShapeGuards(graph, result);
+  for (const auto& [name, value, replaces] : graph.outputs()) {
+    b.setOrigin({"Output", name});
+    const bool packs = isSubByte(value->dtype()) && !replaces;
+    result.addOutput(name, packs ? pack(b, twins[value]) : twins[value], replaces);
+  }
+  return result;
+}
+
+}  // namespace salicon

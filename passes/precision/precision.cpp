@@ -1,0 +1,57 @@
+#include <algorithm>
+
+#include "ir/graph/rewrite.h"
+#include "passes/passes.h"
+#include "passes/precision/sensitivity.h"
+
+namespace salicon {
+namespace {
+
+Graph withKeptInFp32(const Graph& graph, const std::set<Value>& kept) {
+  return copyOf(graph, [&](Value node, Op& op, Origin& origin) {
+    op = withBodies(op, [&](const Graph& body) { return withKeptInFp32(body, kept); });
+    // Only an attention's result matters, and the node that reads it keeps that.
+    origin.keepsFp32 |= kept.contains(node) && !node->asComposite<Attention>();
+  });
+}
+
+}  // namespace
+
+Graph keepSensitiveInFp32(const Graph& graph) {
+  return withKeptInFp32(graph, findRoundingSensitive(graph));
+}
+
+DType operandTypeFor(DType dtype, Precision precision) {
+  if (dtype != DType::F32) return dtype;
+  return precision == Precision::FP16   ? DType::F16
+         : precision == Precision::BF16 ? DType::BF16
+                                        : DType::F32;
+}
+
+// The graph stays F32. Narrowing happens where it pays, at a contraction's operands and (see
+// chooseStorageTypes) in the memory between layers, while sums, statistics and everything inside a
+// kernel keep their range.
+Graph setPrecision(const Graph& graph, Precision precision) {
+  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+    if (node->foldable) return nullptr;
+    const Precision allowed = node->origin.keepsFp32 ? Precision::Model : precision;
+    Op op = node->op;
+    if (node->asComposite<Attention>()) {
+      const bool isUniform = std::ranges::all_of(std::span(operands).first(3), [&](Value operand) {
+        return originalType(operand) == originalType(operands[2]);
+      });
+      const DType given = isUniform ? originalType(operands[2]) : computeType(node->dtype());
+      std::get<Attention>(std::get<Composite>(op).kind).operandType =
+          operandTypeFor(given, allowed);
+    } else if (auto* contract = std::get_if<Contract>(&op);
+               contract && node->dtype() == DType::F32) {
+      contract->operandType = operandTypeFor(contract->operandType, allowed);
+      contract->allowsTF32 = allowed == Precision::TF32;
+    } else {
+      return nullptr;
+    }
+    return b.graph().append(std::move(op), operands, node->type, node->origin);
+  });
+}
+
+}  // namespace salicon

@@ -1,0 +1,63 @@
+#include <ranges>
+
+#include "ir/graph/weights.h"
+#include "passes/passes.h"
+
+namespace salicon {
+namespace {
+
+bool isLayerWithWeights(Value anchor) {
+  return anchor && anchor->as<Contract>() && isFromWeights(anchor->operands[1]);
+}
+
+/// The results and the operands of the nodes that `--keep-fp32` names, through any views.
+ValueMap<bool> findKeptInFp32(const Graph& graph) {
+  ValueMap<bool> isKept(graph);
+  for (Value node : graph.nodes()) {
+    isKept[node] = node->origin.keepsFp32 || (node->as<View>() && isKept[node->operands[0]]);
+  }
+  for (Value node : graph.nodes() | std::views::reverse) {
+    if (!node->origin.keepsFp32 && !(node->as<View>() && isKept[node])) continue;
+    for (Value operand : node->operands) isKept[operand] = true;
+  }
+  return isKept;
+}
+
+}  // namespace
+
+// An F32 value is kept narrow if a contraction would round it anyway, or if it comes straight from
+// a layer whose weights are narrow. Statistics, matmuls of two activations and loop state stay
+// wide. The left operand of an integer matmul is kept in the type that it is multiplied in.
+ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>& groups) {
+  ValueMap<DType> types(graph, DType::F32);
+  for (Value node : graph.nodes()) types[node] = node->dtype();
+  const ValueMap<bool> isKept = findKeptInFp32(graph);
+  const auto narrow = [&](Value value, DType to) {
+    if (value->dtype() == DType::F32 && isNarrowFloat(to) && !value->as<Result>() && !isKept[value])
+      types[value] = to;
+  };
+  for (Value node : graph.nodes() | std::views::reverse) {
+    if (const auto* contract = node->as<Contract>()) {
+      narrow(node->operands[0], contract->operandType);
+      if (!isFloat(node->dtype()) && contract->operandType != node->dtype()) {
+        for (Value value = node->operands[0]; !value->as<Result>(); value = value->operands[0]) {
+          types[value] = contract->operandType;
+          if (!value->as<View>() && !widens(value)) break;
+        }
+      }
+    }
+    if (const auto* attention = node->asComposite<Attention>();
+        attention && attention->config.schedule == Schedule::TensorCores) {
+      for (Value operand : std::span(node->operands).first(3))
+        narrow(operand, attention->operandType);
+    }
+    if (node->as<View>()) narrow(node->operands[0], types[node]);
+  }
+  for (const Group& group : groups) {
+    if (!isLayerWithWeights(group.anchor)) continue;
+    for (Value result : group.results) narrow(result, group.anchor->as<Contract>()->operandType);
+  }
+  return types;
+}
+
+}  // namespace salicon

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <stdbool.h>
+
+#include "runtime/core/tables.h"
+
+// All that differs between targets. A library links either cpu/ or cuda/.
+
+/// Whether kernels have a memory of their own, to and from which host tensors are copied.
+extern const bool kDeviceHasOwnMemory;
+
+/// A processor with the plan's kernels and weights loaded.
+typedef struct Device Device;
+
+salicon_status deviceSupported(const salicon_options* options, salicon_message* why);
+/// For a device that is supported. One with no memory of its own goes on using `weights`.
+/// Whatever it sets `device` to must be closed, even if it fails.
+salicon_status deviceOpen(const salicon_options* options, const unsigned char* weights,
+                          Device** device, salicon_message* why);
+void deviceClose(Device* device);
+const void* deviceWeights(const Device* device);
+
+/// What the calling thread's settings were before it entered.
+typedef struct Visit {
+  int captureMode;
+} Visit;
+
+/// A thread calls the functions that follow only between these two.
+salicon_status deviceEnter(Device* device, Visit* visit, salicon_message* why);
+void deviceLeave(Device* device, Visit visit);
+
+/// Memory that is resident and aligned to 128 bytes. `bytes` is not 0.
+salicon_status deviceAllocate(Device* device, uint64_t bytes, void** memory, salicon_message* why);
+void deviceFree(Device* device, void* memory, uint64_t bytes);
+
+/// Fills `bytes` of memory with the `given` bytes at `host` and then zeros, and returns when that
+/// is done. It is for a model that is being created.
+salicon_status deviceFill(Device* device, void* memory, uint64_t bytes, const void* host,
+                          uint64_t given, salicon_message* why);
+
+/// Refuses a tensor that is said to be in the device's memory, unless kernels can reach all of it.
+salicon_status deviceCheckTensor(Device* device, const void* memory, uint64_t bytes,
+                                 const char* role, const char* name, salicon_message* why);
+
+/// Does work in the order given, perhaps after the calls have returned.
+typedef struct Queue Queue;
+
+/// Whatever it sets `queue` to must be destroyed, even if it fails. The queue's failures, now and
+/// later, are written to `why`.
+salicon_status queueCreate(Device* device, const salicon_options* options, Queue** queue,
+                           salicon_message* why);
+void queueDestroy(Queue* queue);
+
+void* queueOwnStream(const Queue* queue);
+void queueUseStream(Queue* queue, void* stream);
+/// Whether the stream's work is being recorded in a graph of the caller's, and not done. A wait
+/// would spoil that graph.
+salicon_status queueIsCaptured(Queue* queue, bool* isCaptured);
+/// A word of host memory that a captured copy can write. Null where nothing is captured or checked.
+uint32_t* queueCapturedStatus(Queue* queue);
+
+/// These two may wait for the work before them.
+salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes);
+salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64_t bytes);
+salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes);
+
+typedef struct Transfer {
+  void* memory;
+  void* host;
+  uint64_t bytes;
+  bool toHost;
+} Transfer;
+
+/// A copy of a tensor that waits for nothing. It is for a context that takes host tensors.
+salicon_status queueTransfer(Queue* queue, const Transfer* transfer);
+
+static inline salicon_status queueCopy(Queue* queue, const Transfer* transfer) {
+  return transfer->toHost ? queueCopyOut(queue, transfer->host, transfer->memory, transfer->bytes)
+                          : queueCopyIn(queue, transfer->memory, transfer->host, transfer->bytes);
+}
+
+typedef struct Launch {
+  const SaliconLaunch* step;
+  /// At least 1.
+  int64_t tasks;
+  void** arguments;
+  int64_t* dimensions;
+} Launch;
+
+salicon_status queueLaunch(Queue* queue, const Launch* launch);
+salicon_status queueWait(Queue* queue);
+
+/// Between these two come the steps of one run of the entry. A queue may hold their launches back,
+/// to start them all at once, and then drops them if the steps' `status` is a failure.
+salicon_status queueGather(Queue* queue, size_t entry);
+salicon_status queueRelease(Queue* queue, salicon_status status);

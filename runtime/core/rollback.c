@@ -1,0 +1,88 @@
+#include "runtime/core/rollback.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/core/checks.h"
+#include "runtime/core/status.h"
+
+enum { kMostBackupBytes = 64 << 10 };
+
+static uint64_t overwrittenBytes(void) {
+  uint64_t bytes = 0;
+  for (size_t index = 0; index < kSaliconPlan.overwrittenCount; ++index) {
+    bytes += kSaliconPlan.overwritten[index].bytes;
+  }
+  return bytes;
+}
+
+salicon_status allocateBackup(salicon_context* context) {
+  const uint64_t bytes = overwrittenBytes();
+  if (bytes == 0 || bytes > kMostBackupBytes) return SALICON_OK;
+  context->rollback.backup = malloc(2 * bytes);
+  return context->rollback.backup ? SALICON_OK : outOfHostMemory(&context->error);
+}
+
+void resetBackup(salicon_context* context) {
+  Rollback* rollback = &context->rollback;
+  if (rollback->backup) memset(rollback->backup, 0, 2 * overwrittenBytes());
+  rollback->runs = 0;
+  rollback->isLost = false;
+}
+
+salicon_status checkStateIsSound(salicon_context* context) {
+  if (!context->rollback.isLost) return SALICON_OK;
+  return fail(&context->error, SALICON_STATE_LOST,
+              "a run that failed has overwritten the state\n  try: reset the state first");
+}
+
+void noteOverwrite(salicon_context* context) {
+  Rollback* rollback = &context->rollback;
+  if (context->isCaptured || rollback->includesLast) return;
+  rollback->includesLast = true;
+  ++rollback->runs;
+}
+
+void noteCapture(salicon_context* context) { context->rollback.isBackupStale = true; }
+
+static salicon_status copyState(salicon_context* context, int half, bool toHost) {
+  char* host = context->rollback.backup + half * overwrittenBytes();
+  for (size_t index = 0; index < kSaliconPlan.overwrittenCount; ++index) {
+    const SaliconArgument* state = &kSaliconPlan.overwritten[index];
+    TRY(queueCopy(context->queue,
+                  &(Transfer){context->state + state->offset, host, state->bytes, toHost}));
+    host += state->bytes;
+  }
+  return SALICON_OK;
+}
+
+/// It leaves the message of the failure that called for it.
+static bool restore(salicon_context* context) {
+  const salicon_message cause = context->error;
+  const bool isRestored =
+      copyState(context, context->rollback.half, /*toHost=*/false) == SALICON_OK &&
+      queueWait(context->queue) == SALICON_OK;
+  context->error = cause;
+  return isRestored;
+}
+
+salicon_status awaitAndRollBack(salicon_context* context, bool isLastAbandoned) {
+  Rollback* rollback = &context->rollback;
+  const uint64_t runs = rollback->runs;
+  if (runs == 0) return awaitChecks(context);
+  rollback->runs = 0;
+  const bool hasBackup = rollback->backup && !rollback->isBackupStale;
+  // The new copy shares the wait, so it is made before it is known to be good.
+  const salicon_status copied =
+      hasBackup ? copyState(context, 1 - rollback->half, /*toHost=*/true) : SALICON_OK;
+  salicon_status status = awaitChecks(context);
+  if (status == SALICON_OK) status = copied;
+  if (status == SALICON_OK && !(isLastAbandoned && rollback->includesLast)) {
+    rollback->half = 1 - rollback->half;
+    return SALICON_OK;
+  }
+  // Earlier runs that succeeded still count, and the old copy is from before them.
+  const bool isBackupDue = status != SALICON_OK || runs == 1;
+  rollback->isLost = !(hasBackup && isBackupDue && restore(context));
+  return status;
+}

@@ -1,0 +1,154 @@
+#include "runtime/core/steps.h"
+
+#include "runtime/core/access.h"
+#include "runtime/core/checks.h"
+#include "runtime/core/clock.h"
+#include "runtime/core/functions.h"
+#include "runtime/core/program.h"
+#include "runtime/core/rollback.h"
+#include "runtime/core/status.h"
+
+void* addressOf(const salicon_context* context, const SaliconArgument* argument) {
+  if (argument->region == kSaliconPort) return context->addresses[argument->offset];
+  const void* base = argument->region == kSaliconArena       ? context->arena
+                     : argument->region == kSaliconState     ? context->state
+                     : argument->region == kSaliconVariables ? context->variables
+                                                             : deviceWeights(context->device);
+  // Integer arithmetic, since a region that is empty has a null base.
+  return (void*)((uintptr_t)base + argument->offset);
+}
+
+/// A failed check ends the run here: the zero that it yields could keep a loop going for ever.
+static salicon_status fetch(salicon_context* context, const SaliconScalar* scalar, void* value,
+                            size_t bytes) {
+  const char* buffer = addressOf(context, &scalar->buffer);
+  TRY(queueCopyOut(context->queue, value, buffer + context->values[scalar->offset], bytes));
+  return awaitChecks(context);
+}
+
+static bool isCudnns(const salicon_context* context, const SaliconLaunch* step) {
+  // cuDNN does not promise that every engine can be captured.
+  return context->callsCudnn && !context->isCaptured && kSaliconPlan.cudnn->takes(context, step);
+}
+
+static salicon_status startLaunch(salicon_context* context, const Launch* launch) {
+  return isCudnns(context, launch->step) ? kSaliconPlan.cudnn->run(context, launch->step)
+                                         : queueLaunch(context->queue, launch);
+}
+
+typedef struct Observed {
+  salicon_launch seen;
+  salicon_context* context;
+  const SaliconLaunch* step;
+} Observed;
+
+static salicon_status readArgument(const salicon_launch* seen, size_t index, uint64_t offset,
+                                   void* host, uint64_t bytes) {
+  const Observed* observed = (const Observed*)seen;
+  if (!host || index >= observed->step->argumentCount) return SALICON_INVALID_ARGUMENT;
+  const SaliconArgument* argument = &observed->step->arguments[index];
+  if (offset > argument->bytes || bytes > argument->bytes - offset) return SALICON_INVALID_ARGUMENT;
+  salicon_context* context = observed->context;
+  TRY(queueCopyOut(context->queue, host, (char*)addressOf(context, argument) + offset, bytes));
+  return queueWait(context->queue);
+}
+
+static salicon_status launchObserved(salicon_context* context, const Launch* launch) {
+  TRY(queueWait(context->queue));
+  const int64_t start = nanosecondsNow();
+  TRY(startLaunch(context, launch));
+  TRY(queueWait(context->queue));
+  const SaliconLaunch* step = launch->step;
+  const salicon_launch seen = {
+      sizeof seen,
+      step->index,
+      isCudnns(context, step) ? "cuDNN" : kSaliconPlan.kernels[step->kernel].symbol,
+      step->nodes,
+      context->values[step->flops],
+      context->values[step->bytes],
+      secondsSince(start),
+      readArgument};
+  const Observed observed = {seen, context, step};
+  context->observer(context->observerData, &observed.seen);
+  return SALICON_OK;
+}
+
+salicon_status launchKernel(salicon_context* context, const SaliconLaunch* step) {
+  const Launch launch = {step, context->values[step->tasks], context->arguments,
+                         context->dimensions};
+  if (launch.tasks <= 0) return SALICON_OK;
+  if (step->overwritesState) noteOverwrite(context);
+  for (size_t index = 0; index < step->argumentCount; ++index) {
+    launch.arguments[index] = addressOf(context, &step->arguments[index]);
+  }
+  for (size_t index = 0; index < step->dimensions.count; ++index) {
+    launch.dimensions[index] = context->values[step->dimensions.items[index]];
+  }
+  return context->observer ? launchObserved(context, &launch) : startLaunch(context, &launch);
+}
+
+static salicon_status readSymbol(salicon_context* context, const SaliconEntry* entry,
+                                 const SaliconRead* step) {
+  int64_t value = 0;
+  TRY(fetch(context, &step->from, &value, sizeof value));
+  TRY(checkBounds(&entry->symbols[step->symbol], value, step->origin, &context->error));
+  setSymbol(entry, context->values, step->symbol, value);
+  return SALICON_OK;
+}
+
+static salicon_status walk(salicon_context* context, const SaliconEntry* entry, SaliconSteps steps);
+
+static salicon_status loop(salicon_context* context, const SaliconEntry* entry,
+                           const SaliconLoop* step) {
+  const int64_t tripCount = context->values[step->tripCount];
+  for (int64_t iteration = 0; iteration < tripCount; ++iteration) {
+    uint8_t goesOn = 1;
+    if (step->condition) TRY(fetch(context, step->condition, &goesOn, sizeof goesOn));
+    if (!goesOn) break;
+    setSymbol(entry, context->values, step->index, iteration);
+    TRY(walk(context, entry, step->body));
+  }
+  return SALICON_OK;
+}
+
+static salicon_status take(salicon_context* context, const SaliconEntry* entry,
+                           const SaliconStep* step) {
+  switch (step->kind) {
+    case kSaliconLaunch:
+      return launchKernel(context, &step->launch);
+    case kSaliconRead:
+      return readSymbol(context, entry, &step->read);
+    case kSaliconGuard:
+      return checkShapeGuard(entry, context->values, &step->guard, &context->error);
+    case kSaliconLoop:
+      return loop(context, entry, &step->loop);
+    case kSaliconIf:
+      break;
+  }
+  return context->values[step->branch.condition] ? walk(context, entry, step->branch.body)
+                                                 : SALICON_OK;
+}
+
+static salicon_status walk(salicon_context* context, const SaliconEntry* entry,
+                           SaliconSteps steps) {
+  for (size_t index = 0; index < steps.count; ++index) {
+    TRY(take(context, entry, &steps.items[index]));
+  }
+  return SALICON_OK;
+}
+
+salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry) {
+  // An observer waits for each kernel, and cuDNN launches its own at once. A graph cannot be
+  // launched into a capture, where the kernels join the caller's own graph.
+  if (!context->observer && !context->callsCudnn && !context->isCaptured) {
+    TRY(queueGather(context->queue, (size_t)(entry - kSaliconPlan.entries)));
+  }
+  return queueRelease(context->queue, walk(context, entry, entry->steps));
+}
+
+salicon_status saliconObserve(salicon_context* context, salicon_observer* observer, void* user) {
+  TRY(enterContext(context));
+  context->observer = observer;
+  context->observerData = user;
+  return leaveContext(context, SALICON_OK);
+}

@@ -1,0 +1,313 @@
+#pragma once
+
+#include <stdbool.h>
+
+#include "runtime/salicon.h"
+
+// The plan as it ships. backend/package writes these tables as C, and the runtime walks them.
+//
+// The simulator reads them in libraries of any age. So a new field goes in padding or at the end of
+// the plan, and moves no other.
+
+/// Arithmetic wraps. Division rounds down, and gives 0 unless the divisor is positive.
+typedef enum SaliconOperation {
+  kSaliconSymbol,  ///< Set from a shape, by a Read or by a LoopStep.
+  kSaliconConstant,
+  kSaliconAdd,
+  kSaliconMultiply,
+  kSaliconFloorDiv,
+  kSaliconMod,
+  kSaliconMin,
+  kSaliconMax,
+  kSaliconNonNegative,
+} SaliconOperation;
+
+/// The position of an instruction in its program, and so of the integer that it computes.
+typedef uint32_t SaliconSlot;
+
+typedef struct SaliconInstruction {
+  SaliconOperation operation;
+  SaliconSlot lhs;
+  SaliconSlot rhs;
+  int64_t constant;
+} SaliconInstruction;
+
+typedef struct SaliconSlots {
+  const SaliconSlot* items;
+  size_t count;
+} SaliconSlots;
+
+typedef struct SaliconSymbol {
+  /// As `--dim` spells it.
+  const char* name;
+  int64_t min;
+  int64_t max;
+  /// The instructions to run again when a step changes it, in order.
+  SaliconSlots dependents;
+} SaliconSymbol;
+
+typedef struct SaliconSize {
+  const SaliconSlot* extents;
+  SaliconSlot bytes;
+  SaliconSlot rank;
+} SaliconSize;
+
+/// What the runtime knows about an input or an output beyond its salicon_tensor_info.
+typedef struct SaliconPort {
+  /// Known when a run starts. It is the size itself, unless that depends on data.
+  SaliconSize capacity;
+  SaliconSize size;
+  uint32_t elementBytes;
+} SaliconPort;
+
+/// A dimension in the shape of some state, which a context remembers between runs.
+typedef struct SaliconHeld {
+  SaliconSlot symbol;
+  /// What a run leaves it at.
+  SaliconSlot next;
+  bool dependsOnData;
+  const char* state;
+} SaliconHeld;
+
+typedef struct SaliconShapeGuard {
+  SaliconSlot condition;
+  const char* message;
+  /// Those that the condition mentions, whose values follow the message.
+  SaliconSlots symbols;
+} SaliconShapeGuard;
+
+typedef enum SaliconRegion {
+  kSaliconPort,
+  kSaliconWeights,
+  kSaliconArena,
+  kSaliconState,
+  kSaliconVariables,
+} SaliconRegion;
+
+/// What a step may do with a buffer.
+typedef enum SaliconUse {
+  kSaliconReads,
+  kSaliconUpdates,  ///< It may write too.
+  kSaliconCreates,  ///< The same, and what the buffer held before means nothing.
+  kSaliconSignals,  ///< Any number of threads may write it at once: the status word.
+} SaliconUse;
+
+typedef struct SaliconArgument {
+  SaliconRegion region;
+  /// Bytes into the region, or the index of a port.
+  uint64_t offset;
+  /// What the plan allows, at the dimensions' upper bounds. The simulator holds kernels to it.
+  uint64_t bytes;
+  SaliconUse use;
+} SaliconArgument;
+
+typedef void SaliconCpuKernel(void* const* arguments, const int64_t* dimensions, int64_t first,
+                              int64_t end, void* scratch);
+
+typedef struct SaliconKernel {
+  const char* symbol;
+  /// Null for CUDA, where the symbol is looked up in the fatbin.
+  SaliconCpuKernel* function;
+  /// CUDA: the dynamic shared memory of a block.
+  uint32_t sharedBytes;
+} SaliconKernel;
+
+/// One element of a buffer.
+typedef struct SaliconScalar {
+  SaliconArgument buffer;
+  /// In bytes.
+  SaliconSlot offset;
+} SaliconScalar;
+
+typedef struct SaliconSteps {
+  const struct SaliconStep* items;
+  size_t count;
+} SaliconSteps;
+
+/// The tensors of an offer, each with the axes batch or filter, channel, height and width.
+enum {
+  kSaliconImage,
+  kSaliconFilters,
+  kSaliconResult,
+  kSaliconAddend,
+  kSaliconBias,
+  kSaliconOfferedTensors,
+};
+
+typedef struct SaliconOfferedTensor {
+  SaliconArgument buffer;
+  /// In bytes. The strides are in elements.
+  uint64_t start;
+  int64_t shape[4];
+  int64_t strides[4];
+} SaliconOfferedTensor;
+
+/// A launch as cuDNN could do it: result = relu(convolution(image, filters) + addend + bias).
+typedef struct SaliconOffer {
+  uint32_t index;
+  int32_t type;
+  bool allowsTF32;
+  bool hasRelu;
+  /// An addend or a bias that is missing is all zeros.
+  SaliconOfferedTensor tensors[kSaliconOfferedTensors];
+  int64_t strides[2];
+  int64_t dilations[2];
+  int64_t padBefore[2];
+  int64_t padAfter[2];
+  SaliconArgument workspace;
+} SaliconOffer;
+
+static inline bool isOffered(const SaliconOffer* offer, int64_t tensor) {
+  return offer->tensors[tensor].shape[0] != 0;
+}
+
+typedef struct SaliconLaunch {
+  uint32_t kernel;
+  SaliconSlot tasks;
+  uint32_t threads;
+  /// Whether it writes any of the plan's `overwritten`.
+  bool overwritesState;
+  const SaliconArgument* arguments;
+  size_t argumentCount;
+  SaliconSlots dimensions;
+  /// For an observer: see salicon_launch.
+  uint32_t index;
+  const char* nodes;
+  SaliconSlot flops;
+  SaliconSlot bytes;
+  /// Null unless cuDNN may do the launch instead.
+  const SaliconOffer* offer;
+} SaliconLaunch;
+
+/// Gives a symbol the value of an int64_t, which must be within its bounds.
+typedef struct SaliconRead {
+  SaliconSlot symbol;
+  SaliconScalar from;
+  /// The ONNX node.
+  const char* origin;
+} SaliconRead;
+
+typedef struct SaliconIf {
+  SaliconSlot condition;
+  SaliconSteps body;
+} SaliconIf;
+
+typedef struct SaliconLoop {
+  SaliconSlot index;
+  SaliconSlot tripCount;
+  /// Null, or a byte that ends the loop if it is 0 before an iteration.
+  const SaliconScalar* condition;
+  SaliconSteps body;
+} SaliconLoop;
+
+typedef enum SaliconStepKind {
+  kSaliconLaunch,
+  kSaliconRead,
+  kSaliconGuard,
+  kSaliconIf,
+  kSaliconLoop,
+} SaliconStepKind;
+
+typedef struct SaliconStep {
+  SaliconStepKind kind;
+  union {
+    SaliconLaunch launch;
+    SaliconRead read;
+    SaliconShapeGuard guard;
+    SaliconIf branch;
+    SaliconLoop loop;
+  };
+} SaliconStep;
+
+typedef struct SaliconEntry {
+  /// The inputs, then the outputs.
+  const SaliconPort* ports;
+  const SaliconHeld* held;
+  size_t heldCount;
+  /// Checked before any step.
+  const SaliconShapeGuard* shapeGuards;
+  size_t shapeGuardCount;
+  SaliconSteps steps;
+  /// Starts with the symbols, of which the first are the dimensions of the inputs and the state.
+  const SaliconInstruction* program;
+  size_t programLength;
+  const SaliconSymbol* symbols;
+  size_t dimensionCount;
+  /// The variable that holds it, or null if the entry is no training step.
+  const char* learningRate;
+} SaliconEntry;
+
+typedef struct SaliconCheck {
+  salicon_status status;
+  const char* message;
+} SaliconCheck;
+
+/// The part of the runtime that only a library with offers links.
+typedef struct SaliconCudnn {
+  /// Decides which offers cuDNN takes. Whatever it sets the context's `choices` to must be
+  /// released.
+  salicon_status (*choose)(salicon_context* context);
+  void (*release)(salicon_context* context);
+  bool (*takes)(const salicon_context* context, const SaliconLaunch* step);
+  salicon_status (*run)(salicon_context* context, const SaliconLaunch* step);
+} SaliconCudnn;
+
+extern const SaliconCudnn kSaliconCudnn __attribute__((visibility("hidden")));
+
+typedef struct SaliconPlan {
+  salicon_info info;
+  /// One for each of info.entries.
+  const SaliconEntry* entries;
+  const SaliconKernel* kernels;
+  size_t kernelCount;
+  /// Null if they are in info.weights_file, which must then have this checksum.
+  const unsigned char* weights;
+  uint64_t weightsChecksum;
+
+  /// For each of info.variables. The first `initialBytes` of the variables start as what follows
+  /// the weights, and the rest as zeros.
+  const uint64_t* variableOffsets;
+  uint64_t initialBytes;
+
+  /// A reset zeroes this much of the state, and then writes the context's seed if there is one.
+  uint64_t zeroedStateBytes;
+  bool hasSeed;
+  uint64_t seedOffset;
+
+  /// A check that fails writes its position here, plus 1, to the status word in the arena.
+  const SaliconCheck* checks;
+  size_t checkCount;
+  uint64_t statusWordOffset;
+
+  /// The most that any entry or step has. They size a context's scratch arrays.
+  size_t maxPorts;
+  size_t maxProgramLength;
+  size_t maxHeld;
+  size_t maxArguments;
+  size_t maxDimensions;
+
+  /// Null if there are no offers.
+  const SaliconCudnn* cudnn;
+  size_t offerCount;
+
+  /// CPU: the x86-64 microarchitecture level that the kernels need, or 0.
+  int x86Level;
+
+  /// CUDA: the kernels, the ascending compute capabilities that they have machine code for, and
+  /// the version of the toolkit that built them, as 13000 for 13.0.
+  const unsigned char* fatbin;
+  const int* archs;
+  size_t archCount;
+  int cudaVersion;
+
+  /// CPU: what each thread holds for the kernels' own arrays.
+  size_t scratchBytes;
+  /// The state whose old values a run may have destroyed by the time that it fails.
+  const SaliconArgument* overwritten;
+  size_t overwrittenCount;
+  /// For each entry.
+  const bool* changesVariables;
+} SaliconPlan;
+
+/// Each library's own, since every symbol of the runtime is hidden.
+extern const SaliconPlan kSaliconPlan __attribute__((visibility("hidden")));

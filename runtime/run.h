@@ -1,6 +1,0 @@
-#pragma once
-
-#include "runtime/handles.h"
-
-/// The interface's `wait`, for a caller that has entered the context.
-salicon_status waitForRuns(salicon_context* context);

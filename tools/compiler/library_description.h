@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "tools/compiler/compiler.h"
+#include "tools/report/summary.h"
+
+namespace salicon {
+
+/// The text that a library carries about itself, for `saliconc inspect`. It names no file, so the
+/// bytes stay the same.
+std::string describeLibrary(const Library& library, const EntrySummaries& entrySummaries,
+                            const CompileOptions& options);
+
+}  // namespace salicon

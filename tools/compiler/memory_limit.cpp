@@ -1,0 +1,164 @@
+#include "tools/compiler/memory_limit.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "backend/package/ports.h"
+#include "ir/plan/work.h"
+#include "ir/support/error.h"
+#include "ir/support/spelling.h"
+#include "passes/bufferize/usage.h"
+#include "tools/options/text.h"
+#include "tools/report/summary.h"
+
+namespace salicon {
+namespace {
+
+MemoryLimit limitFor(int64_t bytes, const Target& target, int64_t besides) {
+  // About two microseconds of a few cores, and three of a GPU.
+  const double launchCost = std::holds_alternative<CudaTarget>(target) ? 5e7 : 2e5;
+  return {bytes,
+          [&target, besides](const Plan& plan) { return totalBytes({&plan, 1}, target) + besides; },
+          launchCost};
+}
+
+/// A value for `--memory-limit` that is at least this, with three or four digits.
+std::string spellAtLeast(int64_t bytes) {
+  constexpr int64_t kFewestUnits = 100;
+  for (const auto& [unit, shift] : {std::pair("GiB", 30), {"MiB", 20}, {"KiB", 10}}) {
+    if (bytes >> shift >= kFewestUnits)
+      return fmt::format("{}{}", ((bytes - 1) >> shift) + 1, unit);
+  }
+  return fmt::format("{}B", bytes);
+}
+
+std::string describePeak(const Plan& plan) {
+  constexpr size_t kMostNamed = 4;
+  const Peak peak = peakOf(plan);
+  if (peak.buffers.empty()) return "";
+  std::string text = fmt::format("\n  the arena's peak is at {}, which holds",
+                                 describeNodes(std::get<Launch>(plan.steps[peak.step]).group));
+  for (const BufferId id : peak.buffers | std::views::take(kMostNamed)) {
+    const Buffer& buffer = plan.buffers[id];
+    text += fmt::format("\n    '{}' ({}, {})", buffer.name, toString(buffer.type),
+                        formatBytes(buffer.bytes));
+  }
+  if (peak.buffers.size() > kMostNamed) {
+    text += fmt::format(" and {} more", peak.buffers.size() - kMostNamed);
+  }
+  return text;
+}
+
+std::string describeParts(const Plan& plan, const Target& target, int64_t besides) {
+  std::string text = fmt::format("weights {}, arena {}", formatBytes(plan.weightsBytes),
+                                 formatBytes(plan.arenaBytes));
+  if (plan.stateBytes > 0) text += ", state " + formatBytes(plan.stateBytes);
+  if (plan.variablesBytes > 0) text += ", variables " + formatBytes(plan.variablesBytes);
+  if (besides > 0) text += ", other entries " + formatBytes(besides);
+  if (const int64_t staging = stagingBytesOf({&plan}, target); staging > 0) {
+    text += ", inputs and outputs " + formatBytes(staging);
+  }
+  return text;
+}
+
+/// Finds changes of one flag each under which the limit is met.
+class Remedies {
+ public:
+  Remedies(const CompileOptions& options, const MemoryLimit& limit,
+           const std::function<Imported(const CompileOptions&)>& import)
+      : options_(options), limit_(limit), import_(import) {}
+
+  void tryDimensions() {
+    for (const auto& [name, bounds] : options_.import.dimensions) {
+      const auto boundsIn = [&name](CompileOptions& options) -> Interval& {
+        return options.import.dimensions.at(name);
+      };
+      if (const std::optional<Interval> lower = lowerUntilItFits(boundsIn)) {
+        flags.push_back(spellFlag("--dim", name + "=" + formatBounds(*lower)));
+      }
+    }
+    for (auto [name, shape] : options_.import.shapes) {
+      if (shape.empty()) continue;
+      const auto boundsIn = [&name](CompileOptions& options) -> Interval& {
+        return options.import.shapes.at(name).front();
+      };
+      if (const std::optional<Interval> lower = lowerUntilItFits(boundsIn)) {
+        shape.front() = *lower;
+        flags.push_back(spellFlag("--shape", name + "=" + formatShape(shape)));
+      }
+    }
+  }
+
+  void tryPrecision() {
+    if (options_.precision == Precision::FP16 || options_.precision == Precision::BF16) return;
+    CompileOptions narrower = options_;
+    narrower.precision = Precision::FP16;
+    if (fits(narrower)) flags.emplace_back("--precision fp16");
+  }
+
+  std::vector<std::string> flags;
+
+ private:
+  bool fits(CompileOptions options) const {
+    options.printStages = false;
+    options.variants.clear();
+    try {
+      const Imported model = import_(options);
+      return canFit(model.graph, model.pipeline, limit_);
+    } catch (const Error&) {
+      return false;  // The model, or another flag, does not take the change.
+    }
+  }
+
+  /// Each try plans the whole model, so the search stops within an eighth of the best bound.
+  std::optional<Interval> lowerUntilItFits(
+      const std::function<Interval&(CompileOptions&)>& boundsIn) const {
+    CompileOptions options = options_;
+    const Interval given = boundsIn(options);
+    const auto upTo = [&](int64_t most) {
+      return Interval{given.min == given.max ? most : given.min, most};
+    };
+    const auto fitsUpTo = [&](int64_t most) {
+      boundsIn(options) = upTo(most);
+      return fits(options);
+    };
+    int64_t fitting = given.min == given.max ? 1 : std::max<int64_t>(given.min, 1);
+    if (fitting >= given.max || !fitsUpTo(fitting)) return std::nullopt;
+    for (int64_t failing = given.max; failing - fitting > std::max<int64_t>(fitting / 8, 1);) {
+      const auto middle = static_cast<int64_t>(std::sqrt(1.0 * fitting * failing));
+      const int64_t next = std::clamp(middle, fitting + 1, failing - 1);
+      (fitsUpTo(next) ? fitting : failing) = next;
+    }
+    return upTo(fitting);
+  }
+
+  const CompileOptions& options_;
+  const MemoryLimit& limit_;
+  const std::function<Imported(const CompileOptions&)>& import_;
+};
+
+}  // namespace
+
+FittedPlan planWithinLimit(const Imported& model, const CompileOptions& options,
+                           const Target& target, int64_t besides,
+                           const std::function<Imported(const CompileOptions&)>& import) {
+  const MemoryLimit limit = limitFor(options.memoryLimit.value(), target, besides);
+  FittedPlan fitted = fitPlan(model.graph, model.pipeline, limit);
+  const Plan& plan = fitted.plan;
+  const int64_t least = limit.totalOf(plan);
+  if (least <= limit.bytes) return fitted;
+
+  Remedies remedies(options, limit, import);
+  // No dimension makes the weights smaller.
+  if (plan.weightsBytes + plan.variablesBytes <= limit.bytes) remedies.tryDimensions();
+  remedies.tryPrecision();
+  remedies.flags.push_back("--memory-limit " + spellAtLeast(least));
+  refuse("this model needs {}, and --memory-limit is {}\n  at its smallest it has {}{}\n  try: {}",
+         formatBytes(least), formatBytes(limit.bytes), describeParts(plan, target, besides),
+         describePeak(plan), fmt::join(remedies.flags, ", or "));
+}
+
+}  // namespace salicon

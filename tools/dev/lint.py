@@ -1,0 +1,141 @@
+"""Checks the format and lints of every source file. With --fix, reformats them instead.
+
+clang-tidy takes seconds a file, so a pass is remembered for as long as nothing that could change
+the verdict has changed. Checkouts share that memory, wherever they are.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+CLANG_FORMAT = "clang-format-19"
+# Release 22 skips system headers, which makes it more than twice as fast.
+CLANG_TIDY = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy-19"
+INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+
+
+def passes(*command: str | Path) -> bool:
+    return subprocess.run(command, cwd=ROOT, check=False).returncode == 0
+
+
+def source_files(*suffixes: str) -> list[Path]:
+    """Tracked files, and new ones that git does not ignore."""
+    names = output_of("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    paths = sorted({ROOT / name for name in names.split("\0")})
+    return [path for path in paths if path.suffix in suffixes and path.is_file()]
+
+
+@functools.cache
+def direct_includes(path: Path) -> list[Path]:
+    names = [name.decode() for name in INCLUDE.findall(path.read_bytes())]
+    candidates = [folder / name for name in names for folder in (path.parent, ROOT)]
+    return [candidate.resolve() for candidate in candidates if candidate.is_file()]
+
+
+def with_includes(source: Path) -> set[Path]:
+    """The file and the project's headers that it reaches."""
+    found = {source}
+    pending = [source]
+    while pending:
+        new = set(direct_includes(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
+
+
+class Tidy:
+    """Runs clang-tidy on files that have not passed in their present state."""
+
+    def __init__(self) -> None:
+        entries = json.loads((BUILD / "compile_commands.json").read_text())
+        self.commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+        prefix = Path(output_of(ROOT / "tools/setup.sh", "prefix").strip())
+        self.cache = prefix.parent / "clang-tidy"
+        self.cache.mkdir(parents=True, exist_ok=True)
+        # The rest of --version names the processor.
+        self.version = re.findall(r"version \S+", output_of(CLANG_TIDY, "--version"))
+
+    def stamp(self, source: Path) -> Path:
+        flags = [flag.replace(str(ROOT), "") for flag in shlex.split(self.commands[source])]
+        settings = {folder / ".clang-tidy" for folder in source.parents}
+        files = with_includes(source) | {
+            path for path in settings if path.is_relative_to(ROOT) and path.is_file()
+        }
+        contents = {
+            os.path.relpath(path, ROOT): hashlib.sha256(path.read_bytes()).hexdigest()
+            for path in files
+        }
+        key = json.dumps([self.version, flags, contents], sort_keys=True)
+        return self.cache / hashlib.sha256(key.encode()).hexdigest()
+
+    def check(self, source: Path) -> bool:
+        stamp = self.stamp(source)
+        if stamp.exists():
+            return True
+        # The commands are GCC's, which has a few options that Clang lacks or has no use for.
+        command = [CLANG_TIDY, "-p", str(BUILD), "--quiet", str(source)]
+        command += ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Qunused-arguments"]
+        # Clang blames callers of stable_sort for a deprecated call inside libstdc++ 12.
+        command += ["--extra-arg=-Wno-deprecated-declarations"]
+        result = subprocess.run(command, cwd=ROOT, check=False, capture_output=True, text=True)
+        if result.returncode != 0:
+            print(result.stdout or result.stderr, end="", flush=True)
+            return False
+        stamp.touch()
+        return True
+
+
+def tidy(sources: Sequence[Path]) -> bool:
+    if not (BUILD / "compile_commands.json").exists():
+        print("clang-tidy needs a configured build: run make first")
+        return False
+    checker = Tidy()
+    built = [source for source in sources if source in checker.commands]
+    for folder in sorted({source.parent.relative_to(ROOT) for source in {*sources} - {*built}}):
+        print(f"clang-tidy skips the files in {folder} that this build does not compile")
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        verdicts = list(pool.map(checker.check, built))
+    return all(verdicts)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fix", action="store_true", help="reformat, and apply ruff's safe fixes")
+    formatted = source_files(".c", ".cpp", ".h", ".hpp", ".cu", ".cuh")
+    if parser.parse_args().fix:
+        verdicts = {
+            "clang-format": passes(CLANG_FORMAT, "-i", *formatted),
+            "ruff check": passes("ruff", "check", "--quiet", "--fix"),
+            "ruff format": passes("ruff", "format", "--quiet"),
+        }
+    else:
+        verdicts = {
+            "clang-format": passes(CLANG_FORMAT, "--dry-run", "--Werror", *formatted),
+            "ruff check": passes("ruff", "check", "--quiet"),
+            "ruff format": passes("ruff", "format", "--quiet", "--diff"),
+            "mypy": passes("mypy", "--no-error-summary"),
+            "clang-tidy": tidy(source_files(".c", ".cpp")),
+        }
+    failed = [name for name, passed in verdicts.items() if not passed]
+    print(f"lint: failed: {', '.join(failed)}" if failed else f"lint: passed {', '.join(verdicts)}")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The reference models, with seeded weights."""

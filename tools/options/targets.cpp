@@ -1,0 +1,211 @@
+#include "tools/options/targets.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "backend/cuda/gpus.h"
+#include "backend/toolchain/toolchain.h"
+#include "tools/options/local_gpu.h"
+#include "tools/options/usage_error.h"
+
+extern "C" {
+#include "runtime/cpu/processor.h"
+}
+
+namespace salicon {
+namespace {
+
+struct CpuRow {
+  std::string_view arch;
+  std::string_view triple;
+  std::string_view cpu;
+  int vectorBytes;
+  int vectorRegisters;
+  int cacheKibibytes;
+  std::string_view machines;
+  /// The next architecture down, which runs on more machines.
+  std::string_view wider;
+};
+
+constexpr std::string_view kX86 = "x86_64-unknown-linux-gnu";
+constexpr std::string_view kArm = "aarch64-unknown-linux-gnu";
+
+constexpr std::array<CpuRow, 4> kCpus = {{
+    {"x86-64-v2", kX86, "x86-64-v2", 16, 16, 256, "x86-64 with SSE4.2", ""},
+    {"x86-64-v3", kX86, "x86-64-v3", 32, 16, 256, "x86-64 with AVX2 and FMA", "x86-64-v2"},
+    {"x86-64-v4", kX86, "x86-64-v4", 64, 32, 1024, "x86-64 with AVX-512", "x86-64-v3"},
+    {"aarch64", kArm, "generic", 16, 32, 512, "any 64-bit Arm processor", ""},
+}};
+
+/// Instructions for dot products, which `--arch` adds to a base as "x86-64-v4+vnni+bf16".
+struct ExtensionRow {
+  std::string_view base;
+  std::string_view suffix;
+  std::string_view feature;
+  bool CpuTarget::* gives;
+};
+
+constexpr std::array<ExtensionRow, 5> kExtensions = {{
+    {"x86-64-v3", "+vnni", "+avxvnni", &CpuTarget::dotsBytes},
+    {"x86-64-v4", "+vnni", "+avx512vnni", &CpuTarget::dotsBytes},
+    {"x86-64-v4", "+bf16", "+avx512bf16", &CpuTarget::dotsBF16},
+    {"aarch64", "+i8mm", "+i8mm", &CpuTarget::dotsBytes},
+    {"aarch64", "+bf16", "+bf16", &CpuTarget::dotsBF16},
+}};
+
+constexpr int kDefaultCapability = 80;
+
+std::string gpuArchName(int capability) { return fmt::format("sm_{}", capability); }
+
+bool isGpuArch(std::string_view arch) { return arch.starts_with("sm_"); }
+
+[[noreturn]] void refuseArch(std::string_view arch) {
+  std::string gpus;
+  for (const cuda::Gpu& row : cuda::knownGpus()) gpus += " " + gpuArchName(row.capability);
+  std::string cpus;
+  for (const CpuRow& row : kCpus) {
+    cpus += fmt::format(" {}", row.arch);
+    for (const ExtensionRow& extension : kExtensions) {
+      if (extension.base == row.arch) cpus += fmt::format("[{}]", extension.suffix);
+    }
+  }
+  refuseUsage("--arch {} is not an architecture\n  for cuda: native{}\n  for cpu: native{}", arch,
+              gpus, cpus);
+}
+
+const CpuRow& cpuRow(std::string_view arch) {
+  const auto* row = std::ranges::find(kCpus, arch.substr(0, arch.find('+')), &CpuRow::arch);
+  if (row == kCpus.end()) refuseArch(arch);
+  return *row;
+}
+
+const cuda::Gpu& gpuRow(std::string_view arch) {
+  const auto row = std::ranges::find(
+      cuda::knownGpus(), arch, [](const cuda::Gpu& gpu) { return gpuArchName(gpu.capability); });
+  if (row == cuda::knownGpus().end()) refuseArch(arch);
+  return *row;
+}
+
+CpuTarget cpuTarget(std::string_view arch) {
+  const CpuRow& row = cpuRow(arch);
+  CpuTarget target{.arch = std::string(row.arch),
+                   .triple = std::string(row.triple),
+                   .cpu = std::string(row.cpu),
+                   .vectorBytes = row.vectorBytes,
+                   .vectorRegisters = row.vectorRegisters,
+                   .cacheBytes = int64_t{row.cacheKibibytes} << 10};
+  for (const ExtensionRow& extension : kExtensions) {
+    if (extension.base != row.arch || arch.find(extension.suffix) == std::string_view::npos)
+      continue;
+    target.arch += extension.suffix;
+    target.features += fmt::format("{}{}", target.features.empty() ? "" : ",", extension.feature);
+    target.*extension.gives = true;
+  }
+  if (target.arch.size() != arch.size()) refuseArch(arch);
+  return target;
+}
+
+CpuTarget nativeCpu() {
+  const int level = x86Level();
+  if (level == 1) refuse("this processor is older than x86-64-v2\n  try: --arch for another one");
+  const std::string base = level == 0 ? "aarch64" : fmt::format("x86-64-v{}", level);
+  std::string arch = base;
+  for (const ExtensionRow& extension : kExtensions) {
+    const std::string extended = arch + std::string(extension.suffix);
+    if (extension.base == base && hasExtensionsOf(extended.c_str())) arch = extended;
+  }
+  return cpuTarget(arch);
+}
+
+bool isUsable(const std::optional<LocalGpu>& gpu) {
+  return gpu && gpu->capability >= cuda::knownGpus().front().capability;
+}
+
+/// A GPU that the table lacks takes the architecture before it, whose code it can load.
+ChosenTarget nativeGpu(const LocalGpu& gpu) {
+  int capability = 0;
+  for (const cuda::Gpu& row : cuda::knownGpus()) {
+    if (row.capability <= gpu.capability) capability = row.capability;
+  }
+  return {CudaTarget{{capability}, gpu.multiprocessors}, "this machine's " + gpu.name};
+}
+
+ChosenTarget chooseCpu(const std::vector<std::string>& archs) {
+  if (archs.size() > 1) refuseUsage("a CPU library has one --arch, not {}", archs.size());
+  if (archs.empty() || archs.front() == "native") return {nativeCpu(), "this machine's processor"};
+  if (isGpuArch(archs.front())) refuseUsage("--arch {} is not for --target cpu", archs.front());
+  return {cpuTarget(archs.front()), "as --arch says"};
+}
+
+ChosenTarget chooseCuda(const std::vector<std::string>& archs) {
+  if (archs.empty() || archs == std::vector<std::string>{"native"}) {
+    const std::optional<LocalGpu> gpu = findLocalGpu();
+    if (isUsable(gpu)) return nativeGpu(*gpu);
+    if (!archs.empty()) {
+      refuse(
+          "--arch native needs a GPU of sm_75 or later, and none was found\n  try: --arch sm_80");
+    }
+    const cuda::Gpu& row = gpuRow(gpuArchName(kDefaultCapability));
+    return {CudaTarget{{row.capability}, row.multiprocessors}, "the default, as no GPU was found"};
+  }
+  std::set<int> capabilities;
+  for (const std::string& arch : archs) {
+    if (!isGpuArch(arch)) refuseUsage("--arch {} cannot be part of a CUDA library's list", arch);
+    capabilities.insert(gpuRow(arch).capability);
+  }
+  return {CudaTarget{{capabilities.begin(), capabilities.end()},
+                     gpuRow(gpuArchName(*capabilities.begin())).multiprocessors},
+          "as --arch says"};
+}
+
+ChosenTarget chooseForThisMachine(const std::string& givenNvcc) {
+  const std::optional<LocalGpu> gpu = findLocalGpu();
+  if (isUsable(gpu) && findNvcc(givenNvcc)) return nativeGpu(*gpu);
+  const std::string_view lack = !gpu             ? "no GPU was found"
+                                : !isUsable(gpu) ? "its GPU is older than sm_75"
+                                                 : "its GPU needs nvcc, which was not found";
+  return {nativeCpu(), fmt::format("this machine's processor, as {}", lack)};
+}
+
+/// The first driver of each major version of CUDA.
+std::string driverFor(int cudaVersion) {
+  const int major = cudaVersion / 1000;
+  if (major == 12) return "driver 525 or later";
+  if (major == 13) return "driver 580 or later";
+  return fmt::format("a driver for CUDA {}", major);
+}
+
+}  // namespace
+
+ChosenTarget chooseTarget(const TargetRequest& request) {
+  if (request.target == "cpu") return chooseCpu(request.archs);
+  if (request.target == "cuda") return chooseCuda(request.archs);
+  if (request.target != "auto")
+    refuseUsage("--target is auto, cuda or cpu, not '{}'", request.target);
+  if (std::ranges::any_of(request.archs, isGpuArch)) return chooseCuda(request.archs);
+  return request.archs.empty() ? chooseForThisMachine(request.nvcc) : chooseCpu(request.archs);
+}
+
+Reach reachOf(const Target& target, int cudaVersion) {
+  if (const auto* cpu = std::get_if<CpuTarget>(&target)) {
+    const CpuRow& row = cpuRow(cpu->arch);
+    if (cpu->arch != row.arch) {
+      return {fmt::format("Linux on {}, if it has the extensions {}", row.machines,
+                          cpu->arch.substr(row.arch.size())),
+              fmt::format("--arch {}", row.arch)};
+    }
+    return {fmt::format("Linux on {}", row.machines),
+            row.wider.empty() ? "" : fmt::format("--arch {}", row.wider)};
+  }
+  const std::vector<int>& archs = std::get<CudaTarget>(target).archs;
+  Reach reach = {
+      fmt::format("NVIDIA GPUs from sm_{} on, with {}", archs.front(), driverFor(cudaVersion))};
+  if (archs.front() > cuda::knownGpus().front().capability) {
+    reach.widening = "--arch " + gpuArchName(cuda::knownGpus().front().capability);
+    for (const int arch : archs) reach.widening += "," + gpuArchName(arch);
+  }
+  return reach;
+}
+
+}  // namespace salicon

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/package/library.h"
+#include "tools/options/dimensions.h"
+
+namespace salicon {
+
+/// What one model and one context allocate or map on the target, given its entries' plans.
+int64_t totalBytes(std::span<const Plan> plans, const Target& target);
+int64_t totalBytes(const Library& library);
+
+/// What was made of an entry's flags.
+struct EntrySummary {
+  std::vector<Variant> variants;
+  std::optional<int64_t> memoryLimit;
+  /// What was given up to meet the limit, a line each.
+  std::vector<std::string> trades;
+  /// Lines of a summary: what it trains, and its arithmetic.
+  std::string training;
+  std::string work;
+  VaryingShapes varyingShapes;
+};
+
+/// One for each of a library's entries.
+using EntrySummaries = std::vector<EntrySummary>;
+
+/// The lines on the machines that the library runs on, its interface, its kernels and its memory.
+std::string describeContents(const Library& library, const EntrySummaries& entrySummaries);
+
+/// The lines that end a compile. `reason` is why the target was chosen.
+std::string summarize(const Library& library, const EntrySummaries& entrySummaries,
+                      const std::string& reason);
+
+}  // namespace salicon

@@ -1,0 +1,272 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "backend/toolchain/files.h"
+#include "ir/eval/evaluator.h"
+#include "ir/support/error.h"
+#include "tools/options/text.h"
+#include "tools/options/usage_error.h"
+#include "tools/saliconc/compile.h"
+#include "tools/saliconc/verify/comparison.h"
+#include "tools/saliconc/verify/first_divergence.h"
+#include "tools/saliconc/verify/onnxruntime.h"
+#include "tools/saliconc/verify/test_folder.h"
+
+namespace salicon {
+namespace {
+
+using Extents = std::vector<int64_t>;
+
+/// Values for the dimensions: all at their most, all at their least, and then mixtures.
+std::vector<Extents> chooseShapes(const std::vector<Expr>& dimensions, int count, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::vector<Extents> shapes;
+  for (int trial = 0; trial < count; ++trial) {
+    Extents values;
+    for (Expr dimension : dimensions) {
+      const auto [least, most] = dimension.bounds();
+      const auto between = least + static_cast<int64_t>(random() % (most - least + 1));
+      values.push_back(trial == 0 ? most : trial == 1 ? least : between);
+    }
+    if (std::ranges::count(shapes, values) == 0) shapes.push_back(std::move(values));
+  }
+  return shapes;
+}
+
+/// Why the model does not take these values, if it does not.
+std::optional<std::string> objectionTo(const Graph& graph, const Extents& values) {
+  const std::vector<Expr> dimensions = graph.dimensions();
+  if (values.empty()) return std::nullopt;
+  const auto valueOf = [&](Expr symbol) -> Expr {
+    return values.at(std::ranges::find(dimensions, symbol) - dimensions.begin());
+  };
+  for (const auto& [condition, message] : graph.shapeGuardsAfter(nullptr)) {
+    if (substitute(condition, valueOf) == 0) return message;
+  }
+  return std::nullopt;
+}
+
+double defaultTolerance(const Graph& graph, Precision precision) {
+  const auto uses = [&](DType dtype) {
+    return std::ranges::count(graph.nodes(), dtype, &Node::dtype) > 0;
+  };
+  if (precision == Precision::BF16 || uses(DType::BF16)) return 1e-1;
+  return precision != Precision::Model || uses(DType::F16) ? 1e-2 : 1e-4;
+}
+
+bool hasNaN(const Tensor& tensor) {
+  for (int64_t i = 0, size = isFloat(tensor.dtype()) ? tensor.size() : 0; i < size; ++i) {
+    if (std::isnan(tensor.at(i).real)) return true;
+  }
+  return false;
+}
+
+/// A NaN that the reference has too is the model's own, and still worth a word.
+void noteSourceOfNaN(const Graph& graph, const std::vector<Tensor>& inputs) {
+  Value first = nullptr;
+  evaluate(graph, inputs, Arithmetic::Float64, [&](const Computed& computed) {
+    // The nodes in a composite's body have no origin.
+    const bool isNamed = !computed.value->origin.op.empty() && !computed.value->foldable;
+    if (!first && isNamed && hasNaN(computed.elements())) first = computed.value;
+  });
+  fmt::print(stderr, "note: the outputs have NaN, as the reference has{}\n",
+             first ? "; the first is in " + printable(toString(first->origin)) : "");
+}
+
+/// What a compiled model was given, and what it returned.
+struct Run {
+  std::string where;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+};
+
+/// A model, compiled for as long as this lives.
+class Subject {
+ public:
+  Subject(const VerifyFlags& flags, CompileOptions options) : options_(std::move(options)) {
+    options_.library = workspace_.file("libverified.so");
+    options_.verifyStages = true;
+    compile(options_);
+    library_ = &openLibrary(options_.library);
+    graph_ = importModel(options_.model, options_.import, &varyingShapes_);
+    tolerance_ = {
+        flags.tolerance > 0 ? flags.tolerance : defaultTolerance(graph_, options_.precision),
+        flags.absoluteTolerance};
+    if (flags.session.simulate && isCuda(*library_)) {
+      fmt::print(stderr, "note: running on the simulator, not on a GPU\n");
+    }
+  }
+
+  const Graph& graph() const { return graph_; }
+
+  /// Runs it, and compares the outputs with `expected` or else with the evaluator's.
+  Run check(const SessionFlags& trial, const std::string& where,
+            std::optional<std::vector<Tensor>> expected = std::nullopt) const {
+    std::vector<Tensor> inputs;
+    std::vector<Tensor> outputs;
+    {
+      // It ends here, since finding a kernel takes a second one's memory.
+      Session session(*library_, trial);
+      session.run();
+      inputs = evaluatorInputs(graph_, session, trial.seed);
+      outputs = session.outputs();
+    }
+    if (!expected) expected = evaluateLike(outputs, inputs);
+    double worst = 0;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const double error = relativeError(outputs[i], expected->at(i), tolerance_);
+      if (error > tolerance_.relative) {
+        refuse(
+            "output '{}' differs from the reference{}\n  it is {}, its relative error is {:.1e}, "
+            "and the tolerance is {:.1e}{}",
+            graph_.outputs()[i].name, where, toString(outputs[i].type()), error,
+            tolerance_.relative, describeFirstDivergence(options_, trial, i, tolerance_));
+      }
+      worst = std::max(worst, error);
+    }
+    if (std::ranges::any_of(outputs, hasNaN)) noteSourceOfNaN(graph_, inputs);
+    fmt::print("matches{}: the largest relative error is {:.1e}\n", printable(where), worst);
+    return {where, std::move(inputs), std::move(outputs)};
+  }
+
+  /// The evaluator shares the importer with the compiler, and onnxruntime shares nothing.
+  void checkWithOnnxruntime(const std::vector<Run>& runs) const {
+    std::vector<std::vector<Tensor>> expected;
+    try {
+      expected = askOnnxruntime(runs);
+    } catch (const Error& error) {
+      fmt::print(stderr, "note: onnxruntime has not checked the import: {}\n",
+                 printable(error.what()));
+      return;
+    }
+    double worst = 0;
+    for (size_t run = 0; run < runs.size(); ++run) {
+      for (size_t i = 0; const Tensor& output : runs[run].outputs) {
+        const double error = relativeError(output, expected[run][i], tolerance_);
+        if (const auto excuse = error > tolerance_.relative ? excuseFor(output) : std::nullopt) {
+          fmt::print(stderr, "note: output '{}' differs from onnxruntime's{}, but {}\n",
+                     printable(graph_.outputs()[i].name), printable(runs[run].where), *excuse);
+          return;
+        }
+        if (error > tolerance_.relative) {
+          refuse(
+              "output '{}' differs from onnxruntime's{}\n  it is {}, its relative error is {:.1e}, "
+              "and the tolerance is {:.1e}\n  it matches the evaluator, so the import or "
+              "onnxruntime is at fault\n  try: --no-onnxruntime, if it is onnxruntime",
+              graph_.outputs()[i].name, runs[run].where, toString(output.type()), error,
+              tolerance_.relative);
+        }
+        worst = std::max(worst, error);
+        ++i;
+      }
+    }
+    fmt::print("agrees with onnxruntime: the largest relative error is {:.1e}\n", worst);
+  }
+
+ private:
+  /// Why onnxruntime's result may be the one that is not ONNX's.
+  std::optional<std::string_view> excuseFor(const Tensor& output) const {
+    if (hasNaN(output)) return "it has NaN, which onnxruntime does not always keep";
+    const std::map<std::string, int> operators = outlineModel(options_.model).operators;
+    if (operators.contains("NonZero") && output.size() == 0) {
+      return "onnxruntime's NonZero takes a scalar for a vector";
+    }
+    if (operators.contains("ReverseSequence")) {
+      return "onnxruntime's ReverseSequence does not copy a sequence of length 0";
+    }
+    return std::nullopt;
+  }
+
+  std::vector<std::vector<Tensor>> askOnnxruntime(const std::vector<Run>& runs) const {
+    std::vector<NamedTensors> feeds(runs.size(), options_.import.constants);
+    for (size_t i = 0; Value input : graph_.inputs()) {
+      if (input->as<Input>()->seeded) refuse("the model draws random numbers");
+      for (size_t run = 0; run < runs.size(); ++run) {
+        feeds[run][input->as<Input>()->name] = runs[run].inputs[i];
+      }
+      ++i;
+    }
+    std::vector<std::string> names;
+    for (const Output& output : graph_.outputs()) names.push_back(output.name);
+    return runOnOnnxruntime(options_.model, feeds, names);
+  }
+
+  /// The evaluator gives an output whose rank varies at its largest rank.
+  std::vector<Tensor> evaluateLike(const std::vector<Tensor>& outputs,
+                                   const std::vector<Tensor>& inputs) const {
+    std::vector<Tensor> results = evaluate(graph_, inputs, Arithmetic::Float64);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (varyingShapes_.contains(graph_.outputs()[i].name) &&
+          results[i].size() == outputs[i].size()) {
+        results[i] = results[i].reshaped(outputs[i].extents());
+      }
+    }
+    return results;
+  }
+
+  Workspace workspace_;
+  CompileOptions options_;
+  const salicon_interface* library_ = nullptr;
+  Graph graph_;
+  VaryingShapes varyingShapes_;
+  Tolerance tolerance_;
+};
+
+void verifyAgainstEvaluator(const VerifyFlags& flags) {
+  const Subject subject(flags, parseCompileOptions(flags.compile));
+  // Files have shapes of their own.
+  const std::vector<Expr> dimensions =
+      flags.session.inputs.empty() ? subject.graph().dimensions() : std::vector<Expr>();
+  std::vector<Run> runs;
+  for (const Extents& values : chooseShapes(dimensions, flags.shapes, flags.session.seed)) {
+    SessionFlags trial = flags.session;
+    for (size_t i = 0; i < values.size(); ++i) {
+      trial.dimensions.push_back(fmt::format("{}={}", dimensions[i].name(), values[i]));
+    }
+    const std::string where =
+        values.empty() ? "" : fmt::format(" with {}", fmt::join(trial.dimensions, ", "));
+    if (const std::optional<std::string> objection = objectionTo(subject.graph(), values)) {
+      fmt::print(stderr, "note: skipped{}: {}\n", printable(where), printable(*objection));
+      continue;
+    }
+    runs.push_back(subject.check(trial, where));
+  }
+  if (runs.empty())
+    refuse("the model takes none of the shapes that were tried\n  try: --dim NAME=N");
+  if (!flags.skipsOnnxruntime) subject.checkWithOnnxruntime(runs);
+}
+
+void verifyAgainstFolder(const VerifyFlags& flags) {
+  if (!flags.session.inputs.empty() || !flags.compile.outputs.empty()) {
+    refuseUsage("a test folder has its own inputs and outputs, so it takes no --input or --output");
+  }
+  const TestFolder folder = readTestFolder(flags.compile.model);
+  for (const DataSet& set : folder.sets) {
+    CompileOptions options = parseCompileOptions(flags.compile);
+    options.model = folder.model;
+    SessionFlags trial = flags.session;
+    const auto isBounded = [&](const OutlinedExtent& extent) {
+      return options.import.dimensions.contains(extent.name);
+    };
+    for (const auto& [declared, file, shape] : set.inputs) {
+      if (options.import.constants.contains(declared.name)) continue;
+      trial.inputs.push_back(declared.name + "=" + file.string());
+      if (declared.shape && std::ranges::any_of(*declared.shape, isBounded)) continue;
+      options.import.shapes.emplace(declared.name, shape);
+    }
+    Subject(flags, std::move(options)).check(trial, " in " + set.name, set.outputs);
+  }
+}
+
+}  // namespace
+
+void verifyCommand(const VerifyFlags& flags) {
+  const bool isFolder = std::filesystem::is_directory(flags.compile.model);
+  (isFolder ? verifyAgainstFolder : verifyAgainstEvaluator)(flags);
+}
+
+}  // namespace salicon
