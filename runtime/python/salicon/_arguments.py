@@ -113,7 +113,10 @@ class Arguments:
             return describe(info, value.shape, value.ctypes.data)
         if not hasattr(value, "__dlpack__"):
             raise Error(f"output '{info.name}' needs an array or a tensor to be written into")
-        tensor = self._describe("output", info, self._borrow("output", info, value))
+        lent = self._borrow("output", info, value)
+        if not lent.is_writable:
+            raise Error(f"output '{info.name}' is lent read-only or as a copy")
+        tensor = self._describe("output", info, lent)
         if _is_pytorchs(value):
             if value.is_neg():
                 raise Error(f"output '{info.name}' is a negated view\n  try: its resolve_neg()")

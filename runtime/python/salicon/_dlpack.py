@@ -9,6 +9,9 @@ from typing import Any, cast
 _HOST_DEVICES = {1, 3}  # kDLCPU, kDLCUDAHost
 _CUDA_DEVICES = {2, 13}  # kDLCUDA, kDLCUDAManaged
 _LEGACY_DEFAULT_STREAM = 1
+_VERSION = (1, 0)
+# DLPACK_FLAG_BITMASK_READ_ONLY and _IS_COPIED: a write is forbidden, or its owner would not see it.
+_UNWRITABLE = 0b11
 # NumPy's and ml_dtypes' names, by DLDataTypeCode. Those in braces take the number of bits.
 _TYPES = {
     0: "int{}",
@@ -41,8 +44,22 @@ class DLTensor(ctypes.Structure):
     )
 
 
+class DLManagedTensorVersioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager_ctx", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("dl_tensor", DLTensor),
+    )
+
+
 _pointer_of = ctypes.PYFUNCTYPE(ctypes.POINTER(DLTensor), ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_has_name = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
 )
 
 
@@ -55,6 +72,7 @@ class Borrowed:
     dtype_name: str
     shape: tuple[int, ...]
     is_dense: bool
+    is_writable: bool
     gpu: int | None
 
 
@@ -75,6 +93,25 @@ def _on_its_gpu(value: Any, ordinal: int) -> contextlib.AbstractContextManager[o
     return contextlib.nullcontext()
 
 
+def _export(value: Any, **arguments: int) -> object:
+    """The protocol has a consumer ask again, without a version, if the producer takes none."""
+    try:
+        return value.__dlpack__(max_version=_VERSION, **arguments)
+    except TypeError:
+        return value.__dlpack__(**arguments)
+
+
+def _open(capsule: object) -> tuple[DLTensor, int]:
+    """The tensor and its flags."""
+    if not _has_name(capsule, b"dltensor_versioned"):
+        return _pointer_of(capsule, b"dltensor").contents, 0
+    pointer = _pointer_of(capsule, b"dltensor_versioned")
+    managed = ctypes.cast(pointer, ctypes.POINTER(DLManagedTensorVersioned)).contents
+    if managed.major != _VERSION[0]:
+        raise BufferError(f"it is of DLPack {managed.major}, and only {_VERSION[0]} is known")
+    return managed.dl_tensor, managed.flags
+
+
 def borrow(value: Any, stream: int) -> Borrowed:
     """The producer orders its pending work before `stream`. Raises BufferError if it cannot."""
     kind, ordinal = value.__dlpack_device__()
@@ -83,10 +120,10 @@ def borrow(value: Any, stream: int) -> Borrowed:
     on_gpu = kind in _CUDA_DEVICES
     if on_gpu:
         with _on_its_gpu(value, ordinal):
-            capsule = value.__dlpack__(stream=stream or _LEGACY_DEFAULT_STREAM)
+            capsule = _export(value, stream=stream or _LEGACY_DEFAULT_STREAM)
     else:
-        capsule = value.__dlpack__()
-    tensor = _pointer_of(capsule, b"dltensor").contents
+        capsule = _export(value)
+    tensor, flags = _open(capsule)
     shape = tensor.shape[: tensor.ndim]
     name = _TYPES.get(tensor.code, "unknown") if tensor.lanes == 1 else "unknown"
     return Borrowed(
@@ -95,5 +132,6 @@ def borrow(value: Any, stream: int) -> Borrowed:
         name.format(tensor.bits),
         tuple(shape),
         not tensor.strides or _is_dense(shape, tensor.strides[: tensor.ndim]),
+        not flags & _UNWRITABLE,
         ordinal if on_gpu else None,
     )

@@ -1,6 +1,6 @@
 """Lets a model that is compiled again go on with its random numbers."""
 
-# What each run adds to the state of the random operators (frontend/random_keys.cpp).
+# What each run adds to the state of the random operators (frontend/node/random_keys.cpp).
 _INCREMENT = 0x9E3779B97F4A7C15
 
 

@@ -102,6 +102,28 @@ def test_threads_share_a_model(double):
         assert all(threads.map(run, range(8)))
 
 
+class Lender:
+    """Lends a NumPy array through DLPack's versioned capsule alone."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, *, max_version):
+        return self.array.__dlpack__(max_version=max_version)
+
+
+def test_a_versioned_capsule_says_whether_it_may_be_written(double):
+    frozen, y = X.copy(), np.zeros_like(X)
+    frozen.flags.writeable = False
+    double.run({"x": Lender(frozen)}, out={"y": Lender(y)})
+    np.testing.assert_array_equal(y, 2 * X)
+    with pytest.raises(salicon.Error, match="output 'y' is lent read-only"):
+        double.run({"x": y}, out={"y": Lender(frozen)})
+
+
 class GpuTensor:
     """Lends the simulator's memory as PyTorch lends a GPU's: a host capsule, pointed there."""
 
