@@ -85,12 +85,8 @@ install_onnx() {
 install_cuda_12() {
   local prefix=$cache/cuda12
   [[ -x $prefix/bin/nvcc ]] && return
-  if ! command -v micromamba >/dev/null; then
-    say "micromamba is not installed, so the test of CUDA 12's nvcc will be skipped"
-    return
-  fi
   say "installing CUDA 12's nvcc from conda-forge into $prefix"
-  micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge 'cuda-nvcc-impl=12.*'
+  "$venv/bin/python" "$root/tools/dev/conda_install.py" "$prefix" 'cuda-nvcc-impl 12.*'
 }
 
 setup_build() {

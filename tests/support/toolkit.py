@@ -16,5 +16,5 @@ def cuda_12_nvcc():
     """The one that `tools/setup.sh test-all` installs. Skips the test without it."""
     nvcc = Path(sys.prefix).with_name("cuda12") / "bin/nvcc"
     if not nvcc.exists():
-        pytest.skip("CUDA 12's nvcc is not installed; `make test-all` does that, given micromamba")
+        pytest.skip("CUDA 12's nvcc is not installed; `make test-all` does that")
     return nvcc
