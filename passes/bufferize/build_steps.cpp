@@ -182,7 +182,7 @@ class GraphSteps {
     });
   }
 
-  /// Shortens the chain that it follows, which may be as long as the model.
+  /// With path compression, since a chain of aliases may be as long as the model.
   Value lastAliasOf(Value value) {
     Value last = value;
     while (sharing_.inPlaceAliases[last]) last = sharing_.inPlaceAliases[last];

@@ -7,7 +7,7 @@
 namespace salicon {
 namespace {
 
-/// Whether the value's memory is not ours to choose.
+/// Whether the value is in an input's or a weight's buffer, which must not be overwritten.
 bool isGiven(Value value) { return value->as<Input>() || value->as<Constant>(); }
 
 /// Whether the output's old elements can stay where they are in the input that it replaces.

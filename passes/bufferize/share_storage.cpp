@@ -108,7 +108,7 @@ class Sharer {
   }
 
   Sharing sharing;
-  /// The Concats whose pieces lodge in them.
+  /// The Concats that are computed in place.
   std::set<Value> piecesInPlace;
 
  private:
@@ -129,7 +129,7 @@ class Sharer {
 
   bool canConcatInPlace(const Group& group) const {
     const Value concat = group.anchor;
-    // Of the values that are spoken for, only an output that is no state has a place to offer.
+    // Of the values whose place is already fixed, only an output that is no state can be shared.
     const auto isPlainOutput = [&](const Output& it) { return it.value == concat && !it.replaces; };
     if (isSpokenFor_[concat] && std::ranges::none_of(graph_.outputs(), isPlainOutput)) return false;
     if (group.nodes.size() != 1 || group.sources.size() != concat->operands.size() ||

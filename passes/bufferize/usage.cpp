@@ -16,7 +16,7 @@ constexpr double kByteCost = 10;
 /// A product that tiles would suit is this much slower without them.
 constexpr double kUntiledSlowdown = 8;
 
-/// With fewer, as a weight's gradient has unless its depth is split, part of a GPU is idle.
+/// With fewer, as a weight's gradient has without split-K, part of a GPU is idle.
 constexpr double kBlocksToFillAGpu = 64;
 
 double most(Expr count) { return static_cast<double>(count.bounds().max); }

@@ -26,7 +26,7 @@ bool isAnchor(Value node) {
          node->as<Scatter>() || node->as<Composite>();
 }
 
-/// The runtime carries it out, between kernels.
+/// Whether it is a step of the runtime, and no kernel.
 bool isControl(Value node) { return node->hasBodies() || node->as<BindDim>(); }
 
 /// Drops the end of an axis. An epilogue does that by not writing it.
@@ -41,7 +41,7 @@ bool isPosition(Value node) {
   return node->as<View>() ? isPosition(node->operands[0]) : node->as<Iota>() != nullptr;
 }
 
-/// As a causal mask does.
+/// Whether it is computed from indices alone, as a causal mask is.
 bool comparesPositions(Value node) {
   return node->as<Map>() && infoOf(node->as<Map>()->opcode).compares &&
          std::ranges::all_of(node->operands, isPosition);

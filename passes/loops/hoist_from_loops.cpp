@@ -13,7 +13,7 @@ constexpr int64_t kEnoughRows = 24;
 /// What is hoisted is kept for all iterations. It may take this much, or as much as the weights.
 constexpr int64_t kAffordableBytes = 16 << 20;
 
-/// As a loop does for its backward pass, which wants each matmul's operand for all iterations
+/// Whether it stacks its carried values for a backward pass, which needs all iterations' operands
 /// anyway.
 bool recordsState(const Loop& loop) {
   return std::ranges::any_of(loop.body->outputs(), [](const Output& output) {

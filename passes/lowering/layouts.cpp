@@ -86,7 +86,7 @@ Axis naturalAxis(Value node, const ValueMap<Axis>& innermost) {
           [&](const Contract&) { return lastLongAxis(node->shape()); },
           [&](const Composite&) { return lastLongAxis(node->shape()); },
           [&](const View&) {
-            // A broadcast can be read along any axis, and so has no say.
+            // A broadcast can be read along any axis, and so prefers none.
             return first && !node->asView<Broadcast>() ? AxisRelation(node).toResult(*first)
                                                        : Axis();
           },
@@ -149,7 +149,8 @@ ValueMap<Axes> chooseLayouts(const Graph& graph) {
   for (Value node : graph.nodes()) {
     const bool isRowMajor = node->operands.empty() || node->as<Materialize>() ||
                             node->hasBodies() || uses.isOutput(node);
-    // A reader's wish comes first: it reads each element many times, and the writer writes it once.
+    // The consumer's layout wins: it reads each element many times, and the producer writes it
+    // once.
     if (!isRowMajor) innermost[node] = wanted[node] ? wanted[node] : naturalAxis(node, innermost);
     layouts[node] = withInnermost(node->rank(), innermost[node]);
   }

@@ -33,7 +33,7 @@ Span throughReshape(Expr sourceExtent, Expr extent, const Span& span) {
 Span throughSlice(const Slice& slice, Expr sourceExtent, const Span& span) {
   const Span taken{slice.start + span.start * slice.step, (span.count - 1) * slice.step + 1};
   if (!span.mayOverhang) return taken;
-  // What overhangs the slice must overhang the source too, or the two pieces would part.
+  // What overhangs the slice must overhang the source too, or their pieces would be misaligned.
   const int64_t head = slice.start.bounds().max;
   const Expr tail = sourceExtent - slice.start - (slice.count - 1) * slice.step - 1;
   return {taken.start - head, taken.count + head + std::max<int64_t>(tail.bounds().max, 0), true};

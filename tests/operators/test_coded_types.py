@@ -225,11 +225,11 @@ def test_six_bit_floats_are_read_from_raw_data_and_from_a_list(tmp_path):
     values = every_value(SIX_BITS[1])[3:62]
     cases = Cases()
     cases.expect_cast(values.astype(np.float32), cases.given(values))
-    library = cases.check("cpu").path
+    model = cases.check("cpu")
     listed = onnx.TensorProto(data_type=code_of(values.dtype), dims=[59], int32_data=range(3, 62))
     for tensor in (numpy_helper.from_array(values), listed):
         onnx.save_tensor(tensor, tmp_path / "x.pb")
-        saliconc("run", library, f"--input=x0={tmp_path / 'x.pb'}", "--output-dir", tmp_path)
+        saliconc("run", model.path, f"--input=x0={tmp_path / 'x.pb'}", "--output-dir", tmp_path)
         assert np.load(tmp_path / "Cast0.npy").tolist() == values.astype(np.float32).tolist()
 
 

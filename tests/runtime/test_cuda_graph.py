@@ -28,7 +28,7 @@ layers (float[N, 2] x) => (float[N, 2] y)
 
 RECURRENCE = """
 recurrence (float[3] start, float[T, 3] x) => (float[3] last) {
-    last = Scan <num_scan_inputs = 1, body = iteration (float[3] old, float[3] row) => (float[3] new) {
+    last = Scan <num_scan_inputs = 1, body = step (float[3] old, float[3] row) => (float[3] new) {
         squashed = Tanh(old)
         new = Add(squashed, row)
     }> (start, x)

@@ -10,7 +10,7 @@ from support.tiny_models import COUNT
 # Each iteration takes a branch by its own index, so the loop's steps read a scalar and nest.
 ALTERNATE = """
 alternate (float[N, 2] rows, float[2] start, int64[1] cut) => (float[2] last, float[N, 2] trace) {
-    last, trace = Scan <num_scan_inputs = 1, body = iteration (float[2] sum, float[2] row)
+    last, trace = Scan <num_scan_inputs = 1, body = step (float[2] sum, float[2] row)
         => (float[2] next, float[2] seen) {
         first = Gather <axis = 0> (row, cut)
         zero = Constant <value = float[1] {0}> ()
@@ -27,7 +27,7 @@ alternate (float[N, 2] rows, float[2] start, int64[1] cut) => (float[2] last, fl
 CHASE = """
 chase (int64 start) => (int64 end, int64 hops) <int64[4] links = {0, 0, 1, 7}, int64 none = {0}> {
     going = Greater(start, none)
-    end, hops = Loop ("", going, start, none) <body = iteration (int64 i, bool on, int64 at, int64 made)
+    end, hops = Loop ("", going, start, none) <body = step (int64 i, bool on, int64 at, int64 made)
         => (bool more, int64 next, int64 counted) {
         one = Constant <value = int64 {1}> ()
         next = Gather(links, at)

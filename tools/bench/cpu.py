@@ -68,9 +68,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
         exports = options.exports or Path(folder)
         times = {name: compare(name, exports, options) for name in options.models}
-    speeds = [speed_over_peers(row) for name, row in times.items() if name not in OWN_WORKLOADS]
-    if speeds:
-        print(f"\nGeometric mean of the standard models: {statistics.geometric_mean(speeds):.2f}")
+    counted = [name for name in times if name not in OWN_WORKLOADS] or list(times)
+    mean = statistics.geometric_mean(speed_over_peers(times[name]) for name in counted)
+    print(f"\nGeometric mean of {', '.join(counted)}: {mean:.2f}")
     if options.chart:
         chart.draw(times, setting, options.chart)
 

@@ -193,7 +193,7 @@ def test_a_newer_opset_is_refused(folder, opset):
     model = to_proto(AFFINE)
     model.opset_import[0].version = opset
     onnx.save(model, "model.onnx")
-    assert "and the newest supported is 27\n  try: export" in refusal(folder, "model.onnx")
+    assert "and the newest supported is 29\n  try: export" in refusal(folder, "model.onnx")
 
 
 @pytest.mark.parametrize("extent", [-1, "?", "-1", "None", None])
