@@ -20,13 +20,8 @@ namespace {
 Opsets checkedOpsets(const onnx::ModelProto& model) {
   Opsets opsets = opsetsOf(model.opset_import());
   // Before IR version 3 there was one opset, and a model did not name it.
-  const int opset = opsets.emplace("", 1).first->second;
-  if (opset > newestOpset()) {
-    refuse(
-        "the model uses opset {}, and the newest supported is {}\n  try: export it again with "
-        "an older opset",
-        opset, newestOpset());
-  }
+  opsets.emplace("", 1);
+  requireKnown(opsets, "");
   return opsets;
 }
 

@@ -17,7 +17,8 @@
 
 #include "salicon.h"
 
-namespace salicon {
+// The inner namespace keeps these apart from the compiler's own types, such as its Error.
+namespace salicon::inline v1 {
 
 class Error : public std::runtime_error {
  public:
@@ -160,4 +161,4 @@ class Context {
   std::unique_ptr<salicon_context, Destroy> context_{nullptr, {}};
 };
 
-}  // namespace salicon
+}  // namespace salicon::inline v1

@@ -132,7 +132,7 @@ setup_sanitize() {
 
 setup_lint() {
   setup_test
-  install_packages clang-format-19 "clang-tidy-$(clang_release)"
+  install_packages clang-format-19 "clang-tidy-$(clang_release)" "libclang-rt-$(clang_release)-dev"
   install_python_group lint
 }
 

@@ -111,6 +111,7 @@ class Survey {
       size = {size.nodes + inner.nodes, std::max(size.nesting, inner.nesting + 1)};
     };
     for (const onnx::NodeProto& node : nodes) {
+      requireKnown(opsets, domainOf(node));
       for (const onnx::AttributeProto& attribute : node.attribute()) {
         if (attribute.has_g()) include(visit(attribute.g().node(), opsets, depth + 1));
       }
@@ -164,10 +165,17 @@ class Survey {
 
 }  // namespace
 
-int newestOpset() {
-  constexpr int kFollowedByImporters = 29;
-  const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
-  return std::min(kFollowedByImporters, ranges.at("").second);
+void requireKnown(const Opsets& opsets, const std::string& domain) {
+  static const Opsets kFollowedByImporters{
+      {"", 29}, {"ai.onnx.ml", 5}, {"ai.onnx.preview", 1}, {"ai.onnx.preview.training", 1}};
+  if (!kFollowedByImporters.contains(domain) || !opsets.contains(domain)) return;
+  const auto& linked = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
+  const int newest = std::min(kFollowedByImporters.at(domain), linked.at(domain).second);
+  if (opsets.at(domain) <= newest) return;
+  refuse(
+      "the model uses opset {}{}, and the newest supported is {}\n  try: export it again with an "
+      "older opset",
+      opsets.at(domain), domain.empty() ? "" : " of " + domain, newest);
 }
 
 Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,

@@ -17,9 +17,9 @@ using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 /// The version of each domain. ONNX's own is "", however the model spells it.
 using Opsets = std::map<std::string, int>;
 
-/// The newest opset of ONNX's own domain that both the importers and the linked ONNX know. An older
-/// ONNX would give an operator of a later opset its earlier body.
-int newestOpset();
+/// Refuses an opset of one of ONNX's domains that is newer than the importers or the linked ONNX.
+/// An operator may have another meaning there.
+void requireKnown(const Opsets& opsets, const std::string& domain);
 
 /// What a model or a function imports, and from `outer` the domains that it does not mention.
 Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,

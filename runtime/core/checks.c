@@ -2,8 +2,8 @@
 
 #include "runtime/core/status.h"
 
-static void* statusWord(const salicon_context* context) {
-  return context->arena + kSaliconPlan.statusWordOffset;
+void* statusWord(const salicon_context* context) {
+  return (uint32_t*)(context->arena + kSaliconPlan.statusWordOffset) + context->isCaptured;
 }
 
 salicon_status clearChecks(salicon_context* context) {

@@ -4,6 +4,10 @@
 
 // A kernel whose Check fails writes its number to a word in the arena.
 
+/// Captured runs use the next word, which is padding, so that a launch of the caller's graph cannot
+/// erase an enqueued run's failure.
+void* statusWord(const salicon_context* context);
+
 /// Forgets the checks that have failed.
 salicon_status clearChecks(salicon_context* context);
 

@@ -128,6 +128,8 @@ static salicon_status reset(salicon_context* context) {
   TRY(waitForRuns(context));
   Visit visit;
   TRY(deviceEnter(context->device, &visit, &context->error));
+  uint32_t* captured = queueCapturedStatus(context->queue);
+  if (captured) *captured = 0;
   const salicon_status status = resetState(context);
   deviceLeave(context->device, visit);
   return status;

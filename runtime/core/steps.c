@@ -9,6 +9,7 @@
 #include "runtime/core/status.h"
 
 void* addressOf(const salicon_context* context, const SaliconArgument* argument) {
+  if (argument->use == kSaliconSignals) return statusWord(context);
   if (argument->region == kSaliconPort) return context->addresses[argument->offset];
   const void* base = argument->region == kSaliconArena       ? context->arena
                      : argument->region == kSaliconState     ? context->state

@@ -107,6 +107,9 @@ static salicon_status keepsNaN(salicon_context* context, const SaliconLaunch* st
   const int64_t bytes = offer->type == SALICON_F32 ? 4 : 2;
   int64_t offset = 0;
   *keeps = false;
+  // Other contexts may be reading an image that is a weight or a variable.
+  if (image->buffer.region != kSaliconArena && image->buffer.region != kSaliconPort)
+    return SALICON_OK;
   for (int axis = 0; axis < 2; ++axis) {
     const int64_t dilation = offer->dilations[axis];
     const int64_t place = (dilation - offer->padBefore[axis] % dilation) % dilation;
@@ -158,7 +161,7 @@ static salicon_status compare(salicon_context* context, const SaliconLaunch* ste
       TRY(queueWait(context->queue));
       context->error.text[0] = '\0';
     } else if (!isFaithful) {
-      fail(why, SALICON_OK, "cuDNN's ReLU turns NaN into a number");
+      fail(why, SALICON_OK, "cuDNN's ReLU was not seen to keep a NaN");
     } else if (seconds < bestSeconds) {
       best = candidate;
       bestSeconds = seconds;

@@ -93,6 +93,13 @@ TEST(Refusals, CatchMalformedGraphs) {
   EXPECT_THAT(refusalOf(start + "{ y = Neg (x "), HasSubstr("not valid ONNX text"));
   EXPECT_THAT(messageOf([&] { imported(start + "{ y = Neg (x) }", {}, 99); }),
               HasSubstr("opset 99"));
+  EXPECT_THAT(refusalOf(start + R"({ y = local.F (x) }
+                <domain: "local", opset_import: ["" : 99]> F (x) => (y) { y = Neg (x) })"),
+              HasSubstr("opset 99"));
+  EXPECT_THAT(refusalOf(start + R"({ y = local.F (x) }
+                <domain: "local", opset_import: ["ai.onnx.ml" : 99]>
+                F (x) => (y) { y = ai.onnx.ml.Binarizer (x) })"),
+              HasSubstr("opset 99 of ai.onnx.ml"));
 }
 
 }  // namespace

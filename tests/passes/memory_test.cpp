@@ -5,6 +5,7 @@
 #include "passes/bufferize/check_hazards.h"
 #include "passes/bufferize/check_plan.h"
 #include "passes/memory_limit/recompute.h"
+#include "passes/memory_limit/sites.h"
 #include "passes/memory_limit/tiled_region.h"
 #include "passes/passes.h"
 #include "passes/pipeline.h"
@@ -235,6 +236,11 @@ TEST(CheckPlan, KeepsWhatALoopReadsForAllItsIterations) {
   std::ranges::find(plan.buffers, "kept", &Buffer::name)->lastStep = 2;
   placeBuffers(plan);
   EXPECT_THAT([&] { checkPlan(plan); }, ThrowsMessage<std::logic_error>(HasSubstr("overlaps")));
+}
+
+TEST(Sites, TheGraphThatIsMeasuredKeepsWhatIsKeptInFp32) {
+  const Graph graph = parseGraph("%0: f32[2] = input(\"x\")\n%1: f32[2] = exp %0 keep_fp32");
+  EXPECT_EQ(toString(Sites(graph).numbered()), toString(graph));
 }
 
 }  // namespace

@@ -141,6 +141,25 @@ def test_wait_reports_a_check_that_fails_in_the_callers_graph(cuda, gpu):
             with pytest.raises(salicon.Error, match="out of range"):
                 model.wait()
             model.wait()
+        gpu.call("cuGraphLaunch", executable, stream)
+        gpu.call("cuStreamSynchronize", stream)
+        model.reset()
+        model.wait()
+
+
+def test_the_callers_graph_does_not_erase_an_enqueued_runs_failure(cuda, gpu):
+    good, bad = ({"indices": gpu.upload(np.array([0, index]))} for index in (1, 7))
+    picked = gpu.upload(np.zeros(2, np.float32))
+    stream, graph = gpu.handle_from("cuStreamCreate", 1), c_void_p()
+    with compile_model(PICK, cuda, simulate=True) as model:
+        gpu.call("cuStreamBeginCapture_v2", stream, GLOBAL)
+        model.enqueue(good, [picked], stream.value)
+        gpu.call("cuStreamEndCapture", stream, byref(graph))
+        executable = gpu.handle_from("cuGraphInstantiateWithFlags", graph, c_ulonglong(0))
+        model.enqueue(bad, [picked], stream.value)
+        gpu.call("cuGraphLaunch", executable, stream)
+        with pytest.raises(salicon.Error, match="out of range"):
+            model.wait()
 
 
 def test_what_must_wait_is_refused_in_a_capture_and_leaves_it_sound(cuda, gpu):

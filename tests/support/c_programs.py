@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 from support.compiler import compile_library
@@ -31,3 +32,7 @@ def run_program(name, folder, driver=None, cc="cc", emulator=()):
         [*emulator, f"./{name}"], cwd=folder, env=environment, capture_output=True, timeout=120
     )
     return process.returncode, process.stderr.decode()
+
+
+if __name__ == "__main__":
+    build_libraries(Path(sys.argv[1]), "cpu")

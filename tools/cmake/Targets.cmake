@@ -15,3 +15,11 @@ function(salicon_test name)
   add_test(NAME ${name} COMMAND ${name})
   add_dependencies(salicon_tests ${name})
 endfunction()
+
+# salicon_lint_only(NAME SOURCES...): gives clang-tidy the commands for sources that are built
+# elsewhere, by a test or with the sanitizers.
+function(salicon_lint_only name)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(${name} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endfunction()

@@ -14,7 +14,8 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,6 +25,7 @@ CLANG_FORMAT = "clang-format-19"
 # Release 22 skips system headers, which makes it more than twice as fast.
 CLANG_TIDY = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy-19"
 INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+TYPE_DEFINITION = re.compile(r"(?:struct|class|union|enum class|enum) (\w+)(?: final| : .*)? \{")
 
 
 def output_of(*command: str | Path) -> str:
@@ -105,6 +107,9 @@ def tidy(sources: Sequence[Path]) -> bool:
     if not (BUILD / "compile_commands.json").exists():
         print("clang-tidy needs a configured build: run make first")
         return False
+    environment = os.environ | {"PYTHONPATH": f"{ROOT}/tests:{ROOT}/runtime/python"}
+    headers = [sys.executable, "-m", "support.c_programs", str(BUILD / "tests/models")]
+    subprocess.run(headers, env=environment, check=True)
     checker = Tidy()
     built = [source for source in sources if source in checker.commands]
     for folder in sorted({source.parent.relative_to(ROOT) for source in {*sources} - {*built}}):
@@ -112,6 +117,30 @@ def tidy(sources: Sequence[Path]) -> bool:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         verdicts = list(pool.map(checker.check, built))
     return all(verdicts)
+
+
+def types_defined_in(path: Path) -> Iterator[str]:
+    """The qualified names of a formatted C++ file's types, but for those in unnamed namespaces."""
+    scopes: list[str] = []
+    for line in path.read_text().splitlines():
+        if opened := re.fullmatch(r"namespace ?([\w: ]*) \{", line):
+            scopes.append(opened[1])
+        elif line.startswith("}  // namespace"):
+            scopes.pop()
+        elif all(scopes) and (defined := TYPE_DEFINITION.match(line)):
+            yield "::".join([*scopes, defined[1]])
+
+
+def has_no_twins(sources: Sequence[Path]) -> bool:
+    """Two types of one name link without a word, and then share their inline functions."""
+    homes = defaultdict(list)
+    for source in sources:
+        for name in set(types_defined_in(source)):
+            homes[name].append(str(source.relative_to(ROOT)))
+    twins = {name: files for name, files in homes.items() if len(files) > 1}
+    for name, files in twins.items():
+        print(f"{name} is defined in {' and '.join(files)}")
+    return not twins
 
 
 def main() -> int:
@@ -130,6 +159,7 @@ def main() -> int:
             "ruff check": passes("ruff", "check", "--quiet"),
             "ruff format": passes("ruff", "format", "--quiet", "--diff"),
             "mypy": passes("mypy", "--no-error-summary"),
+            "one definition": has_no_twins(source_files(".cpp", ".h", ".hpp")),
             "clang-tidy": tidy(source_files(".c", ".cpp")),
         }
     failed = [name for name, passed in verdicts.items() if not passed]

@@ -128,9 +128,11 @@ Value importMod(const OnnxNode& node, Builder& b) {
   if (node.flag("fmod")) return remainder;
   const Value signsDiffer = b.map(Opcode::Xor, {b.less(remainder, 0.0), b.less(divisor, 0.0)});
   const Value shifted = b.select(signsDiffer, b.add(remainder, divisor), remainder);
-  const DType dtype = divisor->dtype();
-  const Value zero = isFloat(dtype) ? withSignOf(b, b.scalar(dtype, 0), divisor) : remainder;
-  return b.select(isEqual(b, remainder, 0.0), zero, shifted);
+  const Value result = b.select(isEqual(b, remainder, 0.0), remainder, shifted);
+  if (!isFloat(result->dtype())) return result;
+  // A zero takes the divisor's sign. Adding 0 makes it positive, and keeps its gradient.
+  const Value negated = b.map(Opcode::Neg, {b.sub(0.0, result)});
+  return b.select(b.less(divisor, 0.0), negated, b.add(result, 0.0));
 }
 
 /// The most bits that the magnitude of an integer exponent takes.
@@ -200,7 +202,9 @@ Value importPow(const OnnxNode& node, Builder& b) {
 /// Multiplies or divides by a power of two. The table ends in 0, for shifts that leave no bits.
 Value importBitShift(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
-  if (isFloat(x->dtype()) || x->dtype() == DType::Bool) refuse("it takes only integers");
+  if (isFloat(x->dtype()) || x->dtype() == DType::Bool || isFloat(node.input(1)->dtype())) {
+    refuse("it takes only integers");
+  }
   const int bits = 8 * bytesOf(x->dtype());
   Integers powers(bits + 1, 0);
   for (int bit = 0; bit < bits; ++bit) powers[bit] = static_cast<int64_t>(uint64_t{1} << bit);

@@ -142,7 +142,19 @@ def test_the_kernels_run_as_one_graph_when_cudnn_is_no_use(bench, behaviour, rea
 def test_an_engine_whose_relu_drops_a_nan_is_passed_over(bench):
     choices, _, _ = bench.run(CUDNN_DOUBLE="drops NaN")
     assert [winner for winner, _ in choices] == ["a kernel"] * 2 + ["cuDNN"] * 3
-    assert all("ReLU turns NaN into a number" in why for _, why in choices[:2])
+    assert all("ReLU was not seen to keep a NaN" in why for _, why in choices[:2])
+
+
+def test_trying_an_engine_leaves_a_trained_image_as_it_was(bench, tmp_path):
+    model = to_proto("""g () => (float y) {
+        c = Conv (image, w)  r = Relu (c)  e = Conv (r, v)  y = ReduceSum <keepdims = 0> (e)
+    }""")
+    for name, shape in {"image": (1, 1, 6, 6), "w": (8, 1, 1, 1), "v": (8, 8, 3, 3)}.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.ones(shape, np.float32), name))
+    flags = ["--cudnn", "--train=sgd", "--trainable=image"]
+    library = compile_library(model, "cuda", tmp_path / "libdream.so", *flags)
+    environment = os.environ | {"LD_LIBRARY_PATH": str(bench.folder)}
+    assert f"[{8 * 16 * 72}]" in saliconc("run", library, "--simulate", env=environment).stdout
 
 
 def test_the_library_runs_without_cudnn(bench, tmp_path):

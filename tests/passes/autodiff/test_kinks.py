@@ -17,6 +17,7 @@ KINKS = {
     "Elu <alpha = 0.5> (%s)": lambda x: functional.elu(x, 0.5),
     "Selu (%s)": functional.selu,
     "Softplus (%s)": functional.softplus,
+    "Mod (%s, one)": lambda x: x.remainder(1),
     "Abs (%s)": torch.abs,
 }
 

@@ -1,5 +1,11 @@
 # A libFuzzer program for each reader of files. They need SALICON_SANITIZE.
 if(NOT SALICON_SANITIZE)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  salicon_lint_only(fuzzers_for_lint ${sources})
+  target_include_directories(fuzzers_for_lint SYSTEM PRIVATE
+    $<FILTER:$<TARGET_PROPERTY:salicon_frontend,INCLUDE_DIRECTORIES>,EXCLUDE,^${PROJECT_SOURCE_DIR}$>)
+  target_compile_definitions(fuzzers_for_lint PRIVATE
+    $<TARGET_PROPERTY:salicon_frontend,COMPILE_DEFINITIONS>)
   return()
 endif()
 add_custom_target(salicon_fuzzers)

@@ -4,6 +4,7 @@
 #include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -90,7 +91,7 @@ class Mutator {
   }
 
   template <typename Kind>
-  void set(const Site& site, Kind value, auto setter) {
+  void set(const Site& site, const Kind& value, auto setter) {
     const Reflection& reflection = *site.message->GetReflection();
     if (!site.field->is_repeated()) return (reflection.*setter)(site.message, site.field, value);
     reflection.GetMutableRepeatedFieldRef<Kind>(site.message, site.field).Set(site.index, value);
@@ -153,6 +154,6 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t cap
   salicon::fuzz::Mutator(model, seed).mutate();
   const std::string bytes = model.SerializeAsString();
   if (bytes.size() > capacity) return size;
-  std::memcpy(data, bytes.data(), bytes.size());
+  std::ranges::copy(bytes, data);
   return bytes.size();
 }
