@@ -17,7 +17,7 @@ inline int64_t tilesIn(int64_t extent, int64_t tile) { return (extent + tile - 1
 
 /// How many of `part` make up the results of `whole`, which it divides both ways.
 inline int64_t partsIn(const Tile& whole, const Tile& part) {
-  return whole.rows / part.rows * (whole.columns / part.columns);
+  return whole.m / part.m * (whole.n / part.n);
 }
 
 }  // namespace salicon

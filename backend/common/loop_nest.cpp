@@ -43,8 +43,8 @@ std::vector<LoopNest> LoopNest::of(Lowering& lowering) {
     nest.accumulator_ = reduce->accumulator;
   } else {
     const Contraction parts(anchor);
-    nest.termAxes_ = parts.depth;
-    nest.terms_ = pick(parts.extents, parts.depth);
+    nest.termAxes_ = parts.k;
+    nest.terms_ = pick(parts.extents, parts.k);
     nest.combiner_ = Opcode::Add;
     nest.accumulator_ = anchor->as<Contract>()->accumulator;
   }

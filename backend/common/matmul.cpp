@@ -20,15 +20,15 @@ Matmul::Matmul(Value anchor) : anchor_(anchor), parts_(anchor) {}
 Coordinates Matmul::point(Expr batch, Expr row, Expr column, Expr term) const {
   Coordinates point(parts_.extents.size());
   parts_.place(point, parts_.batch, batch);
-  parts_.place(point, parts_.rows, row);
-  parts_.place(point, parts_.columns, column);
-  parts_.place(point, parts_.depth, term);
+  parts_.place(point, parts_.m, row);
+  parts_.place(point, parts_.n, column);
+  parts_.place(point, parts_.k, term);
   return point;
 }
 
 MaskedIndex Matmul::ofLhs(Expr batch, Expr row, Expr term, int lanes) const {
   return {pick(point(batch, row, 0, term), anchor_->as<Contract>()->lhs),
-          both(less(row, rows()), less(term, depth())), lanes};
+          both(less(row, m()), less(term, k())), lanes};
 }
 
 MaskedIndex Matmul::ofRhs(Expr batch, Expr term, Expr column, int lanes) const {
@@ -38,16 +38,16 @@ MaskedIndex Matmul::ofRhs(Expr batch, Expr term, Expr column, int lanes) const {
 MaskedIndex Matmul::ofResult(Expr batch, Expr row, Expr column, int lanes) const {
   Coordinates at = point(batch, row, column, 0);
   at.resize(anchor_->rank());
-  return {std::move(at), both(less(row, rows()), less(column, columns())), lanes};
+  return {std::move(at), both(less(row, m()), less(column, n())), lanes};
 }
 
 bool Matmul::suitsTiles() const {
   constexpr int64_t kLeastReuse = 4;
   // Packing an operand at run time costs as much as a few rows of the matmul.
-  const bool packingPays = isFromWeights(rhs()) || rows().bounds().max >= kLeastReuse;
+  const bool packingPays = isFromWeights(rhs()) || m().bounds().max >= kLeastReuse;
   return (accumulator() == DType::F32 || accumulator() == DType::I32) &&
-         !parts_.isBatchInnermost() && columns().bounds().max >= kLeastReuse &&
-         depth().bounds().max > 1 && depth().bounds().min > 0 && packingPays;
+         !parts_.isBatchInnermost() && n().bounds().max >= kLeastReuse && k().bounds().max > 1 &&
+         k().bounds().min > 0 && packingPays;
 }
 
 bool Matmul::hasComputedWeights() const {

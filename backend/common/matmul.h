@@ -19,9 +19,9 @@ class Matmul {
   Value rhs() const { return anchor_->operands[1]; }
 
   Expr batches() const { return parts_.count(parts_.batch); }
-  Expr rows() const { return parts_.count(parts_.rows); }
-  Expr columns() const { return parts_.count(parts_.columns); }
-  Expr depth() const { return parts_.count(parts_.depth); }
+  Expr m() const { return parts_.count(parts_.m); }
+  Expr n() const { return parts_.count(parts_.n); }
+  Expr k() const { return parts_.count(parts_.k); }
 
   /// Masked beyond the last row and the last term.
   MaskedIndex ofLhs(Expr batch, Expr row, Expr term, int lanes) const;

@@ -46,13 +46,13 @@ int64_t termsInDotProduct(DType factor, const CpuTarget& target) {
 
 /// `spare` registers hold neither sums nor operands.
 Tile chooseRegisterTile(const Matmul& matmul, int spare, const CpuTarget& target) {
-  const int64_t rows = upperBound(matmul.rows());
-  const int64_t columns = matmul.columns().bounds().max;
+  const int64_t rows = upperBound(matmul.m());
+  const int64_t columns = matmul.n().bounds().max;
   const int64_t lanes = lanesFor(target, columns);
   Tile best;
   double bestCycles = std::numeric_limits<double>::infinity();
   for (int64_t vectors = 1; vectors <= 4; ++vectors) {
-    if (matmul.sharedPanel() && matmul.sharedPanel()->columns != vectors * lanes) continue;
+    if (matmul.sharedPanel() && matmul.sharedPanel()->n != vectors * lanes) continue;
     // Besides the sums, a tile holds one term of the right operand and one broadcast of the left.
     const int64_t mostRows =
         std::min(kMostRows, (target.vectorRegisters - vectors - 1 - spare) / vectors);
@@ -75,7 +75,7 @@ bool multipliesBytes(const Matmul& matmul, const CpuTarget& target) {
 }
 
 KernelConfig chooseVectorTiles(const Matmul& matmul, const CpuTarget& target) {
-  const int64_t rows = upperBound(matmul.rows());
+  const int64_t rows = upperBound(matmul.m());
   const DType factor = matmul.operandType();
   const bool computesRhs = matmul.hasComputedWeights();
   const int64_t together = computesRhs ? 1 : termsInDotProduct(factor, target);
@@ -87,25 +87,25 @@ KernelConfig chooseVectorTiles(const Matmul& matmul, const CpuTarget& target) {
   // A step of several terms has less of the loop's own work. With computed weights it also takes
   // all the codes in a byte, so that the place of each is known. Several dot products in a step
   // would run out of registers.
-  const Expr innermost = matmul.parts().extents[matmul.parts().depth.back()];
-  registers.depth = together > 1                 ? together
-                    : isMultipleOf(innermost, 4) ? 4
-                    : isMultipleOf(innermost, 2) ? 2
-                                                 : 1;
+  const Expr innermost = matmul.parts().extents[matmul.parts().k.back()];
+  registers.k = together > 1                 ? together
+                : isMultipleOf(innermost, 4) ? 4
+                : isMultipleOf(innermost, 2) ? 2
+                                             : 1;
 
   // A task is a column of tiles. They share a slab of the right operand, which must stay in the
   // second-level cache along with the next slab and the rows of the left.
   constexpr int64_t kMostTiles = 16;
-  const int64_t tiles = tilesIn(rows, registers.rows);
+  const int64_t tiles = tilesIn(rows, registers.m);
   const int64_t tilesPerTask = tilesIn(tiles, tilesIn(tiles, kMostTiles));
   const int64_t slabBytes = target.cacheBytes / 8;
-  return {.schedule = Schedule::VectorTiles,
-          .block = {tilesPerTask * registers.rows, registers.columns,
-                    slabBytes / (registers.columns * 4) * together},
-          .registers = registers,
-          .panel = Panel{registers.columns, together},
-          .alignmentOfK = together,
-          .computesRhs = computesRhs};
+  return {
+      .schedule = Schedule::VectorTiles,
+      .block = {tilesPerTask * registers.m, registers.n, slabBytes / (registers.n * 4) * together},
+      .registers = registers,
+      .panel = Panel{registers.n, together},
+      .alignmentOfK = together,
+      .computesRhs = computesRhs};
 }
 
 }  // namespace salicon::cpu

@@ -13,8 +13,7 @@ bool usesTensorCores(const Contract& contract, const CudaTarget& target) {
 
 /// With fewer rows or columns a tile is mostly padding, and the matmul is bound by memory.
 bool fillsTiles(const Matmul& matmul) {
-  return matmul.suitsTiles() && matmul.rows().bounds().max >= 4 &&
-         matmul.columns().bounds().max >= 8;
+  return matmul.suitsTiles() && matmul.m().bounds().max >= 4 && matmul.n().bounds().max >= 8;
 }
 
 KernelConfig chooseSchedule(Value node, const CudaTarget& target) {
@@ -29,8 +28,7 @@ KernelConfig chooseSchedule(Value node, const CudaTarget& target) {
   if (!usesTensorCores(contract, target)) return cuda::chooseRegisterTiles(matmul, target);
   KernelConfig config = cuda::chooseTensorCores(matmul, target);
   // An image of floats has its channels padded already. Bytes show only once they are multiplied.
-  if (contract.operandType == DType::U8 && matmul.parts().depth.size() > 1 &&
-      matmul.rhs()->foldable) {
+  if (contract.operandType == DType::U8 && matmul.parts().k.size() > 1 && matmul.rhs()->foldable) {
     config.alignmentOfK = cuda::kVectorBytes;
   }
   return config;

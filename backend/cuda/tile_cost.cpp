@@ -1,5 +1,5 @@
 // The cost model for matmuls. It estimates the cycles of the busiest multiprocessor for
-// each tile, depth of pipeline and split of the depth, and takes the least.
+// each tile, depth of pipeline and split of K, and takes the least.
 #include "backend/cuda/tile_cost.h"
 
 #include <algorithm>
@@ -81,7 +81,7 @@ struct Demands {
 double real(int64_t value) { return static_cast<double>(value); }
 
 int64_t stageBytes(const Tile& block, int64_t elementBytes) {
-  return (block.rows + block.columns) * block.depth * elementBytes;
+  return (block.m + block.n) * block.k * elementBytes;
 }
 
 int64_t tileCount(const Matmul& matmul, const Tile& block) {
@@ -89,10 +89,10 @@ int64_t tileCount(const Matmul& matmul, const Tile& block) {
 }
 
 int64_t stepCount(const Matmul& matmul, const Tile& block) {
-  return tilesIn(matmul.depth().bounds().max, block.depth);
+  return tilesIn(matmul.k().bounds().max, block.k);
 }
 
-/// `steps` are one block's share of the depth.
+/// `steps` are one block's share of K.
 double cycles(const Gpu& gpu, const KernelConfig& config, const Demands& demands, int64_t tiles,
               int64_t steps) {
   const int64_t fetched = stageBytes(config.block, demands.elementBytes);
@@ -112,7 +112,7 @@ double cycles(const Gpu& gpu, const KernelConfig& config, const Demands& demands
   const double latency = kMemoryLatency / std::max(config.stages - 1, 1);
   const double step = std::max(work + kBarrierLatency / real(resident), latency / real(resident));
 
-  const double tileBytes = real(config.block.rows * config.block.columns * kWordBytes);
+  const double tileBytes = real(config.block.m * config.block.n * kWordBytes);
   const double ends = (2 * kMemoryLatency + tileBytes / 2 / kCacheBytesPerCycle) / real(resident);
   const double joining = kArrivalLatency + (config.splits + 1) * tileBytes / kCacheBytesPerCycle;
   return real(blocks) * (real(steps) * step + ends) + (config.splits > 1 ? joining : 0);
@@ -127,13 +127,13 @@ class BestOf {
   const Gpu& gpu() const { return gpu_; }
   const KernelConfig& winner() const { return best_; }
 
-  /// Tries each split of the depth.
+  /// Tries each split of K.
   void offer(KernelConfig config, const Demands& demands) {
     const int64_t tiles = tileCount(matmul_, config.block);
     const int64_t steps = stepCount(matmul_, config.block);
     const int64_t longShares = std::min<int64_t>(steps / kLongShare, kMostLongSplits);
     // An open depth is mostly far below its bound. Adding up the shares takes registers of its own.
-    const bool maySplit = (matmul_.depth().isConstant() || longShares >= kMostSplits) &&
+    const bool maySplit = (matmul_.k().isConstant() || longShares >= kMostSplits) &&
                           tiles < gpu_.multiprocessors && tiles <= kMostSplitTiles &&
                           demands.registers <= kMostSplitRegisters;
     const int64_t mostSplits = maySplit ? std::max<int64_t>(kMostSplits, longShares) : 1;
@@ -168,20 +168,20 @@ int64_t otherInstructions(const Matmul& matmul, const Tile& block, int64_t eleme
   constexpr int64_t kForAChunk = 8;
   constexpr int64_t kForAComputedWeight = 6;
   const int64_t chunks = stageBytes(block, elementBytes) / kVectorBytes;
-  const int64_t computed = matmul.hasComputedWeights() ? block.columns * block.depth : 0;
+  const int64_t computed = matmul.hasComputedWeights() ? block.n * block.k : 0;
   return warps * kForAWarp + (chunks * kForAChunk + computed * kForAComputedWeight) / kWarpThreads;
 }
 
 Demands tensorCoreDemands(const Matmul& matmul, const Tile& block, const Tile& warp,
                           const Gpu& gpu) {
   const int64_t bytes = bytesOf(matmul.operandType());
-  const int64_t line = block.depth * bytes;
+  const int64_t line = block.k * bytes;
   const int64_t warps = partsIn(block, warp);
   return {.warps = warps,
-          .registers = sumsPerThread(warp) + (warp.rows + warp.columns) / 2 + kOtherRegisters,
+          .registers = sumsPerThread(warp) + (warp.m + warp.n) / 2 + kOtherRegisters,
           .elementBytes = bytes,
-          .arithmeticCycles = real(block.rows * block.columns * line / 2) / gpu.tensorRate,
-          .sharedBytesRead = warps * (warp.rows + warp.columns) * line,
+          .arithmeticCycles = real(block.m * block.n * line / 2) / gpu.tensorRate,
+          .sharedBytesRead = warps * (warp.m + warp.n) * line,
           .otherInstructions = otherInstructions(matmul, block, bytes, warps)};
 }
 
@@ -190,10 +190,10 @@ Demands registerTileDemands(const Matmul& matmul, const Tile& block, const Tile&
   // About half of a warp's reads of shared memory are broadcasts.
   return {
       .warps = threads / kWarpThreads,
-      .registers = own.rows * own.columns + 2 * (own.rows + own.columns) + kOtherRegisters / 2,
+      .registers = own.m * own.n + 2 * (own.m + own.n) + kOtherRegisters / 2,
       .elementBytes = kWordBytes,
-      .arithmeticCycles = real(block.rows * block.columns * block.depth) / kScalarRate,
-      .sharedBytesRead = threads * (own.rows + own.columns) * block.depth * kWordBytes / 2,
+      .arithmeticCycles = real(block.m * block.n * block.k) / kScalarRate,
+      .sharedBytesRead = threads * (own.m + own.n) * block.k * kWordBytes / 2,
       .otherInstructions = otherInstructions(matmul, block, kWordBytes, threads / kWarpThreads)};
 }
 
@@ -211,7 +211,7 @@ KernelConfig chooseTensorCores(const Matmul& matmul, const CudaTarget& target) {
   const DType factor = matmul.operandType();
   const int64_t bytes = bytesOf(factor);
   // Every tile can read these panels, so variants for other shapes are free to choose theirs.
-  const bool isShallow = matmul.depth().bounds().max * bytes <= kShortLine;
+  const bool isShallow = matmul.k().bounds().max * bytes <= kShortLine;
   const Panel panel = matmul.sharedPanel().value_or(
       Panel{kPanelColumns, (isShallow ? kShortLine : kLongLine) / bytes});
 
@@ -222,8 +222,8 @@ KernelConfig chooseTensorCores(const Matmul& matmul, const CudaTarget& target) {
     for (const int64_t line : {kShortLine, kLongLine}) {
       // The largest tiles leave no registers for a long line's addresses, or for chunks in passing.
       if (sums > 64 && (line == kLongLine || !isAsynchronous || factor == DType::F32)) continue;
-      block.depth = line / bytes;
-      if (block.depth > panel.depth) continue;
+      block.k = line / bytes;
+      if (block.k > panel.k) continue;
       const Demands demands = tensorCoreDemands(matmul, block, warp, bestOf.gpu());
       for (int stages = isAsynchronous ? kMostStages : 2; stages >= (isAsynchronous ? 3 : 2);
            --stages) {
@@ -242,11 +242,11 @@ KernelConfig chooseTensorCores(const Matmul& matmul, const CudaTarget& target) {
 KernelConfig chooseRegisterTiles(const Matmul& matmul, const CudaTarget& target) {
   BestOf bestOf(matmul, target);
   for (const auto& [block, own] : kRegisterTilings) {
-    if (matmul.sharedPanel() && matmul.sharedPanel()->columns != block.columns) continue;
+    if (matmul.sharedPanel() && matmul.sharedPanel()->n != block.n) continue;
     bestOf.offer({.schedule = Schedule::RegisterTiles,
                   .block = block,
                   .registers = own,
-                  .panel = Panel{block.columns, 1},
+                  .panel = Panel{block.n, 1},
                   .stages = 2},
                  registerTileDemands(matmul, block, own));
   }

@@ -16,11 +16,11 @@ Contraction::Contraction(Value node) : extents(node->shape()) {
     const bool onLeft = contains(contract.lhs, label);
     const bool onRight = contains(contract.rhs, label);
     if (label >= node->rank()) {
-      depth.push_back(label);
+      k.push_back(label);
     } else if (onLeft && onRight) {
       batch.push_back(label);
     } else {
-      (onLeft ? rows : columns).push_back(label);
+      (onLeft ? m : n).push_back(label);
     }
   }
 }
@@ -34,7 +34,7 @@ bool Contraction::isBatchInnermost() const {
   const auto below = [&](const Axes& labels) {
     return labels.empty() || labels.back() < batch.back();
   };
-  return !batch.empty() && below(rows) && below(columns);
+  return !batch.empty() && below(m) && below(n);
 }
 
 }  // namespace salicon

@@ -9,10 +9,10 @@ namespace salicon {
 struct Contraction {
   explicit Contraction(Value node);
 
-  Axes batch;    ///< In both operands and the result.
-  Axes rows;     ///< In the left operand and the result.
-  Axes columns;  ///< In the right operand and the result.
-  Axes depth;    ///< Summed over.
+  Axes batch;  ///< In both operands and the result.
+  Axes m;      ///< In the left operand and the result.
+  Axes n;      ///< In the right operand and the result.
+  Axes k;      ///< Summed over.
 
   /// By label.
   Shape extents;
@@ -21,14 +21,14 @@ struct Contraction {
 
   /// The numbers of batches, of tiles down the rows, and of tiles across the columns.
   Shape grid(const Tile& tile) const {
-    return {count(batch), ceilDiv(count(rows), tile.rows), ceilDiv(count(columns), tile.columns)};
+    return {count(batch), ceilDiv(count(m), tile.m), ceilDiv(count(n), tile.n)};
   }
 
   /// Sets the coordinates of `labels` in `point`, which is by label, from their row-major index.
   void place(Coordinates& point, const Axes& labels, Expr index) const;
 
   /// Whether the result's innermost axis is a batch axis, as in a depthwise convolution. Such a
-  /// contraction is vectorised along that axis rather than along the depth or the columns.
+  /// contraction is vectorised along that axis rather than along K or the columns.
   bool isBatchInnermost() const;
 };
 

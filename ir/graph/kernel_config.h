@@ -13,26 +13,26 @@ enum class Schedule : uint8_t {
   TensorCores,    ///< CUDA: operands staged in shared memory, multiplied by `mma.sync`.
 };
 
-/// A piece of a matmul: `rows` x `columns` results, summed over `depth` terms.
+/// A piece of a matmul: `m` rows by `n` columns of results, each summed over `k` terms.
 struct Tile {
-  int64_t rows = 1;
-  int64_t columns = 1;
-  int64_t depth = 1;
+  int64_t m = 1;
+  int64_t n = 1;
+  int64_t k = 1;
   bool operator==(const Tile&) const = default;
 };
 
-/// A contiguous piece of a packed right operand, with the depth innermost. The panels of the same
+/// A contiguous piece of a packed right operand, with K innermost. The panels of the same
 /// columns follow one another. Zeros fill the last panels, so a schedule may read them whole.
 struct Panel {
-  int64_t columns = 1;
-  int64_t depth = 1;
+  int64_t n = 1;
+  int64_t k = 1;
   bool operator==(const Panel&) const = default;
 };
 
 /// How a back end has chosen to compute a contraction.
 struct KernelConfig {
   Schedule schedule = Schedule::General;
-  /// What one CPU task or one CUDA block computes, and the depth that it takes at a time.
+  /// What one CPU task or one CUDA block computes, and K that it takes at a time.
   Tile block;
   /// What one CPU thread, CUDA thread or warp holds in registers.
   Tile registers;
@@ -43,14 +43,14 @@ struct KernelConfig {
   /// The right operand is elementwise work on weights, such as dequantising them, which the
   /// schedule does as it reads them. Those weights are packed in its place.
   bool computesRhs = false;
-  /// CUDA: the steps of the depth that shared memory holds at once.
+  /// CUDA: the steps of K that shared memory holds at once.
   int stages = 1;
   /// CUDA: the blocks that share the depth of one tile. The last to finish adds up their sums.
   int splits = 1;
   bool operator==(const KernelConfig&) const = default;
 };
 
-/// A product with more tiles than this does not split its depth.
+/// A product with more tiles than this does not use split-K.
 inline constexpr int64_t kMostSplitTiles = 256;
 
 }  // namespace salicon

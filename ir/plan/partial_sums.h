@@ -15,8 +15,7 @@ inline std::optional<TensorType> partialSumsOf(Value node) {
   if (const auto* contract = node->as<Contract>(); contract && contract->config.splits > 1) {
     const Tile& tile = contract->config.block;
     const Expr tiles = elementCount(Contraction(node).grid(tile));
-    return TensorType{contract->accumulator,
-                      {tiles, contract->config.splits, tile.rows * tile.columns}};
+    return TensorType{contract->accumulator, {tiles, contract->config.splits, tile.m * tile.n}};
   }
   const auto* attention = node->asComposite<Attention>();
   if (!attention || attention->config.splits == 1) return std::nullopt;

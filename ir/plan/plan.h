@@ -70,7 +70,7 @@ std::vector<Origin> originsOf(const Group& group);
 struct Launch {
   Group group;
   /// The kernel's pointer arguments: one for each source, one for each result, the partial sums
-  /// and the arrival counters of a Contract whose depth is split, and then the status word if the
+  /// and the arrival counters of a Contract with split-K, and then the status word if the
   /// group holds a Check.
   std::vector<Placement> arguments;
 };

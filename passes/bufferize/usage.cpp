@@ -53,7 +53,7 @@ double slowdownOf(Value anchor) {
     return std::max(kBlocksToFillAGpu / std::max(blocks, 1.0), 1.0);
   }
   if (config.schedule != Schedule::General) return 1;
-  return std::clamp(std::min(most(parts.count(parts.rows)), most(parts.count(parts.columns))), 1.0,
+  return std::clamp(std::min(most(parts.count(parts.m)), most(parts.count(parts.n))), 1.0,
                     kUntiledSlowdown);
 }
 

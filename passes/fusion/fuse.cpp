@@ -61,7 +61,7 @@ bool rereads(Value node, size_t operand) {
   if (node->asComposite<Transform>()) return operand > 0;
   if (!node->as<Contract>()) return false;
   const Contraction parts(node);
-  return !(operand == 0 ? parts.columns : parts.rows).empty();
+  return !(operand == 0 ? parts.n : parts.m).empty();
 }
 
 class Fusion {

@@ -24,7 +24,7 @@ bool recordsState(const Loop& loop) {
 bool gainsFromHoisting(Value node, const Loop& loop, const ValueMap<Varies>& varies) {
   if (!node->as<Contract>() || varies[node->operands[1]] != Varies::Never) return false;
   const Contraction parts(node);
-  return recordsState(loop) || parts.count(parts.rows).bounds().max < kEnoughRows;
+  return recordsState(loop) || parts.count(parts.m).bounds().max < kEnoughRows;
 }
 
 bool isAffordable(Value product, const Loop& loop) {

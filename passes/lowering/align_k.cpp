@@ -92,7 +92,7 @@ Graph alignK(const Graph& graph, const TargetHooks& hooks) {
       return padded ? b.copy(node, {padded, operands[1]}) : nullptr;
     }
 
-    const int label = parts.depth.back();
+    const int label = parts.k.back();
     const Expr extra = ceilDiv(parts.extents[label], together) * together - parts.extents[label];
     // Vector tiles would convert an element again for each panel.
     const bool converts =

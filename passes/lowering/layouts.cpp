@@ -57,7 +57,7 @@ ValueMap<Axis> findWantedAxes(const Graph& graph) {
     if (const auto* contract = node->as<Contract>()) {
       const Contraction parts(node);
       const bool alongBatch = !contract->config.panel && parts.isBatchInnermost();
-      const Axes& labels = alongBatch ? parts.batch : parts.depth;
+      const Axes& labels = alongBatch ? parts.batch : parts.k;
       if (labels.empty()) continue;
       wanted[node->operands[0]] =
           std::ranges::find(contract->lhs, labels.back()) - contract->lhs.begin();

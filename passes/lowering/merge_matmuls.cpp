@@ -39,7 +39,7 @@ bool endsItsKernel(Value value, const Uses& uses) {
 std::optional<Layer> asLayer(Value node, const Uses& uses) {
   if (!node->as<Contract>() || node->foldable || !node->operands[1]->foldable) return std::nullopt;
   const Contraction parts(node);
-  if (parts.columns != Axes{node->rank() - 1} || !parts.batch.empty()) return std::nullopt;
+  if (parts.n != Axes{node->rank() - 1} || !parts.batch.empty()) return std::nullopt;
   Layer layer{.product = node, .result = node};
   if (uses.hasOneUser(node) && uses.users(node).front()->isMap(Opcode::Add)) {
     layer.result = uses.users(node).front();

@@ -32,13 +32,13 @@ Value storeAs(Builder& b, Value value, DType dtype) {
 /// Stores a [batch, columns, depth] value in whole panels, and returns a view of it as it was.
 Value storeInPanels(Builder& b, Value matrices, const Panel& panel, DType dtype) {
   const Shape& shape = matrices->shape();
-  const Expr across = ceilDiv(shape[1], panel.columns);
-  const Expr deep = ceilDiv(shape[2], panel.depth);
-  const Shape padded{shape[0], across * panel.columns, deep * panel.depth};
+  const Expr across = ceilDiv(shape[1], panel.n);
+  const Expr deep = ceilDiv(shape[2], panel.k);
+  const Shape padded{shape[0], across * panel.n, deep * panel.k};
   const Axes swapMiddle{0, 1, 3, 2, 4};
 
   Value value = b.pad(matrices, {0, 0, 0}, {0, padded[1] - shape[1], padded[2] - shape[2]});
-  value = b.reshape(value, {shape[0], across, panel.columns, deep, panel.depth});
+  value = b.reshape(value, {shape[0], across, panel.n, deep, panel.k});
   value = b.permute(storeAs(b, b.permute(value, swapMiddle), dtype), swapMiddle);
   return b.slice(b.slice(b.reshape(value, padded), 1, 0, shape[1]), 2, 0, shape[2]);
 }
@@ -49,8 +49,8 @@ class Packer {
   Packer(Builder& b, Value node) : b_(b), contract_(*node->as<Contract>()), parts_(node) {
     // Without panels, put innermost the axis that the general schedule vectorises.
     order_ = !contract_.config.panel && parts_.isBatchInnermost()
-                 ? axesInOrder(contract_.rhs, {parts_.columns, parts_.depth, parts_.batch})
-                 : axesInOrder(contract_.rhs, {parts_.batch, parts_.columns, parts_.depth});
+                 ? axesInOrder(contract_.rhs, {parts_.n, parts_.k, parts_.batch})
+                 : axesInOrder(contract_.rhs, {parts_.batch, parts_.n, parts_.k});
   }
 
   Value pack(Value operand) {
@@ -63,8 +63,7 @@ class Packer {
     const Value ordered = b_.permute(operand, order_);
     if (!contract_.config.panel) return unordered(storeAs(b_, ordered, dtype));
     const Value matrices = b_.reshape(
-        ordered,
-        {parts_.count(parts_.batch), parts_.count(parts_.columns), parts_.count(parts_.depth)});
+        ordered, {parts_.count(parts_.batch), parts_.count(parts_.n), parts_.count(parts_.k)});
     return unordered(
         b_.reshape(storeInPanels(b_, matrices, *contract_.config.panel, dtype), ordered->shape()));
   }
@@ -92,8 +91,8 @@ class Packer {
   /// weights do. Null for a weight that is the same in all columns, which needs no panels.
   Value packWeight(Value weight) {
     const Value ordered = b_.permute(weight, order_);
-    const Expr columns = parts_.count(parts_.columns);
-    const Expr depth = parts_.count(parts_.depth);
+    const Expr columns = parts_.count(parts_.n);
+    const Expr depth = parts_.count(parts_.k);
     Shape whole = pick(parts_.extents, parts_.batch);
     whole.insert(whole.end(), {columns, depth});
     Value value = b_.reshape(ordered, whole);
@@ -115,7 +114,7 @@ class Packer {
     const Shape once = value->shape();
     if (block > 1 && isSubByte(dtype)) value = b_.bitcast(value, DType::U8);
     Panel panel = *contract_.config.panel;
-    panel.depth = block > 1 ? 1 : std::max<int64_t>(panel.depth, 8 / bitsOf(dtype));
+    panel.k = block > 1 ? 1 : std::max<int64_t>(panel.k, 8 / bitsOf(dtype));
     value = b_.reshape(value, {elementCount(std::span(once).first(last - 1)), columns, blocks});
     value = b_.bitcast(storeInPanels(b_, value, panel, value->dtype()), dtype);
     value = repeatBlocks(b_, b_.reshape(value, once), last, block, depth);

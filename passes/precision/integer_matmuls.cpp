@@ -1,4 +1,4 @@
-// With `a` and `w` for the codes, and parameters that do not vary along the depth,
+// With `a` and `w` for the codes, and parameters that do not vary along K,
 //
 //     sum (a - za) sa (w - zw) sw = sa sw (sum a w - za sum w - zw sum (a - za)).
 //
@@ -85,7 +85,7 @@ class IntegerMatmul {
   IntegerMatmul(Builder& b, Value node, Quantized lhs, Quantized rhs)
       : b_(b), node_(node), lhs_(std::move(lhs)), rhs_(std::move(rhs)) {}
 
-  /// Null if a scale varies along the depth.
+  /// Null if a scale varies along K.
   Value build(bool onBytes) {
     Value scale = nullptr;
     for (const Quantized* side : {&lhs_, &rhs_}) {
@@ -111,7 +111,7 @@ class IntegerMatmul {
     return zero ? b_.sub(sums, b_.mul(sumOverDepth(lhs, lhs_.labels), zero)) : sums;
   }
 
-  /// Null if a zero point varies along the depth.
+  /// Null if a zero point varies along K.
   Value multiplyBytes() {
     const Quantized left = recoded(lhs_, DType::U8);
     const Quantized right = recoded(rhs_, DType::I8);
@@ -128,7 +128,7 @@ class IntegerMatmul {
     Value totals = sumOverDepth(lhs, left.labels);
     if (leftZero) {
       const Contraction parts(node_);
-      const Value terms = b_.cast(b_.dimension(parts.count(parts.depth)), DType::I32);
+      const Value terms = b_.cast(b_.dimension(parts.count(parts.k)), DType::I32);
       totals = b_.sub(totals, b_.mul(leftZero, terms));
     }
     return b_.sub(sums, b_.mul(totals, rightZero));
@@ -180,13 +180,13 @@ class IntegerMatmul {
     return zero ? b_.cast(zero, DType::I32) : nullptr;
   }
 
-  /// A parameter that broadcasts against the result. Null if it varies along the depth.
+  /// A parameter that broadcasts against the result. Null if it varies along K.
   Value forEachResult(const Quantized& side, Value parameter) {
     const Value once = withoutRepeats(b_, side.viewed.of(b_, parameter));
     return once ? alongResult(once, side.labels) : nullptr;
   }
 
-  /// Moves an operand's axes to the result's. Null unless those of the depth have extent 1.
+  /// Moves an operand's axes to the result's. Null unless those of K have extent 1.
   Value alongResult(Value value, const Axes& labels) {
     Shape shape(node_->rank(), 1);
     for (int axis = 0; axis < value->rank(); ++axis) {
@@ -215,7 +215,7 @@ Graph multiplyAsIntegers(const Graph& graph, const TargetHooks& hooks) {
     const Contraction parts(node);
     const bool isExact =
         node->dtype() == DType::I32 ||
-        (node->dtype() == DType::F32 && parts.count(parts.depth).bounds().max <= kMostTerms);
+        (node->dtype() == DType::F32 && parts.count(parts.k).bounds().max <= kMostTerms);
     if (!isExact) return nullptr;
     std::optional<Quantized> lhs = asQuantized(b, operands[0], contract->lhs);
     std::optional<Quantized> rhs = asQuantized(b, operands[1], contract->rhs);

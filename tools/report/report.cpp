@@ -55,7 +55,7 @@ const char* nameOf(Region region) {
 /// A number, or the expression as text if it depends on dimensions.
 Json toJson(Expr expr) { return expr.isConstant() ? Json(expr.value()) : Json(toString(expr)); }
 
-Json toJson(const Tile& tile) { return Json::array({tile.rows, tile.columns, tile.depth}); }
+Json toJson(const Tile& tile) { return Json::array({tile.m, tile.n, tile.k}); }
 
 Json describeTensor(const std::string& name, const TensorType& type) {
   Json tensor;

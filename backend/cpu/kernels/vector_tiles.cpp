@@ -22,8 +22,8 @@ constexpr int64_t kShortDepth = 4;
 
 /// The depth axes, counted in steps of a few terms.
 Shape stepsOf(const Matmul& matmul) {
-  Shape steps = pick(matmul.parts().extents, matmul.parts().depth);
-  steps.back() = floorDiv(steps.back(), matmul.config().registers.depth);
+  Shape steps = pick(matmul.parts().extents, matmul.parts().k);
+  steps.back() = floorDiv(steps.back(), matmul.config().registers.k);
   return steps;
 }
 
@@ -66,39 +66,39 @@ class VectorTiles {
         matmul_(lowering.group.anchor),
         block_(matmul_.config().block),
         tile_(matmul_.config().registers),
-        lanes_(lanesFor(target, matmul_.columns().bounds().max)),
-        vectors_(tile_.columns / lanes_),
-        slabs_(stepsOf(matmul_), block_.depth / tile_.depth),
-        sums_(
-            b_.declare("sums", Space::Register, matmul_.accumulator(), tile_.rows * tile_.columns)),
-        partial_(b_.declare("partial", Space::Register, matmul_.accumulator(),
-                            block_.rows * block_.columns)) {
+        lanes_(lanesFor(target, matmul_.n().bounds().max)),
+        vectors_(tile_.n / lanes_),
+        slabs_(stepsOf(matmul_), block_.k / tile_.k),
+        accumulators_(
+            b_.declare("accumulators", Space::Register, matmul_.accumulator(), tile_.m * tile_.n)),
+        partial_(
+            b_.declare("partial", Space::Register, matmul_.accumulator(), block_.m * block_.n)) {
     if (matmul_.config().alignmentOfK > 1) return;
     const auto scratch = [&](const std::string& name, int64_t width) {
-      return b_.declare(name, Space::Register, matmul_.accumulator(), block_.depth * width);
+      return b_.declare(name, Space::Register, matmul_.accumulator(), block_.k * width);
     };
     const bool convertsRhs = matmul_.config().computesRhs || isNarrow(matmul_.rhs());
-    if (convertsRhs && tilesPerTask() > 1) staged_ = scratch("staged", tile_.columns);
-    if (isNarrow(matmul_.lhs()) && tile_.depth > 1 && tile_.rows * 2 <= tile_.columns) {
-      widened_ = scratch("widened", tile_.rows);
+    if (convertsRhs && tilesPerTask() > 1) staged_ = scratch("staged", tile_.n);
+    if (isNarrow(matmul_.lhs()) && tile_.k > 1 && tile_.m * 2 <= tile_.n) {
+      widened_ = scratch("widened", tile_.m);
     }
   }
 
   void build() {
-    const Expr rowBlocks = ceilDiv(matmul_.rows(), block_.rows);
-    const Expr panels = ceilDiv(matmul_.columns(), block_.columns);
+    const Expr rowBlocks = ceilDiv(matmul_.m(), block_.m);
+    const Expr panels = ceilDiv(matmul_.n(), block_.n);
     b_.launch(matmul_.batches() * rowBlocks * panels);
 
     // Threads take runs of tasks, so the outer index divides its operand among them: the larger.
-    const bool byColumns = matmul_.columns().bounds().max > matmul_.rows().bounds().max;
+    const bool byColumns = matmul_.n().bounds().max > matmul_.m().bounds().max;
     const Coordinates task = unflatten(
         b_.task(),
         Shape{byColumns ? panels : rowBlocks, matmul_.batches(), byColumns ? rowBlocks : panels});
     batch_ = task[1];
-    firstRow_ = task[byColumns ? 2 : 0] * block_.rows;
-    firstColumn_ = task[byColumns ? 0 : 2] * block_.columns;
+    firstRow_ = task[byColumns ? 2 : 0] * block_.m;
+    firstColumn_ = task[byColumns ? 0 : 2] * block_.n;
 
-    const Expr tiles = min(tilesPerTask(), ceilDiv(matmul_.rows() - firstRow_, tile_.rows));
+    const Expr tiles = min(tilesPerTask(), ceilDiv(matmul_.m() - firstRow_, tile_.m));
     b_.loop("slab", slabs_.count(), [&](Expr slab) {
       if (staged_) stage(slab);
       b_.loop("tile", tiles, [&](Expr tile) { computeTile(slab, tile); });
@@ -106,7 +106,7 @@ class VectorTiles {
   }
 
  private:
-  int64_t tilesPerTask() const { return block_.rows / tile_.rows; }
+  int64_t tilesPerTask() const { return block_.m / tile_.m; }
 
   bool isNarrow(Value operand) const {
     const auto address = lowering_.reader.locate(operand, {Coordinates(operand->rank())});
@@ -114,7 +114,7 @@ class VectorTiles {
   }
 
   kernel::Address sumsAt(Expr row, Expr vector) const {
-    return Builder::run(sums_, (row * vectors_ + vector) * lanes_, lanes_);
+    return Builder::run(accumulators_, (row * vectors_ + vector) * lanes_, lanes_);
   }
 
   Expr columnsOf(Expr vector) const {
@@ -122,19 +122,19 @@ class VectorTiles {
   }
 
   void forEachVector(const std::function<void(Expr row, Expr vector)>& body) {
-    b_.unroll("row", tile_.rows,
+    b_.unroll("row", tile_.m,
               [&](Expr row) { b_.unroll("vector", vectors_, [&](Expr v) { body(row, v); }); });
   }
 
   /// Visits the steps of a slab, with their positions in it.
   void forEachStep(Expr slab, const Builder::LoopBody& body) {
-    const int64_t unrolled = kShortDepth * matmul_.config().alignmentOfK / tile_.depth;
+    const int64_t unrolled = kShortDepth * matmul_.config().alignmentOfK / tile_.k;
     b_.loopNest("k", slabs_.shape(slab), unrolled, [&](const Coordinates& k) {
       body(k[0] * elementCount(slabs_.inner) + flatten(std::span(k).subspan(1), slabs_.inner));
     });
   }
 
-  Expr termAt(Expr slab, Expr step) const { return (slabs_.firstStep(slab) + step) * tile_.depth; }
+  Expr termAt(Expr slab, Expr step) const { return (slabs_.firstStep(slab) + step) * tile_.k; }
 
   Vector readRhs(Expr term, int64_t vector) {
     return lowering_.reader.read(matmul_.rhs(),
@@ -142,14 +142,13 @@ class VectorTiles {
   }
 
   kernel::Address stagedAt(Expr step, int64_t term, int64_t vector) const {
-    return Builder::run(*staged_, ((step * tile_.depth + term) * vectors_ + vector) * lanes_,
-                        lanes_);
+    return Builder::run(*staged_, ((step * tile_.k + term) * vectors_ + vector) * lanes_, lanes_);
   }
 
   /// Computes a slab of the right operand once, for all the tiles of the task.
   void stage(Expr slab) {
     forEachStep(slab, [&](Expr step) {
-      for (int64_t term = 0; term < tile_.depth; ++term) {
+      for (int64_t term = 0; term < tile_.k; ++term) {
         for (int64_t v = 0; v < vectors_; ++v) {
           b_.store(stagedAt(step, term, v), readRhs(termAt(slab, step) + term, v));
         }
@@ -160,12 +159,12 @@ class VectorTiles {
   /// Converts a tile's rows of the left operand a step at a time, which one element at a time would
   /// take longer than multiplying them.
   void widen(Expr slab, Expr firstRow) {
-    const auto terms = static_cast<int>(tile_.depth);
+    const auto terms = static_cast<int>(tile_.k);
     forEachStep(slab, [&](Expr step) {
-      b_.unroll("row", tile_.rows, [&](Expr row) {
+      b_.unroll("row", tile_.m, [&](Expr row) {
         const MaskedIndex maskedIndex =
             ofLhs(firstRow + row, termAt(slab, step) + kernel::lane(terms), terms);
-        b_.store(Builder::run(*widened_, (step * tile_.rows + row) * terms, terms),
+        b_.store(Builder::run(*widened_, (step * tile_.m + row) * terms, terms),
                  lowering_.reader.read(matmul_.lhs(), maskedIndex));
       });
     });
@@ -173,10 +172,9 @@ class VectorTiles {
 
   void computeTile(Expr slab, Expr tile) {
     const auto partialAt = [&](Expr row, Expr vector) {
-      return Builder::run(partial_, ((tile * tile_.rows + row) * vectors_ + vector) * lanes_,
-                          lanes_);
+      return Builder::run(partial_, ((tile * tile_.m + row) * vectors_ + vector) * lanes_, lanes_);
     };
-    const Expr firstRow = firstRow_ + tile * tile_.rows;
+    const Expr firstRow = firstRow_ + tile * tile_.m;
     if (widened_) widen(slab, firstRow);
     forEachVector([&](Expr row, Expr vector) {
       b_.store(sumsAt(row, vector), b_.literal(Scalar::of(matmul_.accumulator(), 0), lanes_));
@@ -190,7 +188,7 @@ class VectorTiles {
     forEachStep(slab, [&](Expr step) {
       prefetchNextSlab(slab, tile, step);
       if (matmul_.config().alignmentOfK > 1) return addDotProducts(firstRow, termAt(slab, step));
-      for (int64_t i = 0; i < tile_.depth; ++i) addTerm(firstRow, slab, step, i);
+      for (int64_t i = 0; i < tile_.k; ++i) addTerm(firstRow, slab, step, i);
     });
 
     const Expr isLast = lessEqual(slabs_.count() - 1, slab);
@@ -204,7 +202,7 @@ class VectorTiles {
 
   /// Rows past the end repeat the last one, which costs less than masking them.
   MaskedIndex ofLhs(Expr row, Expr term, int lanes) const {
-    MaskedIndex maskedIndex = matmul_.ofLhs(batch_, min(row, matmul_.rows() - 1), term, lanes);
+    MaskedIndex maskedIndex = matmul_.ofLhs(batch_, min(row, matmul_.m() - 1), term, lanes);
     maskedIndex.mask = always();
     return maskedIndex;
   }
@@ -215,9 +213,9 @@ class VectorTiles {
     for (int64_t v = 0; v < vectors_; ++v) {
       rhs[v] = staged_ ? b_.load(stagedAt(step, inStep, v), lanes_) : readRhs(term, v);
     }
-    b_.unroll("row", tile_.rows, [&](Expr row) {
+    b_.unroll("row", tile_.m, [&](Expr row) {
       const Vector lhs =
-          widened_ ? b_.load({*widened_, (step * tile_.rows + row) * tile_.depth + inStep}, lanes_)
+          widened_ ? b_.load({*widened_, (step * tile_.m + row) * tile_.k + inStep}, lanes_)
                    : lowering_.reader.read(matmul_.lhs(), ofLhs(firstRow + row, term, lanes_));
       for (int64_t v = 0; v < vectors_; ++v) {
         b_.store(sumsAt(row, v),
@@ -228,7 +226,7 @@ class VectorTiles {
 
   void addDotProducts(Expr firstRow, Expr firstTerm) {
     Reader& reader = lowering_.reader;
-    const auto terms = static_cast<int>(tile_.depth);
+    const auto terms = static_cast<int>(tile_.k);
     const DType factor = matmul_.operandType();
     // A panel has each column's terms together, and the columns one after another.
     const kernel::Address panel =
@@ -239,7 +237,7 @@ class VectorTiles {
       rhs[v] = b_.cast(b_.load(Builder::run(panel.array, panel.offset + v * lanes, lanes), lanes),
                        factor == DType::U8 ? DType::I8 : factor);
     }
-    b_.unroll("row", tile_.rows, [&](Expr row) {
+    b_.unroll("row", tile_.m, [&](Expr row) {
       const MaskedIndex maskedIndex = ofLhs(firstRow + row, firstTerm + kernel::lane(terms), terms);
       const std::optional<kernel::Address> address = reader.locate(matmul_.lhs(), maskedIndex);
       const Vector lhs = b_.cast(
@@ -257,21 +255,20 @@ class VectorTiles {
                                         matmul_.ofRhs(batch_, termAt(slab, 0), firstColumn_, 1));
     if (!next) return;
     const Expr steps = elementCount(slabs_.inner) * slabs_.chunk;
-    const int64_t share = tilesIn(tile_.columns * tile_.depth, tilesPerTask());
+    const int64_t share = tilesIn(tile_.n * tile_.k, tilesPerTask());
     const int64_t line = kCacheLineBytes / bytesOf(b_.array(next->array).dtype);
-    const Expr first =
-        next->offset + steps * tile_.columns * tile_.depth + (tile * steps + step) * share;
+    const Expr first = next->offset + steps * tile_.n * tile_.k + (tile * steps + step) * share;
     for (int64_t ahead = 0; ahead < share; ahead += line) {
       b_.emit(kernel::Prefetch{{next->array, first + ahead}});
     }
   }
 
   void writeTile(Expr firstRow) {
-    b_.unroll("row", tile_.rows, [&](Expr row) {
-      b_.when(less(firstRow + row, matmul_.rows()), [&] {
+    b_.unroll("row", tile_.m, [&](Expr row) {
+      b_.when(less(firstRow + row, matmul_.m()), [&] {
         for (int64_t v = 0; v < vectors_; ++v) {
           MaskedIndex maskedIndex = matmul_.ofResult(batch_, firstRow + row, columnsOf(v), lanes_);
-          maskedIndex.mask = less(columnsOf(v), matmul_.columns());
+          maskedIndex.mask = less(columnsOf(v), matmul_.n());
           lowering_.writer.write(maskedIndex, b_.load(sumsAt(row, v), lanes_));
         }
       });
@@ -286,7 +283,7 @@ class VectorTiles {
   int lanes_;
   int64_t vectors_;
   Slabs slabs_;
-  kernel::ArrayId sums_;
+  kernel::ArrayId accumulators_;
   /// The sums of a task's tiles between one slab and the next.
   kernel::ArrayId partial_;
   /// A slab of a right operand that is computed or narrow, and a tile's rows of a narrow left one.

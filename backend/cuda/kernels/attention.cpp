@@ -32,7 +32,7 @@ class FlashAttention {
         shape_(anchor_),
         block_(op_.config.block),
         warp_(op_.config.registers),
-        keyWarps_(block_.columns / warp_.columns),
+        keyWarps_(block_.n / warp_.n),
         threads_(partsIn(block_, warp_) * kWarpThreads),
         shared_(b_.declare("staged", Space::Shared, DType::U32,
                            AttentionMemory(shape_, op_.config).words)),
@@ -40,27 +40,27 @@ class FlashAttention {
         queries_(lowering, memory_.queries, anchor_->operands[0], op_.operandType, threads_),
         keys_(lowering, memory_.keys, anchor_->operands[1], op_.operandType, threads_),
         values_(lowering, memory_.values, anchor_->operands[2], op_.operandType, threads_) {
-    const Shape grid{shape_.heads(), ceilDiv(shape_.rows(), block_.rows)};
+    const Shape grid{shape_.heads(), ceilDiv(shape_.rows(), block_.m)};
     b_.launch(elementCount(grid) * op_.config.splits, threads_);
     const Coordinates task = unflatten(floorDiv(b_.task(), op_.config.splits), grid);
     share_ = mod(b_.task(), op_.config.splits);
     head_ = task[0];
-    firstRow_ = task[1] * block_.rows;
+    firstRow_ = task[1] * block_.m;
     const Expr warp = floorDiv(b_.thread(), kWarpThreads);
-    warpRow_ = floorDiv(warp, keyWarps_) * warp_.rows;
+    warpRow_ = floorDiv(warp, keyWarps_) * warp_.m;
     keyWarp_ = mod(warp, keyWarps_);
 
-    const Tile results{warp_.rows, memory_.values.chunks * kFragmentColumns};
+    const Tile results{warp_.m, memory_.values.chunks * kFragmentColumns};
     scores_ = {b_.declare("scores", Space::Register, DType::F32, sumsPerThread(warp_)), warp_,
-               warp_.columns >= 32 && !addsMask() ? 8 : 4};
+               warp_.n >= 32 && !addsMask() ? 8 : 4};
     results_ = {filled("results", 0, sumsPerThread(results)), results};
     rowMax_ = filled("row_max", kHidden, scores_.ownRows());
     rowSum_ = filled("row_sum", 0, scores_.ownRows());
   }
 
   void build() {
-    const Expr lastQuery = shape_.ofRow(head_, firstRow_ + block_.rows - 1, 0).end()[-2];
-    const Expr allSteps = ceilDiv(keysSeenBy(anchor_, lastQuery), block_.columns);
+    const Expr lastQuery = shape_.ofRow(head_, firstRow_ + block_.m - 1, 0).end()[-2];
+    const Expr allSteps = ceilDiv(keysSeenBy(anchor_, lastQuery), block_.n);
     const Expr stepsInAShare = ceilDiv(allSteps, op_.config.splits);
     const Expr first = share_ * stepsInAShare;
     const Expr steps = max(min(stepsInAShare, allSteps - first), 0);
@@ -71,7 +71,7 @@ class FlashAttention {
     b_.loop("step", steps, [&](Expr step) {
       b_.when(less(step + 1, steps), [&] { fetchKeys(step + 1, first + step + 1); });
       score(queries, step);
-      applyMasks(bindTile(first + step) * block_.columns + keyWarp_ * warp_.columns);
+      applyMasks(bindTile(first + step) * block_.n + keyWarp_ * warp_.n);
       b_.unroll("row", scores_.ownRows(), [&](Expr row) { updateOnlineSoftmax(row); });
       addValues(step);
       waitForTiles();
@@ -117,14 +117,14 @@ class FlashAttention {
   }
 
   /// The symbol's bounds are what prove that whole tiles need no mask.
-  Expr bindTile(Expr tile) { return b_.bind("tile", tile, ceilDiv(shape_.keys(), block_.columns)); }
+  Expr bindTile(Expr tile) { return b_.bind("tile", tile, ceilDiv(shape_.keys(), block_.n)); }
 
   /// Keys and values are staged in the same order, which gives each thread runs of the masks.
   void fetchKeys(Expr step, Expr tile) {
     tile = bindTile(tile);
     const auto sourceOf = [&](size_t operand, Expr extent) {
       return [=, this](Expr line, Expr positions, int lanes) {
-        const Expr key = tile * block_.columns + columnStagedAt(line, scores_.run);
+        const Expr key = tile * block_.n + columnStagedAt(line, scores_.run);
         return MaskedIndex{
             positionIn(anchor_->operands[operand], shape_.ofKey(head_, key, positions)),
             both(less(key, shape_.keys()), less(positions, extent)), lanes};
@@ -161,7 +161,7 @@ class FlashAttention {
     b_.unroll("i", sumsPerThread(warp_), [&](Expr i) { b_.store({scores_.array, i}, literal(0)); });
     b_.unroll("k", depthSlices(), [&](Expr k) {
       b_.unroll("j", scores_.columnFragments() / 2, [&](Expr j) {
-        const Vector keys = keys_.rightFragments(step, keyWarp_ * warp_.columns + j * 16, k);
+        const Vector keys = keys_.rightFragments(step, keyWarp_ * warp_.n + j * 16, k);
         b_.unroll("i", scores_.rowFragments(), [&](Expr i) {
           scores_.addProducts(b_, op_.operandType, i, j, b_.load(queryFragment(queries, i, k), 4),
                               keys);
@@ -202,7 +202,7 @@ class FlashAttention {
       const Expr inside = both(less(row, shape_.rows()), less(keys, shape_.keys()));
       return maskScores(lowering_, {shape_.ofRow(head_, row, keys), inside, lanes}, scores);
     });
-    b_.when(less(shape_.keys(), firstKey + warp_.columns), [&] {
+    b_.when(less(shape_.keys(), firstKey + warp_.n), [&] {
       forEachRun([&](Vector scores, Expr, Expr keys) {
         return b_.compute(Opcode::Select, {b_.condition(less(keys, shape_.keys()), lanes), scores,
                                            literal(kHidden, lanes)});
@@ -256,7 +256,7 @@ class FlashAttention {
       }
       b_.unroll("j", results_.columnFragments() / 2, [&](Expr j) {
         const Vector values =
-            values_.transposedRightFragments(step, keyWarp_ * warp_.columns + k * 16, j);
+            values_.transposedRightFragments(step, keyWarp_ * warp_.n + k * 16, j);
         for (int64_t i = 0; i < std::ssize(weights); ++i)
           results_.addProducts(b_, op_.operandType, i, j, weights[i], values);
       });
@@ -270,7 +270,7 @@ class FlashAttention {
       b_.store({shared_, word, mask}, b_.reinterpret(value, DType::U32));
     };
     b_.unroll("row", results_.ownRows(), [&](Expr own) {
-      const Expr row = keyWarp_ * block_.rows + warpRow_ + WarpSums::rowOf(b_.thread(), own);
+      const Expr row = keyWarp_ * block_.m + warpRow_ + WarpSums::rowOf(b_.thread(), own);
       b_.unroll("run", results_.ownRuns(), [&](Expr run) {
         share(row * memory_.resultPitch + results_.columnsOf(b_.thread(), run), always(),
               b_.load(results_.runAt(own, run), results_.run));
@@ -308,7 +308,7 @@ class FlashAttention {
       b_.when(both(less(firstRow_ + row, shape_.rows()), less(run * kChunkWords, shape_.width())),
               [&] { body(row, run * kChunkWords + kernel::lane(kChunkWords)); });
     };
-    dealToThreads(b_, threads_, block_.rows, results_.tile.columns / kChunkWords, visit, kind);
+    dealToThreads(b_, threads_, block_.m, results_.tile.n / kChunkWords, visit, kind);
   }
 
   Part joinWarps(Expr row, Expr columns) {
@@ -317,7 +317,7 @@ class FlashAttention {
     };
     std::vector<Part> parts;
     for (int64_t warp = 0; warp < keyWarps_; ++warp) {
-      const Expr line = warp * block_.rows + row;
+      const Expr line = warp * block_.m + row;
       parts.push_back({read(line * memory_.resultPitch + columns, kChunkWords),
                        read(memory_.firstRowMax + line, 1), read(memory_.firstRowSum + line, 1)});
     }

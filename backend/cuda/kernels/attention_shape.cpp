@@ -41,11 +41,11 @@ Coordinates AttentionShape::ofKey(Expr head, Expr key, Expr last) const {
 
 AttentionMemory::AttentionMemory(const AttentionShape& shape, const KernelConfig& config,
                                  kernel::ArrayId array)
-    : queries{array, 0, 1, config.block.rows, chunksFor(shape.depth())},
-      keys{array, queries.endWord(), config.stages, config.block.columns, queries.chunks},
-      values{array, keys.endWord(), config.stages, config.block.columns, chunksFor(shape.width())},
+    : queries{array, 0, 1, config.block.m, chunksFor(shape.depth())},
+      keys{array, queries.endWord(), config.stages, config.block.n, queries.chunks},
+      values{array, keys.endWord(), config.stages, config.block.n, chunksFor(shape.width())},
       resultPitch(values.chunks * kFragmentColumns + 8) {
-  const int64_t rows = config.block.columns / config.registers.columns * config.block.rows;
+  const int64_t rows = config.block.n / config.registers.n * config.block.m;
   firstRowMax = rows * resultPitch;
   firstRowSum = firstRowMax + rows;
   words = std::max(values.endWord(), firstRowSum + rows);

@@ -27,7 +27,7 @@ class Depthwise {
       : lowering_(lowering), b_(lowering.b), matmul_(matmul), lanes_(lanes), run_(run) {}
 
   void build() {
-    const Shape grid{floorDiv(matmul_.rows(), run_), floorDiv(matmul_.batches(), lanes_)};
+    const Shape grid{floorDiv(matmul_.m(), run_), floorDiv(matmul_.batches(), lanes_)};
     const Expr items = elementCount(grid);
     b_.launch(ceilDiv(items, kBlockThreads), kBlockThreads);
     const Expr item = b_.task() * kBlockThreads + b_.thread();
@@ -36,7 +36,7 @@ class Depthwise {
       firstRow_ = at[0] * run_;
       channels_ = at[1] * lanes_ + kernel::lane(lanes_);
       sums_ = declareFilled(b_, "sums", Scalar::of(matmul_.accumulator(), 0), run_ * lanes_);
-      b_.loopNest("line", {floorDiv(matmul_.depth(), width())}, kUnrolledLines,
+      b_.loopNest("line", {floorDiv(matmul_.k(), width())}, kUnrolledLines,
                   [&](const Coordinates& line) { addLineOfTaps(line[0] * width()); });
       b_.unroll("position", run_, [&](Expr position) {
         lowering_.writer.write(matmul_.ofResult(channels_, firstRow_ + position, 0, lanes_),
@@ -46,7 +46,7 @@ class Depthwise {
   }
 
  private:
-  int64_t width() const { return matmul_.parts().extents[matmul_.parts().depth.back()].value(); }
+  int64_t width() const { return matmul_.parts().extents[matmul_.parts().k.back()].value(); }
   Address sumsAt(Expr position) const { return Builder::run(sums_, position * lanes_, lanes_); }
 
   Vector read(Value operand, const MaskedIndex& maskedIndex) {
@@ -90,15 +90,15 @@ class Depthwise {
 bool lowerDepthwise(Lowering& lowering, const CudaTarget& target) {
   const Matmul matmul(lowering.group.anchor);
   const Contraction& parts = matmul.parts();
-  if (!parts.isBatchInnermost() || parts.rows.empty() || !parts.columns.empty() ||
-      parts.depth.empty() || !matmul.depth().isConstant() || matmul.depth() == 0 ||
-      parts.extents[parts.depth.back()].bounds().max > kWidestWindow) {
+  if (!parts.isBatchInnermost() || parts.m.empty() || !parts.n.empty() || parts.k.empty() ||
+      !matmul.k().isConstant() || matmul.k() == 0 ||
+      parts.extents[parts.k.back()].bounds().max > kWidestWindow) {
     return false;
   }
   const int lanes = std::min(lanesFor(lowering, matmul.batches()), kMostLanes);
-  const int64_t vectors = (matmul.rows() * matmul.batches()).bounds().max / lanes;
+  const int64_t vectors = (matmul.m() * matmul.batches()).bounds().max / lanes;
   const auto* run = std::ranges::find_if(kRuns, [&](int64_t length) {
-    return isMultipleOf(parts.extents[parts.rows.back()], length) &&
+    return isMultipleOf(parts.extents[parts.m.back()], length) &&
            vectors / length >= kWantedThreads * target.multiprocessors;
   });
   if (run == kRuns.end()) return false;

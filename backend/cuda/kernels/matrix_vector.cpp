@@ -1,5 +1,5 @@
 // A few rows times a matrix of weights, as in decoding. Memory bounds it, so each weight is read
-// once, straight into registers, with many loads in flight. A team of threads shares out the depth
+// once, straight into registers, with many loads in flight. A team of threads shares out K
 // of a few columns, for which it reads the rows only once.
 #include <algorithm>
 
@@ -26,11 +26,11 @@ class MatrixVector {
       : lowering_(lowering),
         b_(lowering.b),
         matmul_(matmul),
-        rows_(matmul.rows().bounds().max),
-        lanes_(lanesFor(lowering, matmul.depth())) {
-    const int64_t vectors = matmul.depth().bounds().max / lanes_;
+        rows_(matmul.m().bounds().max),
+        lanes_(lanesFor(lowering, matmul.k())) {
+    const int64_t vectors = matmul.k().bounds().max / lanes_;
     const int64_t wanted = kWantedThreads * target.multiprocessors;
-    const auto grid = [&] { return Shape{matmul.batches(), ceilDiv(matmul.columns(), columns_)}; };
+    const auto grid = [&] { return Shape{matmul.batches(), ceilDiv(matmul.n(), columns_)}; };
     const auto allThreads = [&] { return elementCount(grid()).bounds().max * team_.size; };
     const auto growTeam = [&](int64_t leastIterations) {
       while (team_.size < kLargestTeam && vectors >= 2 * team_.size * leastIterations &&
@@ -57,7 +57,7 @@ class MatrixVector {
   }
 
   void build() {
-    const Expr tripCount = ceilDiv(matmul_.depth(), team_.size * lanes_);
+    const Expr tripCount = ceilDiv(matmul_.k(), team_.size * lanes_);
     const int64_t unrolled = std::clamp<int64_t>(kWeightsInFlight / (lanes_ * columns_), 1,
                                                  std::min<int64_t>(tripCount.bounds().max, 8));
     const Expr rounds = floorDiv(tripCount, unrolled);
@@ -92,9 +92,9 @@ class MatrixVector {
       rows.push_back(read(matmul_.lhs(), matmul_.ofLhs(batch_, row, terms, lanes_)));
     }
     b_.unroll("column", columns_, [&](Expr column) {
-      const Expr inside = min(firstColumn_ + column, matmul_.columns() - 1);
+      const Expr inside = min(firstColumn_ + column, matmul_.n() - 1);
       MaskedIndex maskedIndex = matmul_.ofRhs(batch_, terms, inside, lanes_);
-      maskedIndex.mask = less(terms, matmul_.depth());
+      maskedIndex.mask = less(terms, matmul_.k());
       const Vector weights = read(matmul_.rhs(), maskedIndex);
       for (int64_t row = 0; row < rows_; ++row) {
         const kernel::Address address{sums_, row * columns_ + column};
@@ -129,9 +129,9 @@ bool lowerMatrixVector(Lowering& lowering, const CudaTarget& target) {
   const KernelConfig& config = matmul.config();
   // Only weights are packed with their depth innermost, and then not in the register tiles' panels.
   const bool isAlongDepth =
-      (matmul.rhs()->foldable || config.computesRhs) && (!config.panel || config.panel->depth > 1);
-  if (!isAlongDepth || matmul.parts().isBatchInnermost() || matmul.parts().columns.empty() ||
-      matmul.rows().bounds().max > kMostRows || matmul.depth().bounds().min < kWarpThreads) {
+      (matmul.rhs()->foldable || config.computesRhs) && (!config.panel || config.panel->k > 1);
+  if (!isAlongDepth || matmul.parts().isBatchInnermost() || matmul.parts().n.empty() ||
+      matmul.m().bounds().max > kMostRows || matmul.k().bounds().min < kWarpThreads) {
     return false;
   }
   MatrixVector(lowering, matmul, target).build();

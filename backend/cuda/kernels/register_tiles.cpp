@@ -26,16 +26,15 @@ class RegisterTiles {
         block_(matmul_.config().block),
         own_(matmul_.config().registers),
         threads_(partsIn(block_, own_)),
-        lhsPitch_(block_.rows + kLanes),
+        lhsPitch_(block_.m + kLanes),
         lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, kLanes)),
         tile_(lowering, matmul_, threads_),
-        lhs_(b_.declare("lhs", Space::Shared, matmul_.accumulator(), 2 * block_.depth * lhsPitch_)),
-        rhs_(b_.declare("rhs", Space::Shared, matmul_.accumulator(),
-                        2 * block_.depth * block_.columns)),
-        nextLhs_(declareShare("next_lhs", block_.rows)),
-        nextRhs_(declareShare("next_rhs", block_.columns)),
-        sums_(declareFilled(b_, "sums", Scalar::of(matmul_.accumulator(), 0),
-                            own_.rows * own_.columns)) {}
+        lhs_(b_.declare("lhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * lhsPitch_)),
+        rhs_(b_.declare("rhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * block_.n)),
+        nextLhs_(declareShare("next_lhs", block_.m)),
+        nextRhs_(declareShare("next_rhs", block_.n)),
+        accumulators_(declareFilled(b_, "accumulators", Scalar::of(matmul_.accumulator(), 0),
+                                    own_.m * own_.n)) {}
 
   void build() {
     const Expr steps = tile_.steps();
@@ -44,16 +43,16 @@ class RegisterTiles {
     b_.loop("step", steps, [&](Expr step) {
       b_.emit(kernel::Barrier{});
       b_.when(less(step + 1, steps), [&] { fetch(step + 1); });
-      b_.unroll("k", block_.depth, [&](Expr k) { multiply(stagedTerm(step, k)); });
+      b_.unroll("k", block_.k, [&](Expr k) { multiply(stagedTerm(step, k)); });
       b_.when(less(step + 1, steps), [&] { stage(step + 1); });
     });
-    tile_.finish(sums_, [&] { writeResults(); });
+    tile_.finish(accumulators_, [&] { writeResults(); });
   }
 
  private:
   /// Registers for one thread's share of an operand's tile.
   ArrayId declareShare(const std::string& name, int64_t width) {
-    const int64_t vectors = tilesIn(width * block_.depth / kLanes, threads_);
+    const int64_t vectors = tilesIn(width * block_.k / kLanes, threads_);
     return b_.declare(name, Space::Register, matmul_.accumulator(), vectors * kLanes);
   }
 
@@ -62,35 +61,35 @@ class RegisterTiles {
   }
   static Expr lanesOf(Expr vector) { return vector * kLanes + kernel::lane(kLanes); }
 
-  Expr stagedTerm(Expr step, Expr k) const { return mod(step, 2) * block_.depth + k; }
+  Expr stagedTerm(Expr step, Expr k) const { return mod(step, 2) * block_.k + k; }
 
   // A thread's rows and columns come in runs of four that lie a whole block of threads apart, so
   // that a warp's vector loads from shared memory touch each bank once.
-  int64_t threadColumns() const { return block_.columns / own_.columns; }
+  int64_t threadColumns() const { return block_.n / own_.n; }
   Expr firstOfRowRun(Expr run) const {
-    return (run * (block_.rows / own_.rows) + floorDiv(b_.thread(), threadColumns())) * kLanes;
+    return (run * (block_.m / own_.m) + floorDiv(b_.thread(), threadColumns())) * kLanes;
   }
   Expr columnsOfRun(Expr run) const {
     return lanesOf(run * threadColumns() + mod(b_.thread(), threadColumns()));
   }
   kernel::Address sumsAt(Expr row, Expr columnRun) const {
-    return vectorOf(sums_, row * (own_.columns / kLanes) + columnRun);
+    return vectorOf(accumulators_, row * (own_.n / kLanes) + columnRun);
   }
 
   /// Either the row or the term has the lanes, whichever is contiguous in memory.
   void dealLhs(const std::function<void(Expr iteration, Expr row, Expr k)>& body) {
     if (lhsLiesAlongRows_) {
       dealToThreads(
-          b_, threads_, block_.depth, block_.rows / kLanes,
+          b_, threads_, block_.k, block_.m / kLanes,
           [&](Expr iteration, Expr k, Expr vector) { body(iteration, lanesOf(vector), k); });
     } else {
       dealToThreads(
-          b_, threads_, block_.rows, block_.depth / kLanes,
+          b_, threads_, block_.m, block_.k / kLanes,
           [&](Expr iteration, Expr row, Expr vector) { body(iteration, row, lanesOf(vector)); });
     }
   }
   void dealRhs(const std::function<void(Expr iteration, Expr k, Expr vector)>& body) {
-    dealToThreads(b_, threads_, block_.depth, block_.columns / kLanes, body);
+    dealToThreads(b_, threads_, block_.k, block_.n / kLanes, body);
   }
 
   void fetch(Expr step) {
@@ -103,7 +102,7 @@ class RegisterTiles {
     dealRhs([&](Expr iteration, Expr k, Expr vector) {
       MaskedIndex run = matmul_.ofRhs(tile_.batch(), firstTerm + k,
                                       tile_.firstColumn() + lanesOf(vector), kLanes);
-      run.mask = less(firstTerm + k, matmul_.depth());
+      run.mask = less(firstTerm + k, matmul_.k());
       b_.store(vectorOf(nextRhs_, iteration), lowering_.reader.readOr(matmul_.rhs(), run, 0));
     });
   }
@@ -115,29 +114,29 @@ class RegisterTiles {
                b_.load(vectorOf(nextLhs_, iteration), kLanes));
     });
     dealRhs([&](Expr iteration, Expr k, Expr vector) {
-      b_.store({rhs_, stagedTerm(step, k) * block_.columns + lanesOf(vector)},
+      b_.store({rhs_, stagedTerm(step, k) * block_.n + lanesOf(vector)},
                b_.load(vectorOf(nextRhs_, iteration), kLanes));
     });
   }
 
   void multiply(Expr term) {
-    const ArrayId column = b_.declare("column", Space::Register, matmul_.accumulator(), own_.rows);
-    b_.unroll("run", own_.rows / kLanes, [&](Expr run) {
+    const ArrayId column = b_.declare("column", Space::Register, matmul_.accumulator(), own_.m);
+    b_.unroll("run", own_.m / kLanes, [&](Expr run) {
       b_.store(vectorOf(column, run),
                b_.load(Builder::run(lhs_, term * lhsPitch_ + firstOfRowRun(run), kLanes), kLanes));
     });
-    b_.unroll("run", own_.columns / kLanes, [&](Expr run) {
-      const Vector rhs = b_.load({rhs_, term * block_.columns + columnsOfRun(run)}, kLanes);
-      b_.unroll("row", own_.rows, [&](Expr row) {
-        const Vector sums = b_.load(sumsAt(row, run), kLanes);
+    b_.unroll("run", own_.n / kLanes, [&](Expr run) {
+      const Vector rhs = b_.load({rhs_, term * block_.n + columnsOfRun(run)}, kLanes);
+      b_.unroll("row", own_.m, [&](Expr row) {
+        const Vector accumulators = b_.load(sumsAt(row, run), kLanes);
         b_.store(sumsAt(row, run),
-                 b_.compute(Opcode::Fma, {b_.load({column, row}, kLanes), rhs, sums}));
+                 b_.compute(Opcode::Fma, {b_.load({column, row}, kLanes), rhs, accumulators}));
       });
     });
   }
 
   void writeResults() {
-    const Shape pieces{own_.rows / kLanes, kLanes, own_.columns / kLanes};
+    const Shape pieces{own_.m / kLanes, kLanes, own_.n / kLanes};
     b_.loopNest("i", pieces, elementCount(pieces).value(), [&](const Coordinates& at) {
       const Expr row = tile_.firstRow() + firstOfRowRun(at[0]) + at[1];
       lowering_.writer.write(
@@ -160,7 +159,7 @@ class RegisterTiles {
   ArrayId rhs_;
   ArrayId nextLhs_;
   ArrayId nextRhs_;
-  ArrayId sums_;
+  ArrayId accumulators_;
 };
 
 }  // namespace

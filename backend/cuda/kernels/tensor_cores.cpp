@@ -39,17 +39,17 @@ class TensorCores {
         shared_(b_.declare("staged", Space::Shared, DType::U32, sharedWords())),
         lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, kVectorBytes / bytesOf(operandType_))),
         lhs_(lowering, lhsLayout(), matmul_.lhs(), operandType_, threads_),
-        rhs_(lowering, {shared_, lhs_.layout().endWord(), stages_, block_.columns, chunks()},
+        rhs_(lowering, {shared_, lhs_.layout().endWord(), stages_, block_.n, chunks()},
              matmul_.rhs(), operandType_ == DType::U8 ? DType::I8 : operandType_, threads_),
-        sums_{declareFilled(b_, "sums", Scalar::of(matmul_.accumulator(), 0), sumsPerThread(warp_)),
-              warp_, writesThroughShared_ ? kChunkWords : directRun()},
-        lhsFragments_(b_.declare("left", Space::Register, DType::U32, warp_.rows / 2)),
-        rhsFragments_(b_.declare("right", Space::Register, DType::U32, warp_.columns / 2)) {
-    const Coordinates warp =
-        unflatten(floorDiv(b_.thread(), kWarpThreads),
-                  Shape{block_.rows / warp_.rows, block_.columns / warp_.columns});
+        accumulators_{declareFilled(b_, "accumulators", Scalar::of(matmul_.accumulator(), 0),
+                                    sumsPerThread(warp_)),
+                      warp_, writesThroughShared_ ? kChunkWords : directRun()},
+        lhsFragments_(b_.declare("left", Space::Register, DType::U32, warp_.m / 2)),
+        rhsFragments_(b_.declare("right", Space::Register, DType::U32, warp_.n / 2)) {
+    const Coordinates warp = unflatten(floorDiv(b_.thread(), kWarpThreads),
+                                       Shape{block_.m / warp_.m, block_.n / warp_.n});
     warpDown_ = warp[0];
-    warpColumn_ = warp[1] * warp_.columns;
+    warpColumn_ = warp[1] * warp_.n;
   }
 
   void build() {
@@ -59,25 +59,26 @@ class TensorCores {
     });
     enter(0);
     b_.loop("step", tile_.steps(), [&](Expr step) { takeStep(step); });
-    tile_.finish(sums_.array, [&] { writesThroughShared_ ? writeThroughShared() : writeRuns(); });
+    tile_.finish(accumulators_.array,
+                 [&] { writesThroughShared_ ? writeThroughShared() : writeRuns(); });
   }
 
  private:
-  int64_t chunks() const { return block_.depth * bytesOf(operandType_) / kVectorBytes; }
-  int64_t slabRows() const { return block_.rows / warp_.rows * kFragmentRows; }
+  int64_t chunks() const { return block_.k * bytesOf(operandType_) / kVectorBytes; }
+  int64_t slabRows() const { return block_.m / warp_.m * kFragmentRows; }
   /// The two rows that eight threads write at once then take different halves of the banks.
-  int64_t slabPitch() const { return block_.columns + 16; }
+  int64_t slabPitch() const { return block_.n + 16; }
 
   /// `ldmatrix` can transpose 16-bit elements, which are then staged as they lie.
   bool transposesLhs() const { return lhsLiesAlongRows_ && isNarrowFloat(operandType_); }
 
   StagedTile::Layout lhsLayout() const {
-    if (!transposesLhs()) return {shared_, 0, stages_, block_.rows, chunks()};
-    return {shared_, 0, stages_, block_.depth, block_.rows * bytesOf(operandType_) / kVectorBytes};
+    if (!transposesLhs()) return {shared_, 0, stages_, block_.m, chunks()};
+    return {shared_, 0, stages_, block_.k, block_.m * bytesOf(operandType_) / kVectorBytes};
   }
 
   int64_t sharedWords() const {
-    return std::max(stages_ * (block_.rows + block_.columns) * chunks() * kChunkWords,
+    return std::max(stages_ * (block_.m + block_.n) * chunks() * kChunkWords,
                     writesThroughShared_ ? slabRows() * slabPitch() : 0);
   }
 
@@ -89,7 +90,7 @@ class TensorCores {
 
   /// Whether the columns are neighbours in memory, but a thread could not store them as a vector.
   bool rowsAreMisaligned() const {
-    if (lowering_.writer.traversal().back() != matmul_.parts().columns.back()) return false;
+    if (lowering_.writer.traversal().back() != matmul_.parts().n.back()) return false;
     const int run = directRun();
     const kernel::Kernel trial = b_.dryRun([&] {
       const Expr columns = tile_.firstColumn() + mod(b_.thread(), 4) * run + kernel::lane(run);
@@ -115,14 +116,13 @@ class TensorCores {
     StagedTile::Route lhsRoute = route_;
     lhsRoute.crossesLines = lhsLiesAlongRows_ && !transposesLhs();
     const auto ofRhs = [&](Expr line, Expr terms, int lanes) {
-      const Expr column = tile_.firstColumn() + columnStagedAt(line, sums_.run);
-      const int64_t panel = matmul_.config().panel->columns;
+      const Expr column = tile_.firstColumn() + columnStagedAt(line, accumulators_.run);
+      const int64_t panel = matmul_.config().panel->n;
       MaskedIndex chunk = matmul_.ofRhs(tile_.batch(), firstTerm + terms, column, lanes);
       // Only plain weights are padded to whole panels.
-      chunk.mask =
-          matmul_.config().computesRhs
-              ? both(less(column, matmul_.columns()), less(firstTerm + terms, matmul_.depth()))
-              : less(column, ceilDiv(matmul_.columns(), panel) * panel);
+      chunk.mask = matmul_.config().computesRhs
+                       ? both(less(column, matmul_.n()), less(firstTerm + terms, matmul_.k()))
+                       : less(column, ceilDiv(matmul_.n(), panel) * panel);
       return chunk;
     };
     return [lhs = lhs_.fetch(step, ofLhs, lhsRoute), rhs = rhs_.fetch(step, ofRhs, route_)] {
@@ -163,62 +163,64 @@ class TensorCores {
   }
 
   void loadFragments(Expr step, int64_t k) {
-    b_.unroll("i", sums_.rowFragments(), [&](Expr i) {
-      const Expr row = warpDown_ * warp_.rows + i * kFragmentRows;
+    b_.unroll("i", accumulators_.rowFragments(), [&](Expr i) {
+      const Expr row = warpDown_ * warp_.m + i * kFragmentRows;
       b_.store(fragmentAt(lhsFragments_, k, i), transposesLhs()
                                                     ? lhs_.transposedLeftFragment(step, row, k)
                                                     : lhs_.leftFragment(step, row, k));
     });
-    b_.unroll("j", sums_.columnFragments() / 2, [&](Expr j) {
+    b_.unroll("j", accumulators_.columnFragments() / 2, [&](Expr j) {
       b_.store(fragmentAt(rhsFragments_, k, j),
                rhs_.rightFragments(step, warpColumn_ + j * 2 * kFragmentColumns, k));
     });
   }
 
   void multiply(int64_t k) {
-    b_.unroll("i", sums_.rowFragments(), [&](Expr i) {
+    b_.unroll("i", accumulators_.rowFragments(), [&](Expr i) {
       const Vector lhs = b_.load(fragmentAt(lhsFragments_, k, i), 4);
-      b_.unroll("j", sums_.columnFragments() / 2, [&](Expr j) {
-        sums_.addProducts(b_, operandType_, i, j, lhs, b_.load(fragmentAt(rhsFragments_, k, j), 4));
+      b_.unroll("j", accumulators_.columnFragments() / 2, [&](Expr j) {
+        accumulators_.addProducts(b_, operandType_, i, j, lhs,
+                                  b_.load(fragmentAt(rhsFragments_, k, j), 4));
       });
     });
   }
 
-  void write(Expr row, Expr columns, Vector sums) {
+  void write(Expr row, Expr columns, Vector accumulators) {
     lowering_.writer.write(matmul_.ofResult(tile_.batch(), tile_.firstRow() + row,
-                                            tile_.firstColumn() + columns, sums.lanes),
-                           sums);
+                                            tile_.firstColumn() + columns, accumulators.lanes),
+                           accumulators);
   }
 
   void writeRuns() {
-    const Shape runs{sums_.ownRuns(), sums_.ownRows()};
+    const Shape runs{accumulators_.ownRuns(), accumulators_.ownRows()};
     b_.loopNest("i", runs, elementCount(runs).value(), [&](const Coordinates& at) {
-      write(warpDown_ * warp_.rows + WarpSums::rowOf(b_.thread(), at[1]),
-            warpColumn_ + sums_.columnsOf(b_.thread(), at[0]),
-            b_.load(sums_.runAt(at[1], at[0]), sums_.run));
+      write(warpDown_ * warp_.m + WarpSums::rowOf(b_.thread(), at[1]),
+            warpColumn_ + accumulators_.columnsOf(b_.thread(), at[0]),
+            b_.load(accumulators_.runAt(at[1], at[0]), accumulators_.run));
     });
   }
 
   /// Sends a fragment's height of each warp's sums at a time through shared memory, so that
   /// neighbouring threads can write neighbouring elements.
   void writeThroughShared() {
-    b_.unroll("slab", sums_.rowFragments(), [&](Expr slab) {
+    b_.unroll("slab", accumulators_.rowFragments(), [&](Expr slab) {
       b_.emit(kernel::Barrier{});
-      const Shape runs{2, sums_.ownRuns()};
+      const Shape runs{2, accumulators_.ownRuns()};
       b_.loopNest("i", runs, elementCount(runs).value(), [&](const Coordinates& at) {
         const Expr row = warpDown_ * kFragmentRows + WarpSums::rowOf(b_.thread(), at[0]);
-        const Vector run = b_.load(sums_.runAt(slab * 2 + at[0], at[1]), sums_.run);
-        b_.store({shared_, row * slabPitch() + warpColumn_ + sums_.columnsOf(b_.thread(), at[1])},
+        const Vector run = b_.load(accumulators_.runAt(slab * 2 + at[0], at[1]), accumulators_.run);
+        b_.store({shared_,
+                  row * slabPitch() + warpColumn_ + accumulators_.columnsOf(b_.thread(), at[1])},
                  b_.reinterpret(run, DType::U32));
       });
       b_.emit(kernel::Barrier{});
       const auto writeOne = [&](Expr, Expr row, Expr column) {
         const Vector word = b_.load({shared_, row * slabPitch() + column}, 1);
-        write(floorDiv(row, kFragmentRows) * warp_.rows + slab * kFragmentRows +
-                  mod(row, kFragmentRows),
-              column, b_.reinterpret(word, matmul_.accumulator()));
+        write(
+            floorDiv(row, kFragmentRows) * warp_.m + slab * kFragmentRows + mod(row, kFragmentRows),
+            column, b_.reinterpret(word, matmul_.accumulator()));
       };
-      dealToThreads(b_, threads_, slabRows(), block_.columns, writeOne, kernel::LoopKind::Serial);
+      dealToThreads(b_, threads_, slabRows(), block_.n, writeOne, kernel::LoopKind::Serial);
     });
   }
 
@@ -237,7 +239,7 @@ class TensorCores {
   bool lhsLiesAlongRows_;
   StagedTile lhs_;
   StagedTile rhs_;
-  WarpSums sums_;
+  WarpSums accumulators_;
   ArrayId lhsFragments_;
   ArrayId rhsFragments_;
   /// The warp's place down the block's tile, and its first column there.

@@ -20,15 +20,15 @@ BlockTile::BlockTile(Lowering& lowering, const Matmul& matmul, int threads)
   share_ = mod(b.task(), config_.splits);
 
   // Neighbouring blocks share a tile of the larger operand, which then leaves memory only once.
-  const bool downRows = matmul.columns().bounds().max > matmul.rows().bounds().max;
+  const bool downRows = matmul.n().bounds().max > matmul.m().bounds().max;
   if (downRows) std::swap(grid[1], grid[2]);
   Coordinates at = unflatten(index_, grid);
   if (downRows) std::swap(at[1], at[2]);
   batch_ = at[0];
-  firstRow_ = at[1] * config_.block.rows;
-  firstColumn_ = at[2] * config_.block.columns;
+  firstRow_ = at[1] * config_.block.m;
+  firstColumn_ = at[2] * config_.block.n;
 
-  allSteps_ = ceilDiv(matmul.depth(), config_.block.depth);
+  allSteps_ = ceilDiv(matmul.k(), config_.block.k);
   const Expr stepsInAShare = ceilDiv(allSteps_, config_.splits);
   firstStep_ = share_ * stepsInAShare;
   steps_ = min(stepsInAShare, allSteps_ - firstStep_);
@@ -41,28 +41,28 @@ BlockTile::BlockTile(Lowering& lowering, const Matmul& matmul, int threads)
 
 Expr BlockTile::firstTermOf(Expr step) const {
   // The symbol's bounds are what prove that whole steps need no mask.
-  return lowering_.b.bind("fetched", firstStep_ + step, allSteps_) * config_.block.depth;
+  return lowering_.b.bind("fetched", firstStep_ + step, allSteps_) * config_.block.k;
 }
 
-void BlockTile::finish(ArrayId sums, const std::function<void()>& write) const {
+void BlockTile::finish(ArrayId accumulators, const std::function<void()>& write) const {
   if (config_.splits == 1) return write();
   constexpr int kLanes = 4;
   Builder& b = lowering_.b;
   const ArrayId partials = lowering_.reader.workspaces().at(0);
   const ArrayId counters = lowering_.reader.workspaces().at(1);
-  const int64_t vectors = b.array(sums).size / kLanes;
+  const int64_t vectors = b.array(accumulators).size / kLanes;
   // The same thread of each block holds the same results, so the sums stay in the threads' order.
   const auto partial = [&](Expr share, Expr i) {
     const Expr vector = ((index_ * config_.splits + share) * vectors + i) * threads_ + b.thread();
     return Builder::run(partials, vector * kLanes, kLanes);
   };
-  const auto own = [&](Expr i) { return Builder::run(sums, i * kLanes, kLanes); };
+  const auto own = [&](Expr i) { return Builder::run(accumulators, i * kLanes, kLanes); };
 
   b.unroll("i", vectors, [&](Expr i) { b.store(partial(share_, i), b.load(own(i), kLanes)); });
   const Expr isLast = b.bind("last", b.arrive({counters, index_}, config_.splits), 2);
   b.when(less(0, isLast), [&] {
     // Unrolled over the shares, this would have every load in flight at once, and spill.
-    const kernel::Array shape = b.array(sums);
+    const kernel::Array shape = b.array(accumulators);
     const ArrayId totals = declareFilled(b, "totals", Scalar::of(shape.dtype, 0), shape.size);
     const auto total = [&](Expr i) { return Builder::run(totals, i * kLanes, kLanes); };
     const auto add = [&](const std::function<Address(Expr i)>& term) {
@@ -95,8 +95,8 @@ bool liesAlongRows(Lowering& lowering, const Matmul& matmul, int lanes) {
         matmul.lhs(), matmul.ofLhs(any("%batch", matmul.batches()), row, term, lanes));
     return address && strideOf(address->offset, kernel::lane(lanes)) == 1;
   };
-  return isRun(anyRun("%row", matmul.rows()), any("%term", matmul.depth())) &&
-         !isRun(any("%row", matmul.rows()), anyRun("%term", matmul.depth()));
+  return isRun(anyRun("%row", matmul.m()), any("%term", matmul.k())) &&
+         !isRun(any("%row", matmul.m()), anyRun("%term", matmul.k()));
 }
 
 }  // namespace salicon::cuda

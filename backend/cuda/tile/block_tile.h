@@ -6,7 +6,7 @@
 
 namespace salicon::cuda {
 
-/// The tile of a matmul that the running block computes, and its share of the depth.
+/// The tile of a matmul that the running block computes, and its share of K.
 class BlockTile {
  public:
   /// Launches a block for each tile and share.
@@ -16,14 +16,14 @@ class BlockTile {
   Expr firstRow() const { return firstRow_; }
   Expr firstColumn() const { return firstColumn_; }
 
-  /// The steps of the depth that this block takes. A split of an open depth may leave it none.
+  /// The steps of K that this block takes. A split of an open depth may leave it none.
   Expr steps() const { return steps_; }
   /// Binds the first term of one of those steps.
   Expr firstTermOf(Expr step) const;
 
   /// Builds `write` for the block that has the whole tile's sums in the register array `sums`. If
-  /// the depth is split, that is the last block to finish, which adds the shares in their order.
-  void finish(kernel::ArrayId sums, const std::function<void()>& write) const;
+  /// K is split, that is the last block to finish, which adds the shares in their order.
+  void finish(kernel::ArrayId accumulators, const std::function<void()>& write) const;
 
  private:
   Lowering& lowering_;

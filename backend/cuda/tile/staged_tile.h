@@ -21,7 +21,7 @@ inline constexpr int kChunkWords = kVectorBytes / kWordBytes;
 /// neighbouring fragments are `run` neighbouring columns, and can be moved as one vector.
 Expr columnStagedAt(Expr line, int run);
 
-inline int64_t sumsPerThread(const Tile& warp) { return warp.rows * warp.columns / kWarpThreads; }
+inline int64_t sumsPerThread(const Tile& warp) { return warp.m * warp.n / kWarpThreads; }
 
 /// A warp's sums, in a register array of whole fragments, whose columns were staged in runs.
 struct WarpSums {
@@ -29,8 +29,8 @@ struct WarpSums {
   Tile tile;
   int run = 2;
 
-  int64_t rowFragments() const { return tile.rows / kFragmentRows; }
-  int64_t columnFragments() const { return tile.columns / kFragmentColumns; }
+  int64_t rowFragments() const { return tile.m / kFragmentRows; }
+  int64_t columnFragments() const { return tile.n / kFragmentColumns; }
   /// A thread has this many rows, and this many runs in each.
   int64_t ownRows() const { return 2 * rowFragments(); }
   int64_t ownRuns() const { return 2 * columnFragments() / run; }

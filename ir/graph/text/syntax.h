@@ -85,8 +85,8 @@ void fields(auto& f, Sort& x) { f("axis", x.axis); f("descending", x.descending)
 void fields(auto& f, Transform& x) { f("", x.factors); }
 
 void fields(auto& f, Transform::Factor& x) { f("axis", x.axis); f("matrix", x.rows); }
-void fields(auto& f, Tile& x) { f("", x.rows); f("", x.columns); f("", x.depth); }
-void fields(auto& f, Panel& x) { f("", x.columns); f("", x.depth); }
+void fields(auto& f, Tile& x) { f("", x.m); f("", x.n); f("", x.k); }
+void fields(auto& f, Panel& x) { f("", x.n); f("", x.k); }
 void fields(auto& f, KernelConfig& x) {
   f("", x.schedule); f("block", x.block); f("registers", x.registers); f("panel", x.panel);
   f("k_alignment", x.alignmentOfK); f("computes_rhs", x.computesRhs); f("stages", x.stages);
