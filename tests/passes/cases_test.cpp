@@ -63,13 +63,15 @@ Graph recomputeFirstOperand(const Graph& graph) {
 }
 
 /// The passes that flags call for, outside the pipeline.
-const std::map<std::string, Pass> kOtherPasses{
-    {"add-loss", [](const Graph& graph) { return addLoss(graph, Loss::MeanSquaredError); }},
-    {"add-gradients", [](const Graph& graph) { return addGradients(graph, {graph.nodes()[0]}); }},
-    {"add-step", trainingStep},
-    {"recompute", recomputeFirstOperand},
-    {"tile-region", sliceInTwo},
-};
+std::map<std::string, Pass> otherPasses() {
+  return {
+      {"add-loss", [](const Graph& graph) { return addLoss(graph, Loss::MeanSquaredError); }},
+      {"add-gradients", [](const Graph& graph) { return addGradients(graph, {graph.nodes()[0]}); }},
+      {"add-step", trainingStep},
+      {"recompute", recomputeFirstOperand},
+      {"tile-region", sliceInTwo},
+  };
+}
 
 using Notes = ValueMap<std::string>;
 
@@ -118,17 +120,19 @@ Notes sharingOf(const Graph& graph) {
 }
 
 /// The passes that leave the graph as it is. What they decide is shown as comments.
-const std::map<std::string, Notes (*)(const Graph&)> kAnalyses{
-    {"fuse", [](const Graph& graph) { return kernelsOf(graph, fuse(graph)); }},
-    {"order-groups",
-     [](const Graph& graph) { return kernelsOf(graph, orderGroups(graph, fuse(graph))); }},
-    {"choose-layouts", layoutsOf},
-    {"choose-storage-types", storageTypesOf},
-    {"share-storage", sharingOf},
-};
+std::map<std::string, Notes (*)(const Graph&)> analyses() {
+  return {
+      {"fuse", [](const Graph& graph) { return kernelsOf(graph, fuse(graph)); }},
+      {"order-groups",
+       [](const Graph& graph) { return kernelsOf(graph, orderGroups(graph, fuse(graph))); }},
+      {"choose-layouts", layoutsOf},
+      {"choose-storage-types", storageTypesOf},
+      {"share-storage", sharingOf},
+  };
+}
 
 Graph applyPass(const std::string& name, const Graph& graph, Precision precision) {
-  if (kOtherPasses.contains(name)) return kOtherPasses.at(name)(graph);
+  if (otherPasses().contains(name)) return otherPasses().at(name)(graph);
   const PipelineOptions options = eagerOptions(precision);
   for (const PipelinePass& pass : pipeline(options)) {
     if (pass.name == name) return pass.run(graph);
@@ -145,8 +149,8 @@ bool hasSameInterface(const Graph& before, const Graph& after) {
 std::string textAfter(const std::string& pass, const std::string& text, Precision precision) {
   const Graph before = parseGraph(text);
   verify(before);
-  if (kAnalyses.contains(pass)) {
-    const Notes notes = kAnalyses.at(pass)(before);
+  if (analyses().contains(pass)) {
+    const Notes notes = analyses().at(pass)(before);
     return toString(before, {.comment = [&](Value node) { return notes[node]; }});
   }
   const Graph after = applyPass(pass, before, precision);
@@ -196,8 +200,8 @@ TEST(EveryPass, HasCases) {
   for (const Precision precision : {Precision::Model, Precision::FP16}) {
     for (const PipelinePass& pass : pipeline(eagerOptions(precision))) names.emplace(pass.name);
   }
-  for (const auto& [name, pass] : kOtherPasses) names.insert(name);
-  for (const auto& [name, analysis] : kAnalyses) names.insert(name);
+  for (const auto& [name, pass] : otherPasses()) names.insert(name);
+  for (const auto& [name, analysis] : analyses()) names.insert(name);
   EXPECT_EQ(names, passesWithCases());
 }
 
