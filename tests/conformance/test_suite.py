@@ -14,6 +14,7 @@ class Failures:
     reason: str
     message: str
     cases: str
+    targets: tuple[str, ...] = ("cpu", "cuda")
 
     @property
     def names(self):
@@ -103,6 +104,12 @@ KNOWN = [
         MISMATCH,
         """attention_4d_causal_fp16_expanded""",
     ),
+    Failures(
+        "The same: the exact result is within 5.8e-4 of ours, and up to 9.4e-4 from the expected.",
+        MISMATCH,
+        """attention_4d_causal_fp16 attention_4d_fp16""",
+        targets=("cuda",),
+    ),
 ]
 
 # The inputs that decide a shape or an axis, by the suite's names for them. Any other input that had
@@ -114,8 +121,8 @@ FREEZABLE = """axes axis block_shape count delta depth dft_length frame_length f
 FREEZABLE_IN = {"x": "constantofshape|window", "y": "tile"}
 
 
-def surprises_in(name, outcome):
-    known = next((each for each in KNOWN if name in each.names), None)
+def surprises_in(name, target, outcome):
+    known = next((each for each in KNOWN if name in each.names and target in each.targets), None)
     if known and not outcome.failure:
         yield f"passes, but is listed: {known.reason}"
     elif outcome.failure and not (known and re.search(known.message, outcome.failure)):
@@ -129,7 +136,9 @@ def check(names, target, capsys):
     outcomes = conformance.run(names, target, simulate=not has_gpu())
     with capsys.disabled():
         print(f"\n{target}: {conformance.summarise(outcomes)}")
-    found = [f"{name}: {each}" for name in names for each in surprises_in(name, outcomes[name])]
+    found = [
+        f"{name}: {each}" for name in names for each in surprises_in(name, target, outcomes[name])
+    ]
     assert not found, "\n".join(found)
 
 
