@@ -10,7 +10,7 @@ import pytest
 
 from support import reference_outputs
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 README = (ROOT / "README.md").read_text()
 MAKE, SALICONC = re.findall(r"```sh\n(.*?)```", README, re.S)
 (PYTHON,) = re.findall(r"```python\n(.*?)```", README, re.S)

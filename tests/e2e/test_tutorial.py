@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-TUTORIAL = Path(__file__).resolve().parents[1] / "docs/tutorial.md"
+TUTORIAL = Path(__file__).resolve().parents[2] / "docs/tutorial.md"
 
 
 @pytest.mark.slow

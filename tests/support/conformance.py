@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from onnx.backend.test.case.model import collect_testcases
 
 import salicon.backend
-from bench.gpu_check import onnx_cases
+from bench.gpu_check.workloads import onnx_cases
 from support.machine import has_gpu
 
 
@@ -27,7 +27,7 @@ class Outcome:
 
 @functools.cache
 def cases():
-    """By name. The kind "real" is whole networks, which tests/models covers."""
+    """By name. The kind "real" is whole networks, which tests/e2e/models covers."""
     found = onnx_cases.node_cases()
     found += [case for case in collect_testcases() if case.kind == "simple"]
     return {case.name: case for case in found}

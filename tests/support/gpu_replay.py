@@ -7,11 +7,11 @@ import pytest
 
 import salicon
 from bench.gpu_check import probes
-from bench.gpu_check.driver import Driver
+from bench.gpu_check.engines.driver import Driver
+from bench.gpu_check.engines.ours import configurations
 from bench.gpu_check.jobs import counters
-from bench.gpu_check.operators import Operator
-from bench.gpu_check.ours import configurations
 from bench.gpu_check.page import OURS
+from bench.gpu_check.workloads.operators import Operator
 from support.compiler import compile_library
 
 # These mean the same in PTX as in machine code. Instructions and wavefronts do not quite.

@@ -18,11 +18,12 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tools"))
 
 from bench.command_line import count  # noqa: E402
-from bench.gpu_check import cases, host, page  # noqa: E402
+from bench.gpu_check import host, page  # noqa: E402
 from bench.gpu_check.record import Fields, Record  # noqa: E402
 from bench.gpu_check.runner import Setting, run_jobs  # noqa: E402
 from bench.gpu_check.session import Job  # noqa: E402
 from bench.gpu_check.stages import STAGES, Selection  # noqa: E402
+from bench.gpu_check.workloads import cases  # noqa: E402
 
 BUDGET = 1200
 # Of the budget, unless that is smaller than the default.

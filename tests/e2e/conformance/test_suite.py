@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from bench.gpu_check import onnx_cases
+from bench.gpu_check.workloads import onnx_cases
 from support import conformance, has_gpu
 
 

@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 
 from support import compile_model, has_gpu
 
-DIGITS = Path(__file__).resolve().parents[2] / "examples/digits"
+DIGITS = Path(__file__).resolve().parents[3] / "examples/digits"
 LABEL = re.search(r"A handwritten (\d)", (DIGITS / "sample.pgm").read_text())[1]
 
 

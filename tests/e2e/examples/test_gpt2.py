@@ -7,10 +7,10 @@ import pytest
 import torch
 import transformers
 
+from e2e.exports import cached
 from support import compile_model, relative_error
-from support.exports import cached
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples/gpt2/generate.py"
+EXAMPLE = Path(__file__).resolve().parents[3] / "examples/gpt2/generate.py"
 
 
 @pytest.mark.slow

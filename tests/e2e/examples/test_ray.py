@@ -9,7 +9,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples/cluster"
+EXAMPLE = Path(__file__).resolve().parents[3] / "examples/cluster"
 
 # The first worker to reach its fifth batch kills itself, with that batch in hand.
 WITH_A_DEATH = """

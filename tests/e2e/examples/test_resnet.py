@@ -7,7 +7,7 @@ import pytest
 
 from support import has_gpu
 
-SCRIPT = Path(__file__).resolve().parents[2] / "examples/resnet/classify.py"
+SCRIPT = Path(__file__).resolve().parents[3] / "examples/resnet/classify.py"
 
 
 @pytest.mark.slow

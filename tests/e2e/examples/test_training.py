@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 
 
 def accuracies(output):

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from e2e.exports import cached
 from support import compile_model, reference_outputs, relative_error
-from support.exports import cached
 
 pytestmark = pytest.mark.slow
 

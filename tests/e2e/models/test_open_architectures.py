@@ -10,8 +10,8 @@ import transformers
 from torch import nn
 from torchvision.models import detection, optical_flow
 
+from e2e.exports import Network, export
 from support import compile_model, require_nvcc
-from support.exports import Network, export
 
 SMALL = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
 TEXT = SMALL | {"vocab_size": 100, "intermediate_size": 80}

@@ -6,9 +6,9 @@ import skimage.data
 import torch
 import transformers
 
+from e2e.exports import Network, export
 from model_zoo.models import PRECISIONS
 from support import compile_model
-from support.exports import Network, export
 
 pytestmark = pytest.mark.slow
 

@@ -3,9 +3,9 @@
 import pytest
 
 from bench import quantised
+from e2e.exports import cached
 from model_zoo import models
 from support import compile_model, reference_outputs, relative_error
-from support.exports import cached
 
 pytestmark = pytest.mark.slow
 

@@ -8,12 +8,12 @@ import onnx
 import pytest
 from huggingface_hub import hf_hub_download
 
+from e2e.exports import cached
 from support import compile_model, reference_outputs, relative_error
-from support.exports import cached
 
 pytestmark = pytest.mark.slow
 
-EXAMPLE = runpy.run_path(str(Path(__file__).resolve().parents[2] / "examples/sentences/rank.py"))
+EXAMPLE = runpy.run_path(str(Path(__file__).resolve().parents[3] / "examples/sentences/rank.py"))
 BOUNDS = ("--dim", "batch_size=1..32", "--dim", "sequence_length=1..512")
 
 

@@ -16,9 +16,9 @@ import onnx
 import pytest
 import torch
 
+from e2e.models.salgan_losses import ContentLoss, DiscriminatorLoss, GeneratorLoss
 from model_zoo import models, tracker
 from support import compile_library, relative_error
-from support.salgan_losses import ContentLoss, DiscriminatorLoss, GeneratorLoss
 from support.tracker_loss import LOSS_FLAGS, loss_and_gradients
 
 pytestmark = pytest.mark.slow

@@ -1,6 +1,6 @@
 """Writes what a user of a release may have kept, for test_releases.py to open in later ones.
 
-    python tests/releases/store.py tests/releases/COMMIT
+    python tests/e2e/releases/store.py tests/e2e/releases/COMMIT
 
 That release's saliconc must be on PATH, and its package on PYTHONPATH.
 """

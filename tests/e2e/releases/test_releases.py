@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import salicon
-from releases.store import BATCH, TRAINING, compile_line
+from e2e.releases.store import BATCH, TRAINING, compile_line
 from support import saliconc
 
 HERE = Path(__file__).parent

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from bench.gpu_check import cases, probes
-from bench.gpu_check.comparison import COMPILED, EAGER
+from bench.gpu_check import probes
+from bench.gpu_check.engines.comparison import COMPILED, EAGER
 from bench.gpu_check.host import ROOT
 from bench.gpu_check.jobs import photograph
 from bench.gpu_check.page import OURS
 from bench.gpu_check.record import Record
+from bench.gpu_check.workloads import cases
 from support import gpu_replay, has_gpu
 
 pytestmark = pytest.mark.slow
@@ -73,7 +74,7 @@ def test_the_cuda_tests_and_onnxs_sample_pass(rehearse):
     jobs = passed(rehearse("tests", "--only", r"\.py$|ONNX", absent=[]), "tests")
     counts = {name: job["cases_passed"] for name, job in jobs.items()}
     assert counts["tests/runtime/test_cuda_graph.py"] > 0
-    assert counts["tests/models/test_reference_models.py"] > 0
+    assert counts["tests/e2e/models/test_reference_models.py"] > 0
     assert sum(count for name, count in counts.items() if name.startswith("ONNX")) > 150
 
 

@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.gpu_check.driver import Driver
+from bench.gpu_check.engines.driver import Driver
 
 LANES = 32
 Words = NDArray[np.uint32]

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.gpu_check.cases import BATCHES, MODELS, Case
 from bench.gpu_check.host import ROOT
-from bench.gpu_check.operators import Attention, Convolution, Gemm, Operator, Softmax
 from bench.gpu_check.session import Job
+from bench.gpu_check.workloads.cases import BATCHES, MODELS, Case
+from bench.gpu_check.workloads.operators import Attention, Convolution, Gemm, Operator, Softmax
 
 SAMPLE_SHARDS = 12
 # These need a whole checkout, another ONNX or CUTLASS, or would start this script again.

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.gpu_check import ours
-from bench.gpu_check.driver import Driver
+from bench.gpu_check.engines import ours
+from bench.gpu_check.engines.driver import Driver
+from bench.gpu_check.engines.pytorch import Mode, Peer, PyTorch
+from bench.gpu_check.engines.timing import Clock, Engine, StandInClock
 from bench.gpu_check.page import OURS
-from bench.gpu_check.pytorch import Mode, Peer, PyTorch
 from bench.gpu_check.record import LONGEST_TEXT
 from bench.gpu_check.session import Built, Session
-from bench.gpu_check.timing import Clock, Engine, StandInClock
 from bench.measure import relative_error
 
 EAGER, COMPILED = "PyTorch, graph", "torch.compile, graph"

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import salicon
-from bench.gpu_check.driver import Driver
+from bench.gpu_check.engines.driver import Driver
+from bench.gpu_check.engines.timing import Engine
 from bench.gpu_check.host import ROOT
 from bench.gpu_check.session import run
-from bench.gpu_check.timing import Engine
 from salicon import _abi
 from salicon._arguments import Arguments
 

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from bench.gpu_check.driver import Driver
-from bench.gpu_check.timing import CHECKED_RUNS, Engine
+from bench.gpu_check.engines.driver import Driver
+from bench.gpu_check.engines.timing import CHECKED_RUNS, Engine
 
 WARM_UP_RUNS = 3
 TYPES = {

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from bench.gpu_check.driver import Driver
+from bench.gpu_check.engines.driver import Driver
 from bench.measure import medians_in_turns
 
 BURST_MILLISECONDS = 15.0

@@ -7,9 +7,9 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from bench.gpu_check import ours
-from bench.gpu_check.operators import Operator
+from bench.gpu_check.engines import ours
 from bench.gpu_check.session import Built, Session, Skipped, run
+from bench.gpu_check.workloads.operators import Operator
 
 SECTOR_BYTES = 32
 # What each metric adds to, and by how much. The names are those of Nsight Compute 2025.3 for GH100.

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 import salicon
-from bench.gpu_check.driver import Driver
-from bench.gpu_check.operators import Gemm
-from bench.gpu_check.pytorch import Mode, Peer, PyTorch, to_array
+from bench.gpu_check.engines.driver import Driver
+from bench.gpu_check.engines.pytorch import Mode, Peer, PyTorch, to_array
 from bench.gpu_check.session import Session
+from bench.gpu_check.workloads.operators import Gemm
 from bench.measure import relative_error
 
 OPERATOR = Gemm("bf16", 64, 64, 64)

@@ -1,7 +1,7 @@
 """Keeps the GPU's results for the `probes`, and compares them with the simulator's."""
 
 from bench.gpu_check import probes
-from bench.gpu_check.driver import Driver
+from bench.gpu_check.engines.driver import Driver
 from bench.gpu_check.host import SIMULATOR
 from bench.gpu_check.session import Session
 

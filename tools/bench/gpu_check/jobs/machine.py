@@ -5,7 +5,7 @@ import importlib.metadata
 import re
 from pathlib import Path
 
-from bench.gpu_check.driver import Driver
+from bench.gpu_check.engines.driver import Driver
 from bench.gpu_check.host import ROOT
 from bench.gpu_check.session import Session, run
 

@@ -1,9 +1,9 @@
 """Checks a whole model, and times it beside PyTorch under a CUDA graph and torch.compile."""
 
-from bench.gpu_check import subjects
-from bench.gpu_check.cases import Case
-from bench.gpu_check.comparison import Comparison
+from bench.gpu_check.engines.comparison import Comparison
 from bench.gpu_check.session import Session
+from bench.gpu_check.workloads import subjects
+from bench.gpu_check.workloads.cases import Case
 
 
 def check(session: Session, case: Case) -> None:

@@ -3,8 +3,8 @@
 from onnx.backend.test.case.test_case import TestCase
 
 import salicon.backend
-from bench.gpu_check import onnx_cases
 from bench.gpu_check.session import Session
+from bench.gpu_check.workloads import onnx_cases
 
 
 def _failure(case: TestCase, device: str) -> str | None:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bench.gpu_check import ours
-from bench.gpu_check.comparison import Comparison, Subject
-from bench.gpu_check.operators import Attention, Convolution, Operator
-from bench.gpu_check.pytorch import Mode, Peer
+from bench.gpu_check.engines import ours
+from bench.gpu_check.engines.comparison import Comparison, Subject
+from bench.gpu_check.engines.pytorch import Mode, Peer
 from bench.gpu_check.session import Session
+from bench.gpu_check.workloads.operators import Attention, Convolution, Operator
 
 LIMITS = {"fp32": 1e-5, "tf32": 2e-3, "fp16": 2e-3, "bf16": 1e-2}
 RUNS_IN_A_GRAPH = 20

@@ -30,7 +30,7 @@ def write_weights(path: Path) -> None:
     import timm
     from PIL import Image
 
-    from bench.gpu_check import networks
+    from bench.gpu_check.workloads import networks
 
     network = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
     photograph = Image.open(str(resources.files("skimage") / "data/coffee.png")).convert("RGB")

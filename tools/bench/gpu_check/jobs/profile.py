@@ -8,10 +8,11 @@ from typing import Any
 
 from torch.profiler import ProfilerActivity, profile
 
-from bench.gpu_check import ours, subjects
-from bench.gpu_check.cases import Case
-from bench.gpu_check.driver import Driver
+from bench.gpu_check.engines import ours
+from bench.gpu_check.engines.driver import Driver
 from bench.gpu_check.session import Session
+from bench.gpu_check.workloads import subjects
+from bench.gpu_check.workloads.cases import Case
 
 RUNS = 10
 

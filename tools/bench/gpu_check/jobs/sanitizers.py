@@ -19,8 +19,9 @@ import onnx
 from numpy.typing import NDArray
 
 import salicon
-from bench.gpu_check import operators, ours
+from bench.gpu_check.engines import ours
 from bench.gpu_check.session import Session, Skipped
+from bench.gpu_check.workloads import operators
 from bench.measure import relative_error
 
 TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")

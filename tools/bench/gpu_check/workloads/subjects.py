@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from bench import quantised
-from bench.gpu_check import int4, networks
-from bench.gpu_check.cases import REFERENCE_MODELS, Case
-from bench.gpu_check.comparison import Subject
-from bench.gpu_check.networks import Inputs
-from bench.gpu_check.pytorch import Mode, Peer
+from bench.gpu_check.engines.comparison import Subject
+from bench.gpu_check.engines.pytorch import Mode, Peer
+from bench.gpu_check.workloads import int4, networks
+from bench.gpu_check.workloads.cases import REFERENCE_MODELS, Case
+from bench.gpu_check.workloads.networks import Inputs
 from bench.measure import relative_error
 from model_zoo.weights import seeded
 

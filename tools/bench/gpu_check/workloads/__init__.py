@@ -1,0 +1,1 @@
+"""The models and operators that the jobs run."""
