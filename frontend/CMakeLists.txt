@@ -11,5 +11,7 @@ find_package(Iconv REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 salicon_library(salicon_frontend ${sources})
+# <sys/mman.h> defines MAP_TYPE, which ONNX's parser has as a name.
+set_source_files_properties(onnx/mapped_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(salicon_frontend
   PUBLIC salicon_ir PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf Iconv::Iconv)

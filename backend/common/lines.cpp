@@ -6,11 +6,10 @@
 namespace salicon {
 namespace {
 
-using kernel::Builder;
 using kernel::Vector;
 
 void scanLine(Lowering& lowering, const Scan& scan, Coordinates at) {
-  Builder& b = lowering.b;
+  kernel::Builder& b = lowering.b;
   const Value operand = lowering.group.anchor->operands[0];
   const DType dtype = computeType(operand->dtype());
   const kernel::Address total{b.declare("total", kernel::Space::Register, dtype, 1), 0};
@@ -26,7 +25,7 @@ void scanLine(Lowering& lowering, const Scan& scan, Coordinates at) {
 
 /// The result's buffer holds the data already.
 void scatterOne(Lowering& lowering, const Scatter& scatter, Coordinates at) {
-  Builder& b = lowering.b;
+  kernel::Builder& b = lowering.b;
   const Value anchor = lowering.group.anchor;
   const Expr extent = anchor->shape()[scatter.axis];
   const Vector index = lowering.reader.read(anchor->operands[1], {at});
@@ -51,7 +50,7 @@ bool worksInLines(const Group& group) {
 }
 
 void lowerLines(Lowering& lowering, int threads, int64_t elementsPerThread) {
-  Builder& b = lowering.b;
+  kernel::Builder& b = lowering.b;
   const Value anchor = lowering.group.anchor;
   const auto* scan = anchor->as<Scan>();
   const auto* scatter = anchor->as<Scatter>();

@@ -48,9 +48,9 @@ struct Region {
 };
 
 /// Finds the region by a dry run, in which all the arms advance together.
-class Survey {
+class RegionSearch {
  public:
-  Survey(Walk& walk, ImportContext& context, const PendingNodes& pending, const Scope& scope)
+  RegionSearch(Walk& walk, ImportContext& context, const PendingNodes& pending, const Scope& scope)
       : walk_(walk), context_(context), pending_(pending), common_(scopeWithin(scope)) {
     arms_.push_back({context.assumptions, scopeWithin(common_)});
     for (size_t position = 0; position < pending.nodes.size(); ++position) {
@@ -282,7 +282,7 @@ class Arms {
 
 size_t importForked(Walk& walk, ImportContext& context, const PendingNodes& pending, Scope& scope) {
   Region region;
-  context.builder.dryRun([&] { region = Survey(walk, context, pending, scope).run(); });
+  context.builder.dryRun([&] { region = RegionSearch(walk, context, pending, scope).run(); });
   if (scope.depth > 0 && std::ranges::any_of(region.exports, &Export::varies)) {
     if (pending.isKnownOutside(region.cause.condition)) throw Undecided(region.cause);
     const Assuming assuming(

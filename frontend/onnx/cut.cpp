@@ -36,9 +36,9 @@ void requireDefined(const onnx::GraphProto& graph, const std::string& name) {
          hint.empty() ? didYouMean(name, tensors) : hint);
 }
 
-using Names = std::set<std::string, std::less<>>;
+using NameSet = std::set<std::string, std::less<>>;
 
-bool definesAny(const onnx::NodeProto& node, const Names& names) {
+bool definesAny(const onnx::NodeProto& node, const NameSet& names) {
   return std::ranges::any_of(node.output(), [&](const std::string& name) {
     return !name.empty() && names.contains(name);
   });
@@ -46,8 +46,8 @@ bool definesAny(const onnx::NodeProto& node, const Names& names) {
 
 }  // namespace
 
-Names namesNeeded(const onnx::GraphProto& graph, const std::vector<std::string>& outputs) {
-  Names needed(outputs.begin(), outputs.end());
+NameSet namesNeeded(const onnx::GraphProto& graph, const std::vector<std::string>& outputs) {
+  NameSet needed(outputs.begin(), outputs.end());
   const std::vector<int> order = executionOrder(graph.node());
   for (int index : order | std::views::reverse) {
     if (!definesAny(graph.node(index), needed)) continue;
@@ -58,7 +58,7 @@ Names namesNeeded(const onnx::GraphProto& graph, const std::vector<std::string>&
 
 void cutTo(onnx::GraphProto& graph, const std::vector<std::string>& outputs) {
   for (const std::string& name : outputs) requireDefined(graph, name);
-  const Names needed = namesNeeded(graph, outputs);
+  const NameSet needed = namesNeeded(graph, outputs);
   const auto isRead = [&](const auto& item) { return needed.contains(item.name()); };
   keepIf(*graph.mutable_node(), [&](const auto& node) { return definesAny(node, needed); });
   keepIf(*graph.mutable_input(), isRead);

@@ -10,7 +10,7 @@ namespace {
 
 /// Far beyond any position in a tensor, and near enough for sums of symbols not to overflow.
 constexpr int64_t kWidest = int64_t{1} << 44;
-constexpr int kMaxDepth = 100;
+constexpr int kMaxBoundDepth = 100;
 
 Interval widestOf(DType dtype) {
   if (dtype == DType::Bool) return {0, 1};
@@ -83,7 +83,7 @@ void ComputedExtents::bindSources(Value value, int depth) {
   if (known_.elementsOf(value)) return;
   const auto names = names_.find(value);
   const auto limit = names == names_.end() ? std::nullopt : limitOf(names->second);
-  if (!limit && depth < kMaxDepth && isIntegerArithmetic(value)) {
+  if (!limit && depth < kMaxBoundDepth && isIntegerArithmetic(value)) {
     for (Value operand : value->operands) bindSources(operand, depth + 1);
   }
   if (names != names_.end() && !known_.elementsOf(value)) bind(value, limit);

@@ -42,7 +42,7 @@ Candidate measure(Graph graph, const PipelineOptions& options, const MemoryLimit
   return candidate;
 }
 
-struct Attempt {
+struct Trial {
   Pick pick;
   Candidate candidate;
   /// How much less is held above the goal, summed over the steps.
@@ -66,7 +66,7 @@ class Round {
   std::optional<Candidate> accumulate() {
     std::optional<Trade> trade = accumulation(*candidate_.graph, tradeOptions());
     if (trade) peak_.trades.push_back(std::move(*trade));
-    std::optional<Attempt> best = search();
+    std::optional<Trial> best = search();
     return best ? std::optional(accept(std::move(*best))) : std::nullopt;
   }
 
@@ -76,7 +76,7 @@ class Round {
     peak_ = tradesAtPeak(*candidate_.graph, sites, plan, tradeOptions());
     const std::string likeness = peak_.likeness + std::to_string(peak_.trades.size());
     const auto found = precedents.find(likeness);
-    std::optional<Attempt> best = found == precedents.end() ? std::nullopt : follow(found->second);
+    std::optional<Trial> best = found == precedents.end() ? std::nullopt : follow(found->second);
     if (!best) best = search();
     if (!best) return std::nullopt;
     precedents[likeness] = best->pick;
@@ -86,7 +86,7 @@ class Round {
  private:
   TradeOptions tradeOptions() const { return {options_.hooks, indexName_, least_}; }
 
-  Candidate accept(Attempt attempt) const {
+  Candidate accept(Trial attempt) const {
     const Trade& trade = peak_.trades[attempt.pick.trade];
     attempt.candidate.trades = candidate_.trades;
     attempt.candidate.trades.push_back(trade.describe(trade.sizes[attempt.pick.size]));
@@ -104,7 +104,7 @@ class Round {
   }
 
   /// Nothing if the trade does not help.
-  std::optional<Attempt> attempt(Pick pick) const {
+  std::optional<Trial> attempt(Pick pick) const {
     const Trade& trade = peak_.trades[pick.trade];
     Candidate after = measure(trade.apply(trade.sizes[pick.size]), options_, limit_, indexName_);
     const double gain = excessOf(candidate_) - excessOf(after);
@@ -113,21 +113,21 @@ class Round {
                         : after.fixed < candidate_.fixed ? after.fixed + least_ <= candidate_.fixed
                                                          : gain >= static_cast<double>(least_);
     if (!lowers || gain <= 0 || peakHeld(after) > before) return std::nullopt;
-    return Attempt{pick, std::move(after), gain};
+    return Trial{pick, std::move(after), gain};
   }
 
-  bool settlesPeak(const Attempt& attempt) const {
+  bool settlesPeak(const Trial& attempt) const {
     return !peak_.trades[attempt.pick.trade].slices || attempt.candidate.heldInLoop <= goal_;
   }
 
   /// The thickest slices that meet the goal, or that hold little more than the thinnest do.
-  Attempt thicken(Attempt best) const {
+  Trial thicken(Trial best) const {
     const int64_t floor = best.candidate.heldInLoop;
     const int64_t most = settlesPeak(best) ? goal_ : floor + least_;
     const size_t trade = best.pick.trade;
     for (size_t end = peak_.trades[trade].sizes.size(); best.pick.size + 1 < end;) {
       const size_t middle = (best.pick.size + end) / 2;
-      std::optional<Attempt> thicker = attempt({trade, middle});
+      std::optional<Trial> thicker = attempt({trade, middle});
       if (thicker && thicker->candidate.heldInLoop <= most) {
         best = std::move(*thicker);
       } else {
@@ -138,39 +138,39 @@ class Round {
   }
 
   /// The same trade, in thinner slices if the goal is now lower.
-  std::optional<Attempt> follow(Pick pick) const {
+  std::optional<Trial> follow(Pick pick) const {
     if (pick.size >= peak_.trades[pick.trade].sizes.size()) return std::nullopt;
-    std::optional<Attempt> same = attempt(pick);
+    std::optional<Trial> same = attempt(pick);
     if (!same || settlesPeak(*same) || pick.size == 0 || aim_ == Aim::Smallest) return same;
-    std::optional<Attempt> thinnest = attempt({pick.trade, 0});
+    std::optional<Trial> thinnest = attempt({pick.trade, 0});
     return thinnest ? thicken(std::move(*thinnest)) : same;
   }
 
-  std::optional<Attempt> search() const {
-    std::vector<Attempt> attempts;
+  std::optional<Trial> search() const {
+    std::vector<Trial> attempts;
     for (size_t trade = 0; trade < peak_.trades.size(); ++trade) {
-      if (std::optional<Attempt> thinnest = attempt({trade, 0})) {
+      if (std::optional<Trial> thinnest = attempt({trade, 0})) {
         attempts.push_back(std::move(*thinnest));
       }
     }
     if (attempts.empty()) return std::nullopt;
 
-    const auto settles = [&](const Attempt& each) { return settlesPeak(each); };
+    const auto settles = [&](const Trial& each) { return settlesPeak(each); };
     if (aim_ == Aim::Cheapest && std::ranges::any_of(attempts, settles)) {
       std::erase_if(attempts, std::not_fn(settles));
     } else {
       constexpr double kNearly = 0.9;
-      const double most = std::ranges::max_element(attempts, {}, &Attempt::gain)->gain;
-      std::erase_if(attempts, [&](const Attempt& each) { return each.gain < kNearly * most; });
+      const double most = std::ranges::max_element(attempts, {}, &Trial::gain)->gain;
+      std::erase_if(attempts, [&](const Trial& each) { return each.gain < kNearly * most; });
     }
     // Of trades that cost next to nothing, the one that frees the most is best.
     const double negligible = candidate_.cost / 1000;
-    const auto worth = [&](const Attempt& each) {
+    const auto worth = [&](const Trial& each) {
       return each.gain / std::max(each.candidate.cost - candidate_.cost, negligible);
     };
     std::ranges::stable_sort(attempts, std::greater{}, worth);
     attempts.resize(std::min(attempts.size(), kMostThickened));
-    for (Attempt& each : attempts) each = thicken(std::move(each));
+    for (Trial& each : attempts) each = thicken(std::move(each));
     return std::move(*std::ranges::max_element(attempts, {}, worth));
   }
 

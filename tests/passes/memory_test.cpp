@@ -106,7 +106,7 @@ TEST(Planner, RandomNetworksPassTheCheckAndStayNearTheirLowerBound) {
   }
 }
 
-Plan planOf(const std::string& text) {
+Plan checkedPlanOf(const std::string& text) {
   Plan plan = buildPlan(parse(text), {});
   checkPlan(plan);
   return plan;
@@ -115,7 +115,8 @@ Plan planOf(const std::string& text) {
 constexpr int64_t kMatrixBytes = 32 * 32 * 4;
 
 TEST(Planner, ABranchIsFinishedBeforeTheNextIsBegun) {
-  const Plan plan = planOf(R"((float[32,32] x, float[32,32] w1, float[32,32] w2, float[32,32] w3,
+  const Plan plan =
+      checkedPlanOf(R"((float[32,32] x, float[32,32] w1, float[32,32] w2, float[32,32] w3,
                                float[32,1] w) => (float[32,1] p, float[32,1] q, float[32,1] r) {
       a = MatMul(x, w1)  b = MatMul(x, w2)  c = MatMul(x, w3)
       p = MatMul(a, w)  q = MatMul(b, w)  r = MatMul(c, w) })");
@@ -123,7 +124,8 @@ TEST(Planner, ABranchIsFinishedBeforeTheNextIsBegun) {
 }
 
 TEST(Planner, AResidualSumOverwritesItsAddend) {
-  const Plan plan = planOf(R"((float[32,32] x, float[32,32] w, float[32,1] w1) => (float[32,1] y) {
+  const Plan plan =
+      checkedPlanOf(R"((float[32,32] x, float[32,32] w, float[32,1] w1) => (float[32,1] y) {
       a = MatMul(x, w)  b = MatMul(a, w)  c = MatMul(b, w)  d = Add(c, a)  y = MatMul(d, w1) })");
   EXPECT_EQ(plan.arenaBytes, 2 * kMatrixBytes);
 }
@@ -131,7 +133,7 @@ TEST(Planner, AResidualSumOverwritesItsAddend) {
 TEST(Planner, AResidualSumOverwritesItsAddendNearThePeakAndNotFarBelowIt) {
   // Not in place, the sum's step holds three matrices. The next holds one, and `wide`.
   const auto buffersWith = [](int columns) {
-    const Plan plan = planOf(fmt::format(
+    const Plan plan = checkedPlanOf(fmt::format(
         R"((float[32,32] x, float[32,32] w, float[32,{0}] w1, float[{0},1] w2) => (float[32,1] y) {{
         a = MatMul(x, w)  b = MatMul(a, w)  c = MatMul(b, w)  d = Add(c, a)
         wide = MatMul(d, w1)  y = MatMul(wide, w2) }})",
@@ -143,7 +145,8 @@ TEST(Planner, AResidualSumOverwritesItsAddendNearThePeakAndNotFarBelowIt) {
 }
 
 TEST(Planner, PiecesAreComputedIntoTheirConcatenation) {
-  const Plan plan = planOf(R"((float[32,32] x, float[32,32] w1, float[32,32] w2, float[64,1] w)
+  const Plan plan =
+      checkedPlanOf(R"((float[32,32] x, float[32,32] w1, float[32,32] w2, float[64,1] w)
                               => (float[32,1] y) {
       a = MatMul(x, w1)  b = MatMul(x, w2)  c = Concat<axis = 1>(a, b)  y = MatMul(c, w) })");
   EXPECT_EQ(plan.steps.size(), 3);
@@ -154,7 +157,7 @@ constexpr const char* kChain = R"((float[32,32] x, float[32,32] w) => (float[32,
     a = MatMul(x, w)  b = MatMul(a, w)  c = MatMul(b, w)  y = MatMul(c, a) })";
 
 TEST(CheckPlan, FindsBuffersThatOverlapWhateverLifetimesTheyClaim) {
-  Plan plan = planOf(kChain);
+  Plan plan = checkedPlanOf(kChain);
   for (Buffer& buffer : plan.buffers) {
     if (buffer.name == "a") buffer.lastStep = 1;
   }
@@ -164,7 +167,7 @@ TEST(CheckPlan, FindsBuffersThatOverlapWhateverLifetimesTheyClaim) {
 }
 
 TEST(CheckPlan, FindsAValueThatIsOverwrittenInItsOwnBuffer) {
-  Plan plan = planOf(kChain);
+  Plan plan = checkedPlanOf(kChain);
   const auto resultAt = [&](int step) -> Placement& {
     return std::get<Launch>(plan.steps[step]).arguments.back();
   };
@@ -173,7 +176,7 @@ TEST(CheckPlan, FindsAValueThatIsOverwrittenInItsOwnBuffer) {
 }
 
 /// A loop whose body stacks its carried value's rows in reverse, and carries those on.
-Plan planOfNestedLoops() {
+Plan checkedPlanOfNestedLoops() {
   Graph graph;
   Builder b(graph);
   const auto outer = [&](Expr, const Builder::Values& carried) {
@@ -188,7 +191,7 @@ Plan planOfNestedLoops() {
 }
 
 TEST(CheckPlan, KnowsThatBuffersOfOneOutputAreTheSameMemory) {
-  Plan plan = planOfNestedLoops();
+  Plan plan = checkedPlanOfNestedLoops();
   checkPlan(plan);
   Buffer& stack = *std::ranges::find(plan.buffers, "stack", &Buffer::name);
   stack.region = Region::Output;
@@ -213,7 +216,7 @@ TEST(CheckPlan, FindsAWriteOverWhatTheNextIterationReads) {
 }
 
 TEST(CheckPlan, FindsAProductThatOverwritesItsOwnOperand) {
-  Plan plan = planOf(kChain);
+  Plan plan = checkedPlanOf(kChain);
   Launch& launch = std::get<Launch>(plan.steps[2]);
   launch.arguments.back() = std::get<Launch>(plan.steps[1]).arguments.back();
   EXPECT_THAT([&] { checkHazards(plan); },

@@ -61,12 +61,22 @@ def with_includes(source: Path) -> set[Path]:
     return found
 
 
+def compile_flags() -> dict[Path, list[str]]:
+    """Each source's flags. The build compiles several sources as one, and they share theirs."""
+    flags = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        unit = Path(entry["file"]).resolve()
+        words = shlex.split(entry["command"])
+        for source in direct_includes(unit) if unit.parent.name == "Unity" else [unit]:
+            flags[source] = words[1 : words.index("-o")]
+    return flags
+
+
 class Tidy:
     """Runs clang-tidy on files that have not passed in their present state."""
 
     def __init__(self) -> None:
-        entries = json.loads((BUILD / "compile_commands.json").read_text())
-        self.commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+        self.flags = compile_flags()
         prefix = Path(output_of(ROOT / "tools/setup.sh", "prefix").strip())
         self.cache = prefix.parent / "clang-tidy"
         self.cache.mkdir(parents=True, exist_ok=True)
@@ -74,7 +84,7 @@ class Tidy:
         self.version = re.findall(r"version \S+", output_of(CLANG_TIDY, "--version"))
 
     def stamp(self, source: Path) -> Path:
-        flags = [flag.replace(str(ROOT), "") for flag in shlex.split(self.commands[source])]
+        flags = [flag.replace(str(ROOT), "") for flag in self.flags[source]]
         settings = {folder / ".clang-tidy" for folder in source.parents}
         files = with_includes(source) | {
             path for path in settings if path.is_relative_to(ROOT) and path.is_file()
@@ -90,11 +100,11 @@ class Tidy:
         stamp = self.stamp(source)
         if stamp.exists():
             return True
-        # The commands are GCC's, which has a few options that Clang lacks or has no use for.
-        command = [CLANG_TIDY, "-p", str(BUILD), "--quiet", str(source)]
-        command += ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Qunused-arguments"]
+        command = [CLANG_TIDY, "--quiet", str(source), "--", *self.flags[source]]
+        # The flags are GCC's, which has a few that Clang lacks or has no use for.
+        command += ["-Wno-unknown-warning-option", "-Qunused-arguments"]
         # Clang blames callers of stable_sort for a deprecated call inside libstdc++ 12.
-        command += ["--extra-arg=-Wno-deprecated-declarations"]
+        command += ["-Wno-deprecated-declarations"]
         result = subprocess.run(command, cwd=ROOT, check=False, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, end="", flush=True)
@@ -111,7 +121,7 @@ def tidy(sources: Sequence[Path]) -> bool:
     headers = [sys.executable, "-m", "support.c_programs", str(BUILD / "tests/models")]
     subprocess.run(headers, env=environment, check=True)
     checker = Tidy()
-    built = [source for source in sources if source in checker.commands]
+    built = [source for source in sources if source in checker.flags]
     for folder in sorted({source.parent.relative_to(ROOT) for source in {*sources} - {*built}}):
         print(f"clang-tidy skips the files in {folder} that this build does not compile")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

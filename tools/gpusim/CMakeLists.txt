@@ -17,6 +17,7 @@ add_library(gpusim SHARED
   instructions/floating.cpp instructions/fma.cpp instructions/integer.cpp
   instructions/matrix.cpp instructions/memory.cpp instructions/memory_order.cpp instructions/move.cpp
   ptx/lexer.cpp ptx/parser.cpp ptx/type.cpp vectorise.cpp)
+salicon_unity(gpusim)
 target_include_directories(gpusim PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(gpusim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(gpusim PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})

@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(saliconc ${sources})
+salicon_unity(saliconc)
 target_link_libraries(saliconc
   PRIVATE salicon_compiler salicon_tensor_files CLI11::CLI11 ${CMAKE_DL_LIBS})
 # LLVM's package names optional libraries that saliconc never calls.

@@ -12,13 +12,13 @@ using kernel::Address;
 using kernel::Builder;
 using kernel::Vector;
 
-constexpr int kBlockThreads = 128;
+constexpr int kDepthwiseThreads = 128;
 /// In order of preference. A run divides its axis, so that no position needs a mask of its own.
 constexpr std::array<int64_t, 5> kRuns{4, 5, 7, 3, 2};
 constexpr int64_t kWidestWindow = 11;
 constexpr int64_t kUnrolledLines = 3;
 /// With fewer threads than this for a multiprocessor, more threads gain more than fewer loads.
-constexpr int64_t kWantedThreads = 256;
+constexpr int64_t kDepthwiseWantedThreads = 256;
 constexpr int kMostLanes = 8;
 
 class Depthwise {
@@ -29,8 +29,8 @@ class Depthwise {
   void build() {
     const Shape grid{floorDiv(matmul_.m(), run_), floorDiv(matmul_.batches(), lanes_)};
     const Expr items = elementCount(grid);
-    b_.launch(ceilDiv(items, kBlockThreads), kBlockThreads);
-    const Expr item = b_.task() * kBlockThreads + b_.thread();
+    b_.launch(ceilDiv(items, kDepthwiseThreads), kDepthwiseThreads);
+    const Expr item = b_.task() * kDepthwiseThreads + b_.thread();
     b_.when(less(item, items), [&] {
       const Coordinates at = unflatten(b_.bind("item", item, items), grid);
       firstRow_ = at[0] * run_;
@@ -99,7 +99,7 @@ bool lowerDepthwise(Lowering& lowering, const CudaTarget& target) {
   const int64_t vectors = (matmul.m() * matmul.batches()).bounds().max / lanes;
   const auto* run = std::ranges::find_if(kRuns, [&](int64_t length) {
     return isMultipleOf(parts.extents[parts.m.back()], length) &&
-           vectors / length >= kWantedThreads * target.multiprocessors;
+           vectors / length >= kDepthwiseWantedThreads * target.multiprocessors;
   });
   if (run == kRuns.end()) return false;
   Depthwise(lowering, matmul, lanes, *run).build();

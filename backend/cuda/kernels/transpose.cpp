@@ -12,7 +12,7 @@ namespace {
 using kernel::Builder;
 using kernel::Vector;
 
-constexpr int kBlockThreads = 256;
+constexpr int kTransposeThreads = 256;
 constexpr int64_t kSide = kWarpThreads;
 /// The padding puts a column of the tile in different banks.
 constexpr int64_t kPitch = kSide + 1;
@@ -35,7 +35,7 @@ void transposeTiles(Lowering& lowering, const Axes& order, size_t split) {
   const std::span outer = std::span(shape).first(split);
   const std::span inner = std::span(shape).subspan(split);
   const Shape grid{ceilDiv(elementCount(outer), kSide), ceilDiv(elementCount(inner), kSide)};
-  b.launch(elementCount(grid), kBlockThreads);
+  b.launch(elementCount(grid), kTransposeThreads);
   const Coordinates tile = unflatten(b.task(), grid);
 
   const auto select = [&](Expr down, Expr across) {
@@ -48,12 +48,12 @@ void transposeTiles(Lowering& lowering, const Axes& order, size_t split) {
   };
   const kernel::ArrayId shared =
       b.declare("tile", kernel::Space::Shared, computeType(result->dtype()), kSide * kPitch);
-  dealToThreads(b, kBlockThreads, kSide, kSide, [&](Expr, Expr across, Expr down) {
+  dealToThreads(b, kTransposeThreads, kSide, kSide, [&](Expr, Expr across, Expr down) {
     b.store({shared, down * kPitch + across},
             lowering.reader.computeResults(select(down, across), std::nullopt).front());
   });
   b.emit(kernel::Barrier{});
-  dealToThreads(b, kBlockThreads, kSide, kSide, [&](Expr, Expr down, Expr across) {
+  dealToThreads(b, kTransposeThreads, kSide, kSide, [&](Expr, Expr down, Expr across) {
     const kernel::Address address = lowering.reader.addressOf(result, select(down, across));
     const Vector element = b.load({shared, down * kPitch + across}, 1);
     b.store(address, b.cast(element, b.array(address.array).dtype));

@@ -102,14 +102,14 @@ TEST_F(Faults, LaunchLimitsAreEnforced) {
 
 TEST_F(Faults, SharedMemoryAbove48KilobytesNeedsAnOptInThatFitsTheGpu) {
   constexpr auto kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-  constexpr Shape kShape{.sharedBytes = 100 * 1024};
+  constexpr Shape kLarge{.sharedBytes = 100 * 1024};
   CUfunction kernel = loadPtx("st.shared.u8 [dynamic+102399], 0;");
-  expectError(launch(kernel, kShape, nullptr), CUDA_ERROR_INVALID_VALUE, {"its limit is 49152"});
-  check(cuFuncSetAttribute(kernel, kLimit, kShape.sharedBytes));
-  EXPECT_EQ(launch(kernel, kShape, nullptr), CUDA_SUCCESS);
+  expectError(launch(kernel, kLarge, nullptr), CUDA_ERROR_INVALID_VALUE, {"its limit is 49152"});
+  check(cuFuncSetAttribute(kernel, kLimit, kLarge.sharedBytes));
+  EXPECT_EQ(launch(kernel, kLarge, nullptr), CUDA_SUCCESS);
 
   switchTo("sm_86");
-  expectError(cuFuncSetAttribute(loadPtx(""), kLimit, kShape.sharedBytes), CUDA_ERROR_INVALID_VALUE,
+  expectError(cuFuncSetAttribute(loadPtx(""), kLimit, kLarge.sharedBytes), CUDA_ERROR_INVALID_VALUE,
               {"an sm_86 can give it 101376"});
   expectError(load(wrapPtx(".shared .b8 tile[49153]; st.shared.u8 [tile], 0;")),
               CUDA_ERROR_INVALID_PTX, {"static shared memory"});

@@ -12,7 +12,7 @@ constexpr Shape kFourBlocks{.grid = {4, 1, 1}, .block = {64, 1, 1}, .sharedBytes
 
 /// Runs `body` on 2 KB of zeros, followed by as much that is unwritten. A thread finds the offset
 /// of its own word in %r7, and that word's global address in %d7.
-CUresult run(const std::string& body, const Shape& shape) {
+CUresult runChecked(const std::string& body, const Shape& shape) {
   const DeviceArray<char> data(4096);
   check(cuMemsetD8(data.address, 0, 2048));
   return launch(loadPtx("shl.b32 %r7, %thread, 2; mad.wide.u32 %d7, %thread, 4, %data;" + body),
@@ -20,13 +20,13 @@ CUresult run(const std::string& body, const Shape& shape) {
 }
 
 void expectClean(const std::string& body, const Shape& shape) {
-  EXPECT_EQ(run(body, shape), CUDA_SUCCESS) << body;
+  EXPECT_EQ(runChecked(body, shape), CUDA_SUCCESS) << body;
 }
 
 void expectHazard(const std::string& body, const Shape& shape,
                   std::initializer_list<const char*> phrases) {
   SCOPED_TRACE(body);
-  expectError(run(body, shape), CUDA_ERROR_LAUNCH_FAILED, phrases);
+  expectError(runChecked(body, shape), CUDA_ERROR_LAUNCH_FAILED, phrases);
 }
 
 using Hazards = Simulator;

@@ -120,7 +120,7 @@ void decodeMultiplyAdd(Operation& operation) {
 }
 
 // Dividing by zero gives an unspecified value on a GPU, and must not stop the host.
-void decodeDivide(Operation& operation) {
+void decodeIntegerDivide(Operation& operation) {
   decodeSigned(operation, []<typename T>(T a, T b) -> T {
     if (b == 0) return ~T{0};
     return std::is_signed_v<T> && b == ~T{0} ? negate(a) : a / b;
@@ -209,7 +209,7 @@ Opcodes integerOpcodes() {
       {"sub", integerOrFloat<decodeSum<true>>},
       {"mul", integerOrFloat<decodeMultiply>},
       {"mad", integerOrFloat<decodeMultiplyAdd>},
-      {"div", integerOrFloat<decodeDivide>},
+      {"div", integerOrFloat<decodeIntegerDivide>},
       {"neg", integerOrFloat<decodeNegate>},
       {"abs", integerOrFloat<decodeAbsolute>},
       {"min", integerOrFloat<decodeMinimum>},
