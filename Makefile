@@ -2,6 +2,8 @@
 PREFIX := $(shell tools/setup.sh prefix)
 JOBS ?= $(shell nproc)
 MINUTES ?= 20
+SECTIONS ?= all
+EXPORTS ?= build/exports
 CLANG = $(shell tools/setup.sh clang)
 
 export PATH := $(CURDIR)/build/bin:$(PREFIX)/bin:$(PATH)
@@ -11,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_PREFIX_PATH=$(PREFIX) --log-level=WARNING
 
-.PHONY: all demo bench gpu-bundle gpu-record packages build-tests test test-all fuzz sanitize fuzz-files lint format clean
+.PHONY: all demo bench results gpu-bundle gpu-record packages build-tests test test-all fuzz sanitize fuzz-files lint format clean
 
 all:
 	@tools/setup.sh build
@@ -23,9 +25,10 @@ demo: all
 
 bench: all
 	@tools/setup.sh bench
-	python tools/bench/cpu.py --exports build/exports --chart build/speed.svg
-	python tools/bench/studies.py --exports build/exports
-	python tools/bench/training.py
+	PYTHONPATH=tools python -m bench.results $(SECTIONS) --exports $(EXPORTS)
+
+results:
+	PYTHONPATH=tools python -m bench.results
 
 gpu-bundle: all
 	@tools/setup.sh test

@@ -92,7 +92,6 @@ OTHERS = {
 }
 
 BENCHMARKS = BENCHMARK_SET | OTHERS
-OWN_WORKLOADS = {"salgan", "discriminator", "tracker", "sentence"}
 
 
 def prepare(name: str, batch: int | None, exports: Path) -> tuple[Path, Inputs]:

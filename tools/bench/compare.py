@@ -18,7 +18,7 @@ sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
 from bench.benchmark_set import BENCHMARK_SET, BENCHMARKS, prepare  # noqa: E402
 from bench.command_line import CommandLine, count  # noqa: E402
 from bench.engines import SALICONC, load_library  # noqa: E402
-from bench.measure import print_heading, print_row, relative_error, time_in_turns  # noqa: E402
+from bench.measure import print_heading, print_row, relative_error, time_interleaved  # noqa: E402
 from bench.process_cost import Cost, cost_of  # noqa: E402
 
 TARGET_FLAGS = {"cpu": ["--target=cpu"], "cuda": ["--target=cuda", "--arch=sm_80"]}
@@ -66,7 +66,7 @@ def compare(name: str, target: str, exports: Path, options: argparse.Namespace) 
     error = relative_error(runs["new"](), runs["old"]())
     if error >= (BENCHMARKS[name].limit if options.precision == "model" else NARROW_LIMIT):
         sys.exit(f"error: on {name}, the two compilers' results differ by {error:.1e}")
-    old, new = time_in_turns(runs, options.rounds).values()
+    old, new = time_interleaved(runs, options.rounds).values()
     return {"Run, ms": (old, new)} | pairs
 
 

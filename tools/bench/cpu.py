@@ -1,8 +1,7 @@
-"""Checks models on the CPU, then times each beside onnxruntime and OpenVINO, in turns."""
+"""Checks models on the CPU, then times each beside onnxruntime and OpenVINO."""
 
 import argparse
 import importlib.metadata
-import statistics
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -12,15 +11,17 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
 
 from bench import chart  # noqa: E402
-from bench.benchmark_set import BENCHMARK_SET, BENCHMARKS, OWN_WORKLOADS, prepare  # noqa: E402
+from bench.benchmark_set import BENCHMARK_SET, BENCHMARKS, prepare  # noqa: E402
 from bench.command_line import CommandLine  # noqa: E402
 from bench.engines import installed_peers, load_salicon  # noqa: E402
 from bench.measure import (  # noqa: E402
     RUNS_IN_A_BURST,
+    mean_speed,
     print_heading,
     print_row,
     relative_error,
-    time_in_turns,
+    standard,
+    time_interleaved,
 )
 from bench.peak import Peak  # noqa: E402
 
@@ -40,7 +41,7 @@ def compare(name: str, exports: Path, options: argparse.Namespace) -> dict[str, 
     for engine, error in errors.items():
         if error >= BENCHMARKS[name].limit:
             sys.exit(f"error: on {name}, {engine} differs from onnxruntime by {error:.1e}")
-    times = time_in_turns(runs, options.rounds)
+    times = time_interleaved(runs, options.rounds)
     print_row(name, f"{errors['Salicon']:.1e}", *times.values(), speed_over_peers(times))
     return times
 
@@ -68,9 +69,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
         exports = options.exports or Path(folder)
         times = {name: compare(name, exports, options) for name in options.models}
-    counted = [name for name in times if name not in OWN_WORKLOADS] or list(times)
-    mean = statistics.geometric_mean(speed_over_peers(times[name]) for name in counted)
-    print(f"\nGeometric mean of {', '.join(counted)}: {mean:.2f}")
+    speeds = {name: speed_over_peers(row) for name, row in times.items()}
+    if counted := standard(speeds):
+        print(f"\nGeometric mean of {', '.join(counted)}: {mean_speed(speeds):.2f}")
     if options.chart:
         chart.draw(times, setting, options.chart)
 

@@ -28,7 +28,7 @@ from bench.gpu_check.workloads import cases  # noqa: E402
 BUDGET = 1200
 # Of the budget, unless that is smaller than the default.
 LONGEST_STAGE = 470 / BUDGET
-REHEARSAL_BUDGET = 6 * BUDGET
+DRY_RUN_BUDGET = 6 * BUDGET
 CLOSING_SECONDS = 5
 
 
@@ -43,7 +43,7 @@ def parse() -> argparse.Namespace:
     add("--weights", type=Path, metavar="FILE", help="salicon-gpu-weights.npz")
     add("--budget", type=float, help=f"in seconds; default: {BUDGET}")
     add("--output", type=Path, default=Path("build/gpu-results"), metavar="DIR")
-    add("--simulate", action="store_true", help="rehearse on a simulated H100")
+    add("--simulate", action="store_true", help="a dry run on a simulated H100")
     options = parser.parse_args()
     if unknown := set(options.stages) - set(STAGES):
         parser.error(f"there is no stage {', '.join(unknown)}; there are {', '.join(STAGES)}")
@@ -123,12 +123,12 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
     with tempfile.TemporaryDirectory(prefix="salicon-gpu-", ignore_cleanup_errors=True) as folder:
         work, cores = Path(folder), len(os.sched_getaffinity(0))
-        # More than the cores, since jobs wait for the GPU and for their turn to be alone.
+        # More than the cores, since jobs wait for the GPU and for the others to pause.
         setting = Setting(work, host.environment(work, options.simulate), False, cores * 3 // 2)
         results = Results(options.output, describe_machine(setting), work)
-        budget = options.budget or (REHEARSAL_BUDGET if results.record.simulated else BUDGET)
+        budget = options.budget or (DRY_RUN_BUDGET if results.record.simulated else BUDGET)
         if results.record.simulated:
-            setting = dataclasses.replace(setting, rehearses=True, seconds_alone=budget)
+            setting = dataclasses.replace(setting, dry_run=True, seconds_alone=budget)
         shares = [STAGES[name].seconds for name in chosen]
         for index, (name, jobs) in enumerate(chosen.items()):
             left = start + budget - CLOSING_SECONDS - time.monotonic()

@@ -14,6 +14,8 @@ Burst = Callable[[], Sequence[float]]
 RUNS_IN_A_BURST = 5
 # An engine's idle threads spin for a while before they sleep, on cores that the next one needs.
 PAUSE_SECONDS = 0.25
+# This project's own reference models, which a mean leaves out.
+OWN_WORKLOADS = {"salgan", "discriminator", "tracker", "sentence"}
 
 
 def relative_error(actual: ArrayLike, expected: ArrayLike) -> float:
@@ -28,7 +30,7 @@ def relative_error(actual: ArrayLike, expected: ArrayLike) -> float:
     return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
 
 
-def medians_in_turns(bursts: Mapping[str, Burst], rounds: int) -> dict[str, float]:
+def interleaved_medians(bursts: Mapping[str, Burst], rounds: int) -> dict[str, float]:
     """Alternates the engines, so that a change of clock speed or load falls on all of them."""
     times: dict[str, list[float]] = {name: [] for name in bursts}
     for _ in range(rounds):
@@ -48,9 +50,18 @@ def burst(run: Callable[[], object]) -> list[float]:
     return times
 
 
-def time_in_turns(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+def time_interleaved(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """The median time of each, in milliseconds, by the host's clock."""
-    return medians_in_turns({name: partial(burst, run) for name, run in runs.items()}, rounds)
+    return interleaved_medians({name: partial(burst, run) for name, run in runs.items()}, rounds)
+
+
+def standard(speeds: Mapping[str, float]) -> dict[str, float]:
+    return {name: speed for name, speed in speeds.items() if name not in OWN_WORKLOADS}
+
+
+def mean_speed(speeds: Mapping[str, float]) -> float:
+    """The geometric mean over the standard models."""
+    return statistics.geometric_mean(standard(speeds).values())
 
 
 def print_row(*cells: object) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.measure import burst
 
-TURNS = 10_000_000
+ITERATIONS = 10_000_000
 
 
 class Peak:
@@ -23,7 +23,7 @@ class Peak:
             self._function = ctypes.CDLL(str(library)).multiplyAndAdd
         self._function.argtypes, self._function.restype = [ctypes.c_int64], ctypes.c_int64
         self._pool = ThreadPoolExecutor(threads)
-        self._shares = [TURNS] * threads
+        self._shares = [ITERATIONS] * threads
         self.flops = self()
 
     def __call__(self) -> int:

@@ -1,6 +1,6 @@
 """Quantises a model with onnxruntime's tools.
 
-Weights get 7 bits: with 8, onnxruntime's own products saturate on processors without VNNI.
+Weights get 7 bits: with 8, onnxruntime's own matmuls saturate on processors without VNNI.
 """
 
 import tempfile

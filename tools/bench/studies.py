@@ -26,11 +26,11 @@ from bench.benchmark_set import BENCHMARK_SET, MINILM_SIZES, TextModel, prepare 
 from bench.command_line import CommandLine  # noqa: E402
 from bench.engines import Run, compile_library, load_onnxruntime, load_salicon  # noqa: E402
 from bench.measure import (  # noqa: E402
-    medians_in_turns,
+    interleaved_medians,
     print_heading,
     print_row,
     relative_error,
-    time_in_turns,
+    time_interleaved,
 )
 from bench.peak import Peak  # noqa: E402
 from bench.process_cost import cost_of  # noqa: E402
@@ -60,28 +60,28 @@ def require_close(what: str, run: Run, expected: Run, limit: float) -> float:
 
 
 def products(setting: Setting) -> None:
-    """Large matrix products with constant weights, in turns with a loop of nothing but FMAs."""
-    print_heading("Product", "--arch", "GFLOP/s", "Peak", "Share of the peak")
+    """Large matmuls with constant weights, beside a loop of nothing but FMAs."""
+    print_heading("M x K x N", "`--arch`", "GFLOP/s", "Peak", "Share of the peak")
     random = np.random.default_rng(0)
     archs = ["native", *(["x86-64-v3"] if platform.machine() == "x86_64" else [])]
-    for rows, depth, columns in [(1024, 1024, 1024), (2048, 2048, 2048), (512, 768, 3072)]:
+    for m, k, n in [(1024, 1024, 1024), (2048, 2048, 2048), (512, 768, 3072)]:
         model = onnx.parser.parse_model(
             f"""<ir_version: 10, opset_import: ["" : 21]>
-            g (float[{rows},{depth}] x) => (float[{rows},{columns}] y) {{ y = MatMul(x, w) }}"""
+            g (float[{m},{k}] x) => (float[{m},{n}] y) {{ y = MatMul(x, w) }}"""
         )
-        weights = random.standard_normal((depth, columns), np.float32)
+        weights = random.standard_normal((k, n), np.float32)
         model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
-        shape = f"{rows}x{depth}x{columns}"
+        shape = f"{m}x{k}x{n}"
         path = setting.file(f"product-{shape}.onnx", partial(onnx.save, model))
-        inputs = {"x": random.standard_normal((rows, depth), np.float32)}
+        inputs = {"x": random.standard_normal((m, k), np.float32)}
         for arch in archs:
             ours = load_salicon(path, inputs, setting.threads, f"--arch={arch}")
             require_close(shape, ours, load_onnxruntime(path, inputs, 1), 1e-5)
             peak = Peak(setting.threads, arch)
-            times = time_in_turns({"ours": ours, "peak": peak}, setting.rounds)
-            speed = 2 * rows * depth * columns / times["ours"] / 1e6
-            most = peak.flops / times["peak"] / 1e6
-            print_row(shape, arch, round(speed), round(most), speed / most)
+            times = time_interleaved({"ours": ours, "peak": peak}, setting.rounds)
+            speed = 2 * m * k * n / times["ours"] / 1e6
+            peak_speed = peak.flops / times["peak"] / 1e6
+            print_row(shape, arch, round(speed), round(peak_speed), speed / peak_speed)
 
 
 def dynamic(setting: Setting) -> None:
@@ -110,7 +110,7 @@ def dynamic(setting: Setting) -> None:
             "static": ours(f"--dim=batch={batch}", f"--dim=sequence={length}"),
         } | {peer: load(path, inputs, setting.threads) for peer, load in peers.items()}
         require_close("dynamic MiniLM", runs["dynamic"], runs["onnxruntime"], 1e-4)
-        general, static, *theirs = time_in_turns(runs, setting.rounds).values()
+        general, static, *theirs = time_interleaved(runs, setting.rounds).values()
         print_row(
             f"{batch}x{length}", general, static, *theirs, general / static, min(theirs) / general
         )
@@ -122,7 +122,7 @@ def bf16(setting: Setting) -> None:
     ours = partial(load_salicon, *prepare("bert", None, setting.exports), setting.threads)
     runs = {"bf16": ours("--precision=bf16"), "fp32": ours()}
     error = require_close("BERT in bf16", runs["bf16"], runs["fp32"], 1e-1)
-    narrow, wide = time_in_turns(runs, setting.rounds).values()
+    narrow, wide = time_interleaved(runs, setting.rounds).values()
     print_row("bert", f"{error:.1e}", narrow, wide, wide / narrow)
 
 
@@ -139,7 +139,7 @@ def int8(setting: Setting) -> None:
         )
         exact = load_onnxruntime(source, inputs, 1)
         require_close(path.name, ours, exact, 1.25 * relative_error(theirs(), exact()))
-        mine, peer = time_in_turns({"ours": ours, "theirs": theirs}, setting.rounds).values()
+        mine, peer = time_interleaved({"ours": ours, "theirs": theirs}, setting.rounds).values()
         print_row(f"{name}, {form}", mine, peer, peer / mine)
 
 
@@ -168,7 +168,7 @@ def decoding(setting: Setting) -> None:
 
     if ours() != theirs():
         sys.exit("error: GPT-2 generates other tokens than under onnxruntime")
-    mine, peer = time_in_turns({"ours": ours, "theirs": theirs}, setting.rounds).values()
+    mine, peer = time_interleaved({"ours": ours, "theirs": theirs}, setting.rounds).values()
     print_heading("Tokens a second", "Salicon", "onnxruntime", "Speed over onnxruntime")
     print_row("gpt2", 1e3 * count / mine, 1e3 * count / peer, peer / mine)
 
@@ -188,7 +188,7 @@ def loading(setting: Setting) -> None:
             files = {"ours": compile_library(path, Path(folder, "libmodel.so")), "theirs": path}
             inputs = path.with_name("inputs.pickle")
             starts = {each: partial(first_result, file, inputs) for each, file in files.items()}
-            mine, peer = medians_in_turns(starts, setting.rounds).values()
+            mine, peer = interleaved_medians(starts, setting.rounds).values()
         print_row(name, mine, peer, mine / peer)
 
 

@@ -10,7 +10,7 @@ sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
 
 from bench.command_line import CommandLine  # noqa: E402
 from bench.engines import Inputs, Run, compile_library, load_library  # noqa: E402
-from bench.measure import print_heading, print_row, time_in_turns  # noqa: E402
+from bench.measure import print_heading, print_row, time_interleaved  # noqa: E402
 from bench.resident import in_a_new_process, resident_bytes  # noqa: E402
 
 STEPS_CHECKED = 3
@@ -44,11 +44,11 @@ def measure(name: str, folder: Path, threads: int, rounds: int) -> None:
     inputs = step.inputs()
     library = compile_library(step.export(folder, inputs), folder / f"lib{name}.so", *step.flags)
     runs = {"ours": load_library(library, inputs, threads), "theirs": step.eager(inputs, threads)}
-    for turn in range(STEPS_CHECKED):
+    for index in range(STEPS_CHECKED):
         ours, theirs = (float(run()) for run in runs.values())
         if not abs(ours - theirs) <= LOSS_TOLERANCE * abs(theirs):
-            raise SystemExit(f"{name}: at step {turn} the loss is {ours}, and PyTorch's {theirs}")
-    ours, theirs = time_in_turns(runs, rounds).values()
+            raise SystemExit(f"{name}: at step {index} the loss is {ours}, and PyTorch's {theirs}")
+    ours, theirs = time_interleaved(runs, rounds).values()
     memory = (
         in_a_new_process(our_memory, library, inputs, threads),
         in_a_new_process(their_memory, name, inputs, threads),
@@ -62,7 +62,9 @@ def main() -> None:
     line = CommandLine(__doc__, "models", STEPS, default=STEPS)
     line.add_rounds(2)
     options = line.parse()
-    print_heading("Step", "Salicon, ms", "PyTorch, ms", "Ratio", "Salicon, MiB", "PyTorch, MiB")
+    print_heading(
+        "Step", "Salicon, ms", "PyTorch, ms", "Speed over PyTorch", "Salicon, MiB", "PyTorch, MiB"
+    )
     for name in options.models:
         with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
             measure(name, Path(folder), options.threads, options.rounds)

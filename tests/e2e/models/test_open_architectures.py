@@ -252,14 +252,15 @@ def graph_attention():
 
 BOTH = ("torchscript", "dynamo")
 # The exporters that can write each one. The first one's file is also run on CUDA.
+# T5 and Swin use eager attention, since dynamo fails on a view after scaled_dot_product_attention.
 ARCHITECTURES = {
     llama: BOTH[::-1],
-    qwen3_in_opset_23: ("dynamo",),
+    qwen3_in_opset_23: ("dynamo",),  # It gives RotaryEmbedding tables for a batch of one only.
     gemma2: BOTH,
     gpt_neox: BOTH,
     bloom: BOTH[::-1],
     mixtral: BOTH,
-    mamba: ("dynamo",),
+    mamba: ("dynamo",),  # TorchScript writes an invalid Tile.
     deberta_v2: BOTH,
     mpnet: BOTH[::-1],
     t5: BOTH,
@@ -270,7 +271,7 @@ ARCHITECTURES = {
     rt_detr: ("torchscript",),
     raft: ("torchscript",),
     mask_rcnn: ("torchscript",),
-    encodec: ("torchscript",),
+    encodec: ("torchscript",),  # Dynamo fails on a guard that depends on data.
     wav2vec2: BOTH[::-1],
     torch_transformer: BOTH,
     recurrent_tagger: BOTH,

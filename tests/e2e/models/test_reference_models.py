@@ -40,7 +40,7 @@ def test_model_matches_onnxruntime(exported, target, name, precision):
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("name", ["resnet18", "resnet50", "generator"])
 def test_large_model_matches_on_a_simulated_h100(exported, cuda, name, precision):
-    """The quick ones run at sm_90 in the rehearsal of the GPU script."""
+    """The quick ones run at sm_90 in the dry run of the GPU script."""
     export = exported(WORKLOADS[name], *EXPORTS[name])
     flags = "--precision", PRECISIONS[precision], "--arch=sm_90"
     with compile_model(export.path, cuda, *flags, simulate=True) as model:

@@ -5,13 +5,13 @@ import math
 import pytest
 
 from bench import cpu, studies
-from bench.measure import medians_in_turns, relative_error
+from bench.measure import interleaved_medians, relative_error
 
 
-def test_engines_take_turns():
+def test_engines_alternate():
     clock = iter(range(6))
     bursts = dict.fromkeys(["first", "second"], lambda: [next(clock)])
-    assert medians_in_turns(bursts, rounds=3) == {"first": 2, "second": 3}
+    assert interleaved_medians(bursts, rounds=3) == {"first": 2, "second": 3}
 
 
 @pytest.mark.parametrize("expected", [[1, math.nan], [1, math.inf], [0, 0], [1]])
@@ -21,7 +21,7 @@ def test_a_reference_that_says_nothing_meets_no_limit(expected):
 
 def test_benchmark_prints_a_row_for_the_model(capsys):
     cpu.main(["discriminator", "--rounds", "1"])
-    name, error, *times = capsys.readouterr().out.splitlines()[-3].strip("| ").split(" | ")
+    name, error, *times = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
     assert name == "discriminator"
     assert float(error) < 1e-3
     assert len(times) >= 3

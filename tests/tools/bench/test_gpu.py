@@ -1,4 +1,4 @@
-"""Rehearses the GPU script from its bundle, with a simulated H100 as the machine's own GPU."""
+"""Dry runs of the GPU script from its bundle, with a simulated H100 as the machine's own GPU."""
 
 import os
 import re
@@ -35,7 +35,7 @@ def bundle(cuda, tmp_path_factory):
 
 
 @pytest.fixture
-def rehearse(bundle, tmp_path):
+def dry_run(bundle, tmp_path):
     """Runs the script with nothing of this checkout on any path, and returns its record."""
 
     def run(*arguments, absent=ABSENT, simulate=True, status=0):
@@ -70,31 +70,31 @@ def passed(record, stage):
     return jobs
 
 
-def test_the_cuda_tests_and_onnxs_sample_pass(rehearse):
-    jobs = passed(rehearse("tests", "--only", r"\.py$|ONNX", absent=[]), "tests")
+def test_the_cuda_tests_and_onnxs_sample_pass(dry_run):
+    jobs = passed(dry_run("tests", "--only", r"\.py$|ONNX", absent=[]), "tests")
     counts = {name: job["cases_passed"] for name, job in jobs.items()}
     assert counts["tests/runtime/test_cuda_graph.py"] > 0
     assert counts["tests/e2e/models/test_reference_models.py"] > 0
     assert sum(count for name, count in counts.items() if name.startswith("ONNX")) > 150
 
 
-def test_pretrained_resnet50_names_a_photograph(rehearse, tmp_path):
+def test_pretrained_resnet50_names_a_photograph(dry_run, tmp_path):
     weights = tmp_path / "weights.npz"
     photograph.write_weights(weights)
     assert weights.stat().st_size < 60e6
-    record = rehearse("tests", "--only=photograph", "--weights", weights, simulate=not has_gpu())
+    record = dry_run("tests", "--only=photograph", "--weights", weights, simulate=not has_gpu())
     job = passed(record, "tests")["photograph"]
     print(job)
     assert job["imagenet_class"] == photograph.ESPRESSO
     assert has_gpu() or job["arch"] == "sm_90"
 
 
-def test_the_sanitizers_workloads_repeat_exactly(rehearse):
-    assert len(passed(rehearse("sanitizers"), "sanitizers")) == 4
+def test_the_sanitizers_workloads_repeat_exactly(dry_run):
+    assert len(passed(dry_run("sanitizers"), "sanitizers")) == 4
 
 
-def test_every_kind_of_model_is_checked_and_goes_through_the_timing_code(rehearse):
-    jobs = passed(rehearse("models", "--batch=32"), "models")
+def test_every_kind_of_model_is_checked_and_goes_through_the_timing_code(dry_run):
+    jobs = passed(dry_run("models", "--batch=32"), "models")
     assert jobs.pop("DLPack")["checks"]
     assert {name.split()[0] for name in jobs} == set(cases.MODELS)
     for job in jobs.values():
@@ -103,10 +103,10 @@ def test_every_kind_of_model_is_checked_and_goes_through_the_timing_code(rehears
 
 
 def test_kernels_are_listed_with_their_configurations_and_the_cost_model_is_replayed(
-    rehearse, tmp_path
+    dry_run, tmp_path
 ):
     only = "of bert|GEMM 4096x3072x768|3x3/1 of 32x14.*fp16|causal"
-    record = rehearse("kernels", "--batch=1", "--only", only)
+    record = dry_run("kernels", "--batch=1", "--only", only)
     jobs = passed(record, "kernels")
     assert all(set(job["microseconds"].values()) == {None} for job in jobs.values())
     text = (tmp_path / "out/results.md").read_text()
@@ -124,9 +124,9 @@ def test_kernels_are_listed_with_their_configurations_and_the_cost_model_is_repl
         replay(lambda cycles: 1 / cycles, tmp_path / "disagrees")
 
 
-def test_counters_and_instructions_are_recorded_and_replayed(rehearse, tmp_path):
-    rehearse("counters", "--only=instructions")
-    record = rehearse("counters", "--only=GEMM 128x2304|softmax")
+def test_counters_and_instructions_are_recorded_and_replayed(dry_run, tmp_path):
+    dry_run("counters", "--only=instructions")
+    record = dry_run("counters", "--only=GEMM 128x2304|softmax")
     jobs = passed(record, "counters")
     assert len(jobs) == 3, "the second run adds to the first's record"
 
@@ -145,8 +145,8 @@ def test_counters_and_instructions_are_recorded_and_replayed(rehearse, tmp_path)
         gpu_replay.replay_counters(record, tmp_path / "again")
 
 
-def test_running_out_of_time_is_recorded_for_every_job(rehearse):
-    record = rehearse("--budget=5", status=1)
+def test_running_out_of_time_is_recorded_for_every_job(dry_run):
+    record = dry_run("--budget=5", status=1)
     assert len(record.stages) == 5
     assert {job["status"] for jobs in record.stages.values() for job in jobs.values()} == {"late"}
 

@@ -1,4 +1,4 @@
-"""The environment in which the jobs find the compiler, cuDNN and, in a rehearsal, their GPU."""
+"""The environment in which the jobs find the compiler, cuDNN and, in a dry run, their GPU."""
 
 import os
 import shutil

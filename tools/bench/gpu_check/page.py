@@ -27,7 +27,7 @@ def _table(title: str, heads: Sequence[str], rows: Iterable[Sequence[object]]) -
 
 def _introduction(record: Record) -> list[str]:
     machine = record.machine
-    caveat = ": a rehearsal, with smaller shapes than are named and no times" * record.simulated
+    caveat = ": a dry run, with smaller shapes than are named and no times" * record.simulated
     return [
         f"# Results on {machine['card']}{caveat}",
         "",

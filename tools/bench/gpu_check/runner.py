@@ -32,7 +32,7 @@ Listener = Callable[[str, dict[str, Any]], None]
 class Setting:
     work: Path
     environment: Mapping[str, str]
-    rehearses: bool
+    dry_run: bool
     processes: int
     # A job that hangs while it is alone holds up all the others.
     seconds_alone: float = 60
@@ -73,7 +73,7 @@ class _Runner:
             shutil.rmtree(folder, ignore_errors=True)
 
     async def _start(self, job: Job, folder: Path) -> Process:
-        (folder / JOB_FILE).write_bytes(pickle.dumps((job, self._setting.rehearses)))
+        (folder / JOB_FILE).write_bytes(pickle.dumps((job, self._setting.dry_run)))
         # A stopped job could hold a lock in a cache that was shared.
         caches = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
         async with self._alone:

@@ -36,10 +36,10 @@ class Built:
 
 
 class Session:
-    """In a rehearsal the driver is the simulator, sizes are small, and PyTorch uses the CPU."""
+    """In a dry run the driver is the simulator, sizes are small, and PyTorch uses the CPU."""
 
-    def __init__(self, folder: Path, rehearses: bool, channel: TextIO) -> None:
-        self.folder, self.rehearses, self._channel = folder, rehearses, channel
+    def __init__(self, folder: Path, dry_run: bool, channel: TextIO) -> None:
+        self.folder, self.dry_run, self._channel = folder, dry_run, channel
 
     def record(self, **fields: object) -> None:
         """Adds to the job's results at once. Any time goes under `microseconds`."""
@@ -77,9 +77,9 @@ def run(*command: str | Path) -> str:
 
 
 def main(folder: Path) -> None:
-    job, rehearses = pickle.loads((folder / JOB_FILE).read_bytes())
+    job, dry_run = pickle.loads((folder / JOB_FILE).read_bytes())
     # Libraries print too, so standard output is kept for the runner and theirs goes to the log.
-    session = Session(folder, rehearses, os.fdopen(os.dup(1), "w"))
+    session = Session(folder, dry_run, os.fdopen(os.dup(1), "w"))
     os.dup2(2, 1)
     try:
         importlib.import_module(f"bench.gpu_check.jobs.{job.module}").check(session, *job.arguments)

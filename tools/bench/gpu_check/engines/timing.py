@@ -1,4 +1,4 @@
-"""Times engines in turns, between CUDA events on one stream."""
+"""Times engines alternately, between CUDA events on one stream."""
 
 from collections.abc import Callable, Mapping
 from ctypes import c_void_p
@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from bench.gpu_check.engines.driver import Driver
-from bench.measure import medians_in_turns
+from bench.measure import interleaved_medians
 
 BURST_MILLISECONDS = 15.0
 # Enough to show that state and weights are carried from run to run.
@@ -49,7 +49,7 @@ class Clock:
         }
         return {
             name: 1e3 * milliseconds / engines[name].runs_in_a_launch
-            for name, milliseconds in medians_in_turns(bursts, self.rounds).items()
+            for name, milliseconds in interleaved_medians(bursts, self.rounds).items()
         }
 
     def _launches_in_a_burst(self, engine: Engine) -> int:

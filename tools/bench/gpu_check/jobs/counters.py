@@ -59,7 +59,7 @@ def profile(built: Built) -> dict[str, int]:
 
 
 def check(session: Session, operator: Operator) -> None:
-    if session.rehearses:
+    if session.dry_run:
         operator = operator.shrunk()
     path = operator.write(session.folder / "model.onnx")
     built = session.compile(path, [*operator.flags, f"--emit-source={session.folder}"])
@@ -70,7 +70,7 @@ def check(session: Session, operator: Operator) -> None:
         kernels=ours.configurations(built.report),
         counted=count(built.library),
     )
-    if session.rehearses:
+    if session.dry_run:
         return
     if not shutil.which("ncu"):
         raise Skipped("ncu is not on PATH")

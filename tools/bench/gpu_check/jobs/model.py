@@ -7,7 +7,7 @@ from bench.gpu_check.workloads.cases import Case
 
 
 def check(session: Session, case: Case) -> None:
-    subject = subjects.build(case, session.folder, small=session.rehearses)
+    subject = subjects.build(case, session.folder, small=session.dry_run)
     built = session.compile(subject.model, subject.flags)
     session.record(
         flags=list(subject.flags),

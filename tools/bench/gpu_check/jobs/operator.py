@@ -40,7 +40,7 @@ def _peer(operator: Operator, mode: Mode) -> Peer:
 
 
 def check(session: Session, operator: Operator) -> None:
-    if session.rehearses:
+    if session.dry_run:
         operator = operator.shrunk()
     path = operator.write(session.folder / "model.onnx")
     precision, peer = operator.precision, partial(_peer, operator)
@@ -51,5 +51,5 @@ def check(session: Session, operator: Operator) -> None:
         arch=built.report["arch"],
         kernels=ours.configurations(built.report),
     )
-    copies = 2 if session.rehearses else RUNS_IN_A_GRAPH
+    copies = 2 if session.dry_run else RUNS_IN_A_GRAPH
     Comparison(session, subject, built, copies).time_beside_eager()

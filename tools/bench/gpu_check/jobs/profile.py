@@ -27,7 +27,7 @@ def durations(events: Iterable[dict[str, Any]], names: Container[str]) -> dict[s
 
 
 def check(session: Session, case: Case) -> None:
-    subject = subjects.build(case, session.folder, small=session.rehearses)
+    subject = subjects.build(case, session.folder, small=session.dry_run)
     built = session.compile(subject.model, subject.flags)
     kernels, driver = ours.configurations(built.report), Driver()
     # The profiler may not see inside a graph that was made before it started.
@@ -35,16 +35,16 @@ def check(session: Session, case: Case) -> None:
     engine = model.engine(driver, driver.create_stream(), subject.inputs, subject.prompt)
     engine.checked_result()
     engine.rewind()
-    runs = 1 if session.rehearses else RUNS
+    runs = 1 if session.dry_run else RUNS
     # PyTorch's profiler reads CUPTI, which sees every kernel of the process.
-    activity = ProfilerActivity.CPU if session.rehearses else ProfilerActivity.CUDA
+    activity = ProfilerActivity.CPU if session.dry_run else ProfilerActivity.CUDA
     with session.alone(), profile(activities=[activity]) as profiler:
         engine.launch(runs)
         engine.result()
     trace = session.folder / "trace.json"
     profiler.export_chrome_trace(str(trace))
     events = json.loads(trace.read_bytes())["traceEvents"]
-    if session.rehearses:
+    if session.dry_run:
         events += [{"cat": "kernel", "name": k["name"], "dur": 1} for k in built.report["kernels"]]
     found = durations(events, kernels)
     if not found:

@@ -141,7 +141,7 @@ def check(session: Session, name: str) -> None:
     if workload.must_split and max(splits) == 1:
         raise AssertionError("no kernel is split on this GPU: the case needs another shape")
 
-    repeats = 2 if session.rehearses else REPEATS
+    repeats = 2 if session.dry_run else REPEATS
     with salicon.load(built.library) as model:
         results = _repeat(model, workload, repeats)
     with salicon.load(session.compile(path, workload.flags, "cpu").library, threads=1) as model:
@@ -151,7 +151,7 @@ def check(session: Session, name: str) -> None:
         raise AssertionError(f"it differs from the CPU target by {error:.1e}")
 
     (session.folder / "runs.pickle").write_bytes(pickle.dumps((built.library, workload.runs)))
-    if session.rehearses:  # The simulator's own hazards take the tools' place.
+    if session.dry_run:  # The simulator's own hazards take the tools' place.
         subprocess.run(_watched(session.folder), check=True)
         return
     if not shutil.which("compute-sanitizer"):

@@ -1,4 +1,4 @@
-"""Hugging Face's architectures with seeded weights, at their real sizes or for a rehearsal."""
+"""Hugging Face's architectures with seeded weights, at their real sizes or for a dry run."""
 
 import copy
 import itertools

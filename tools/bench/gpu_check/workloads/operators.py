@@ -63,7 +63,7 @@ class Operator:
         return path
 
     def shrunk(self: _Operator) -> _Operator:
-        """Small enough for a rehearsal."""
+        """Small enough for a dry run."""
         most = {"batch": 2, "side": 8, "heads": 2, "key_heads": 1}
         sizes = {k: min(v, most.get(k, 64)) for k, v in vars(self).items() if type(v) is int}
         return dataclasses.replace(self, **sizes)  # type: ignore[arg-type]

@@ -1,0 +1,147 @@
+"""The sections of the page of results, in order: what each shows, and what measures it."""
+
+from dataclasses import dataclass
+
+ENGINES = ("onnxruntime", "openvino")
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A script in tools/bench that prints one table, and the packages that it compares with."""
+
+    arguments: str
+    peers: tuple[str, ...] = ("onnxruntime",)
+    takes_exports: bool = True
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    about: str
+    # Without one, the figures are copied into the record from what a test or a tool prints.
+    benchmark: Benchmark | None = None
+
+
+SECTIONS = {
+    "speed": Section(
+        "CPU speed",
+        """Milliseconds in fp32 on two threads. The batch is 1, and 50 for the sentence CNN. Text
+        models read 128 tokens. *Error* is the relative L2 distance from onnxruntime's result.
+        `salgan`, `tracker` and `sentence` are this project's own workloads, and no mean counts
+        them.""",
+        Benchmark("cpu.py --rounds 5", ENGINES),
+    ),
+    "one-thread": Section(
+        "On one thread",
+        "The same models.",
+        Benchmark("cpu.py --threads 1 --rounds 3", ENGINES),
+    ),
+    "batch": Section(
+        "At batch 8",
+        "The same models, on two threads.",
+        Benchmark(
+            "cpu.py resnet50 mobilenet_v2 vit bert minilm gpt2 salgan tracker --batch 8 --rounds 1",
+            ENGINES,
+        ),
+    ),
+    "untuned": Section(
+        "Models that were not tuned on",
+        "Milliseconds at batch 1, on two threads. They show whether a gain is general.",
+        Benchmark("cpu.py densenet efficientnet convnext swin resnet18 --rounds 3", ENGINES),
+    ),
+    "matmuls": Section(
+        "Large matmuls",
+        """A matmul with constant weights, beside a loop of nothing but FMAs, which gives the
+        processor's peak. Both are in GFLOP/s.""",
+        Benchmark("studies.py products", ()),
+    ),
+    "dynamic": Section(
+        "Dynamic shapes",
+        """Milliseconds for MiniLM from one library for batches of 1..32 and sequences of 1..512,
+        and from a library for that one shape.""",
+        Benchmark("studies.py dynamic", ENGINES),
+    ),
+    "int8": Section(
+        "Int8",
+        "Milliseconds. onnxruntime quantised the models, for each channel and with reduced range.",
+        Benchmark("studies.py int8"),
+    ),
+    "bf16": Section(
+        "bf16",
+        "Milliseconds for BERT-base with `--precision bf16`, and without.",
+        Benchmark("studies.py bf16", ()),
+    ),
+    "decoding": Section(
+        "Decoding",
+        "Pretrained GPT-2 in fp32 continues 8 tokens by 32. It is bound by reading its weights.",
+        Benchmark("studies.py decoding"),
+    ),
+    "loading": Section(
+        "Time to the first result",
+        "Milliseconds in a new process, from opening the file, which is in the page cache.",
+        Benchmark("studies.py loading --rounds 3"),
+    ),
+    "compiling": Section(
+        "Compile time",
+        "Seconds from the ONNX file to machine code, once each. IREE's time includes its import.",
+        Benchmark("studies.py compiling", ("iree-base-compiler",)),
+    ),
+    "training": Section(
+        "Training",
+        """One step in fp32 on two threads, beside PyTorch eager. `resnet18` is at batch 32, with
+        batch normalisation training, and SGD with momentum. `sentence` is a CNN at batch 50, with
+        no dropout, Adadelta and `--max-norm`. `tracker` is recurrent, at batch 32, with RMSProp and
+        clipping. Three steps must first give PyTorch's losses. Memory is how far a new process's
+        peak rises from after its imports to after three steps.""",
+        Benchmark("training.py", ("torch",), takes_exports=False),
+    ),
+    "memory": Section(
+        "Process memory",
+        """MiB resident in a Python process that loads one model and runs it three times on two
+        threads, with no limit set. onnxruntime has its default options.""",
+        Benchmark("memory.py"),
+    ),
+    "memory-limit": Section(
+        "Inference under a memory limit",
+        "SalGAN's generator at batch 8, on two threads.",
+    ),
+    "training-limit": Section(
+        "Training under a memory limit",
+        """MiB for a step at batch 32 in fp32. SalGAN's adversarial steps are two entries of one
+        library. The tracker carries a history of 195 MiB that its loss does not read. The peak is
+        that of a Python process that takes one step on two threads. The CUDA libraries are
+        compiled for sm_80, and not run.""",
+    ),
+    "cuda": Section(
+        "CUDA counts",
+        """The [simulator's counts](simulator.md#counters) at batch 1 with `--precision fp16`, on
+        seeded weights. Text models read 128 tokens. Errors are against onnxruntime in fp32. Bytes
+        moved are sectors with no cache modelled, and not traffic to DRAM. Every lane requests a
+        broadcast value, such as a bias, which is moved once, so a share can pass 100%. FLOPs
+        include the padding of tiles.""",
+    ),
+    "cuda-training": Section(
+        "CUDA counts for training",
+        """One step of SGD at batch 4, on images of 64 x 64 for ResNet-18 and 16 x 16 for SalGAN's
+        generator.""",
+    ),
+    "cutlass": Section(
+        "CUDA counts beside CUTLASS",
+        """Our counts over those of CUTLASS's sm_80 fp16 GEMM, whose tile is fixed at 64 x 64 x 32
+        with three stages. Ours has the tile that the cost model chooses. Instructions are those of
+        PTX.""",
+    ),
+    "conformance": Section(
+        "Conformance",
+        "ONNX's own suite. [Operators](operators.md#conformance) says why the other cases fail.",
+    ),
+    "errors": Section(
+        "Errors of whole models",
+        """The largest relative L2 error among each group of [models](models.md) in fp32, and in
+        fp16 where that is tested.""",
+    ),
+    "simulator": Section(
+        "The simulator's own speed",
+        "CUTLASS's GEMMs at 1024 x 1024 x 1024, with hazards ignored.",
+    ),
+}
