@@ -12,13 +12,12 @@ void scanLine(Lowering& lowering, const Scan& scan, Coordinates at) {
   kernel::Builder& b = lowering.b;
   const Value operand = lowering.group.anchor->operands[0];
   const DType dtype = computeType(operand->dtype());
-  const kernel::Address total{b.declare("total", kernel::Space::Register, dtype, 1), 0};
-  b.store(total, b.literal(identityOf(scan.combiner, dtype), 1));
+  const kernel::Ref total = b.variable("total", b.literal(identityOf(scan.combiner, dtype), 1));
   b.loop("along", operand->shape()[scan.axis], [&](Expr along) {
     at[scan.axis] = along;
     const Vector next =
-        b.compute(scan.combiner, {b.load(total, 1), lowering.reader.read(operand, {at})});
-    b.store(total, next);
+        kernel::compute(scan.combiner, {total, lowering.reader.read(operand, {at})});
+    total = next;
     lowering.writer.write({at}, next);
   });
 }
@@ -30,16 +29,13 @@ void scatterOne(Lowering& lowering, const Scatter& scatter, Coordinates at) {
   const Expr extent = anchor->shape()[scatter.axis];
   const Vector index = lowering.reader.read(anchor->operands[1], {at});
   Vector update = lowering.reader.read(anchor->operands[2], {at});
-  const Vector isInside =
-      b.compute(Opcode::And, {b.compute(Opcode::LessEqual, {b.index(0, 1), index}),
-                              b.compute(Opcode::Less, {index, b.index(extent, 1)})});
-  b.when(less(0, b.bind("inside", b.cast(isInside, DType::I64), 2)), [&] {
+  b.when(b.holds("inside", (0 <= index) & (index < b.index(extent, 1))), [&] {
     at[scatter.axis] = b.bind("picked", index, extent);
     const kernel::Address address = lowering.reader.addressOf(anchor, {at});
     if (scatter.combiner) {
-      update = b.compute(*scatter.combiner, {b.cast(b.load(address, 1), update.dtype), update});
+      update = kernel::compute(*scatter.combiner, {cast(b.load(address, 1), update.dtype), update});
     }
-    b.store(address, b.cast(update, b.array(address.array).dtype));
+    b.store(address, cast(update, b.array(address.array).dtype));
   });
 }
 

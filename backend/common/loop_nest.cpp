@@ -61,17 +61,16 @@ Vector LoopNest::identity(int lanes) const {
   return lowering_->b.literal(identityOf(*combiner_, accumulator_), lanes);
 }
 
-Vector LoopNest::accumulate(Vector partial, const MaskedIndex& result, const Coordinates& term,
-                            bool exact) const {
-  kernel::Builder& b = lowering_->b;
+Vector LoopNest::accumulate(const Vector& partial, const MaskedIndex& result,
+                            const Coordinates& term, bool exact) const {
   const Value anchor = lowering_->group.anchor;
   const auto read = [&](int operand, Coordinates at) {
     const MaskedIndex maskedIndex{std::move(at), result.mask, result.lanes};
     const Value value = anchor->operands[operand];
     const double neutral = identityOf(*combiner_, value->dtype()).toDouble();
-    return b.cast(exact ? lowering_->reader.readOr(value, maskedIndex, neutral)
-                        : lowering_->reader.read(value, maskedIndex),
-                  accumulator_);
+    return cast(exact ? lowering_->reader.readOr(value, maskedIndex, neutral)
+                      : lowering_->reader.read(value, maskedIndex),
+                accumulator_);
   };
 
   Coordinates point = logical(result.at);
@@ -82,10 +81,10 @@ Vector LoopNest::accumulate(Vector partial, const MaskedIndex& result, const Coo
     point.resize(Contraction(anchor).extents.size());
   }
   for (size_t i = 0; i < term.size(); ++i) point[termAxes_[i]] = term[i];
-  if (reduce) return b.compute(*combiner_, {partial, read(0, point)});
+  if (reduce) return kernel::compute(*combiner_, {partial, read(0, point)});
   const Contract& contract = *anchor->as<Contract>();
-  return b.compute(Opcode::Fma, {read(0, pick(point, contract.lhs)),
-                                 read(1, pick(point, contract.rhs)), partial});
+  const Vector lhs = read(0, pick(point, contract.lhs));
+  return fma(lhs, read(1, pick(point, contract.rhs)), partial);
 }
 
 void LoopNest::write(const MaskedIndex& result, std::optional<Vector> total) const {
@@ -96,19 +95,6 @@ void LoopNest::write(const MaskedIndex& result, std::optional<Vector> total) con
     along = along + pieceStart_;
   }
   lowering_->writer.write(maskedIndex, total);
-}
-
-RunningTotal::RunningTotal(kernel::Builder& b, const LoopNest& nest, int lanes)
-    : b_(b),
-      nest_(nest),
-      lanes_(lanes),
-      address_(kernel::Builder::run(
-          b.declare("total", kernel::Space::Register, nest.accumulator(), lanes), 0, lanes)) {
-  b.store(address_, nest.identity(lanes));
-}
-
-void RunningTotal::add(const MaskedIndex& result, const Coordinates& term, bool exact) const {
-  b_.store(address_, nest_.accumulate(load(), result, term, exact));
 }
 
 void lowerLoopNests(Lowering& lowering, int threads,

@@ -25,7 +25,7 @@ class LoopNest {
 
   /// Combines `partial` with the terms at `term` of the results at `result`. Lanes that the mask
   /// excludes keep their value if `exact`, and otherwise hold anything.
-  kernel::Vector accumulate(kernel::Vector partial, const MaskedIndex& result,
+  kernel::Vector accumulate(const kernel::Vector& partial, const MaskedIndex& result,
                             const Coordinates& term, bool exact) const;
 
   /// Finishes and stores results. A loop nest that reduces passes their totals.
@@ -48,22 +48,6 @@ class LoopNest {
   Shape terms_;
   std::optional<Opcode> combiner_;
   DType accumulator_ = DType::F32;
-};
-
-/// A vector of a loop nest's totals in registers, which a loop can add to.
-class RunningTotal {
- public:
-  RunningTotal(kernel::Builder& b, const LoopNest& nest, int lanes);
-
-  /// See LoopNest::accumulate.
-  void add(const MaskedIndex& result, const Coordinates& term, bool exact) const;
-  kernel::Vector load() const { return b_.load(address_, lanes_); }
-
- private:
-  kernel::Builder& b_;
-  const LoopNest& nest_;
-  int lanes_;
-  kernel::Address address_;
 };
 
 /// Builds one kernel for all the group's loop nests, each laid out as `map` says.

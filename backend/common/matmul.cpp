@@ -17,22 +17,22 @@ bool isPadded(Value value) {
 
 Matmul::Matmul(Value anchor) : anchor_(anchor), parts_(anchor) {}
 
-Coordinates Matmul::point(Expr batch, Expr row, Expr column, Expr term) const {
+Coordinates Matmul::point(Expr batch, Expr row, Expr column, Expr kIndex) const {
   Coordinates point(parts_.extents.size());
   parts_.place(point, parts_.batch, batch);
   parts_.place(point, parts_.m, row);
   parts_.place(point, parts_.n, column);
-  parts_.place(point, parts_.k, term);
+  parts_.place(point, parts_.k, kIndex);
   return point;
 }
 
-MaskedIndex Matmul::ofLhs(Expr batch, Expr row, Expr term, int lanes) const {
-  return {pick(point(batch, row, 0, term), anchor_->as<Contract>()->lhs),
-          both(less(row, m()), less(term, k())), lanes};
+MaskedIndex Matmul::ofLhs(Expr batch, Expr row, Expr kIndex, int lanes) const {
+  return {pick(point(batch, row, 0, kIndex), anchor_->as<Contract>()->lhs),
+          both(less(row, m()), less(kIndex, k())), lanes};
 }
 
-MaskedIndex Matmul::ofRhs(Expr batch, Expr term, Expr column, int lanes) const {
-  return {pick(point(batch, 0, column, term), anchor_->as<Contract>()->rhs), always(), lanes};
+MaskedIndex Matmul::ofRhs(Expr batch, Expr kIndex, Expr column, int lanes) const {
+  return {pick(point(batch, 0, column, kIndex), anchor_->as<Contract>()->rhs), always(), lanes};
 }
 
 MaskedIndex Matmul::ofResult(Expr batch, Expr row, Expr column, int lanes) const {

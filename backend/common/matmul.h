@@ -23,11 +23,11 @@ class Matmul {
   Expr n() const { return parts_.count(parts_.n); }
   Expr k() const { return parts_.count(parts_.k); }
 
-  /// Masked beyond the last row and the last term.
-  MaskedIndex ofLhs(Expr batch, Expr row, Expr term, int lanes) const;
+  /// Masked beyond M and K.
+  MaskedIndex ofLhs(Expr batch, Expr row, Expr kIndex, int lanes) const;
   /// Not masked: the operand is packed in whole panels.
-  MaskedIndex ofRhs(Expr batch, Expr term, Expr column, int lanes) const;
-  /// Masked beyond the last row and the last column.
+  MaskedIndex ofRhs(Expr batch, Expr kIndex, Expr column, int lanes) const;
+  /// Masked beyond M and N.
   MaskedIndex ofResult(Expr batch, Expr row, Expr column, int lanes) const;
 
   /// Whether a tiled schedule can compute it and has anything to gain.
@@ -40,7 +40,7 @@ class Matmul {
   bool hasComputedWeights() const;
 
  private:
-  Coordinates point(Expr batch, Expr row, Expr column, Expr term) const;
+  Coordinates point(Expr batch, Expr row, Expr column, Expr kIndex) const;
 
   Value anchor_;
   Contraction parts_;

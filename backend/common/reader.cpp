@@ -124,11 +124,10 @@ Vector Reader::evaluateOr(Value value, MaskedIndex maskedIndex, Expr inside, con
   maskedIndex.mask = both(maskedIndex.mask, inside);
   if (inside == always()) return evaluate(value, maskedIndex);
   if (const auto address = fill.isZero() ? locate(value, maskedIndex) : std::nullopt) {
-    return b_.cast(b_.load(*address, maskedIndex.lanes), computeType(value->dtype()));
+    return cast(b_.load(*address, maskedIndex.lanes), computeType(value->dtype()));
   }
-  return b_.compute(Opcode::Select,
-                    {b_.condition(inside, maskedIndex.lanes), evaluate(value, maskedIndex),
-                     literal(fill, maskedIndex.lanes)});
+  const Vector elements = evaluate(value, maskedIndex);
+  return select(inside, elements, literal(fill, maskedIndex.lanes));
 }
 
 Vector Reader::load(Value source, const MaskedIndex& maskedIndex) {
@@ -144,7 +143,7 @@ Vector Reader::load(Value source, const MaskedIndex& maskedIndex) {
     if (position.symbols() == std::vector{kernel::lane(maskedIndex.lanes)}) {
       std::vector<Vector> lanes(maskedIndex.lanes);
       for (int i = 0; i < maskedIndex.lanes; ++i) lanes[i] = load(source, oneLane(maskedIndex, i));
-      return b_.join(std::move(lanes));
+      return join(lanes);
     }
   }
   Address address = addressOf(source, maskedIndex);
@@ -153,7 +152,7 @@ Vector Reader::load(Value source, const MaskedIndex& maskedIndex) {
     // One element for all lanes stays one load: it only has to be safe.
     address.mask = isWithin(address.offset, elementCount(arguments_.at(source).place->frame));
   }
-  return b_.cast(b_.load(address, maskedIndex.lanes), computeType(source->dtype()));
+  return cast(b_.load(address, maskedIndex.lanes), computeType(source->dtype()));
 }
 
 Vector Reader::compute(Value node, const MaskedIndex& maskedIndex) {
@@ -169,15 +168,16 @@ Vector Reader::compute(Value node, const MaskedIndex& maskedIndex) {
           },
           [&](const Map& map) {
             if (map.opcode == Opcode::Cast) {
-              return b_.cast(b_.cast(operand(0), node->dtype()), computeType(node->dtype()));
+              return cast(cast(operand(0), node->dtype()), computeType(node->dtype()));
             }
             if (map.opcode == Opcode::Bitcast) {
-              const Vector bits = b_.cast(operand(0), node->operands[0]->dtype());
-              return b_.cast(b_.bitcast(bits, node->dtype()), computeType(node->dtype()));
+              const Vector bits = cast(operand(0), node->operands[0]->dtype());
+              return cast(bitcast(bits, node->dtype()), computeType(node->dtype()));
             }
-            std::vector<Vector> operands(node->operands.size());
-            for (size_t i = 0; i < operands.size(); ++i) operands[i] = operand(i);
-            return b_.compute(map.opcode, std::move(operands));
+            std::vector<kernel::Operand> operands;
+            operands.reserve(node->operands.size());
+            for (size_t i = 0; i < node->operands.size(); ++i) operands.emplace_back(operand(i));
+            return kernel::compute(map.opcode, operands);
           },
           [&](const View& view) {
             const Value source = node->operands[0];
@@ -205,7 +205,7 @@ Vector Reader::gather(Value node, const MaskedIndex& maskedIndex) {
                           [&](Expr at) { return variesByLane(at, maskedIndex.lanes); })) {
     std::vector<Vector> lanes(maskedIndex.lanes);
     for (int i = 0; i < maskedIndex.lanes; ++i) lanes[i] = evaluate(node, oneLane(maskedIndex, i));
-    return b_.join(std::move(lanes));
+    return join(lanes);
   }
   if (variesByLane(ofIndex.mask, maskedIndex.lanes)) {
     ofIndex.mask = always();
@@ -225,13 +225,12 @@ Vector Reader::gather(Value node, const MaskedIndex& maskedIndex) {
 Vector Reader::check(Value node, const MaskedIndex& maskedIndex) {
   const int lanes = maskedIndex.lanes;
   const Vector holds = evaluate(node->operands[0], maskedIndex);
-  const Vector fails = b_.compute(
-      Opcode::And, {b_.compute(Opcode::Not, {holds}), b_.condition(maskedIndex.mask, lanes)});
-  const Expr failed = b_.bind("failed", b_.cast(b_.combineLanes(Opcode::Or, fails), DType::I64), 2);
+  const Vector isRead = b_.condition(maskedIndex.mask, lanes);
+  const Vector fails = !holds;
+  const Expr failed = b_.holds("failed", reduceLanes(Opcode::Or, fails & isRead));
   const int64_t id = std::ranges::find(plan_.checks, node) - plan_.checks.begin() + 1;
-  b_.store({status_, 0, less(0, failed)}, b_.literal(Scalar::ofInteger(DType::I32, id), 1));
-  return b_.compute(Opcode::Select, {holds, evaluate(node->operands[1], maskedIndex),
-                                     literal(Scalar::of(node->dtype(), 0), lanes)});
+  b_.store({status_, 0, failed}, b_.literal(Scalar::ofInteger(DType::I32, id), 1));
+  return select(holds, evaluate(node->operands[1], maskedIndex), 0);
 }
 
 }  // namespace salicon

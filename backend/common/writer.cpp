@@ -34,7 +34,7 @@ void Writer::write(const MaskedIndex& maskedIndex, std::optional<kernel::Vector>
   const std::vector<kernel::Vector> results = reader_.computeResults(target, anchor);
   for (size_t i = 0; i < results.size(); ++i) {
     const kernel::Address address = reader_.addressOf(group_.results[i], target);
-    b_.store(address, b_.cast(results[i], b_.array(address.array).dtype));
+    b_.store(address, cast(results[i], b_.array(address.array).dtype));
   }
 }
 

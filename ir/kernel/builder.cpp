@@ -15,7 +15,7 @@ void dropUnusedValues(Block& block, std::vector<bool>& used) {
   for (Statement& statement : block | std::views::reverse) {
     dropUnusedValues(statement.body, used);
     if (isUnused(statement)) continue;
-    for (const Vector& operand : statement.operands) used[operand.id] = true;
+    for (const SsaValue& operand : statement.operands) used[operand.id] = true;
   }
   std::erase_if(block, isUnused);
 }
@@ -47,14 +47,15 @@ ArrayId Builder::declare(const std::string& name, Space space, DType dtype, int6
   return static_cast<ArrayId>(kernel_.arrays.size()) - 1;
 }
 
-void Builder::append(Instruction instruction, std::vector<Vector> operands, Block body) {
+void Builder::append(Instruction instruction, std::vector<SsaValue> operands, Block body) {
   kernel_.body.push_back({instruction, std::move(operands), {}, std::move(body)});
 }
 
-Vector Builder::define(Instruction instruction, std::vector<Vector> operands, DType dtype,
+Vector Builder::define(Instruction instruction, std::vector<SsaValue> operands, DType dtype,
                        int lanes) {
   append(instruction, std::move(operands));
-  return kernel_.body.back().result = {values_++, dtype, lanes};
+  kernel_.body.back().result = {values_++, dtype, lanes};
+  return {kernel_.body.back().result, this, std::nullopt};
 }
 
 Vector Builder::literal(const Scalar& value, int lanes) {
@@ -67,67 +68,19 @@ Vector Builder::condition(Expr expr, int lanes) {
   return define(Index{expr}, {}, DType::Bool, lanes);
 }
 
-Vector Builder::compute(Opcode opcode, std::vector<Vector> operands) {
-  const Vector last = operands.back();
-  return define(Compute{opcode}, std::move(operands),
-                infoOf(opcode).compares ? DType::Bool : last.dtype, last.lanes);
-}
-
-Vector Builder::bitcast(Vector value, DType dtype) {
-  return define(Compute{Opcode::Bitcast}, {value}, dtype, value.lanes);
-}
-
-Vector Builder::cast(Vector value, DType dtype) {
-  if (value.dtype == dtype) return value;
-  if (const auto narrow = widenedFrom_.find(value.id);
-      narrow != widenedFrom_.end() && narrow->second.dtype == dtype) {
-    return narrow->second;
-  }
-  if ((isNarrowFloat(value.dtype) || isNarrowFloat(dtype)) && value.dtype != DType::F32 &&
-      dtype != DType::F32) {
-    return cast(cast(value, DType::F32), dtype);
-  }
-  const Vector result = define(Compute{Opcode::Cast}, {value}, dtype, value.lanes);
-  if (isNarrowFloat(value.dtype)) widenedFrom_[result.id] = value;
-  return result;
-}
-
 Vector Builder::load(const Address& address, int lanes) {
   return define(Load{address}, {}, array(address.array).dtype, lanes);
 }
 
-void Builder::store(const Address& address, Vector value) {
+void Builder::store(const Address& address, const Vector& value) {
   if (address.mask != 0) append(Store{address}, {value});
 }
 
-Vector Builder::join(std::vector<Vector> pieces) {
-  const Vector first = pieces.front();
-  const int lanes = first.lanes * static_cast<int>(pieces.size());
-  return pieces.size() == 1 ? first : define(Join{}, std::move(pieces), first.dtype, lanes);
-}
-
-Vector Builder::extract(Vector value, int first, int lanes) {
-  return lanes == value.lanes ? value : define(Extract{first}, {value}, value.dtype, lanes);
-}
-
-Vector Builder::combineLanes(Opcode combiner, Vector value) {
-  for (int half = value.lanes / 2; half > 0; half /= 2) {
-    value = compute(combiner, {extract(value, 0, half), extract(value, half, half)});
-  }
-  return value;
-}
-
-Vector Builder::shuffle(Vector value, int distance) {
-  return define(Shuffle{distance}, {value}, value.dtype, value.lanes);
-}
-
-Vector Builder::reinterpret(Vector value, DType dtype) {
-  if (value.dtype == dtype) return value;
-  return define(Reinterpret{}, {value}, dtype, value.lanes * bytesOf(value.dtype) / bytesOf(dtype));
-}
-
-Vector Builder::powerOfTwo(Vector exponent) {
-  return define(PowerOfTwo{}, {exponent}, DType::F32, exponent.lanes);
+Ref Builder::variable(const std::string& name, const Vector& initial) {
+  const Ref ref =
+      vectorAt(declare(name, Space::Register, initial.dtype, initial.lanes), 0, initial.lanes);
+  ref = initial;
+  return ref;
 }
 
 Vector Builder::arrive(const Address& counter, int blocks) {
@@ -138,15 +91,7 @@ Vector Builder::loadMatrices(const Address& address, bool transposed) {
   return define(LoadMatrices{address, transposed}, {}, DType::U32, 4);
 }
 
-Vector Builder::matrixMultiply(DType factor, Vector lhs, Vector rhs, Vector sum) {
-  return define(MatrixMultiply{factor}, {lhs, rhs, sum}, sum.dtype, sum.lanes);
-}
-
-Vector Builder::dotProduct(Vector lhs, Vector rhs, Vector sum) {
-  return define(DotProduct{}, {lhs, rhs, sum}, sum.dtype, sum.lanes);
-}
-
-Expr Builder::bind(const std::string& name, Vector value, Expr extent) {
+Expr Builder::bind(const std::string& name, const Vector& value, Expr extent) {
   const Expr symbol = newSymbol(name, extent);
   if (!symbol.isConstant()) append(Bind{symbol, 0}, {value});
   return symbol;
@@ -157,6 +102,10 @@ Expr Builder::bind(const std::string& name, Expr expr, Expr extent) {
   const Expr symbol = newSymbol(name, extent);
   if (!symbol.isConstant()) append(Bind{symbol, expr}, {});
   return symbol;
+}
+
+Expr Builder::holds(const std::string& name, const Vector& condition) {
+  return less(0, bind(name, cast(condition, DType::I64), 2));
 }
 
 Block Builder::collect(const std::function<void()>& body) {

@@ -4,12 +4,13 @@
 #include <map>
 #include <string>
 
-#include "ir/kernel/kernel.h"
+#include "ir/kernel/vector.h"
 
 namespace salicon::kernel {
 
-/// Appends statements to a kernel. Names are made unique. A loop of one iteration and a branch that
-/// is always taken leave only their bodies, and those never entered leave nothing.
+/// Appends statements to a kernel: its arrays, memory accesses and control flow. Arithmetic is in
+/// vector.h. Names are made unique. A loop of one iteration and a branch that is always taken leave
+/// only their bodies, and those never entered leave nothing.
 class Builder {
  public:
   /// The kernel may mention these symbols, and will take those that it does.
@@ -26,32 +27,33 @@ class Builder {
   Vector literal(const Scalar& value, int lanes);
   Vector index(Expr expr, int lanes);
   Vector condition(Expr expr, int lanes);
-  Vector compute(Opcode opcode, std::vector<Vector> operands);
-  Vector cast(Vector value, DType dtype);
-  Vector bitcast(Vector value, DType dtype);
+
   Vector load(const Address& address, int lanes);
-  void store(const Address& address, Vector value);
+  void store(const Address& address, const Vector& value);
   /// The address of `lanes` neighbouring elements.
   static Address run(ArrayId array, Expr first, int lanes) { return {array, first + lane(lanes)}; }
+  Ref at(const Address& address, int lanes) { return {*this, address, lanes}; }
+  /// The `index`th vector of an array of whole vectors.
+  Ref vectorAt(ArrayId array, Expr index, int lanes) {
+    return at(run(array, index * lanes, lanes), lanes);
+  }
+  /// A vector in registers that loops and branches may assign to.
+  Ref variable(const std::string& name, const Vector& initial);
 
-  Vector join(std::vector<Vector> pieces);
-  Vector extract(Vector value, int first, int lanes);
-  /// Combines a power of two of lanes into one, as a tree.
-  Vector combineLanes(Opcode combiner, Vector value);
-
-  Vector shuffle(Vector value, int distance);
-  Vector reinterpret(Vector value, DType dtype);
-  Vector powerOfTwo(Vector exponent);
   Vector arrive(const Address& counter, int blocks);
   Vector loadMatrices(const Address& address, bool transposed = false);
-  Vector matrixMultiply(DType factor, Vector lhs, Vector rhs, Vector sum);
-  Vector dotProduct(Vector lhs, Vector rhs, Vector sum);
+  void barrier() { emit(Barrier{}); }
+
+  /// For statements that have a result.
+  Vector define(Instruction instruction, std::vector<SsaValue> operands, DType dtype, int lanes);
   /// For statements that have no operands and no result.
   void emit(Instruction instruction) { append(instruction, {}); }
 
   /// A symbol for a scalar or an expression. Where it is used, it must lie in `0..extent-1`.
-  Expr bind(const std::string& name, Vector value, Expr extent);
+  Expr bind(const std::string& name, const Vector& value, Expr extent);
   Expr bind(const std::string& name, Expr expr, Expr extent);
+  /// A Bool scalar as a condition, for a branch or a mask.
+  Expr holds(const std::string& name, const Vector& condition);
 
   using LoopBody = std::function<void(Expr index)>;
   void loop(const std::string& name, Expr extent, const LoopBody& body,
@@ -72,8 +74,7 @@ class Builder {
   Kernel finish() &&;
 
  private:
-  Vector define(Instruction instruction, std::vector<Vector> operands, DType dtype, int lanes);
-  void append(Instruction instruction, std::vector<Vector> operands, Block body = {});
+  void append(Instruction instruction, std::vector<SsaValue> operands, Block body = {});
   Block collect(const std::function<void()>& body);
   std::string uniqueName(const std::string& name);
   Expr newSymbol(const std::string& name, Expr extent);
@@ -82,8 +83,6 @@ class Builder {
   Kernel kernel_;
   int values_ = 0;
   std::map<std::string, int> nameUses_;
-  /// The narrow float that an F32 value was cast from.
-  std::map<int, Vector> widenedFrom_;
 };
 
 }  // namespace salicon::kernel

@@ -17,9 +17,9 @@ namespace salicon::kernel {
 /// The position within a vector of `lanes` elements: 0 if there is only one.
 Expr lane(int lanes);
 
-/// An SSA value. A scalar is a vector of one lane. The narrow floats can only be loaded, stored and
+/// A vector in SSA form. A scalar has one lane. The narrow floats can only be loaded, stored and
 /// cast to or from F32.
-struct Vector {
+struct SsaValue {
   int id = -1;
   DType dtype = DType::F32;
   int lanes = 1;
@@ -95,13 +95,13 @@ struct LoadMatrices {
   Address address;
   bool transposed = false;
 };
-/// `mma.sync` on fragments of 16 rows, 8 columns and 32 bytes of depth: four U32 of A, two U32 of
-/// B, and four sums to add to. Factors of F32 are rounded to TF32, and those of U8 meet I8.
+/// `mma.sync` on fragments with M = 16, N = 8 and 32 bytes of K: four U32 of A, two U32 of B, and
+/// four accumulators. Operands of F32 are rounded to TF32, and an A of U8 goes with a B of I8.
 struct MatrixMultiply {
-  DType factor = DType::F16;
+  DType operandType = DType::F16;
 };
-/// Operands: `n` terms, `n` terms for each lane of the sums, and the sums, to which it adds their
-/// products. The terms fill 32 bits: two I16, two BF16, or four U8 and then four I8.
+/// Operands: `n` elements, `n` elements for each lane of the accumulators, and the accumulators, to
+/// which it adds the products. `n` elements fill 32 bits: two I16, two BF16, or four U8 by four I8.
 struct DotProduct {};
 
 // Statements that act.
@@ -151,9 +151,9 @@ using Block = std::vector<Statement>;
 
 struct Statement {
   Instruction instruction;
-  std::vector<Vector> operands;
+  std::vector<SsaValue> operands;
   /// Its id is -1 if the statement defines nothing.
-  Vector result;
+  SsaValue result;
   /// Of a Loop or an If.
   Block body;
 

@@ -29,7 +29,9 @@ std::string head(const Instruction& instruction) {
           [](const LoadMatrices& load) {
             return Text(load.transposed ? "load_transposed_matrices" : "load_matrices");
           },
-          [](const MatrixMultiply& mma) { return fmt::format("mma[{}]", toString(mma.factor)); },
+          [](const MatrixMultiply& mma) {
+            return fmt::format("mma[{}]", toString(mma.operandType));
+          },
           [](const DotProduct&) { return Text("dot"); },
           [](const Store&) { return Text("store"); },
           [](const Bind& bind) {
@@ -52,7 +54,7 @@ std::string head(const Instruction& instruction) {
 void print(const Kernel& kernel, const Block& block, int indent, std::string& text) {
   for (const Statement& statement : block) {
     text.append(indent, ' ');
-    if (const Vector& result = statement.result; result.id >= 0) {
+    if (const SsaValue& result = statement.result; result.id >= 0) {
       text += fmt::format("v{}: {}x{} = ", result.id, result.lanes, toString(result.dtype));
     }
     text += head(statement.instruction);
@@ -60,7 +62,7 @@ void print(const Kernel& kernel, const Block& block, int indent, std::string& te
       text += fmt::format(" {}[{}{}]", kernel.arrays[array].name, toString(offset),
                           mask == always() ? "" : " if " + toString(mask));
     }
-    for (const Vector& operand : statement.operands) text += fmt::format(" v{}", operand.id);
+    for (const SsaValue& operand : statement.operands) text += fmt::format(" v{}", operand.id);
     text += '\n';
     print(kernel, statement.body, indent + 2, text);
   }

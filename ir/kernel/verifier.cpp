@@ -19,7 +19,7 @@ void verifyCompute(const Statement& statement) {
   const DType dtype = statement.operands.back().dtype;
   const DType result = statement.result.dtype;
   for (size_t i = 0; i < statement.operands.size(); ++i) {
-    const Vector& operand = statement.operands[i];
+    const SsaValue& operand = statement.operands[i];
     expect(operand.lanes == statement.result.lanes, "operands differ in lanes");
     expect(operand.dtype == (opcode == Opcode::Select && i == 0 ? DType::Bool : dtype),
            "operands differ in type");
@@ -37,7 +37,7 @@ void verifyCompute(const Statement& statement) {
 
 void verifyBlock(const Kernel& kernel, const Block& block, Scope scope) {
   for (const Statement& statement : block) {
-    for (const Vector& operand : statement.operands) {
+    for (const SsaValue& operand : statement.operands) {
       expect(scope.values.contains(operand.id), "a value is used out of its scope");
     }
     for (Expr expr : expressionsOf(statement)) {

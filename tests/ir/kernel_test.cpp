@@ -18,15 +18,41 @@ class KernelTest : public testing::Test {
 
 TEST_F(KernelTest, DropsWhatIsUnusedUntakenOrUndone) {
   const Address run = Builder::run(data, b.task() * 4, 4);
-  const Vector wide = b.cast(b.load(run, 4), DType::F32);
-  b.compute(Opcode::Exp, {wide});
-  b.when(less(b.task(), 0), [&] { b.emit(Barrier{}); });
-  b.loop("once", 1, [&](Expr) { b.store(run, b.cast(wide, DType::F16)); });
+  const Vector wide = cast(b.load(run, 4), DType::F32);
+  exp(wide);
+  b.when(less(b.task(), 0), [&] { b.barrier(); });
+  b.loop("once", 1, [&](Expr) { b.store(run, cast(wide, DType::F16)); });
   EXPECT_EQ(toString(std::move(b).finish()),
             "kernel of 10 tasks x 1 threads\n"
             "  data: f16\n"
             "  v0: 4xf16 = load data[%lane + 4*%task]\n"
             "  store data[%lane + 4*%task] v0\n");
+}
+
+TEST_F(KernelTest, ANumberTakesTheOtherOperandsTypeAndAScalarIsBroadcast) {
+  const ArrayId counts = b.declare("counts", Space::Global, DType::I32);
+  const Vector first = b.load({counts, 0}, 1);
+  const Vector scaled = 3 * b.vectorAt(counts, 1, 2);
+  b.vectorAt(counts, 2, 2) = max(scaled, first);
+  EXPECT_THAT(toString(std::move(b).finish()), HasSubstr("  v0: 1xi32 = load counts[0]\n"
+                                                         "  v1: 2xi32 = load counts[%lane + 2]\n"
+                                                         "  v2: 2xi32 = 3\n"
+                                                         "  v3: 2xi32 = mul v2 v1\n"
+                                                         "  v4: 2xi32 = join v0 v0\n"
+                                                         "  v5: 2xi32 = max v3 v4\n"
+                                                         "  store counts[%lane + 4] v5\n"));
+}
+
+TEST_F(KernelTest, AssigningOneRefToAnotherCopiesTheElements) {
+  b.vectorAt(data, 0, 1) = b.vectorAt(data, 1, 1);
+  EXPECT_THAT(toString(std::move(b).finish()),
+              HasSubstr("  v0: 1xf16 = load data[1]\n  store data[0] v0\n"));
+}
+
+TEST_F(KernelTest, VectorsOfDifferentWidthsDoNotMix) {
+  const Vector two = b.index(lane(2), 2);
+  const Vector four = b.index(lane(4), 4);
+  EXPECT_THAT([&] { two + four; }, ThrowsMessage<std::logic_error>(HasSubstr("differ in lanes")));
 }
 
 TEST_F(KernelTest, AValueMayNotLeaveItsLoop) {

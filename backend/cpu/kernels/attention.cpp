@@ -3,9 +3,8 @@
 // Vectors run along the queries for the scores and their softmax. So only the block of queries is
 // transposed, keys and values are read where they are, and no lanes need to be combined.
 #include <algorithm>
-#include <limits>
 
-#include "backend/common/attention_operands.h"
+#include "backend/common/online_softmax.h"
 #include "backend/cpu/kernels/runs.h"
 #include "backend/cpu/kernels/schedules.h"
 
@@ -13,6 +12,7 @@ namespace salicon::cpu {
 namespace {
 
 using kernel::Builder;
+using kernel::Ref;
 using kernel::Space;
 using kernel::Vector;
 
@@ -26,7 +26,7 @@ Expr rowsOf(Value matrices) { return matrices->shape()[matrices->rank() - 2]; }
 /// The vectors of queries in a block: as many as the registers and the scratch hold, or 0.
 int64_t queryVectors(Value attention, const CpuTarget& target) {
   const int64_t lanes = target.vectorBytes / 4;
-  const int64_t rows = upperBound(rowsOf(attention->operands[1])) + kKeysInATile +
+  const int64_t rows = upperBound(keyCountOf(attention)) + kKeysInATile +
                        upperBound(attention->operands[0]->shape().back());
   return std::min<int64_t>({target.vectorRegisters / 8,
                             upperBound(ceilDiv(rowsOf(attention), lanes)),
@@ -45,11 +45,10 @@ class AttentionCode {
         block_(vectors_ * lanes_),
         widthVectors_(
             std::min<int64_t>(target.vectorRegisters / 8, upperBound(ceilDiv(width(), lanes_)))),
-        queries_(scratch("queries", upperBound(depth()) * block_)),
+        queries_(scratch("queries", upperBound(headSize()) * block_)),
         scores_(scratch("scores", (upperBound(keys()) + kKeysInATile) * block_)),
-        largest_(scratch("largest", block_)),
-        rowSum_(scratch("row_sum", block_)),
-        divisors_(scratch("divisors", block_)) {}
+        rowMax_(scratch("row_max", block_)),
+        rowSum_(scratch("row_sum", block_)) {}
 
   void build() {
     Shape tasks(anchor_->shape().begin(), anchor_->shape().end() - 2);
@@ -72,18 +71,18 @@ class AttentionCode {
   }
 
  private:
-  Expr keys() const { return rowsOf(anchor_->operands[1]); }
-  Expr depth() const { return anchor_->operands[0]->shape().back(); }
+  Expr keys() const { return keyCountOf(anchor_); }
+  Expr headSize() const { return anchor_->operands[0]->shape().back(); }
   Expr width() const { return anchor_->shape().back(); }
 
   kernel::ArrayId scratch(const std::string& name, int64_t size) {
     return b_.declare(name, Space::Register, DType::F32, size);
   }
-  Vector literal(double value) { return b_.literal(Scalar::of(DType::F32, value), lanes_); }
-  kernel::Address at(kernel::ArrayId array, Expr row, Expr vector) const {
-    return Builder::run(array, row * block_ + vector * lanes_, lanes_);
+  Ref at(kernel::ArrayId array, Expr row, Expr vector) const {
+    return b_.vectorAt(array, row * vectors_ + vector, lanes_);
   }
-  Vector load(const kernel::Address& address) { return b_.load(address, lanes_); }
+  Ref rowMax(Expr vector) const { return at(rowMax_, 0, vector); }
+  Ref rowSum(Expr vector) const { return at(rowSum_, 0, vector); }
 
   Coordinates inHead(Expr row, Expr column) const {
     Coordinates position = head_;
@@ -96,12 +95,11 @@ class AttentionCode {
     return lowering_.reader.read(value, {positionIn(value, inHead(row, column)), mask, lanes});
   }
 
-  /// Fills `scores_` and `divisors_` for the first `vectors` of the block's queries.
+  /// Leaves weights in `scores_`, and their sums in `rowSum_`, for the first `vectors` of the
+  /// block's queries.
   void attend(int64_t vectors) {
     transposeQueries(vectors);
-    b_.unroll("vector", vectors, [&](Expr v) {
-      b_.store(at(largest_, 0, v), b_.literal(identityOf(Opcode::Max, DType::F32), lanes_));
-    });
+    b_.unroll("vector", vectors, [&](Expr v) { rowMax(v) = kHidden; });
     b_.loop("keys", ceilDiv(keys(), kKeysInATile),
             [&](Expr tile) { scoreKeys(tile * kKeysInATile, vectors); });
     exponentiate(vectors);
@@ -111,106 +109,85 @@ class AttentionCode {
   void transposeQueries(int64_t vectors) {
     b_.loop("query", vectors * lanes_, [&](Expr query) {
       const Expr row = min(firstQuery_ + query, rowsOf(anchor_) - 1);
-      b_.loop("term", depth(), [&](Expr term) {
-        b_.store({queries_, term * block_ + query}, read(0, row, term, 1));
-      });
+      b_.loop("k", headSize(),
+              [&](Expr k) { b_.store({queries_, k * block_ + query}, read(0, row, k, 1)); });
     });
   }
 
   void scoreKeys(Expr firstKey, int64_t vectors) {
-    const kernel::ArrayId sums = scratch("sums", kKeysInATile * block_);
+    const kernel::ArrayId accumulators = scratch("accumulators", kKeysInATile * block_);
     const auto key = [&](Expr row) { return min(firstKey + row, keys() - 1); };
-    const auto forEachSum = [&](const std::function<void(Expr, Expr)>& body) {
+    const auto forEachAccumulator = [&](const std::function<void(Expr, Expr)>& body) {
       b_.unroll("key", kKeysInATile,
                 [&](Expr row) { b_.unroll("vector", vectors, [&](Expr v) { body(row, v); }); });
     };
-    forEachSum([&](Expr row, Expr v) { b_.store(at(sums, row, v), literal(0)); });
-    b_.loop("term", depth(), [&](Expr term) {
+    forEachAccumulator([&](Expr row, Expr v) { at(accumulators, row, v) = 0; });
+    b_.loop("k", headSize(), [&](Expr k) {
       std::vector<Vector> queries(vectors);
-      for (int64_t v = 0; v < vectors; ++v) queries[v] = load(at(queries_, term, v));
+      for (int64_t v = 0; v < vectors; ++v) queries[v] = at(queries_, k, v);
       b_.unroll("key", kKeysInATile, [&](Expr row) {
-        const Vector factor = read(1, key(row), term, lanes_);
+        const Vector element = read(1, key(row), k, lanes_);
         for (int64_t v = 0; v < vectors; ++v) {
-          b_.store(at(sums, row, v),
-                   b_.compute(Opcode::Fma, {factor, queries[v], load(at(sums, row, v))}));
+          at(accumulators, row, v) = fma(element, queries[v], at(accumulators, row, v));
         }
       });
     });
-    forEachSum([&](Expr row, Expr v) {
-      const Vector score = masked(
-          b_.compute(Opcode::Mul, {load(at(sums, row, v)), literal(op_.scale)}), v, key(row));
-      b_.store(at(scores_, firstKey + row, v), score);
-      // A NaN need not win here: it reaches the total through its own power.
-      const Vector largest = load(at(largest_, 0, v));
-      b_.store(
-          at(largest_, 0, v),
-          b_.compute(Opcode::Select, {b_.compute(Opcode::Less, {largest, score}), score, largest}));
+    forEachAccumulator([&](Expr row, Expr v) {
+      const Vector score = masked(at(accumulators, row, v) * op_.scale, v, key(row));
+      at(scores_, firstKey + row, v) = score;
+      // Cheaper than `max`, which passes on a NaN. One reaches the row sum through its own weight.
+      const Vector largest = rowMax(v);
+      rowMax(v) = select(largest < score, score, largest);
     });
   }
 
-  Vector masked(Vector score, Expr vector, Expr key) {
+  Vector masked(const Vector& score, Expr vector, Expr key) {
     const Expr query = firstQuery_ + vector * lanes_ + kernel::lane(lanes_);
     return maskScores(lowering_, {inHead(query, key), less(query, rowsOf(anchor_)), lanes_}, score);
   }
 
   void exponentiate(int64_t vectors) {
-    const auto forEachVector = [&](const Builder::LoopBody& body) {
-      b_.unroll("vector", vectors, body);
-    };
-    forEachVector([&](Expr v) {
-      b_.store(at(rowSum_, 0, v), literal(0));
-      if (!op_.zeroesMaskedRows) return;
-      // With a finite shift, the powers of a query that sees no key are 0 and not NaN.
-      const Vector lowest = literal(std::numeric_limits<float>::lowest());
-      b_.store(at(largest_, 0, v), b_.compute(Opcode::Max, {load(at(largest_, 0, v)), lowest}));
+    b_.unroll("vector", vectors, [&](Expr v) {
+      rowSum(v) = 0;
+      rowMax(v) = softmaxShift(rowMax(v));
     });
     b_.loop("key", keys(), [&](Expr key) {
-      forEachVector([&](Expr v) {
-        const Vector power = b_.compute(
-            Opcode::Exp,
-            {b_.compute(Opcode::Sub, {load(at(scores_, key, v)), load(at(largest_, 0, v))})});
-        b_.store(at(scores_, key, v), power);
-        b_.store(at(rowSum_, 0, v), b_.compute(Opcode::Add, {load(at(rowSum_, 0, v)), power}));
+      b_.unroll("vector", vectors, [&](Expr v) {
+        const Vector score = at(scores_, key, v);
+        const Vector weight = exp(score - rowMax(v));
+        at(scores_, key, v) = weight;
+        rowSum(v) += weight;
       });
-    });
-    // A total is at least 1 unless the query sees no key.
-    forEachVector([&](Expr v) {
-      b_.store(at(divisors_, 0, v), b_.compute(Opcode::Max, {load(at(rowSum_, 0, v)), literal(1)}));
     });
   }
 
   void sumValues(Expr first, Expr firstColumn) {
-    const kernel::ArrayId sums = scratch("results", kQueriesInATile * widthVectors_ * lanes_);
-    const auto sum = [&](Expr row, int64_t v) {
-      return Builder::run(sums, (row * widthVectors_ + v) * lanes_, lanes_);
+    const kernel::ArrayId results = scratch("results", kQueriesInATile * widthVectors_ * lanes_);
+    const auto accumulator = [&](Expr row, int64_t v) {
+      return b_.vectorAt(results, row * widthVectors_ + v, lanes_);
     };
     const auto column = [&](int64_t v) { return firstColumn + v * lanes_ + kernel::lane(lanes_); };
     b_.unroll("query", kQueriesInATile, [&](Expr row) {
-      for (int64_t v = 0; v < widthVectors_; ++v) b_.store(sum(row, v), literal(0));
+      for (int64_t v = 0; v < widthVectors_; ++v) accumulator(row, v) = 0;
     });
     b_.loop("key", keys(), [&](Expr key) {
       std::vector<Vector> values(widthVectors_);
       for (int64_t v = 0; v < widthVectors_; ++v)
         values[v] = read(2, key, column(v), lanes_, less(column(v), width()));
       b_.unroll("query", kQueriesInATile, [&](Expr row) {
-        const Vector weight = load({scores_, key * block_ + first + row});
+        const Vector weight = b_.load({scores_, key * block_ + first + row}, lanes_);
         for (int64_t v = 0; v < widthVectors_; ++v) {
-          b_.store(sum(row, v), b_.compute(Opcode::Fma, {weight, values[v], load(sum(row, v))}));
+          accumulator(row, v) = fma(weight, values[v], accumulator(row, v));
         }
       });
     });
     b_.unroll("query", kQueriesInATile, [&](Expr row) {
       const Expr query = firstQuery_ + first + row;
       b_.when(less(query, rowsOf(anchor_)), [&] {
-        const Vector divisor = load({divisors_, first + row});
+        const Vector sum = b_.load({rowSum_, first + row}, lanes_);
         for (int64_t v = 0; v < widthVectors_; ++v) {
-          Vector result = b_.compute(Opcode::Div, {load(sum(row, v)), divisor});
-          if (op_.clearsNaN) {
-            result = b_.compute(Opcode::Select, {b_.compute(Opcode::Equal, {divisor, divisor}),
-                                                 result, literal(0)});
-          }
           lowering_.writer.write({inHead(query, column(v)), less(column(v), width()), lanes_},
-                                 result);
+                                 finishAttention(anchor_, accumulator(row, v), sum));
         }
       });
     });
@@ -226,13 +203,13 @@ class AttentionCode {
   int64_t block_;
   /// The vectors across a tile of results.
   int64_t widthVectors_;
-  /// A row of the block's queries for each term, and then for each key.
+  /// A row of the block's queries for each index of K, and for each key.
   kernel::ArrayId queries_;
   kernel::ArrayId scores_;
   /// One row each.
-  kernel::ArrayId largest_;
+  kernel::ArrayId rowMax_;
   kernel::ArrayId rowSum_;
-  kernel::ArrayId divisors_;
+
   Coordinates head_;
   Expr firstQuery_;
 };

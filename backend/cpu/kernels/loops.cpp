@@ -24,7 +24,7 @@ struct Candidate {
 };
 
 /// How many neighbours along the axis outside the vectors to compute together. Their windows
-/// overlap, so they share loads, and their sums do not wait for one another.
+/// overlap, so they share loads, and their accumulators do not wait for one another.
 int64_t neighboursFor(const LoopNest& nest, const Runs& runs) {
   const std::optional<int64_t> terms = elementCount(nest.terms()).constant();
   if (!nest.reduces() || !terms || *terms > kUnrolledTerms || runs.outer.empty()) return 1;
@@ -37,23 +37,24 @@ int64_t neighboursFor(const LoopNest& nest, const Runs& runs) {
 /// The terms are unrolled here and not by the emitter, so that equal addresses look equal.
 void reduceNeighbours(const LoopNest& nest, const MaskedIndex& first, size_t axis, int64_t count) {
   std::vector<MaskedIndex> results(count, first);
-  std::vector<Vector> sums(count, nest.identity(first.lanes));
+  std::vector<Vector> accumulators(count, nest.identity(first.lanes));
   for (int64_t i = 0; i < count; ++i) results[i].at[axis] = first.at[axis] + i;
   for (int64_t term = 0; term < elementCount(nest.terms()).value(); ++term) {
     const Coordinates position = unflatten(term, nest.terms());
     for (int64_t i = 0; i < count; ++i)
-      sums[i] = nest.accumulate(sums[i], results[i], position, false);
+      accumulators[i] = nest.accumulate(accumulators[i], results[i], position, false);
   }
-  for (int64_t i = 0; i < count; ++i) nest.write(results[i], sums[i]);
+  for (int64_t i = 0; i < count; ++i) nest.write(results[i], accumulators[i]);
 }
 
 Candidate alongResults(Builder& b, const LoopNest& nest, const Runs& runs, int64_t neighbours = 1) {
   const auto computeVector = [=, &b, &nest](const MaskedIndex& result) {
     if (!nest.reduces()) return nest.write(result);
     if (neighbours > 1) return reduceNeighbours(nest, result, runs.outer.size() - 1, neighbours);
-    const RunningTotal total(b, nest, result.lanes);
-    b.loopNest("term", nest.terms(), kUnrolledTerms,
-               [&](const Coordinates& term) { total.add(result, term, false); });
+    const kernel::Ref total = b.variable("total", nest.identity(result.lanes));
+    b.loopNest("term", nest.terms(), kUnrolledTerms, [&](const Coordinates& term) {
+      total = nest.accumulate(total, result, term, false);
+    });
     nest.write(result, total.load());
   };
   const int64_t terms = upperBound(elementCount(nest.terms()));
@@ -77,13 +78,13 @@ Candidate alongResults(Builder& b, const LoopNest& nest, const Runs& runs, int64
 
 Candidate alongTerms(Builder& b, const LoopNest& nest, const Runs& runs) {
   const auto computeResult = [=, &b, &nest](const Coordinates& result) {
-    const RunningTotal total(b, nest, runs.lanes);
+    const kernel::Ref total = b.variable("total", nest.identity(runs.lanes));
     b.loopNest("term", runs.outer, 0, [&](const Coordinates& outer) {
       runs.walk(b, outer, 0, runs.vectors(), [&](const MaskedIndex& terms) {
-        total.add({result, terms.mask, terms.lanes}, terms.at, true);
+        total = nest.accumulate(total, {result, terms.mask, terms.lanes}, terms.at, true);
       });
     });
-    nest.write({result}, b.combineLanes(nest.combiner(), total.load()));
+    nest.write({result}, reduceLanes(nest.combiner(), total));
   };
   constexpr int64_t kCombiningOperations = 8;
   const int64_t operations =
@@ -94,8 +95,8 @@ Candidate alongTerms(Builder& b, const LoopNest& nest, const Runs& runs) {
           runs.lanes};
 }
 
-/// Several registers of sums, so that each step need not wait for the one before it.
-Runs withMoreSums(Runs runs) {
+/// Several registers of accumulators, so that each step need not wait for the one before it.
+Runs withMoreAccumulators(Runs runs) {
   for (const int registers : {4, 2}) {
     if (runs.lanes > 1 && isMultipleOf(runs.length, int64_t{runs.lanes} * registers)) {
       runs.lanes *= registers;
@@ -127,7 +128,7 @@ Mapping bestMapping(Builder& b, const LoopNest& nest, const CpuTarget& target) {
   }
   for (size_t axes = 1; axes <= nest.terms().size(); ++axes) {
     const Runs runs(nest.terms(), axes, target);
-    consider(alongTerms(b, nest, runs), alongTerms(b, nest, withMoreSums(runs)));
+    consider(alongTerms(b, nest, runs), alongTerms(b, nest, withMoreAccumulators(runs)));
   }
   return best;
 }

@@ -1,6 +1,6 @@
 // Softmax and normalization on the CPU. A row is computed once into scratch, where the passes that
 // follow find it.
-#include "backend/common/softmax.h"
+#include "backend/common/row.h"
 #include "backend/cpu/kernels/runs.h"
 #include "backend/cpu/kernels/schedules.h"
 
@@ -16,9 +16,9 @@ using kernel::Vector;
 constexpr int64_t kLongestRow = 32 << 10;
 constexpr int64_t kShortestRow = 16;
 
-class RowCode {
+class ScratchRow : public Row {
  public:
-  RowCode(Lowering& lowering, const Runs& runs, Coordinates position)
+  ScratchRow(Lowering& lowering, const Runs& runs, Coordinates position)
       : lowering_(lowering),
         b_(lowering.b),
         runs_(runs),
@@ -26,88 +26,54 @@ class RowCode {
         row_(b_.declare("row", Space::Register, DType::F32,
                         upperBound(runs.vectors()) * runs.lanes)) {}
 
-  void softmax(const Softmax& op) {
-    const Vector largest =
-        combine(Opcode::Max, [&](const MaskedIndex& at) { return keep(at, read(at)); });
-    const auto shifted = [&](const MaskedIndex& at) {
-      return b_.compute(Opcode::Sub, {kept(at), largest});
-    };
-    if (op.logarithm) {
-      const Vector logarithm = logSumExp(b_, runs_.lanes, [&](const auto& term) {
-        return combine(Opcode::Add, [&](const MaskedIndex& at) { return term(shifted(at)); });
-      });
-      return write(
-          [&](const MaskedIndex& at) { return b_.compute(Opcode::Sub, {shifted(at), logarithm}); });
-    }
-    writeScaled(combine(Opcode::Add, [&](const MaskedIndex& at) {
-      return keep(at, b_.compute(Opcode::Exp, {shifted(at)}));
-    }));
+  void map(Elementwise function) override {
+    pending_ = pending_ ? compose(pending_, std::move(function)) : std::move(function);
   }
 
-  void normalize(const Normalization& op) {
-    const Vector count = b_.cast(b_.index(runs_.length, runs_.lanes), DType::F32);
-    const auto mean = [&](const Term& term) {
-      return b_.compute(Opcode::Div, {combine(Opcode::Add, term), count});
+  /// Vectors go to several accumulators in rotation, so that no addition waits for the one before.
+  Vector reduce(Opcode combiner, const Elementwise& term) override {
+    const int lanes = runs_.lanes;
+    const int64_t ways = runs_.vectors().bounds().max >= 8 ? 4 : 1;
+    const kernel::ArrayId accumulators =
+        b_.declare("accumulators", Space::Register, DType::F32, ways * lanes);
+    const auto accumulator = [&](Expr way) { return b_.vectorAt(accumulators, way, lanes); };
+    const Vector identity = b_.literal(identityOf(combiner, DType::F32), lanes);
+    const auto accumulate = [&](Expr way, const MaskedIndex& at) {
+      const Vector x = read(at);
+      if (pending_ || !isInScratch_) scratchAt(at) = x;
+      const Vector value = select(at.mask, term(x), identity);
+      accumulator(way) = kernel::compute(combiner, {accumulator(way), value});
     };
-    std::optional<Vector> center;
-    if (op.centered) center = mean([&](const MaskedIndex& at) { return keep(at, read(at)); });
-    const Vector variance = mean([&](const MaskedIndex& at) {
-      const Vector x = keep(at, center ? b_.compute(Opcode::Sub, {kept(at), *center}) : read(at));
-      return b_.compute(Opcode::Mul, {x, x});
+    b_.unroll("way", ways, [&](Expr way) { accumulator(way) = identity; });
+    const Expr rounds = floorDiv(runs_.length, ways * lanes);
+    b_.loop("round", rounds, [&](Expr round) {
+      b_.unroll("way", ways, [&](Expr way) {
+        accumulate(way, runs_.select(position_, round * ways + way, true));
+      });
     });
-    writeScaled(
-        b_.compute(Opcode::Sqrt, {b_.compute(Opcode::Add, {variance, literal(op.epsilon)})}));
+    runs_.walk(b_, position_, rounds * ways, ways,
+               [&](const MaskedIndex& at) { accumulate(0, at); });
+    isInScratch_ = true;
+    pending_ = nullptr;
+
+    Vector all = accumulator(0);
+    for (int64_t way = 1; way < ways; ++way)
+      all = kernel::compute(combiner, {all, accumulator(way)});
+    return broadcast(reduceLanes(combiner, all), lanes);
+  }
+
+  void write() {
+    runs_.walk(b_, position_, 0, runs_.vectors(),
+               [&](const MaskedIndex& at) { lowering_.writer.write(at, read(at)); });
   }
 
  private:
-  using Term = std::function<Vector(const MaskedIndex&)>;
+  kernel::Ref scratchAt(const MaskedIndex& at) { return b_.at({row_, at.at.back()}, at.lanes); }
 
-  Vector literal(double value) { return b_.literal(Scalar::of(DType::F32, value), runs_.lanes); }
   Vector read(const MaskedIndex& at) {
-    return lowering_.reader.read(lowering_.group.anchor->operands[0], at);
-  }
-  Vector kept(const MaskedIndex& at) { return b_.load({row_, at.at.back()}, at.lanes); }
-  Vector keep(const MaskedIndex& at, Vector value) {
-    b_.store({row_, at.at.back()}, value);
-    return value;
-  }
-
-  /// The row's terms combined, in every lane. Several totals take turns, so that none waits for
-  /// the addition before.
-  Vector combine(Opcode combiner, const Term& term) {
-    const int lanes = runs_.lanes;
-    const int64_t ways = runs_.vectors().bounds().max >= 8 ? 4 : 1;
-    const kernel::ArrayId totals = b_.declare("totals", Space::Register, DType::F32, ways * lanes);
-    const auto total = [&](Expr way) { return Builder::run(totals, way * lanes, lanes); };
-    const Vector identity = b_.literal(identityOf(combiner, DType::F32), lanes);
-    const auto add = [&](Expr way, const MaskedIndex& at) {
-      Vector value = term(at);
-      if (at.mask != always())
-        value = b_.compute(Opcode::Select, {b_.condition(at.mask, lanes), value, identity});
-      b_.store(total(way), b_.compute(combiner, {b_.load(total(way), lanes), value}));
-    };
-    b_.unroll("way", ways, [&](Expr way) { b_.store(total(way), identity); });
-    const Expr rounds = floorDiv(runs_.length, ways * lanes);
-    b_.loop("round", rounds, [&](Expr round) {
-      b_.unroll("way", ways,
-                [&](Expr way) { add(way, runs_.select(position_, round * ways + way, true)); });
-    });
-    runs_.walk(b_, position_, rounds * ways, ways, [&](const MaskedIndex& at) { add(0, at); });
-
-    Vector all = b_.load(total(0), lanes);
-    for (int64_t way = 1; way < ways; ++way)
-      all = b_.compute(combiner, {all, b_.load(total(way), lanes)});
-    return b_.join(std::vector(lanes, b_.combineLanes(combiner, all)));
-  }
-
-  void write(const Term& result) {
-    runs_.walk(b_, position_, 0, runs_.vectors(),
-               [&](const MaskedIndex& at) { lowering_.writer.write(at, result(at)); });
-  }
-
-  void writeScaled(Vector divisor) {
-    const Vector scale = b_.compute(Opcode::Div, {literal(1), divisor});
-    write([&](const MaskedIndex& at) { return b_.compute(Opcode::Mul, {kept(at), scale}); });
+    const Vector x = isInScratch_ ? scratchAt(at).load()
+                                  : lowering_.reader.read(lowering_.group.anchor->operands[0], at);
+    return pending_ ? pending_(x) : x;
   }
 
   Lowering& lowering_;
@@ -115,6 +81,9 @@ class RowCode {
   const Runs& runs_;
   Coordinates position_;
   kernel::ArrayId row_;
+  bool isInScratch_ = false;
+  /// The maps that the next pass applies as it reads.
+  Elementwise pending_;
 };
 
 }  // namespace
@@ -134,9 +103,9 @@ void lowerRows(Lowering& lowering, const CpuTarget& target) {
   const Value anchor = lowering.group.anchor;
   const Runs runs(anchor->shape(), 1, target);
   const auto computeRow = [&](const Coordinates& position) {
-    RowCode row(lowering, runs, position);
-    const auto* softmax = anchor->asComposite<Softmax>();
-    softmax ? row.softmax(*softmax) : row.normalize(*anchor->asComposite<Normalization>());
+    ScratchRow row(lowering, runs, position);
+    applyComposite(anchor, row, runs.length);
+    row.write();
   };
   launchAll(lowering.b,
             {overUnits(lowering.b, runs.outer, 3 * upperBound(runs.vectors()), computeRow)}, 1);

@@ -14,19 +14,15 @@ using kernel::Vector;
 
 Vector weightedSum(Builder& b, const std::vector<double>& weights,
                    const std::vector<Vector>& terms) {
-  const auto literal = [&](double value) {
-    return b.literal(Scalar::of(terms[0].dtype, value), terms[0].lanes);
-  };
   // Starting from a weight of 1 saves a multiplication.
   const auto first = static_cast<size_t>(std::ranges::find(weights, 1.0) - weights.begin());
   std::optional<Vector> sum;
   if (first < weights.size()) sum = terms[first];
   for (size_t i = 0; i < weights.size(); ++i) {
     if (i == first || weights[i] == 0) continue;
-    sum = sum ? b.compute(Opcode::Fma, {terms[i], literal(weights[i]), *sum})
-              : b.compute(Opcode::Mul, {terms[i], literal(weights[i])});
+    sum = sum ? fma(terms[i], weights[i], *sum) : terms[i] * weights[i];
   }
-  return sum ? *sum : literal(0);
+  return sum ? *sum : b.literal(Scalar::of(terms[0].dtype, 0), terms[0].lanes);
 }
 
 class TransformCode {
@@ -36,7 +32,7 @@ class TransformCode {
 
   /// Transforms along the axes of the factors from `factor` on, and passes each result to `use`
   /// with a number that counts them.
-  using Use = std::function<void(size_t, const MaskedIndex&, Vector)>;
+  using Use = std::function<void(size_t, const MaskedIndex&, const Vector&)>;
   void apply(size_t factor, MaskedIndex maskedIndex, const Use& use) {
     if (factor == factors_.size()) {
       return use(0, maskedIndex,
@@ -47,10 +43,11 @@ class TransformCode {
     std::vector<std::pair<MaskedIndex, std::vector<Vector>>> lines;
     for (int64_t source = 0; source < std::ssize(rows[0]); ++source) {
       maskedIndex.at[axis] = source;
-      apply(factor + 1, maskedIndex, [&](size_t line, const MaskedIndex& where, Vector value) {
-        if (source == 0) lines.push_back({where, {}});
-        lines[line].second.push_back(value);
-      });
+      apply(factor + 1, maskedIndex,
+            [&](size_t line, const MaskedIndex& where, const Vector& value) {
+              if (source == 0) lines.push_back({where, {}});
+              lines[line].second.push_back(value);
+            });
     }
     for (size_t line = 0; auto& [where, terms] : lines) {
       for (size_t row = 0; row < rows.size(); ++row) {
@@ -84,27 +81,23 @@ class Fallback {
   void transform(const MaskedIndex& maskedIndex) {
     std::vector<MaskedIndex> places;
     std::optional<Vector> total;
-    TransformCode(lowering_).apply(
-        0, maskedIndex, [&](size_t, const MaskedIndex& where, Vector value) {
-          b_.store(slot(pick(where.at, axes_)), value);
-          places.push_back(where);
-          total = total ? b_.compute(Opcode::Add, {*total, value}) : value;
-        });
-    const Vector isFinite =
-        b_.compute(Opcode::Less, {b_.compute(Opcode::Abs, {*total}), literal(HUGE_VAL)});
-    const Vector fails = b_.combineLanes(Opcode::Or, b_.compute(Opcode::Not, {isFinite}));
-    b_.when(less(0, b_.bind("fails", b_.cast(fails, DType::I64), 2)),
+    TransformCode(lowering_).apply(0, maskedIndex,
+                                   [&](size_t, const MaskedIndex& where, const Vector& value) {
+                                     slot(pick(where.at, axes_)) = value;
+                                     places.push_back(where);
+                                     total = total ? *total + value : value;
+                                   });
+    const Vector isFinite = abs(*total) < HUGE_VAL;
+    b_.when(b_.holds("fails", reduceLanes(Opcode::Or, !isFinite)),
             [&] { computeDirectly(maskedIndex); });
     for (const MaskedIndex& where : places) {
-      lowering_.writer.write(where, b_.load(slot(pick(where.at, axes_)), lanes_));
+      lowering_.writer.write(where, slot(pick(where.at, axes_)));
     }
   }
 
  private:
-  Vector literal(double value) { return b_.literal(Scalar::of(anchor_->dtype(), value), lanes_); }
-
-  kernel::Address slot(const Coordinates& inTile) const {
-    return Builder::run(results_, flatten(inTile, tile_) * lanes_, lanes_);
+  kernel::Ref slot(const Coordinates& inTile) const {
+    return b_.vectorAt(results_, flatten(inTile, tile_), lanes_);
   }
 
   void computeDirectly(const MaskedIndex& maskedIndex) {
@@ -113,7 +106,7 @@ class Fallback {
     const auto forEachResult = [&](const std::function<void(const Coordinates&)>& body) {
       b_.loopNest("result", tile_, 1, body);
     };
-    forEachResult([&](const Coordinates& at) { b_.store(slot(at), literal(0)); });
+    forEachResult([&](const Coordinates& at) { slot(at) = 0; });
     const Shape terms(rhs->shape().begin(), rhs->shape().end() - 1);
     b_.loopNest("term", terms, 1, [&](const Coordinates& term) {
       MaskedIndex ofRhs{term, maskedIndex.mask, lanes_};
@@ -124,9 +117,8 @@ class Fallback {
                           .lanes = lanes_};
         for (size_t i = 0; i < axes_.size(); ++i) ofLhs.at[axes_[i]] = at[i];
         ofLhs.at.insert(ofLhs.at.end(), term.begin(), term.end());
-        const kernel::Address sum = slot(at);
-        b_.store(sum, b_.compute(Opcode::Fma, {lowering_.reader.read(lhs, ofLhs), weights,
-                                               b_.load(sum, lanes_)}));
+        const Vector pixels = lowering_.reader.read(lhs, ofLhs);
+        slot(at) = fma(pixels, weights, slot(at));
       });
     });
   }
@@ -157,7 +149,7 @@ void lowerTransform(Lowering& lowering, const CpuTarget& target) {
   const auto transformVector = [&](const MaskedIndex& maskedIndex) {
     if (fallback) return fallback->transform(maskedIndex);
     TransformCode(lowering).apply(0, maskedIndex,
-                                  [&](size_t, const MaskedIndex& where, Vector value) {
+                                  [&](size_t, const MaskedIndex& where, const Vector& value) {
                                     lowering.writer.write(where, value);
                                   });
   };

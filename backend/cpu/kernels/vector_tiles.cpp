@@ -1,9 +1,9 @@
 // Matmuls and convolutions on the CPU.
 //
-// A tile of results stays in vector registers while each term adds a row of the packed right
-// operand times one broadcast element of the left. The left operand is read in place, through its
-// windows and padding, so a convolution copies nothing. Narrow factors go two or four terms at a
-// time, by the processor's dot products.
+// A tile of accumulators stays in vector registers while each index of K adds a row of the packed
+// right operand times one broadcast element of the left. The left operand is read in place, through
+// its windows and padding, so a convolution copies nothing. Narrow operands go two or four indices
+// of K at a time, by the processor's dot products.
 #include <algorithm>
 
 #include "backend/cpu/kernels/runs.h"
@@ -13,14 +13,15 @@ namespace salicon::cpu {
 namespace {
 
 using kernel::Builder;
+using kernel::Ref;
 using kernel::Space;
 using kernel::Vector;
 
 constexpr int64_t kCacheLineBytes = 64;
-/// Depth loops this short, such as over an image's three colours, are unrolled.
-constexpr int64_t kShortDepth = 4;
+/// Loops over K this short, such as over an image's three colours, are unrolled.
+constexpr int64_t kShortK = 4;
 
-/// The depth axes, counted in steps of a few terms.
+/// The axes of K, counted in steps of the register tile's K.
 Shape stepsOf(const Matmul& matmul) {
   Shape steps = pick(matmul.parts().extents, matmul.parts().k);
   steps.back() = floorDiv(steps.back(), matmul.config().registers.k);
@@ -35,15 +36,15 @@ struct Slabs {
   int64_t chunk = 1;
   Shape inner;
 
-  Slabs(const Shape& depth, int64_t mostSteps) {
+  Slabs(const Shape& steps, int64_t maxSteps) {
     size_t axis = 0;
-    const auto stepsAfter = [&] { return elementCount(std::span(depth).subspan(axis + 1)); };
-    while (stepsAfter().bounds().max > mostSteps) ++axis;
-    outer.assign(depth.begin(), depth.begin() + axis);
-    extent = depth[axis];
-    inner.assign(depth.begin() + axis + 1, depth.end());
+    const auto stepsAfter = [&] { return elementCount(std::span(steps).subspan(axis + 1)); };
+    while (stepsAfter().bounds().max > maxSteps) ++axis;
+    outer.assign(steps.begin(), steps.begin() + axis);
+    extent = steps[axis];
+    inner.assign(steps.begin() + axis + 1, steps.end());
     const int64_t longest = extent.bounds().max;
-    chunk = tilesIn(longest, tilesIn(longest, mostSteps / stepsAfter().bounds().max));
+    chunk = tilesIn(longest, tilesIn(longest, maxSteps / stepsAfter().bounds().max));
   }
 
   Expr chunks() const { return ceilDiv(extent, chunk); }
@@ -113,8 +114,8 @@ class VectorTiles {
     return address && isNarrowFloat(b_.array(address->array).dtype);
   }
 
-  kernel::Address sumsAt(Expr row, Expr vector) const {
-    return Builder::run(accumulators_, (row * vectors_ + vector) * lanes_, lanes_);
+  Ref accumulator(Expr row, Expr vector) const {
+    return b_.vectorAt(accumulators_, row * vectors_ + vector, lanes_);
   }
 
   Expr columnsOf(Expr vector) const {
@@ -128,29 +129,29 @@ class VectorTiles {
 
   /// Visits the steps of a slab, with their positions in it.
   void forEachStep(Expr slab, const Builder::LoopBody& body) {
-    const int64_t unrolled = kShortDepth * matmul_.config().alignmentOfK / tile_.k;
+    const int64_t unrolled = kShortK * matmul_.config().alignmentOfK / tile_.k;
     b_.loopNest("k", slabs_.shape(slab), unrolled, [&](const Coordinates& k) {
       body(k[0] * elementCount(slabs_.inner) + flatten(std::span(k).subspan(1), slabs_.inner));
     });
   }
 
-  Expr termAt(Expr slab, Expr step) const { return (slabs_.firstStep(slab) + step) * tile_.k; }
+  Expr firstKOf(Expr slab, Expr step) const { return (slabs_.firstStep(slab) + step) * tile_.k; }
 
-  Vector readRhs(Expr term, int64_t vector) {
+  Vector readRhs(Expr k, int64_t vector) {
     return lowering_.reader.read(matmul_.rhs(),
-                                 matmul_.ofRhs(batch_, term, columnsOf(vector), lanes_));
+                                 matmul_.ofRhs(batch_, k, columnsOf(vector), lanes_));
   }
 
-  kernel::Address stagedAt(Expr step, int64_t term, int64_t vector) const {
-    return Builder::run(*staged_, ((step * tile_.k + term) * vectors_ + vector) * lanes_, lanes_);
+  Ref stagedAt(Expr step, int64_t k, int64_t vector) const {
+    return b_.vectorAt(*staged_, (step * tile_.k + k) * vectors_ + vector, lanes_);
   }
 
   /// Computes a slab of the right operand once, for all the tiles of the task.
   void stage(Expr slab) {
     forEachStep(slab, [&](Expr step) {
-      for (int64_t term = 0; term < tile_.k; ++term) {
+      for (int64_t k = 0; k < tile_.k; ++k) {
         for (int64_t v = 0; v < vectors_; ++v) {
-          b_.store(stagedAt(step, term, v), readRhs(termAt(slab, step) + term, v));
+          stagedAt(step, k, v) = readRhs(firstKOf(slab, step) + k, v);
         }
       }
     });
@@ -159,91 +160,87 @@ class VectorTiles {
   /// Converts a tile's rows of the left operand a step at a time, which one element at a time would
   /// take longer than multiplying them.
   void widen(Expr slab, Expr firstRow) {
-    const auto terms = static_cast<int>(tile_.k);
+    const auto stepK = static_cast<int>(tile_.k);
     forEachStep(slab, [&](Expr step) {
       b_.unroll("row", tile_.m, [&](Expr row) {
         const MaskedIndex maskedIndex =
-            ofLhs(firstRow + row, termAt(slab, step) + kernel::lane(terms), terms);
-        b_.store(Builder::run(*widened_, (step * tile_.m + row) * terms, terms),
-                 lowering_.reader.read(matmul_.lhs(), maskedIndex));
+            ofLhs(firstRow + row, firstKOf(slab, step) + kernel::lane(stepK), stepK);
+        b_.vectorAt(*widened_, step * tile_.m + row, stepK) =
+            lowering_.reader.read(matmul_.lhs(), maskedIndex);
       });
     });
   }
 
   void computeTile(Expr slab, Expr tile) {
     const auto partialAt = [&](Expr row, Expr vector) {
-      return Builder::run(partial_, ((tile * tile_.m + row) * vectors_ + vector) * lanes_, lanes_);
+      return b_.vectorAt(partial_, (tile * tile_.m + row) * vectors_ + vector, lanes_);
     };
     const Expr firstRow = firstRow_ + tile * tile_.m;
     if (widened_) widen(slab, firstRow);
-    forEachVector([&](Expr row, Expr vector) {
-      b_.store(sumsAt(row, vector), b_.literal(Scalar::of(matmul_.accumulator(), 0), lanes_));
-    });
+    forEachVector([&](Expr row, Expr vector) { accumulator(row, vector) = 0; });
     b_.when(less(0, slab), [&] {
-      forEachVector([&](Expr row, Expr vector) {
-        b_.store(sumsAt(row, vector), b_.load(partialAt(row, vector), lanes_));
-      });
+      forEachVector(
+          [&](Expr row, Expr vector) { accumulator(row, vector) = partialAt(row, vector); });
     });
 
     forEachStep(slab, [&](Expr step) {
       prefetchNextSlab(slab, tile, step);
-      if (matmul_.config().alignmentOfK > 1) return addDotProducts(firstRow, termAt(slab, step));
-      for (int64_t i = 0; i < tile_.k; ++i) addTerm(firstRow, slab, step, i);
+      if (matmul_.config().alignmentOfK > 1) return addDotProducts(firstRow, firstKOf(slab, step));
+      for (int64_t i = 0; i < tile_.k; ++i) addOuterProduct(firstRow, slab, step, i);
     });
 
     const Expr isLast = lessEqual(slabs_.count() - 1, slab);
     b_.when(negate(isLast), [&] {
-      forEachVector([&](Expr row, Expr vector) {
-        b_.store(partialAt(row, vector), b_.load(sumsAt(row, vector), lanes_));
-      });
+      forEachVector(
+          [&](Expr row, Expr vector) { partialAt(row, vector) = accumulator(row, vector); });
     });
     b_.when(isLast, [&] { writeTile(firstRow); });
   }
 
   /// Rows past the end repeat the last one, which costs less than masking them.
-  MaskedIndex ofLhs(Expr row, Expr term, int lanes) const {
-    MaskedIndex maskedIndex = matmul_.ofLhs(batch_, min(row, matmul_.m() - 1), term, lanes);
+  MaskedIndex ofLhs(Expr row, Expr k, int lanes) const {
+    MaskedIndex maskedIndex = matmul_.ofLhs(batch_, min(row, matmul_.m() - 1), k, lanes);
     maskedIndex.mask = always();
     return maskedIndex;
   }
 
-  void addTerm(Expr firstRow, Expr slab, Expr step, int64_t inStep) {
-    const Expr term = termAt(slab, step) + inStep;
+  void addOuterProduct(Expr firstRow, Expr slab, Expr step, int64_t inStep) {
+    const Expr k = firstKOf(slab, step) + inStep;
     std::vector<Vector> rhs(vectors_);
     for (int64_t v = 0; v < vectors_; ++v) {
-      rhs[v] = staged_ ? b_.load(stagedAt(step, inStep, v), lanes_) : readRhs(term, v);
+      rhs[v] = staged_ ? stagedAt(step, inStep, v).load() : readRhs(k, v);
     }
     b_.unroll("row", tile_.m, [&](Expr row) {
       const Vector lhs =
           widened_ ? b_.load({*widened_, (step * tile_.m + row) * tile_.k + inStep}, lanes_)
-                   : lowering_.reader.read(matmul_.lhs(), ofLhs(firstRow + row, term, lanes_));
+                   : lowering_.reader.read(matmul_.lhs(), ofLhs(firstRow + row, k, lanes_));
       for (int64_t v = 0; v < vectors_; ++v) {
-        b_.store(sumsAt(row, v),
-                 b_.compute(Opcode::Fma, {lhs, rhs[v], b_.load(sumsAt(row, v), lanes_)}));
+        accumulator(row, v) = fma(lhs, rhs[v], accumulator(row, v));
       }
     });
   }
 
-  void addDotProducts(Expr firstRow, Expr firstTerm) {
+  void addDotProducts(Expr firstRow, Expr firstK) {
     Reader& reader = lowering_.reader;
-    const auto terms = static_cast<int>(tile_.k);
-    const DType factor = matmul_.operandType();
-    // A panel has each column's terms together, and the columns one after another.
+    const auto stepK = static_cast<int>(tile_.k);
+    const DType operandType = matmul_.operandType();
+    // A panel has K innermost, and the columns one after another.
     const kernel::Address panel =
-        reader.locate(matmul_.rhs(), matmul_.ofRhs(batch_, firstTerm, firstColumn_, 1)).value();
+        reader.locate(matmul_.rhs(), matmul_.ofRhs(batch_, firstK, firstColumn_, 1)).value();
     std::vector<Vector> rhs(vectors_);
     for (int64_t v = 0; v < vectors_; ++v) {
-      const int lanes = lanes_ * terms;
-      rhs[v] = b_.cast(b_.load(Builder::run(panel.array, panel.offset + v * lanes, lanes), lanes),
-                       factor == DType::U8 ? DType::I8 : factor);
+      const int lanes = lanes_ * stepK;
+      rhs[v] = cast(b_.load(Builder::run(panel.array, panel.offset + v * lanes, lanes), lanes),
+                    operandType == DType::U8 ? DType::I8 : operandType);
     }
     b_.unroll("row", tile_.m, [&](Expr row) {
-      const MaskedIndex maskedIndex = ofLhs(firstRow + row, firstTerm + kernel::lane(terms), terms);
+      const MaskedIndex maskedIndex = ofLhs(firstRow + row, firstK + kernel::lane(stepK), stepK);
       const std::optional<kernel::Address> address = reader.locate(matmul_.lhs(), maskedIndex);
-      const Vector lhs = b_.cast(
-          address ? b_.load(*address, terms) : reader.read(matmul_.lhs(), maskedIndex), factor);
+      const Vector lhs =
+          cast(address ? b_.load(*address, stepK) : reader.read(matmul_.lhs(), maskedIndex),
+               operandType);
       for (int64_t v = 0; v < vectors_; ++v) {
-        b_.store(sumsAt(row, v), b_.dotProduct(lhs, rhs[v], b_.load(sumsAt(row, v), lanes_)));
+        accumulator(row, v) = dotProduct(lhs, rhs[v], accumulator(row, v));
       }
     });
   }
@@ -252,7 +249,7 @@ class VectorTiles {
   /// main memory while the arithmetic runs.
   void prefetchNextSlab(Expr slab, Expr tile, Expr step) {
     auto next = lowering_.reader.locate(matmul_.rhs(),
-                                        matmul_.ofRhs(batch_, termAt(slab, 0), firstColumn_, 1));
+                                        matmul_.ofRhs(batch_, firstKOf(slab, 0), firstColumn_, 1));
     if (!next) return;
     const Expr steps = elementCount(slabs_.inner) * slabs_.chunk;
     const int64_t share = tilesIn(tile_.n * tile_.k, tilesPerTask());
@@ -269,7 +266,7 @@ class VectorTiles {
         for (int64_t v = 0; v < vectors_; ++v) {
           MaskedIndex maskedIndex = matmul_.ofResult(batch_, firstRow + row, columnsOf(v), lanes_);
           maskedIndex.mask = less(columnsOf(v), matmul_.n());
-          lowering_.writer.write(maskedIndex, b_.load(sumsAt(row, v), lanes_));
+          lowering_.writer.write(maskedIndex, accumulator(row, v));
         }
       });
     });
@@ -284,7 +281,7 @@ class VectorTiles {
   int64_t vectors_;
   Slabs slabs_;
   kernel::ArrayId accumulators_;
-  /// The sums of a task's tiles between one slab and the next.
+  /// The accumulators of a task's tiles between one slab and the next.
   kernel::ArrayId partial_;
   /// A slab of a right operand that is computed or narrow, and a tile's rows of a narrow left one.
   /// The second is at most half the size of the first, which bounds a thread's scratch.

@@ -153,7 +153,7 @@ class Translator {
 
   // Values.
 
-  llvm::Value* valueOf(const Vector& vector) const { return values_.at(vector.id); }
+  llvm::Value* valueOf(const SsaValue& vector) const { return values_.at(vector.id); }
 
   void translate(const Literal& literal, const Statement& s) {
     values_[s.result.id] = constantOf(ir_, literal.value, s.lanes());
@@ -168,7 +168,7 @@ class Translator {
 
   void translate(const Compute& of, const Statement& s) {
     llvm::SmallVector<llvm::Value*, 3> operands;
-    for (const Vector& operand : s.operands) operands.push_back(valueOf(operand));
+    for (const SsaValue& operand : s.operands) operands.push_back(valueOf(operand));
     values_[s.result.id] =
         compute(ir_, of.opcode, s.operands.back().dtype, s.result.dtype, operands);
   }
@@ -180,7 +180,7 @@ class Translator {
 
   void translate(const Join&, const Statement& s) {
     llvm::Value* joined = llvm::PoisonValue::get(valueType(ir_, s.result.dtype, s.lanes()));
-    for (uint64_t next = 0; const Vector& piece : s.operands) {
+    for (uint64_t next = 0; const SsaValue& piece : s.operands) {
       for (int i = 0; i < piece.lanes; ++i) {
         llvm::Value* element =
             piece.lanes == 1 ? valueOf(piece) : ir_.CreateExtractElement(valueOf(piece), i);

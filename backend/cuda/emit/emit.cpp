@@ -113,31 +113,31 @@ class KernelPrinter {
 
   // Values.
 
-  static std::string nameOf(const Vector& value) { return fmt::format("v{}", value.id); }
+  static std::string nameOf(const SsaValue& value) { return fmt::format("v{}", value.id); }
 
-  static std::string typeOf(const Vector& value) {
+  static std::string typeOf(const SsaValue& value) {
     return value.lanes == 1 ? typeName(value.dtype)
                             : fmt::format("Vec<{}, {}>", typeName(value.dtype), value.lanes);
   }
 
-  std::string element(const Vector& value, std::string_view which = "lane") const {
+  std::string element(const SsaValue& value, std::string_view which = "lane") const {
     if (const auto found = literals_.find(value.id); found != literals_.end()) return found->second;
     return value.lanes == 1 ? nameOf(value) : fmt::format("{}[{}]", nameOf(value), which);
   }
 
-  std::string whole(const Vector& value) const {
+  std::string whole(const SsaValue& value) const {
     if (value.lanes == 1) return element(value);
     if (!literals_.contains(value.id)) return nameOf(value);
     return fmt::format("repeat<{}>({})", value.lanes, element(value));
   }
 
-  void defineLanes(const Vector& result, const std::string& text) {
+  void defineLanes(const SsaValue& result, const std::string& text) {
     if (result.lanes == 1) return defineWhole(result, text);
     line("{0} {1}; FOR_LANES({2}) {1}[lane] = {3};", typeOf(result), nameOf(result), result.lanes,
          text);
   }
 
-  void defineWhole(const Vector& result, const std::string& text) {
+  void defineWhole(const SsaValue& result, const std::string& text) {
     line("const {} {} = {};", typeOf(result), nameOf(result), text);
   }
 
@@ -190,13 +190,13 @@ class KernelPrinter {
     }
     std::vector<std::string> operands;
     operands.reserve(s.operands.size());
-    for (const Vector& operand : s.operands) operands.push_back(element(operand));
+    for (const SsaValue& operand : s.operands) operands.push_back(element(operand));
     defineLanes(s.result,
                 operationText(compute.opcode, s.operands.back().dtype, s.result.dtype, operands));
   }
 
   /// Loads a shorter vector, if neighbouring lanes share an element, as those of packed weights do.
-  bool printRepeatingLoad(const Address& address, const Vector& result) {
+  bool printRepeatingLoad(const Address& address, const SsaValue& result) {
     if (address.mask.dependsOn(lane(lanes_))) return false;
     for (int repeats = 2; repeats < lanes_; repeats *= 2) {
       const Expr first = address.offset - floorDiv(lane(lanes_), repeats);
@@ -228,7 +228,7 @@ class KernelPrinter {
 
   void print(const Store& store, const Statement& s) {
     const Address& address = store.address;
-    const Vector& value = s.operands[0];
+    const SsaValue& value = s.operands[0];
     const std::string condition = guard(address);
     if (movesWhole(address, lanes_)) {
       const bool isShared = kernel_.arrays[address.array].space == Space::Shared;
@@ -241,7 +241,7 @@ class KernelPrinter {
 
   void print(const Join&, const Statement& s) {
     std::vector<std::string> elements;
-    for (const Vector& piece : s.operands) {
+    for (const SsaValue& piece : s.operands) {
       for (int i = 0; i < piece.lanes; ++i) elements.push_back(element(piece, std::to_string(i)));
     }
     defineWhole(s.result, fmt::format("{{{{{}}}}}", fmt::join(elements, ", ")));
@@ -274,8 +274,8 @@ class KernelPrinter {
 
   void print(const MatrixMultiply& multiply, const Statement& s) {
     defineWhole(s.result,
-                fmt::format("mma_{}({}, {}, {})", toString(multiply.factor), nameOf(s.operands[0]),
-                            nameOf(s.operands[1]), nameOf(s.operands[2])));
+                fmt::format("mma_{}({}, {}, {})", toString(multiply.operandType),
+                            nameOf(s.operands[0]), nameOf(s.operands[1]), nameOf(s.operands[2])));
   }
 
   void print(const Bind& bind, const Statement& s) {

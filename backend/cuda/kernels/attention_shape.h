@@ -1,10 +1,11 @@
 #pragma once
 
+#include "backend/common/attention_operands.h"
 #include "backend/cuda/tile/staged_tile.h"
 
 namespace salicon::cuda {
 
-/// The 16-bit elements in a fragment's depth.
+/// The 16-bit elements in a fragment's K.
 inline constexpr int64_t kFragmentTerms = kFragmentBytes / 2;
 
 /// An Attention as a batch of heads, each with rows of queries against its own keys and values.
@@ -15,7 +16,7 @@ class AttentionShape {
 
   Expr heads() const { return elementCount(pick(node_->shape(), headAxes_)); }
   Expr rows() const { return elementCount(pick(node_->shape(), rowAxes_)); }
-  Expr keys() const { return node_->operands[1]->shape().end()[-2]; }
+  Expr keys() const { return keyCountOf(node_); }
   Expr depth() const { return node_->operands[0]->shape().back(); }
   Expr width() const { return node_->shape().back(); }
 
@@ -32,7 +33,7 @@ class AttentionShape {
 };
 
 /// Where an attention kernel keeps what in shared memory. Once the keys are done, it is used again
-/// for each warp's results, and the highest score and the total weight of each of their rows.
+/// for each warp's results, and their row maxima and row sums.
 struct AttentionMemory {
   AttentionMemory(const AttentionShape& shape, const KernelConfig& config,
                   kernel::ArrayId array = 0);

@@ -19,7 +19,7 @@ constexpr int64_t kWidestWindow = 11;
 constexpr int64_t kUnrolledLines = 3;
 /// With fewer threads than this for a multiprocessor, more threads gain more than fewer loads.
 constexpr int64_t kDepthwiseWantedThreads = 256;
-constexpr int kMostLanes = 8;
+constexpr int kMaxLanes = 8;
 
 class Depthwise {
  public:
@@ -35,22 +35,25 @@ class Depthwise {
       const Coordinates at = unflatten(b_.bind("item", item, items), grid);
       firstRow_ = at[0] * run_;
       channels_ = at[1] * lanes_ + kernel::lane(lanes_);
-      sums_ = declareFilled(b_, "sums", Scalar::of(matmul_.accumulator(), 0), run_ * lanes_);
+      accumulators_ =
+          declareFilled(b_, "accumulators", Scalar::of(matmul_.accumulator(), 0), run_ * lanes_);
       b_.loopNest("line", {floorDiv(matmul_.k(), width())}, kUnrolledLines,
                   [&](const Coordinates& line) { addLineOfTaps(line[0] * width()); });
       b_.unroll("position", run_, [&](Expr position) {
         lowering_.writer.write(matmul_.ofResult(channels_, firstRow_ + position, 0, lanes_),
-                               b_.load(sumsAt(position), lanes_));
+                               accumulator(position));
       });
     });
   }
 
  private:
   int64_t width() const { return matmul_.parts().extents[matmul_.parts().k.back()].value(); }
-  Address sumsAt(Expr position) const { return Builder::run(sums_, position * lanes_, lanes_); }
+  kernel::Ref accumulator(Expr position) const {
+    return b_.vectorAt(accumulators_, position, lanes_);
+  }
 
   Vector read(Value operand, const MaskedIndex& maskedIndex) {
-    return b_.cast(lowering_.reader.read(operand, maskedIndex), matmul_.accumulator());
+    return cast(lowering_.reader.read(operand, maskedIndex), matmul_.accumulator());
   }
 
   void addLineOfTaps(Expr firstTap) {
@@ -69,8 +72,7 @@ class Depthwise {
       for (int64_t position = 0; position < run_; ++position) {
         const Vector x =
             pixel(matmul_.ofLhs(channels_, firstRow_ + position, firstTap + tap, lanes_));
-        b_.store(sumsAt(position),
-                 b_.compute(Opcode::Fma, {x, weights, b_.load(sumsAt(position), lanes_)}));
+        accumulator(position) = fma(x, weights, accumulator(position));
       }
     }
   }
@@ -82,7 +84,7 @@ class Depthwise {
   int64_t run_;
   Expr firstRow_;
   Expr channels_;
-  kernel::ArrayId sums_ = 0;
+  kernel::ArrayId accumulators_ = 0;
 };
 
 }  // namespace
@@ -95,7 +97,7 @@ bool lowerDepthwise(Lowering& lowering, const CudaTarget& target) {
       parts.extents[parts.k.back()].bounds().max > kWidestWindow) {
     return false;
   }
-  const int lanes = std::min(lanesFor(lowering, matmul.batches()), kMostLanes);
+  const int lanes = std::min(lanesFor(lowering, matmul.batches()), kMaxLanes);
   const int64_t vectors = (matmul.m() * matmul.batches()).bounds().max / lanes;
   const auto* run = std::ranges::find_if(kRuns, [&](int64_t length) {
     return isMultipleOf(parts.extents[parts.m.back()], length) &&

@@ -12,9 +12,9 @@ namespace {
 using kernel::Builder;
 using kernel::Vector;
 
-constexpr int64_t kMostRows = 3;
-constexpr int kMostColumns = 4;
-constexpr int kLargestTeam = 256;
+constexpr int64_t kMaxRows = 3;
+constexpr int kMaxColumns = 4;
+constexpr int kLargestTeamAlongK = 256;
 /// The weights that a thread asks for before it waits for the first.
 constexpr int64_t kWeightsInFlight = 64;
 /// The threads that keep a multiprocessor's share of the memory busy.
@@ -33,7 +33,7 @@ class MatrixVector {
     const auto grid = [&] { return Shape{matmul.batches(), ceilDiv(matmul.n(), columns_)}; };
     const auto allThreads = [&] { return elementCount(grid()).bounds().max * team_.size; };
     const auto growTeam = [&](int64_t leastIterations) {
-      while (team_.size < kLargestTeam && vectors >= 2 * team_.size * leastIterations &&
+      while (team_.size < kLargestTeamAlongK && vectors >= 2 * team_.size * leastIterations &&
              allThreads() < wanted) {
         team_.size *= 2;
       }
@@ -53,7 +53,8 @@ class MatrixVector {
     batch_ = at[0];
     firstColumn_ = at[1] * columns_;
     writes_ = both(less(index, teams), less(team_.member(b_.thread()), 1));
-    sums_ = declareFilled(b_, "sums", Scalar::of(matmul.accumulator(), 0), rows_ * columns_);
+    accumulators_ =
+        declareFilled(b_, "accumulators", Scalar::of(matmul.accumulator(), 0), rows_ * columns_);
   }
 
   void build() {
@@ -63,14 +64,15 @@ class MatrixVector {
     const Expr rounds = floorDiv(tripCount, unrolled);
     b_.loop("round", rounds, [&](Expr round) {
       b_.unroll("iteration", unrolled,
-                [&](Expr iteration) { addTerms(round * unrolled + iteration); });
+                [&](Expr iteration) { accumulate(round * unrolled + iteration); });
     });
-    b_.loopNest("rest", {mod(tripCount, unrolled)}, unrolled,
-                [&](const Coordinates& iteration) { addTerms(rounds * unrolled + iteration[0]); });
+    b_.loopNest("rest", {mod(tripCount, unrolled)}, unrolled, [&](const Coordinates& iteration) {
+      accumulate(rounds * unrolled + iteration[0]);
+    });
 
     for (int64_t row = 0; row < rows_; ++row) {
-      const Vector own = b_.load(Builder::run(sums_, row * columns_, columns_), columns_);
-      const Vector totals = team_.combine(b_, Opcode::Add, own, threads_);
+      const Vector totals =
+          team_.reduce(b_, Opcode::Add, b_.vectorAt(accumulators_, row, columns_), threads_);
       b_.when(writes_, [&] {
         const Expr columns = firstColumn_ + kernel::lane(columns_);
         lowering_.writer.write(matmul_.ofResult(batch_, row, columns, columns_), totals);
@@ -80,30 +82,30 @@ class MatrixVector {
 
  private:
   Vector read(Value operand, const MaskedIndex& maskedIndex) {
-    return b_.cast(lowering_.reader.readOr(operand, maskedIndex, 0), matmul_.accumulator());
+    return cast(lowering_.reader.readOr(operand, maskedIndex, 0), matmul_.accumulator());
   }
 
-  void addTerms(Expr iteration) {
-    const Expr terms =
+  void accumulate(Expr iteration) {
+    const Expr k =
         (iteration * team_.size + team_.member(b_.thread())) * lanes_ + kernel::lane(lanes_);
     std::vector<Vector> rows;
     rows.reserve(rows_);
     for (int64_t row = 0; row < rows_; ++row) {
-      rows.push_back(read(matmul_.lhs(), matmul_.ofLhs(batch_, row, terms, lanes_)));
+      rows.push_back(read(matmul_.lhs(), matmul_.ofLhs(batch_, row, k, lanes_)));
     }
     b_.unroll("column", columns_, [&](Expr column) {
       const Expr inside = min(firstColumn_ + column, matmul_.n() - 1);
-      MaskedIndex maskedIndex = matmul_.ofRhs(batch_, terms, inside, lanes_);
-      maskedIndex.mask = less(terms, matmul_.k());
+      MaskedIndex maskedIndex = matmul_.ofRhs(batch_, k, inside, lanes_);
+      maskedIndex.mask = less(k, matmul_.k());
       const Vector weights = read(matmul_.rhs(), maskedIndex);
       for (int64_t row = 0; row < rows_; ++row) {
-        const kernel::Address address{sums_, row * columns_ + column};
-        Vector sum = b_.load(address, 1);
+        const kernel::Ref accumulator = b_.vectorAt(accumulators_, row * columns_ + column, 1);
+        Vector sum = accumulator;
         for (int lane = 0; lane < lanes_; ++lane) {
-          sum = b_.compute(Opcode::Fma,
-                           {b_.extract(rows[row], lane, 1), b_.extract(weights, lane, 1), sum});
+          const Vector x = extract(rows[row], lane);
+          sum = fma(x, extract(weights, lane), sum);
         }
-        b_.store(address, sum);
+        accumulator = sum;
       }
     });
   }
@@ -113,13 +115,13 @@ class MatrixVector {
   const Matmul& matmul_;
   int64_t rows_;
   int lanes_;
-  int columns_ = kMostColumns;
+  int columns_ = kMaxColumns;
   Team team_;
   int threads_;
   Expr batch_;
   Expr firstColumn_;
   Expr writes_;
-  kernel::ArrayId sums_;
+  kernel::ArrayId accumulators_;
 };
 
 }  // namespace
@@ -127,11 +129,11 @@ class MatrixVector {
 bool lowerMatrixVector(Lowering& lowering, const CudaTarget& target) {
   const Matmul matmul(lowering.group.anchor);
   const KernelConfig& config = matmul.config();
-  // Only weights are packed with their depth innermost, and then not in the register tiles' panels.
-  const bool isAlongDepth =
+  // Only weights are packed with K innermost, and then not in the register tiles' panels.
+  const bool isAlongK =
       (matmul.rhs()->foldable || config.computesRhs) && (!config.panel || config.panel->k > 1);
-  if (!isAlongDepth || matmul.parts().isBatchInnermost() || matmul.parts().n.empty() ||
-      matmul.m().bounds().max > kMostRows || matmul.k().bounds().min < kWarpThreads) {
+  if (!isAlongK || matmul.parts().isBatchInnermost() || matmul.parts().n.empty() ||
+      matmul.m().bounds().max > kMaxRows || matmul.k().bounds().min < kWarpThreads) {
     return false;
   }
   MatrixVector(lowering, matmul, target).build();

@@ -41,9 +41,9 @@ class RegisterTiles {
     fetch(0);
     stage(0);
     b_.loop("step", steps, [&](Expr step) {
-      b_.emit(kernel::Barrier{});
+      b_.barrier();
       b_.when(less(step + 1, steps), [&] { fetch(step + 1); });
-      b_.unroll("k", block_.k, [&](Expr k) { multiply(stagedTerm(step, k)); });
+      b_.unroll("k", block_.k, [&](Expr k) { multiply(stagedK(step, k)); });
       b_.when(less(step + 1, steps), [&] { stage(step + 1); });
     });
     tile_.finish(accumulators_, [&] { writeResults(); });
@@ -56,12 +56,12 @@ class RegisterTiles {
     return b_.declare(name, Space::Register, matmul_.accumulator(), vectors * kLanes);
   }
 
-  static kernel::Address vectorOf(ArrayId array, Expr index) {
-    return Builder::run(array, index * kLanes, kLanes);
+  kernel::Ref vectorOf(ArrayId array, Expr index) const {
+    return b_.vectorAt(array, index, kLanes);
   }
   static Expr lanesOf(Expr vector) { return vector * kLanes + kernel::lane(kLanes); }
 
-  Expr stagedTerm(Expr step, Expr k) const { return mod(step, 2) * block_.k + k; }
+  Expr stagedK(Expr step, Expr k) const { return mod(step, 2) * block_.k + k; }
 
   // A thread's rows and columns come in runs of four that lie a whole block of threads apart, so
   // that a warp's vector loads from shared memory touch each bank once.
@@ -72,11 +72,11 @@ class RegisterTiles {
   Expr columnsOfRun(Expr run) const {
     return lanesOf(run * threadColumns() + mod(b_.thread(), threadColumns()));
   }
-  kernel::Address sumsAt(Expr row, Expr columnRun) const {
+  kernel::Ref accumulator(Expr row, Expr columnRun) const {
     return vectorOf(accumulators_, row * (own_.n / kLanes) + columnRun);
   }
 
-  /// Either the row or the term has the lanes, whichever is contiguous in memory.
+  /// The lanes run along M or along K, whichever is contiguous in memory.
   void dealLhs(const std::function<void(Expr iteration, Expr row, Expr k)>& body) {
     if (lhsLiesAlongRows_) {
       dealToThreads(
@@ -93,44 +93,42 @@ class RegisterTiles {
   }
 
   void fetch(Expr step) {
-    const Expr firstTerm = tile_.firstTermOf(step);
+    const Expr firstK = tile_.firstKOf(step);
     dealLhs([&](Expr iteration, Expr row, Expr k) {
       const MaskedIndex run =
-          matmul_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstTerm + k, kLanes);
-      b_.store(vectorOf(nextLhs_, iteration), lowering_.reader.readOr(matmul_.lhs(), run, 0));
+          matmul_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstK + k, kLanes);
+      vectorOf(nextLhs_, iteration) = lowering_.reader.readOr(matmul_.lhs(), run, 0);
     });
     dealRhs([&](Expr iteration, Expr k, Expr vector) {
-      MaskedIndex run = matmul_.ofRhs(tile_.batch(), firstTerm + k,
-                                      tile_.firstColumn() + lanesOf(vector), kLanes);
-      run.mask = less(firstTerm + k, matmul_.k());
-      b_.store(vectorOf(nextRhs_, iteration), lowering_.reader.readOr(matmul_.rhs(), run, 0));
+      MaskedIndex run =
+          matmul_.ofRhs(tile_.batch(), firstK + k, tile_.firstColumn() + lanesOf(vector), kLanes);
+      run.mask = less(firstK + k, matmul_.k());
+      vectorOf(nextRhs_, iteration) = lowering_.reader.readOr(matmul_.rhs(), run, 0);
     });
   }
 
-  /// Both are staged term by term, so that they are read along their vectors.
+  /// Both are staged with K outermost, so that they are read along their vectors.
   void stage(Expr step) {
     dealLhs([&](Expr iteration, Expr row, Expr k) {
-      b_.store({lhs_, stagedTerm(step, k) * lhsPitch_ + row},
-               b_.load(vectorOf(nextLhs_, iteration), kLanes));
+      b_.store({lhs_, stagedK(step, k) * lhsPitch_ + row}, vectorOf(nextLhs_, iteration));
     });
     dealRhs([&](Expr iteration, Expr k, Expr vector) {
-      b_.store({rhs_, stagedTerm(step, k) * block_.n + lanesOf(vector)},
-               b_.load(vectorOf(nextRhs_, iteration), kLanes));
+      b_.store({rhs_, stagedK(step, k) * block_.n + lanesOf(vector)},
+               vectorOf(nextRhs_, iteration));
     });
   }
 
-  void multiply(Expr term) {
+  void multiply(Expr k) {
     const ArrayId column = b_.declare("column", Space::Register, matmul_.accumulator(), own_.m);
     b_.unroll("run", own_.m / kLanes, [&](Expr run) {
-      b_.store(vectorOf(column, run),
-               b_.load(Builder::run(lhs_, term * lhsPitch_ + firstOfRowRun(run), kLanes), kLanes));
+      vectorOf(column, run) =
+          b_.load(Builder::run(lhs_, k * lhsPitch_ + firstOfRowRun(run), kLanes), kLanes);
     });
     b_.unroll("run", own_.n / kLanes, [&](Expr run) {
-      const Vector rhs = b_.load({rhs_, term * block_.n + columnsOfRun(run)}, kLanes);
+      const Vector rhs = b_.load({rhs_, k * block_.n + columnsOfRun(run)}, kLanes);
       b_.unroll("row", own_.m, [&](Expr row) {
-        const Vector accumulators = b_.load(sumsAt(row, run), kLanes);
-        b_.store(sumsAt(row, run),
-                 b_.compute(Opcode::Fma, {b_.load({column, row}, kLanes), rhs, accumulators}));
+        const Vector lhs = b_.load({column, row}, kLanes);
+        accumulator(row, run) = fma(lhs, rhs, accumulator(row, run));
       });
     });
   }
@@ -141,7 +139,7 @@ class RegisterTiles {
       const Expr row = tile_.firstRow() + firstOfRowRun(at[0]) + at[1];
       lowering_.writer.write(
           matmul_.ofResult(tile_.batch(), row, tile_.firstColumn() + columnsOfRun(at[2]), kLanes),
-          b_.load(sumsAt(at[0] * kLanes + at[1], at[2]), kLanes));
+          accumulator(at[0] * kLanes + at[1], at[2]));
     });
   }
 

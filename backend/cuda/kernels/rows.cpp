@@ -2,7 +2,7 @@
 // and makes its passes there. A row too long for that is read again for each pass.
 #include <algorithm>
 
-#include "backend/common/softmax.h"
+#include "backend/common/row.h"
 #include "backend/cuda/tile/per_thread.h"
 #include "backend/cuda/tile/team.h"
 
@@ -24,9 +24,9 @@ Axes rowAxesOf(Value composite) {
   return norm ? norm->axes : Axes();
 }
 
-class Rows {
+class TeamRow : public Row {
  public:
-  Rows(Lowering& lowering, const CudaTarget& target)
+  TeamRow(Lowering& lowering, const CudaTarget& target)
       : lowering_(lowering), b_(lowering.b), anchor_(lowering.group.anchor) {
     const auto split = anchor_->shape().begin() + rowAxesOf(anchor_).front();
     const Shape outer(anchor_->shape().begin(), split);
@@ -52,50 +52,35 @@ class Rows {
     if (tripCount_ * lanes_ > kLargestShare) return;
     const kernel::ArrayId held =
         b_.declare("row", kernel::Space::Register, DType::F32, tripCount_ * lanes_);
-    b_.unroll("iteration", tripCount_, [&](Expr iteration) {
-      b_.store(Builder::run(held, iteration * lanes_, lanes_), read(iteration));
-    });
+    b_.unroll("iteration", tripCount_,
+              [&](Expr iteration) { b_.vectorAt(held, iteration, lanes_) = read(iteration); });
     held_ = held;
   }
 
-  void softmax(const Softmax& op) {
-    const Vector largest = combine(Opcode::Max, [](Vector x) { return x; });
-    const auto shifted = [&](Vector x) { return b_.compute(Opcode::Sub, {x, largest}); };
-    const auto power = [&](Vector x) { return b_.compute(Opcode::Exp, {shifted(x)}); };
-    if (op.logarithm) {
-      const Vector logarithm = logSumExp(b_, lanes_, [&](const auto& term) {
-        return combine(Opcode::Add, [&](Vector x) { return term(shifted(x)); });
-      });
-      return write([&](Vector x) { return b_.compute(Opcode::Sub, {shifted(x), logarithm}); });
-    }
-    writeDivided(power, combine(Opcode::Add, power));
+  /// Every pass applies the maps again. For a row in registers, nvcc keeps the first results.
+  void map(Elementwise function) override { maps_ = compose(maps_, std::move(function)); }
+
+  Vector reduce(Opcode combiner, const Elementwise& term) override {
+    const Vector identity = b_.literal(identityOf(combiner, DType::F32), 1);
+    const kernel::Ref total = b_.variable("total", identity);
+    forEachIteration([&](Expr iteration) {
+      // The lanes divide the length, so they share the mask.
+      const Expr inside = substitute(indexAt(iteration).mask, kernel::lane(lanes_), 0);
+      const Vector part = select(inside, reduceLanes(combiner, term(read(iteration))), identity);
+      total = kernel::compute(combiner, {total, part});
+    });
+    return team_.reduce(b_, combiner, total, threads_);
   }
 
-  void normalize(const Normalization& op) {
-    const auto mean = [&](const Term& term) {
-      const Vector count = b_.cast(b_.index(length(), lanes_), DType::F32);
-      return b_.compute(Opcode::Div, {combine(Opcode::Add, term), count});
-    };
-    std::optional<Vector> center;
-    if (op.centered) center = mean([](Vector x) { return x; });
-    const auto centered = [&](Vector x) {
-      return center ? b_.compute(Opcode::Sub, {x, *center}) : x;
-    };
-    const Vector variance =
-        mean([&](Vector x) { return b_.compute(Opcode::Mul, {centered(x), centered(x)}); });
-    writeDivided(centered, b_.compute(Opcode::Sqrt,
-                                      {b_.compute(Opcode::Add, {variance, literal(op.epsilon)})}));
+  void write() {
+    forEachIteration(
+        [&](Expr iteration) { lowering_.writer.write(indexAt(iteration), read(iteration)); });
   }
-
- private:
-  /// A function of the row's elements. Where two passes compute the same from held ones, nvcc keeps
-  /// the first result.
-  using Term = std::function<Vector(Vector)>;
 
   Expr length() const { return elementCount(inner_); }
-  Vector literal(double value) { return b_.literal(Scalar::of(DType::F32, value), lanes_); }
 
-  MaskedIndex select(Expr iteration) const {
+ private:
+  MaskedIndex indexAt(Expr iteration) const {
     const Expr index =
         (iteration * team_.size + team_.member(b_.thread())) * lanes_ + kernel::lane(lanes_);
     MaskedIndex maskedIndex{position_, both(isRow_, less(index, length())), lanes_};
@@ -104,40 +89,13 @@ class Rows {
   }
 
   Vector read(Expr iteration) {
-    return held_ ? b_.load(Builder::run(*held_, iteration * lanes_, lanes_), lanes_)
-                 : lowering_.reader.read(anchor_->operands[0], select(iteration));
+    return maps_(held_ ? b_.vectorAt(*held_, iteration, lanes_).load()
+                       : lowering_.reader.read(anchor_->operands[0], indexAt(iteration)));
   }
 
   void forEachIteration(const Builder::LoopBody& body) {
     if (held_) return b_.unroll("iteration", tripCount_, body);
     b_.loop("iteration", ceilDiv(length(), team_.size * lanes_), body);
-  }
-
-  /// The row's terms combined, in every lane of every member.
-  Vector combine(Opcode combiner, const Term& term) {
-    const Scalar identity = identityOf(combiner, DType::F32);
-    const kernel::Address total{declareFilled(b_, "total", identity, 1), 0};
-    forEachIteration([&](Expr iteration) {
-      // The lanes divide the length, so they share the mask.
-      const Expr inside = substitute(select(iteration).mask, kernel::lane(lanes_), 0);
-      const Vector part =
-          b_.compute(Opcode::Select,
-                     {b_.condition(inside, 1), b_.combineLanes(combiner, term(read(iteration))),
-                      b_.literal(identity, 1)});
-      b_.store(total, b_.compute(combiner, {b_.load(total, 1), part}));
-    });
-    return b_.join(std::vector(lanes_, team_.combine(b_, combiner, b_.load(total, 1), threads_)));
-  }
-
-  void write(const Term& result) {
-    forEachIteration([&](Expr iteration) {
-      lowering_.writer.write(select(iteration), result(read(iteration)));
-    });
-  }
-
-  void writeDivided(const Term& term, Vector divisor) {
-    const Vector scale = b_.compute(Opcode::Div, {literal(1), divisor});
-    write([&](Vector x) { return b_.compute(Opcode::Mul, {term(x), scale}); });
   }
 
   Lowering& lowering_;
@@ -152,6 +110,7 @@ class Rows {
   Coordinates position_;
   Expr isRow_;
   std::optional<kernel::ArrayId> held_;
+  Elementwise maps_ = std::identity{};
 };
 
 }  // namespace
@@ -172,10 +131,9 @@ bool suitsRows(Value composite, const CudaTarget& target) {
 }
 
 void lowerRows(Lowering& lowering, const CudaTarget& target) {
-  const Value anchor = lowering.group.anchor;
-  Rows rows(lowering, target);
-  const auto* softmax = anchor->asComposite<Softmax>();
-  softmax ? rows.softmax(*softmax) : rows.normalize(*anchor->asComposite<Normalization>());
+  TeamRow row(lowering, target);
+  applyComposite(lowering.group.anchor, row, row.length());
+  row.write();
 }
 
 }  // namespace salicon::cuda

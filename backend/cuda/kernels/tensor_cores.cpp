@@ -18,8 +18,8 @@ using kernel::Builder;
 using kernel::Space;
 using kernel::Vector;
 
-/// With more sums than this, a thread has no registers left for chunks to wait in.
-constexpr int64_t kMostSumsBesideChunks = 64;
+/// With more accumulators than this, a thread has no registers left for chunks to wait in.
+constexpr int64_t kMaxAccumulatorsBesideChunks = 64;
 
 class TensorCores {
  public:
@@ -33,7 +33,7 @@ class TensorCores {
         stages_(matmul_.config().stages),
         threads_(partsIn(block_, warp_) * kWarpThreads),
         route_{.copiesAsynchronously = target.archs.back() >= 80,
-               .holds = sumsPerThread(warp_) <= kMostSumsBesideChunks},
+               .holds = sumsPerThread(warp_) <= kMaxAccumulatorsBesideChunks},
         tile_(lowering, matmul_, threads_),
         writesThroughShared_(rowsAreMisaligned()),
         shared_(b_.declare("staged", Space::Shared, DType::U32, sharedWords())),
@@ -41,7 +41,8 @@ class TensorCores {
         lhs_(lowering, lhsLayout(), matmul_.lhs(), operandType_, threads_),
         rhs_(lowering, {shared_, lhs_.layout().endWord(), stages_, block_.n, chunks()},
              matmul_.rhs(), operandType_ == DType::U8 ? DType::I8 : operandType_, threads_),
-        accumulators_{declareFilled(b_, "accumulators", Scalar::of(matmul_.accumulator(), 0),
+        accumulators_{&b_,
+                      declareFilled(b_, "accumulators", Scalar::of(matmul_.accumulator(), 0),
                                     sumsPerThread(warp_)),
                       warp_, writesThroughShared_ ? kChunkWords : directRun()},
         lhsFragments_(b_.declare("left", Space::Register, DType::U32, warp_.m / 2)),
@@ -106,22 +107,22 @@ class TensorCores {
     b_.when(less(step, tile_.steps()), body);
   }
 
-  /// Returns what settles the step's tiles.
+  /// Starts loading the step's tiles, and returns the function that commits them to shared memory.
   std::function<void()> fetch(Expr step) {
-    const Expr firstTerm = tile_.firstTermOf(step);
-    const auto ofLhs = [&](Expr row, Expr term, int lanes) {
-      if (transposesLhs()) std::swap(row, term);
-      return matmul_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstTerm + term, lanes);
+    const Expr firstK = tile_.firstKOf(step);
+    const auto ofLhs = [&](Expr row, Expr k, int lanes) {
+      if (transposesLhs()) std::swap(row, k);
+      return matmul_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstK + k, lanes);
     };
     StagedTile::Route lhsRoute = route_;
     lhsRoute.crossesLines = lhsLiesAlongRows_ && !transposesLhs();
-    const auto ofRhs = [&](Expr line, Expr terms, int lanes) {
+    const auto ofRhs = [&](Expr line, Expr k, int lanes) {
       const Expr column = tile_.firstColumn() + columnStagedAt(line, accumulators_.run);
       const int64_t panel = matmul_.config().panel->n;
-      MaskedIndex chunk = matmul_.ofRhs(tile_.batch(), firstTerm + terms, column, lanes);
+      MaskedIndex chunk = matmul_.ofRhs(tile_.batch(), firstK + k, column, lanes);
       // Only plain weights are padded to whole panels.
       chunk.mask = matmul_.config().computesRhs
-                       ? both(less(column, matmul_.n()), less(firstTerm + terms, matmul_.k()))
+                       ? both(less(column, matmul_.n()), less(firstK + k, matmul_.k()))
                        : less(column, ceilDiv(matmul_.n(), panel) * panel);
       return chunk;
     };
@@ -134,7 +135,7 @@ class TensorCores {
   /// After the barrier, the step's tiles are visible, and nobody still reads the step before.
   void enter(Expr step) {
     b_.emit(kernel::AsyncWait{std::max(stages_ - 2, 0)});
-    b_.emit(kernel::Barrier{});
+    b_.barrier();
     loadFragments(step, 0);
   }
 
@@ -157,35 +158,33 @@ class TensorCores {
     }
   }
 
-  /// Four words, from one of two sets that the slices of a step take in turn.
-  Address fragmentAt(ArrayId fragments, int64_t k, Expr index) const {
-    return Builder::run(fragments, k % 2 * (b_.array(fragments).size / 2) + index * 4, 4);
+  /// Four words, from one of two sets that the slices of a step alternate between.
+  kernel::Ref fragmentAt(ArrayId fragments, int64_t k, Expr index) const {
+    return b_.vectorAt(fragments, k % 2 * (b_.array(fragments).size / 8) + index, 4);
   }
 
   void loadFragments(Expr step, int64_t k) {
     b_.unroll("i", accumulators_.rowFragments(), [&](Expr i) {
       const Expr row = warpDown_ * warp_.m + i * kFragmentRows;
-      b_.store(fragmentAt(lhsFragments_, k, i), transposesLhs()
-                                                    ? lhs_.transposedLeftFragment(step, row, k)
-                                                    : lhs_.leftFragment(step, row, k));
+      fragmentAt(lhsFragments_, k, i) = transposesLhs() ? lhs_.transposedLeftFragment(step, row, k)
+                                                        : lhs_.leftFragment(step, row, k);
     });
     b_.unroll("j", accumulators_.columnFragments() / 2, [&](Expr j) {
-      b_.store(fragmentAt(rhsFragments_, k, j),
-               rhs_.rightFragments(step, warpColumn_ + j * 2 * kFragmentColumns, k));
+      fragmentAt(rhsFragments_, k, j) =
+          rhs_.rightFragments(step, warpColumn_ + j * 2 * kFragmentColumns, k);
     });
   }
 
   void multiply(int64_t k) {
     b_.unroll("i", accumulators_.rowFragments(), [&](Expr i) {
-      const Vector lhs = b_.load(fragmentAt(lhsFragments_, k, i), 4);
+      const Vector lhs = fragmentAt(lhsFragments_, k, i);
       b_.unroll("j", accumulators_.columnFragments() / 2, [&](Expr j) {
-        accumulators_.addProducts(b_, operandType_, i, j, lhs,
-                                  b_.load(fragmentAt(rhsFragments_, k, j), 4));
+        accumulators_.addProducts(operandType_, i, j, lhs, fragmentAt(rhsFragments_, k, j));
       });
     });
   }
 
-  void write(Expr row, Expr columns, Vector accumulators) {
+  void write(Expr row, Expr columns, const Vector& accumulators) {
     lowering_.writer.write(matmul_.ofResult(tile_.batch(), tile_.firstRow() + row,
                                             tile_.firstColumn() + columns, accumulators.lanes),
                            accumulators);
@@ -194,31 +193,31 @@ class TensorCores {
   void writeRuns() {
     const Shape runs{accumulators_.ownRuns(), accumulators_.ownRows()};
     b_.loopNest("i", runs, elementCount(runs).value(), [&](const Coordinates& at) {
-      write(warpDown_ * warp_.m + WarpSums::rowOf(b_.thread(), at[1]),
+      write(warpDown_ * warp_.m + WarpAccumulators::rowOf(b_.thread(), at[1]),
             warpColumn_ + accumulators_.columnsOf(b_.thread(), at[0]),
-            b_.load(accumulators_.runAt(at[1], at[0]), accumulators_.run));
+            accumulators_.runAt(at[1], at[0]));
     });
   }
 
-  /// Sends a fragment's height of each warp's sums at a time through shared memory, so that
+  /// Sends a fragment's height of each warp's accumulators at a time through shared memory, so that
   /// neighbouring threads can write neighbouring elements.
   void writeThroughShared() {
     b_.unroll("slab", accumulators_.rowFragments(), [&](Expr slab) {
-      b_.emit(kernel::Barrier{});
+      b_.barrier();
       const Shape runs{2, accumulators_.ownRuns()};
       b_.loopNest("i", runs, elementCount(runs).value(), [&](const Coordinates& at) {
-        const Expr row = warpDown_ * kFragmentRows + WarpSums::rowOf(b_.thread(), at[0]);
-        const Vector run = b_.load(accumulators_.runAt(slab * 2 + at[0], at[1]), accumulators_.run);
+        const Expr row = warpDown_ * kFragmentRows + WarpAccumulators::rowOf(b_.thread(), at[0]);
+        const Vector run = accumulators_.runAt(slab * 2 + at[0], at[1]);
         b_.store({shared_,
                   row * slabPitch() + warpColumn_ + accumulators_.columnsOf(b_.thread(), at[1])},
-                 b_.reinterpret(run, DType::U32));
+                 reinterpret(run, DType::U32));
       });
-      b_.emit(kernel::Barrier{});
+      b_.barrier();
       const auto writeOne = [&](Expr, Expr row, Expr column) {
         const Vector word = b_.load({shared_, row * slabPitch() + column}, 1);
         write(
             floorDiv(row, kFragmentRows) * warp_.m + slab * kFragmentRows + mod(row, kFragmentRows),
-            column, b_.reinterpret(word, matmul_.accumulator()));
+            column, reinterpret(word, matmul_.accumulator()));
       };
       dealToThreads(b_, threads_, slabRows(), block_.n, writeOne, kernel::LoopKind::Serial);
     });
@@ -239,7 +238,7 @@ class TensorCores {
   bool lhsLiesAlongRows_;
   StagedTile lhs_;
   StagedTile rhs_;
-  WarpSums accumulators_;
+  WarpAccumulators accumulators_;
   ArrayId lhsFragments_;
   ArrayId rhsFragments_;
   /// The warp's place down the block's tile, and its first column there.

@@ -30,9 +30,9 @@ int growTeam(int size, Expr teams, Expr tripCount, const CudaTarget& target) {
 Vector reduce(Builder& b, const LoopNest& nest, const MaskedIndex& result, const Team& team,
               int termLanes) {
   const int lanes = result.lanes * termLanes;
-  const RunningTotal total(b, nest, lanes);
+  const kernel::Ref total = b.variable("total", nest.identity(lanes));
   const auto add = [&](const Coordinates& term) {
-    total.add({result.at, always(), lanes}, term, false);
+    total = nest.accumulate(total, {result.at, always(), lanes}, term, false);
   };
   b.when(result.mask, [&] {
     if (team.size == 1 && termLanes == 1) {
@@ -45,9 +45,9 @@ Vector reduce(Builder& b, const LoopNest& nest, const MaskedIndex& result, const
              [&] { add(unflatten(vector * termLanes + kernel::lane(termLanes), nest.terms())); });
     });
   });
-  Vector sums = total.load();
-  if (termLanes > 1) sums = b.combineLanes(nest.combiner(), sums);
-  return team.combine(b, nest.combiner(), sums, kBlockThreads);
+  Vector partial = total;
+  if (termLanes > 1) partial = reduceLanes(nest.combiner(), partial);
+  return team.reduce(b, nest.combiner(), partial, kBlockThreads);
 }
 
 Mapping mapToTeams(Builder& b, const LoopNest& nest, Team team, int resultLanes, int termLanes) {

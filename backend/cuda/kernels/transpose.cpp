@@ -52,11 +52,11 @@ void transposeTiles(Lowering& lowering, const Axes& order, size_t split) {
     b.store({shared, down * kPitch + across},
             lowering.reader.computeResults(select(down, across), std::nullopt).front());
   });
-  b.emit(kernel::Barrier{});
+  b.barrier();
   dealToThreads(b, kTransposeThreads, kSide, kSide, [&](Expr, Expr down, Expr across) {
     const kernel::Address address = lowering.reader.addressOf(result, select(down, across));
     const Vector element = b.load({shared, down * kPitch + across}, 1);
-    b.store(address, b.cast(element, b.array(address.array).dtype));
+    b.store(address, cast(element, b.array(address.array).dtype));
   });
 }
 

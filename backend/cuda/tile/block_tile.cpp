@@ -33,13 +33,13 @@ BlockTile::BlockTile(Lowering& lowering, const Matmul& matmul, int threads)
   firstStep_ = share_ * stepsInAShare;
   steps_ = min(stepsInAShare, allSteps_ - firstStep_);
   if (config_.splits > 1 && !allSteps_.isConstant()) {
-    // A short depth leaves some blocks no step. They still fetch one, and add nothing of it.
+    // A short K leaves some blocks no step. They still fetch one, and add nothing of it.
     firstStep_ = min(firstStep_, allSteps_ - 1);
     steps_ = max(steps_, 0);
   }
 }
 
-Expr BlockTile::firstTermOf(Expr step) const {
+Expr BlockTile::firstKOf(Expr step) const {
   // The symbol's bounds are what prove that whole steps need no mask.
   return lowering_.b.bind("fetched", firstStep_ + step, allSteps_) * config_.block.k;
 }
@@ -54,22 +54,18 @@ void BlockTile::finish(ArrayId accumulators, const std::function<void()>& write)
   // The same thread of each block holds the same results, so the sums stay in the threads' order.
   const auto partial = [&](Expr share, Expr i) {
     const Expr vector = ((index_ * config_.splits + share) * vectors + i) * threads_ + b.thread();
-    return Builder::run(partials, vector * kLanes, kLanes);
+    return b.vectorAt(partials, vector, kLanes);
   };
-  const auto own = [&](Expr i) { return Builder::run(accumulators, i * kLanes, kLanes); };
+  const auto own = [&](Expr i) { return b.vectorAt(accumulators, i, kLanes); };
 
-  b.unroll("i", vectors, [&](Expr i) { b.store(partial(share_, i), b.load(own(i), kLanes)); });
-  const Expr isLast = b.bind("last", b.arrive({counters, index_}, config_.splits), 2);
-  b.when(less(0, isLast), [&] {
+  b.unroll("i", vectors, [&](Expr i) { partial(share_, i) = own(i); });
+  b.when(b.holds("last", b.arrive({counters, index_}, config_.splits)), [&] {
     // Unrolled over the shares, this would have every load in flight at once, and spill.
     const kernel::Array shape = b.array(accumulators);
     const ArrayId totals = declareFilled(b, "totals", Scalar::of(shape.dtype, 0), shape.size);
-    const auto total = [&](Expr i) { return Builder::run(totals, i * kLanes, kLanes); };
-    const auto add = [&](const std::function<Address(Expr i)>& term) {
-      b.unroll("i", vectors, [&](Expr i) {
-        b.store(total(i),
-                b.compute(Opcode::Add, {b.load(total(i), kLanes), b.load(term(i), kLanes)}));
-      });
+    const auto total = [&](Expr i) { return b.vectorAt(totals, i, kLanes); };
+    const auto add = [&](const std::function<kernel::Ref(Expr i)>& term) {
+      b.unroll("i", vectors, [&](Expr i) { total(i) += term(i); });
     };
     const auto addShares = [&](Expr first, Expr end) {
       b.loop("share", end - first,
@@ -78,7 +74,7 @@ void BlockTile::finish(ArrayId accumulators, const std::function<void()>& write)
     addShares(0, share_);
     add(own);
     addShares(share_ + 1, config_.splits);
-    b.unroll("i", vectors, [&](Expr i) { b.store(own(i), b.load(total(i), kLanes)); });
+    b.unroll("i", vectors, [&](Expr i) { own(i) = total(i); });
     write();
   });
 }
@@ -90,13 +86,13 @@ bool liesAlongRows(Lowering& lowering, const Matmul& matmul, int lanes) {
   const auto anyRun = [&](const char* name, Expr count) {
     return any(name, ceilDiv(count, lanes)) * lanes + kernel::lane(lanes);
   };
-  const auto isRun = [&](Expr row, Expr term) {
+  const auto isRun = [&](Expr row, Expr k) {
     const std::optional<Address> address = lowering.reader.locate(
-        matmul.lhs(), matmul.ofLhs(any("%batch", matmul.batches()), row, term, lanes));
+        matmul.lhs(), matmul.ofLhs(any("%batch", matmul.batches()), row, k, lanes));
     return address && strideOf(address->offset, kernel::lane(lanes)) == 1;
   };
-  return isRun(anyRun("%row", matmul.m()), any("%term", matmul.k())) &&
-         !isRun(any("%row", matmul.m()), anyRun("%term", matmul.k()));
+  return isRun(anyRun("%row", matmul.m()), any("%k", matmul.k())) &&
+         !isRun(any("%row", matmul.m()), anyRun("%k", matmul.k()));
 }
 
 }  // namespace salicon::cuda

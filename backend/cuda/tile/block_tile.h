@@ -16,12 +16,12 @@ class BlockTile {
   Expr firstRow() const { return firstRow_; }
   Expr firstColumn() const { return firstColumn_; }
 
-  /// The steps of K that this block takes. A split of an open depth may leave it none.
+  /// The steps of K that this block takes. A split of an open K may leave it none.
   Expr steps() const { return steps_; }
-  /// Binds the first term of one of those steps.
-  Expr firstTermOf(Expr step) const;
+  /// Binds the first index of K in one of those steps.
+  Expr firstKOf(Expr step) const;
 
-  /// Builds `write` for the block that has the whole tile's sums in the register array `sums`. If
+  /// Builds `write` for the block that has the whole tile in its register array `accumulators`. If
   /// K is split, that is the last block to finish, which adds the shares in their order.
   void finish(kernel::ArrayId accumulators, const std::function<void()>& write) const;
 
@@ -39,7 +39,7 @@ class BlockTile {
   Expr steps_;
 };
 
-/// Whether the left operand has runs of `lanes` rows in memory, and not of terms. So it is in a
+/// Whether the left operand has runs of `lanes` rows in memory, and not runs along K. So it is in a
 /// weight's gradient, which sums over the positions of an image that is stored channels-last.
 bool liesAlongRows(Lowering& lowering, const Matmul& matmul, int lanes);
 

@@ -17,31 +17,31 @@ Expr columnStagedAt(Expr line, int run) {
   return floorDiv(line, 4 * run) * (4 * run) + digits[1] * run + digits[0] * 2 + digits[2];
 }
 
-void WarpSums::addProducts(Builder& b, DType factor, Expr down, Expr pair, Vector lhs,
-                           Vector rhs) const {
+void WarpAccumulators::addProducts(DType operandType, Expr down, Expr pair, const Vector& lhs,
+                                   const Vector& rhs) const {
   for (int half = 0; half < 2; ++half) {
-    const Address sums = fragment(down, pair * 2 + half);
-    const Vector before = b.load(sums, kFragmentSums);
-    b.store(sums, b.matrixMultiply(factor, lhs, b.extract(rhs, 2 * half, 2), before));
+    const kernel::Ref accumulators = fragment(down, pair * 2 + half);
+    const Vector before = accumulators;
+    accumulators = matrixMultiply(operandType, lhs, extract(rhs, 2 * half, 2), before);
   }
 }
 
-Address WarpSums::fragment(Expr down, Expr across) const {
-  return Builder::run(array, (down * columnFragments() + across) * kFragmentSums, kFragmentSums);
+kernel::Ref WarpAccumulators::fragment(Expr down, Expr across) const {
+  return b->vectorAt(array, down * columnFragments() + across, kFragmentAccumulators);
 }
 
-Address WarpSums::runAt(Expr ownRow, Expr ownRun) const {
+kernel::Ref WarpAccumulators::runAt(Expr ownRow, Expr ownRun) const {
   const Expr lane = kernel::lane(run);
   const Expr index =
       floorDiv(ownRow, 2) * columnFragments() + ownRun * (run / 2) + floorDiv(lane, 2);
-  return {array, index * kFragmentSums + mod(ownRow, 2) * 2 + mod(lane, 2)};
+  return b->at({array, index * kFragmentAccumulators + mod(ownRow, 2) * 2 + mod(lane, 2)}, run);
 }
 
-Expr WarpSums::rowOf(Expr thread, Expr ownRow) {
+Expr WarpAccumulators::rowOf(Expr thread, Expr ownRow) {
   return ownRow * 8 + floorDiv(mod(thread, kWarpThreads), 4);
 }
 
-Expr WarpSums::columnsOf(Expr thread, Expr ownRun) const {
+Expr WarpAccumulators::columnsOf(Expr thread, Expr ownRun) const {
   return (ownRun * 4 + mod(thread, 4)) * run + kernel::lane(run);
 }
 
@@ -71,13 +71,13 @@ std::function<void()> StagedTile::fetch(Expr step, const Source& source, Route r
     dealToThreads(b, threads_, width, layout_.lines,
                   [&](Expr iteration, Expr part, Expr line) { body(iteration, line, part); });
   };
-  const auto put = [=, this, &b](Expr line, Expr part, Vector words) {
+  const auto put = [=, this, &b](Expr line, Expr part, const Vector& words) {
     const Expr first =
         chunkAt(step, line, floorDiv(part, parts)).offset + mod(part, parts) * words.lanes;
     b.store(Builder::run(layout_.array, first, words.lanes), words);
   };
-  const auto toWords = [this, &b](Vector value) {
-    return b.reinterpret(b.cast(value, element_), DType::U32);
+  const auto toWords = [this](const Vector& value) {
+    return reinterpret(cast(value, element_), DType::U32);
   };
 
   std::optional<kernel::ArrayId> held;
@@ -96,14 +96,14 @@ std::function<void()> StagedTile::fetch(Expr step, const Source& source, Route r
     holdsWords = !from || isAsStaged;
     if (holdsWords) value = toWords(value);
     held = b.declare("held", kernel::Space::Register, value.dtype, tripCount * value.lanes);
-    b.store(Builder::run(*held, iteration * value.lanes, value.lanes), value);
+    b.vectorAt(*held, iteration, value.lanes) = value;
   });
   if (!held) return [] {};
 
   return [=, &b] {
     const auto width = static_cast<int>(b.array(*held).size / tripCount);
     deal([&](Expr iteration, Expr line, Expr part) {
-      const Vector value = b.load(Builder::run(*held, iteration * width, width), width);
+      const Vector value = b.vectorAt(*held, iteration, width);
       put(line, part, holdsWords ? value : toWords(value));
     });
   };

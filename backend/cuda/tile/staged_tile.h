@@ -8,23 +8,26 @@
 // chunks of 16 bytes, which are also the rows of `ldmatrix`, so none of this depends on their type.
 namespace salicon::cuda {
 
-/// One `mma.sync` multiplies 16 lines of two chunks by 8 such lines, into four sums in each thread.
-/// Thread `t` has rows `t / 4` and `t / 4 + 8`, and in each the columns `t % 4 * 2` and the next.
+/// One `mma.sync` multiplies 16 lines of two chunks by 8 such lines, into four accumulators in each
+/// thread. Thread `t` has rows `t / 4` and `t / 4 + 8`, and in each the columns `t % 4 * 2` and the
+/// next.
 inline constexpr int kFragmentRows = 16;
 inline constexpr int kFragmentColumns = 8;
 inline constexpr int kFragmentBytes = 2 * kVectorBytes;
-inline constexpr int kFragmentSums = 4;
+inline constexpr int kFragmentAccumulators = 4;
 inline constexpr int kWordBytes = 4;
 inline constexpr int kChunkWords = kVectorBytes / kWordBytes;
 
-/// The column to stage at a line of the right operand, so that each thread's sums from `run / 2`
-/// neighbouring fragments are `run` neighbouring columns, and can be moved as one vector.
+/// The column to stage at a line of the right operand, so that each thread's accumulators from `run
+/// / 2` neighbouring fragments are `run` neighbouring columns, and can be moved as one vector.
 Expr columnStagedAt(Expr line, int run);
 
 inline int64_t sumsPerThread(const Tile& warp) { return warp.m * warp.n / kWarpThreads; }
 
-/// A warp's sums, in a register array of whole fragments, whose columns were staged in runs.
-struct WarpSums {
+/// A warp's accumulators, in a register array of whole fragments, whose columns were staged in
+/// runs.
+struct WarpAccumulators {
+  kernel::Builder* b = nullptr;
   kernel::ArrayId array = 0;
   Tile tile;
   int run = 2;
@@ -36,11 +39,11 @@ struct WarpSums {
   int64_t ownRuns() const { return 2 * columnFragments() / run; }
 
   /// Adds a left fragment times a pair of right ones to the two fragments that they make.
-  void addProducts(kernel::Builder& b, DType factor, Expr down, Expr pair, kernel::Vector lhs,
-                   kernel::Vector rhs) const;
+  void addProducts(DType operandType, Expr down, Expr pair, const kernel::Vector& lhs,
+                   const kernel::Vector& rhs) const;
 
-  kernel::Address fragment(Expr down, Expr across) const;
-  kernel::Address runAt(Expr ownRow, Expr ownRun) const;
+  kernel::Ref fragment(Expr down, Expr across) const;
+  kernel::Ref runAt(Expr ownRow, Expr ownRun) const;
   /// Where those are in the warp's tile.
   static Expr rowOf(Expr thread, Expr ownRow);
   Expr columnsOf(Expr thread, Expr ownRun) const;
@@ -64,7 +67,7 @@ class StagedTile {
   /// How chunks travel. Those that are converted, scattered or misaligned always take registers.
   struct Route {
     bool copiesAsynchronously = true;
-    /// Chunks wait in registers to be settled, instead of stalling the thread until they arrive.
+    /// Chunks wait in registers to be committed, instead of stalling the thread until they arrive.
     bool holds = false;
     /// Neighbouring threads take neighbouring lines, since it is those that are close in memory.
     bool crossesLines = false;
@@ -88,11 +91,12 @@ class StagedTile {
 
   /// The left fragment of the 16 lines from `firstLine`, at the `k`th pair of chunks.
   kernel::Vector leftFragment(Expr step, Expr firstLine, Expr k) const;
-  /// The same for 16-bit elements whose lines are terms, from the `k`th 16 of them and a row.
+  /// The same for 16-bit elements whose lines are indices of K, from the `k`th 16 of them and a
+  /// row.
   kernel::Vector transposedLeftFragment(Expr step, Expr firstRow, Expr k) const;
   /// The two right fragments of the 16 lines from `firstLine`, one after the other.
   kernel::Vector rightFragments(Expr step, Expr firstLine, Expr k) const;
-  /// The same for 16-bit elements whose lines are terms, and whose chunks are columns.
+  /// The same for 16-bit elements whose lines are indices of K, and whose chunks are columns.
   kernel::Vector transposedRightFragments(Expr step, Expr firstLine, Expr k) const;
 
  private:

@@ -7,11 +7,11 @@ namespace salicon::cuda {
 using kernel::Builder;
 using kernel::Vector;
 
-Vector Team::combine(Builder& b, Opcode combiner, Vector value, int threads) const {
+Vector Team::reduce(Builder& b, Opcode combiner, Vector value, int threads) const {
   int distance = spacing;
   const int span = spacing * size;
   for (; distance < std::min(span, kWarpThreads); distance *= 2) {
-    value = b.compute(combiner, {value, b.shuffle(value, distance)});
+    value = kernel::compute(combiner, {value, shuffle(value, distance)});
   }
   if (distance >= span) return value;
 
@@ -25,12 +25,12 @@ Vector Team::combine(Builder& b, Opcode combiner, Vector value, int threads) con
   kernel::Address own = slot(floorDiv(b.thread(), distance));
   own.mask = less(mod(b.thread(), distance), spacing);
   b.store(own, value);
-  b.emit(kernel::Barrier{});
+  b.barrier();
   const int parts = span / distance;
   const Expr first = floorDiv(b.thread(), span) * parts;
   value = b.load(slot(first), value.lanes);
   for (int part = 1; part < parts; ++part) {
-    value = b.compute(combiner, {value, b.load(slot(first + part), value.lanes)});
+    value = kernel::compute(combiner, {value, b.load(slot(first + part), value.lanes)});
   }
   return value;
 }

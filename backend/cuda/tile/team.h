@@ -17,8 +17,8 @@ struct Team {
 
   /// Gives every member the team's total, combined in a fixed order. All of the block's `threads`
   /// must take part, and not in a loop: no barrier follows the reads of the shared totals.
-  kernel::Vector combine(kernel::Builder& b, Opcode combiner, kernel::Vector value,
-                         int threads) const;
+  kernel::Vector reduce(kernel::Builder& b, Opcode combiner, kernel::Vector value,
+                        int threads) const;
 };
 
 /// The threads of a block for so many teams of neighbours: few, if blocks would otherwise be few.

@@ -1,15 +1,15 @@
-#include "backend/cuda/kernels/causality.h"
-#include "backend/common/attention_operands.h"
+#include "backend/common/causality.h"
 
 #include <algorithm>
 
+#include "backend/common/attention_operands.h"
 #include "ir/graph/viewed.h"
 
-namespace salicon::cuda {
+namespace salicon {
 namespace {
 
 /// Bounds the search through a mask's operands, which may be shared many times over.
-constexpr int kDeepest = 12;
+constexpr int kMaxMaskDepth = 12;
 
 /// The position in a view's source, unless the view has padding.
 std::optional<Coordinates> throughView(Value node, const Coordinates& at) {
@@ -26,7 +26,7 @@ std::optional<Scalar> asLiteral(Value node) {
 
 /// An element of an I64 tensor that depends on its position alone.
 std::optional<Expr> positionalValue(Value node, const Coordinates& at, int depth) {
-  if (node->dtype() != DType::I64 || depth > kDeepest) return std::nullopt;
+  if (node->dtype() != DType::I64 || depth > kMaxMaskDepth) return std::nullopt;
   if (const auto* iota = node->as<Iota>()) {
     return iota->start + (at.empty() ? 0 : at[iota->axis]) * iota->step;
   }
@@ -59,7 +59,7 @@ Expr isWithinBand(const Tensor& mask, const Coordinates& at) {
 
 /// A condition without which the mask's element is false, or minus infinity.
 Expr mayShow(Value mask, const Coordinates& at, int depth) {
-  if (depth > kDeepest) return always();
+  if (depth > kMaxMaskDepth) return always();
   const auto operand = [&](int index) { return mayShow(mask->operands[index], at, depth + 1); };
   if (const auto source = throughView(mask, at))
     return mayShow(mask->operands[0], *source, depth + 1);
@@ -102,8 +102,8 @@ Expr keysLeftBy(Value mask, Expr lastQuery, Expr keys) {
 }  // namespace
 
 Expr keysSeenBy(Value attention, Expr lastQuery) {
-  const Expr keys = attention->operands[1]->shape().end()[-2];
-  // A finite score is not hidden from a query that has no higher one.
+  const Expr keys = keyCountOf(attention);
+  // A key masked with a finite score still has weight if all the query's keys are masked.
   if (attention->asComposite<Attention>()->masked != kHidden) return keys;
   Expr seen = keys;
   for (Value mask : masksOf(attention)) {
@@ -112,4 +112,4 @@ Expr keysSeenBy(Value attention, Expr lastQuery) {
   return seen;
 }
 
-}  // namespace salicon::cuda
+}  // namespace salicon

@@ -1,0 +1,61 @@
+#include "backend/common/row.h"
+
+namespace salicon {
+namespace {
+
+using kernel::Vector;
+
+/// log(sum(exp(x - rowMax))). The maximum's term is 1, beside which a sum loses the small terms,
+/// and they are all there is to a confident class's log-probability. So they are summed apart.
+Vector logSumExp(Row& row, const Vector& rowMax) {
+  const Vector maxima = row.sum([&](const Vector& x) { return select(x - rowMax == 0, 1, 0); });
+  const Vector others = row.sum([&](const Vector& x) {
+    const Vector shifted = x - rowMax;
+    return select(shifted == 0, 0, exp(shifted));
+  });
+  const Vector rowSum = maxima + others;
+  const Vector roundingError = others - (rowSum - maxima);
+  return log(rowSum) + roundingError / rowSum;
+}
+
+void logSoftmax(Row& row) {
+  const Vector rowMax = row.max();
+  const Vector logSum = logSumExp(row, rowMax);
+  row.map([=](const Vector& x) { return x - rowMax - logSum; });
+}
+
+void softmax(Row& row) {
+  const Vector rowMax = row.max();
+  row.map([=](const Vector& x) { return exp(x - rowMax); });
+  const Vector scale = 1 / row.sum();
+  row.map([=](const Vector& x) { return x * scale; });
+}
+
+/// The variance is summed after the mean is subtracted, which keeps it exact beside a large mean.
+void normalize(Row& row, const Normalization& op, Expr length) {
+  const auto average = [&](const Vector& sum) {
+    return sum / cast(sum.builder->index(length, sum.lanes), DType::F32);
+  };
+  if (op.centered) {
+    const Vector mean = average(row.sum());
+    row.map([=](const Vector& x) { return x - mean; });
+  }
+  const Vector variance = average(row.sum([](const Vector& x) { return x * x; }));
+  const Vector scale = 1 / sqrt(variance + op.epsilon);
+  row.map([=](const Vector& x) { return x * scale; });
+}
+
+}  // namespace
+
+Elementwise compose(Elementwise first, Elementwise second) {
+  return [first = std::move(first), second = std::move(second)](const Vector& x) {
+    return second(first(x));
+  };
+}
+
+void applyComposite(Value composite, Row& row, Expr length) {
+  if (const auto* op = composite->asComposite<Normalization>()) return normalize(row, *op, length);
+  composite->asComposite<Softmax>()->logarithm ? logSoftmax(row) : softmax(row);
+}
+
+}  // namespace salicon
