@@ -5,8 +5,10 @@
 #include <cctype>
 #include <map>
 
+#include "backend/common/kernel_comment.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cuda/cuda.h"
+#include "ir/graph/text/syntax.h"
 
 namespace salicon {
 namespace {
@@ -23,6 +25,21 @@ std::string symbolFor(size_t index, const std::vector<Origin>& origins) {
     }
   }
   return symbol;
+}
+
+/// "tensor_cores 128x128x32, 3 stages", or nothing for a group that has no tiles.
+std::string describeConfig(const Group& group) {
+  if (!group.anchor) return "";
+  KernelConfig config;
+  if (const auto* contract = group.anchor->as<Contract>()) config = contract->config;
+  if (const auto* attention = group.anchor->asComposite<Attention>()) config = attention->config;
+  if (config.schedule == Schedule::General) return "";
+  std::string description =
+      fmt::format("{} {}x{}x{}", text::kScheduleNames[static_cast<size_t>(config.schedule)],
+                  config.block.m, config.block.n, config.block.k);
+  if (config.stages > 1) description += fmt::format(", {} stages", config.stages);
+  if (config.splits > 1) description += fmt::format(", {} splits", config.splits);
+  return description;
 }
 
 }  // namespace
@@ -46,8 +63,9 @@ Code generateCode(std::span<const Plan> plans, const Target& target) {
     const auto [found, isNew] = indexByText.try_emplace(kernel::toString(kernel), kernels.size());
     if (isNew)
       kernels.push_back({symbolFor(kernels.size(), originsOf(launch->group)), std::move(kernel)});
-    const NamedKernel& named = kernels[found->second];
-    return {named.symbol, named.kernel.tasks, named.kernel.threads, named.kernel.dimensions};
+    NamedKernel& named = kernels[found->second];
+    named.comment += kernelComment(plan, *launch, describeConfig(launch->group));
+    return {named.symbol, named.kernel.tasks, named.kernel.threads, dimensionsOf(named.kernel)};
   };
   for (const Plan& plan : plans) {
     for (const Step& step : plan.steps) code.calls.push_back(callFor(plan, step));

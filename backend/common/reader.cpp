@@ -31,8 +31,10 @@ Reader::Reader(kernel::Builder& b, const Plan& plan, const Launch& launch)
   const auto declare = [&](Value value, bool source) {
     const Placement& place = launch.arguments[arguments_.size()];
     const Buffer& buffer = plan.buffers[place.buffer];
-    const char* name = !source ? "out" : buffer.region == Region::Weights ? "weights" : "in";
-    arguments_[value] = {b.declare(name, kernel::Space::Global, buffer.type.dtype), &place, source};
+    const char* role = !source ? "out" : buffer.region == Region::Weights ? "weights" : "in";
+    // Values that are updated in place share a buffer, which is named for the first.
+    const std::string& name = buffer.region == Region::Arena ? value->origin.name : buffer.name;
+    arguments_[value] = {b.addBuffer(role, buffer.type.dtype, name), &place, source};
   };
   for (Value source : group_.sources) declare(source, true);
   for (Value result : group_.results) declare(result, false);
@@ -46,8 +48,7 @@ Reader::Reader(kernel::Builder& b, const Plan& plan, const Launch& launch)
   for (const Placement& place : std::span(launch.arguments).subspan(arguments_.size())) {
     const bool isStatus = place.buffer == plan.statusWord;
     const kernel::ArrayId array =
-        b.declare(isStatus ? "status" : "workspace", kernel::Space::Global,
-                  plan.buffers[place.buffer].type.dtype);
+        b.addBuffer(isStatus ? "status" : "workspace", plan.buffers[place.buffer].type.dtype);
     if (isStatus) {
       status_ = array;
     } else {

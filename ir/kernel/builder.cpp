@@ -1,28 +1,12 @@
 #include "ir/kernel/builder.h"
 
-#include <algorithm>
-#include <ranges>
-#include <set>
 #include <utility>
 
+#include "ir/support/error.h"
+
 namespace salicon::kernel {
-namespace {
 
-void dropUnusedValues(Block& block, std::vector<bool>& used) {
-  const auto isUnused = [&](const Statement& statement) {
-    return statement.result.id >= 0 && !used[statement.result.id];
-  };
-  for (Statement& statement : block | std::views::reverse) {
-    dropUnusedValues(statement.body, used);
-    if (isUnused(statement)) continue;
-    for (const SsaValue& operand : statement.operands) used[operand.id] = true;
-  }
-  std::erase_if(block, isUnused);
-}
-
-}  // namespace
-
-Builder::Builder(std::vector<Expr> dimensions) { kernel_.dimensions = std::move(dimensions); }
+Builder::Builder(std::vector<Expr> dimensions) : dimensions_(std::move(dimensions)) {}
 
 void Builder::launch(Expr tasks, int threads) {
   kernel_.tasks = tasks;
@@ -40,6 +24,13 @@ std::string Builder::uniqueName(const std::string& name) {
 Expr Builder::newSymbol(const std::string& name, Expr extent) {
   const int64_t last = extent.bounds().max - 1;
   return last <= 0 ? Expr(0) : Expr::symbol("%" + uniqueName(name), {0, last});
+}
+
+ArrayId Builder::addBuffer(const std::string& role, DType dtype, const std::string& tensor) {
+  expect(kernel_.arrays.size() == kernel_.parameters.size(), "a buffer follows a local array");
+  const ArrayId id = declare(role, Space::Global, dtype, 0);
+  kernel_.parameters.emplace_back(BufferParameter{id, role, tensor});
+  return id;
 }
 
 ArrayId Builder::declare(const std::string& name, Space space, DType dtype, int64_t size) {
@@ -154,15 +145,17 @@ Kernel Builder::dryRun(const std::function<void()>& body) {
 }
 
 Kernel Builder::finish() && {
-  std::vector<bool> used(values_);
-  dropUnusedValues(kernel_.body, used);
-  std::set<Expr, Expr::Order> mentioned;
+  eliminateDeadCode(kernel_);
   forEachStatement(kernel_.body, [&](const Statement& statement) {
-    for (Expr expr : expressionsOf(statement)) {
-      mentioned.insert(expr.symbols().begin(), expr.symbols().end());
-    }
+    if (!statement.as<Store>() && !statement.as<Arrive>()) return;
+    const ArrayId id = addressesOf(statement).front().array;
+    if (array(id).space != Space::Global) return;
+    std::get<BufferParameter>(kernel_.parameters.at(id)).isWritten = true;
   });
-  std::erase_if(kernel_.dimensions, [&](Expr symbol) { return !mentioned.contains(symbol); });
+  const auto used = symbolsUsedIn(kernel_.body);
+  for (Expr symbol : dimensions_) {
+    if (used.contains(symbol)) kernel_.parameters.emplace_back(DimensionParameter{symbol});
+  }
   verify(kernel_);
   return std::move(kernel_);
 }

@@ -21,7 +21,10 @@ class Builder {
   Expr task() const { return kernel_.taskIndex; }
   Expr thread() const { return kernel_.threadIndex; }
 
-  ArrayId declare(const std::string& name, Space space, DType dtype, int64_t size = 0);
+  /// Adds a BufferParameter. All come before the first `declare`.
+  ArrayId addBuffer(const std::string& role, DType dtype, const std::string& tensor = "");
+  /// An array in shared memory or in registers.
+  ArrayId declare(const std::string& name, Space space, DType dtype, int64_t size);
   const Array& array(ArrayId id) const { return kernel_.arrays[id]; }
 
   Vector literal(const Scalar& value, int lanes);
@@ -70,7 +73,7 @@ class Builder {
   /// The kernel as `body` would leave it. This one stays as it was.
   Kernel dryRun(const std::function<void()>& body);
 
-  /// Drops unused values and verifies the kernel.
+  /// Eliminates dead code, completes the parameters and verifies the kernel.
   Kernel finish() &&;
 
  private:
@@ -81,6 +84,7 @@ class Builder {
 
   /// Its body is the block being built.
   Kernel kernel_;
+  std::vector<Expr> dimensions_;
   int values_ = 0;
   std::map<std::string, int> nameUses_;
 };

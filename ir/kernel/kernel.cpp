@@ -15,6 +15,15 @@ bool isAlignedRun(const Address& address, int lanes, int64_t alignment) {
          isMultipleOf(address.offset - lane(lanes), alignment);
 }
 
+std::vector<Expr> dimensionsOf(const Kernel& kernel) {
+  std::vector<Expr> symbols;
+  for (const Parameter& parameter : kernel.parameters) {
+    if (const auto* dimension = std::get_if<DimensionParameter>(&parameter))
+      symbols.push_back(dimension->symbol);
+  }
+  return symbols;
+}
+
 void forEachStatement(const Block& block, const std::function<void(const Statement&)>& visit) {
   for (const Statement& statement : block) {
     visit(statement);
@@ -23,17 +32,9 @@ void forEachStatement(const Block& block, const std::function<void(const Stateme
 }
 
 std::vector<Address> addressesOf(const Statement& statement) {
-  return std::visit(
-      []<typename Kind>(const Kind& instruction) -> std::vector<Address> {
-        if constexpr (std::is_same_v<Kind, AsyncCopy>) {
-          return {instruction.to, instruction.from};
-        } else if constexpr (requires { instruction.address; }) {
-          return {instruction.address};
-        } else {
-          return {};
-        }
-      },
-      statement.instruction);
+  std::vector<Address> addresses;
+  forEachAddress(statement, [&](const Address& address) { addresses.push_back(address); });
+  return addresses;
 }
 
 std::vector<Expr> expressionsOf(const Statement& statement) {
@@ -47,6 +48,16 @@ std::vector<Expr> expressionsOf(const Statement& statement) {
     exprs.insert(exprs.end(), {address.offset, address.mask});
   }
   return exprs;
+}
+
+std::set<Expr, Expr::Order> symbolsUsedIn(const Block& block) {
+  std::set<Expr, Expr::Order> symbols;
+  forEachStatement(block, [&](const Statement& statement) {
+    for (Expr expr : expressionsOf(statement)) {
+      symbols.insert(expr.symbols().begin(), expr.symbols().end());
+    }
+  });
+  return symbols;
 }
 
 bool fitsInt32(Expr expr) {

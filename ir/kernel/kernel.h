@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -26,7 +27,7 @@ struct SsaValue {
 };
 
 enum class Space : uint8_t {
-  Global,    ///< An argument of the kernel.
+  Global,    ///< What a BufferParameter points to.
   Shared,    ///< One for each CUDA block.
   Register,  ///< One for each thread. It stays in registers if its offsets unroll to constants.
 };
@@ -35,7 +36,7 @@ struct Array {
   std::string name;
   Space space = Space::Global;
   DType dtype = DType::F32;
-  /// In elements. Unused for an argument.
+  /// In elements. Unused in the global space.
   int64_t size = 0;
 };
 
@@ -166,12 +167,29 @@ struct Statement {
   int lanes() const { return as<Store>() ? operands[0].lanes : result.lanes; }
 };
 
+/// A pointer to a global array.
+struct BufferParameter {
+  ArrayId array = 0;
+  /// What it is to the kernel: "in", "weights", "out" and so on.
+  std::string role;
+  /// The name of the tensor, which is a user's text. It is only for readers of generated code.
+  std::string tensor;
+  bool isWritten = false;
+};
+
+/// An `int64_t` that gives one of the plan's symbols its value.
+struct DimensionParameter {
+  Expr symbol;
+};
+
+using Parameter = std::variant<BufferParameter, DimensionParameter>;
+
 /// Runs `body` once for each task (a CUDA block), on each of `threads` threads.
 struct Kernel {
-  /// The arguments come first, in their order.
+  /// In the order that the runtime passes them: the buffers, and then the dimensions.
+  std::vector<Parameter> parameters;
+  /// The global arrays come first, in the order of their parameters.
   std::vector<Array> arrays;
-  /// The symbols that the runtime passes.
-  std::vector<Expr> dimensions;
   Expr tasks = 0;
   int threads = 1;
   Expr taskIndex;
@@ -179,17 +197,41 @@ struct Kernel {
   Block body;
 };
 
+/// The symbols of its DimensionParameters.
+std::vector<Expr> dimensionsOf(const Kernel& kernel);
+
 /// Visits each statement before those in its body.
 void forEachStatement(const Block& block, const std::function<void(const Statement&)>& visit);
+
+/// The statement may be const or not. An address that it writes comes first.
+void forEachAddress(auto& statement, const auto& visit) {
+  std::visit(
+      [&](auto& instruction) {
+        if constexpr (requires { instruction.to; }) {
+          visit(instruction.to);
+          visit(instruction.from);
+        } else if constexpr (requires { instruction.address; }) {
+          visit(instruction.address);
+        }
+      },
+      statement.instruction);
+}
 
 std::vector<Address> addressesOf(const Statement& statement);
 /// Every integer expression that the statement itself evaluates.
 std::vector<Expr> expressionsOf(const Statement& statement);
 
+/// The symbols that the statements evaluate.
+std::set<Expr, Expr::Order> symbolsUsedIn(const Block& block);
+
 /// Whether 32-bit arithmetic can compute the expression and all its parts.
 bool fitsInt32(Expr expr);
 
-/// The same text for kernels that do the same.
+/// Drops the values, symbols, local arrays, loops and branches that nothing outside the kernel
+/// depends on.
+void eliminateDeadCode(Kernel& kernel);
+
+/// The same text for kernels that do the same, whatever their tensors are called.
 std::string toString(const Kernel& kernel);
 
 /// Throws std::logic_error unless values and symbols are defined before use and types agree.

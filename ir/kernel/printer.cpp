@@ -73,7 +73,7 @@ void print(const Kernel& kernel, const Block& block, int indent, std::string& te
 std::string toString(const Kernel& kernel) {
   std::string text = fmt::format("kernel of {} tasks x {} threads\n",
                                  salicon::toString(kernel.tasks), kernel.threads);
-  for (Expr dimension : kernel.dimensions) text += "  " + declaration(dimension) + '\n';
+  for (Expr dimension : dimensionsOf(kernel)) text += "  " + declaration(dimension) + '\n';
   for (const Array& array : kernel.arrays) {
     text += fmt::format("  {}: {}", array.name, salicon::toString(array.dtype));
     if (array.space != Space::Global) {

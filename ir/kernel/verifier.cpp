@@ -67,7 +67,7 @@ void verifyBlock(const Kernel& kernel, const Block& block, Scope scope) {
 void verify(const Kernel& kernel) {
   Scope scope;
   scope.symbols = {kernel.taskIndex, kernel.threadIndex};
-  scope.symbols.insert(kernel.dimensions.begin(), kernel.dimensions.end());
+  for (Expr dimension : dimensionsOf(kernel)) scope.symbols.insert(dimension);
   verifyBlock(kernel, kernel.body, std::move(scope));
 }
 

@@ -13,7 +13,7 @@ class KernelTest : public testing::Test {
   KernelTest() { b.launch(10); }
 
   Builder b{{}};
-  ArrayId data = b.declare("data", Space::Global, DType::F16);
+  ArrayId data = b.addBuffer("data", DType::F16);
 };
 
 TEST_F(KernelTest, DropsWhatIsUnusedUntakenOrUndone) {
@@ -30,7 +30,7 @@ TEST_F(KernelTest, DropsWhatIsUnusedUntakenOrUndone) {
 }
 
 TEST_F(KernelTest, ANumberTakesTheOtherOperandsTypeAndAScalarIsBroadcast) {
-  const ArrayId counts = b.declare("counts", Space::Global, DType::I32);
+  const ArrayId counts = b.addBuffer("counts", DType::I32);
   const Vector first = b.load({counts, 0}, 1);
   const Vector scaled = 3 * b.vectorAt(counts, 1, 2);
   b.vectorAt(counts, 2, 2) = max(scaled, first);
@@ -53,6 +53,50 @@ TEST_F(KernelTest, VectorsOfDifferentWidthsDoNotMix) {
   const Vector two = b.index(lane(2), 2);
   const Vector four = b.index(lane(4), 4);
   EXPECT_THAT([&] { two + four; }, ThrowsMessage<std::logic_error>(HasSubstr("differ in lanes")));
+}
+
+TEST_F(KernelTest, DropsAnAccumulatorThatOnlyFeedsItselfWithItsLoopAndItsIndex) {
+  const Ref total = b.variable("total", b.index(0, 1));
+  const ArrayId kept = b.declare("kept", Space::Shared, DType::F16, 1);
+  const Expr tripCount = b.bind("count", b.task() + 2, 12);
+  b.loop("i", tripCount, [&](Expr i) { b.when(less(i, 5), [&] { total += b.index(i, 1); }); });
+  b.store({data, 0}, b.load({kept, 0}, 1));
+  EXPECT_EQ(toString(std::move(b).finish()),
+            "kernel of 10 tasks x 1 threads\n"
+            "  data: f16\n"
+            "  kept: f16[1] shared\n"
+            "  v4: 1xf16 = load kept[0]\n"
+            "  store data[0] v4\n");
+}
+
+TEST_F(KernelTest, KeepsAStoreThatOnlyTheNextIterationReads) {
+  const Ref previous = b.variable("previous", b.load({data, 0}, 1));
+  b.loop("i", 4, [&](Expr i) {
+    b.store({data, i}, previous);
+    previous = b.load({data, i + 4}, 1);
+  });
+  EXPECT_THAT(toString(std::move(b).finish()),
+              HasSubstr("    v2: 1xf16 = load data[%i + 4]\n    store previous[0] v2\n"));
+}
+
+TEST_F(KernelTest, KeepsAnArrivalWhoseResultIsUnused) {
+  b.arrive({b.addBuffer("counter", DType::U32), 0}, 2);
+  EXPECT_THAT(toString(std::move(b).finish()), HasSubstr("arrive[2] counter[0]"));
+}
+
+TEST(KernelParameters, SayWhichBuffersAreWrittenAndOmitUnusedDimensions) {
+  const Expr unused = Expr::symbol("unused", {1, 9});
+  const Expr length = Expr::symbol("length", {1, 9});
+  Builder b({unused, length});
+  const ArrayId in = b.addBuffer("in", DType::F32);
+  const ArrayId out = b.addBuffer("out", DType::F32);
+  b.index(unused, 1);
+  b.store({out, 0}, b.load({in, length - 1}, 1));
+  const Kernel kernel = std::move(b).finish();
+  ASSERT_EQ(kernel.parameters.size(), 3U);
+  EXPECT_FALSE(std::get<BufferParameter>(kernel.parameters[0]).isWritten);
+  EXPECT_TRUE(std::get<BufferParameter>(kernel.parameters[1]).isWritten);
+  EXPECT_EQ(std::get<DimensionParameter>(kernel.parameters[2]).symbol, length);
 }
 
 TEST_F(KernelTest, AValueMayNotLeaveItsLoop) {

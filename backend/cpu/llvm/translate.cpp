@@ -61,8 +61,8 @@ class Translator {
                             : allocate(array));
       arrays_.back()->setName(array.name);
     }
-    for (size_t i = 0; i < kernel_.dimensions.size(); ++i) {
-      indices_.bind(kernel_.dimensions[i], loadArgument(ir_.getInt64Ty(), 1, i));
+    for (size_t i = 0; Expr dimension : dimensionsOf(kernel_)) {
+      indices_.bind(dimension, loadArgument(ir_.getInt64Ty(), 1, i++));
     }
     loop(kernel_.taskIndex, function_->getArg(2), function_->getArg(3), kernel_.body);
     ir_.CreateRetVoid();

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "backend/cuda/cuda.h"
 #include "backend/cuda/emit/function_text.h"
+#include "backend/cuda/emit/identifiers.h"
 #include "backend/cuda/emit/scalar_syntax.h"
 #include "backend/cuda/kernels/schedules.h"
 #include "ir/support/error.h"
@@ -48,19 +48,25 @@ int64_t dynamicSharedBytes(const Kernel& kernel) {
 
 class KernelPrinter {
  public:
-  explicit KernelPrinter(const Kernel& kernel) : kernel_(kernel), body_(needsWideIndices(kernel)) {}
+  explicit KernelPrinter(const Kernel& kernel)
+      : kernel_(kernel), identifiers_(kernel), body_(needsWideIndices(kernel)) {
+    for (const Array& array : kernel.arrays) arrayNames_.push_back(array.name);
+  }
 
   std::string print(const std::string& symbol) {
     declareArrays();
-    for (size_t i = 0; i < kernel_.dimensions.size(); ++i) {
-      body_.bind(kernel_.dimensions[i], fmt::format("dim{}", i), fmt::format("dimension{}", i));
+    std::vector<std::string> parameters;
+    parameters.reserve(kernel_.parameters.size());
+    for (const Parameter& parameter : kernel_.parameters) {
+      parameters.push_back(std::visit([&](const auto& each) { return declare(each); }, parameter));
     }
-    if (!kernel_.taskIndex.isConstant()) body_.bind(kernel_.taskIndex, "block", "blockIdx.x");
-    if (!kernel_.threadIndex.isConstant()) body_.bind(kernel_.threadIndex, "thread", "threadIdx.x");
+    const auto used = symbolsUsedIn(kernel_.body);
+    if (used.contains(kernel_.taskIndex)) body_.bind(kernel_.taskIndex, "block", "blockIdx.x");
+    if (used.contains(kernel_.threadIndex))
+      body_.bind(kernel_.threadIndex, "thread", "threadIdx.x");
     printStatements(kernel_.body);
-    return fmt::format(
-        "\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{\n{}}}\n",
-        kernel_.threads, symbol, fmt::join(parameters(), ",\n    "), body_.text());
+    return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{\n{}}}\n",
+                       kernel_.threads, symbol, fmt::join(parameters, ",\n    "), body_.text());
   }
 
  private:
@@ -89,26 +95,23 @@ class KernelPrinter {
 
   /// No two of a step's buffers overlap unless both are only read, so all may be `restrict`. But
   /// that would also let a store move past the fence before an arrival.
-  std::vector<std::string> parameters() const {
-    std::set<ArrayId> written;
+  std::string declare(const BufferParameter& buffer) {
     bool arrives = false;
     forEachStatement(kernel_.body, [&](const Statement& statement) {
       arrives |= statement.as<Arrive>() != nullptr;
-      if (statement.as<Store>() || statement.as<Arrive>())
-        written.insert(addressesOf(statement)[0].array);
     });
-    std::vector<std::string> parameters;
-    for (ArrayId id = 0; const Array& array : kernel_.arrays) {
-      if (array.space != Space::Global) break;
-      const bool isWritten = written.contains(id++);
-      parameters.push_back(fmt::format("{}{}* {}{}", isWritten ? "" : "const ",
-                                       typeName(array.dtype),
-                                       isWritten && arrives ? "" : "__restrict__ ", array.name));
-    }
-    for (size_t i = 0; i < kernel_.dimensions.size(); ++i) {
-      parameters.push_back(fmt::format("int64_t dimension{}", i));
-    }
-    return parameters;
+    arrayNames_[buffer.array] = identifiers_.add(buffer.role, buffer.tensor);
+    return fmt::format("{}{}* {}{}", buffer.isWritten ? "" : "const ",
+                       typeName(kernel_.arrays[buffer.array].dtype),
+                       buffer.isWritten && arrives ? "" : "__restrict__ ",
+                       arrayNames_[buffer.array]);
+  }
+
+  /// The body uses a copy, which may be narrower.
+  std::string declare(const DimensionParameter& dimension) {
+    const std::string name = identifiers_.add("dimension", dimension.symbol.name());
+    body_.bind(dimension.symbol, identifiers_.add("dim", dimension.symbol.name()), name);
+    return "int64_t " + name;
   }
 
   // Values.
@@ -143,12 +146,8 @@ class KernelPrinter {
 
   // Memory.
 
-  const std::string& arrayName(const Address& address) const {
-    return kernel_.arrays[address.array].name;
-  }
-
   std::string place(const Address& address, Expr less = 0) {
-    return fmt::format("{}[{}]", arrayName(address), index(address.offset - less));
+    return fmt::format("{}[{}]", arrayNames_[address.array], index(address.offset - less));
   }
 
   bool movesWhole(const Address& address, int lanes) const {
@@ -309,6 +308,8 @@ class KernelPrinter {
   }
 
   const Kernel& kernel_;
+  Identifiers identifiers_;
+  std::vector<std::string> arrayNames_;
   FunctionText body_;
   /// Of the statement being printed.
   int lanes_ = 1;
@@ -321,7 +322,7 @@ class KernelPrinter {
 void emit(const std::vector<NamedKernel>& kernels, const CudaTarget&, Code& code) {
   std::string functions;
   for (const NamedKernel& kernel : kernels) {
-    functions += cuda::KernelPrinter(kernel.kernel).print(kernel.symbol);
+    functions += "\n" + kernel.comment + cuda::KernelPrinter(kernel.kernel).print(kernel.symbol);
     for (KernelCall& call : code.calls) {
       if (call.symbol == kernel.symbol) call.sharedBytes = cuda::dynamicSharedBytes(kernel.kernel);
     }

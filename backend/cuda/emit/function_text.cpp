@@ -8,8 +8,12 @@
 
 namespace salicon::cuda {
 
-FunctionText::FunctionText(bool wide) : wide_(wide), blocks_(1) {
-  line(wide ? "using Index = long long;" : "using Index = int;");
+FunctionText::FunctionText(bool wide) : wide_(wide), blocks_(1) {}
+
+std::string FunctionText::text() const {
+  const std::string& body = blocks_.front().text;
+  if (body.find("Index") == std::string::npos) return body;
+  return fmt::format("  using Index = {};\n{}", wide_ ? "long long" : "int", body);
 }
 
 void FunctionText::append(size_t block, const std::string& text) {

@@ -26,7 +26,7 @@ class FunctionText {
   std::string index(Expr expr);
   static std::string nameOf(Expr symbol) { return symbol.name().substr(1); }
 
-  const std::string& text() const { return blocks_.front().text; }
+  std::string text() const;
 
  private:
   struct Block {

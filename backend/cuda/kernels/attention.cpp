@@ -214,11 +214,14 @@ class FlashAttention {
              firstKey + scores_.columnsOf(b_.thread(), at[1]));
       });
     };
-    forEachRun([&](const Ref& scores, Expr row, Expr keys) {
-      const Expr inside = both(less(row, shape_.rows()), less(keys, shape_.keys()));
-      scores = maskScores(lowering_, {shape_.ofRow(head_, row, keys), inside, scores_.run},
-                          scalesLate() ? scores.load() : scores * op_.scale);
-    });
+    if (!scalesLate() || !masksOf(anchor_).empty()) {
+      forEachRun([&](const Ref& scores, Expr row, Expr keys) {
+        const Expr inside = both(less(row, shape_.rows()), less(keys, shape_.keys()));
+        const Vector scaled = scalesLate() ? scores.load() : scores * op_.scale;
+        scores =
+            maskScores(lowering_, {shape_.ofRow(head_, row, keys), inside, scores_.run}, scaled);
+      });
+    }
     b_.when(less(shape_.keys(), firstKey + warp_.n), [&] {
       forEachRun([&](const Ref& scores, Expr, Expr keys) {
         scores = select(less(keys, shape_.keys()), scores, kHidden);
