@@ -24,7 +24,8 @@ Tensor convertedFor(const onnx::TensorProto& proto, const Tensor& value) {
   const std::optional<DType> dtype = dtypeFromCode(proto.data_type());
   const std::vector<int64_t> extents(proto.dims().begin(), proto.dims().end());
   if (!dtype || !isFloat(*dtype) || !isFloat(value.dtype()) || extents != value.extents()) {
-    refuse("'{}' is {} in the checkpoint, and has another shape or kind in the model", proto.name(),
+    refuse(ErrorCode::InvalidFile,
+           "'{}' is {} in the checkpoint, and has another shape or kind in the model", proto.name(),
            toString(value.type()));
   }
   return convert(value, *dtype);
@@ -32,7 +33,8 @@ Tensor convertedFor(const onnx::TensorProto& proto, const Tensor& value) {
 
 void finish(std::ofstream& stream, const fs::path& path) {
   stream.close();
-  if (!stream) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
+  if (!stream)
+    refuse(ErrorCode::FileAccess, "cannot write {}: {}", path.string(), std::strerror(errno));
 }
 
 }  // namespace

@@ -36,11 +36,13 @@ void requireTensor(const char* side, const onnx::ValueInfoProto& info) {
                          ? "a tensor of strings"
                          : nullptr;
   if (!kind) return;
-  refuse("{} '{}' is {}, and a library takes and returns only numeric tensors{}", side, info.name(),
-         kind,
-         side == std::string_view("output")
-             ? "\n  try: --output NAME, for each tensor that you want"
-             : "");
+  Error error(ErrorCode::ModelRefused,
+              "{} '{}' is {}, and a library takes and returns only numeric tensors", side,
+              info.name(), kind);
+  if (side == std::string_view("input")) throw std::move(error).withNode("Input", info.name());
+  throw std::move(error)
+      .withNode("Output", info.name())
+      .withOption({"output", "NAME"}, "for each tensor that you want");
 }
 
 DeclaredInput declare(const onnx::ValueInfoProto& info) {

@@ -48,7 +48,8 @@ class ElfFile {
 
  private:
   void requireBytes(uint64_t offset, uint64_t count) const {
-    if (offset > size_ || count > size_ - offset) refuse("{} is cut short", path_.string());
+    if (offset > size_ || count > size_ - offset)
+      refuse(ErrorCode::InvalidFile, "{} is cut short", path_.string());
   }
 
   std::string bytesAt(uint64_t offset, uint64_t count) {
@@ -81,7 +82,9 @@ std::optional<std::string> readDescription(const std::filesystem::path& path) {
   ElfFile file(path);
   if (!file.isElf()) return std::nullopt;
   std::optional<std::string> text = file.section(kDescriptionSection);
-  if (!text) refuse("{} was not compiled by saliconc, or by an older one", path.string());
+  if (!text)
+    refuse(ErrorCode::InvalidFile, "{} was not compiled by saliconc, or by an older one",
+           path.string());
   return text;
 }
 

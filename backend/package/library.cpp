@@ -81,7 +81,8 @@ std::string archName(const Target& target) {
 void checkPorts(const Graph& graph) {
   for (const Port& port : portsOf(graph)) {
     if (port.type.shape.size() <= SALICON_MAX_RANK) continue;
-    refuse("{} '{}' has {} axes, and a library's interface carries at most {}",
+    refuse(ErrorCode::SizeLimit,
+           "{} '{}' has {} axes, and a library's interface carries at most {}",
            port.isInput ? "input" : "output", port.name, port.type.shape.size(), SALICON_MAX_RANK);
   }
 }

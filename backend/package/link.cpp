@@ -106,7 +106,8 @@ void link(const Library& library, StagedFiles& outputs) {
   // A program's code reaches its data across the weights, by 32-bit offsets.
   constexpr int64_t kMostStaticBytes = int64_t{1} << 30;
   if (library.isStatic() && !library.externalWeights && blobBytes(library) > kMostStaticBytes) {
-    refuse("a static library holds at most 1 GiB of weights\n  try: --weights external");
+    throw Error(ErrorCode::SizeLimit, "a static library holds at most 1 GiB of weights")
+        .withOption({"weights", "external"});
   }
   std::optional<uint64_t> checksum;
   if (library.externalWeights) {

@@ -16,7 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 
 [[noreturn]] void refuseToWrite(const fs::path& path, const std::string& reason) {
-  refuse("cannot write the weights in {}: {}", path.parent_path().string(), reason);
+  refuse(ErrorCode::FileAccess, "cannot write the weights in {}: {}", path.parent_path().string(),
+         reason);
 }
 
 void writeAt(int64_t start, const Library& library, const fs::path& path) {
@@ -52,8 +53,8 @@ int64_t blobBytes(const Library& library) {
 void writeWeightsBlob(const Library& library, const fs::path& path) {
   try {
     writeAt(0, library, path);
-  } catch (const Error& error) {
-    refuse("{}\n  try: set TMPDIR, or pass --weights external", error.what());
+  } catch (Error& error) {
+    throw std::move(error).withAdvice("set TMPDIR").withOption({"weights", "external"});
   }
 }
 

@@ -46,9 +46,10 @@ void checkNvcc(const CudaTarget& target, const Toolchain& toolchain) {
   const int newest = target.archs.back();
   const int needed = newest >= kFirstBlackwell ? 12080 : 12000;
   if (toolchain.cudaVersion >= needed) return;
-  refuse("sm_{} needs the nvcc of CUDA {} or later, and {} is of CUDA {}\n  try: --nvcc PATH",
-         newest, formatCudaVersion(needed), toolchain.nvcc,
-         formatCudaVersion(toolchain.cudaVersion));
+  throw Error(ErrorCode::MissingTool,
+              "sm_{} needs the nvcc of CUDA {} or later, and {} is of CUDA {}", newest,
+              formatCudaVersion(needed), toolchain.nvcc, formatCudaVersion(toolchain.cudaVersion))
+      .withOption({"nvcc", "PATH"});
 }
 
 std::string compileFatbin(const std::string& source, const CudaTarget& target,

@@ -37,7 +37,8 @@ class FolderLock {
   /// False if the file is one that the last holder has removed.
   bool acquire() {
     file_ = open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, DEFFILEMODE);
-    if (file_ < 0) refuse("cannot write {}: {}", path_.string(), std::strerror(errno));
+    if (file_ < 0)
+      refuse(ErrorCode::FileAccess, "cannot write {}: {}", path_.string(), std::strerror(errno));
     // A file system with no locks is still one to compile into.
     if (flock(file_, LOCK_EX) != 0) return true;
     struct stat held = {};
@@ -54,9 +55,11 @@ class FolderLock {
 
 std::string readFile(const fs::path& path) {
   std::error_code ignored;
-  if (fs::is_directory(path, ignored)) refuse("cannot read {}: it is a folder", path.string());
+  if (fs::is_directory(path, ignored))
+    refuse(ErrorCode::FileAccess, "cannot read {}: it is a folder", path.string());
   const std::ifstream stream(path, std::ios::binary);
-  if (!stream) refuse("cannot read {}: {}", path.string(), std::strerror(errno));
+  if (!stream)
+    refuse(ErrorCode::FileAccess, "cannot read {}: {}", path.string(), std::strerror(errno));
   std::ostringstream contents;
   contents << stream.rdbuf();
   return std::move(contents).str();
@@ -68,14 +71,16 @@ void writeFile(const fs::path& path, std::string_view contents) {
   std::ofstream stream(path, std::ios::binary);
   stream << contents;
   stream.close();
-  if (!stream) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
+  if (!stream)
+    refuse(ErrorCode::FileAccess, "cannot write {}: {}", path.string(), std::strerror(errno));
 }
 
 Workspace::Workspace() {
   const SignalsHeld held;
   llvm::SmallString<128> folder;
   if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("salicon", folder)) {
-    refuse("cannot make a temporary folder: {}\n  try: set TMPDIR", error.message());
+    throw Error(ErrorCode::FileAccess, "cannot make a temporary folder: {}", error.message())
+        .withAdvice("set TMPDIR");
   }
   folder_.emplace(fs::absolute(folder.c_str()));
 }
@@ -92,7 +97,9 @@ void StagedFiles::makeFolder(const fs::path& folder) {
   makeFolder(folder.parent_path());
   if (fs::create_directory(folder, error))
     folders_.emplace_front(folder, Temporary::Contents::Spared);
-  if (error) refuse("cannot make the folder {}: {}", folder.string(), error.message());
+  if (error)
+    refuse(ErrorCode::FileAccess, "cannot make the folder {}: {}", folder.string(),
+           error.message());
 }
 
 fs::path StagedFiles::stage(const fs::path& destination) {
@@ -100,7 +107,8 @@ fs::path StagedFiles::stage(const fs::path& destination) {
   std::error_code error;
   // Renaming would replace a device such as /dev/null.
   if (fs::exists(destination, error) && !fs::is_regular_file(destination, error)) {
-    refuse("cannot write {}: it exists and is not a regular file", destination.string());
+    refuse(ErrorCode::FileAccess, "cannot write {}: it exists and is not a regular file",
+           destination.string());
   }
   const fs::path folder = fs::absolute(destination).parent_path();
   makeFolder(folder);
@@ -109,7 +117,8 @@ fs::path StagedFiles::stage(const fs::path& destination) {
   llvm::sys::fs::createUniquePath(".salicon-%%%%%%%%%%%%", name, /*MakeAbsolute=*/false);
   fs::path temporary = folder / name.c_str();
   if (!std::ofstream(temporary)) {
-    refuse("cannot write {}: {}", destination.string(), std::strerror(errno));
+    refuse(ErrorCode::FileAccess, "cannot write {}: {}", destination.string(),
+           std::strerror(errno));
   }
   files_.emplace_back(temporary);
   destinations_.push_back(destination);
@@ -127,7 +136,9 @@ void StagedFiles::commit() {
     const fs::file_status old = fs::status(destinations_[index], error);
     if (!error) fs::permissions(files_[index].path(), old.permissions() & fs::perms::all, error);
     fs::rename(files_[index].path(), destinations_[index], error);
-    if (error) refuse("cannot write {}: {}", destinations_[index].string(), error.message());
+    if (error)
+      refuse(ErrorCode::FileAccess, "cannot write {}: {}", destinations_[index].string(),
+             error.message());
   }
   for (Temporary& folder : folders_) folder.keep();
 }

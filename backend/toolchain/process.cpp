@@ -73,7 +73,8 @@ pid_t start(const Command& command, const Workspace& scratch, const std::string&
                                 pointersTo(command).data(), pointersTo(variables).data());
   posix_spawn_file_actions_destroy(&streams);
   posix_spawnattr_destroy(&attributes);
-  if (error != 0) refuse("cannot run {}: {}", command.front(), std::strerror(error));
+  if (error != 0)
+    refuse(ErrorCode::ToolFailed, "cannot run {}: {}", command.front(), std::strerror(error));
   killOnSignal(process);
   return process;
 }
@@ -115,7 +116,7 @@ std::optional<std::string> findProgram(const std::string& name) {
 
 std::string runTool(const Command& command) {
   Outcome outcome = execute(command);
-  if (!outcome.failure.empty()) throw Error(outcome.failure);
+  if (!outcome.failure.empty()) refuse(ErrorCode::ToolFailed, "{}", outcome.failure);
   return std::move(outcome.output);
 }
 
@@ -124,8 +125,9 @@ void runToolOn(Workspace& workspace, const Command& command) {
   if (failure.empty()) return;
   for (const char* reason : {"No space left on device", "Disk quota exceeded", "File too large"}) {
     if (output.find(reason) == std::string::npos) continue;
-    refuse("{}\n  try: make room in the library's folder and in {}", failure,
-           workspace.folder().parent_path().string());
+    throw Error(ErrorCode::FileAccess, "{}", failure)
+        .withAdvice("make room in the library's folder and in " +
+                    workspace.folder().parent_path().string());
   }
   // The weights are large, and no help in finding a fault in the code.
   std::error_code ignored;
@@ -134,7 +136,8 @@ void runToolOn(Workspace& workspace, const Command& command) {
   for (const std::string& word : command) line += (line.empty() ? "" : " ") + shellWord(word);
   workspace.write("log.txt", line + "\n" + output);
   workspace.keep();
-  refuse("{}\n  the source and log.txt are kept in {}", failure, workspace.folder().string());
+  refuse(ErrorCode::ToolFailed, "{}\n  the source and log.txt are kept in {}", failure,
+         workspace.folder().string());
 }
 
 }  // namespace salicon

@@ -61,8 +61,8 @@ std::vector<std::string> prepareCudnnRuntime(const Toolchain& toolchain,
       objects.push_back(compileSource(file, toolchain, workspace));
     }
   } catch (const Error& error) {
-    refuse("--cudnn needs the headers of cuDNN 9: {}\n  try: put their folder in CPATH",
-           error.what());
+    throw Error(ErrorCode::MissingTool, "--cudnn needs the headers of cuDNN 9: {}", error.what())
+        .withAdvice("put their folder in CPATH");
   }
   return objects;
 }

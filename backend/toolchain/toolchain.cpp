@@ -15,7 +15,8 @@ std::string findNativeCompiler() {
   for (const char* name : {"cc", "gcc", "clang"}) {
     if (auto path = findProgram(name)) return *path;
   }
-  refuse("linking a library needs a C compiler, and cc is not on PATH\n  try: apt install gcc");
+  throw Error(ErrorCode::MissingTool, "linking a library needs a C compiler, and cc is not on PATH")
+      .withAdvice("apt install gcc");
 }
 
 Toolchain findCpuToolchain(const CpuTarget& target) {
@@ -25,8 +26,8 @@ Toolchain findCpuToolchain(const CpuTarget& target) {
   const std::string name = processor + "-linux-gnu-gcc";
   if (auto path = findProgram(name)) return {.cc = *path, .isCross = true};
   std::ranges::replace(processor, '_', '-');
-  refuse("--arch {} needs {}, which is not on PATH\n  try: apt install gcc-{}-linux-gnu",
-         target.arch, name, processor);
+  throw Error(ErrorCode::MissingTool, "--arch {} needs {}, which is not on PATH", target.arch, name)
+      .withAdvice(fmt::format("apt install gcc-{}-linux-gnu", processor));
 }
 
 /// Reads "Cuda compilation tools, release 13.0, V13.0.88".
@@ -36,7 +37,7 @@ int versionOf(const std::string& nvcc, const std::string& output) {
   int minor = 0;
   if (release.split('.').first.getAsInteger(10, major) ||
       release.split('.').second.getAsInteger(10, minor)) {
-    refuse("{} is not nvcc: its --version names no CUDA release", nvcc);
+    refuse(ErrorCode::MissingTool, "{} is not nvcc: its --version names no CUDA release", nvcc);
   }
   return major * 1000 + minor * 10;
 }
@@ -46,7 +47,7 @@ int versionOf(const std::string& nvcc, const std::string& output) {
 std::optional<std::string> findNvcc(const std::string& given) {
   if (!given.empty()) {
     if (auto path = findProgram(given)) return path;
-    refuse("--nvcc {} is not a program", given);
+    refuse(ErrorCode::MissingTool, "--nvcc {} is not a program", given);
   }
   if (auto path = findProgram("nvcc")) return path;
   const char* home = std::getenv("CUDA_HOME");
@@ -57,9 +58,11 @@ Toolchain findToolchain(const Target& target, const std::string& givenNvcc) {
   if (const auto* cpu = std::get_if<CpuTarget>(&target)) return findCpuToolchain(*cpu);
   const std::optional<std::string> nvcc = findNvcc(givenNvcc);
   if (!nvcc) {
-    refuse(
-        "compiling for CUDA needs nvcc, which is not on PATH or under CUDA_HOME\n"
-        "  try: install the CUDA toolkit, or pass --nvcc PATH, or --target cpu");
+    throw Error(ErrorCode::MissingTool,
+                "compiling for CUDA needs nvcc, which is not on PATH or under CUDA_HOME")
+        .withAdvice("install the CUDA toolkit")
+        .withOption({"nvcc", "PATH"})
+        .withOption({"target", "cpu"});
   }
   const std::string build = runTool({*nvcc, "--version"});
   return {.cc = findNativeCompiler(),
@@ -71,7 +74,9 @@ Toolchain findToolchain(const Target& target, const std::string& givenNvcc) {
 std::string findBinutil(const Toolchain& toolchain, const std::string& name) {
   const std::string answer = runTool({toolchain.cc, "-print-prog-name=" + name});
   const std::optional<std::string> path = findProgram(answer.substr(0, answer.find('\n')));
-  if (!path) refuse("a static library needs {}\n  try: install binutils", name);
+  if (!path)
+    throw Error(ErrorCode::MissingTool, "a static library needs {}", name)
+        .withAdvice("install binutils");
   return *path;
 }
 

@@ -5,9 +5,8 @@
 #include <algorithm>
 
 #include "frontend/node/located.h"
-#include "frontend/shapes/suggested_flags.h"
+#include "frontend/shapes/suggested_options.h"
 #include "ir/support/error.h"
-#include "ir/support/spelling.h"
 #include "ir/types/limits.h"
 
 namespace salicon::frontend {
@@ -33,9 +32,12 @@ std::string describe(const DeclaredInput& input) {
 
 void requireKnown(const char* flag, const char* kind, const std::string& name, const Names& known) {
   if (std::ranges::count(known, name) > 0) return;
-  if (known.empty()) refuse("{} names '{}', but the model has no {}", flag, name, kind);
-  refuse("{} names '{}', which is not among the model's {}\n  they are: {}{}", flag, name, kind,
-         fmt::join(known, ", "), didYouMean(name, known));
+  if (known.empty())
+    refuse(ErrorCode::OptionMismatch, "{} names '{}', but the model has no {}", flag, name, kind);
+  throw Error(ErrorCode::OptionMismatch,
+              "{} names '{}', which is not among the model's {}\n  they are: {}", flag, name, kind,
+              fmt::join(known, ", "))
+      .withNearestName(name, known);
 }
 
 void checkNames(const std::vector<DeclaredInput>& inputs, const ImportOptions& options,
@@ -67,8 +69,8 @@ void applyShape(DeclaredInput& input, const std::vector<Interval>& given, const 
                 Bounds& bounds) {
   if (!input.shape) input.shape.emplace(given.size());
   if (given.size() != input.shape->size()) {
-    refuse("{} gives input '{}' {} axes, but it is {}", flag, input.name, given.size(),
-           describe(input));
+    refuse(ErrorCode::OptionMismatch, "{} gives input '{}' {} axes, but it is {}", flag, input.name,
+           given.size(), describe(input));
   }
   for (size_t axis = 0; axis < given.size(); ++axis) {
     const std::optional<int64_t> size = (*input.shape)[axis].size;
@@ -76,8 +78,8 @@ void applyShape(DeclaredInput& input, const std::vector<Interval>& given, const 
         size ? Interval{*size, *size}
              : bounds.emplace(dimensionName(input, axis), given[axis]).first->second;
     if (known.min == given[axis].min && known.max == given[axis].max) continue;
-    refuse("{} gives {} for axis {} of input '{}', which is {}{}", flag, describe(given[axis]),
-           axis, input.name, describe(input),
+    refuse(ErrorCode::OptionMismatch, "{} gives {} for axis {} of input '{}', which is {}{}", flag,
+           describe(given[axis]), axis, input.name, describe(input),
            size ? "" : fmt::format(" with {} = {}", dimensionName(input, axis), describe(known)));
   }
 }
@@ -97,8 +99,8 @@ std::optional<std::string> freeBatch(DeclaredInput& input, const std::vector<Int
 
 void checkConstant(DeclaredInput input, const Tensor& tensor) {
   if (tensor.dtype() != input.dtype) {
-    refuse("--const gives {} for input '{}', which is {}", toString(tensor.type()), input.name,
-           describe(input));
+    refuse(ErrorCode::OptionMismatch, "--const gives {} for input '{}', which is {}",
+           toString(tensor.type()), input.name, describe(input));
   }
   std::vector<Interval> given;
   for (int64_t extent : tensor.extents()) given.push_back({extent, extent});
@@ -109,7 +111,7 @@ void checkConstant(DeclaredInput input, const Tensor& tensor) {
 void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds& bounds,
                           bool hasState) {
   std::string details;
-  SuggestedFlags flags;
+  SuggestedOptions suggested;
   for (const DeclaredInput& input : inputs) {
     Names named;
     Names sample;
@@ -126,27 +128,25 @@ void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds
     details += fmt::format("\n  input '{}' is {}", input.name, describe(input));
     if (needsShape) {
       const std::string shape = input.shape ? fmt::to_string(fmt::join(sample, "x")) : "AxBx...";
-      flags.add(Flag::Shape, input.name, shape);
+      suggested.add({"shape", shape, input.name});
     } else {
-      for (const std::string& name : named) flags.add(Flag::Dim, name, "1");
+      for (const std::string& name : named) suggested.add({"dim", "1", name});
     }
   }
-  if (flags.empty()) return;
-  refuse(
-      "the model has dimensions without a bound{}\n  try: {}, with your sizes for the 1s, or "
-      "ranges such as 1..32{}",
-      details, flags.text(),
-      hasState ? "\n  state that grows needs a range from 0, such as 0..1024" : "");
+  if (suggested.empty()) return;
+  throw Error(ErrorCode::UnboundedDimension, "the model has dimensions without a bound{}", details)
+      .withFixes({{suggested.values, "with your sizes for the 1s, or ranges such as 1..32",
+                   hasState ? "state that grows needs a range from 0, such as 0..1024" : ""}});
 }
 
 [[noreturn]] void refuseBatch(const std::string& reason) {
-  refuse("the model needs its batch of 1 here, since {}\n  try: export it with a dynamic batch",
-         reason);
+  throw Error(ErrorCode::OptionMismatch, "the model needs its batch of 1 here, since {}", reason)
+      .withAdvice("export it with a dynamic batch");
 }
 
 Expr extentOf(const std::string& name, Interval bounds) {
   if (bounds.min < 0 || bounds.min > bounds.max) {
-    refuse("dimension '{}' cannot be {}", name, describe(bounds));
+    refuse(ErrorCode::OptionMismatch, "dimension '{}' cannot be {}", name, describe(bounds));
   }
   return bounds.min == bounds.max ? Expr(bounds.min) : Expr::symbol(name, bounds);
 }

@@ -21,11 +21,11 @@ Graph keepInFp32(const Graph& graph, const std::vector<std::string>& patterns) {
   // Not a `rewrite`, which would merge initializers that are equal now and are to be trained.
   Graph marked = applyEverywhere(graph, [&](const Graph& body) { return copyOf(body, mark); });
   if (unmatched.empty()) return marked;
-  refuse(
-      "--keep-fp32 '{}' matches no node\n"
-      "  a node that has no name goes by its first output's\n"
-      "  try: saliconc verify, which names the nodes to keep",
-      *unmatched.begin());
+  throw Error(
+      ErrorCode::OptionMismatch,
+      "--keep-fp32 '{}' matches no node\n  a node that has no name goes by its first output's",
+      *unmatched.begin())
+      .withAdvice("saliconc verify, which names the nodes to keep");
 }
 
 }  // namespace salicon::frontend

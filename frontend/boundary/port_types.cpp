@@ -41,7 +41,8 @@ PortTypes chooseTypes(const Graph& graph, const ImportOptions& options) {
       type = replaced = isNamed ? type : replaced;
     }
     if (!matched) {
-      refuse("--io-type '{}' matches no floating-point input or output\n  the model has {}",
+      refuse(ErrorCode::OptionMismatch,
+             "--io-type '{}' matches no floating-point input or output\n  the model has {}",
              pattern, candidates.empty() ? "none" : candidates);
     }
   }

@@ -7,7 +7,6 @@
 
 #include "frontend/boundary/glob.h"
 #include "ir/support/error.h"
-#include "ir/support/spelling.h"
 
 namespace salicon::frontend {
 namespace {
@@ -77,7 +76,7 @@ std::map<std::string, std::string> matchState(const ImportOptions& options,
   std::set<std::string> replaced;
   for (const auto& [from, to] : options.state) {
     if (std::ranges::count(from, '*') != std::ranges::count(to, '*')) {
-      refuse("--state needs as many * in '{}' as in '{}'", to, from);
+      refuse(ErrorCode::OptionMismatch, "--state needs as many * in '{}' as in '{}'", to, from);
     }
     const size_t before = pairs.size();
     for (const std::string& output : outputs) {
@@ -85,15 +84,21 @@ std::map<std::string, std::string> matchState(const ImportOptions& options,
       if (!captures || pairs.contains(output)) continue;
       const std::string input = fillGlob(to, *captures);
       if (std::ranges::count(inputs, input) == 0) {
-        refuse("--state pairs output '{}' with '{}', which is not an input\n  the inputs are: {}{}",
-               output, input, fmt::join(inputs, ", "), didYouMean(input, inputs));
+        throw Error(
+            ErrorCode::OptionMismatch,
+            "--state pairs output '{}' with '{}', which is not an input\n  the inputs are: {}",
+            output, input, fmt::join(inputs, ", "))
+            .withNearestName(input, inputs);
       }
-      if (!replaced.insert(input).second) refuse("--state replaces input '{}' twice", input);
+      if (!replaced.insert(input).second)
+        refuse(ErrorCode::OptionMismatch, "--state replaces input '{}' twice", input);
       pairs[output] = input;
     }
     if (pairs.size() == before) {
-      refuse("--state names '{}', which matches no output\n  the outputs are: {}{}", from,
-             fmt::join(outputs, ", "), didYouMean(from, outputs));
+      throw Error(ErrorCode::OptionMismatch,
+                  "--state names '{}', which matches no output\n  the outputs are: {}", from,
+                  fmt::join(outputs, ", "))
+          .withNearestName(from, outputs);
     }
   }
   return pairs;
@@ -104,7 +109,8 @@ void addStateOutput(Builder& b, const std::string& name, Value value, const std:
   const auto old =
       std::ranges::find(inputs, input, [](Value each) { return each->as<Input>()->name; });
   if (old == inputs.end())
-    refuse("--state cannot replace input '{}', which --const freezes", input);
+    refuse(ErrorCode::OptionMismatch, "--state cannot replace input '{}', which --const freezes",
+           input);
   const TensorType& type = (*old)->type;
   value = unlessPlaceholder(b, value, *old);
   bool fits = value->dtype() == type.dtype && value->shape().size() == type.shape.size();
@@ -116,6 +122,7 @@ void addStateOutput(Builder& b, const std::string& name, Value value, const std:
   }
   if (!fits) {
     refuse(
+        ErrorCode::OptionMismatch,
         "it is {}, and cannot replace input '{}', which is {}\n  if that grows, give its dimension "
         "a range with --dim, from 0",
         toString(value->type), input, toString(type));
@@ -139,9 +146,10 @@ void requireEmptyCaches(const Graph& graph) {
           std::ranges::count(given, now) > 0)
         continue;
       if (lessEqual(now, next) != always() && !appendsTo(graph, now)) continue;
-      refuse("state '{}' grows along '{}', so it must start empty, and not with zeros\n  try: {}",
-             old->as<Input>()->name, now.name(),
-             spellFlag("--dim", fmt::format("{}=0..{}", now.name(), now.bounds().max)));
+      throw Error(ErrorCode::OptionMismatch,
+                  "state '{}' grows along '{}', so it must start empty, and not with zeros",
+                  old->as<Input>()->name, now.name())
+          .withOption({"dim", fmt::format("0..{}", now.bounds().max), now.name()});
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "frontend/onnx/node_order.h"
+#include "ir/support/spelling.h"
 
 namespace salicon::frontend {
 namespace {
@@ -202,6 +203,7 @@ class Arms {
  private:
   struct RefusedArm {
     bool holds;
+    /// For the library to report, as the runtime does its own failures.
     std::string message;
   };
 
@@ -225,7 +227,7 @@ class Arms {
       try {
         sides[holds] = build(first, scope);
       } catch (const Error& error) {
-        throw RefusedArm{holds, error.what()};
+        throw RefusedArm{holds, spellForCommandLine(error.diagnostic)};
       }
       std::vector<Value> values;
       for (size_t i = 0; i < region_.exports.size(); ++i) {
@@ -233,10 +235,10 @@ class Arms {
         const Value own = tensorOf(sides[holds][i].value, each.name);
         values.push_back(shapedLike(own, tensorOf(sides[0][i].value, each.name), each));
         if (b_.graph().binderOf(sides[holds][i].shape.rank)) {
-          refuse(
-              "the rank of '{}' depends on data that follows another change of rank\n  try: give "
-              "each Squeeze its axes",
-              each.name);
+          throw Error(ErrorCode::ModelRefused,
+                      "the rank of '{}' depends on data that follows another change of rank",
+                      each.name)
+              .withAdvice("give each Squeeze its axes");
         }
       }
       return values;

@@ -80,7 +80,7 @@ std::optional<onnx::FunctionProto> bodyOf(const onnx::OpSchema& schema, int opse
     const onnx::FunctionBodyBuildContextImpl context(call, types);
     if (schema.BuildContextDependentFunction(context, body, std::max(opset, first))) return body;
   } catch (const std::exception& error) {
-    throw Error(error.what());
+    refuse("{}", error.what());
   }
   return std::nullopt;
 }
@@ -172,10 +172,10 @@ void requireKnown(const Opsets& opsets, const std::string& domain) {
   const auto& linked = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
   const int newest = std::min(kFollowedByImporters.at(domain), linked.at(domain).second);
   if (opsets.at(domain) <= newest) return;
-  refuse(
-      "the model uses opset {}{}, and the newest supported is {}\n  try: export it again with an "
-      "older opset",
-      opsets.at(domain), domain.empty() ? "" : " of " + domain, newest);
+  throw Error(ErrorCode::UnsupportedOperator,
+              "the model uses opset {}{}, and the newest supported is {}", opsets.at(domain),
+              domain.empty() ? "" : " of " + domain, newest)
+      .withAdvice("export it again with an older opset");
 }
 
 Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,
@@ -248,8 +248,11 @@ void Functions::requireSupported(const onnx::GraphProto& graph, const Opsets& op
                                : fmt::format("\n  {}: {} nodes, the first '{}'", name,
                                              missing.count, missing.first);
   }
-  if (count == 1) refuse("the model uses an operator that is not supported{}", list);
-  refuse("the model uses {} operators that are not supported{}", count, list);
+  const std::string some =
+      count == 1 ? "an operator that is" : fmt::format("{} operators that are", count);
+  const auto& [op, missing] = *survey.missing().begin();
+  throw Error(ErrorCode::UnsupportedOperator, "the model uses {} not supported{}", some, list)
+      .withNode(op, missing.first);
 }
 
 }  // namespace salicon::frontend

@@ -55,15 +55,19 @@ bool isHarmless(std::string_view name, std::string_view attribute) {
 void requireAllRead(std::string_view name, const OnnxNode& node) {
   requireHarmless(name, node.unreadAttributes());
   const std::vector<int> inputs = node.unreadInputs();
-  if (inputs.size() == 1) refuse("input {} is not supported", inputs[0]);
-  if (!inputs.empty()) refuse("inputs {} are not supported", fmt::join(inputs, ", "));
+  if (inputs.size() == 1)
+    refuse(ErrorCode::UnsupportedOperator, "input {} is not supported", inputs[0]);
+  if (!inputs.empty())
+    refuse(ErrorCode::UnsupportedOperator, "inputs {} are not supported", fmt::join(inputs, ", "));
 }
 
 void requireHarmless(std::string_view name, Texts attributes) {
   std::erase_if(attributes, [&](const std::string& each) { return isHarmless(name, each); });
-  if (attributes.size() == 1) refuse("attribute '{}' is not supported", attributes[0]);
+  if (attributes.size() == 1)
+    refuse(ErrorCode::UnsupportedOperator, "attribute '{}' is not supported", attributes[0]);
   if (!attributes.empty())
-    refuse("attributes '{}' are not supported", fmt::join(attributes, "', '"));
+    refuse(ErrorCode::UnsupportedOperator, "attributes '{}' are not supported",
+           fmt::join(attributes, "', '"));
 }
 
 }  // namespace salicon::frontend

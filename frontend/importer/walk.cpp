@@ -92,7 +92,8 @@ void Walk::importNode(onnx::NodeProto& node, const Origin& origin, Scope& scope)
   results.resize(node.output_size());
   for (int index = 0; index < node.output_size(); ++index) {
     if (node.output(index).empty()) continue;
-    if (isAbsent(results[index])) refuse("output {} is not supported", index);
+    if (isAbsent(results[index]))
+      refuse(ErrorCode::UnsupportedOperator, "output {} is not supported", index);
     if (auto* tensor = std::get_if<Value>(&results[index])) {
       for (Expr extent : (*tensor)->shape()) context_.extents.requireBounded(extent);
       requireWithinLimits((*tensor)->shape());
@@ -111,12 +112,15 @@ OnnxValues Walk::importCall(const onnx::NodeProto& node, const Origin& origin, O
     tensors.push_back(tensor ? *tensor : nullptr);
   }
   std::optional<onnx::FunctionProto> body = functions_.instantiate(node, scope.opsets, tensors);
-  if (!body) refuse("{} is not supported with these inputs and attributes", node.op_type());
+  if (!body)
+    refuse(ErrorCode::UnsupportedOperator, "{} is not supported with these inputs and attributes",
+           node.op_type());
   Scope inner{opsetsOf(body->opset_import(), scope.opsets)};
   inner.depth = scope.depth + 1;
   if (!functions_.findLocal(node)) inner.origin = origin;
   for (int i = body->input_size(); i < std::ssize(arguments); ++i) {
-    if (!isAbsent(arguments[i])) refuse("input {} is not supported", i);
+    if (!isAbsent(arguments[i]))
+      refuse(ErrorCode::UnsupportedOperator, "input {} is not supported", i);
   }
   arguments.resize(body->input_size());
   for (int i = 0; i < body->input_size(); ++i) inner.values[body->input(i)] = arguments[i];

@@ -5,13 +5,15 @@
 
 namespace salicon::frontend {
 
-/// Adds `where` to the message of an Error from `action`.
+/// Adds `where` to an Error from `action`.
 template <typename Action>
 auto at(const Origin& where, const Action& action) {
   try {
     return action();
-  } catch (const Error& error) {
-    refuse("{}: {}", toString(where), error.what());
+  } catch (Error& error) {
+    error.addContext(toString(where) + ": ");
+    if (!error.diagnostic.node) error.diagnostic.node = {where.op, where.name};
+    throw;
   }
 }
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "ir/eval/evaluator.h"
-#include "ir/support/spelling.h"
+#include "ir/support/error.h"
 #include "ir/types/limits.h"
 
 namespace salicon::frontend {
@@ -51,16 +51,17 @@ Tensor OnnxNode::folded(int index) const {
                      fmt::format("elements in input {}", index));
     return fold(value);
   }
-  const SuggestedFlags flags = flagsToFix(index);
-  refuse("input {} must be known when compiling, but depends on {}{}{}", index,
-         flags.has(Flag::Const) ? "the model's inputs" : "a dimension that is not fixed",
-         flags.empty() ? "" : "\n  try: ", flags.text());
+  const SuggestedOptions suggested = optionsToFix(index);
+  throw Error(ErrorCode::NeedsConstant, "input {} must be known when compiling, but depends on {}",
+              index,
+              suggested.has("const") ? "the model's inputs" : "a dimension that is not fixed")
+      .withFixes(suggested.empty() ? std::vector<Fix>() : std::vector{Fix{suggested.values}});
 }
 
-SuggestedFlags OnnxNode::flagsToFix(int index) const {
-  SuggestedFlags flags;
-  context_.extents.addFlagsToFix(input(index), flags);
-  return flags;
+SuggestedOptions OnnxNode::optionsToFix(int index) const {
+  SuggestedOptions suggested;
+  context_.extents.addOptionsToFix(input(index), suggested);
+  return suggested;
 }
 
 Elements OnnxNode::expressionsOf(int index) const {
@@ -94,10 +95,9 @@ std::optional<int64_t> OnnxNode::extentLimit() const {
 
 void OnnxNode::refuseUnbounded(Expr extent, std::string_view what) const {
   context_.extents.requireBounded(extent);
-  refuse(
-      "{} depends on the model's data, and has no bound\n  try: {}, with the most that it can be "
-      "for N",
-      what, spellFlag("--dim", parts_.extentNames.at(0) + "=0..N"));
+  throw Error(ErrorCode::UnboundedDimension, "{} depends on the model's data, and has no bound",
+              what)
+      .withOption({"dim", "0..N", parts_.extentNames.at(0)}, "with the most that it can be for N");
 }
 
 Integers OnnxNode::integersOf(int index) const {

@@ -97,7 +97,7 @@ class OnnxNode {
     return context_.known.build(model->type, elements);
   }
   /// The flags that would make an input known while compiling, if any would.
-  SuggestedFlags flagsToFix(int index) const;
+  SuggestedOptions optionsToFix(int index) const;
 
   /// The extent that `count`, an integer of one element, holds. It is at most `most`, or at most
   /// what `--dim` allows this node.

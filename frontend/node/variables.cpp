@@ -16,9 +16,9 @@ Value Variables::update(Value value, const std::function<Value(Value)>& next) {
   const auto entry = latest_.find(value->isMap(Opcode::Cast) ? value->operands[0] : value);
   if (entry == latest_.end()) return next(value);
   if (&b_.graph() != &graph_) {
-    refuse(
-        "its running statistics cannot be kept from within a branch or a loop\n"
-        "  try: --mode eval");
+    throw Error(ErrorCode::CannotTrain,
+                "its running statistics cannot be kept from within a branch or a loop")
+        .withOption({"mode", "eval"});
   }
   return entry->second = b_.cast(next(entry->second), entry->first->dtype());
 }

@@ -5,7 +5,6 @@
 
 #include "frontend/onnx/node_order.h"
 #include "ir/support/error.h"
-#include "ir/support/spelling.h"
 
 namespace salicon::frontend {
 namespace {
@@ -32,8 +31,10 @@ void requireDefined(const onnx::GraphProto& graph, const std::string& name) {
       hint = fmt::format("\n  that is a node, and its first output is '{}'", node.output(0));
     }
   }
-  refuse("--output names '{}', which is not a tensor of the model{}", name,
-         hint.empty() ? didYouMean(name, tensors) : hint);
+  if (!hint.empty()) tensors.clear();
+  throw Error(ErrorCode::OptionMismatch,
+              "--output names '{}', which is not a tensor of the model{}", name, hint)
+      .withNearestName(name, tensors);
 }
 
 using NameSet = std::set<std::string, std::less<>>;

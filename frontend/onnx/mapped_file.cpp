@@ -38,15 +38,17 @@ MappedFile mapFile(const std::filesystem::path& path) {
   std::error_code error;
   if (std::filesystem::is_fifo(path, error)) return readPipe(path);
   const size_t size = std::filesystem::file_size(path, error);
-  if (error) refuse("cannot read {}: {}", path.string(), error.message());
+  if (error) refuse(ErrorCode::FileAccess, "cannot read {}: {}", path.string(), error.message());
   if (size == 0) return {};
 
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) refuse("cannot read {}: {}", path.string(), std::strerror(errno));
+  if (descriptor < 0)
+    refuse(ErrorCode::FileAccess, "cannot read {}: {}", path.string(), std::strerror(errno));
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   const int reason = errno;
   close(descriptor);
-  if (address == MAP_FAILED) refuse("cannot read {}: {}", path.string(), std::strerror(reason));
+  if (address == MAP_FAILED)
+    refuse(ErrorCode::FileAccess, "cannot read {}: {}", path.string(), std::strerror(reason));
 
   const auto unmap = [address, size](const std::byte*) { munmap(address, size); };
   return {{static_cast<const std::byte*>(address), unmap}, size};

@@ -49,12 +49,13 @@ std::optional<uint64_t> endOfGraph(std::string_view bytes) {
 onnx::ModelProto parseAnyForm(std::string_view contents) {
   const bool fitsProtobuf = contents.size() <= std::numeric_limits<int>::max();
   if (auto model = fitsProtobuf ? parseBinary(contents) : std::nullopt) return std::move(*model);
-  if (const auto kind = describeOtherKind(contents)) refuse("{}", *kind);
+  if (const auto kind = describeOtherKind(contents)) throw kind->error();
   if (!fitsProtobuf) refuse("it is over 2 GiB\n  a larger model keeps its weights in other files");
   if (const std::optional<uint64_t> end = endOfGraph(contents)) {
     if (*end > contents.size()) {
-      refuse("it is cut short, with {} of at least {} bytes\n  try: download or copy it again",
-             contents.size(), *end);
+      throw Error(ErrorCode::InvalidFile, "it is cut short, with {} of at least {} bytes",
+                  contents.size(), *end)
+          .withAdvice("download or copy it again");
     }
     refuse("it is damaged or cut short, or its subgraphs nest more than {} deep", limits().nesting);
   }
@@ -93,8 +94,9 @@ onnx::ModelProto readModel(const std::filesystem::path& path) {
   const MappedFile file = mapFile(path);
   try {
     return checked(parseAnyForm(file.text()));
-  } catch (const Error& error) {
-    refuse("{} is not an ONNX model: {}", path.string(), error.what());
+  } catch (Error& error) {
+    error.addContext(path.string() + " is not an ONNX model: ", ErrorCode::InvalidFile);
+    throw;
   }
 }
 

@@ -94,7 +94,8 @@ DType toDType(int64_t code) {
     refuse("{} is not an element type", code);
   }
   if (const std::optional<DType> dtype = dtypeFromCode(narrowed)) return *dtype;
-  refuse("element type {} is not supported", onnx::TensorProto::DataType_Name(narrowed));
+  refuse(ErrorCode::UnsupportedOperator, "element type {} is not supported",
+         onnx::TensorProto::DataType_Name(narrowed));
 }
 
 Tensor TensorReader::take(onnx::TensorProto& proto) {
@@ -115,7 +116,8 @@ Tensor TensorReader::take(onnx::SparseTensorProto& proto) {
   const Integers extents(proto.dims().begin(), proto.dims().end());
   if (const size_t bytes = bytesOfTensor(values.dtype(), extents);
       std::cmp_greater(bytes, limits().foldedBytes)) {
-    refuse("it has {} bytes when it is dense, and the limit is {}", bytes, limits().foldedBytes);
+    refuse(ErrorCode::SizeLimit, "it has {} bytes when it is dense, and the limit is {}", bytes,
+           limits().foldedBytes);
   }
   if (isFloat(indices.dtype())) refuse("its indices are {}", toString(indices.dtype()));
   Tensor dense(values.dtype(), extents);
@@ -147,10 +149,11 @@ MappedFile TensorReader::externalData(const onnx::TensorProto& proto, size_t byt
   if (!mapped_.contains(location)) mapped_[location] = mapFile(resolve(location));
   const MappedFile& file = mapped_[location];
   if (const auto fault = describeFailedDownload(file.text())) {
-    refuse("its data is in {}, but {}", location, *fault);
+    throw fault->error(fmt::format("its data is in {}, but ", location));
   }
   if (offset > file.size || bytes > file.size - offset) {
-    refuse("it needs {} bytes at offset {} of {}, which has only {}\n  the file may be cut short",
+    refuse(ErrorCode::InvalidFile,
+           "it needs {} bytes at offset {} of {}, which has only {}\n  the file may be cut short",
            bytes, offset, location, file.size);
   }
   return {{file.data, file.data.get() + offset}, bytes};
@@ -159,11 +162,12 @@ MappedFile TensorReader::externalData(const onnx::TensorProto& proto, size_t byt
 /// A model must not be able to copy this machine's other files into a library. Model caches link
 /// both the model and its weights into one store, so the folder that the model links to counts too.
 fs::path TensorReader::resolve(const std::string& location) const {
-  if (file_.empty()) refuse("its data is in {}, but the model has no folder", location);
+  if (file_.empty())
+    refuse(ErrorCode::InvalidFile, "its data is in {}, but the model has no folder", location);
   const fs::path named = fs::canonical(fs::absolute(file_).parent_path());
   const fs::path linked = fs::canonical(file_).parent_path();
   if (location.empty() || location.find('\0') != std::string::npos) {
-    refuse("its data is in another file, which it does not name");
+    refuse(ErrorCode::InvalidFile, "its data is in another file, which it does not name");
   }
   // Only `canonical` follows every link. `weakly_canonical` stops at the first missing folder.
   std::error_code error;
@@ -171,13 +175,15 @@ fs::path TensorReader::resolve(const std::string& location) const {
   if (error) path = fs::canonical(linked / location, error);
   const fs::path meant = error ? (named / location).lexically_normal() : path;
   if (!liesIn(meant, named) && !liesIn(meant, linked)) {
-    refuse("its data is in {}, which lies outside the model's folder", location);
+    refuse(ErrorCode::InvalidFile, "its data is in {}, which lies outside the model's folder",
+           location);
   }
   if (error) {
-    refuse("its data is in {}, which is missing\n  try: copy that file to {}", location,
-           named.string());
+    throw Error(ErrorCode::FileAccess, "its data is in {}, which is missing", location)
+        .withAdvice("copy that file to " + named.string());
   }
-  if (!fs::is_regular_file(path, error)) refuse("its data is in {}, which is not a file", location);
+  if (!fs::is_regular_file(path, error))
+    refuse(ErrorCode::InvalidFile, "its data is in {}, which is not a file", location);
   return path;
 }
 
@@ -189,15 +195,17 @@ Tensor readTensorProto(const std::filesystem::path& path) {
   if (file.size > std::numeric_limits<int>::max() ||
       !proto.ParseFromArray(file.text().data(), static_cast<int>(file.size)) ||
       !proto.has_data_type()) {
-    refuse(
-        "{} is not an ONNX tensor: {}", path.string(),
-        frontend::describeOtherKind(file.text())
-            .value_or("it is another kind of file, or damaged\n  try: a .npy, .npz or .pb file"));
+    throw frontend::describeOtherKind(file.text())
+        .value_or(frontend::OtherKind{"it is another kind of file, or damaged",
+                                      "a .npy, .npz or .pb file"})
+        .error(path.string() + " is not an ONNX tensor: ");
   }
   try {
     return frontend::TensorReader(path).take(proto);
-  } catch (const Error& error) {
-    refuse("cannot read the tensor in {}: {}", path.string(), error.what());
+  } catch (Error& error) {
+    error.addContext(fmt::format("cannot read the tensor in {}: ", path.string()),
+                     ErrorCode::InvalidFile);
+    throw;
   }
 }
 

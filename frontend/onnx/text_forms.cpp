@@ -32,7 +32,9 @@ std::string toUtf8(std::string_view contents) {
     iconv(converter, &source, &unread, &destination, &capacity);
     iconv_close(converter);
   }
-  if (unread != 0) refuse("it is UTF-16 that cannot be read\n  try: save it as UTF-8");
+  if (unread != 0)
+    throw Error(ErrorCode::InvalidFile, "it is UTF-16 that cannot be read")
+        .withAdvice("save it as UTF-8");
   text.resize(text.size() - capacity);
   return text;
 }

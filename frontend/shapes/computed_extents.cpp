@@ -113,25 +113,25 @@ void ComputedExtents::requireBounded(Expr extent) const {
   if (extent.bounds().max < kWidest && boundsWhere(extent, narrowed).max >= extent.bounds().max) {
     return;
   }
-  SuggestedFlags bounding;
-  SuggestedFlags fixing;
+  SuggestedOptions bounding;
+  SuggestedOptions fixing;
   for (Expr symbol : extent.symbols()) {
     const auto found = unbounded_.find(symbol);
     if (found == unbounded_.end()) continue;
     const auto names = names_.find(found->second);
-    if (names != names_.end()) bounding.add(Flag::Dim, names->second.front(), "0..N");
-    addFlagsToFix(found->second, fixing);
+    if (names != names_.end()) bounding.add({"dim", "0..N", names->second.front()});
+    addOptionsToFix(found->second, fixing);
   }
   if (bounding.empty() && fixing.empty()) return;
+  std::vector<Fix> fixes;
+  if (!bounding.empty()) fixes.push_back({bounding.values, "with the most that it can be for N"});
   // An input whose shape varies is no candidate for freezing.
-  const bool mayFreeze = !fixing.empty() && !fixing.has(Flag::Dim);
-  refuse(
-      "a size depends on the model's data, and has no bound\n  try: {}, with the most that it can "
-      "be for N{}",
-      bounding.text(), mayFreeze ? "\n  or: " + fixing.text() : "");
+  if (!fixing.empty() && !fixing.has("dim")) fixes.push_back({fixing.values});
+  throw Error(ErrorCode::UnboundedDimension, "a size depends on the model's data, and has no bound")
+      .withFixes(fixes);
 }
 
-void ComputedExtents::addFlagsToFix(Value value, SuggestedFlags& flags) const {
+void ComputedExtents::addOptionsToFix(Value value, SuggestedOptions& suggested) const {
   std::unordered_set<Value> seen;
   for (std::vector<Value> pending{value}; !pending.empty();) {
     const Value node = pending.back();
@@ -141,13 +141,13 @@ void ComputedExtents::addFlagsToFix(Value value, SuggestedFlags& flags) const {
     if (const Value outer = b_.capturedBy(node)) {
       pending.push_back(outer);
     } else if (const auto* input = node->as<Input>()) {
-      if (node->origin.op == "Input") flags.add(Flag::Const, input->name, "FILE");
+      if (node->origin.op == "Input") suggested.add({"const", "FILE", input->name});
     } else {
       for (Expr symbol : symbolsOf(node)) {
         if (const auto source = unbounded_.find(symbol); source != unbounded_.end()) {
           pending.push_back(source->second);
         } else if (dimensions_.contains(symbol.name())) {
-          flags.add(Flag::Dim, symbol.name(), "N");
+          suggested.add({"dim", "N", symbol.name()});
         }
       }
     }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "frontend/shapes/known_integers.h"
-#include "frontend/shapes/suggested_flags.h"
+#include "frontend/shapes/suggested_options.h"
 
 namespace salicon::frontend {
 
@@ -37,7 +37,7 @@ class ComputedExtents {
   void requireBounded(Expr extent) const;
 
   /// Adds the flags that would make a value known while compiling.
-  void addFlagsToFix(Value value, SuggestedFlags& flags) const;
+  void addOptionsToFix(Value value, SuggestedOptions& suggested) const;
 
  private:
   void bindSources(Value value, int depth);

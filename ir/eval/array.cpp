@@ -132,7 +132,8 @@ Array Array::reshaped(const Extents& target) const {
   if (size() == 0) return allocate(dtype(), target);
   std::optional<Extents> kept = stridesAfterReshape(*this, target);
   if (!kept && !isModestConstant(size() * bytesOf(dtype()), storage.bytes())) {
-    refuse("reshaping makes a constant of {}, and the limit on one is {} bytes",
+    refuse(ErrorCode::SizeLimit,
+           "reshaping makes a constant of {}, and the limit on one is {} bytes",
            toString(toShape(target)), limits().foldedBytes);
   }
   if (!kept) return Array(toTensor(dtype()).reshaped(target));

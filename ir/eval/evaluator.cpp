@@ -45,8 +45,9 @@ void requireModestFold(Value result) {
   for (Value node : nodes) weights += node->as<Constant>() ? maxBytes(node->type) : 0;
   const auto require = [&](Value value) {
     if (isModestConstant(maxBytes(value->type), weights)) return;
-    refuse("{} makes a constant of {}, and the limit on one is {} bytes", toString(value->origin),
-           toString(value->type), limits().foldedBytes);
+    throw Error(ErrorCode::SizeLimit, "{} makes a constant of {}, and the limit on one is {} bytes",
+                toString(value->origin), toString(value->type), limits().foldedBytes)
+        .withNode(value->origin.op, value->origin.name);
   };
   for (Value node : nodes) {
     if (node->as<View>() && !node->asView<Pad>()) continue;
@@ -157,7 +158,8 @@ class Evaluator {
 
   void check(const std::vector<ShapeGuard>& shapeGuards) const {
     for (const ShapeGuard& shapeGuard : shapeGuards) {
-      if (valueOf(shapeGuard.condition) == 0) throw Error(shapeGuard.message);
+      if (valueOf(shapeGuard.condition) == 0)
+        refuse(ErrorCode::RunFailed, "{}", shapeGuard.message);
     }
   }
 
@@ -221,8 +223,9 @@ class Evaluator {
             [&](const Gather& op) { return gather(operands[0], operands[1], op.axis, extents); },
             [&](const Check& op) {
               if (allTrue(operands[0])) return operands[1];
-              if (node->origin.op.empty()) throw Error(op.message);
-              refuse("{}: {}", toString(node->origin), op.message);
+              if (node->origin.op.empty()) refuse("{}", op.message);
+              throw Error(ErrorCode::ModelRefused, "{}: {}", toString(node->origin), op.message)
+                  .withNode(node->origin.op, node->origin.name);
             },
             [&](const Reduce& op) { return reduce(op, operands[0], dtype, extents); },
             [&](const Contract& op) {

@@ -44,7 +44,7 @@ Value Builder::copy(Value node, std::vector<Value> operands) {
 }
 
 void Builder::require(Expr condition, const std::string& message) {
-  if (condition == 0) throw Error(message);
+  if (condition == 0) refuse("{}", message);
   if (condition == always()) return;
   graph().addShapeGuard(
       {condition, origin_.op.empty() ? message : toString(origin_) + ": " + message});

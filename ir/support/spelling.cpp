@@ -55,7 +55,8 @@ std::optional<size_t> distanceIfNear(const std::string& typed, const std::string
 
 }  // namespace
 
-std::string didYouMean(std::string_view typed, const std::vector<std::string>& known) {
+std::optional<std::string> nearestName(std::string_view typed,
+                                       const std::vector<std::string>& known) {
   const std::string* nearest = nullptr;
   size_t least = SIZE_MAX;
   for (const std::string& name : known) {
@@ -64,7 +65,7 @@ std::string didYouMean(std::string_view typed, const std::vector<std::string>& k
     nearest = &name;
     least = *distance;
   }
-  return nearest ? fmt::format("\n  did you mean '{}'?", *nearest) : "";
+  return nearest ? std::optional(*nearest) : std::nullopt;
 }
 
 std::string shellWord(std::string_view text) {
@@ -78,8 +79,31 @@ std::string shellWord(std::string_view text) {
   return word + "'";
 }
 
-std::string spellFlag(std::string_view flag, std::string_view value) {
-  return std::string(flag) + " " + shellWord(value);
+std::string spellFlags(const std::vector<OptionValue>& values) {
+  std::string words;
+  for (const auto& [option, value, key] : values) {
+    words +=
+        fmt::format("{}{}{}", words.empty() ? "" : " ", option.size() == 1 ? "-" : "--", option);
+    if (!key.empty() || !value.empty())
+      words += " " + shellWord(key.empty() ? value : key + "=" + value);
+  }
+  return words;
+}
+
+std::string spellForCommandLine(const Diagnostic& diagnostic) {
+  std::string text = diagnostic.message;
+  std::string_view opening = "\n  try: ";
+  for (const auto& [options, advice, note, name] : diagnostic.fixes) {
+    if (!name.empty()) {
+      text += fmt::format("\n  did you mean '{}'?", name);
+      continue;
+    }
+    const bool hasClause = !options.empty() && !advice.empty();
+    text += fmt::format("{}{}{}{}", opening, spellFlags(options), hasClause ? ", " : "", advice);
+    if (!note.empty()) text += "\n  " + note;
+    opening = hasClause || !note.empty() ? "\n  or: " : ", or ";
+  }
+  return text;
 }
 
 }  // namespace salicon

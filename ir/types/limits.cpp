@@ -17,21 +17,23 @@ void requireCountable(const Shape& shape) {
   for (const Expr extent : shape) {
     if (__builtin_mul_overflow(elements, std::max<int64_t>(extent.bounds().max, 1), &elements) ||
         elements > limits().elements) {
-      refuse("a tensor of {} is larger than any memory", toString(shape));
+      refuse(ErrorCode::SizeLimit, "a tensor of {} is larger than any memory", toString(shape));
     }
   }
 }
 
 void requireWithinLimits(const Shape& shape) {
   if (std::ssize(shape) > limits().axes) {
-    refuse("a tensor has {} axes, and the limit is {}", shape.size(), limits().axes);
+    refuse(ErrorCode::SizeLimit, "a tensor has {} axes, and the limit is {}", shape.size(),
+           limits().axes);
   }
   requireCountable(shape);
 }
 
 void requireFewEnough(int64_t count, std::string_view what) {
   if (count > limits().nodes)
-    refuse("there are more than {} {}, which is the limit", limits().nodes, what);
+    refuse(ErrorCode::SizeLimit, "there are more than {} {}, which is the limit", limits().nodes,
+           what);
 }
 
 // Unpacking, widening and transforming make a weight a few times larger, however large it is.
@@ -42,18 +44,19 @@ bool isModestConstant(int64_t bytes, int64_t sourceBytes) {
 
 void requireModestTable(const Shape& shape) {
   if (maxBytes({DType::I64, shape}) <= limits().foldedBytes) return;
-  refuse("it needs a table of {}, and the limit on one is {} bytes", toString(shape),
-         limits().foldedBytes);
+  refuse(ErrorCode::SizeLimit, "it needs a table of {}, and the limit on one is {} bytes",
+         toString(shape), limits().foldedBytes);
 }
 
 void requireModest(int64_t value, std::string_view what) {
   if (value < -INT32_MAX || value > INT32_MAX) {
-    refuse("{} is {}, and the limit is {}", what, value, INT32_MAX);
+    refuse(ErrorCode::SizeLimit, "{} is {}, and the limit is {}", what, value, INT32_MAX);
   }
 }
 
 void refuseNesting() {
-  refuse("subgraphs and functions nest more than {} deep, which is the limit", limits().nesting);
+  refuse(ErrorCode::SizeLimit, "subgraphs and functions nest more than {} deep, which is the limit",
+         limits().nesting);
 }
 
 }  // namespace salicon

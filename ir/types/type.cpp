@@ -218,7 +218,7 @@ int64_t maxBytes(const TensorType& type) {
   for (Expr extent : type.shape) {
     if (__builtin_mul_overflow(bytes, std::max<int64_t>(extent.bounds().max, 0), &bytes) ||
         bytes > kMostBytes) {
-      refuse("a tensor of {} is larger than any memory", toString(type));
+      refuse(ErrorCode::SizeLimit, "a tensor of {} is larger than any memory", toString(type));
     }
   }
   return bytes;

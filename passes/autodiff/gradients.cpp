@@ -20,10 +20,12 @@ void reserveSymbols(Builder& b, const Graph& graph) {
 Value seedOf(Builder& b, const Graph& graph, Value scale) {
   const auto [name, loss, replaced] = graph.outputs().at(0);
   if (!isFloat(loss->dtype()) || elementCount(loss->shape()) != 1) {
-    refuse(
-        "gradients need a loss as the first output, and '{}' is {}\n"
-        "  try: --loss mse, bce or cross-entropy, or --output NAME",
-        name, toString(loss->type));
+    throw Error(ErrorCode::CannotTrain, "gradients need a loss as the first output, and '{}' is {}",
+                name, toString(loss->type))
+        .withOption({"loss", "mse"})
+        .withOption({"loss", "bce"})
+        .withOption({"loss", "cross-entropy"})
+        .withOption({"output", "NAME"});
   }
   return b.broadcast(scale ? b.cast(scale, loss->dtype()) : b.scalar(loss->dtype(), 1),
                      loss->shape());

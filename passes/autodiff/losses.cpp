@@ -17,15 +17,16 @@ constexpr std::string_view kTarget = "target";
 Value addTarget(Builder& b, const TensorType& type) {
   for (Value input : b.graph().inputs()) {
     if (input->as<Input>()->name == kTarget)
-      refuse("--loss adds an input '{}', and the model has one", kTarget);
+      refuse(ErrorCode::OptionMismatch, "--loss adds an input '{}', and the model has one",
+             kTarget);
   }
   const std::vector<Expr> dimensions = b.graph().dimensions();
   for (Expr extent : type.shape) {
     if (extent.isConstant() || std::ranges::count(dimensions, extent) != 0) continue;
-    refuse(
-        "--loss needs a target of {}, and an input's extent cannot be {}\n  try: --dim NAME=N, to "
-        "fix it",
-        toString(type), toString(extent));
+    throw Error(ErrorCode::CannotTrain,
+                "--loss needs a target of {}, and an input's extent cannot be {}", toString(type),
+                toString(extent))
+        .withOption({"dim", "N", "NAME"}, "to fix it");
   }
   return b.input(std::string(kTarget), type);
 }
@@ -96,28 +97,32 @@ int customaryClassAxis(Value logits) {
   bool isAmbiguous = shape[axis] != 1 && (rival.isConstant() || !shape[axis].isConstant());
   for (int each = 1; each < last; ++each) isAmbiguous &= equal(shape[each], shape[each + 1]) != 0;
   if (!isAmbiguous) return axis;
-  refuse(
-      "--loss cross-entropy cannot tell whether the classes of {} are along axis 1 or {}\n"
-      "  try: --loss cross-entropy:axis=1 as in PyTorch, or --loss cross-entropy:axis={}",
-      toString(logits->type), last, last);
+  throw Error(ErrorCode::CannotTrain,
+              "--loss cross-entropy cannot tell whether the classes of {} are along axis 1 or {}",
+              toString(logits->type), last)
+      .withOption({"loss", "cross-entropy:axis=1"}, "as in PyTorch")
+      .withOption({"loss", fmt::format("cross-entropy:axis={}", last)});
 }
 
 int classAxisOf(Value predicted, std::optional<int> ofSoftmax, std::optional<int64_t> named) {
   if (!named) return ofSoftmax ? *ofSoftmax : customaryClassAxis(predicted);
   const int rank = predicted->rank();
   if (*named < -rank || *named >= rank) {
-    refuse("--loss names axis {}, and the first output is {}", *named, toString(predicted->type));
+    refuse(ErrorCode::OptionMismatch, "--loss names axis {}, and the first output is {}", *named,
+           toString(predicted->type));
   }
   const auto axis = static_cast<int>((*named + rank) % rank);
   if (ofSoftmax && *ofSoftmax != axis) {
-    refuse("--loss names axis {}, and the model's Softmax is along axis {}", axis, *ofSoftmax);
+    refuse(ErrorCode::OptionMismatch,
+           "--loss names axis {}, and the model's Softmax is along axis {}", axis, *ofSoftmax);
   }
   return axis;
 }
 
 Value crossEntropy(Builder& b, Value predicted, std::optional<int64_t> classAxis) {
   if (predicted->rank() == 0)
-    refuse("--loss cross-entropy needs classes, and the first output is a scalar");
+    refuse(ErrorCode::OptionMismatch,
+           "--loss cross-entropy needs classes, and the first output is a scalar");
   const auto logarithms = [&](Value logits, int along) {
     return b.composite(Softmax{along, true}, {b.cast(logits, computeType(logits->dtype()))});
   };
@@ -158,8 +163,9 @@ Value lossOfEach(Builder& b, Value predicted, Loss loss, std::optional<int64_t> 
 Graph addLoss(const Graph& graph, Loss loss, std::optional<int64_t> classAxis) {
   const auto [name, first, replaced] = graph.outputs().at(0);
   if (!isFloat(first->dtype())) {
-    refuse("--loss needs numbers as the first output, and '{}' is {}\n  try: --output NAME", name,
-           toString(first->type));
+    throw Error(ErrorCode::CannotTrain, "--loss needs numbers as the first output, and '{}' is {}",
+                name, toString(first->type))
+        .withOption({"output", "NAME"});
   }
   Graph result;
   Builder b(result);
@@ -170,7 +176,8 @@ Graph addLoss(const Graph& graph, Loss loss, std::optional<int64_t> classAxis) {
   const Value each = lossOfEach(b, outputs[0], loss, classAxis);
   result.addOutput("loss", b.mean(each, allAxes(each->rank())));
   for (size_t i = 0; const Output& output : graph.outputs()) {
-    if (output.name == "loss") refuse("--loss adds an output 'loss', and the model has one");
+    if (output.name == "loss")
+      refuse(ErrorCode::OptionMismatch, "--loss adds an output 'loss', and the model has one");
     result.addOutput(output.name, outputs[i++], output.replaces);
   }
   return result;

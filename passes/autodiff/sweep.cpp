@@ -11,10 +11,11 @@
 namespace salicon::gradients {
 
 void refuseGradient(Value node, std::string_view reason) {
-  refuse(
-      "{} has no gradient{}{}, and lies between the weights and the loss\n"
-      "  try: name only the weights that come after it",
-      toString(node->origin), reason.empty() ? "" : " ", reason);
+  throw Error(ErrorCode::CannotTrain,
+              "{} has no gradient{}{}, and lies between the weights and the loss",
+              toString(node->origin), reason.empty() ? "" : " ", reason)
+      .withNode(node->origin.op, node->origin.name)
+      .withAdvice("name only the weights that come after it");
 }
 
 Sweep::Sweep(Builder& b, const Values& variables, const Graph& graph, const Values& inputs,

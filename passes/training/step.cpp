@@ -41,7 +41,8 @@ class StepBuilder {
     const Value scale = options_.scalesLoss ? own("loss_scale", DType::F32, kFirstScale) : nullptr;
     auto [outputs, gradients] = differentiate(b_, model, operands, isTrained, scale);
     if (std::ranges::all_of(gradients, std::logical_not{})) {
-      refuse("the loss depends on none of the weights that are to be trained");
+      refuse(ErrorCode::CannotTrain,
+             "the loss depends on none of the weights that are to be trained");
     }
 
     const Value norm = normOf(gradients, scale);

@@ -85,7 +85,7 @@ TEST(ControlFlow, BranchesOfTwoTypesAskForTheDimensionThatDecides) {
       y = If (single) <then_branch = t () => (float[] a) { a = Cast <to = 7> (x) },
                        else_branch = e () => (float[] b) { b = Identity (x) }> })",
                         {.dimensions = {{"n", {1, 4}}}}),
-              AllOf(HasSubstr("in one branch"), HasSubstr("try: --dim n=N or --dim n=2..4")));
+              AllOf(HasSubstr("in one branch"), HasSubstr("try: --dim n=N, or --dim n=2..4")));
 }
 
 TEST(ControlFlow, ANameThatLooksLikeAdviceDoesNotHideIt) {

@@ -10,6 +10,7 @@
 #include "ir/eval/evaluator.h"
 #include "ir/graph/verifier.h"
 #include "ir/support/error.h"
+#include "ir/support/spelling.h"
 
 namespace salicon {
 
@@ -42,7 +43,7 @@ inline std::string messageOf(const std::function<void()>& action) {
   try {
     action();
   } catch (const Error& error) {
-    return error.what();
+    return spellForCommandLine(error.diagnostic);
   }
   return "nothing was refused";
 }

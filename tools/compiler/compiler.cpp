@@ -98,9 +98,11 @@ std::pair<std::vector<Plan>, std::vector<EntrySummary>> planAll(
   for (size_t i = 0; i < entries.size(); ++i) {
     try {
       plan(i);
-    } catch (const Error& error) {
+    } catch (Error& error) {
       if (entries.size() == 1) throw;
-      refuse("{}\n  that is for entry '{}', taken by itself", error.what(), entries[i].entry);
+      error.diagnostic.message +=
+          fmt::format("\n  that is for entry '{}', taken by itself", entries[i].entry);
+      throw;
     }
   }
   const int64_t limit = entries.front().memoryLimit.value_or(INT64_MAX);
@@ -125,10 +127,11 @@ std::string compile(const CompileOptions& options) {
   // The tools are found first, so that a missing one does not cost the time of a compile.
   const auto [target, reason] = chooseTarget(options.target);
   if (options.offersToCudnn && !std::holds_alternative<CudaTarget>(target)) {
-    refuse("--cudnn is for CUDA, and the target is the CPU\n  try: --target cuda");
+    throw Error(ErrorCode::OptionMismatch, "--cudnn is for CUDA, and the target is the CPU")
+        .withOption({"target", "cuda"});
   }
   if (options.offersToCudnn && !options.entries.empty()) {
-    refuse("--cudnn is for a library of one entry");
+    refuse(ErrorCode::OptionMismatch, "--cudnn is for a library of one entry");
   }
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
 

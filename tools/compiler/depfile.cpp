@@ -14,7 +14,8 @@ std::string makeWord(const fs::path& path) {
   for (const char letter : fs::absolute(path).string()) {
     if (static_cast<unsigned char>(letter) < ' ' ||
         std::string_view(";|\\=").find(letter) != std::string_view::npos) {
-      refuse("--depfile cannot name {}, for a character that Make has no way to quote",
+      refuse(ErrorCode::OptionMismatch,
+             "--depfile cannot name {}, for a character that Make has no way to quote",
              path.string());
     }
     if (letter == ' ' || letter == '#' || letter == ':') word += '\\';

@@ -20,7 +20,7 @@ using Flags = std::vector<std::string>;
 
 void addFlagsOfEntry(const CompileOptions& options, Flags& flags) {
   const auto add = [&](std::string_view flag, const std::string& value) {
-    flags.push_back(spellFlag(flag, value));
+    flags.push_back(fmt::format("{} {}", flag, shellWord(value)));
   };
   std::ranges::copy(options.training.flags, std::back_inserter(flags));
   const ImportOptions& import = options.import;
@@ -55,7 +55,7 @@ Flags flagsOf(const CompileOptions& options, const Target& target) {
   if (options.externalWeights) flags.emplace_back("--weights external");
   if (options.offersToCudnn) flags.emplace_back("--cudnn");
   for (const CompileOptions& entry : options.entries) {
-    flags.push_back(spellFlag("--entry", entry.entry));
+    flags.push_back("--entry " + entry.entry);
     addFlagsOfEntry(entry, flags);
   }
   return flags;

@@ -1,7 +1,5 @@
 #include "tools/compiler/memory_limit.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 #include <ranges>
@@ -9,7 +7,6 @@
 #include "backend/package/ports.h"
 #include "ir/plan/work.h"
 #include "ir/support/error.h"
-#include "ir/support/spelling.h"
 #include "passes/bufferize/usage.h"
 #include "tools/options/text.h"
 #include "tools/report/summary.h"
@@ -77,7 +74,7 @@ class Remedies {
         return options.import.dimensions.at(name);
       };
       if (const std::optional<Interval> lower = lowerUntilItFits(boundsIn)) {
-        flags.push_back(spellFlag("--dim", name + "=" + formatBounds(*lower)));
+        add({"dim", formatBounds(*lower), name});
       }
     }
     for (auto [name, shape] : options_.import.shapes) {
@@ -87,7 +84,7 @@ class Remedies {
       };
       if (const std::optional<Interval> lower = lowerUntilItFits(boundsIn)) {
         shape.front() = *lower;
-        flags.push_back(spellFlag("--shape", name + "=" + formatShape(shape)));
+        add({"shape", formatShape(shape), name});
       }
     }
   }
@@ -96,10 +93,12 @@ class Remedies {
     if (options_.precision == Precision::FP16 || options_.precision == Precision::BF16) return;
     CompileOptions narrower = options_;
     narrower.precision = Precision::FP16;
-    if (fits(narrower)) flags.emplace_back("--precision fp16");
+    if (fits(narrower)) add({"precision", "fp16"});
   }
 
-  std::vector<std::string> flags;
+  void add(const OptionValue& value) { fixes.push_back({{value}}); }
+
+  std::vector<Fix> fixes;
 
  private:
   bool fits(CompileOptions options) const {
@@ -155,10 +154,12 @@ FittedPlan planWithinLimit(const Imported& model, const CompileOptions& options,
   // No dimension makes the weights smaller.
   if (plan.weightsBytes + plan.variablesBytes <= limit.bytes) remedies.tryDimensions();
   remedies.tryPrecision();
-  remedies.flags.push_back("--memory-limit " + spellAtLeast(least));
-  refuse("this model needs {}, and --memory-limit is {}\n  at its smallest it has {}{}\n  try: {}",
-         formatBytes(least), formatBytes(limit.bytes), describeParts(plan, target, besides),
-         describePeak(plan), fmt::join(remedies.flags, ", or "));
+  remedies.add({"memory-limit", spellAtLeast(least)});
+  throw Error(ErrorCode::MemoryLimit,
+              "this model needs {}, and --memory-limit is {}\n  at its smallest it has {}{}",
+              formatBytes(least), formatBytes(limit.bytes), describeParts(plan, target, besides),
+              describePeak(plan))
+      .withFixes(remedies.fixes);
 }
 
 }  // namespace salicon

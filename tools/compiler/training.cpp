@@ -6,7 +6,6 @@
 
 #include "frontend/boundary/glob.h"
 #include "ir/support/error.h"
-#include "ir/support/spelling.h"
 
 namespace salicon {
 namespace {
@@ -48,14 +47,15 @@ void requireNoDoubt(const Graph& step, const TrainingOptions& options) {
   if (doubtful.empty()) return;
   std::set<std::string> sure = options.step.value().trained;
   std::erase_if(sure, [&](const std::string& name) { return options.doubtful.contains(name); });
-  const auto flagFor = [&](const std::set<std::string>& names) {
-    return spellFlag("--trainable",
-                     fmt::to_string(fmt::join(patternsFor(names, options.untrained), ",")));
-  };
-  refuse("the file does not say whether these are learnt or fixed: {}\n  try: {}\n  {}",
-         listFew(doubtful), flagFor(sure.empty() ? options.doubtful : sure),
-         sure.empty() ? "that trains them all, so take out those that are fixed"
-                      : "that trains the layers' own weights, so add those that are learnt");
+  const std::set<std::string> patterns =
+      patternsFor(sure.empty() ? options.doubtful : sure, options.untrained);
+  const Fix fix = {
+      .options = {{"trainable", fmt::to_string(fmt::join(patterns, ","))}},
+      .note = sure.empty() ? "that trains them all, so take out those that are fixed"
+                           : "that trains the layers' own weights, so add those that are learnt"};
+  throw Error(ErrorCode::CannotTrain, "the file does not say whether these are learnt or fixed: {}",
+              listFew(doubtful))
+      .withFixes({fix});
 }
 
 /// In the order of the file.
@@ -83,8 +83,9 @@ std::vector<std::string> matchNames(std::string_view flag, const std::vector<std
   };
   for (const std::string& pattern : patterns) {
     if (std::ranges::any_of(names, std::bind_front(matches, pattern))) continue;
-    refuse("{} '{}' matches no {}\n  the model has: {}{}", flag, pattern, kind, listFew(names),
-           didYouMean(pattern, names));
+    throw Error(ErrorCode::OptionMismatch, "{} '{}' matches no {}\n  the model has: {}", flag,
+                pattern, kind, listFew(names))
+        .withNearestName(pattern, names);
   }
   std::vector<std::string> matched;
   std::ranges::copy_if(names, std::back_inserter(matched), [&](const std::string& name) {

@@ -52,8 +52,8 @@ void resolveCaps(const Initializers& file, const Names& trained, TrainingOptions
     for (const std::string& name : matchNames("--max-norm", {pattern}, trained, "trained weight")) {
       const Tensor& weight = std::ranges::find(file.all, name, &Initializer::name)->tensor;
       if (cap.axis >= std::ssize(weight.extents())) {
-        refuse("--max-norm needs axis {} of '{}', which is {}", cap.axis, name,
-               toString(weight.type()));
+        refuse(ErrorCode::OptionMismatch, "--max-norm needs axis {} of '{}', which is {}", cap.axis,
+               name, toString(weight.type()));
       }
       options.step.value().caps[name] = cap;
     }
@@ -94,10 +94,11 @@ void requireAgreement(const std::vector<CompileOptions>& entries,
           std::memcmp(other->data(), tensor.data(), tensor.bytes()) == 0) {
         continue;
       }
-      refuse(
-          "entries share the weight '{}' by its name, but {} and {} disagree on it\n"
-          "  try: export both from the same weights, or give different weights different names",
-          name, entries[where].model.string(), entries[i].model.string());
+      throw Error(ErrorCode::CannotTrain,
+                  "entries share the weight '{}' by its name, but {} and {} disagree on it", name,
+                  entries[where].model.string(), entries[i].model.string())
+          .withAdvice(
+              "export both from the same weights, or give different weights different names");
     }
   }
 }
@@ -120,8 +121,8 @@ std::vector<std::string> chooseVariables(std::vector<CompileOptions>& entries) {
     if (!entry.training.step) continue;
     const auto [trained, why] = chooseTrained(file, entry.training);
     if (trained.empty()) {
-      refuse("{} has no weights to train\n  try: --trainable, with patterns for its initializers",
-             entry.model.string());
+      throw Error(ErrorCode::CannotTrain, "{} has no weights to train", entry.model.string())
+          .withOption({"trainable", "GLOB"}, "with patterns for its initializers");
     }
     entry.training.step->trained = {trained.begin(), trained.end()};
     resolveCaps(file, trained, entry.training);
@@ -131,7 +132,8 @@ std::vector<std::string> chooseVariables(std::vector<CompileOptions>& entries) {
   requireAgreement(entries, files, variables);
   for (CompileOptions& entry : entries) {
     if (!entry.training.gradients.empty()) {
-      refuse("--gradients is by constant weights, and cannot share a library with --train");
+      refuse(ErrorCode::OptionMismatch,
+             "--gradients is by constant weights, and cannot share a library with --train");
     }
     entry.import.variables = variables;
   }

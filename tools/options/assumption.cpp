@@ -61,7 +61,8 @@ class Parser {
 
   /// A library's integers wrap, and no sum or difference of two that pass this does.
   void checkMagnitude(double magnitude) const {
-    if (magnitude >= 0x1p61) refuse("--assume '{}' computes a number that is too large", text_);
+    if (magnitude >= 0x1p61)
+      refuse(ErrorCode::OptionMismatch, "--assume '{}' computes a number that is too large", text_);
   }
 
   using Comparison = Expr (*)(Expr, Expr);
@@ -115,7 +116,8 @@ class Parser {
   Expr divisor() {
     const Expr result = factor();
     if (result.bounds().min > 0) return result;
-    refuse("--assume '{}' divides by {}, which is not always positive", text_, toString(result));
+    refuse(ErrorCode::OptionMismatch, "--assume '{}' divides by {}, which is not always positive",
+           text_, toString(result));
   }
 
   Expr factor() {

@@ -16,7 +16,7 @@ namespace salicon {
 ///                 | ("min" | "max") "(" sum "," sum ")"
 ///
 /// A NAME is the longest of the model's dimensions that fits, whatever characters it holds.
-/// Throws UsageError for wrong syntax, and Error for what is wrong only for this model.
+/// Throws a usage error for wrong syntax, and Error for what is wrong only for this model.
 Expr parseAssumption(const std::string& text, const Dimensions& dimensions);
 
 }  // namespace salicon

@@ -5,7 +5,6 @@
 #include "backend/package/ports.h"
 #include "ir/plan/upper_bounds.h"
 #include "ir/support/error.h"
-#include "ir/support/spelling.h"
 #include "tools/options/assumption.h"
 #include "tools/options/text.h"
 
@@ -37,7 +36,8 @@ std::vector<ShapeGuard> stateLimitsOf(const Graph& graph, const Dimensions& dime
     const Expr fits = lessEqual(next, now.bounds().max);
     if (fits == always() || dependsOnData(graph, next)) continue;
     if (!canHold(limits, fits)) {
-      refuse("state '{}' has room for {}, and every run would leave it with more: {}\n  {}", state,
+      refuse(ErrorCode::OptionMismatch,
+             "state '{}' has room for {}, and every run would leave it with more: {}\n  {}", state,
              now.bounds().max, toString(next), describe(dimensions));
     }
     limits.push_back({fits, fmt::format("state '{}' would outgrow its bounds", state)});
@@ -50,7 +50,8 @@ Variant resolveVariant(const NamedValues& request, const Dimensions& dimensions)
   for (const auto& [name, value] : request) {
     const Expr dimension = findDimension(dimensions, "--tune-for", name);
     if (value < dimension.bounds().min || value > dimension.bounds().max) {
-      refuse("--tune-for has {}={}, and the model has {}", name, value, describe(name, dimension));
+      refuse(ErrorCode::OptionMismatch, "--tune-for has {}={}, and the model has {}", name, value,
+             describe(name, dimension));
     }
     if (!dimension.isConstant()) variant[dimension] = value;
   }
@@ -72,8 +73,10 @@ Expr findDimension(const Dimensions& dimensions, std::string_view flag, const st
   if (const auto found = dimensions.find(name); found != dimensions.end()) return found->second;
   std::vector<std::string> names;
   for (const auto& entry : dimensions) names.push_back(entry.first);
-  refuse("{} names '{}', which is not a dimension of the model's inputs\n  {}{}", flag, name,
-         describe(dimensions), didYouMean(name, names));
+  throw Error(ErrorCode::OptionMismatch,
+              "{} names '{}', which is not a dimension of the model's inputs\n  {}", flag, name,
+              describe(dimensions))
+      .withNearestName(name, names);
 }
 
 std::vector<ShapeGuard> resolveAssumptions(const Graph& graph,
@@ -84,7 +87,7 @@ std::vector<ShapeGuard> resolveAssumptions(const Graph& graph,
     const Expr condition = parseAssumption(text, dimensions);
     if (condition == always()) continue;
     if (!canHold(assumptions, condition)) {
-      refuse("--assume '{}' never holds{}\n  {}", text,
+      refuse(ErrorCode::OptionMismatch, "--assume '{}' never holds{}\n  {}", text,
              canHold({}, condition)
                  ? " together with the assumptions before it and the state's bounds"
                  : "",
@@ -105,7 +108,8 @@ std::vector<Variant> resolveVariants(const std::vector<NamedValues>& requests,
     Expr matches = always();
     for (const auto& [dimension, value] : variant) matches = both(matches, equal(dimension, value));
     if (!canHold(assumptions, matches)) {
-      refuse("--tune-for {} names shapes that --assume or the state's bounds rule out",
+      refuse(ErrorCode::OptionMismatch,
+             "--tune-for {} names shapes that --assume or the state's bounds rule out",
              toString(variant));
     }
     variants.push_back(variant);

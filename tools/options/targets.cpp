@@ -108,7 +108,9 @@ CpuTarget cpuTarget(std::string_view arch) {
 
 CpuTarget nativeCpu() {
   const int level = x86Level();
-  if (level == 1) refuse("this processor is older than x86-64-v2\n  try: --arch for another one");
+  if (level == 1)
+    throw Error(ErrorCode::UnsupportedMachine, "this processor is older than x86-64-v2")
+        .withOption({"arch", "ARCH"}, "for another processor");
   const std::string base = level == 0 ? "aarch64" : fmt::format("x86-64-v{}", level);
   std::string arch = base;
   for (const ExtensionRow& extension : kExtensions) {
@@ -143,8 +145,9 @@ ChosenTarget chooseCuda(const std::vector<std::string>& archs) {
     const std::optional<LocalGpu> gpu = findLocalGpu();
     if (isUsable(gpu)) return nativeGpu(*gpu);
     if (!archs.empty()) {
-      refuse(
-          "--arch native needs a GPU of sm_75 or later, and none was found\n  try: --arch sm_80");
+      throw Error(ErrorCode::UnsupportedMachine,
+                  "--arch native needs a GPU of sm_75 or later, and none was found")
+          .withOption({"arch", "sm_80"});
     }
     const cuda::Gpu& row = gpuRow(gpuArchName(kDefaultCapability));
     return {CudaTarget{{row.capability}, row.multiprocessors}, "the default, as no GPU was found"};

@@ -20,7 +20,7 @@ struct ChosenTarget {
   std::string reason;
 };
 
-/// Throws UsageError if the flags contradict each other or name no known architecture.
+/// Throws a usage error if the flags contradict each other or name no known architecture.
 ChosenTarget chooseTarget(const TargetRequest& request);
 
 /// The machines that a library runs on.

@@ -4,15 +4,10 @@
 
 namespace salicon {
 
-/// A command line that is wrong whatever the model and the machine.
-class UsageError : public Error {
- public:
-  using Error::Error;
-};
-
+/// Refuses options that are wrong whatever the model and the machine.
 template <typename... Arguments>
 [[noreturn]] void refuseUsage(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  throw UsageError(fmt::format(format, std::forward<Arguments>(arguments)...));
+  refuse(ErrorCode::Usage, format, std::forward<Arguments>(arguments)...);
 }
 
 }  // namespace salicon

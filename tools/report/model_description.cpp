@@ -41,8 +41,8 @@ std::string describeOperators(const ModelOutline& outline) {
 }
 
 /// Fixes at 1 what the options leave open, and returns the flags that would do the same.
-std::vector<std::string> fixOpenDimensions(const ModelOutline& outline, ImportOptions& options) {
-  std::vector<std::string> flags;
+std::vector<OptionValue> fixOpenDimensions(const ModelOutline& outline, ImportOptions& options) {
+  std::vector<OptionValue> flags;
   std::set<std::string> bounded;
   for (const auto& [name, bounds] : options.dimensions) bounded.insert(name);
   for (const OutlinedTensor& input : outline.inputs) {
@@ -51,13 +51,13 @@ std::vector<std::string> fixOpenDimensions(const ModelOutline& outline, ImportOp
   }
   for (const OutlinedTensor& input : outline.inputs) {
     if (options.shapes.contains(input.name) || options.constants.contains(input.name)) continue;
-    if (!input.shape) flags.push_back(spellFlag("--shape", input.name + "=AxBx..."));
+    if (!input.shape) flags.push_back({"shape", "AxBx...", input.name});
     std::vector<Interval> shape;
     bool lacksName = false;
     for (const auto& [size, name] : input.shape.value_or(OutlinedShape())) {
       if (!size && !name.empty() && bounded.insert(name).second) {
         options.dimensions[name] = {1, 1};
-        flags.push_back(spellFlag("--dim", name + "=1"));
+        flags.push_back({"dim", "1", name});
       }
       lacksName |= !size && name.empty();
       const auto known = options.dimensions.find(name);
@@ -66,7 +66,7 @@ std::vector<std::string> fixOpenDimensions(const ModelOutline& outline, ImportOp
                           : Interval{size.value_or(1), size.value_or(1)});
     }
     if (!lacksName) continue;
-    flags.push_back(spellFlag("--shape", input.name + "=" + formatShape(shape)));
+    flags.push_back({"shape", formatShape(shape), input.name});
     options.shapes[input.name] = std::move(shape);
   }
   return flags;
@@ -102,9 +102,9 @@ std::string describeModel(const std::filesystem::path& path, const ImportOptions
   text += labelled("weights", formatBytes(outline.weightsBytes) + " in the file");
 
   ImportOptions fixed = options;
-  const std::vector<std::string> flags = fixOpenDimensions(outline, fixed);
+  const std::vector<OptionValue> flags = fixOpenDimensions(outline, fixed);
   if (!flags.empty()) {
-    text += labelled("to bound", fmt::to_string(fmt::join(flags, " ")) +
+    text += labelled("to bound", spellFlags(flags) +
                                      "\nwith your sizes for the 1s, or ranges such as 1..32. The "
                                      "lines below are for the 1s");
   }
@@ -115,7 +115,7 @@ std::string describeModel(const std::filesystem::path& path, const ImportOptions
     }
     return text + describeWork(graph);
   } catch (const Error& error) {
-    return text + labelled("refused", error.what());
+    return text + labelled("refused", spellForCommandLine(error.diagnostic));
   }
 }
 

@@ -93,9 +93,9 @@ void printProfile(Session& session, size_t runs) {
 void benchCommand(const BenchFlags& flags) {
   const salicon_interface& library = openLibrary(flags.session.library);
   if (flags.session.simulate || (isCuda(library) && Simulator::standsInForDriver())) {
-    refuse(
-        "bench does not time the simulator, whose speed says nothing of a GPU's\n"
-        "  try: saliconc run --simulate --counters FILE.json");
+    throw Error(ErrorCode::OptionMismatch,
+                "bench does not time the simulator, whose speed says nothing of a GPU's")
+        .withAdvice("saliconc run --simulate --counters FILE.json");
   }
   Session session(library, flags.session);
   for (int run = 0; run < flags.warmUp; ++run) {

@@ -297,7 +297,8 @@ void runCommandLine(Words words) {
     app.exit(request);
   } catch (const CLI::ParseError& error) {
     refuseMistypedFlag(typed, flags);
-    refuseUsage("{}\n  try: saliconc {} --help", error.what(), command);
+    throw Error(ErrorCode::Usage, "{}", error.what())
+        .withAdvice(fmt::format("saliconc {} --help", command));
   }
 }
 

@@ -5,7 +5,7 @@
 namespace salicon {
 
 /// Parses the words that follow the program's name, and does the command that they give.
-/// Throws UsageError if they are wrong, and whatever the command throws.
+/// Throws a usage error if they are wrong, and whatever the command throws.
 void runCommandLine(Words words);
 
 }  // namespace salicon

@@ -66,7 +66,8 @@ ImportOptions parseImportOptions(const CompileFlags& flags) {
   for (const std::string& name : flags.outputs) {
     if (std::ranges::count(flags.outputs, name) > 1) refuseUsage("--output gives '{}' twice", name);
     if (name.ends_with(".so")) {
-      refuseUsage("--output names a tensor of the model\n  try: -o {}, to name the library", name);
+      throw Error(ErrorCode::Usage, "--output names a tensor of the model")
+          .withOption({"o", name}, "to name the library");
     }
   }
   options.outputs = flags.outputs;

@@ -5,7 +5,7 @@
 
 namespace salicon {
 
-/// Throws UsageError for a flag that is malformed, and Error for a file that cannot be read.
+/// Throws a usage error for a flag that is malformed, and Error for a file that cannot be read.
 CompileOptions parseCompileOptions(const CompileFlags& flags);
 
 }  // namespace salicon

@@ -11,6 +11,7 @@
 #include "backend/toolchain/files.h"
 #include "ir/eval/evaluator.h"
 #include "ir/support/error.h"
+#include "ir/support/spelling.h"
 #include "tools/compiler/compiler.h"
 #include "tools/options/local_gpu.h"
 #include "tools/options/text.h"
@@ -53,7 +54,7 @@ class Doctor {
       report("cuDNN run", [&] { return checkCudnnRun(); });
     }
     std::fflush(stdout);
-    if (faults_ > 0) refuse("{} of the checks failed", faults_);
+    if (faults_ > 0) refuse(ErrorCode::UnsupportedMachine, "{} of the checks failed", faults_);
   }
 
  private:
@@ -71,7 +72,7 @@ class Doctor {
       print(isAbsent ? "absent" : "ok", text);
       return !isAbsent;
     } catch (const Error& error) {
-      print("FAILED", error.what());
+      print("FAILED", spellForCommandLine(error.diagnostic));
       ++faults_;
       return false;
     }
@@ -92,7 +93,8 @@ class Doctor {
     const Tensor expected = evaluate(importModel(model_), session.inputs(), Arithmetic::Float64)[0];
     const double error = relativeError(session.outputs()[0], expected, {});
     if (error <= Tolerance().relative) return session;
-    refuse("a tiny model's result is wrong, with a relative error of {:.1e}", error);
+    refuse(ErrorCode::WrongResult,
+           "a tiny model's result is wrong, with a relative error of {:.1e}", error);
   }
 
   static Finding checkCompiler() { return {findToolchain(chooseTarget({"cpu"}).target, "").cc}; }
@@ -107,24 +109,29 @@ class Doctor {
     const std::optional<LocalDriver> driver = findLocalDriver();
     if (!driver) return {"libcuda.so.1 is not found; running on a GPU needs it", true};
     if (!driver->failure.empty()) {
-      refuse(
-          "the driver does not start: {}\n  try: nvidia-smi. Check CUDA_VISIBLE_DEVICES, take "
-          "stubs off LD_LIBRARY_PATH, and restart after an update",
-          driver->failure);
+      throw Error(ErrorCode::UnsupportedMachine, "the driver does not start: {}", driver->failure)
+          .withAdvice(
+              "nvidia-smi. Check CUDA_VISIBLE_DEVICES, take stubs off LD_LIBRARY_PATH, and restart "
+              "after an update");
     }
     driverCuda_ = majorOf(driver->version);
     const std::string found = "for CUDA " + formatCudaVersion(driver->version);
     if (driver->version >= kOldestCuda) return {found};
-    refuse("the driver is {}, and libraries need CUDA 12\n  try: driver 525 or later", found);
+    throw Error(ErrorCode::UnsupportedMachine, "the driver is {}, and libraries need CUDA 12",
+                found)
+        .withAdvice("driver 525 or later");
   }
 
   static Finding checkGpu() {
     const std::optional<LocalGpu> gpu = findLocalGpu();
-    if (!gpu) refuse("the driver has no GPU\n  try: check CUDA_VISIBLE_DEVICES");
+    if (!gpu)
+      throw Error(ErrorCode::UnsupportedMachine, "the driver has no GPU")
+          .withAdvice("check CUDA_VISIBLE_DEVICES");
     const int oldest = cuda::knownGpus().front().capability;
     if (gpu->capability < oldest) {
-      refuse("{} is sm_{}, and libraries need sm_{} or later\n  try: --target cpu", gpu->name,
-             gpu->capability, oldest);
+      throw Error(ErrorCode::UnsupportedMachine, "{} is sm_{}, and libraries need sm_{} or later",
+                  gpu->name, gpu->capability, oldest)
+          .withOption({"target", "cpu"});
     }
     return {fmt::format("{}, sm_{}, {} multiprocessors", gpu->name, gpu->capability,
                         gpu->multiprocessors)};
@@ -140,20 +147,23 @@ class Doctor {
     const std::string found =
         fmt::format("{}, of CUDA {}", toolchain.nvcc, formatCudaVersion(toolchain.cudaVersion));
     if (!hasGpu_ || majorOf(toolchain.cudaVersion) <= driverCuda_) return {found};
-    refuse(
-        "{0}, makes libraries that a driver for CUDA {1} cannot load\n"
-        "  try: update the driver, or take CUDA {1}'s nvcc from conda-forge:\n"
-        "  micromamba create -p cuda{1} -c conda-forge cuda-nvcc-impl={1}\n"
-        "  saliconc MODEL --nvcc cuda{1}/bin/nvcc",
-        found, driverCuda_);
+    const Fix older = {
+        .advice = fmt::format("take CUDA {}'s nvcc from conda-forge:", driverCuda_),
+        .note = fmt::format("micromamba create -p cuda{0} -c conda-forge cuda-nvcc-impl={0}\n  "
+                            "saliconc MODEL --nvcc cuda{0}/bin/nvcc",
+                            driverCuda_)};
+    throw Error(ErrorCode::UnsupportedMachine,
+                "{}, makes libraries that a driver for CUDA {} cannot load", found, driverCuda_)
+        .withAdvice("update the driver")
+        .withFixes({older});
   }
 
   Finding checkCudaBuild() {
     try {
       cudaLibrary_ = &build("cuda", "cuda");
-    } catch (const Error& error) {
-      refuse("{}\n  try: if nvcc rejects the host's compiler, name an older g++ in NVCC_CCBIN",
-             error.what());
+    } catch (Error& error) {
+      throw std::move(error).withAdvice(
+          "if nvcc rejects the host's compiler, name an older g++ in NVCC_CCBIN");
     }
     return {fmt::format("a tiny model builds for {}", cudaLibrary_->info()->arch)};
   }
@@ -176,7 +186,9 @@ class Doctor {
     if (!graph) graph = open("libcudnn_graph.so.9");
     const auto ask = [&](const char* name) {
       const auto function = graph ? reinterpret_cast<size_t (*)()>(dlsym(graph, name)) : nullptr;
-      if (!function) refuse("cuDNN is incomplete: {}\n  try: install it again", dlerror());
+      if (!function)
+        throw Error(ErrorCode::UnsupportedMachine, "cuDNN is incomplete: {}", dlerror())
+            .withAdvice("install it again");
       return static_cast<int>(function());
     };
     const int version = ask("cudnnGetVersion");
@@ -184,8 +196,9 @@ class Doctor {
     const std::string found =
         fmt::format("{}.{}, for CUDA {}", version / 10000, version % 10000 / 100, cuda);
     if (!hasGpu_ || cuda <= driverCuda_) return {found};
-    refuse("cuDNN is {}, and the driver for CUDA {}\n  try: cuDNN's build for that one", found,
-           driverCuda_);
+    throw Error(ErrorCode::UnsupportedMachine, "cuDNN is {}, and the driver for CUDA {}", found,
+                driverCuda_)
+        .withAdvice("cuDNN's build for that one");
   }
 
   Finding checkCudnnRun() {
@@ -193,7 +206,8 @@ class Doctor {
     const std::string reason = choice.substr(choice.rfind('\t') + 1);
     const std::string_view line = std::string_view(reason).substr(0, reason.find('\n'));
     if (line.starts_with("cuDNN did not start") || line.starts_with("cuDNN failed")) {
-      refuse("{}\n  try: CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr saliconc doctor", line);
+      throw Error(ErrorCode::UnsupportedMachine, "{}", line)
+          .withAdvice("CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr saliconc doctor");
     }
     return {fmt::format("it is right; {}", line)};
   }

@@ -5,7 +5,7 @@
 namespace salicon {
 
 /// The flags of an `--entry NAME[=MODEL]`, completed by those that come before any entry.
-/// Throws UsageError for a malformed name, and Error if the model cannot be read.
+/// Throws a usage error for a malformed name, and Error if the model cannot be read.
 CompileFlags completeEntry(const CompileFlags& first, const CompileFlags& entry);
 
 }  // namespace salicon

@@ -14,7 +14,7 @@ namespace {
 
 std::map<std::string, Tensor> readCheckpoint(const std::string& path) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
-  if (!file) refuse("cannot read {}: {}", path, std::strerror(errno));
+  if (!file) refuse(ErrorCode::FileAccess, "cannot read {}: {}", path, std::strerror(errno));
   using Listing = std::map<std::string, StoredTensor>;
   Listing listing;
   const auto list = [](void* user, const StoredTensor* tensor) {
@@ -22,14 +22,14 @@ std::map<std::string, Tensor> readCheckpoint(const std::string& path) {
     return true;
   };
   if (const char* fault = safetensorsRead(file.get(), list, &listing)) {
-    refuse("cannot read the checkpoint {}: {}", path, fault);
+    refuse(ErrorCode::InvalidFile, "cannot read the checkpoint {}: {}", path, fault);
   }
   std::map<std::string, Tensor> tensors;
   for (const auto& [name, stored] : listing) {
     Tensor tensor(dtypeFromCode(stored.type).value(), {stored.shape, stored.shape + stored.rank});
     if (fseeko(file.get(), static_cast<off_t>(stored.start), SEEK_SET) != 0 ||
         std::fread(tensor.mutableData(), 1, stored.bytes, file.get()) != stored.bytes) {
-      refuse("cannot read '{}' in {}", name, path);
+      refuse(ErrorCode::InvalidFile, "cannot read '{}' in {}", name, path);
     }
     tensors[name] = std::move(tensor);
   }
@@ -43,7 +43,9 @@ void exportCommand(const ExportFlags& flags) {
   const int count =
       exportModel(flags.model, readCheckpoint(flags.checkpoint), flags.destination,
                   [&](const std::filesystem::path& path) { return outputs.stage(path); });
-  if (count == 0) refuse("{} has none of the weights of {}", flags.checkpoint, flags.model);
+  if (count == 0)
+    refuse(ErrorCode::InvalidFile, "{} has none of the weights of {}", flags.checkpoint,
+           flags.model);
   outputs.commit();
   fmt::print(stderr, "wrote {}, with {} initializers from {}\n", printable(flags.destination),
              count, printable(flags.checkpoint));

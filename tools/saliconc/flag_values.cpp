@@ -109,8 +109,8 @@ std::vector<Interval> parseShape(std::string_view flag, std::string_view text) {
     extent.remove_prefix(std::min(extent.find_first_not_of(' '), extent.size()));
     extent = extent.substr(0, extent.find_last_not_of(' ') + 1);
     if (extent == "-1" || extent == "?" || extent == "None") {
-      refuseUsage("{} needs a bound for every extent, not '{}'\n  try: a range such as 1..32", flag,
-                  extent);
+      throw Error(ErrorCode::Usage, "{} needs a bound for every extent, not '{}'", flag, extent)
+          .withAdvice("a range such as 1..32");
     }
     shape.push_back(parseBounds(flag, extent));
     if (separator == std::string_view::npos) return shape;

@@ -8,7 +8,7 @@
 
 #include "ir/expr/expr.h"
 
-// The syntax inside flags' values. Each function throws UsageError, naming `flag`.
+// The syntax inside flags' values. Each function throws a usage error, naming `flag`.
 namespace salicon {
 
 /// Splits each "NAME=VALUE" at its first "=". No name may come twice.

@@ -6,7 +6,6 @@
 
 #include "ir/eval/evaluator.h"
 #include "ir/support/error.h"
-#include "ir/support/spelling.h"
 #include "tools/options/text.h"
 #include "tools/options/usage_error.h"
 #include "tools/saliconc/flag_values.h"
@@ -52,8 +51,9 @@ std::map<std::string, Tensor> readGiven(Infos infos, const std::vector<std::stri
       for (const salicon_tensor_info& info : infos) {
         list += fmt::format(" '{}'", names.emplace_back(info.name));
       }
-      refuse("the model has no input '{}'\n  its inputs are:{}{}", name,
-             list.empty() ? " none" : list, didYouMean(name, names));
+      throw Error(ErrorCode::OptionMismatch, "the model has no input '{}'\n  its inputs are:{}",
+                  name, list.empty() ? " none" : list)
+          .withNearestName(name, names);
     }
     given[name] = readTensorFile(path, name, elementTypeOf(found->type));
   }
@@ -68,7 +68,8 @@ const salicon_extent& findDimension(Infos infos, const std::string& name) {
       if (extent.name) names.emplace_back(extent.name);
     }
   }
-  refuse("the library has no dimension '{}'{}", name, didYouMean(name, names));
+  throw Error(ErrorCode::OptionMismatch, "the library has no dimension '{}'", name)
+      .withNearestName(name, names);
 }
 
 /// From `--dim`, and then from the given tensors, whose faults the library will point out.
@@ -79,7 +80,8 @@ Dimensions bindDimensions(Infos infos, const std::map<std::string, Tensor>& give
     const int64_t value = parseExtent("--dim", text);
     const salicon_extent& bounds = findDimension(infos, name);
     if (value < bounds.min || value > bounds.max) {
-      refuse("--dim {}={} is outside {}..{}", name, value, bounds.min, bounds.max);
+      refuse(ErrorCode::OptionMismatch, "--dim {}={} is outside {}..{}", name, value, bounds.min,
+             bounds.max);
     }
     dimensions[name] = value;
   }
@@ -116,7 +118,9 @@ Tensor seededTensor(const salicon_tensor_info& info, const Dimensions& dimension
 
 DType elementTypeOf(int32_t code) {
   const std::optional<DType> dtype = dtypeFromCode(code);
-  if (!dtype) refuse("the library has element type {}, which this saliconc does not know", code);
+  if (!dtype)
+    refuse(ErrorCode::InvalidFile,
+           "the library has element type {}, which this saliconc does not know", code);
   return *dtype;
 }
 

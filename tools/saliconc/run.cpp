@@ -67,7 +67,8 @@ std::vector<std::string> stemsFor(std::span<const salicon_tensor_info> outputs) 
 void runCommand(const RunFlags& flags) {
   const salicon_interface& library = openLibrary(flags.session.library);
   if (!flags.counters.empty() && !isCuda(library)) {
-    refuse("--counters needs a CUDA library, and {} is for the CPU", flags.session.library);
+    refuse(ErrorCode::OptionMismatch, "--counters needs a CUDA library, and {} is for the CPU",
+           flags.session.library);
   }
   Session session(library, flags.session);
   const std::optional<Simulator>& simulator = session.simulator();

@@ -37,7 +37,7 @@ size_t findEntry(const salicon_info& info, const std::string& name) {
     if (info.entries[index].name == name) return index;
     names += fmt::format("{}{}", index == 0 ? "" : ", ", info.entries[index].name);
   }
-  refuse("the library has no entry '{}'\n  it has: {}", name, names);
+  refuse(ErrorCode::OptionMismatch, "the library has no entry '{}'\n  it has: {}", name, names);
 }
 
 void noteChoices(const char* text) {
@@ -59,14 +59,16 @@ const salicon_interface& openLibrary(const std::string& path) {
   // Given a bare name, dlopen would search the system's folders and not this one.
   void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library) {
-    const std::string_view hint = path.ends_with(".onnx") ? "\n  try: compile the model first" : "";
-    refuse("cannot load {}{}", dlerror(), hint);
+    throw Error(ErrorCode::InvalidFile, "cannot load {}", dlerror())
+        .withAdvice(path.ends_with(".onnx") ? "compile the model first" : "");
   }
   const auto get =
       reinterpret_cast<salicon_get_interface_function>(dlsym(library, SALICON_GET_INTERFACE));
-  if (!get) refuse("{} was not compiled by saliconc", path);
+  if (!get) refuse(ErrorCode::InvalidFile, "{} was not compiled by saliconc", path);
   const salicon_interface* interface = get(SALICON_INTERFACE_VERSION);
-  if (!interface) refuse("{} is from an older saliconc\n  try: compile it again", path);
+  if (!interface)
+    throw Error(ErrorCode::InvalidFile, "{} is from an older saliconc", path)
+        .withAdvice("compile it again");
   return *interface;
 }
 
@@ -157,9 +159,10 @@ std::vector<Tensor> Session::outputs() const {
 void Session::check(salicon_status status, std::string_view message) const {
   if (status == SALICON_OK) return;
   if (status == SALICON_UNSUPPORTED && isCuda(library_) && !simulator_) {
-    refuse("{}\n  try: saliconc run --simulate, which runs it on the CPU", message);
+    throw Error(ErrorCode::UnsupportedMachine, "{}", message)
+        .withAdvice("saliconc run --simulate, which runs it on the CPU");
   }
-  refuse("{}", message);
+  refuse(ErrorCode::RunFailed, "{}", message);
 }
 
 }  // namespace salicon

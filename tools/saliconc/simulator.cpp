@@ -14,7 +14,7 @@ constexpr const char* kCountersFunction = "gpusim_counters_json";
 template <typename Result>
 Result call(void* library, const char* name) {
   const auto function = reinterpret_cast<Result (*)()>(dlsym(library, name));
-  if (!function) refuse("the simulator does not have {}", name);
+  if (!function) refuse(ErrorCode::MissingTool, "the simulator does not have {}", name);
   return function();
 }
 
@@ -27,7 +27,8 @@ std::filesystem::path locate() {
 
 Simulator::Simulator() : path_(locate()), library_(dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
   if (!library_) {
-    refuse("cannot load the simulator: {}\n  it is built only where CUDA is installed", dlerror());
+    refuse(ErrorCode::MissingTool,
+           "cannot load the simulator: {}\n  it is built only where CUDA is installed", dlerror());
   }
 }
 

@@ -93,7 +93,7 @@ std::pair<std::string, NormCap> parseCap(const std::string& text) {
 std::vector<std::string> spell(const TrainingFlags& flags) {
   std::vector<std::string> words;
   const auto add = [&](std::string_view flag, const std::string& value) {
-    if (!value.empty()) words.push_back(spellFlag(flag, value));
+    if (!value.empty()) words.push_back(fmt::format("{} {}", flag, shellWord(value)));
   };
   add("--loss", flags.loss);
   add("--mode", flags.mode);

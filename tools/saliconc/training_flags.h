@@ -3,7 +3,7 @@
 #include "tools/compiler/compiler.h"
 #include "tools/saliconc/commands.h"
 
-// Each function throws UsageError.
+// Each function throws a usage error.
 namespace salicon {
 
 TrainingOptions parseTrainingOptions(const TrainingFlags& flags, const std::string& entry);

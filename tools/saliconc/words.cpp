@@ -32,9 +32,9 @@ Words withDashedFilesMarked(Words words, const Words& flags) {
 void refuseMistypedCommand(const Words& words, const Words& commands) {
   if (words.front() != "compile" || words.size() < 2 || exists(words[1])) return;
   const auto isLetter = [](unsigned char letter) { return std::isalpha(letter) != 0; };
-  const std::string hint = didYouMean(words[1], commands);
-  if (hint.empty() || !std::ranges::all_of(words[1], isLetter)) return;
-  refuseUsage("'{}' is neither a command nor a file{}", words[1], hint);
+  if (!nearestName(words[1], commands) || !std::ranges::all_of(words[1], isLetter)) return;
+  throw Error(ErrorCode::Usage, "'{}' is neither a command nor a file", words[1])
+      .withNearestName(words[1], commands);
 }
 
 void refuseMistypedFlag(const Words& words, const Words& flags) {
@@ -43,8 +43,9 @@ void refuseMistypedFlag(const Words& words, const Words& flags) {
     const std::string name = words[index].substr(0, words[index].find('='));
     const bool looksLikeFlag = name.starts_with("--") || has(flags, "-" + name);
     if (!looksLikeFlag || has(flags, name)) continue;
-    refuseUsage("{} has no flag {}{}\n  try: saliconc {} --help", command, name,
-                didYouMean(name, flags), command);
+    throw Error(ErrorCode::Usage, "{} has no flag {}", command, name)
+        .withNearestName(name, flags)
+        .withAdvice(fmt::format("saliconc {} --help", command));
   }
 }
 

@@ -87,7 +87,8 @@ DType parseType(std::string_view header, std::optional<DType> wanted) {
       }
     }
     if (wanted && isCoded(*wanted)) return *wanted;
-    refuse("it does not say which type its bytes are\n  try: a .pb file");
+    throw Error(ErrorCode::InvalidFile, "it does not say which type its bytes are")
+        .withAdvice("a .pb file");
   }
   for (const auto& [code, dtype] : kCodes) {
     if (descriptor.size() == 3 && descriptor.ends_with(code)) return dtype;

@@ -7,7 +7,6 @@
 #include "frontend/import.h"
 #include "frontend/onnx/mapped_file.h"
 #include "ir/support/error.h"
-#include "ir/support/spelling.h"
 #include "tools/tensor_files/npy.h"
 #include "tools/tensor_files/zip.h"
 
@@ -20,9 +19,9 @@ std::vector<std::string> namesOf(const std::vector<ZipMember>& members) {
   std::vector<std::string> names;
   for (const ZipMember& member : members) {
     if (!member.name.ends_with(kSuffix)) {
-      refuse(
-          "it is a zip archive of other files than arrays, such as torch.save writes\n"
-          "  try: numpy.save or numpy.savez");
+      throw Error(ErrorCode::InvalidFile,
+                  "it is a zip archive of other files than arrays, such as torch.save writes")
+          .withAdvice("numpy.save or numpy.savez");
     }
     names.push_back(member.name.substr(0, member.name.size() - kSuffix.size()));
   }
@@ -34,8 +33,9 @@ Tensor parseNpz(std::string_view bytes, const std::string& name, std::optional<D
   const std::vector<std::string> names = namesOf(members);
   const auto found = names.size() == 1 ? names.begin() : std::ranges::find(names, name);
   if (found == names.end()) {
-    refuse("it has no array '{}'\n  its arrays are: {}{}", name, fmt::join(names, ", "),
-           didYouMean(name, names));
+    throw Error(ErrorCode::InvalidFile, "it has no array '{}'\n  its arrays are: {}", name,
+                fmt::join(names, ", "))
+        .withNearestName(name, names);
   }
   return parseNpy(unpack(members[found - names.begin()]), wanted);
 }
@@ -43,8 +43,9 @@ Tensor parseNpz(std::string_view bytes, const std::string& name, std::optional<D
 auto reading(const std::filesystem::path& path, const auto& action) {
   try {
     return action();
-  } catch (const Error& error) {
-    refuse("cannot read {}: {}", path.string(), error.what());
+  } catch (Error& error) {
+    error.addContext(fmt::format("cannot read {}: ", path.string()), ErrorCode::InvalidFile);
+    throw;
   }
 }
 

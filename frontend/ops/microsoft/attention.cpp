@@ -15,7 +15,8 @@ Value visibleKeys(Builder& b, Value mask, Expr batch, Expr keys) {
     const Expr rows = mask->rank() == 3 ? mask->shape()[1] : 1;
     return b.less(0.0, b.reshape(mask, {mask->shape()[0], 1, rows, mask->shape().back()}));
   }
-  if (mask->rank() != 1) refuse("a mask of {} is not supported", toString(mask->type));
+  if (mask->rank() != 1)
+    refuse(ErrorCode::UnsupportedOperator, "a mask of {} is not supported", toString(mask->type));
   const Expr count = mask->shape()[0];
   if (count != 2 * batch) {
     return isWithinLength(b, b.conform(mask, {batch}, "the numbers of lengths and samples"), keys);
@@ -55,14 +56,16 @@ AttentionTerms withMasks(const OnnxNode& node, Builder& b, AttentionTerms terms,
 }
 
 [[noreturn]] void refuseSharedCache() {
-  refuse(
-      "a cache of fixed length that past and present share is not supported\n"
-      "  try: export the model without buffer sharing, and keep its cache in place with --state");
+  throw Error(ErrorCode::UnsupportedOperator,
+              "a cache of fixed length that past and present share is not supported")
+      .withAdvice(
+          "export the model without buffer sharing, and keep its cache in place with --state");
 }
 
 Results importAttention(const OnnxNode& node, Builder& b) {
   if (node.flag("past_present_share_buffer")) refuseSharedCache();
-  if (node.flag("do_rotary")) refuse("attribute 'do_rotary' is not supported");
+  if (node.flag("do_rotary"))
+    refuse(ErrorCode::UnsupportedOperator, "attribute 'do_rotary' is not supported");
   // They belong to the two options above.
   node.ignore({"rotary_embedding_dim"});
   node.ignoreInputs({6});
@@ -140,7 +143,8 @@ Value anglesAt(Builder& b, Value table, Value positions, Expr count) {
 }
 
 Value importRotaryEmbedding(const OnnxNode& node, Builder& b) {
-  if (node.flag("is_packed_batching")) refuse("attribute 'is_packed_batching' is not supported");
+  if (node.flag("is_packed_batching"))
+    refuse(ErrorCode::UnsupportedOperator, "attribute 'is_packed_batching' is not supported");
   const Value x = node.input(0, 3);
   const Expr tabled = node.input(2, 2)->shape()[1];
   const int64_t turned = node.integer("rotary_embedding_dim", 0);

@@ -56,8 +56,9 @@ Value importMatMulNBits(const OnnxNode& node, Builder& b) {
   const int64_t blockSize = node.positive("block_size");
   const int64_t bits = node.integer("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8) refuse("attribute 'bits' is {}, not 2, 4 or 8", bits);
-  if (node.hasInput(4)) refuse("input 'g_idx' is not supported");
-  if (node.flag("weight_prepacked")) refuse("attribute 'weight_prepacked' is not supported");
+  if (node.hasInput(4)) refuse(ErrorCode::UnsupportedOperator, "input 'g_idx' is not supported");
+  if (node.flag("weight_prepacked"))
+    refuse(ErrorCode::UnsupportedOperator, "attribute 'weight_prepacked' is not supported");
 
   const int64_t blocks = ceilDiv(depth, blockSize).value();
   const auto spread = [&](Value each) { return repeatBlocks(b, each, 1, blockSize, depth); };

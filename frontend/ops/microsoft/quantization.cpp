@@ -22,7 +22,8 @@ Value quantizedResult(const OnnxNode& node, Builder& b, Value real, int index, D
 /// Imports ONNX's operator `plain` on these operands, with the node's attributes.
 Value applyPlain(const OnnxNode& node, Builder& b, std::string_view plain,
                  const std::vector<Value>& operands) {
-  if (node.flag("channels_last")) refuse("attribute 'channels_last' is not supported");
+  if (node.flag("channels_last"))
+    refuse(ErrorCode::UnsupportedOperator, "attribute 'channels_last' is not supported");
   constexpr int kOpset = 13;
   const OnnxNode inner = node.withInputs(static_cast<int>(node.integer("opset", kOpset)), operands);
   for (auto family : {activationOperators, elementwiseOperators, normalizationOperators,

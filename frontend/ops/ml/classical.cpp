@@ -93,7 +93,8 @@ Value finalScores(const OnnxNode& node, Builder& b, Value scores) {
 
 Integers labelsOf(const OnnxNode& node, const std::string& name) {
   if (node.has("classlabels_strings") && !node.has(name)) {
-    refuse("its labels are strings\n  try: train it on integer labels");
+    throw Error(ErrorCode::UnsupportedOperator, "its labels are strings")
+        .withAdvice("train it on integer labels");
   }
   node.ignore({"classlabels_strings"});
   Integers labels = node.integers(name);

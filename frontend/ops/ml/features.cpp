@@ -36,7 +36,9 @@ Value searchIn(Builder& b, const std::map<Key, int64_t>& dictionary, Value x) {
 
 void refuseStrings(const OnnxNode& node, std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    if (node.has(name)) refuse("attribute '{}' holds strings, which are not supported", name);
+    if (node.has(name))
+      refuse(ErrorCode::UnsupportedOperator,
+             "attribute '{}' holds strings, which are not supported", name);
   }
 }
 

@@ -5,7 +5,7 @@
 #include "frontend/control_flow/loops.h"
 #include "frontend/node/ragged.h"
 #include "frontend/node/support.h"
-#include "ir/support/spelling.h"
+#include "ir/support/error.h"
 
 namespace salicon::frontend {
 namespace {
@@ -74,7 +74,7 @@ class Branches {
       refuse("its branches have {} and {} outputs", results_->size(), outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (results_ && differInRank((*results_)[i], outputs[i]) &&
-          !node_.flagsToFix(0).has(Flag::Const)) {
+          !node_.optionsToFix(0).has("const")) {
         throw RanksDiffer{};
       }
       if (auto* sequence = std::get_if<Sequence>(&outputs[i])) prepare(i, *sequence);
@@ -114,15 +114,15 @@ class Branches {
   std::map<size_t, TensorType> emptyStacks_;
 };
 
-/// The flag that takes one end off a dimension's range, if that decides the condition.
-std::optional<std::string> flagToDecide(Expr condition) {
+/// The option that takes one end off a dimension's range, if that decides the condition.
+std::optional<OptionValue> optionToDecide(Expr condition) {
   if (condition.symbols().size() != 1) return std::nullopt;
   const Expr symbol = condition.symbols()[0];
   const auto [least, most] = symbol.bounds();
   for (const Interval bounds : {Interval{least + 1, most}, Interval{least, most - 1}}) {
     if (bounds.min < bounds.max &&
         substitute(condition, symbol, Expr::symbol(symbol.name(), bounds)).isConstant()) {
-      return spellFlag("--dim", fmt::format("{}={}..{}", symbol.name(), bounds.min, bounds.max));
+      return OptionValue{"dim", fmt::format("{}..{}", bounds.min, bounds.max), symbol.name()};
     }
   }
   return std::nullopt;
@@ -142,15 +142,17 @@ Results importIf(const OnnxNode& node, Builder& b) {
     return Branches(node, b).build(condition);
   } catch (const RanksDiffer&) {
     return onlyOneBranch();
-  } catch (const Error& error) {
-    const SuggestedFlags flags = node.flagsToFix(0);
-    const bool readsData = flags.has(Flag::Const);
-    const bool hasAdvice = std::string_view(error.what()).find("\n  try:") != std::string::npos;
+  } catch (Error& error) {
+    const SuggestedOptions suggested = node.optionsToFix(0);
+    const bool readsData = suggested.has("const");
+    std::vector<Fix>& fixes = error.diagnostic.fixes;
     // An input whose shape varies is no candidate for freezing.
-    if (hasAdvice || flags.empty() || (readsData && flags.has(Flag::Dim))) throw;
-    const std::optional<std::string> narrower = readsData ? std::nullopt : flagToDecide(condition);
-    refuse("{}\n  try: {}{}, so that only one branch is compiled", error.what(), flags.text(),
-           narrower ? " or " + *narrower : "");
+    if (!fixes.empty() || suggested.empty() || (readsData && suggested.has("dim"))) throw;
+    fixes.push_back({suggested.values});
+    if (const auto narrower = readsData ? std::nullopt : optionToDecide(condition))
+      fixes.push_back({{*narrower}});
+    fixes.back().advice = "so that only one branch is compiled";
+    throw;
   }
 }
 

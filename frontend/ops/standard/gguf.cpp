@@ -206,7 +206,8 @@ const Format& formatOf(const OnnxNode& node) {
   const std::string name = node.text("format");
   const auto* format = std::ranges::find(kFormats, name, &Format::name);
   if (format == kFormats.end()) {
-    refuse("format '{}' is not supported\n  try: quantise the model again, as gguf:q4_k", name);
+    throw Error(ErrorCode::UnsupportedOperator, "format '{}' is not supported", name)
+        .withAdvice("quantise the model again, as gguf:q4_k");
   }
   return *format;
 }

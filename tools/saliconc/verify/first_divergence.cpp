@@ -13,7 +13,6 @@
 #include "ir/eval/evaluator.h"
 #include "ir/graph/coded_types.h"
 #include "ir/support/error.h"
-#include "ir/support/spelling.h"
 #include "tools/options/text.h"
 #include "tools/saliconc/verify/stored_value.h"
 
@@ -110,14 +109,14 @@ class Search {
   static void observe(void* self, const salicon_launch* launch) {
     Search& search = *static_cast<Search*>(self);
     try {
-      if (search.finding_.empty() && !search.failure_) search.compare(*launch);
+      if (!search.finding_ && !search.failure_) search.compare(*launch);
     } catch (...) {
       search.failure_ = std::current_exception();
     }
   }
 
-  /// Empty if no kernel has departed.
-  const std::string& finding() const {
+  /// Nothing if every kernel has been right.
+  const std::optional<Diagnostic>& finding() const {
     if (failure_) std::rethrow_exception(failure_);
     return finding_;
   }
@@ -166,11 +165,15 @@ class Search {
       const std::string fault = faultOf(step, convert(actual, own), expected);
       if (fault.empty()) continue;
       const Placement& placement = launchAt(step).arguments[argumentOf(step, result)];
-      finding_ = fmt::format(
-          "\n  the first kernel that departs is {}{}\n  it computes {}\n  its result, {}, {}{}",
+      const Group& group = launchAt(step).group;
+      finding_.emplace().code = ErrorCode::WrongResult;
+      finding_->message = fmt::format(
+          "\n  the first kernel that departs is {}{}\n  it computes {}\n  its result, {}, {}",
           seen.kernel, iteration > 0 ? fmt::format(", in its run {}", iteration + 1) : "",
-          listNodes(launchAt(step).group), toString(actual.type()), fault,
-          suggestKeeping(step, placement.buffer));
+          listNodes(group), toString(actual.type()), fault);
+      const Origin& origin = (group.anchor ? group.anchor : group.results[result])->origin;
+      if (!origin.op.empty()) finding_->node = {origin.op, origin.name};
+      finding_->fixes = suggestKeeping(step, placement.buffer);
       return;
     }
   }
@@ -202,7 +205,7 @@ class Search {
   }
 
   /// The nodes that `--precision` lets round what the step reads or what it writes to the buffer.
-  std::string suggestKeeping(size_t step, BufferId buffer) const {
+  std::vector<Fix> suggestKeeping(size_t step, BufferId buffer) const {
     std::vector<std::string> names;
     for (const size_t other : stepOfLaunch_) {
       const auto& [group, arguments] = launchAt(other);
@@ -212,8 +215,8 @@ class Search {
       std::ranges::replace(name, ',', '*');
       if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
     }
-    if (names.empty()) return "";
-    return "\n  try: " + spellFlag("--keep-fp32", fmt::to_string(fmt::join(names, ",")));
+    if (names.empty()) return {};
+    return {Fix{.options = {{"keep-fp32", fmt::to_string(fmt::join(names, ","))}}}};
   }
 
   const Plan& plan_;
@@ -228,7 +231,7 @@ class Search {
   std::map<Site, std::deque<Expectation>> expected_;
   std::map<size_t, int64_t> launchCounts_;
   std::map<Expr, int64_t, Expr::Order> dimensions_;
-  std::string finding_;
+  std::optional<Diagnostic> finding_;
   std::exception_ptr failure_;
 };
 
@@ -240,12 +243,15 @@ bool hasPackedInputOfOpenShape(const Plan& plan) {
 
 }  // namespace
 
-std::string describeFirstDivergence(const CompileOptions& options, const SessionFlags& flags,
-                                    size_t output, Tolerance tolerance) {
+Diagnostic findFirstDivergence(const CompileOptions& options, const SessionFlags& flags,
+                               size_t output, Tolerance tolerance) {
   const Target target = chooseTarget(options.target).target;
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
   const Plan plan = planModel(options, target);
-  if (hasPackedInputOfOpenShape(plan)) return "\n  try: fixed dimensions, to find the kernel";
+  if (hasPackedInputOfOpenShape(plan)) {
+    return {.code = ErrorCode::WrongResult,
+            .fixes = {{.advice = "fixed dimensions, to find the kernel"}}};
+  }
   const Code code = generateCode({&plan, 1}, target);
   const Workspace workspace;
   const Library library = {{{options.entry, plan, code.calls}},
@@ -262,9 +268,10 @@ std::string describeFirstDivergence(const CompileOptions& options, const Session
   search.expectFrom(evaluatorInputs(plan.graph, session, flags.seed), output);
   session.observe(Search::observe, &search);
   session.run();
-  if (!search.finding().empty()) return search.finding();
-  return "\n  every kernel computes what the optimised graph says, so the cause is earlier: the "
-         "reference, the import, a pass or the rounding of weights";
+  return search.finding().value_or(
+      Diagnostic{ErrorCode::WrongResult,
+                 "\n  every kernel computes what the optimised graph says, so the cause is "
+                 "earlier: the reference, the import, a pass or the rounding of weights"});
 }
 
 }  // namespace salicon

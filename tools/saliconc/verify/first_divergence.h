@@ -1,7 +1,6 @@
 #pragma once
 
-#include <string>
-
+#include "ir/support/diagnostic.h"
 #include "tools/compiler/compiler.h"
 #include "tools/saliconc/verify/comparison.h"
 
@@ -9,8 +8,9 @@ namespace salicon {
 
 /// Says which kernel is the first, of those that an output depends on, whose results are not the
 /// evaluator's. The kernels are the ones that `options` gives anyone: each is read as it ends, and
-/// none is split or changed. The text is lines of detail for an Error.
-std::string describeFirstDivergence(const CompileOptions& options, const SessionFlags& flags,
-                                    size_t output, Tolerance tolerance);
+/// none is split or changed. The message is lines of detail, for the caller to put a first line
+/// before.
+Diagnostic findFirstDivergence(const CompileOptions& options, const SessionFlags& flags,
+                               size_t output, Tolerance tolerance);
 
 }  // namespace salicon

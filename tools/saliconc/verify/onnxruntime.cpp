@@ -36,7 +36,7 @@ std::vector<std::vector<Tensor>> runOnOnnxruntime(const std::filesystem::path& m
                                                   const std::vector<NamedTensors>& runs,
                                                   const std::vector<std::string>& outputs) {
   const std::optional<std::string> python = findProgram("python3");
-  if (!python) refuse("there is no python3 on PATH");
+  if (!python) refuse(ErrorCode::MissingTool, "there is no python3 on PATH");
   const Workspace workspace;
   // The model may be text, or have come through a pipe.
   exportModel(model, {}, workspace.file("model.onnx"), std::identity());
@@ -52,7 +52,7 @@ std::vector<std::vector<Tensor>> runOnOnnxruntime(const std::filesystem::path& m
   runTool(command);
   if (const std::string path = workspace.file("failure"); std::filesystem::exists(path)) {
     const std::string failure = readFile(path);
-    refuse("{}", failure.substr(0, failure.find('\n')));
+    refuse(ErrorCode::ToolFailed, "{}", failure.substr(0, failure.find('\n')));
   }
   std::vector<std::vector<Tensor>> results(runs.size());
   for (size_t run = 0; run < runs.size(); ++run) {

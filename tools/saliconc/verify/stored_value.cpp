@@ -54,7 +54,8 @@ Tensor readStored(const StoredValue& value, const salicon_launch& launch, size_t
     const salicon_status status =
         launch.read(&launch, argument, (value.start + sorted[first]) * size,
                     &span[sorted[first] * size], (end - first) * size);
-    if (status != SALICON_OK) refuse("the results of {} cannot be read", launch.kernel);
+    if (status != SALICON_OK)
+      refuse(ErrorCode::RunFailed, "the results of {} cannot be read", launch.kernel);
   }
   for (std::byte* element = tensor.mutableData(); const int64_t offset : offsets) {
     element = std::copy_n(&span[offset * size], size, element);

@@ -13,7 +13,8 @@ namespace fs = std::filesystem;
 DataSet readDataSet(const fs::path& folder, const ModelOutline& model) {
   const auto fileOf = [&](const char* side, size_t index, const OutlinedTensor& tensor) {
     fs::path file = folder / fmt::format("{}_{}.pb", side, index);
-    if (!fs::exists(file)) refuse("{} '{}' needs {}", side, tensor.name, file.string());
+    if (!fs::exists(file))
+      refuse(ErrorCode::InvalidFile, "{} '{}' needs {}", side, tensor.name, file.string());
     return file;
   };
   DataSet set{folder.filename()};
@@ -40,10 +41,10 @@ TestFolder readTestFolder(const fs::path& folder) {
     if (path.filename().string().starts_with("test_data_set_")) sets.push_back(path);
   }
   if (models.size() != 1 || sets.empty()) {
-    refuse(
-        "{} is a folder with {} .onnx files and {} named test_data_set_N\n"
-        "  a test folder has one model, and at least one set of data",
-        folder.string(), models.size(), sets.size());
+    refuse(ErrorCode::InvalidFile,
+           "{} is a folder with {} .onnx files and {} named test_data_set_N\n"
+           "  a test folder has one model, and at least one set of data",
+           folder.string(), models.size(), sets.size());
   }
   std::ranges::sort(sets);
   TestFolder found{models.front()};

@@ -120,11 +120,13 @@ class Subject {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const double error = relativeError(outputs[i], expected->at(i), tolerance_);
       if (error > tolerance_.relative) {
-        refuse(
-            "output '{}' differs from the reference{}\n  it is {}, its relative error is {:.1e}, "
-            "and the tolerance is {:.1e}{}",
-            graph_.outputs()[i].name, where, toString(outputs[i].type()), error,
-            tolerance_.relative, describeFirstDivergence(options_, trial, i, tolerance_));
+        Diagnostic found = findFirstDivergence(options_, trial, i, tolerance_);
+        found.message.insert(
+            0, fmt::format("output '{}' differs from the reference{}\n  it is {}, its relative "
+                           "error is {:.1e}, and the tolerance is {:.1e}",
+                           graph_.outputs()[i].name, where, toString(outputs[i].type()), error,
+                           tolerance_.relative));
+        throw Error(std::move(found));
       }
       worst = std::max(worst, error);
     }
@@ -153,12 +155,13 @@ class Subject {
           return;
         }
         if (error > tolerance_.relative) {
-          refuse(
-              "output '{}' differs from onnxruntime's{}\n  it is {}, its relative error is {:.1e}, "
-              "and the tolerance is {:.1e}\n  it matches the evaluator, so the import or "
-              "onnxruntime is at fault\n  try: --no-onnxruntime, if it is onnxruntime",
-              graph_.outputs()[i].name, runs[run].where, toString(output.type()), error,
-              tolerance_.relative);
+          throw Error(ErrorCode::WrongResult,
+                      "output '{}' differs from onnxruntime's{}\n  it is {}, its relative error is "
+                      "{:.1e}, and the tolerance is {:.1e}\n  it matches the evaluator, so the "
+                      "import or onnxruntime is at fault",
+                      graph_.outputs()[i].name, runs[run].where, toString(output.type()), error,
+                      tolerance_.relative)
+              .withOption({"no-onnxruntime"}, "if it is onnxruntime");
         }
         worst = std::max(worst, error);
         ++i;
@@ -236,7 +239,8 @@ void verifyAgainstEvaluator(const VerifyFlags& flags) {
     runs.push_back(subject.check(trial, where));
   }
   if (runs.empty())
-    refuse("the model takes none of the shapes that were tried\n  try: --dim NAME=N");
+    throw Error(ErrorCode::OptionMismatch, "the model takes none of the shapes that were tried")
+        .withOption({"dim", "N", "NAME"});
   if (!flags.skipsOnnxruntime) subject.checkWithOnnxruntime(runs);
 }
 
