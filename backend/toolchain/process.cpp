@@ -75,7 +75,7 @@ pid_t start(const Command& command, const Workspace& scratch, const std::string&
   posix_spawnattr_destroy(&attributes);
   if (error != 0)
     refuse(ErrorCode::ToolFailed, "cannot run {}: {}", command.front(), std::strerror(error));
-  killOnSignal(process);
+  setRunningTool(process);
   return process;
 }
 
@@ -88,13 +88,16 @@ struct Outcome {
 Outcome execute(const Command& command) {
   const Workspace scratch;
   const std::string log = scratch.write("log", "");
-  // If the parent ignored this signal, no status could be had.
-  signal(SIGCHLD, SIG_DFL);
   const pid_t process = start(command, scratch, log);
   int status = 0;
-  while (waitpid(process, &status, 0) < 0 && errno == EINTR) {
+  int error = EINTR;
+  while (error == EINTR) error = waitpid(process, &status, 0) < 0 ? errno : 0;
+  setRunningTool(0);
+  if (error != 0) {
+    throw Error(ErrorCode::ToolFailed, "cannot wait for {}: {}", command.front(),
+                std::strerror(error))
+        .withAdvice("do not ignore SIGCHLD");
   }
-  killOnSignal(0);
 
   Outcome outcome = {readFile(log)};
   if (status == 0) return outcome;

@@ -1,4 +1,4 @@
-// All that the handler reaches makes only system calls, since it may interrupt malloc.
+// All that `abandonTemporaries` reaches makes only system calls, since it may interrupt malloc.
 #include "backend/toolchain/temporary.h"
 
 #include <dirent.h>
@@ -15,9 +15,6 @@
 
 namespace salicon {
 namespace {
-
-constexpr std::array kEndingSignals = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGPIPE,
-                                       SIGXCPU, SIGABRT, SIGBUS,  SIGSEGV};
 
 /// The list of all that live, from the newest.
 Temporary* newest = nullptr;
@@ -44,29 +41,12 @@ void removeTree(int parent, const char* name) {
   }
 }
 
-/// A signal that is ignored, as under nohup, or that has a handler, is left as it is.
-void handleEndingSignals(void (*handler)(int)) {
-  struct sigaction action = {};
-  action.sa_handler = handler;
-  action.sa_flags = static_cast<int>(SA_RESETHAND);
-  sigfillset(&action.sa_mask);
-  for (const int number : kEndingSignals) {
-    struct sigaction now = {};
-    if (sigaction(number, nullptr, &now) == 0 && now.sa_handler == SIG_DFL) {
-      sigaction(number, &action, nullptr);
-    }
-  }
-  // A write past the limit on a file's size then fails, as on a full disk.
-  signal(SIGXFSZ, SIG_IGN);
-}
-
 }  // namespace
 
 Temporary::Temporary(std::filesystem::path path, Contents contents)
     : path_(std::move(path)), contents_(contents) {
   const SignalsHeld held;
   const std::lock_guard lock(listMutex);
-  if (!newest) handleEndingSignals(onSignal);
   older_ = std::exchange(newest, this);
 }
 
@@ -85,16 +65,15 @@ void Temporary::remove() const {
   rmdir(path_.c_str());
 }
 
-void Temporary::onSignal(int number) {
+void abandonTemporaries() {
   if (const pid_t group = runningGroup) {
     kill(-group, SIGKILL);
     waitpid(group, nullptr, 0);
   }
   for (const Temporary* each = newest; each; each = each->older_) each->remove();
-  raise(number);
 }
 
-void killOnSignal(pid_t group) { runningGroup = group; }
+void setRunningTool(pid_t group) { runningGroup = group; }
 
 SignalsHeld::SignalsHeld() {
   sigset_t all;

@@ -5,10 +5,11 @@
 
 #include <filesystem>
 
-// What must not outlive the process, even if a signal such as Ctrl-C's ends it.
+// What must not outlive the process, even if a signal such as Ctrl-C's ends it. The program, and
+// not this library, handles that signal.
 namespace salicon {
 
-/// A file or a folder that is removed when this is destroyed, or first by such a signal.
+/// A file or a folder that is removed when this is destroyed, or first by `abandonTemporaries`.
 class Temporary {
  public:
   enum class Contents : uint8_t {
@@ -27,7 +28,7 @@ class Temporary {
   void keep() { isKept_ = true; }
 
  private:
-  static void onSignal(int number);
+  friend void abandonTemporaries();
   void remove() const;
 
   std::filesystem::path path_;
@@ -36,10 +37,15 @@ class Temporary {
   Temporary* older_ = nullptr;
 };
 
-/// Such a signal kills this group of processes before it removes any file. 0 is none.
-void killOnSignal(pid_t group);
+/// Names the process group of the tool that is running. 0 is none.
+void setRunningTool(pid_t group);
 
-/// While this lives, signals to this thread wait. Threads that it starts never take one.
+/// Kills that tool and removes every Temporary. It is safe in a signal handler, and for a process
+/// that is about to end.
+void abandonTemporaries();
+
+/// While this lives, signals to this thread wait, so that a handler never finds a file that no
+/// Temporary has yet. Threads that it starts never take one.
 class SignalsHeld {
  public:
   SignalsHeld();

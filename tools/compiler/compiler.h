@@ -5,44 +5,38 @@
 #include <string>
 #include <vector>
 
-#include "frontend/import.h"
 #include "ir/plan/plan.h"
-#include "tools/compiler/training.h"
-#include "tools/options/dimensions.h"
-#include "tools/options/targets.h"
+#include "tools/compiler/options.h"
 
 namespace salicon {
 
-struct CompileOptions {
-  std::string entry = "main";
-  std::filesystem::path model;
+/// What a compile has written.
+struct Artifact {
   std::filesystem::path library;
-  ImportOptions import;
-  TrainingOptions training;
-  TargetRequest target;
-  Precision precision = Precision::Model;
-  /// Each `--assume`, and each `--tune-for`.
-  std::vector<std::string> assumptions;
-  std::vector<NamedValues> variants;
-  /// The most that `totalBytes` may be.
-  std::optional<int64_t> memoryLimit;
-  bool externalWeights = false;
-  bool offersToCudnn = false;
-  /// Each of these two is written unless it is empty.
-  std::filesystem::path report;
-  std::filesystem::path sourceFolder;
-  /// What to do with the graph after each stage. It is printed to standard error.
-  bool verifyStages = false;
-  bool printStages = false;
-  /// Each `--entry`, with the same flags for the library as a whole.
-  std::vector<CompileOptions> entries;
+  std::filesystem::path header;
+  /// Empty unless the weights are external.
+  std::filesystem::path weights;
+  /// The target, the interface and the memory, for a person to read.
+  std::string summary;
 };
 
-/// The plan that `compile` makes for a library of one entry, which does not train.
-Plan planModel(const CompileOptions& options, const Target& target);
+/// Either an artifact, or the diagnostics that say why there is none.
+struct CompileResult {
+  std::optional<Artifact> artifact;
+  std::vector<Diagnostic> diagnostics;
+};
 
-/// Runs every stage and writes the outputs, and returns the summary.
-/// If it throws, no library, header, weights or report has been written or replaced.
-std::string compile(const CompileOptions& options);
+/// Compiles the ONNX file `source` into a library:
+///
+///     const CompileResult result = compile("model.onnx", {.library = "libmodel.so"});
+///
+/// It throws nothing, prints nothing and installs no signal handler. If it fails, no library,
+/// header, weights or report has been written or replaced. A program that a signal may end calls
+/// `abandonTemporaries` from its own handler.
+CompileResult compile(const std::filesystem::path& source, CompileOptions options);
+
+/// The plan that `compile` makes for a library of one entry, which names its model and does not
+/// train. Throws Error.
+Plan planModel(const CompileOptions& options, const Target& target);
 
 }  // namespace salicon

@@ -1,7 +1,6 @@
 #include "tools/compiler/library_description.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -9,56 +8,17 @@
 #include "ir/plan/work.h"
 #include "ir/support/spelling.h"
 #include "passes/bufferize/usage.h"
-#include "tools/options/flag_words.h"
 #include "tools/options/text.h"
 #include "tools/report/launch_sites.h"
 
 namespace salicon {
 namespace {
 
-using Flags = std::vector<std::string>;
-
-void addFlagsOfEntry(const CompileOptions& options, Flags& flags) {
-  const auto add = [&](std::string_view flag, const std::string& value) {
-    flags.push_back(fmt::format("{} {}", flag, shellWord(value)));
-  };
-  std::ranges::copy(options.training.flags, std::back_inserter(flags));
-  const ImportOptions& import = options.import;
-  for (const auto& [name, bounds] : import.dimensions) {
-    add("--dim", name + "=" + formatBounds(bounds));
-  }
-  for (const auto& [name, shape] : import.shapes) add("--shape", name + "=" + formatShape(shape));
-  for (const auto& [name, tensor] : import.constants) add("--const", name + "=...");
-  for (const auto& [output, input] : import.state) {
-    add("--state", fmt::format("{}={}", output, input));
-  }
-  for (const auto& [ports, dtype] : import.portTypes) {
-    add("--io-type", fmt::format("{}={}", ports, wordFor(dtype, kPortTypes)));
-  }
-  for (const std::string& name : import.outputs) add("--output", name);
-  for (const std::string& pattern : import.keptInFp32) add("--keep-fp32", pattern);
-  for (const std::string& condition : options.assumptions) add("--assume", condition);
-  for (const NamedValues& variant : options.variants) {
-    std::vector<std::string> values;
-    for (const auto& [name, value] : variant) values.push_back(fmt::format("{}={}", name, value));
-    add("--tune-for", fmt::to_string(fmt::join(values, ",")));
-  }
-}
-
-Flags flagsOf(const CompileOptions& options, const Target& target) {
-  Flags flags = {fmt::format("--target {}", targetName(target)), "--arch " + archName(target)};
-  addFlagsOfEntry(options, flags);
-  if (options.precision != Precision::Model) {
-    flags.push_back(fmt::format("--precision {}", wordFor(options.precision, kPrecisions)));
-  }
-  if (options.memoryLimit) flags.push_back(fmt::format("--memory-limit {}B", *options.memoryLimit));
-  if (options.externalWeights) flags.emplace_back("--weights external");
-  if (options.offersToCudnn) flags.emplace_back("--cudnn");
-  for (const CompileOptions& entry : options.entries) {
-    flags.push_back("--entry " + entry.entry);
-    addFlagsOfEntry(entry, flags);
-  }
-  return flags;
+std::string recordedFlags(const CompileOptions& options, const Target& target) {
+  std::vector<OptionValue> values = {{"target", std::string(targetName(target))},
+                                     {"arch", archName(target)}};
+  std::ranges::copy(options.recorded, std::back_inserter(values));
+  return spellFlags(values);
 }
 
 std::string listLaunches(const Entry& entry) {
@@ -93,8 +53,7 @@ std::string describeLibrary(const Library& library, const EntrySummaries& entryS
   if (std::holds_alternative<CudaTarget>(library.target)) {
     tools += " and CUDA " + formatCudaVersion(library.toolchain.cudaVersion);
   }
-  return labelled("built by", tools) +
-         labelled("with", fmt::to_string(fmt::join(flagsOf(options, library.target), " "))) +
+  return labelled("built by", tools) + labelled("with", recordedFlags(options, library.target)) +
          labelled("target",
                   fmt::format("{} {}", targetName(library.target), archName(library.target))) +
          describeContents(library, entrySummaries) + launches;

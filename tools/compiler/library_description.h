@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "tools/compiler/compiler.h"
+#include "tools/compiler/options.h"
 #include "tools/report/summary.h"
 
 namespace salicon {

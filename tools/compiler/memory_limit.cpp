@@ -64,23 +64,26 @@ std::string describeParts(const Plan& plan, const Target& target, int64_t beside
 /// Finds changes of one flag each under which the limit is met.
 class Remedies {
  public:
-  Remedies(const CompileOptions& options, const MemoryLimit& limit,
-           const std::function<Imported(const CompileOptions&)>& import)
-      : options_(options), limit_(limit), import_(import) {}
+  Remedies(const CompileOptions& options, const EntryOptions& entry, const MemoryLimit& limit,
+           const ImportEntry& import)
+      : options_(options), entry_(entry), limit_(limit), import_(import) {
+    options_.afterPass = nullptr;
+    entry_.variants.clear();
+  }
 
   void tryDimensions() {
-    for (const auto& [name, bounds] : options_.import.dimensions) {
-      const auto boundsIn = [&name](CompileOptions& options) -> Interval& {
-        return options.import.dimensions.at(name);
+    for (const auto& [name, bounds] : entry_.import.dimensions) {
+      const auto boundsIn = [&name](EntryOptions& entry) -> Interval& {
+        return entry.import.dimensions.at(name);
       };
       if (const std::optional<Interval> lower = lowerUntilItFits(boundsIn)) {
         add({"dim", formatBounds(*lower), name});
       }
     }
-    for (auto [name, shape] : options_.import.shapes) {
+    for (auto [name, shape] : entry_.import.shapes) {
       if (shape.empty()) continue;
-      const auto boundsIn = [&name](CompileOptions& options) -> Interval& {
-        return options.import.shapes.at(name).front();
+      const auto boundsIn = [&name](EntryOptions& entry) -> Interval& {
+        return entry.import.shapes.at(name).front();
       };
       if (const std::optional<Interval> lower = lowerUntilItFits(boundsIn)) {
         shape.front() = *lower;
@@ -93,7 +96,7 @@ class Remedies {
     if (options_.precision == Precision::FP16 || options_.precision == Precision::BF16) return;
     CompileOptions narrower = options_;
     narrower.precision = Precision::FP16;
-    if (fits(narrower)) add({"precision", "fp16"});
+    if (fits(narrower, entry_)) add({"precision", "fp16"});
   }
 
   void add(const OptionValue& value) { fixes.push_back({{value}}); }
@@ -101,11 +104,9 @@ class Remedies {
   std::vector<Fix> fixes;
 
  private:
-  bool fits(CompileOptions options) const {
-    options.printStages = false;
-    options.variants.clear();
+  bool fits(const CompileOptions& options, const EntryOptions& entry) const {
     try {
-      const Imported model = import_(options);
+      const Imported model = import_(options, entry);
       return canFit(model.graph, model.pipeline, limit_);
     } catch (const Error&) {
       return false;  // The model, or another flag, does not take the change.
@@ -114,15 +115,15 @@ class Remedies {
 
   /// Each try plans the whole model, so the search stops within an eighth of the best bound.
   std::optional<Interval> lowerUntilItFits(
-      const std::function<Interval&(CompileOptions&)>& boundsIn) const {
-    CompileOptions options = options_;
-    const Interval given = boundsIn(options);
+      const std::function<Interval&(EntryOptions&)>& boundsIn) const {
+    EntryOptions entry = entry_;
+    const Interval given = boundsIn(entry);
     const auto upTo = [&](int64_t most) {
       return Interval{given.min == given.max ? most : given.min, most};
     };
     const auto fitsUpTo = [&](int64_t most) {
-      boundsIn(options) = upTo(most);
-      return fits(options);
+      boundsIn(entry) = upTo(most);
+      return fits(options_, entry);
     };
     int64_t fitting = given.min == given.max ? 1 : std::max<int64_t>(given.min, 1);
     if (fitting >= given.max || !fitsUpTo(fitting)) return std::nullopt;
@@ -134,23 +135,24 @@ class Remedies {
     return upTo(fitting);
   }
 
-  const CompileOptions& options_;
+  CompileOptions options_;
+  EntryOptions entry_;
   const MemoryLimit& limit_;
-  const std::function<Imported(const CompileOptions&)>& import_;
+  const ImportEntry& import_;
 };
 
 }  // namespace
 
 FittedPlan planWithinLimit(const Imported& model, const CompileOptions& options,
-                           const Target& target, int64_t besides,
-                           const std::function<Imported(const CompileOptions&)>& import) {
+                           const EntryOptions& entry, const Target& target, int64_t besides,
+                           const ImportEntry& import) {
   const MemoryLimit limit = limitFor(options.memoryLimit.value(), target, besides);
   FittedPlan fitted = fitPlan(model.graph, model.pipeline, limit);
   const Plan& plan = fitted.plan;
   const int64_t least = limit.totalOf(plan);
   if (least <= limit.bytes) return fitted;
 
-  Remedies remedies(options, limit, import);
+  Remedies remedies(options, entry, limit, import);
   // No dimension makes the weights smaller.
   if (plan.weightsBytes + plan.variablesBytes <= limit.bytes) remedies.tryDimensions();
   remedies.tryPrecision();

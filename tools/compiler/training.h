@@ -28,8 +28,6 @@ struct TrainingOptions {
   std::set<std::string> doubtful;
   /// Those, and all else that a suggested `--trainable` must not match.
   std::set<std::string> untrained;
-  /// All these flags, as they were typed.
-  std::vector<std::string> flags;
 };
 
 /// Adds the loss, and the gradients or the step, that were asked for to an imported graph.

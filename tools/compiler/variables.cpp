@@ -83,7 +83,7 @@ std::string describeConfig(const Initializers& file, const Names& trained, const
 }
 
 /// Exporters make up names, so two files may use one for different things.
-void requireAgreement(const std::vector<CompileOptions>& entries,
+void requireAgreement(const std::vector<EntryOptions>& entries,
                       const std::vector<Initializers>& files, const std::set<std::string>& names) {
   std::map<std::string, std::pair<const Tensor*, size_t>> first;
   for (size_t i = 0; i < files.size(); ++i) {
@@ -105,15 +105,15 @@ void requireAgreement(const std::vector<CompileOptions>& entries,
 
 }  // namespace
 
-std::vector<std::string> chooseVariables(std::vector<CompileOptions>& entries) {
+std::vector<std::string> chooseVariables(std::vector<EntryOptions>& entries) {
   std::vector<std::string> texts(entries.size());
-  const auto isStep = [](const CompileOptions& entry) { return entry.training.step.has_value(); };
+  const auto isStep = [](const EntryOptions& entry) { return entry.training.step.has_value(); };
   if (std::ranges::none_of(entries, isStep)) return texts;
 
   std::vector<Initializers> files;
   std::set<std::string> variables;
   for (size_t i = 0; i < entries.size(); ++i) {
-    CompileOptions& entry = entries[i];
+    EntryOptions& entry = entries[i];
     const Initializers& file =
         files.emplace_back(surveyInitializers(entry.model, entry.import.mode));
     std::ranges::copy(namesWith(file, Role::RunningStatistic),
@@ -130,7 +130,7 @@ std::vector<std::string> chooseVariables(std::vector<CompileOptions>& entries) {
     texts[i] = describeConfig(file, trained, why);
   }
   requireAgreement(entries, files, variables);
-  for (CompileOptions& entry : entries) {
+  for (EntryOptions& entry : entries) {
     if (!entry.training.gradients.empty()) {
       refuse(ErrorCode::OptionMismatch,
              "--gradients is by constant weights, and cannot share a library with --train");

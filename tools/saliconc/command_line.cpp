@@ -7,7 +7,9 @@
 #include <limits>
 
 #include "tools/options/usage_error.h"
-#include "tools/saliconc/commands.h"
+#include "tools/saliconc/commands/commands.h"
+#include "tools/saliconc/console/messages.h"
+#include "tools/saliconc/flags/flag_values.h"
 
 namespace salicon {
 namespace {
@@ -30,88 +32,54 @@ void addCount(CLI::App& command, const std::string& flag, int& value, int least,
       ->check(CLI::Range(least, std::numeric_limits<int>::max()));
 }
 
-void addBounds(CLI::App& command, CompileFlags& flags) {
-  addList(command, "--dim", flags.dimensions, "NAME=N|MIN..MAX",
-          "Fix or bound a symbolic dimension, or bound a size computed from data");
-  addList(command, "--shape", flags.shapes, "INPUT=1x3x224x224",
-          "The same by position; any extent may be MIN..MAX");
+void addFlag(CLI::App& command, const Flag& flag, GivenFlags& given) {
+  const auto set = [&](const FlagTexts& texts) { given[flag.name] = texts; };
+  const std::string help(flag.help);
+  CLI::Option* option = nullptr;
+  if (flag.arity == Flag::Arity::Switch) {
+    option = command.add_flag_callback(flag.dashed(), [set] { set({}); }, help);
+  } else if (flag.arity == Flag::Arity::Once) {
+    option = command.add_option_function<std::string>(
+        flag.dashed(), [set](const std::string& text) { set({text}); }, help);
+  } else {
+    option =
+        command.add_option_function<FlagTexts>(flag.dashed(), set, help)->allow_extra_args(false);
+  }
+  if (flag.arity == Flag::Arity::CommaList) option->delimiter(',');
+  if (!flag.form.empty()) option->option_text(std::string(flag.form));
+  if (!flag.group.empty()) option->group(std::string(flag.group));
+  if (!flag.needs.empty()) option->needs(flagNamed(flag.needs).dashed());
+  if (!flag.excludes.empty()) option->excludes(flagNamed(flag.excludes).dashed());
 }
 
-void addNvcc(CLI::App& command, std::string& path) {
-  addValue(command, "--nvcc", path, "PATH", "Instead of the one on PATH or under CUDA_HOME");
+void addFlagsOf(Flag::Commands commands, CLI::App& command, CompileFlags& flags) {
+  for (const Flag& flag : flagTable()) {
+    if (flag.commands >= commands) addFlag(command, flag, flags.given);
+  }
 }
 
-void addInterface(CLI::App& command, CompileFlags& flags) {
-  addBounds(command, flags);
-  addList(command, "--const", flags.constants, "INPUT=FILE",
-          "Freeze an input to a .npy, .npz or .pb file");
-  addList(command, "--tune-for", flags.variants, "batch=1,seq=1",
-          "Give these shapes kernels of their own");
-  addList(command, "--output", flags.outputs, "NAME",
-          "Cut the graph to these tensors, instead of the model's outputs");
-  addList(command, "--keep-fp32", flags.keptInFp32, "GLOB[,GLOB]",
-          "Leave these nodes out of --precision")
-      ->delimiter(',');
+/// For one of the table's flags in a command that takes no others.
+void addLike(CLI::App& command, const Flag& flag, std::string& value) {
+  addValue(command, flag.dashed(), value, std::string(flag.form), std::string(flag.help));
 }
 
-/// The flags that decide what a library computes and how.
-void addModel(CLI::App& command, CompileFlags& flags) {
-  addValue(command, "model", flags.model, "MODEL", "An ONNX file")->required();
-  addValue(command, "--target", flags.target, "auto|cuda|cpu",
-           "auto: what --arch implies, else the GPU if any");
-  addList(command, "--arch", flags.archs, "LIST",
-          "sm_75,sm_90,... or one of native, x86-64-v2/v3/v4[+vnni][+bf16], aarch64[+i8mm][+bf16]")
-      ->delimiter(',');
-  addInterface(command, flags);
-  addValue(command, "--precision", flags.precision, "model|tf32|fp16|bf16",
-           "What fp32 may be rounded to (model: nothing)");
-  command
-      .add_option_function<std::string>(
-          "--memory-limit", [&](const std::string& size) { flags.memoryLimit = size; },
-          "Trade speed for memory until the total fits, or refuse now")
-      ->option_text("2GiB");
-  addNvcc(command, flags.nvcc);
-}
-
-void addTraining(CLI::App& command, TrainingFlags& flags) {
-  const auto inGroup = [](CLI::Option* option) { return option->group("Training"); };
-  const auto addText = [&](const std::string& flag, std::string& value, const std::string& form,
-                           const std::string& help) {
-    return inGroup(addValue(command, flag, value, form, help));
-  };
-  addText("--loss", flags.loss, "mse|bce|cross-entropy[:axis=N]",
-          "Add an input 'target' and a first output 'loss'");
-  CLI::Option* train =
-      addText("--train", flags.optimizer, "OPTIMIZER[:lr=0.1,...]",
-              "Make each run a step of sgd, nesterov, adagrad, adadelta, rmsprop, adam or adamw");
-  inGroup(addList(command, "--trainable", flags.trainable, "GLOB[,GLOB]",
-                  "The initializers to train (default: by the metadata, else all weights)"))
-      ->delimiter(',')
-      ->needs(train);
-  addText("--clip-norm", flags.clipNorm, "X", "Bound the length of all gradients together")
-      ->needs(train);
-  addText("--clip-value", flags.clipValue, "X", "Bound each element of a gradient")->needs(train);
-  inGroup(addList(command, "--max-norm", flags.caps, "GLOB=X[:AXIS]",
-                  "After a step, bound the length of each row of these weights"))
-      ->needs(train);
-  addText("--mode", flags.mode, "model|train|eval",
-          "Whether dropout and batch normalisation train (model: as the file says)");
-  inGroup(addList(command, "--gradients", flags.gradients, "GLOB[,GLOB]",
-                  "Also return NAME.grad, the first output's gradient, for these initializers"))
-      ->delimiter(',')
-      ->excludes(train);
-}
-
-/// The flags that each entry of a library has for itself, besides those of addInterface.
-void addEntry(CLI::App& command, CompileFlags& flags) {
-  addList(command, "--io-type", flags.portTypes, "GLOB=fp16|bf16|fp32",
-          "Change the type of floating-point inputs, outputs or state");
-  addList(command, "--assume", flags.assumptions, "'batch*seq<=8192'",
-          "Plan memory for the shapes that meet a condition, and refuse others");
-  addTraining(command, flags.training);
-  addValue(command, "--entry", flags.entry, "NAME[=MODEL]",
-           "Start another function over the same weights, with the flags that follow")
-      ->group("Training");
+/// Acts on `--diagnostics` and takes it out of the words, so that any other slip among them is
+/// reported in its format. The parser has it only for the help.
+void takeDiagnostics(Words& words) {
+  constexpr auto kFormats = std::to_array<FlagWord<MessageFormat>>(
+      {{"text", MessageFormat::Text}, {"json", MessageFormat::Json}});
+  const std::string flag = flagNamed("diagnostics").dashed();
+  for (auto word = words.begin(); word != words.end() && *word != "--";) {
+    if (word->starts_with(flag + "=")) {
+      setMessageFormat(parseChoice(flag, word->substr(flag.size() + 1), kFormats));
+      word = words.erase(word);
+    } else if (*word == flag && word + 1 != words.end()) {
+      setMessageFormat(parseChoice(flag, word[1], kFormats));
+      word = words.erase(word, word + 2);
+    } else {
+      ++word;
+    }
+  }
 }
 
 /// Takes each `--entry` out of the words, with its own flags. Those of the whole library stay.
@@ -127,8 +95,10 @@ void takeEntries(Words& words, CompileFlags& flags) {
     CLI::App section;
     section.set_help_flag();
     section.allow_extras();
-    addInterface(section, flags.entries.emplace_back());
-    addEntry(section, flags.entries.back());
+    GivenFlags& given = flags.entries.emplace_back();
+    for (const Flag& flag : flagTable()) {
+      if (flag.scope == Flag::Scope::Entry) addFlag(section, flag, given);
+    }
     section.parse(std::vector(std::reverse_iterator(end), std::reverse_iterator(start)));
     std::ranges::copy(section.remaining(), std::back_inserter(words));
     start = end;
@@ -137,30 +107,18 @@ void takeEntries(Words& words, CompileFlags& flags) {
 
 void addCompile(CLI::App& app, CompileFlags& flags) {
   CLI::App& command = *app.add_subcommand("compile", "Compile a model (the default command)");
-  addValue(command, "-o", flags.library, "libNAME.so|libNAME.a",
-           "The library to write, with NAME.h beside it");
-  addModel(command, flags);
-  addEntry(command, flags);
-  addList(command, "--state", flags.state, "'present.*=past.*'",
-          "Keep outputs in the context, as the next run's inputs");
-  command.add_flag("--cudnn", flags.cudnn, "Let cuDNN run the convolutions that it is faster at");
-  addValue(command, "--weights", flags.weights, "embedded|external",
-           "external: in NAME.weights, beside the library");
-  addValue(command, "--report", flags.report, "FILE.json|FILE.html",
-           "Write the kernels and the memory plan");
-  addValue(command, "--emit-source", flags.sourceFolder, "DIR",
-           "Write the kernels' CUDA C++ or LLVM IR");
-  addValue(command, "--depfile", flags.depfile, "FILE",
-           "Write the files that were read, as a rule for Make");
-  command.add_flag("--print-ir", flags.printIr, "Print the graph after each stage");
+  addValue(command, "model", flags.model, "MODEL", "An ONNX file")->required();
+  addFlagsOf(Flag::Commands::Compile, command, flags);
   command.callback([&] { compileCommand(flags); });
 }
 
 void addVerify(CLI::App& app, VerifyFlags& flags) {
   CLI::App& command =
       *app.add_subcommand("verify", "Compile a model, and compare it with a float64 reference");
-  addModel(command, flags.compile);
-  command.get_option("model")->description("An ONNX file, or a folder in ONNX's test layout");
+  addValue(command, "model", flags.compile.model, "MODEL",
+           "An ONNX file, or a folder in ONNX's test layout")
+      ->required();
+  addFlagsOf(Flag::Commands::AlsoVerify, command, flags.compile);
   addList(command, "--input", flags.session.inputs, "NAME=FILE",
           "A .npy, .npz or .pb file; other inputs get seeded values");
   addValue(command, "--seed", flags.session.seed, "N", "For those (default: 0)");
@@ -181,14 +139,14 @@ void addInspect(CLI::App& app, InspectFlags& flags) {
   CLI::App& command = *app.add_subcommand("inspect", "Describe a model or a library");
   addValue(command, "file", flags.compile.model, "MODEL|LIB", "An ONNX file, or a compiled model")
       ->required();
-  addBounds(command, flags.compile);
+  addFlagsOf(Flag::Commands::AlsoInspect, command, flags.compile);
   command.add_flag("--json", flags.json, "Print a model's inputs, outputs and metadata as JSON");
   command.callback([&] { inspectCommand(flags); });
 }
 
 void addDoctor(CLI::App& app, std::string& nvcc) {
   CLI::App& command = *app.add_subcommand("doctor", "Check this machine's tools, driver and GPU");
-  addNvcc(command, nvcc);
+  addLike(command, flagNamed("nvcc"), nvcc);
   command.callback([&] { doctorCommand(nvcc); });
 }
 
@@ -244,7 +202,9 @@ bool namesCommand(const CLI::App& app, const std::string& word) {
 
 Words commandsOf(const CLI::App& app) {
   Words commands;
-  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (!command->get_group().empty()) commands.push_back(command->get_name());
+  }
   return commands;
 }
 
@@ -282,6 +242,12 @@ void runCommandLine(Words words) {
   addDoctor(app, doctorsNvcc);
   app.add_subcommand("operators", "List the operators, with their limits")
       ->callback(operatorsCommand);
+  app.add_subcommand("python-keywords")->group("")->callback(keywordsCommand);
+  std::string unread;
+  for (const char* name : {"run", "bench", "export", "doctor", "operators"}) {
+    addLike(*app.get_subcommand(name), flagNamed("diagnostics"), unread);
+  }
+  takeDiagnostics(words);
 
   if (words.empty() || !namesCommand(app, words.front())) words.insert(words.begin(), "compile");
   const std::string command = words.front();

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "ir/graph/graph.h"
-#include "tools/saliconc/session.h"
+#include "tools/saliconc/session/session.h"
 
 // How a compiled model's results are judged against the evaluator's.
 namespace salicon {

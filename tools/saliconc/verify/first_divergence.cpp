@@ -254,7 +254,7 @@ Diagnostic findFirstDivergence(const CompileOptions& options, const SessionFlags
   }
   const Code code = generateCode({&plan, 1}, target);
   const Workspace workspace;
-  const Library library = {{{options.entry, plan, code.calls}},
+  const Library library = {{{options.entries.front().name, plan, code.calls}},
                            code,
                            target,
                            toolchain,

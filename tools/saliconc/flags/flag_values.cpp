@@ -1,4 +1,6 @@
-#include "tools/saliconc/flag_values.h"
+#include "tools/saliconc/flags/flag_values.h"
+
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>
@@ -23,6 +25,13 @@ std::map<std::string, std::string> parseAssignments(std::string_view flag,
     }
   }
   return values;
+}
+
+void refuseChoice(std::string_view flag, std::string_view text,
+                  std::vector<std::string_view> words) {
+  const std::string_view last = words.back();
+  words.pop_back();
+  refuseUsage("{} is {} or {}, not '{}'", flag, fmt::join(words, ", "), last, text);
 }
 
 int64_t parseExtent(std::string_view flag, std::string_view text) {

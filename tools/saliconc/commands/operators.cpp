@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "frontend/operator_list.h"
-#include "tools/saliconc/commands.h"
+#include "tools/saliconc/commands/commands.h"
 
 namespace salicon {
 

@@ -1,4 +1,4 @@
-#include "tools/saliconc/inputs.h"
+#include "tools/saliconc/session/inputs.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,9 +6,9 @@
 
 #include "ir/eval/evaluator.h"
 #include "ir/support/error.h"
-#include "tools/options/text.h"
 #include "tools/options/usage_error.h"
-#include "tools/saliconc/flag_values.h"
+#include "tools/saliconc/console/messages.h"
+#include "tools/saliconc/flags/flag_values.h"
 #include "tools/tensor_files/tensor_file.h"
 
 namespace salicon {
@@ -145,8 +145,8 @@ void InputMaker::noteSeeded(const std::vector<Tensor>& inputs) const {
   for (size_t index = 0; const Tensor& input : inputs) {
     const char* name = infos_[index++].name;
     if (given_.contains(name)) continue;
-    fmt::print(stderr, "note: input '{}' ({}) is filled with seeded values, {}\n", printable(name),
-               toString(input.type()), holdsReals(input.dtype()) ? "in 0..1" : "0 or 1");
+    printNote("input '{}' ({}) is filled with seeded values, {}", name, toString(input.type()),
+              holdsReals(input.dtype()) ? "in 0..1" : "0 or 1");
   }
 }
 

@@ -6,8 +6,8 @@
 #include "frontend/initializers.h"
 #include "ir/support/error.h"
 #include "runtime/checkpoint/safetensors.h"
-#include "tools/options/text.h"
-#include "tools/saliconc/commands.h"
+#include "tools/saliconc/commands/commands.h"
+#include "tools/saliconc/console/messages.h"
 
 namespace salicon {
 namespace {
@@ -47,8 +47,8 @@ void exportCommand(const ExportFlags& flags) {
     refuse(ErrorCode::InvalidFile, "{} has none of the weights of {}", flags.checkpoint,
            flags.model);
   outputs.commit();
-  fmt::print(stderr, "wrote {}, with {} initializers from {}\n", printable(flags.destination),
-             count, printable(flags.checkpoint));
+  printSummary(fmt::format("wrote {}, with {} initializers from {}\n", flags.destination, count,
+                           flags.checkpoint));
 }
 
 }  // namespace salicon

@@ -1,4 +1,4 @@
-#include "tools/saliconc/training_flags.h"
+#include "tools/saliconc/flags/training_values.h"
 
 #include <fmt/ranges.h>
 
@@ -7,13 +7,13 @@
 #include <cmath>
 #include <ranges>
 
-#include "ir/support/spelling.h"
-#include "tools/options/text.h"
 #include "tools/options/usage_error.h"
-#include "tools/saliconc/flag_values.h"
+#include "tools/saliconc/flags/flag_values.h"
 
 namespace salicon {
 namespace {
+
+constexpr std::string_view kWithClassAxis = "cross-entropy:axis=";
 
 double parseAmount(std::string_view flag, std::string_view text) {
   double amount = 0;
@@ -25,13 +25,13 @@ double parseAmount(std::string_view flag, std::string_view text) {
   return amount;
 }
 
-double parseBound(std::string_view flag, std::string_view text) {
+}  // namespace
+
+double parsePositive(std::string_view flag, std::string_view text) {
   const double bound = parseAmount(flag, text);
   if (bound == 0) refuseUsage("{} needs a number above 0", flag);
   return bound;
 }
-
-constexpr std::string_view kWithClassAxis = "cross-entropy:axis=";
 
 std::optional<int64_t> parseClassAxis(std::string_view loss) {
   if (!loss.starts_with(kWithClassAxis)) return std::nullopt;
@@ -48,7 +48,6 @@ std::optional<Loss> parseLoss(const std::string& name) {
   refuseUsage("--loss is mse, bce, cross-entropy or cross-entropy:axis=N, not '{}'", name);
 }
 
-/// "adam", or "adam:lr=3e-4,beta1=0.5".
 StepOptions parseOptimizer(const std::string& text) {
   const size_t colon = text.find(':');
   const std::string name = text.substr(0, colon);
@@ -75,7 +74,6 @@ StepOptions parseOptimizer(const std::string& text) {
   return step;
 }
 
-/// "dense.weight=3", or "dense.weight=3:1" for another axis than 0.
 std::pair<std::string, NormCap> parseCap(const std::string& text) {
   const size_t sign = text.rfind('=');
   if (sign == 0 || sign == std::string::npos) {
@@ -86,48 +84,8 @@ std::pair<std::string, NormCap> parseCap(const std::string& text) {
   const int64_t axis =
       colon == std::string::npos ? 0 : parseExtent("--max-norm", value.substr(colon + 1));
   return {text.substr(0, sign),
-          {parseBound("--max-norm", value.substr(0, colon)),
+          {parsePositive("--max-norm", value.substr(0, colon)),
            static_cast<int>(std::min<int64_t>(axis, INT32_MAX))}};
-}
-
-std::vector<std::string> spell(const TrainingFlags& flags) {
-  std::vector<std::string> words;
-  const auto add = [&](std::string_view flag, const std::string& value) {
-    if (!value.empty()) words.push_back(fmt::format("{} {}", flag, shellWord(value)));
-  };
-  add("--loss", flags.loss);
-  add("--mode", flags.mode);
-  add("--gradients", fmt::to_string(fmt::join(flags.gradients, ",")));
-  add("--train", flags.optimizer);
-  add("--trainable", fmt::to_string(fmt::join(flags.trainable, ",")));
-  add("--clip-norm", flags.clipNorm);
-  add("--clip-value", flags.clipValue);
-  for (const std::string& cap : flags.caps) add("--max-norm", cap);
-  return words;
-}
-
-}  // namespace
-
-TrainingOptions parseTrainingOptions(const TrainingFlags& flags, const std::string& entry) {
-  TrainingOptions options{.loss = parseLoss(flags.loss),
-                          .classAxis = parseClassAxis(flags.loss),
-                          .gradients = flags.gradients,
-                          .trainable = flags.trainable,
-                          .flags = spell(flags)};
-  if (flags.optimizer.empty()) return options;
-  StepOptions& step = options.step.emplace(parseOptimizer(flags.optimizer));
-  step.entry = entry;
-  if (!flags.clipNorm.empty()) step.clipNorm = parseBound("--clip-norm", flags.clipNorm);
-  if (!flags.clipValue.empty()) step.clipValue = parseBound("--clip-value", flags.clipValue);
-  for (const std::string& text : flags.caps) options.caps.push_back(parseCap(text));
-  return options;
-}
-
-Mode parseMode(const std::string& name) {
-  if (name.empty() || name == "model") return Mode::Model;
-  if (name == "train") return Mode::Train;
-  if (name == "eval") return Mode::Eval;
-  refuseUsage("--mode is model, train or eval, not '{}'", name);
 }
 
 }  // namespace salicon

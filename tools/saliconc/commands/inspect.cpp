@@ -3,14 +3,14 @@
 #include "tools/options/usage_error.h"
 #include "tools/report/model_description.h"
 #include "tools/report/outline_json.h"
-#include "tools/saliconc/compile.h"
+#include "tools/saliconc/commands/commands.h"
 
 namespace salicon {
 
 void inspectCommand(const InspectFlags& flags) {
   const std::string& file = flags.compile.model;
   if (const std::optional<std::string> description = readDescription(file)) {
-    if (!flags.compile.dimensions.empty() || !flags.compile.shapes.empty()) {
+    if (flags.compile.given.contains("dim") || flags.compile.given.contains("shape")) {
       refuseUsage("--dim and --shape are for a model, and {} is a library", file);
     }
     if (flags.json) refuseUsage("--json is for a model, and {} is a library", file);
@@ -18,7 +18,8 @@ void inspectCommand(const InspectFlags& flags) {
   } else if (flags.json) {
     fmt::print("{}", outlineAsJson(file));
   } else {
-    fmt::print("{}", printable(describeModel(file, parseCompileOptions(flags.compile).import)));
+    const CompileOptions options = parseCompileOptions(flags.compile);
+    fmt::print("{}", printable(describeModel(file, options.entries.front().import)));
   }
 }
 

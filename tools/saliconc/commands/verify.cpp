@@ -10,7 +10,9 @@
 #include "ir/support/error.h"
 #include "tools/options/text.h"
 #include "tools/options/usage_error.h"
-#include "tools/saliconc/compile.h"
+#include "tools/saliconc/commands/commands.h"
+#include "tools/saliconc/console/messages.h"
+#include "tools/saliconc/console/progress.h"
 #include "tools/saliconc/verify/comparison.h"
 #include "tools/saliconc/verify/first_divergence.h"
 #include "tools/saliconc/verify/onnxruntime.h"
@@ -73,8 +75,8 @@ void noteSourceOfNaN(const Graph& graph, const std::vector<Tensor>& inputs) {
     const bool isNamed = !computed.value->origin.op.empty() && !computed.value->foldable;
     if (!first && isNamed && hasNaN(computed.elements())) first = computed.value;
   });
-  fmt::print(stderr, "note: the outputs have NaN, as the reference has{}\n",
-             first ? "; the first is in " + printable(toString(first->origin)) : "");
+  printNote("the outputs have NaN, as the reference has{}",
+            first ? "; the first is in " + toString(first->origin) : "");
 }
 
 /// What a compiled model was given, and what it returned.
@@ -89,15 +91,15 @@ class Subject {
  public:
   Subject(const VerifyFlags& flags, CompileOptions options) : options_(std::move(options)) {
     options_.library = workspace_.file("libverified.so");
-    options_.verifyStages = true;
-    compile(options_);
+    options_.verifyPasses = true;
+    compileWithProgress(options_);
     library_ = &openLibrary(options_.library);
-    graph_ = importModel(options_.model, options_.import, &varyingShapes_);
+    graph_ = importModel(entry().model, entry().import, &varyingShapes_);
     tolerance_ = {
         flags.tolerance > 0 ? flags.tolerance : defaultTolerance(graph_, options_.precision),
         flags.absoluteTolerance};
     if (flags.session.simulate && isCuda(*library_)) {
-      fmt::print(stderr, "note: running on the simulator, not on a GPU\n");
+      printNote("running on the simulator, not on a GPU");
     }
   }
 
@@ -141,8 +143,7 @@ class Subject {
     try {
       expected = askOnnxruntime(runs);
     } catch (const Error& error) {
-      fmt::print(stderr, "note: onnxruntime has not checked the import: {}\n",
-                 printable(error.what()));
+      printNote("onnxruntime has not checked the import: {}", error.what());
       return;
     }
     double worst = 0;
@@ -150,8 +151,8 @@ class Subject {
       for (size_t i = 0; const Tensor& output : runs[run].outputs) {
         const double error = relativeError(output, expected[run][i], tolerance_);
         if (const auto excuse = error > tolerance_.relative ? excuseFor(output) : std::nullopt) {
-          fmt::print(stderr, "note: output '{}' differs from onnxruntime's{}, but {}\n",
-                     printable(graph_.outputs()[i].name), printable(runs[run].where), *excuse);
+          printNote("output '{}' differs from onnxruntime's{}, but {}", graph_.outputs()[i].name,
+                    runs[run].where, *excuse);
           return;
         }
         if (error > tolerance_.relative) {
@@ -171,10 +172,12 @@ class Subject {
   }
 
  private:
+  const EntryOptions& entry() const { return options_.entries.front(); }
+
   /// Why onnxruntime's result may be the one that is not ONNX's.
   std::optional<std::string_view> excuseFor(const Tensor& output) const {
     if (hasNaN(output)) return "it has NaN, which onnxruntime does not always keep";
-    const std::map<std::string, int> operators = outlineModel(options_.model).operators;
+    const std::map<std::string, int> operators = outlineModel(entry().model).operators;
     if (operators.contains("NonZero") && output.size() == 0) {
       return "onnxruntime's NonZero takes a scalar for a vector";
     }
@@ -185,7 +188,7 @@ class Subject {
   }
 
   std::vector<std::vector<Tensor>> askOnnxruntime(const std::vector<Run>& runs) const {
-    std::vector<NamedTensors> feeds(runs.size(), options_.import.constants);
+    std::vector<NamedTensors> feeds(runs.size(), entry().import.constants);
     for (size_t i = 0; Value input : graph_.inputs()) {
       if (input->as<Input>()->seeded) refuse("the model draws random numbers");
       for (size_t run = 0; run < runs.size(); ++run) {
@@ -195,7 +198,7 @@ class Subject {
     }
     std::vector<std::string> names;
     for (const Output& output : graph_.outputs()) names.push_back(output.name);
-    return runOnOnnxruntime(options_.model, feeds, names);
+    return runOnOnnxruntime(entry().model, feeds, names);
   }
 
   /// The evaluator gives an output whose rank varies at its largest rank.
@@ -233,7 +236,7 @@ void verifyAgainstEvaluator(const VerifyFlags& flags) {
     const std::string where =
         values.empty() ? "" : fmt::format(" with {}", fmt::join(trial.dimensions, ", "));
     if (const std::optional<std::string> objection = objectionTo(subject.graph(), values)) {
-      fmt::print(stderr, "note: skipped{}: {}\n", printable(where), printable(*objection));
+      printNote("skipped{}: {}", where, *objection);
       continue;
     }
     runs.push_back(subject.check(trial, where));
@@ -245,22 +248,23 @@ void verifyAgainstEvaluator(const VerifyFlags& flags) {
 }
 
 void verifyAgainstFolder(const VerifyFlags& flags) {
-  if (!flags.session.inputs.empty() || !flags.compile.outputs.empty()) {
+  if (!flags.session.inputs.empty() || flags.compile.given.contains("output")) {
     refuseUsage("a test folder has its own inputs and outputs, so it takes no --input or --output");
   }
   const TestFolder folder = readTestFolder(flags.compile.model);
   for (const DataSet& set : folder.sets) {
     CompileOptions options = parseCompileOptions(flags.compile);
-    options.model = folder.model;
+    EntryOptions& entry = options.entries.front();
+    entry.model = folder.model;
     SessionFlags trial = flags.session;
     const auto isBounded = [&](const OutlinedExtent& extent) {
-      return options.import.dimensions.contains(extent.name);
+      return entry.import.dimensions.contains(extent.name);
     };
     for (const auto& [declared, file, shape] : set.inputs) {
-      if (options.import.constants.contains(declared.name)) continue;
+      if (entry.import.constants.contains(declared.name)) continue;
       trial.inputs.push_back(declared.name + "=" + file.string());
       if (declared.shape && std::ranges::any_of(*declared.shape, isBounded)) continue;
-      options.import.shapes.emplace(declared.name, shape);
+      entry.import.shapes.emplace(declared.name, shape);
     }
     Subject(flags, std::move(options)).check(trial, " in " + set.name, set.outputs);
   }

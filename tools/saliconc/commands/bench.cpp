@@ -4,8 +4,8 @@
 
 #include "ir/support/error.h"
 #include "tools/options/text.h"
-#include "tools/saliconc/commands.h"
-#include "tools/saliconc/session.h"
+#include "tools/saliconc/commands/commands.h"
+#include "tools/saliconc/session/session.h"
 
 namespace salicon {
 namespace {

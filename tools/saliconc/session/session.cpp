@@ -1,4 +1,4 @@
-#include "tools/saliconc/session.h"
+#include "tools/saliconc/session/session.h"
 
 #include <dlfcn.h>
 
@@ -9,8 +9,8 @@
 #include "backend/package/description.h"
 #include "ir/graph/coded_types.h"
 #include "ir/support/error.h"
-#include "tools/options/text.h"
-#include "tools/saliconc/inputs.h"
+#include "tools/saliconc/console/messages.h"
+#include "tools/saliconc/session/inputs.h"
 
 namespace salicon {
 namespace {
@@ -47,8 +47,7 @@ void noteChoices(const char* text) {
   std::string reason;
   while (std::getline(lines, winner, '\t') && std::getline(lines, nodes, '\t') &&
          std::getline(lines, reason)) {
-    fmt::print(stderr, "note: {} runs {}: {}\n", winner == "kernel" ? "a kernel" : winner,
-               printable(nodes), printable(reason));
+    printNote("{} runs {}: {}", winner == "kernel" ? "a kernel" : winner, nodes, reason);
   }
 }
 

@@ -12,9 +12,10 @@
 #include "ir/eval/evaluator.h"
 #include "ir/support/error.h"
 #include "ir/support/spelling.h"
-#include "tools/compiler/compiler.h"
 #include "tools/options/local_gpu.h"
 #include "tools/options/text.h"
+#include "tools/saliconc/commands/commands.h"
+#include "tools/saliconc/console/progress.h"
 #include "tools/saliconc/verify/comparison.h"
 
 namespace salicon {
@@ -79,12 +80,11 @@ class Doctor {
   }
 
   const salicon_interface& build(const std::string& name, const char* target, bool cudnn = false) {
-    const CompileOptions options = {.model = model_,
-                                    .library = workspace_.file("lib" + name + ".so"),
-                                    .target = {.target = target, .nvcc = givenNvcc_},
-                                    .offersToCudnn = cudnn};
-    compile(options);
-    return openLibrary(options.library);
+    const Artifact artifact = compileWithProgress({.library = workspace_.file("lib" + name + ".so"),
+                                                   .entries = {{.model = model_}},
+                                                   .target = {.target = target, .nvcc = givenNvcc_},
+                                                   .offersToCudnn = cudnn});
+    return openLibrary(artifact.library);
   }
 
   Session run(const salicon_interface& library, bool simulate = false) const {

@@ -7,8 +7,9 @@
 #include "ir/eval/evaluator.h"
 #include "ir/support/error.h"
 #include "tools/options/text.h"
-#include "tools/saliconc/commands.h"
-#include "tools/saliconc/session.h"
+#include "tools/saliconc/commands/commands.h"
+#include "tools/saliconc/console/messages.h"
+#include "tools/saliconc/session/session.h"
 #include "tools/tensor_files/npy.h"
 
 namespace salicon {
@@ -73,7 +74,7 @@ void runCommand(const RunFlags& flags) {
   Session session(library, flags.session);
   const std::optional<Simulator>& simulator = session.simulator();
   if (simulator) {
-    fmt::print(stderr, "note: running on the simulator, not on a GPU\n");
+    printNote("running on the simulator, not on a GPU");
     simulator->resetCounters();
   }
   session.run();
@@ -89,7 +90,7 @@ void runCommand(const RunFlags& flags) {
     if (folder.empty()) continue;
     writeFile(folder / (stem + ".npy"), toNpy(output));
     if (stem != safeName(name)) {
-      fmt::print(stderr, "note: output '{}' is in {}.npy\n", printable(name), stem);
+      printNote("output '{}' is in {}.npy", name, stem);
     }
   }
 }

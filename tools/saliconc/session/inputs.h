@@ -7,7 +7,7 @@
 
 #include "ir/types/tensor.h"
 #include "runtime/salicon.h"
-#include "tools/saliconc/commands.h"
+#include "tools/saliconc/session/session_flags.h"
 
 namespace salicon {
 

@@ -1,4 +1,4 @@
-#include "tools/saliconc/simulator.h"
+#include "tools/saliconc/session/simulator.h"
 
 #include <dlfcn.h>
 

@@ -6,8 +6,8 @@
 
 #include "ir/types/tensor.h"
 #include "runtime/salicon.h"
-#include "tools/saliconc/commands.h"
-#include "tools/saliconc/simulator.h"
+#include "tools/saliconc/session/session_flags.h"
+#include "tools/saliconc/session/simulator.h"
 
 namespace salicon {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <string_view>
@@ -14,6 +15,27 @@ namespace salicon {
 /// Splits each "NAME=VALUE" at its first "=". No name may come twice.
 std::map<std::string, std::string> parseAssignments(std::string_view flag,
                                                     const std::vector<std::string>& texts);
+
+template <typename Meaning>
+struct FlagWord {
+  std::string_view word;
+  Meaning meaning;
+};
+
+[[noreturn]] void refuseChoice(std::string_view flag, std::string_view text,
+                               std::vector<std::string_view> words);
+
+/// One of a few words.
+template <typename Meaning, size_t kCount>
+Meaning parseChoice(std::string_view flag, std::string_view text,
+                    const std::array<FlagWord<Meaning>, kCount>& choices) {
+  std::vector<std::string_view> words;
+  for (const auto& [word, meaning] : choices) {
+    if (word == text) return meaning;
+    words.push_back(word);
+  }
+  refuseChoice(flag, text, std::move(words));
+}
 
 /// "8"
 int64_t parseExtent(std::string_view flag, std::string_view text);

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+
+#include "tools/saliconc/flags/compile_flags.h"
+#include "tools/saliconc/session/session_flags.h"
+
+// Each subcommand and its flags, as typed. Only command_line.cpp sees the parser, which is slow to
+// compile.
+namespace salicon {
+
+struct RunFlags {
+  SessionFlags session;
+  std::string outputFolder;
+  std::string counters;
+};
+
+struct BenchFlags {
+  SessionFlags session;
+  int warmUp = 5;
+  /// 0 to run for a fixed time instead.
+  int runs = 0;
+  bool profile = false;
+};
+
+struct VerifyFlags {
+  CompileFlags compile;
+  SessionFlags session{.quiet = true};
+  int shapes = 4;
+  /// 0 to go by the precision.
+  double tolerance = 0;
+  double absoluteTolerance = 0;
+  bool skipsOnnxruntime = false;
+};
+
+struct InspectFlags {
+  /// Its `model` may be a library.
+  CompileFlags compile;
+  bool json = false;
+};
+
+struct ExportFlags {
+  std::string model;
+  std::string checkpoint;
+  std::string destination;
+};
+
+void compileCommand(const CompileFlags& flags);
+void runCommand(const RunFlags& flags);
+void benchCommand(const BenchFlags& flags);
+void verifyCommand(const VerifyFlags& flags);
+void inspectCommand(const InspectFlags& flags);
+void doctorCommand(const std::string& nvcc);
+void exportCommand(const ExportFlags& flags);
+void operatorsCommand();
+/// Lists Python's keywords, for tools/dev/python_options.py.
+void keywordsCommand();
+
+}  // namespace salicon

@@ -1,0 +1,99 @@
+#include "tools/saliconc/flags/compile_flags.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "frontend/outline.h"
+#include "tools/options/usage_error.h"
+
+namespace salicon {
+namespace {
+
+std::string keyOf(const std::string& text) { return text.substr(0, text.find('=')); }
+
+void record(const Flag& flag, const FlagTexts& texts, std::vector<OptionValue>& recorded) {
+  const std::string name(flag.name);
+  if (flag.recorded == Flag::Recorded::No) return;
+  if (flag.arity != Flag::Arity::Repeated) {
+    recorded.push_back({name, fmt::to_string(fmt::join(texts, ","))});
+    return;
+  }
+  for (const std::string& text : texts) {
+    recorded.push_back({name, flag.recorded == Flag::Recorded::Keys ? keyOf(text) + "=..." : text});
+  }
+}
+
+void readFlags(Flag::Scope scope, const GivenFlags& given, CompileOptions& options,
+               EntryOptions& entry) {
+  for (const Flag& flag : flagTable()) {
+    if (flag.scope != scope || !given.contains(flag.name)) continue;
+    if (flag.read) flag.read(given.at(flag.name), options, entry);
+    record(flag, given.at(flag.name), options.recorded);
+  }
+}
+
+/// Reads `--entry NAME[=MODEL]`.
+void nameEntry(const std::string& text, CompileOptions& options, EntryOptions& entry) {
+  const std::string name = keyOf(text);
+  entry.model = name == text ? options.entries[0].model.string() : text.substr(name.size() + 1);
+  if (entry.model.empty()) refuseUsage("--entry takes NAME or NAME=MODEL, not '{}'", text);
+  entry.name = name;
+  options.recorded.push_back({"entry", name});
+}
+
+/// A later entry's own flags, with those of the first entry that carry over to its model.
+GivenFlags withInherited(GivenFlags own, const CompileFlags& flags, const std::string& model) {
+  const bool isSameModel = model == flags.model;
+  if (!own.contains("train")) own.try_emplace("mode", FlagTexts{"eval"});
+  if (isSameModel && flags.given.contains("keep-fp32")) own.insert(*flags.given.find("keep-fp32"));
+
+  // `--output` may cut away inputs, and then only their dimensions may still be named.
+  std::set<std::string> inputs;
+  std::set<std::string> dimensions;
+  for (const OutlinedTensor& input : outlineModel(model).inputs) {
+    if (!own.contains("output")) inputs.insert(input.name);
+    for (const auto& extent : input.shape.value_or(OutlinedShape())) dimensions.insert(extent.name);
+  }
+  const auto inherit = [&](std::string_view flag, const auto& isWanted) {
+    for (const std::string& text : textsOf(flags.given, flag)) {
+      const std::string key = keyOf(text);
+      if (isWanted(key) && std::ranges::count(own[flag], key, keyOf) == 0)
+        own[flag].push_back(text);
+    }
+  };
+  const auto isInput = [&](const std::string& name) { return inputs.contains(name); };
+  inherit("shape", isInput);
+  inherit("const", isInput);
+  inherit("dim", [&](const std::string& name) { return isSameModel || dimensions.contains(name); });
+  return own;
+}
+
+}  // namespace
+
+FlagTexts textsOf(const GivenFlags& given, std::string_view flag) {
+  const auto found = given.find(flagNamed(flag).name);
+  return found == given.end() ? FlagTexts() : found->second;
+}
+
+CompileOptions parseCompileOptions(const CompileFlags& flags) {
+  const char* verify = std::getenv("SALICON_VERIFY");
+  CompileOptions options = {
+      .library = "lib" + std::filesystem::path(flags.model).stem().string() + ".so",
+      .entries = std::vector<EntryOptions>(1 + flags.entries.size()),
+      .verifyPasses = verify && std::string_view(verify) == "1"};
+  EntryOptions& first = options.entries.front();
+  first.model = flags.model;
+  readFlags(Flag::Scope::Library, flags.given, options, first);
+  readFlags(Flag::Scope::Entry, flags.given, options, first);
+  for (size_t index = 1; const GivenFlags& own : flags.entries) {
+    EntryOptions& entry = options.entries[index++];
+    nameEntry(own.at("entry").front(), options, entry);
+    readFlags(Flag::Scope::Entry, withInherited(own, flags, entry.model), options, entry);
+  }
+  return options;
+}
+
+}  // namespace salicon

@@ -1,0 +1,385 @@
+#include "tools/saliconc/flags/flag_table.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ir/graph/text/text.h"
+#include "tools/options/usage_error.h"
+#include "tools/saliconc/console/messages.h"
+#include "tools/saliconc/flags/flag_values.h"
+#include "tools/saliconc/flags/training_values.h"
+#include "tools/tensor_files/tensor_file.h"
+
+namespace salicon {
+namespace {
+
+using Arity = Flag::Arity;
+using Scope = Flag::Scope;
+using Commands = Flag::Commands;
+using Recorded = Flag::Recorded;
+
+constexpr auto kPrecisions = std::to_array<FlagWord<Precision>>({{"model", Precision::Model},
+                                                                 {"tf32", Precision::TF32},
+                                                                 {"fp16", Precision::FP16},
+                                                                 {"bf16", Precision::BF16}});
+constexpr auto kModes = std::to_array<FlagWord<Mode>>(
+    {{"model", Mode::Model}, {"train", Mode::Train}, {"eval", Mode::Eval}});
+constexpr auto kIsExternal =
+    std::to_array<FlagWord<bool>>({{"embedded", false}, {"external", true}});
+constexpr auto kPortTypes = std::to_array<FlagWord<DType>>(
+    {{"fp16", DType::F16}, {"bf16", DType::BF16}, {"fp32", DType::F32}});
+
+std::pair<std::string, DType> parsePortType(const std::string& text) {
+  const size_t sign = text.rfind('=');
+  for (const auto& [word, dtype] : kPortTypes) {
+    if (sign != std::string::npos && text.substr(sign + 1) == word)
+      return {text.substr(0, sign), dtype};
+  }
+  refuseUsage("--io-type is a pattern, '=' and fp16, bf16 or fp32, not '{}'", text);
+}
+
+FlagTexts parseOutputs(const FlagTexts& names) {
+  for (const std::string& name : names) {
+    if (std::ranges::count(names, name) > 1) refuseUsage("--output gives '{}' twice", name);
+    if (name.ends_with(".so")) {
+      throw Error(ErrorCode::Usage, "--output names a tensor of the model")
+          .withOption({"o", name}, "to name the library");
+    }
+  }
+  return names;
+}
+
+/// The suffix also keeps the library from replacing the model, the header or the report.
+std::filesystem::path parseLibraryPath(const std::string& path) {
+  const std::string name = std::filesystem::path(path).filename();
+  if (!name.ends_with(".so") && !name.ends_with(".a") && name.find(".so.") == std::string::npos) {
+    refuseUsage("-o names a library such as libmodel.so or libmodel.a, not '{}'", path);
+  }
+  return path;
+}
+
+std::filesystem::path parseReportPath(const std::string& path) {
+  if (!path.empty() && !path.ends_with(".json") && !path.ends_with(".html")) {
+    refuseUsage("--report names a .json or an .html file, not '{}'", path);
+  }
+  return path;
+}
+
+constexpr Flag kFlags[] = {
+    {.name = "o",
+     .form = "libNAME.so|libNAME.a",
+     .help = "The library to write, with NAME.h beside it",
+     .recorded = Recorded::No,
+     .read =
+         [](const FlagTexts& texts, CompileOptions& options, EntryOptions&) {
+           if (!texts[0].empty()) options.library = parseLibraryPath(texts[0]);
+         }},
+    {.name = "target",
+     .form = "auto|cuda|cpu",
+     .help = "auto: what --arch implies, else the GPU if any",
+     .commands = Commands::AlsoVerify,
+     .recorded = Recorded::No,
+     .pythonType = R"(Literal["auto", "cuda", "cpu"])",
+     .read = [](const FlagTexts& texts, CompileOptions& options,
+                EntryOptions&) { options.target.target = texts[0]; }},
+    {.name = "arch",
+     .form = "LIST",
+     .help =
+         "sm_75,sm_90,... or one of native, x86-64-v2/v3/v4[+vnni][+bf16], aarch64[+i8mm][+bf16]",
+     .arity = Arity::CommaList,
+     .commands = Commands::AlsoVerify,
+     .recorded = Recorded::No,
+     .pythonType = "Names",
+     .read = [](const FlagTexts& texts, CompileOptions& options,
+                EntryOptions&) { options.target.archs = texts; }},
+    {.name = "dim",
+     .form = "NAME=N|MIN..MAX",
+     .help = "Fix or bound a symbolic dimension, or bound a size computed from data",
+     .arity = Arity::Repeated,
+     .scope = Scope::Entry,
+     .commands = Commands::AlsoInspect,
+     .pythonType = "Mapping[str, Bounds]",
+     .keyword = "dims",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           for (const auto& [name, text] : parseAssignments("--dim", texts)) {
+             entry.import.dimensions[name] = parseBounds("--dim", text);
+           }
+         }},
+    {.name = "shape",
+     .form = "INPUT=1x3x224x224",
+     .help = "The same by position; any extent may be MIN..MAX",
+     .arity = Arity::Repeated,
+     .scope = Scope::Entry,
+     .commands = Commands::AlsoInspect,
+     .pythonType = "Mapping[str, Sequence[Bounds]]",
+     .keyword = "shapes",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           for (const auto& [name, text] : parseAssignments("--shape", texts)) {
+             entry.import.shapes[name] = parseShape("--shape", text);
+           }
+         }},
+    {.name = "const",
+     .form = "INPUT=FILE",
+     .help = "Freeze an input to a .npy, .npz or .pb file",
+     .arity = Arity::Repeated,
+     .scope = Scope::Entry,
+     .commands = Commands::AlsoVerify,
+     .recorded = Recorded::Keys,
+     .pythonType = "Mapping[str, StrPath | ArrayLike]",
+     .keyword = "constants",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           for (const auto& [name, path] : parseAssignments("--const", texts)) {
+             entry.import.constants[name] = readTensorFile(path, name);
+           }
+         }},
+    {.name = "tune-for",
+     .form = "batch=1,seq=1",
+     .help = "Give these shapes kernels of their own",
+     .arity = Arity::Repeated,
+     .scope = Scope::Entry,
+     .commands = Commands::AlsoVerify,
+     .pythonType = "Sequence[Mapping[str, int]]",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           for (const std::string& text : texts) {
+             entry.variants.push_back(parseExtents("--tune-for", text));
+           }
+         }},
+    {.name = "output",
+     .form = "NAME",
+     .help = "Cut the graph to these tensors, instead of the model's outputs",
+     .arity = Arity::Repeated,
+     .scope = Scope::Entry,
+     .commands = Commands::AlsoVerify,
+     .pythonType = "Names",
+     .keyword = "outputs",
+     .read = [](const FlagTexts& texts, CompileOptions&,
+                EntryOptions& entry) { entry.import.outputs = parseOutputs(texts); }},
+    {.name = "keep-fp32",
+     .form = "GLOB[,GLOB]",
+     .help = "Leave these nodes out of --precision",
+     .arity = Arity::CommaList,
+     .scope = Scope::Entry,
+     .commands = Commands::AlsoVerify,
+     .pythonType = "Names",
+     .read =
+         [](const FlagTexts& texts, CompileOptions& options, EntryOptions& entry) {
+           if (options.precision == Precision::Model) {
+             refuseUsage("--keep-fp32 leaves nodes out of --precision, which is not given");
+           }
+           entry.import.keptInFp32 = texts;
+         }},
+    {.name = "precision",
+     .form = "model|tf32|fp16|bf16",
+     .help = "What fp32 may be rounded to (model: nothing)",
+     .commands = Commands::AlsoVerify,
+     .pythonType = R"(Literal["model", "tf32", "fp16", "bf16"])",
+     .read =
+         [](const FlagTexts& texts, CompileOptions& options, EntryOptions&) {
+           options.precision = parseChoice("--precision", texts[0], kPrecisions);
+         }},
+    {.name = "memory-limit",
+     .form = "2GiB",
+     .help = "Trade speed for memory until the total fits, or refuse now",
+     .commands = Commands::AlsoVerify,
+     .pythonType = "int | str",
+     .read = [](const FlagTexts& texts, CompileOptions& options,
+                EntryOptions&) { options.memoryLimit = parseBytes("--memory-limit", texts[0]); }},
+    {.name = "nvcc",
+     .form = "PATH",
+     .help = "Instead of the one on PATH or under CUDA_HOME",
+     .commands = Commands::AlsoVerify,
+     .recorded = Recorded::No,
+     .pythonType = "StrPath",
+     .read = [](const FlagTexts& texts, CompileOptions& options,
+                EntryOptions&) { options.target.nvcc = texts[0]; }},
+    {.name = "io-type",
+     .form = "GLOB=fp16|bf16|fp32",
+     .help = "Change the type of floating-point inputs, outputs or state",
+     .arity = Arity::Repeated,
+     .scope = Scope::Entry,
+     .pythonType = R"(Mapping[str, Literal["fp16", "bf16", "fp32"]])",
+     .keyword = "io_types",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           for (const std::string& text : texts) {
+             entry.import.portTypes.push_back(parsePortType(text));
+           }
+         }},
+    {.name = "assume",
+     .form = "'batch*seq<=8192'",
+     .help = "Plan memory for the shapes that meet a condition, and refuse others",
+     .arity = Arity::Repeated,
+     .scope = Scope::Entry,
+     .pythonType = "Names",
+     .read = [](const FlagTexts& texts, CompileOptions&,
+                EntryOptions& entry) { entry.assumptions = texts; }},
+    {.name = "state",
+     .form = "'present.*=past.*'",
+     .help = "Keep outputs in the context, as the next run's inputs",
+     .arity = Arity::Repeated,
+     .pythonType = "Mapping[str, str]",
+     .read =
+         [](const FlagTexts& texts, CompileOptions& options, EntryOptions& entry) {
+           if (options.entries.size() > 1) refuseUsage("--state is for a library of one entry");
+           for (const std::string& text : texts) {
+             entry.import.state.push_back(parseRenaming("--state", text));
+           }
+         }},
+    {.name = "cudnn",
+     .help = "Let cuDNN run the convolutions that it is faster at",
+     .arity = Arity::Switch,
+     .pythonType = "bool",
+     .read = [](const FlagTexts&, CompileOptions& options,
+                EntryOptions&) { options.offersToCudnn = true; }},
+    {.name = "weights",
+     .form = "embedded|external",
+     .help = "external: in NAME.weights, beside the library",
+     .pythonType = R"(Literal["embedded", "external"])",
+     .read =
+         [](const FlagTexts& texts, CompileOptions& options, EntryOptions&) {
+           options.externalWeights = parseChoice("--weights", texts[0], kIsExternal);
+         }},
+    {.name = "report",
+     .form = "FILE.json|FILE.html",
+     .help = "Write the kernels and the memory plan",
+     .recorded = Recorded::No,
+     .pythonType = "StrPath",
+     .read = [](const FlagTexts& texts, CompileOptions& options,
+                EntryOptions&) { options.report = parseReportPath(texts[0]); }},
+    {.name = "emit-source",
+     .form = "DIR",
+     .help = "Write the kernels' CUDA C++ or LLVM IR",
+     .recorded = Recorded::No,
+     .pythonType = "StrPath",
+     .read = [](const FlagTexts& texts, CompileOptions& options,
+                EntryOptions&) { options.sourceFolder = texts[0]; }},
+    {.name = "depfile",
+     .form = "FILE",
+     .help = "Write the files that were read, as a rule for Make",
+     .recorded = Recorded::No,
+     .pythonType = "StrPath"},
+    {.name = "print-ir",
+     .help = "Print the graph after each stage",
+     .arity = Arity::Switch,
+     .recorded = Recorded::No,
+     .pythonType = "bool",
+     .read =
+         [](const FlagTexts&, CompileOptions& options, EntryOptions&) {
+           options.afterPass = [](std::string_view pass, const Graph& graph) {
+             printGraph(pass, toString(graph, {.origins = true}));
+           };
+         }},
+    {.name = "diagnostics",
+     .form = "text|json",
+     .help = "json: errors and notes as an object a line",
+     .commands = Commands::AlsoInspect,
+     .recorded = Recorded::No,
+     .pythonType = R"(Literal["text", "json"])"},
+    {.name = "loss",
+     .form = "mse|bce|cross-entropy[:axis=N]",
+     .help = "Add an input 'target' and a first output 'loss'",
+     .scope = Scope::Entry,
+     .group = "Training",
+     .pythonType = "str",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           entry.training.loss = parseLoss(texts[0]);
+           entry.training.classAxis = parseClassAxis(texts[0]);
+         }},
+    {.name = "train",
+     .form = "OPTIMIZER[:lr=0.1,...]",
+     .help = "Make each run a step of sgd, nesterov, adagrad, adadelta, rmsprop, adam or adamw",
+     .scope = Scope::Entry,
+     .group = "Training",
+     .pythonType = "str",
+     .read = [](const FlagTexts& texts, CompileOptions&,
+                EntryOptions& entry) { entry.training.step = parseOptimizer(texts[0]); }},
+    {.name = "trainable",
+     .form = "GLOB[,GLOB]",
+     .help = "The initializers to train (default: by the metadata, else all weights)",
+     .arity = Arity::CommaList,
+     .scope = Scope::Entry,
+     .group = "Training",
+     .needs = "train",
+     .pythonType = "Names",
+     .read = [](const FlagTexts& texts, CompileOptions&,
+                EntryOptions& entry) { entry.training.trainable = texts; }},
+    {.name = "clip-norm",
+     .form = "X",
+     .help = "Bound the length of all gradients together",
+     .scope = Scope::Entry,
+     .group = "Training",
+     .needs = "train",
+     .pythonType = "float",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           entry.training.step.value().clipNorm = parsePositive("--clip-norm", texts[0]);
+         }},
+    {.name = "clip-value",
+     .form = "X",
+     .help = "Bound each element of a gradient",
+     .scope = Scope::Entry,
+     .group = "Training",
+     .needs = "train",
+     .pythonType = "float",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           entry.training.step.value().clipValue = parsePositive("--clip-value", texts[0]);
+         }},
+    {.name = "max-norm",
+     .form = "GLOB=X[:AXIS]",
+     .help = "After a step, bound the length of each row of these weights",
+     .arity = Arity::Repeated,
+     .scope = Scope::Entry,
+     .group = "Training",
+     .needs = "train",
+     .pythonType = "Mapping[str, float | tuple[float, int]]",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           for (const std::string& text : texts) {
+             entry.training.caps.push_back(parseCap(text));
+           }
+         }},
+    {.name = "mode",
+     .form = "model|train|eval",
+     .help = "Whether dropout and batch normalisation train (model: as the file says)",
+     .scope = Scope::Entry,
+     .group = "Training",
+     .pythonType = R"(Literal["model", "train", "eval"])",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           entry.import.mode = parseChoice("--mode", texts[0], kModes);
+         }},
+    {.name = "gradients",
+     .form = "GLOB[,GLOB]",
+     .help = "Also return NAME.grad, the first output's gradient, for these initializers",
+     .arity = Arity::CommaList,
+     .scope = Scope::Entry,
+     .group = "Training",
+     .excludes = "train",
+     .pythonType = "Names",
+     .read = [](const FlagTexts& texts, CompileOptions&,
+                EntryOptions& entry) { entry.training.gradients = texts; }},
+    {.name = "entry",
+     .form = "NAME[=MODEL]",
+     .help = "Start another function over the same weights, with the flags that follow",
+     .scope = Scope::Entry,
+     .recorded = Recorded::No,
+     .group = "Training"},
+};
+
+}  // namespace
+
+std::span<const Flag> flagTable() { return kFlags; }
+
+const Flag& flagNamed(std::string_view name) {
+  const Flag* flag = std::ranges::find(kFlags, name, &Flag::name);
+  expect(flag != std::end(kFlags), "there is no flag of that name");
+  return *flag;
+}
+
+}  // namespace salicon
