@@ -21,7 +21,8 @@ endforeach()
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp)
 configure_file(embedded_files.cpp.in ${generated} @ONLY)
-set_source_files_properties(${generated} PROPERTIES OBJECT_DEPENDS "${embedded}")
+set_source_files_properties(${generated} PROPERTIES
+  OBJECT_DEPENDS "${embedded}" SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 salicon_library(salicon_toolchain ${sources} ${generated})
