@@ -17,7 +17,7 @@ foreach(folder ir frontend passes runtime backend tools/options tools/report too
 endforeach()
 if(SALICON_TESTS)
   find_package(GTest REQUIRED)
-  foreach(folder ir frontend passes runtime tools/gpusim)
+  foreach(folder ir frontend passes runtime tools/compiler tools/gpusim)
     add_subdirectory(tests/${folder})
   endforeach()
 endif()

@@ -6,19 +6,23 @@ model = salicon.load(salicon.compile("resnet.onnx"))
 
 from salicon._command import cmake_prefix
 from salicon.checkpoints import Skipped
-from salicon.compiler import EntryOptions, Options, compile
+from salicon.compiler import compile
+from salicon.diagnostics import Diagnostic, Fix
 from salicon.errors import Error, Status
 from salicon.model import Model, load
+from salicon.options import EntryOptions, Options
 from salicon.session import InferenceSession
 from salicon.simulator import Simulator
 from salicon.tensors import DeviceTensor, Dimension, Entry, TensorInfo
 
 __all__ = [
     "DeviceTensor",
+    "Diagnostic",
     "Dimension",
     "Entry",
     "EntryOptions",
     "Error",
+    "Fix",
     "InferenceSession",
     "Model",
     "Options",

@@ -49,7 +49,7 @@ class Snapshot:
 
 
 def outline_of(model: Path) -> dict[str, Any]:
-    return dict(json.loads(run_saliconc("inspect", model, "--json").stdout))
+    return dict(json.loads(run_saliconc("inspect", model, "--json")))
 
 
 def snapshot_model(path: Path, outline: Mapping[str, Any]) -> Snapshot:

@@ -7,8 +7,6 @@ It needs the `onnx` package, which the rest of `salicon` does not.
 """
 
 import copy
-import re
-import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,9 +25,6 @@ from salicon.model import Model
 from salicon.simulator import has_driver
 
 _Arrays = dict[str, NDArray[Any]]
-
-# A refusal ends with the flags that would settle it, quoted as for a shell.
-_CONST_HINT = re.compile(r"--const ('[^']*=FILE'|\S*=FILE)")
 
 
 def _has_open_shape(info: onnx.ValueInfoProto) -> bool:
@@ -113,18 +108,17 @@ class BackendRep(base.BackendRep):
             try:
                 run_saliconc(self._save(folder, arrays), "-o", library, *flags)
             except Error as refusal:
-                self._freeze_as_hinted(refusal)
+                self._freeze_as_suggested(refusal)
                 return
             self._compiled = Model(
                 library, simulate=self._simulate, device=self._device, seed=seed_after(self._runs)
             )
             self._compiled_for = self._signature(arrays)
 
-    def _freeze_as_hinted(self, refusal: Error) -> None:
-        hinted = {
-            shlex.split(hint)[0].removesuffix("=FILE") for hint in _CONST_HINT.findall(str(refusal))
-        }
-        needed = [each.name for each in self._inputs if each.name in hinted - set(self.frozen)]
+    def _freeze_as_suggested(self, refusal: Error) -> None:
+        fixes = [fix for each in refusal.diagnostics for fix in each.fixes]
+        suggested = {it.key for fix in fixes for it in fix.options if it.name == "const"}
+        needed = [each.name for each in self._inputs if each.name in suggested - set(self.frozen)]
         if not needed:
             raise refusal
         self.frozen += needed

@@ -2,76 +2,21 @@
 
 import difflib
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from salicon._command import run_saliconc
+from salicon.diagnostics import Diagnostic, Fix
 from salicon.errors import Error
+from salicon.options import FLAGS, Bounds, EntryOptions, Options, Source, StrPath
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-StrPath = str | os.PathLike[str]
-Bounds = int | tuple[int, int]
-"""A size, or the least and the most."""
-Names = str | Sequence[str]
-
-
-class _Message(Protocol):
-    def SerializeToString(self) -> bytes: ...
-
-
-Source = StrPath | bytes | _Message
-"""An ONNX file's path or contents, or an `onnx.ModelProto`."""
-
-
-class _EntryFlags(TypedDict, total=False):
-    dims: Mapping[str, Bounds]
-    shapes: Mapping[str, Sequence[Bounds]]
-    constants: Mapping[str, StrPath | ArrayLike]
-    outputs: Names
-    io_types: Mapping[str, Literal["fp16", "bf16", "fp32"]]
-    keep_fp32: Names
-    assume: Names
-    tune_for: Sequence[Mapping[str, int]]
-    loss: str
-    gradients: Names
-    train: str
-    trainable: Names
-    clip_norm: float
-    clip_value: float
-    max_norm: Mapping[str, float | tuple[float, int]]
-    mode: Literal["model", "train", "eval"]
-
-
-class EntryOptions(_EntryFlags, total=False):
-    """A further function of a library. `model` defaults to the first one's."""
-
-    model: Source
-
-
-class Options(_EntryFlags, total=False):
-    """The keywords of `compile`."""
-
-    target: Literal["auto", "cuda", "cpu"]
-    arch: Names
-    precision: Literal["model", "tf32", "fp16", "bf16"]
-    memory_limit: int | str
-    state: Mapping[str, str]
-    cudnn: bool
-    weights: Literal["embedded", "external"]
-    report: StrPath
-    emit_source: StrPath
-    depfile: StrPath
-    nvcc: StrPath
-    print_ir: bool
-    entries: Mapping[str, EntryOptions]
 
 
 def _bounds(bounds: Bounds) -> str:
@@ -92,16 +37,13 @@ def _text(value: object) -> str:
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
-# A flag is given once for each name in a mapping, so these keywords are in the plural.
-FLAGS = {
-    "dims": "--dim",
-    "shapes": "--shape",
-    "constants": "--const",
-    "outputs": "--output",
-    "io_types": "--io-type",
-    "entries": "--entry",
-}
-FLAGS |= {key: "--" + key.replace("_", "-") for key in Options.__optional_keys__ - FLAGS.keys()}
+def _unknown_option(key: str, known: frozenset[str]) -> Error:
+    message = f"there is no option '{key}'"
+    near = difflib.get_close_matches(key, known, 1)
+    text = message + "".join(f"\n  try: {name}" for name in near)
+    fixes = tuple(Fix(nearest_name=name) for name in near)
+    diagnostic = Diagnostic("error", "usage", message, None, fixes, f"error: {text}\n")
+    return Error(text, diagnostics=[diagnostic])
 
 
 class _Speller:
@@ -119,8 +61,7 @@ class _Speller:
 
     def spell(self, options: Mapping[str, Any], known: frozenset[str]) -> Iterator[str]:
         for key in options.keys() - known:
-            near = difflib.get_close_matches(key, known, 1)
-            raise Error(f"there is no option '{key}'" + (f"\n  try: {near[0]}" if near else ""))
+            raise _unknown_option(key, known)
         for key, value in options.items():
             if value is True:
                 yield FLAGS[key]
@@ -167,7 +108,8 @@ def compile(
         path = salicon.compile("bert.onnx", dims={"batch": (1, 8), "seq": 128}, precision="fp16")
 
     `library` defaults to libNAME.so in the current folder. Each option is the flag of the same
-    name. `verbose` prints the summary. A refusal raises `Error`, and writes no file.
+    name. `verbose` prints the summary. A refusal writes no file, and raises `Error` with its
+    `diagnostics`.
     """
     if library is None:
         name = Path(model).stem if isinstance(model, str | os.PathLike) else "model"
@@ -176,7 +118,13 @@ def compile(
     with tempfile.TemporaryDirectory(prefix="salicon-") as folder:
         speller = _Speller(Path(folder))
         words = speller.spell(options, Options.__optional_keys__)
-        process = run_saliconc("compile", speller.path_of(model), "-o", path, *words)
-    if verbose or options.get("print_ir"):
-        sys.stderr.write(process.stderr)
+        run_saliconc(
+            "compile",
+            speller.path_of(model),
+            "-o",
+            path,
+            *words,
+            verbose=verbose or bool(options.get("print_ir")),
+            prints_json=options.get("diagnostics") == "json",
+        )
     return path

@@ -1,6 +1,9 @@
 """How failures are reported."""
 
 import enum
+from collections.abc import Iterable
+
+from salicon.diagnostics import Diagnostic
 
 
 class Status(enum.IntEnum):
@@ -23,8 +26,17 @@ class Status(enum.IntEnum):
 
 
 class Error(Exception):
-    """Any failure to compile, load or run a library."""
+    """Any failure to compile, load or run a library.
 
-    def __init__(self, message: str, status: Status = Status.INVALID_ARGUMENT) -> None:
+    `diagnostics` has the compiler's reasons as data. It is empty for a failure to load or to run.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        status: Status = Status.INVALID_ARGUMENT,
+        diagnostics: Iterable[Diagnostic] = (),
+    ) -> None:
         super().__init__(message)
+        self.diagnostics = list(diagnostics)
         self.status = status

@@ -21,9 +21,10 @@ from salicon._snapshot import (
     snapshot_model,
     snapshot_options,
 )
-from salicon.compiler import Options, StrPath, compile
+from salicon.compiler import compile
 from salicon.errors import Error, Status
 from salicon.model import Model
+from salicon.options import Options, StrPath
 from salicon.simulator import has_driver
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """`salicon.compile`, and the stand-in for onnxruntime's session."""
 
 import json
+import pickle
 import re
 
 import numpy as np
@@ -9,7 +10,7 @@ import onnxruntime
 import pytest
 
 import salicon
-from salicon.compiler import FLAGS
+from salicon.options import FLAGS
 from support import saliconc, to_file
 from support.compiler import to_proto
 
@@ -72,6 +73,35 @@ def test_refusals_are_errors(tmp_path):
     with pytest.raises(salicon.Error, match=r"no option 'dim'\n  try: dims"):
         salicon.compile(model, library, dim={"n": 1})
     assert not library.exists()
+
+
+def test_a_refusal_has_the_options_that_mend_it(tmp_path, capsys):
+    model, library = to_file(DENSE, tmp_path), tmp_path / "libx.so"
+    with pytest.raises(salicon.Error, match="try: --dim n=1") as caught:
+        salicon.compile(model, library, target="cpu")
+    assert capsys.readouterr().err == ""
+    (diagnostic,) = pickle.loads(pickle.dumps(caught.value)).diagnostics
+    assert (diagnostic.code, diagnostic.node) == ("unbounded-dimension", None)
+    (option,) = diagnostic.fixes[0].options
+    mended = {option.keyword: {option.key: int(option.value)}}
+    assert salicon.compile(model, library, target="cpu", **mended).exists()
+
+
+@pytest.mark.parametrize("options", [{"precision": "fp7"}, {"diagnostics": "xml"}, {"dim": {}}])
+def test_a_wrong_option_is_a_usage_error(tmp_path, options):
+    with pytest.raises(salicon.Error) as caught:
+        salicon.compile(to_proto(DENSE), tmp_path / "libx.so", **options)
+    assert [each.code for each in caught.value.diagnostics] == ["usage"]
+    assert caught.value.status == salicon.Status.INVALID_ARGUMENT
+
+
+def test_diagnostics_can_be_printed_as_json(tmp_path, capsys):
+    arguments = to_proto(DENSE), tmp_path / "libx.so"
+    with pytest.raises(salicon.Error):
+        salicon.compile(*arguments, target="cpu", diagnostics="json")
+    salicon.compile(*arguments, target="cpu", diagnostics="json", dims={"n": 1}, verbose=True)
+    codes = [json.loads(line)["code"] for line in capsys.readouterr().err.splitlines()]
+    assert codes == ["unbounded-dimension", "summary"]
 
 
 def test_session_answers_as_onnxruntimes_does(tmp_path):

@@ -44,7 +44,7 @@ struct Flag {
   /// Flags of earlier rows.
   std::string_view needs;
   std::string_view excludes;
-  /// The annotation of Python's keyword, in the names of salicon/_option_types.py. Empty for none.
+  /// The annotation of Python's keyword, in the names of salicon/options.py. Empty for none.
   std::string_view pythonType;
   /// The keyword, if it is not the name with underscores.
   std::string_view keyword;

@@ -1,0 +1,99 @@
+"""The keywords of `salicon.compile`. docs/command-line.md says what each one's flag does."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Literal, Protocol, TypedDict
+
+from numpy.typing import ArrayLike
+
+StrPath = str | os.PathLike[str]
+Bounds = int | tuple[int, int]
+"""A size, or the least and the most."""
+Names = str | Sequence[str]
+
+
+class _Message(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+Source = StrPath | bytes | _Message
+"""An ONNX file's path or contents, or an `onnx.ModelProto`."""
+
+
+# tools/dev/python_options.py writes what follows, from saliconc's table of flags.
+class _EntryFlags(TypedDict, total=False):
+    dims: Mapping[str, Bounds]
+    shapes: Mapping[str, Sequence[Bounds]]
+    constants: Mapping[str, StrPath | ArrayLike]
+    tune_for: Sequence[Mapping[str, int]]
+    outputs: Names
+    keep_fp32: Names
+    io_types: Mapping[str, Literal["fp16", "bf16", "fp32"]]
+    assume: Names
+    loss: str
+    train: str
+    trainable: Names
+    clip_norm: float
+    clip_value: float
+    max_norm: Mapping[str, float | tuple[float, int]]
+    mode: Literal["model", "train", "eval"]
+    gradients: Names
+
+
+class EntryOptions(_EntryFlags, total=False):
+    """A further function of a library. `model` defaults to the first one's."""
+
+    model: Source
+
+
+class Options(_EntryFlags, total=False):
+    """The keywords of `compile`."""
+
+    target: Literal["auto", "cuda", "cpu"]
+    arch: Names
+    precision: Literal["model", "tf32", "fp16", "bf16"]
+    memory_limit: int | str
+    nvcc: StrPath
+    state: Mapping[str, str]
+    cudnn: bool
+    weights: Literal["embedded", "external"]
+    report: StrPath
+    emit_source: StrPath
+    depfile: StrPath
+    print_ir: bool
+    diagnostics: Literal["text", "json"]
+    entries: Mapping[str, EntryOptions]
+
+
+FLAGS = {
+    "target": "--target",
+    "arch": "--arch",
+    "dims": "--dim",
+    "shapes": "--shape",
+    "constants": "--const",
+    "tune_for": "--tune-for",
+    "outputs": "--output",
+    "keep_fp32": "--keep-fp32",
+    "precision": "--precision",
+    "memory_limit": "--memory-limit",
+    "nvcc": "--nvcc",
+    "io_types": "--io-type",
+    "assume": "--assume",
+    "state": "--state",
+    "cudnn": "--cudnn",
+    "weights": "--weights",
+    "report": "--report",
+    "emit_source": "--emit-source",
+    "depfile": "--depfile",
+    "print_ir": "--print-ir",
+    "diagnostics": "--diagnostics",
+    "loss": "--loss",
+    "train": "--train",
+    "trainable": "--trainable",
+    "clip_norm": "--clip-norm",
+    "clip_value": "--clip-value",
+    "max_norm": "--max-norm",
+    "mode": "--mode",
+    "gradients": "--gradients",
+    "entries": "--entry",
+}

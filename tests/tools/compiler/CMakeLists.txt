@@ -1,0 +1,2 @@
+salicon_test(compiler_test compiler_test.cpp)
+target_link_libraries(compiler_test PRIVATE salicon_compiler)
