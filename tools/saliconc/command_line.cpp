@@ -69,17 +69,21 @@ void takeDiagnostics(Words& words) {
   constexpr auto kFormats = std::to_array<FlagWord<MessageFormat>>(
       {{"text", MessageFormat::Text}, {"json", MessageFormat::Json}});
   const std::string flag = flagNamed("diagnostics").dashed();
+  Words values;
   for (auto word = words.begin(); word != words.end() && *word != "--";) {
     if (word->starts_with(flag + "=")) {
-      setMessageFormat(parseChoice(flag, word->substr(flag.size() + 1), kFormats));
+      values.push_back(word->substr(flag.size() + 1));
       word = words.erase(word);
     } else if (*word == flag && word + 1 != words.end()) {
-      setMessageFormat(parseChoice(flag, word[1], kFormats));
+      values.push_back(word[1]);
       word = words.erase(word, word + 2);
     } else {
       ++word;
     }
   }
+  // The last one holds, even for the refusal of an earlier one.
+  if (!values.empty()) setMessageFormat(parseChoice(flag, values.back(), kFormats));
+  for (const std::string& value : values) parseChoice(flag, value, kFormats);
 }
 
 /// Takes each `--entry` out of the words, with its own flags. Those of the whole library stay.

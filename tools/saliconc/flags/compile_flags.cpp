@@ -14,24 +14,25 @@ namespace {
 
 std::string keyOf(const std::string& text) { return text.substr(0, text.find('=')); }
 
-void record(const Flag& flag, const FlagTexts& texts, std::vector<OptionValue>& recorded) {
-  const std::string name(flag.name);
-  if (flag.recorded == Flag::Recorded::No) return;
-  if (flag.arity != Flag::Arity::Repeated) {
-    recorded.push_back({name, fmt::to_string(fmt::join(texts, ","))});
-    return;
-  }
-  for (const std::string& text : texts) {
-    recorded.push_back({name, flag.recorded == Flag::Recorded::Keys ? keyOf(text) + "=..." : text});
-  }
-}
-
 void readFlags(Flag::Scope scope, const GivenFlags& given, CompileOptions& options,
                EntryOptions& entry) {
   for (const Flag& flag : flagTable()) {
-    if (flag.scope != scope || !given.contains(flag.name)) continue;
-    if (flag.read) flag.read(given.at(flag.name), options, entry);
-    record(flag, given.at(flag.name), options.recorded);
+    if (flag.scope == scope && flag.read && given.contains(flag.name)) {
+      flag.read(given.at(flag.name), options, entry);
+    }
+  }
+}
+
+void recordFlags(Flag::Scope scope, const GivenFlags& given, std::vector<OptionValue>& recorded) {
+  for (const Flag& flag : flagTable()) {
+    if (flag.scope != scope || flag.recorded == Flag::Recorded::No || !given.contains(flag.name))
+      continue;
+    FlagTexts texts = given.at(flag.name);
+    if (flag.arity != Flag::Arity::Repeated) texts = {fmt::to_string(fmt::join(texts, ","))};
+    for (const std::string& text : texts) {
+      recorded.push_back({std::string(flag.name),
+                          flag.recorded == Flag::Recorded::Keys ? keyOf(text) + "=..." : text});
+    }
   }
 }
 
@@ -88,10 +89,14 @@ CompileOptions parseCompileOptions(const CompileFlags& flags) {
   first.model = flags.model;
   readFlags(Flag::Scope::Library, flags.given, options, first);
   readFlags(Flag::Scope::Entry, flags.given, options, first);
+  recordFlags(Flag::Scope::Entry, flags.given, options.recorded);
+  recordFlags(Flag::Scope::Library, flags.given, options.recorded);
   for (size_t index = 1; const GivenFlags& own : flags.entries) {
     EntryOptions& entry = options.entries[index++];
     nameEntry(own.at("entry").front(), options, entry);
-    readFlags(Flag::Scope::Entry, withInherited(own, flags, entry.model), options, entry);
+    const GivenFlags given = withInherited(own, flags, entry.model);
+    readFlags(Flag::Scope::Entry, given, options, entry);
+    recordFlags(Flag::Scope::Entry, given, options.recorded);
   }
   return options;
 }
