@@ -25,6 +25,7 @@ class OnlineSoftmax {
 
   /// Turns a tile's scores into weights, and takes them into the row max and the row sum, which
   /// start at kHidden and 0. Returns the factor that rescales the earlier tiles' accumulators.
+  /// If `scores` sums only a thread's own elements, the row sum is likewise that thread's part.
   kernel::Vector update(Row& scores, const kernel::Ref& rowMax, const kernel::Ref& rowSum) const;
 
   /// Combines the results of disjoint sets of keys.

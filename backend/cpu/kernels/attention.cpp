@@ -95,8 +95,7 @@ class AttentionCode {
     return lowering_.reader.read(value, {positionIn(value, inHead(row, column)), mask, lanes});
   }
 
-  /// Leaves weights in `scores_`, and their sums in `rowSum_`, for the first `vectors` of the
-  /// block's queries.
+  /// Computes the weights, in `scores_`, and the row sums of the first `vectors` of queries.
   void attend(int64_t vectors) {
     transposeQueries(vectors);
     b_.unroll("vector", vectors, [&](Expr v) { rowMax(v) = kHidden; });

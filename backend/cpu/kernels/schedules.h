@@ -24,10 +24,10 @@ void lowerAttention(Lowering& lowering, const CpuTarget& target);
 /// A Transform, with vectors along its last axis, which is not transformed.
 void lowerTransform(Lowering& lowering, const CpuTarget& target);
 
-/// See Advisor::multipliesBytes.
+/// See TargetHooks::multipliesBytes.
 bool multipliesBytes(const Matmul& matmul, const CpuTarget& target);
 
-/// See Advisor::winogradTile.
+/// See TargetHooks::winogradTile.
 std::vector<int64_t> chooseWinogradTile(Value convolution, const CpuTarget& target);
 
 }  // namespace salicon::cpu

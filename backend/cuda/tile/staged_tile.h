@@ -8,9 +8,8 @@
 // chunks of 16 bytes, which are also the rows of `ldmatrix`, so none of this depends on their type.
 namespace salicon::cuda {
 
-/// One `mma.sync` multiplies 16 lines of two chunks by 8 such lines, into four accumulators in each
-/// thread. Thread `t` has rows `t / 4` and `t / 4 + 8`, and in each the columns `t % 4 * 2` and the
-/// next.
+/// One `mma.sync` multiplies 16 lines of two chunks by 8 such lines. Thread `t` has four of the
+/// accumulators: in rows `t / 4` and `t / 4 + 8`, the column `t % 4 * 2` and the next.
 inline constexpr int kFragmentRows = 16;
 inline constexpr int kFragmentColumns = 8;
 inline constexpr int kFragmentBytes = 2 * kVectorBytes;
@@ -18,14 +17,13 @@ inline constexpr int kFragmentAccumulators = 4;
 inline constexpr int kWordBytes = 4;
 inline constexpr int kChunkWords = kVectorBytes / kWordBytes;
 
-/// The column to stage at a line of the right operand, so that each thread's accumulators from `run
-/// / 2` neighbouring fragments are `run` neighbouring columns, and can be moved as one vector.
+/// The column to stage at a line of the right operand, so that a thread's accumulators from
+/// `run / 2` neighbouring fragments are `run` neighbouring columns, and can move as one vector.
 Expr columnStagedAt(Expr line, int run);
 
 inline int64_t sumsPerThread(const Tile& warp) { return warp.m * warp.n / kWarpThreads; }
 
-/// A warp's accumulators, in a register array of whole fragments, whose columns were staged in
-/// runs.
+/// A register array of whole fragments, whose columns were staged in runs.
 struct WarpAccumulators {
   kernel::Builder* b = nullptr;
   kernel::ArrayId array = 0;
@@ -91,8 +89,7 @@ class StagedTile {
 
   /// The left fragment of the 16 lines from `firstLine`, at the `k`th pair of chunks.
   kernel::Vector leftFragment(Expr step, Expr firstLine, Expr k) const;
-  /// The same for 16-bit elements whose lines are indices of K, from the `k`th 16 of them and a
-  /// row.
+  /// The same for 16-bit elements with a line for each index of K, from the `k`th 16 lines.
   kernel::Vector transposedLeftFragment(Expr step, Expr firstRow, Expr k) const;
   /// The two right fragments of the 16 lines from `firstLine`, one after the other.
   kernel::Vector rightFragments(Expr step, Expr firstLine, Expr k) const;
