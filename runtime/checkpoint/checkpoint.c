@@ -34,7 +34,7 @@ static uint64_t pieceAt(const salicon_tensor_info* variable, uint64_t start) {
 static salicon_status begin(salicon_context* context, const char* path, Access access) {
   TRY(waitForRuns(context));
   if (!path) return fail(&context->error, SALICON_INVALID_ARGUMENT, "the path is null");
-  if (kSaliconPlan.info.variable_count > 0) return claimVariables(context, access);
+  if (context->plan->info.variable_count > 0) return claimVariables(context, access);
   return fail(&context->error, SALICON_INVALID_ARGUMENT,
               "this library has no variables\n  try: compile it with --train");
 }
@@ -45,7 +45,7 @@ static salicon_status refuseSave(const Checkpoint* checkpoint) {
 }
 
 static salicon_status writeAll(const Checkpoint* checkpoint) {
-  const salicon_info* info = &kSaliconPlan.info;
+  const salicon_info* info = &checkpoint->context->plan->info;
   if (!safetensorsWriteHeader(checkpoint->file, info->variables, info->variable_count)) {
     return refuseSave(checkpoint);
   }
@@ -81,14 +81,15 @@ static salicon_status refuseLoad(const Checkpoint* checkpoint, const char* fault
 
 static bool noteTensor(void* user, const StoredTensor* tensor) {
   Checkpoint* checkpoint = user;
-  const size_t index = findVariable(tensor->name);
-  if (index == kSaliconPlan.info.variable_count) {
+  const salicon_info* info = &checkpoint->context->plan->info;
+  const size_t index = findVariable(info, tensor->name);
+  if (index == info->variable_count) {
     if (checkpoint->ignored++ == 0) {
       snprintf(checkpoint->firstIgnored, sizeof checkpoint->firstIgnored, "%s", tensor->name);
     }
     return true;
   }
-  const salicon_tensor_info* variable = &kSaliconPlan.info.variables[index];
+  const salicon_tensor_info* variable = &info->variables[index];
   bool fits = tensor->type == variable->type && tensor->rank == variable->rank;
   for (int32_t axis = 0; fits && axis < tensor->rank; ++axis) {
     fits = tensor->shape[axis] == variable->shape[axis].max;
@@ -109,7 +110,7 @@ static salicon_status locateAll(Checkpoint* checkpoint, bool isPartial) {
                   checkpoint->misfit->name);
     return SALICON_INVALID_WEIGHTS;
   }
-  const salicon_info* info = &kSaliconPlan.info;
+  const salicon_info* info = &checkpoint->context->plan->info;
   size_t missing = 0;
   const char* example = NULL;
   for (size_t index = 0; index < info->variable_count; ++index) {
@@ -128,7 +129,7 @@ static salicon_status locateAll(Checkpoint* checkpoint, bool isPartial) {
 }
 
 static salicon_status readAll(const Checkpoint* checkpoint) {
-  const salicon_info* info = &kSaliconPlan.info;
+  const salicon_info* info = &checkpoint->context->plan->info;
   for (size_t index = 0; index < info->variable_count; ++index) {
     const uint64_t first = checkpoint->starts[index];
     for (uint64_t start = 0; first && start < info->variables[index].max_bytes;
@@ -146,7 +147,7 @@ static salicon_status readAll(const Checkpoint* checkpoint) {
 
 /// The counts come first, since the names may not all fit.
 static void noteSkipped(const Checkpoint* checkpoint) {
-  const salicon_info* info = &kSaliconPlan.info;
+  const salicon_info* info = &checkpoint->context->plan->info;
   salicon_message* note = &checkpoint->context->error;
   size_t missing = 0;
   for (size_t index = 0; index < info->variable_count; ++index) {
@@ -180,7 +181,7 @@ static salicon_status load(salicon_context* context, const char* path, uint32_t 
   checkpoint.file = fopen(path, "rbe");
   if (!checkpoint.file) return refuseLoad(&checkpoint, strerror(errno));
   checkpoint.piece = malloc(kPieceBytes);
-  checkpoint.starts = calloc(kSaliconPlan.info.variable_count, sizeof(uint64_t));
+  checkpoint.starts = calloc(context->plan->info.variable_count, sizeof(uint64_t));
   salicon_status status = checkpoint.piece && checkpoint.starts
                               ? locateAll(&checkpoint, flags & SALICON_LOAD_PARTIAL)
                               : outOfHostMemory(&context->error);

@@ -32,7 +32,7 @@ salicon_status leaveContext(salicon_context* context, salicon_status status) {
 }
 
 static salicon_status claim(salicon_context* context, Access access, bool isOrdered, void* stream) {
-  if (kSaliconPlan.info.variable_count == 0) return SALICON_OK;
+  if (context->plan->info.variable_count == 0) return SALICON_OK;
   salicon_model* model = context->model;
   Claim* own = &context->claim;
   pthread_mutex_lock(&model->claimsLock);

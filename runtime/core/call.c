@@ -43,7 +43,7 @@ static const char* typeName(int32_t type) {
 }
 
 static const salicon_tensor_info* infoAt(const Call* call, size_t port) {
-  const salicon_entry_info* entry = &kSaliconPlan.info.entries[call->entry];
+  const salicon_entry_info* entry = &call->plan->info.entries[call->entry];
   return port < call->inputCount ? &entry->inputs[port] : &entry->outputs[port - call->inputCount];
 }
 
@@ -56,11 +56,11 @@ static uint64_t roomAt(const salicon_context* context, const Call* call, size_t 
 }
 
 static salicon_status checkCounts(const Call* call, salicon_message* why) {
-  if (call->entry >= kSaliconPlan.info.entry_count) {
+  if (call->entry >= call->plan->info.entry_count) {
     return fail(why, SALICON_INVALID_ARGUMENT, "there is no entry %zu: the model has %zu",
-                call->entry, kSaliconPlan.info.entry_count);
+                call->entry, call->plan->info.entry_count);
   }
-  const salicon_entry_info* entry = &kSaliconPlan.info.entries[call->entry];
+  const salicon_entry_info* entry = &call->plan->info.entries[call->entry];
   if (call->inputCount != entry->input_count || call->outputCount != entry->output_count) {
     return fail(why, SALICON_INVALID_ARGUMENT,
                 "the model takes %zu inputs and %zu outputs, and was given %zu and %zu",

@@ -4,6 +4,7 @@
 
 /// The arguments of one run.
 typedef struct Call {
+  const SaliconPlan* plan;
   size_t entry;
   const salicon_tensor* inputs;
   size_t inputCount;
@@ -16,7 +17,7 @@ static inline const salicon_tensor* tensorAt(const Call* call, size_t port) {
 }
 
 static inline const SaliconEntry* entryOf(const Call* call) {
-  return &kSaliconPlan.entries[call->entry];
+  return &call->plan->entries[call->entry];
 }
 
 /// Checks the inputs' types and shapes, runs the entry's program into the context's values, and

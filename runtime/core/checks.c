@@ -3,26 +3,26 @@
 #include "runtime/core/status.h"
 
 void* statusWord(const salicon_context* context) {
-  return (uint32_t*)(context->arena + kSaliconPlan.statusWordOffset) + context->isCaptured;
+  return (uint32_t*)(context->arena + context->plan->statusWordOffset) + context->isCaptured;
 }
 
 salicon_status clearChecks(salicon_context* context) {
-  if (kSaliconPlan.checkCount == 0) return SALICON_OK;
+  if (context->plan->checkCount == 0) return SALICON_OK;
   return queueClear(context->queue, statusWord(context), sizeof(uint32_t));
 }
 
 static salicon_status reportCheck(salicon_context* context, uint32_t failed) {
   if (failed == 0) return SALICON_OK;
-  if (failed > kSaliconPlan.checkCount) {
+  if (failed > context->plan->checkCount) {
     return fail(&context->error, SALICON_DEVICE_ERROR, "the arena was overwritten during the run");
   }
-  const SaliconCheck* check = &kSaliconPlan.checks[failed - 1];
+  const SaliconCheck* check = &context->plan->checks[failed - 1];
   return fail(&context->error, check->status, "%s", check->message);
 }
 
 salicon_status awaitChecks(salicon_context* context) {
   uint32_t failed = 0;
-  if (kSaliconPlan.checkCount > 0) {
+  if (context->plan->checkCount > 0) {
     TRY(queueCopyOut(context->queue, &failed, statusWord(context), sizeof failed));
   }
   TRY(queueWait(context->queue));

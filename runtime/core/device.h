@@ -9,14 +9,15 @@
 /// Whether kernels have a memory of their own, to and from which host tensors are copied.
 extern const bool kDeviceHasOwnMemory;
 
-/// A processor with the plan's kernels and weights loaded.
+/// A processor with one plan's kernels and weights loaded.
 typedef struct Device Device;
 
-salicon_status deviceSupported(const salicon_options* options, salicon_message* why);
-/// For a device that is supported. One with no memory of its own goes on using `weights`.
+salicon_status deviceSupported(const SaliconPlan* plan, const salicon_options* options,
+                               salicon_message* why);
+/// For a device that supports the plan. One with no memory of its own goes on using `weights`.
 /// Whatever it sets `device` to must be closed, even if it fails.
-salicon_status deviceOpen(const salicon_options* options, const unsigned char* weights,
-                          Device** device, salicon_message* why);
+salicon_status deviceOpen(const SaliconPlan* plan, const salicon_options* options,
+                          const unsigned char* weights, Device** device, salicon_message* why);
 void deviceClose(Device* device);
 const void* deviceWeights(const Device* device);
 

@@ -41,15 +41,14 @@ static salicon_status readOptions(const salicon_options* given, salicon_options*
 salicon_status saliconSupported(const salicon_options* given, salicon_message* why) {
   salicon_options options;
   TRY(readOptions(given, &options, why));
-  return deviceSupported(&options, why);
+  const SaliconPlan* plan = NULL;
+  return choosePlan(&options, &plan, why);
 }
 
 static salicon_status load(salicon_model* model, const salicon_options* options,
                            salicon_message* why) {
-  // Reading the weights takes long, and is wasted on a machine that cannot use them.
-  TRY(deviceSupported(options, why));
-  TRY(weightsOpen(options, &model->weights, why));
-  TRY(deviceOpen(options, model->weights.data, &model->device, why));
+  TRY(weightsOpen(model->plan, options, &model->weights, why));
+  TRY(deviceOpen(model->plan, options, model->weights.data, &model->device, why));
   TRY(createVariables(model, why));
   if (kDeviceHasOwnMemory) weightsClose(&model->weights);
   return SALICON_OK;
@@ -61,10 +60,12 @@ salicon_status saliconModelCreate(const salicon_options* given, salicon_model** 
   *result = NULL;
   salicon_options options;
   TRY(readOptions(given, &options, why));
+  const SaliconPlan* plan = NULL;
+  TRY(choosePlan(&options, &plan, why));
 
   salicon_model* model = calloc(1, sizeof *model);
   if (!model) return outOfHostMemory(why);
-  model->plan = &kSaliconPlan;
+  model->plan = plan;
   model->claimsLock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   const salicon_status status = load(model, &options, why);
   if (status == SALICON_OK) {
@@ -76,7 +77,7 @@ salicon_status saliconModelCreate(const salicon_options* given, salicon_model** 
 }
 
 void saliconModelDestroy(salicon_model* model) {
-  if (!model || model->plan != &kSaliconPlan) return;
+  if (!model || !isOwnPlan(model->plan)) return;
   destroyVariables(model);
   if (model->device) deviceClose(model->device);
   weightsClose(&model->weights);
@@ -89,13 +90,14 @@ static void* allocateArray(size_t count, size_t elementBytes) {
 }
 
 static salicon_status allocateScratch(salicon_context* context) {
-  context->values = allocateArray(kSaliconPlan.maxProgramLength, sizeof(int64_t));
-  context->addresses = (void**)allocateArray(kSaliconPlan.maxPorts, sizeof(void*));
-  context->arguments = (void**)allocateArray(kSaliconPlan.maxArguments, sizeof(void*));
-  context->tensors = allocateArray(kSaliconPlan.maxPorts, sizeof(salicon_tensor));
-  context->dimensions = allocateArray(kSaliconPlan.maxDimensions, sizeof(int64_t));
-  context->held = allocateArray(kSaliconPlan.maxHeld, sizeof(int64_t));
-  context->committed = allocateArray(kSaliconPlan.maxHeld, sizeof(int64_t));
+  const SaliconPlan* plan = context->plan;
+  context->values = allocateArray(plan->maxProgramLength, sizeof(int64_t));
+  context->addresses = (void**)allocateArray(plan->maxPorts, sizeof(void*));
+  context->arguments = (void**)allocateArray(plan->maxArguments, sizeof(void*));
+  context->tensors = allocateArray(plan->maxPorts, sizeof(salicon_tensor));
+  context->dimensions = allocateArray(plan->maxDimensions, sizeof(int64_t));
+  context->held = allocateArray(plan->maxHeld, sizeof(int64_t));
+  context->committed = allocateArray(plan->maxHeld, sizeof(int64_t));
   const bool isComplete = context->values && context->addresses && context->arguments &&
                           context->tensors && context->dimensions && context->held &&
                           context->committed;
@@ -103,7 +105,7 @@ static salicon_status allocateScratch(salicon_context* context) {
 }
 
 static salicon_status allocateArena(salicon_context* context, const salicon_options* options) {
-  const uint64_t bytes = kSaliconPlan.info.arena_bytes;
+  const uint64_t bytes = context->plan->info.arena_bytes;
   if (options->arena) {
     if (options->arena_bytes < bytes) {
       return fail(&context->error, SALICON_BUFFER_TOO_SMALL,
@@ -125,18 +127,18 @@ static salicon_status allocateArena(salicon_context* context, const salicon_opti
 }
 
 static salicon_status allocateState(salicon_context* context) {
-  if (kSaliconPlan.info.state_bytes == 0) return SALICON_OK;
+  if (context->plan->info.state_bytes == 0) return SALICON_OK;
   void* memory = NULL;
-  TRY(deviceAllocate(context->device, kSaliconPlan.info.state_bytes, &memory, &context->error));
+  TRY(deviceAllocate(context->device, context->plan->info.state_bytes, &memory, &context->error));
   context->state = memory;
   return SALICON_OK;
 }
 
 /// The most that any entry holds at this port.
-static uint64_t portBytes(size_t port) {
+static uint64_t portBytes(const salicon_info* info, size_t port) {
   uint64_t most = 0;
-  for (size_t index = 0; index < kSaliconPlan.info.entry_count; ++index) {
-    const salicon_entry_info* entry = &kSaliconPlan.info.entries[index];
+  for (size_t index = 0; index < info->entry_count; ++index) {
+    const salicon_entry_info* entry = &info->entries[index];
     if (port >= entry->input_count + entry->output_count) continue;
     const uint64_t bytes = port < entry->input_count
                                ? entry->inputs[port].max_bytes
@@ -147,11 +149,11 @@ static uint64_t portBytes(size_t port) {
 }
 
 static salicon_status allocateStaging(salicon_context* context) {
-  context->staging = allocateArray(kSaliconPlan.maxPorts, sizeof(Staging));
+  context->staging = allocateArray(context->plan->maxPorts, sizeof(Staging));
   if (!context->staging) return outOfHostMemory(&context->error);
-  for (size_t port = 0; port < kSaliconPlan.maxPorts; ++port) {
+  for (size_t port = 0; port < context->plan->maxPorts; ++port) {
     Staging* staging = &context->staging[port];
-    staging->bytes = portBytes(port);
+    staging->bytes = portBytes(&context->plan->info, port);
     if (staging->bytes == 0) continue;
     TRY(deviceAllocate(context->device, staging->bytes, &staging->memory, &context->error));
   }
@@ -169,20 +171,20 @@ static salicon_status acquire(salicon_context* context, const salicon_options* o
   TRY(queueCreate(context->device, options, &context->queue, &context->error));
   context->seed = options->seed;
   TRY(resetState(context));
-  return kSaliconPlan.cudnn ? kSaliconPlan.cudnn->choose(context) : SALICON_OK;
+  return context->plan->cudnn ? context->plan->cudnn->choose(context) : SALICON_OK;
 }
 
 static void release(salicon_context* context) {
   if (context->pending) queueWait(context->queue);
-  if (context->choices) kSaliconPlan.cudnn->release(context);
+  if (context->choices) context->plan->cudnn->release(context);
   if (context->queue) queueDestroy(context->queue);
-  for (size_t port = 0; context->staging && port < kSaliconPlan.maxPorts; ++port) {
+  for (size_t port = 0; context->staging && port < context->plan->maxPorts; ++port) {
     const Staging* staging = &context->staging[port];
     if (staging->memory) deviceFree(context->device, staging->memory, staging->bytes);
   }
-  if (context->state) deviceFree(context->device, context->state, kSaliconPlan.info.state_bytes);
+  if (context->state) deviceFree(context->device, context->state, context->plan->info.state_bytes);
   if (context->ownsArena) {
-    deviceFree(context->device, context->arena, kSaliconPlan.info.arena_bytes);
+    deviceFree(context->device, context->arena, context->plan->info.arena_bytes);
   }
 }
 
@@ -190,7 +192,7 @@ salicon_status saliconContextCreate(salicon_model* model, const salicon_options*
                                     salicon_context** result, salicon_message* why) {
   if (!result) return fail(why, SALICON_INVALID_ARGUMENT, "the place for the context is null");
   *result = NULL;
-  if (!model || model->plan != &kSaliconPlan) {
+  if (!model || !isOwnPlan(model->plan)) {
     return fail(why, SALICON_INVALID_ARGUMENT, "the model is null, or another library's");
   }
   salicon_options options;
@@ -198,7 +200,7 @@ salicon_status saliconContextCreate(salicon_model* model, const salicon_options*
 
   salicon_context* context = calloc(1, sizeof *context);
   if (!context) return outOfHostMemory(why);
-  context->plan = &kSaliconPlan;
+  context->plan = model->plan;
   context->model = model;
   context->device = model->device;
   context->variables = model->variables;

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "runtime/core/device.h"
+#include "runtime/core/plans.h"
 #include "runtime/core/weights.h"
 
 typedef enum Access { kNoAccess, kReads, kWrites } Access;
@@ -29,7 +30,7 @@ typedef struct Rollback {
   bool isLost;
 } Rollback;
 
-// Both handles start with their library's plan, by which a library refuses another's handle.
+// Both handles start with the model's plan, by which a library refuses another's handle.
 
 struct salicon_model {
   const SaliconPlan* plan;
@@ -106,5 +107,5 @@ static inline void useStream(salicon_context* context, void* stream) {
 }
 
 static inline bool isOwnContext(const salicon_context* context) {
-  return context && context->plan == &kSaliconPlan;
+  return context && isOwnPlan(context->plan);
 }

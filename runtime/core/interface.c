@@ -1,7 +1,4 @@
 #include "runtime/core/functions.h"
-#include "runtime/core/tables.h"
-
-const salicon_info* saliconInfo(void) { return &kSaliconPlan.info; }
 
 const salicon_interface* saliconInterface(void) {
   static const salicon_interface kInterface = {

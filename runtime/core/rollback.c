@@ -8,16 +8,16 @@
 
 enum { kMostBackupBytes = 64 << 10 };
 
-static uint64_t overwrittenBytes(void) {
+static uint64_t overwrittenBytes(const SaliconPlan* plan) {
   uint64_t bytes = 0;
-  for (size_t index = 0; index < kSaliconPlan.overwrittenCount; ++index) {
-    bytes += kSaliconPlan.overwritten[index].bytes;
+  for (size_t index = 0; index < plan->overwrittenCount; ++index) {
+    bytes += plan->overwritten[index].bytes;
   }
   return bytes;
 }
 
 salicon_status allocateBackup(salicon_context* context) {
-  const uint64_t bytes = overwrittenBytes();
+  const uint64_t bytes = overwrittenBytes(context->plan);
   if (bytes == 0 || bytes > kMostBackupBytes) return SALICON_OK;
   context->rollback.backup = malloc(2 * bytes);
   return context->rollback.backup ? SALICON_OK : outOfHostMemory(&context->error);
@@ -25,7 +25,7 @@ salicon_status allocateBackup(salicon_context* context) {
 
 void resetBackup(salicon_context* context) {
   Rollback* rollback = &context->rollback;
-  if (rollback->backup) memset(rollback->backup, 0, 2 * overwrittenBytes());
+  if (rollback->backup) memset(rollback->backup, 0, 2 * overwrittenBytes(context->plan));
   rollback->runs = 0;
   rollback->isLost = false;
 }
@@ -46,9 +46,9 @@ void noteOverwrite(salicon_context* context) {
 void noteCapture(salicon_context* context) { context->rollback.isBackupStale = true; }
 
 static salicon_status copyState(salicon_context* context, int half, bool toHost) {
-  char* host = context->rollback.backup + half * overwrittenBytes();
-  for (size_t index = 0; index < kSaliconPlan.overwrittenCount; ++index) {
-    const SaliconArgument* state = &kSaliconPlan.overwritten[index];
+  char* host = context->rollback.backup + half * overwrittenBytes(context->plan);
+  for (size_t index = 0; index < context->plan->overwrittenCount; ++index) {
+    const SaliconArgument* state = &context->plan->overwritten[index];
     TRY(queueCopy(context->queue,
                   &(Transfer){context->state + state->offset, host, state->bytes, toHost}));
     host += state->bytes;

@@ -92,7 +92,7 @@ static salicon_status perform(salicon_context* context, const Call* call, void* 
   TRY(checkStateIsSound(context));
   TRY(bindShapes(context, call));
   TRY(bindMemory(context, call));
-  const Access access = kSaliconPlan.changesVariables[call->entry] ? kWrites : kReads;
+  const Access access = context->plan->changesVariables[call->entry] ? kWrites : kReads;
   TRY(waits ? claimVariables(context, access) : claimVariablesOnStream(context, access, stream));
   Visit visit;
   TRY(deviceEnter(context->device, &visit, &context->error));
@@ -139,7 +139,7 @@ salicon_status saliconOutputShapes(salicon_context* context, size_t entry,
                                    const salicon_tensor* inputs, size_t inputCount,
                                    salicon_tensor* outputs, size_t outputCount) {
   TRY(enterContext(context));
-  const Call call = {entry, inputs, inputCount, outputs, outputCount};
+  const Call call = {context->plan, entry, inputs, inputCount, outputs, outputCount};
   return leaveContext(context, bindShapes(context, &call));
 }
 
@@ -147,7 +147,7 @@ salicon_status saliconEnqueue(salicon_context* context, size_t entry, const sali
                               size_t inputCount, salicon_tensor* outputs, size_t outputCount,
                               void* stream) {
   TRY(enterContext(context));
-  const Call call = {entry, inputs, inputCount, outputs, outputCount};
+  const Call call = {context->plan, entry, inputs, inputCount, outputs, outputCount};
   return leaveContext(context, perform(context, &call, stream, /*waits=*/false));
 }
 
@@ -161,7 +161,7 @@ salicon_status saliconWait(salicon_context* context) {
 salicon_status saliconRun(salicon_context* context, size_t entry, const salicon_tensor* inputs,
                           size_t inputCount, salicon_tensor* outputs, size_t outputCount) {
   TRY(enterContext(context));
-  const Call call = {entry, inputs, inputCount, outputs, outputCount};
+  const Call call = {context->plan, entry, inputs, inputCount, outputs, outputCount};
   return leaveContext(context, run(context, &call));
 }
 
@@ -185,11 +185,12 @@ static void describeFixed(salicon_tensor* tensors, const salicon_tensor_info* in
 
 salicon_status saliconInfer(salicon_context* context, size_t index, const void* const* data) {
   TRY(enterContext(context));
-  const salicon_entry_info* entry = &kSaliconPlan.info.entries[index];
+  const salicon_entry_info* entry = &context->plan->info.entries[index];
   salicon_tensor* inputs = context->tensors;
   salicon_tensor* outputs = inputs + entry->input_count;
   describeFixed(inputs, entry->inputs, data, entry->input_count);
   describeFixed(outputs, entry->outputs, data + entry->input_count, entry->output_count);
-  const Call call = {index, inputs, entry->input_count, outputs, entry->output_count};
+  const Call call = {context->plan,      index,   inputs,
+                     entry->input_count, outputs, entry->output_count};
   return leaveContext(context, run(context, &call));
 }

@@ -8,16 +8,16 @@
 #include "runtime/core/status.h"
 
 salicon_status resetState(salicon_context* context) {
-  for (size_t index = 0; index < kSaliconPlan.maxHeld; ++index) {
+  for (size_t index = 0; index < context->plan->maxHeld; ++index) {
     context->held[index] = context->committed[index] = kUnbound;
   }
   resetBackup(context);
-  if (kSaliconPlan.zeroedStateBytes == 0) return SALICON_OK;
+  if (context->plan->zeroedStateBytes == 0) return SALICON_OK;
   Queue* queue = context->queue;
   useStream(context, queueOwnStream(queue));
-  TRY(queueClear(queue, context->state, kSaliconPlan.zeroedStateBytes));
-  if (kSaliconPlan.hasSeed) {
-    TRY(queueCopyIn(queue, context->state + kSaliconPlan.seedOffset, &context->seed,
+  TRY(queueClear(queue, context->state, context->plan->zeroedStateBytes));
+  if (context->plan->hasSeed) {
+    TRY(queueCopyIn(queue, context->state + context->plan->seedOffset, &context->seed,
                     sizeof context->seed));
   }
   // The next run may be on any stream.
@@ -80,5 +80,5 @@ salicon_status advanceState(salicon_context* context, const SaliconEntry* entry)
 
 void commitState(salicon_context* context, bool succeeded) {
   memcpy(succeeded ? context->committed : context->held,
-         succeeded ? context->held : context->committed, kSaliconPlan.maxHeld * sizeof(int64_t));
+         succeeded ? context->held : context->committed, context->plan->maxHeld * sizeof(int64_t));
 }

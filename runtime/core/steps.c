@@ -29,11 +29,11 @@ static salicon_status fetch(salicon_context* context, const SaliconScalar* scala
 
 static bool isCudnns(const salicon_context* context, const SaliconLaunch* step) {
   // cuDNN does not promise that every engine can be captured.
-  return context->callsCudnn && !context->isCaptured && kSaliconPlan.cudnn->takes(context, step);
+  return context->callsCudnn && !context->isCaptured && context->plan->cudnn->takes(context, step);
 }
 
 static salicon_status startLaunch(salicon_context* context, const Launch* launch) {
-  return isCudnns(context, launch->step) ? kSaliconPlan.cudnn->run(context, launch->step)
+  return isCudnns(context, launch->step) ? context->plan->cudnn->run(context, launch->step)
                                          : queueLaunch(context->queue, launch);
 }
 
@@ -63,7 +63,7 @@ static salicon_status launchObserved(salicon_context* context, const Launch* lau
   const salicon_launch seen = {
       sizeof seen,
       step->index,
-      isCudnns(context, step) ? "cuDNN" : kSaliconPlan.kernels[step->kernel].symbol,
+      isCudnns(context, step) ? "cuDNN" : context->plan->kernels[step->kernel].symbol,
       step->nodes,
       context->values[step->flops],
       context->values[step->bytes],
@@ -142,7 +142,7 @@ salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry) {
   // An observer waits for each kernel, and cuDNN launches its own at once. A graph cannot be
   // launched into a capture, where the kernels join the caller's own graph.
   if (!context->observer && !context->callsCudnn && !context->isCaptured) {
-    TRY(queueGather(context->queue, (size_t)(entry - kSaliconPlan.entries)));
+    TRY(queueGather(context->queue, (size_t)(entry - context->plan->entries)));
   }
   return queueRelease(context->queue, walk(context, entry, entry->steps));
 }

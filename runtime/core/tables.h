@@ -309,5 +309,5 @@ typedef struct SaliconPlan {
   const bool* changesVariables;
 } SaliconPlan;
 
-/// Each library's own, since every symbol of the runtime is hidden.
+/// Each library's own, since every symbol of the runtime is hidden. See plans.h.
 extern const SaliconPlan kSaliconPlan __attribute__((visibility("hidden")));

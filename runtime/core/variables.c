@@ -20,18 +20,18 @@ static void forgetPages(const unsigned char* start, uint64_t bytes) {
 }
 
 static salicon_status initialise(salicon_model* model, salicon_message* why) {
-  const uint64_t bytes = kSaliconPlan.info.variables_bytes;
+  const uint64_t bytes = model->plan->info.variables_bytes;
   void* memory = NULL;
   TRY(deviceAllocate(model->device, bytes, &memory, why));
   model->variables = memory;
-  const unsigned char* initial = model->weights.data + kSaliconPlan.info.weights_bytes;
-  TRY(deviceFill(model->device, memory, bytes, initial, kSaliconPlan.initialBytes, why));
-  forgetPages(initial, kSaliconPlan.initialBytes);
+  const unsigned char* initial = model->weights.data + model->plan->info.weights_bytes;
+  TRY(deviceFill(model->device, memory, bytes, initial, model->plan->initialBytes, why));
+  forgetPages(initial, model->plan->initialBytes);
   return SALICON_OK;
 }
 
 salicon_status createVariables(salicon_model* model, salicon_message* why) {
-  if (kSaliconPlan.info.variables_bytes == 0) return SALICON_OK;
+  if (model->plan->info.variables_bytes == 0) return SALICON_OK;
   Visit visit;
   TRY(deviceEnter(model->device, &visit, why));
   const salicon_status status = initialise(model, why);
@@ -42,12 +42,11 @@ salicon_status createVariables(salicon_model* model, salicon_message* why) {
 void destroyVariables(salicon_model* model) {
   Visit visit;
   if (!model->variables || deviceEnter(model->device, &visit, NULL) != SALICON_OK) return;
-  deviceFree(model->device, model->variables, kSaliconPlan.info.variables_bytes);
+  deviceFree(model->device, model->variables, model->plan->info.variables_bytes);
   deviceLeave(model->device, visit);
 }
 
-size_t findVariable(const char* name) {
-  const salicon_info* info = &kSaliconPlan.info;
+size_t findVariable(const salicon_info* info, const char* name) {
   size_t index = 0;
   while (index < info->variable_count && strcmp(info->variables[index].name, name) != 0) ++index;
   return index;
@@ -57,7 +56,7 @@ size_t findVariable(const char* name) {
 static salicon_status copy(salicon_context* context, size_t index, uint64_t start, void* to,
                            const void* from, uint64_t bytes) {
   if (bytes == 0) return SALICON_OK;
-  char* variable = context->variables + kSaliconPlan.variableOffsets[index] + start;
+  char* variable = context->variables + context->plan->variableOffsets[index] + start;
   Visit visit;
   TRY(deviceEnter(context->device, &visit, &context->error));
   Queue* queue = context->queue;
@@ -86,11 +85,12 @@ static salicon_status prepareAccess(salicon_context* context, const char* name, 
   if (!name || (!data && bytes > 0)) {
     return fail(why, SALICON_INVALID_ARGUMENT, "the name or the data of a variable is null");
   }
-  *index = findVariable(name);
-  if (*index == kSaliconPlan.info.variable_count) {
+  const salicon_info* info = &context->plan->info;
+  *index = findVariable(info, name);
+  if (*index == info->variable_count) {
     return fail(why, SALICON_INVALID_ARGUMENT, "the model has no variable '%s'", name);
   }
-  const uint64_t size = kSaliconPlan.info.variables[*index].max_bytes;
+  const uint64_t size = info->variables[*index].max_bytes;
   if (bytes == size) return SALICON_OK;
   return fail(why, SALICON_INVALID_ARGUMENT, "variable '%s' has %" PRIu64 " bytes, not %" PRIu64,
               name, size, bytes);
@@ -113,7 +113,7 @@ static salicon_status writeNamed(salicon_context* context, const char* name, con
 }
 
 static salicon_status setLearningRate(salicon_context* context, size_t entry, float rate) {
-  if (entry >= kSaliconPlan.info.entry_count || !kSaliconPlan.entries[entry].learningRate) {
+  if (entry >= context->plan->info.entry_count || !context->plan->entries[entry].learningRate) {
     return fail(&context->error, SALICON_INVALID_ARGUMENT, "entry %zu is not a training step",
                 entry);
   }
@@ -121,7 +121,7 @@ static salicon_status setLearningRate(salicon_context* context, size_t entry, fl
     return fail(&context->error, SALICON_INVALID_ARGUMENT,
                 "a learning rate is finite and not negative, and this is %g", (double)rate);
   }
-  return writeNamed(context, kSaliconPlan.entries[entry].learningRate, &rate, sizeof rate);
+  return writeNamed(context, context->plan->entries[entry].learningRate, &rate, sizeof rate);
 }
 
 salicon_status saliconReadVariable(salicon_context* context, const char* name, void* data,

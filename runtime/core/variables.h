@@ -8,8 +8,8 @@
 salicon_status createVariables(salicon_model* model, salicon_message* why);
 void destroyVariables(salicon_model* model);
 
-/// The position of a variable in the library's info, or the number of variables.
-size_t findVariable(const char* name);
+/// The position of a variable in `info`, or the number of variables.
+size_t findVariable(const salicon_info* info, const char* name);
 
 /// Copies `bytes` of a variable from byte `start` on, and returns when that is done. The context
 /// has no run pending.

@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/core/functions.h"
 #include "runtime/core/status.h"
-#include "runtime/core/tables.h"
 #include "runtime/core/weights_file.h"
 
 /// Where the file beside the library is. Empty if that is not known.
@@ -19,9 +19,9 @@ static char besideLibrary[PATH_MAX + NAME_MAX];
 
 /// The loader's name for the library may be relative, or a link, and holds only while it loads.
 __attribute__((constructor)) static void locateWeights(void) {
-  const char* name = kSaliconPlan.info.weights_file;
+  const char* name = saliconInfo()->weights_file;
   Dl_info library;
-  if (name && dladdr(&kSaliconPlan, &library) && realpath(library.dli_fname, besideLibrary)) {
+  if (name && dladdr(saliconInfo(), &library) && realpath(library.dli_fname, besideLibrary)) {
     memcpy(strrchr(besideLibrary, '/') + 1, name, strnlen(name, NAME_MAX) + 1);
   } else {
     besideLibrary[0] = '\0';
@@ -31,7 +31,7 @@ __attribute__((constructor)) static void locateWeights(void) {
 static salicon_status refuseFile(const char* path, const char* fault, salicon_message* why) {
   return fail(why, SALICON_INVALID_WEIGHTS,
               "cannot use the weights in %s: %s\n  try: the %s that was written with this library",
-              path, fault, kSaliconPlan.info.weights_file);
+              path, fault, saliconInfo()->weights_file);
 }
 
 static salicon_status mapFile(int file, const char* path, Weights* weights, salicon_message* why) {
@@ -51,14 +51,14 @@ static salicon_status mapFile(int file, const char* path, Weights* weights, sali
 }
 
 /// What is wrong with the mapped file, or null.
-static const char* faultOf(const Weights* weights) {
+static const char* faultOf(const SaliconPlan* plan, const Weights* weights) {
   const SaliconWeightsHeader* header = weights->mapping;
-  const uint64_t bytes = kSaliconPlan.info.weights_bytes + kSaliconPlan.initialBytes;
+  const uint64_t bytes = plan->info.weights_bytes + plan->initialBytes;
   if (memcmp(header->magic, SALICON_WEIGHTS_MAGIC, sizeof header->magic) != 0) {
     return "it is not a file of weights";
   }
   if (header->version != kSaliconWeightsVersion) return "it is from another version of saliconc";
-  if (header->bytes != bytes || header->checksum != kSaliconPlan.weightsChecksum) {
+  if (header->bytes != bytes || header->checksum != plan->weightsChecksum) {
     return "they are another library's";
   }
   if (weights->mappedBytes < kSaliconWeightsOffset + bytes) return "it is cut short";
@@ -66,9 +66,10 @@ static const char* faultOf(const Weights* weights) {
   return saliconChecksum(contents, bytes) == header->checksum ? NULL : "it is damaged";
 }
 
-salicon_status weightsOpen(const salicon_options* options, Weights* weights, salicon_message* why) {
-  if (!kSaliconPlan.info.weights_file) {
-    weights->data = kSaliconPlan.weights;
+salicon_status weightsOpen(const SaliconPlan* plan, const salicon_options* options,
+                           Weights* weights, salicon_message* why) {
+  if (!plan->info.weights_file) {
+    weights->data = plan->weights;
     if (!options->weights_path) return SALICON_OK;
     return fail(why, SALICON_INVALID_ARGUMENT,
                 "a file of weights is given, but this library holds its own");
@@ -77,7 +78,7 @@ salicon_status weightsOpen(const salicon_options* options, Weights* weights, sal
   if (!options->weights_path && !*path) {
     return fail(why, SALICON_INVALID_WEIGHTS,
                 "the library's folder is not known\n  try: give the path of %s",
-                kSaliconPlan.info.weights_file);
+                plan->info.weights_file);
   }
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -86,7 +87,7 @@ salicon_status weightsOpen(const salicon_options* options, Weights* weights, sal
   close(file);
   TRY(status);
 
-  const char* fault = faultOf(weights);
+  const char* fault = faultOf(plan, weights);
   if (fault) return refuseFile(path, fault, why);
   weights->data = (const unsigned char*)weights->mapping + kSaliconWeightsOffset;
   return SALICON_OK;

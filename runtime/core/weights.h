@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/salicon.h"
+#include "runtime/core/tables.h"
 
 /// The plan's weights on the host: in the library itself, or in a mapped file.
 typedef struct Weights {
@@ -11,5 +11,6 @@ typedef struct Weights {
 
 /// A file is checked from end to end. `weights` starts zeroed, and must be closed even if this
 /// fails. Closing it again does nothing.
-salicon_status weightsOpen(const salicon_options* options, Weights* weights, salicon_message* why);
+salicon_status weightsOpen(const SaliconPlan* plan, const salicon_options* options,
+                           Weights* weights, salicon_message* why);
 void weightsClose(Weights* weights);

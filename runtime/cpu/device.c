@@ -17,23 +17,26 @@ enum { kHugePage = 2 << 20, kMostThreads = 4096 };
 const bool kDeviceHasOwnMemory = false;
 
 struct Device {
+  const SaliconPlan* plan;
   size_t pageBytes;
   const unsigned char* weights;
 };
 
 struct Queue {
+  const Device* device;
   Pool* pool;
   /// A hold on this library, so that a `dlclose` cannot unmap the code that the pool's threads run.
   void* library;
 };
 
-salicon_status deviceSupported(const salicon_options* options, salicon_message* why) {
+salicon_status deviceSupported(const SaliconPlan* plan, const salicon_options* options,
+                               salicon_message* why) {
   if (options->device != 0) {
     return fail(why, SALICON_INVALID_ARGUMENT, "a CPU library has no device %d", options->device);
   }
   const int level = x86Level();
-  if (level >= kSaliconPlan.x86Level) {
-    const char* arch = kSaliconPlan.info.arch;
+  if (level >= plan->x86Level) {
+    const char* arch = plan->info.arch;
     if (hasExtensionsOf(arch)) return SALICON_OK;
     return fail(why, SALICON_UNSUPPORTED,
                 "this library needs %s, and this processor lacks some of those extensions\n"
@@ -41,21 +44,21 @@ salicon_status deviceSupported(const salicon_options* options, salicon_message* 
                 arch, (int)strcspn(arch, "+"), arch);
   }
   fail(why, SALICON_UNSUPPORTED, "this library needs %s, and this processor is x86-64-v%d",
-       kSaliconPlan.info.arch, level);
+       plan->info.arch, level);
   if (level >= 2) appendMessage(why, "\n  try: compile it with --arch x86-64-v%d", level);
   return SALICON_UNSUPPORTED;
 }
 
-salicon_status deviceOpen(const salicon_options* options, const unsigned char* weights,
-                          Device** device, salicon_message* why) {
+salicon_status deviceOpen(const SaliconPlan* plan, const salicon_options* options,
+                          const unsigned char* weights, Device** device, salicon_message* why) {
   (void)options;
   *device = malloc(sizeof **device);
   if (!*device) return outOfHostMemory(why);
-  **device = (Device){(size_t)sysconf(_SC_PAGESIZE), weights};
+  **device = (Device){plan, (size_t)sysconf(_SC_PAGESIZE), weights};
 
   // The weights stay in their file's mapping, which processes share. Reading them in now keeps
   // page faults out of the first run.
-  for (uint64_t byte = 0; byte < kSaliconPlan.info.weights_bytes; byte += (*device)->pageBytes) {
+  for (uint64_t byte = 0; byte < plan->info.weights_bytes; byte += (*device)->pageBytes) {
     (void)((const volatile unsigned char*)weights)[byte];
   }
   return SALICON_OK;
@@ -127,7 +130,6 @@ salicon_status deviceCheckTensor(Device* device, const void* memory, uint64_t by
 
 salicon_status queueCreate(Device* device, const salicon_options* options, Queue** queue,
                            salicon_message* why) {
-  (void)device;
   const int threads = options->threads > 0 ? options->threads : usableProcessors();
   if (threads > kMostThreads) {
     return fail(why, SALICON_INVALID_ARGUMENT, "%d threads are asked for, and the most is %d",
@@ -135,11 +137,12 @@ salicon_status queueCreate(Device* device, const salicon_options* options, Queue
   }
   *queue = calloc(1, sizeof **queue);
   if (!*queue) return outOfHostMemory(why);
+  (*queue)->device = device;
   Dl_info self;
-  if (threads > 1 && dladdr(&kSaliconPlan, &self)) {
+  if (threads > 1 && dladdr(device->plan, &self)) {
     (*queue)->library = dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   }
-  (*queue)->pool = poolCreate(threads, kSaliconPlan.scratchBytes);
+  (*queue)->pool = poolCreate(threads, device->plan->scratchBytes);
   if ((*queue)->pool) return SALICON_OK;
   return fail(why, SALICON_OUT_OF_MEMORY, "the system would not start %d threads", threads);
 }
@@ -192,8 +195,8 @@ salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes) {
 }
 
 salicon_status queueLaunch(Queue* queue, const Launch* launch) {
-  poolRun(queue->pool, kSaliconPlan.kernels[launch->step->kernel].function, launch->arguments,
-          launch->dimensions, launch->tasks);
+  const SaliconKernel* kernel = &queue->device->plan->kernels[launch->step->kernel];
+  poolRun(queue->pool, kernel->function, launch->arguments, launch->dimensions, launch->tasks);
   return SALICON_OK;
 }
 

@@ -26,13 +26,13 @@ static uint64_t least(uint64_t lhs, uint64_t rhs) { return lhs < rhs ? lhs : rhs
 
 CUresult bounceCreate(const Device* device, Bounce** result) {
   *result = NULL;
-  if (kSaliconPlan.info.staging_bytes == 0) return CUDA_SUCCESS;
-  const size_t capacity = kRunsInFlight * kSaliconPlan.maxPorts;
+  if (device->plan->info.staging_bytes == 0) return CUDA_SUCCESS;
+  const size_t capacity = kRunsInFlight * device->plan->maxPorts;
   Bounce* bounce = calloc(1, sizeof(Bounce) + capacity * sizeof(Cursor));
   if (!bounce) return CUDA_ERROR_OUT_OF_MEMORY;
   *result = bounce;
   bounce->driver = &device->driver;
-  bounce->bytes = least(kSaliconPlan.info.staging_bytes, kMostBytes);
+  bounce->bytes = least(device->plan->info.staging_bytes, kMostBytes);
   bounce->capacity = capacity;
   return bounce->driver->cuMemAllocHost(&bounce->pinned, bounce->bytes);
 }

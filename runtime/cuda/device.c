@@ -9,20 +9,21 @@
 
 const bool kDeviceHasOwnMemory = true;
 
-salicon_status deviceSupported(const salicon_options* options, salicon_message* why) {
+salicon_status deviceSupported(const SaliconPlan* plan, const salicon_options* options,
+                               salicon_message* why) {
   Driver driver;
   CUdevice gpu = 0;
-  return driverOpen(options, &driver, &gpu, why);
+  return driverOpen(plan, options, &driver, &gpu, why);
 }
 
 /// The driver loads a kernel when it is first looked up, so this is where a bad one shows.
 static salicon_status loadKernels(Device* device, salicon_message* why) {
-  if (kSaliconPlan.kernelCount == 0) return SALICON_OK;
+  if (device->plan->kernelCount == 0) return SALICON_OK;
   const Driver* driver = &device->driver;
-  TRY(driverCheck(driver, driver->cuModuleLoadData(&device->module, kSaliconPlan.fatbin),
+  TRY(driverCheck(driver, driver->cuModuleLoadData(&device->module, device->plan->fatbin),
                   "loading the kernels", why));
-  for (size_t index = 0; index < kSaliconPlan.kernelCount; ++index) {
-    const SaliconKernel* kernel = &kSaliconPlan.kernels[index];
+  for (size_t index = 0; index < device->plan->kernelCount; ++index) {
+    const SaliconKernel* kernel = &device->plan->kernels[index];
     CUfunction* function = &device->functions[index];
     CUresult result = driver->cuModuleGetFunction(function, device->module, kernel->symbol);
     if (result == CUDA_SUCCESS && kernel->sharedBytes > 0) {
@@ -59,21 +60,22 @@ salicon_status deviceFill(Device* device, void* memory, uint64_t bytes, const vo
 
 /// The allocation comes first, so that a GPU that is too full is refused at once.
 static salicon_status load(Device* device, const void* weights, salicon_message* why) {
-  const uint64_t bytes = kSaliconPlan.info.weights_bytes;
+  const uint64_t bytes = device->plan->info.weights_bytes;
   if (bytes > 0) TRY(deviceAllocate(device, bytes, &device->weights, why));
   TRY(loadKernels(device, why));
   return bytes > 0 ? deviceFill(device, device->weights, bytes, weights, bytes, why) : SALICON_OK;
 }
 
-salicon_status deviceOpen(const salicon_options* options, const unsigned char* weights,
-                          Device** result, salicon_message* why) {
-  Device* device = calloc(1, sizeof(Device) + kSaliconPlan.kernelCount * sizeof(CUfunction));
+salicon_status deviceOpen(const SaliconPlan* plan, const salicon_options* options,
+                          const unsigned char* weights, Device** result, salicon_message* why) {
+  Device* device = calloc(1, sizeof(Device) + plan->kernelCount * sizeof(CUfunction));
   *result = device;
   if (!device) return outOfHostMemory(why);
+  device->plan = plan;
   device->process = getpid();
   device->ordinal = options->device;
   const Driver* driver = &device->driver;
-  TRY(driverOpen(options, &device->driver, &device->gpu, why));
+  TRY(driverOpen(plan, options, &device->driver, &device->gpu, why));
   TRY(driverCheck(driver, driver->cuDevicePrimaryCtxRetain(&device->context, device->gpu),
                   "creating a CUDA context", why));
 
@@ -89,7 +91,7 @@ void deviceClose(Device* device) {
     Visit visit;
     if (deviceEnter(device, &visit, NULL) == SALICON_OK) {
       if (device->uploads) device->driver.cuStreamDestroy(device->uploads);
-      if (device->weights) deviceFree(device, device->weights, kSaliconPlan.info.weights_bytes);
+      if (device->weights) deviceFree(device, device->weights, device->plan->info.weights_bytes);
       if (device->module) device->driver.cuModuleUnload(device->module);
       deviceLeave(device, visit);
     }
@@ -135,7 +137,7 @@ static salicon_status refuseAllocation(const Device* device, uint64_t bytes, sal
   if (device->driver.cuMemGetInfo(&available, &total) == CUDA_SUCCESS) {
     appendMessage(why, ": %zu of its %zu are free", available, total);
   }
-  const salicon_info* info = &kSaliconPlan.info;
+  const salicon_info* info = &device->plan->info;
   appendMessage(why,
                 "\n  a model needs %" PRIu64 " bytes, and each context %" PRIu64
                 "\n  try: free some, or compile with --memory-limit",

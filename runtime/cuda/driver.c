@@ -4,7 +4,6 @@
 #include <stdbool.h>
 
 #include "runtime/core/status.h"
-#include "runtime/core/tables.h"
 
 #define QUOTE(text) #text
 
@@ -19,7 +18,8 @@ static salicon_status refuseDriver(int needed, int version, salicon_message* why
   return SALICON_UNSUPPORTED;
 }
 
-static salicon_status loadFunctions(const char* path, Driver* driver, salicon_message* why) {
+static salicon_status loadFunctions(const SaliconPlan* plan, const char* path, Driver* driver,
+                                    salicon_message* why) {
   // Unloading a driver that has started threads is not safe, hence RTLD_NODELETE.
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (!library) {
@@ -37,7 +37,7 @@ static salicon_status loadFunctions(const char* path, Driver* driver, salicon_me
   int version = 0;
   if (missing && driver->cuDriverGetVersion &&
       driver->cuDriverGetVersion(&version) == CUDA_SUCCESS && version < kOldestVersion) {
-    return refuseDriver(kSaliconPlan.cudaVersion / 1000 * 1000, version, why);
+    return refuseDriver(plan->cudaVersion / 1000 * 1000, version, why);
   }
   if (!missing) return SALICON_OK;
   return fail(why, SALICON_UNSUPPORTED, "the driver %s does not have %s", path, missing);
@@ -54,9 +54,9 @@ salicon_status driverCheck(const Driver* driver, CUresult result, const char* ac
 }
 
 /// Machine code runs on the later GPUs of its own major version.
-static bool hasMachineCode(int capability) {
-  for (size_t index = 0; index < kSaliconPlan.archCount; ++index) {
-    const int arch = kSaliconPlan.archs[index];
+static bool hasMachineCode(const SaliconPlan* plan, int capability) {
+  for (size_t index = 0; index < plan->archCount; ++index) {
+    const int arch = plan->archs[index];
     if (arch / 10 == capability / 10 && arch <= capability) return true;
   }
   return false;
@@ -79,19 +79,20 @@ static CUresult query(const Driver* driver, CUdevice gpu, Abilities* has) {
   return driver->cuDriverGetVersion(&has->version);
 }
 
-static salicon_status checkCompatible(const Driver* driver, CUdevice gpu, salicon_message* why) {
+static salicon_status checkCompatible(const SaliconPlan* plan, const Driver* driver, CUdevice gpu,
+                                      salicon_message* why) {
   Abilities has = {0};
   TRY(driverCheck(driver, query(driver, gpu, &has), "querying the GPU", why));
   const int version = has.version;
   const int capability = has.major * 10 + has.minor;
-  if (capability < kSaliconPlan.archs[0]) {
+  if (capability < plan->archs[0]) {
     return fail(why, SALICON_UNSUPPORTED,
                 "this library needs sm_%d or later, and the GPU is sm_%d\n"
                 "  try: compile it with --arch sm_%d",
-                kSaliconPlan.archs[0], capability, capability);
+                plan->archs[0], capability, capability);
   }
-  for (size_t index = 0; index < kSaliconPlan.kernelCount; ++index) {
-    const int sharedBytes = (int)kSaliconPlan.kernels[index].sharedBytes;
+  for (size_t index = 0; index < plan->kernelCount; ++index) {
+    const int sharedBytes = (int)plan->kernels[index].sharedBytes;
     if (sharedBytes <= has.sharedBytes) continue;
     return fail(why, SALICON_UNSUPPORTED,
                 "this library needs %d bytes of shared memory in a block, and the GPU has %d\n"
@@ -100,8 +101,8 @@ static salicon_status checkCompatible(const Driver* driver, CUdevice gpu, salico
   }
   // Any driver of the toolkit's major version loads its machine code. Compiling its PTX takes one
   // that is as new as the toolkit.
-  const int built = kSaliconPlan.cudaVersion;
-  const int needed = hasMachineCode(capability) ? built / 1000 * 1000 : built;
+  const int built = plan->cudaVersion;
+  const int needed = hasMachineCode(plan, capability) ? built / 1000 * 1000 : built;
   if (version >= needed) return SALICON_OK;
   refuseDriver(needed, version, why);
   if (version >= kOldestVersion) {
@@ -128,9 +129,9 @@ static const char* remedyFor(CUresult result) {
   }
 }
 
-salicon_status driverOpen(const salicon_options* options, Driver* driver, CUdevice* gpu,
-                          salicon_message* why) {
-  TRY(loadFunctions(options->driver ? options->driver : "libcuda.so.1", driver, why));
+salicon_status driverOpen(const SaliconPlan* plan, const salicon_options* options, Driver* driver,
+                          CUdevice* gpu, salicon_message* why) {
+  TRY(loadFunctions(plan, options->driver ? options->driver : "libcuda.so.1", driver, why));
   const CUresult started = driver->cuInit(0);
   if (driverCheck(driver, started, "starting the CUDA driver", why) != SALICON_OK) {
     if (remedyFor(started)) appendMessage(why, "\n  try: %s", remedyFor(started));
@@ -139,5 +140,5 @@ salicon_status driverOpen(const salicon_options* options, Driver* driver, CUdevi
   if (driver->cuDeviceGet(gpu, options->device) != CUDA_SUCCESS) {
     return fail(why, SALICON_UNSUPPORTED, "this machine has no GPU %d", options->device);
   }
-  return checkCompatible(driver, *gpu, why);
+  return checkCompatible(plan, driver, *gpu, why);
 }

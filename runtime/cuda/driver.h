@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-#include "runtime/salicon.h"
+#include "runtime/core/tables.h"
 
 // cuda.h defines many of these names as macros for a later version, such as cuMemAlloc_v2. The
 // driver exports the old version too, with other argument types, so a name typed as a string would
@@ -62,8 +62,8 @@ typedef struct Driver {
 
 /// Opens and initialises the driver, and finds the options' GPU, provided that the two can run the
 /// plan's kernels. The driver stays loaded for the life of the process.
-salicon_status driverOpen(const salicon_options* options, Driver* driver, CUdevice* gpu,
-                          salicon_message* why);
+salicon_status driverOpen(const SaliconPlan* plan, const salicon_options* options, Driver* driver,
+                          CUdevice* gpu, salicon_message* why);
 
 /// Turns the result of a call into a status, with a message that starts with `action`.
 salicon_status driverCheck(const Driver* driver, CUresult result, const char* action,

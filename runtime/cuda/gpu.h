@@ -6,6 +6,7 @@
 #include "runtime/cuda/driver.h"
 
 struct Device {
+  const SaliconPlan* plan;
   Driver driver;
   /// A child of this process inherits none of what follows, and must not call the driver.
   pid_t process;
@@ -31,6 +32,7 @@ static inline CUDA_KERNEL_NODE_PARAMS describeLaunch(const Device* device, const
   for (size_t index = 0; index < step->dimensions.count; ++index) {
     parameters[step->argumentCount + index] = &launch->dimensions[index];
   }
+  const SaliconKernel* kernel = &device->plan->kernels[step->kernel];
   return (CUDA_KERNEL_NODE_PARAMS){.func = device->functions[step->kernel],
                                    .gridDimX = (unsigned)launch->tasks,
                                    .gridDimY = 1,
@@ -38,6 +40,6 @@ static inline CUDA_KERNEL_NODE_PARAMS describeLaunch(const Device* device, const
                                    .blockDimX = step->threads,
                                    .blockDimY = 1,
                                    .blockDimZ = 1,
-                                   .sharedMemBytes = kSaliconPlan.kernels[step->kernel].sharedBytes,
+                                   .sharedMemBytes = kernel->sharedBytes,
                                    .kernelParams = parameters};
 }

@@ -40,13 +40,14 @@ static salicon_status check(const Queue* queue, CUresult result, const char* act
 
 salicon_status queueCreate(Device* device, const salicon_options* options, Queue** result,
                            salicon_message* why) {
-  const size_t parameters = kSaliconPlan.maxArguments + kSaliconPlan.maxDimensions;
+  const SaliconPlan* plan = device->plan;
+  const size_t parameters = plan->maxArguments + plan->maxDimensions;
   Queue* queue = calloc(1, sizeof(Queue) + parameters * sizeof(void*));
   *result = queue;
   if (!queue) return outOfHostMemory(why);
   queue->device = device;
   queue->why = why;
-  queue->replays = (Replay**)calloc(kSaliconPlan.info.entry_count, sizeof(Replay*));
+  queue->replays = (Replay**)calloc(plan->info.entry_count, sizeof(Replay*));
   if (!queue->replays) return outOfHostMemory(why);
   // A blocking stream, so that `run` comes after whatever the default stream is writing.
   TRY(check(queue, device->driver.cuStreamCreate(&queue->ownStream, CU_STREAM_DEFAULT),
@@ -56,7 +57,7 @@ salicon_status queueCreate(Device* device, const salicon_options* options, Queue
   if (!(options->flags & SALICON_DEVICE_TENSORS_ONLY)) {
     TRY(check(queue, bounceCreate(device, &queue->bounce), "allocating pinned memory"));
   }
-  if (kSaliconPlan.checkCount > 0) {
+  if (plan->checkCount > 0) {
     void* word = NULL;
     TRY(check(queue, device->driver.cuMemAllocHost(&word, sizeof(uint32_t)),
               "allocating pinned memory"));
@@ -64,16 +65,16 @@ salicon_status queueCreate(Device* device, const salicon_options* options, Queue
     *queue->capturedStatus = 0;
   }
   if (options->flags & SALICON_NO_GRAPH) return SALICON_OK;
-  for (size_t entry = 0; entry < kSaliconPlan.info.entry_count; ++entry) {
+  for (size_t entry = 0; entry < plan->info.entry_count; ++entry) {
     const CUresult made =
-        replayCreate(device, &kSaliconPlan.entries[entry], queue->stream, &queue->replays[entry]);
+        replayCreate(device, &plan->entries[entry], queue->stream, &queue->replays[entry]);
     TRY(check(queue, made, "building the CUDA graph"));
   }
   return SALICON_OK;
 }
 
 void queueDestroy(Queue* queue) {
-  for (size_t entry = 0; queue->replays && entry < kSaliconPlan.info.entry_count; ++entry) {
+  for (size_t entry = 0; queue->replays && entry < queue->device->plan->info.entry_count; ++entry) {
     if (queue->replays[entry]) replayDestroy(queue->replays[entry]);
   }
   if (queue->bounce) bounceDestroy(queue->bounce);
@@ -139,7 +140,7 @@ salicon_status queueRelease(Queue* queue, salicon_status status) {
 }
 
 salicon_status queueLaunch(Queue* queue, const Launch* launch) {
-  const char* symbol = kSaliconPlan.kernels[launch->step->kernel].symbol;
+  const char* symbol = queue->device->plan->kernels[launch->step->kernel].symbol;
   if (launch->tasks > INT32_MAX) {
     return fail(queue->why, SALICON_INVALID_SHAPE, "%s needs more blocks than a grid has", symbol);
   }

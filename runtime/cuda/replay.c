@@ -76,7 +76,7 @@ CUresult replayCreate(const Device* device, const SaliconEntry* entry, CUstream 
   replay->device = device;
   unroll(entry, entry->steps, replay->nodes, &replay->nodeCount);
   replay->parameters =
-      (void**)calloc(kSaliconPlan.maxArguments + kSaliconPlan.maxDimensions, sizeof(void*));
+      (void**)calloc(device->plan->maxArguments + device->plan->maxDimensions, sizeof(void*));
   if (!replay->parameters) return CUDA_ERROR_OUT_OF_MEMORY;
 
   const Driver* driver = &device->driver;

@@ -204,24 +204,24 @@ static salicon_status chooseAmong(salicon_context* context, SaliconSteps steps) 
 }
 
 static salicon_status choose(salicon_context* context) {
-  Choices* choices = calloc(1, sizeof(Choices) + kSaliconPlan.offerCount * sizeof(Choice));
+  Choices* choices = calloc(1, sizeof(Choices) + context->plan->offerCount * sizeof(Choice));
   context->choices = choices;
-  if (choices) choices->text = calloc(kSaliconPlan.offerCount, kLineBytes);
+  if (choices) choices->text = calloc(context->plan->offerCount, kLineBytes);
   if (!choices || !choices->text) return outOfHostMemory(&context->error);
   context->choicesText = choices->text;
   libraryOpen(&choices->cudnn, &choices->absence);
 
   useStream(context, queueOwnStream(context->queue));
-  for (size_t entry = 0; entry < kSaliconPlan.info.entry_count; ++entry) {
-    runProgram(&kSaliconPlan.entries[entry], context->values);
-    TRY(chooseAmong(context, kSaliconPlan.entries[entry].steps));
+  for (size_t entry = 0; entry < context->plan->info.entry_count; ++entry) {
+    runProgram(&context->plan->entries[entry], context->values);
+    TRY(chooseAmong(context, context->plan->entries[entry].steps));
   }
   return queueWait(context->queue);
 }
 
 static void release(salicon_context* context) {
   Choices* choices = context->choices;
-  for (size_t index = 0; index < kSaliconPlan.offerCount; ++index) {
+  for (size_t index = 0; index < context->plan->offerCount; ++index) {
     if (choices->items[index].operation) operationDestroy(choices->items[index].operation);
   }
   libraryClose(&choices->cudnn);

@@ -32,7 +32,7 @@ void salicon::fuzz::read(std::string_view contents) {
   options.weights_path = file.c_str();
   Weights weights = {};
   salicon_message why = {};
-  if (weightsOpen(&options, &weights, &why) == SALICON_OK) {
+  if (weightsOpen(&kSaliconPlan, &options, &weights, &why) == SALICON_OK) {
     expect(saliconChecksum(weights.data, sizeof kZeros) == kSaliconPlan.weightsChecksum,
            "weights that open are the library's");
   }
