@@ -3,20 +3,8 @@ if(NOT CUDAToolkit_FOUND)
   return()
 endif()
 
-add_library(gpusim SHARED
-  decode/builder.cpp decode/decode.cpp decode/flow.cpp decode/operation.cpp
-  driver/device_api.cpp driver/driver.cpp driver/error_api.cpp driver/fatbin.cpp driver/gpu.cpp
-  driver/graph_api.cpp driver/library.cpp driver/memory_api.cpp driver/module.cpp
-  driver/module_api.cpp driver/plan.cpp driver/stream_api.cpp driver/streams.cpp driver/tools_api.cpp
-  execute/access.cpp execute/counters.cpp execute/device_memory.cpp execute/launch.cpp
-  execute/warp.cpp
-  hazards/global_checks.cpp hazards/handoffs.cpp hazards/ordering.cpp hazards/races.cpp
-  hazards/shared_checks.cpp
-  instructions/async_copy.cpp instructions/atomic.cpp instructions/bits.cpp
-  instructions/collective.cpp instructions/compare.cpp instructions/convert.cpp
-  instructions/floating.cpp instructions/fma.cpp instructions/integer.cpp
-  instructions/matrix.cpp instructions/memory.cpp instructions/memory_order.cpp instructions/move.cpp
-  ptx/lexer.cpp ptx/parser.cpp ptx/type.cpp vectorise.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(gpusim SHARED ${sources})
 salicon_unity(gpusim)
 target_include_directories(gpusim PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(gpusim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

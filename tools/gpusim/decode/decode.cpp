@@ -3,10 +3,12 @@
 
 #include <algorithm>
 
-#include "tools/gpusim/decode/operation.h"
+#include "tools/gpusim/builder/lanewise.h"
+#include "tools/gpusim/builder/operation.h"
+#include "tools/gpusim/decode/flow.h"
 #include "tools/gpusim/error.h"
+#include "tools/gpusim/instructions/fma.h"
 #include "tools/gpusim/instructions/instructions.h"
-#include "tools/gpusim/instructions/lanewise.h"
 
 namespace salicon::gpusim {
 namespace {
@@ -209,6 +211,9 @@ class KernelDecoder {
 Kernel decodeKernel(const ptx::Function& function, const Symbols& module) {
   Kernel kernel{.name = std::string(function.name)};
   KernelDecoder(kernel, module).decode(function);
+  packRows(kernel);
+  batchFmas(kernel);
+  rankInstructions(kernel);
   return kernel;
 }
 

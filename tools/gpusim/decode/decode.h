@@ -1,8 +1,8 @@
 #pragma once
 
-#include "tools/gpusim/decode/symbols.h"
-#include "tools/gpusim/kernel.h"
+#include "tools/gpusim/builder/symbols.h"
 #include "tools/gpusim/ptx/syntax.h"
+#include "tools/gpusim/state/kernel.h"
 
 namespace salicon::gpusim {
 

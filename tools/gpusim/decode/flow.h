@@ -1,7 +1,7 @@
 // Two analyses of a decoded kernel's control flow.
 #pragma once
 
-#include "tools/gpusim/kernel.h"
+#include "tools/gpusim/state/kernel.h"
 
 namespace salicon::gpusim {
 

@@ -19,8 +19,8 @@
 #include "tools/gpusim/driver/streams.h"
 #include "tools/gpusim/driver/work.h"
 #include "tools/gpusim/error.h"
-#include "tools/gpusim/execute/counters.h"
-#include "tools/gpusim/execute/device_memory.h"
+#include "tools/gpusim/state/counters.h"
+#include "tools/gpusim/state/device_memory.h"
 
 namespace salicon::gpusim {
 

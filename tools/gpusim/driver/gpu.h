@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "tools/gpusim/execute/launch.h"
+#include "tools/gpusim/state/launch.h"
 
 namespace salicon::gpusim {
 

@@ -8,8 +8,8 @@
 
 #include "tools/gpusim/driver/gpu.h"
 #include "tools/gpusim/driver/plan.h"
-#include "tools/gpusim/execute/device_memory.h"
-#include "tools/gpusim/kernel.h"
+#include "tools/gpusim/state/device_memory.h"
+#include "tools/gpusim/state/kernel.h"
 
 namespace salicon::gpusim {
 

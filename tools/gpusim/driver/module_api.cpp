@@ -4,6 +4,7 @@
 
 #include "tools/gpusim/driver/driver.h"
 #include "tools/gpusim/driver/fatbin.h"
+#include "tools/gpusim/execute/grid.h"
 
 using namespace salicon::gpusim;
 

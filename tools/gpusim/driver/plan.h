@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "tools/gpusim/execute/device_memory.h"
-#include "tools/gpusim/hazards/buffers.h"
+#include "tools/gpusim/state/buffers.h"
+#include "tools/gpusim/state/device_memory.h"
 
 namespace salicon::gpusim {
 

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "tools/gpusim/error.h"
-#include "tools/gpusim/hazards/buffers.h"
+#include "tools/gpusim/state/buffers.h"
 
 namespace salicon::gpusim {
 

@@ -6,10 +6,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tools/gpusim/execute/access.h"
-#include "tools/gpusim/execute/device_memory.h"
-#include "tools/gpusim/hazards/buffers.h"
 #include "tools/gpusim/hazards/history.h"
+#include "tools/gpusim/state/access.h"
+#include "tools/gpusim/state/buffers.h"
+#include "tools/gpusim/state/device_memory.h"
 
 namespace salicon::gpusim {
 

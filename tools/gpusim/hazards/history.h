@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "tools/gpusim/hazards/stamp.h"
+#include "tools/gpusim/state/stamp.h"
 
 namespace salicon::gpusim {
 

@@ -3,8 +3,8 @@
 
 #include <cstring>
 
-#include "tools/gpusim/execute/access.h"
 #include "tools/gpusim/hazards/history.h"
+#include "tools/gpusim/state/access.h"
 
 namespace salicon::gpusim {
 

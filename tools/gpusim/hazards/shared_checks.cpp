@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "tools/gpusim/hazards/races.h"
-#include "tools/gpusim/vectorise.h"
+#include "tools/gpusim/state/vectorise.h"
 
 namespace salicon::gpusim {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "tools/gpusim/execute/access.h"
 #include "tools/gpusim/hazards/history.h"
+#include "tools/gpusim/state/access.h"
 
 namespace salicon::gpusim {
 

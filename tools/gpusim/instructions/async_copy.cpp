@@ -3,11 +3,11 @@
 #include <cstring>
 #include <utility>
 
-#include "tools/gpusim/execute/access.h"
-#include "tools/gpusim/execute/device_memory.h"
+#include "tools/gpusim/builder/lanewise.h"
+#include "tools/gpusim/execute/resolve.h"
 #include "tools/gpusim/hazards/shared_checks.h"
 #include "tools/gpusim/instructions/instructions.h"
-#include "tools/gpusim/instructions/lanewise.h"
+#include "tools/gpusim/state/device_memory.h"
 
 namespace salicon::gpusim {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "tools/gpusim/execute/access.h"
+#include "tools/gpusim/execute/resolve.h"
 #include "tools/gpusim/instructions/float16.h"
 #include "tools/gpusim/instructions/instructions.h"
 #include "tools/gpusim/instructions/memory_order.h"

@@ -144,10 +144,6 @@ void decodeFindBit(Operation& operation) {
 
 }  // namespace
 
-Value invertPredicate(Builder& builder, Value predicate) {
-  return builder.compute(lanewise([](uint32_t bit) { return bit ^ 1; }), {predicate});
-}
-
 Opcodes bitOpcodes() {
   return {
       {"and",

@@ -1,8 +1,8 @@
 // Instructions through which threads meet: shuffles, votes, reductions and barriers.
 #include <algorithm>
 
+#include "tools/gpusim/builder/lanewise.h"
 #include "tools/gpusim/instructions/instructions.h"
-#include "tools/gpusim/instructions/lanewise.h"
 
 namespace salicon::gpusim {
 namespace {

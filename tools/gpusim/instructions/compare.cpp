@@ -3,9 +3,9 @@
 #include <limits>
 #include <utility>
 
+#include "tools/gpusim/builder/lanewise.h"
 #include "tools/gpusim/instructions/floating.h"
 #include "tools/gpusim/instructions/instructions.h"
-#include "tools/gpusim/instructions/lanewise.h"
 
 namespace salicon::gpusim {
 namespace {

@@ -2,9 +2,9 @@
 #include <cmath>
 #include <limits>
 
+#include "tools/gpusim/builder/lanewise.h"
 #include "tools/gpusim/instructions/floating.h"
 #include "tools/gpusim/instructions/instructions.h"
-#include "tools/gpusim/instructions/lanewise.h"
 
 namespace salicon::gpusim {
 namespace {
@@ -136,31 +136,8 @@ void decodeConvert(Operation& operation) {
 
 }  // namespace
 
-Value extendTo32(Builder& builder, Value value, Type type) {
-  if (type.bits >= 32 || type == kPredicate) return value;
-  const auto extend = []<typename T>(T bits, uint32_t spare) { return bits << spare >> spare; };
-  return builder.compute(
-      type.isSigned() ? lanewiseAs<int32_t>(extend) : lanewiseAs<uint32_t>(extend),
-      {value, builder.constant(32 - type.bits)});
-}
-
-Value extendTo64(Builder& builder, Value value, Type type) {
-  if (value.isWide()) return value;
-  if (!type.isSigned()) return {value.low, builder.constant(0).low};
-  return {value.low, builder.compute(lanewise([](int32_t x) { return x >> 31; }), {value}).low};
-}
-
 Value readInteger(Operation& operation, size_t index, Type type) {
   return extendTo32(operation.builder(), operation.read(index, type), type);
-}
-
-Value packHalves(Builder& builder, Value low, Value high) {
-  const auto pack = [](uint32_t lower, uint32_t upper) { return (lower & 0xFFFF) | upper << 16; };
-  return builder.compute(lanewise(pack), {low, high});
-}
-
-Value upperHalf(Builder& builder, Value pair) {
-  return builder.compute(lanewise([](uint32_t bits) { return bits >> 16; }), {pair});
 }
 
 Value widenFloat(Builder& builder, Value value, Type type, uint32_t element, Type computed) {

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <limits>
 
+#include "tools/gpusim/builder/lanewise.h"
 #include "tools/gpusim/instructions/fma.h"
 #include "tools/gpusim/instructions/instructions.h"
-#include "tools/gpusim/instructions/lanewise.h"
 
 namespace salicon::gpusim {
 namespace {

@@ -2,7 +2,7 @@
 // 16-bit floats are widened, computed and rounded back, so that few handlers cover every form.
 #pragma once
 
-#include "tools/gpusim/decode/operation.h"
+#include "tools/gpusim/builder/operation.h"
 #include "tools/gpusim/instructions/float16.h"
 
 namespace salicon::gpusim {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "tools/gpusim/instructions/lanewise.h"
+#include "tools/gpusim/builder/lanewise.h"
 
 namespace salicon::gpusim {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/gpusim/decode/builder.h"
+#include "tools/gpusim/builder/builder.h"
 
 namespace salicon::gpusim {
 

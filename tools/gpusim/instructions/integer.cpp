@@ -19,29 +19,6 @@ T negate(T x) {
   return static_cast<T>(-static_cast<std::make_unsigned_t<T>>(x));
 }
 
-/// Address arithmetic is most of what 64-bit additions do, so they work on the two rows directly.
-void addWide(Warp& warp, const Instruction& instruction) {
-  Row& low = warp.output(instruction, 0);
-  Row& high = warp.output(instruction, 1);
-  const Row& aLow = warp.input(instruction, 0);
-  const Row& aHigh = warp.input(instruction, 1);
-  const Row& bLow = warp.input(instruction, 2);
-  const Row& bHigh = warp.input(instruction, 3);
-  SALICON_LANE_LOOP
-  for (uint32_t lane = 0; lane < kLanes; ++lane) {
-    const uint32_t sumLow = aLow[lane] + bLow[lane];
-    const uint32_t sumHigh = aHigh[lane] + bHigh[lane] + (sumLow < aLow[lane] ? 1 : 0);
-    low[lane] = sumLow;
-    high[lane] = sumHigh;
-  }
-}
-
-Value add(Builder& builder, Value a, Value b) {
-  if (!a.isWide())
-    return builder.compute(lanewise([](uint32_t x, uint32_t y) { return x + y; }), {a, b});
-  return builder.compute({vectorised<addWide>(), 2, 0b11, true}, {a, b});
-}
-
 /// Writes `a + b` or `a - b`, through the carry flag if the instruction reads or sets that.
 void writeSum(Operation& operation, Type type, Value a, Value b, bool subtracts) {
   Builder& builder = operation.builder();
@@ -49,8 +26,8 @@ void writeSum(Operation& operation, Type type, Value a, Value b, bool subtracts)
   const bool setsCarry = operation.take("cc");
   if (!readsCarry && !setsCarry) {
     const auto subtract = []<typename T>(T x, T y) { return x - y; };
-    return operation.write(
-        type, subtracts ? builder.compute(forBits(type, subtract), {a, b}) : add(builder, a, b));
+    return operation.write(type, subtracts ? builder.compute(forBits(type, subtract), {a, b})
+                                           : addIntegers(builder, a, b));
   }
   const auto sum = []<typename T>(T x, T y, uint32_t carry, uint32_t minus) {
     return minus != 0 ? x - y - carry : x + y + carry;
@@ -197,10 +174,6 @@ void decodeIntegers(Operation& operation, Type type, const Lanewise& function) {
   const Value result =
       operation.builder().compute(function, std::span(inputs).first(function.arity));
   operation.write(function.wideResult ? type : kU32, result);
-}
-
-Value addOffset(Builder& builder, Value value, uint64_t offset) {
-  return add(builder, value, builder.wideConstant(offset));
 }
 
 Opcodes integerOpcodes() {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "tools/gpusim/builder/lanewise.h"
 #include "tools/gpusim/instructions/instructions.h"
-#include "tools/gpusim/instructions/lanewise.h"
 
 namespace salicon::gpusim {
 

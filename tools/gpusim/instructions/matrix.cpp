@@ -7,10 +7,10 @@
 #include <immintrin.h>
 #endif
 
-#include "tools/gpusim/execute/access.h"
+#include "tools/gpusim/execute/resolve.h"
 #include "tools/gpusim/instructions/floating.h"
 #include "tools/gpusim/instructions/instructions.h"
-#include "tools/gpusim/vectorise.h"
+#include "tools/gpusim/state/vectorise.h"
 
 namespace salicon::gpusim {
 namespace {

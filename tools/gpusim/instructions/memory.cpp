@@ -1,8 +1,8 @@
 // Loads and stores.
-#include "tools/gpusim/execute/access.h"
+#include "tools/gpusim/execute/resolve.h"
 #include "tools/gpusim/instructions/instructions.h"
 #include "tools/gpusim/instructions/memory_order.h"
-#include "tools/gpusim/vectorise.h"
+#include "tools/gpusim/state/vectorise.h"
 
 namespace salicon::gpusim {
 namespace {

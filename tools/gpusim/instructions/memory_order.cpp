@@ -4,7 +4,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "tools/gpusim/execute/warp.h"
+#include "tools/gpusim/state/warp.h"
 
 namespace salicon::gpusim {
 namespace {

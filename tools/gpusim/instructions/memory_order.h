@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/gpusim/decode/operation.h"
+#include "tools/gpusim/builder/operation.h"
 
 namespace salicon::gpusim {
 

@@ -1,7 +1,7 @@
 // Moves between registers, and between address spaces.
-#include "tools/gpusim/execute/device_memory.h"
+#include "tools/gpusim/builder/lanewise.h"
 #include "tools/gpusim/instructions/instructions.h"
-#include "tools/gpusim/instructions/lanewise.h"
+#include "tools/gpusim/state/device_memory.h"
 
 namespace salicon::gpusim {
 namespace {

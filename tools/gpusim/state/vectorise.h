@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "tools/gpusim/kernel.h"
+#include "tools/gpusim/state/kernel.h"
 
 /// Precedes a loop over lanes whose rows are either the same or disjoint, never overlapping.
 #ifdef __clang__

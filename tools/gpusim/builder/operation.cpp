@@ -1,11 +1,11 @@
-#include "tools/gpusim/decode/operation.h"
+#include "tools/gpusim/builder/operation.h"
 
 #include <algorithm>
 #include <charconv>
 #include <utility>
 
+#include "tools/gpusim/builder/arithmetic.h"
 #include "tools/gpusim/error.h"
-#include "tools/gpusim/instructions/instructions.h"
 
 namespace salicon::gpusim {
 namespace {

@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tools/gpusim/kernel.h"
 #include "tools/gpusim/ptx/syntax.h"
+#include "tools/gpusim/state/kernel.h"
 
 namespace salicon::gpusim {
 
@@ -21,7 +21,7 @@ struct Value {
   bool operator==(const Value&) const = default;
 };
 
-/// A handler that maps inputs to one result, lane by lane. instructions/lanewise.h makes these.
+/// A handler that maps inputs to one result, lane by lane. lanewise.h makes these.
 struct Lanewise {
   Handler handler;
   uint8_t arity;
@@ -31,7 +31,7 @@ struct Lanewise {
 
 using Label = uint32_t;
 
-/// Collects one kernel's instructions, over as many rows as it likes; `finish` packs them.
+/// Collects one kernel's instructions, over as many rows as it likes.
 class Builder {
  public:
   explicit Builder(Kernel& kernel) : kernel_(kernel) {}
@@ -72,6 +72,7 @@ class Builder {
   void branch(Value predicate, bool when, Label label);
   void exit();
 
+  /// Ends the code, and turns labels into positions.
   void finish();
 
  private:

@@ -3,14 +3,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
-#include <vector>
 
-#include "tools/gpusim/error.h"
-#include "tools/gpusim/execute/counters.h"
-#include "tools/gpusim/hazards/buffers.h"
-#include "tools/gpusim/kernel.h"
+#include "tools/gpusim/state/buffers.h"
+#include "tools/gpusim/state/kernel.h"
 
 namespace salicon::gpusim {
 
@@ -42,15 +38,5 @@ struct Launch {
   uint32_t sharedBytes() const { return kernel.staticSharedBytes + dynamicSharedBytes; }
   std::string describeThread(uint64_t blockIndex, uint32_t threadIndex) const;
 };
-
-struct Outcome {
-  Counters counters;
-  /// The first mistake that a GPU would have let pass, in the lowest block that made one.
-  std::optional<Error> hazard;
-  std::vector<Touch> touched;
-};
-
-/// Runs every block to its end. If any fault, throws the fault of the first of them.
-Outcome runGrid(const Launch& launch);
 
 }  // namespace salicon::gpusim

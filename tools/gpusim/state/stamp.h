@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "tools/gpusim/kernel.h"
+#include "tools/gpusim/state/kernel.h"
 
 namespace salicon::gpusim {
 

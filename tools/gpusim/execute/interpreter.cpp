@@ -1,13 +1,13 @@
 // The interpreter. Diverged lanes form paths; the path at the lowest rank runs until it draws
 // level with another, and paths that meet merge. So lanes reconverge where their branches join.
-#include "tools/gpusim/execute/warp.h"
+#include "tools/gpusim/execute/interpreter.h"
 
 #include <algorithm>
 #include <limits>
 #include <utility>
 
 #include "tools/gpusim/error.h"
-#include "tools/gpusim/vectorise.h"
+#include "tools/gpusim/state/vectorise.h"
 
 namespace salicon::gpusim {
 namespace {
@@ -159,25 +159,7 @@ bool leaveWarpBarriers(Warp& warp) {
   return true;
 }
 
-Error errorAt(const Warp& warp, CUresult code, const Instruction& instruction, uint32_t lane,
-              std::string_view what) {
-  const Launch& launch = warp.block->launch;
-  return {code, fmt::format("{}\n  in kernel '{}', PTX line {}, {}", what, launch.kernel.name,
-                            instruction.line,
-                            launch.describeThread(warp.block->number, warp.index * kLanes + lane))};
-}
-
 }  // namespace
-
-void Warp::fault(CUresult code, const Instruction& instruction, uint32_t lane,
-                 std::string_view what) const {
-  throw errorAt(*this, code, instruction, lane, what);
-}
-
-void Warp::reportHazard(CUresult code, const Instruction& instruction, uint32_t lane,
-                        std::string_view what) const {
-  if (!block->hazard) block->hazard = errorAt(*this, code, instruction, lane, what);
-}
 
 void runWarp(Warp& warp) {
   static const auto kRunPath = vectorised<runPath>();

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "tools/gpusim/decode/builder.h"
+#include "tools/gpusim/builder/builder.h"
 #include "tools/gpusim/ptx/syntax.h"
 
 namespace salicon::gpusim {

@@ -1,4 +1,4 @@
-#include "tools/gpusim/hazards/handoffs.h"
+#include "tools/gpusim/state/handoffs.h"
 
 #include <algorithm>
 

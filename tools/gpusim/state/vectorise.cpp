@@ -1,4 +1,4 @@
-#include "tools/gpusim/vectorise.h"
+#include "tools/gpusim/state/vectorise.h"
 
 #include <algorithm>
 #include <cstdlib>

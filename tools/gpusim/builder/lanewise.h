@@ -10,9 +10,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "tools/gpusim/decode/builder.h"
-#include "tools/gpusim/execute/warp.h"
-#include "tools/gpusim/vectorise.h"
+#include "tools/gpusim/builder/builder.h"
+#include "tools/gpusim/state/vectorise.h"
+#include "tools/gpusim/state/warp.h"
 
 namespace salicon::gpusim {
 namespace detail {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/gpusim/decode/builder.h"
-#include "tools/gpusim/decode/symbols.h"
+#include "tools/gpusim/builder/builder.h"
+#include "tools/gpusim/builder/symbols.h"
 #include "tools/gpusim/ptx/syntax.h"
 
 namespace salicon::gpusim {

@@ -1,4 +1,4 @@
-#include "tools/gpusim/hazards/ordering.h"
+#include "tools/gpusim/state/ordering.h"
 
 namespace salicon::gpusim {
 

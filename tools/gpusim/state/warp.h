@@ -11,12 +11,15 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/gpusim/execute/launch.h"
-#include "tools/gpusim/hazards/ordering.h"
-#include "tools/gpusim/kernel.h"
+#include "tools/gpusim/error.h"
+#include "tools/gpusim/state/counters.h"
+#include "tools/gpusim/state/kernel.h"
+#include "tools/gpusim/state/launch.h"
+#include "tools/gpusim/state/ordering.h"
 
 namespace salicon::gpusim {
 
+// Defined in hazards/. A block only carries them from execute/grid.cpp to the accesses.
 class GlobalChecks;
 class SharedChecks;
 
@@ -111,11 +114,5 @@ inline LaneMask ballot(const Row& predicate) {
   for (uint32_t lane = 0; lane < kLanes; ++lane) lanes |= (predicate[lane] & 1) << lane;
   return lanes;
 }
-
-/// Runs until every lane has exited or waits at one of the block's barriers.
-void runWarp(Warp& warp);
-
-/// Lets the lanes that wait at a barrier of the block go on.
-void leaveBarrier(Warp& warp);
 
 }  // namespace salicon::gpusim

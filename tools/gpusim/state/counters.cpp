@@ -1,4 +1,4 @@
-#include "tools/gpusim/execute/counters.h"
+#include "tools/gpusim/state/counters.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "tools/gpusim/execute/launch.h"
+#include "tools/gpusim/execute/grid.h"
 
 #include <algorithm>
 #include <atomic>
@@ -8,10 +8,11 @@
 #include <mutex>
 #include <thread>
 
-#include "tools/gpusim/execute/device_memory.h"
-#include "tools/gpusim/execute/warp.h"
+#include "tools/gpusim/execute/interpreter.h"
 #include "tools/gpusim/hazards/global_checks.h"
 #include "tools/gpusim/hazards/shared_checks.h"
+#include "tools/gpusim/state/device_memory.h"
+#include "tools/gpusim/state/warp.h"
 
 namespace salicon::gpusim {
 namespace {
@@ -172,13 +173,6 @@ class BlockRunner {
 };
 
 }  // namespace
-
-std::string Launch::describeThread(uint64_t blockIndex, uint32_t threadIndex) const {
-  const Extent outer = grid.point(blockIndex);
-  const Extent inner = block.point(threadIndex);
-  return fmt::format("block ({}, {}, {}), thread ({}, {}, {})", outer[0], outer[1], outer[2],
-                     inner[0], inner[1], inner[2]);
-}
 
 Outcome runGrid(const Launch& launch) {
   const uint64_t blocks = launch.grid.volume();

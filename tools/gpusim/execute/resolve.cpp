@@ -1,13 +1,10 @@
-#include "tools/gpusim/execute/access.h"
-
-#include <fmt/format.h>
+#include "tools/gpusim/execute/resolve.h"
 
 #include <algorithm>
 
-#include "tools/gpusim/execute/device_memory.h"
 #include "tools/gpusim/hazards/global_checks.h"
 #include "tools/gpusim/hazards/shared_checks.h"
-#include "tools/gpusim/vectorise.h"
+#include "tools/gpusim/state/vectorise.h"
 
 namespace salicon::gpusim {
 namespace {
@@ -15,45 +12,6 @@ namespace {
 constexpr uint32_t kSectorBytes = 32;
 constexpr uint32_t kBanks = 32;
 constexpr uint32_t kBankBytes = 4;
-
-/// A run of valid addresses and the host memory behind it.
-struct Region {
-  Space space;
-  uint64_t start = 0;
-  uint64_t bytes = 0;
-  std::byte* host = nullptr;
-  const Allocation* allocation = nullptr;
-
-  /// Each lane has local memory of its own at the same addresses.
-  uint64_t laneStride() const { return space == Space::Local ? bytes : 0; }
-};
-
-bool hasShortAddresses(Space space) { return windowOf(space) != 0; }
-
-uint64_t addressOf(const Access& access, uint32_t lane) {
-  const uint64_t address = (uint64_t{access.high[lane]} << 32 | access.low[lane]) + access.offset;
-  return hasShortAddresses(access.space) ? static_cast<uint32_t>(address) : address;
-}
-
-Region regionAt(const Warp& warp, Space space, uint64_t address) {
-  const Launch& launch = warp.block->launch;
-  const auto isIn = [&](Space candidate) {
-    return space == Space::Generic ? (address ^ windowOf(candidate)) >> 32 == 0
-                                   : space == candidate;
-  };
-  const auto window = [&](Space found, uint64_t bytes, std::byte* host) {
-    return Region{found, space == Space::Generic ? windowOf(found) : 0, bytes, host};
-  };
-  if (isIn(Space::Shared)) return window(Space::Shared, launch.sharedBytes(), warp.block->shared);
-  if (isIn(Space::Local)) return window(Space::Local, launch.kernel.localBytes, warp.local);
-  if (isIn(Space::Parameter)) {
-    return window(Space::Parameter, launch.kernel.parameterBytes, launch.parameters);
-  }
-  const Space found = space == Space::Constant ? space : Space::Global;
-  const Allocation* allocation = launch.memory.nearest(address);
-  if (!allocation || !allocation->storage) return {found};
-  return {found, allocation->address, allocation->bytes, allocation->storage.get(), allocation};
-}
 
 [[noreturn, gnu::noinline]] void reportFault(const Warp& warp, const Access& access, uint32_t lane,
                                              const Region& region, bool inBounds) {
@@ -226,21 +184,6 @@ void resolveLanes(Warp& warp, const Access& access, HostPointers& pointers) {
 void resolve(Warp& warp, const Access& access, HostPointers& pointers) {
   static const auto kResolveLanes = vectorised<resolveLanes>();
   kResolveLanes(warp, access, pointers);
-}
-
-std::string describe(const Warp& warp, const Access& access, Space space, uint32_t lane) {
-  constexpr const char* kDirections[] = {"read", "write", "atomic update"};
-  constexpr const char* kSpaces[] = {"generic", "global", "constant",
-                                     "shared",  "local",  "parameter"};
-  const char* name = kSpaces[static_cast<int>(space)];
-  const uint64_t address = addressOf(access, lane);
-  const std::string place =
-      hasShortAddresses(space)
-          ? fmt::format("at offset {} of {} bytes of {} memory", static_cast<int32_t>(address),
-                        regionAt(warp, space, address).bytes, name)
-          : warp.block->launch.memory.describe(address);
-  return fmt::format("{} {} of {} bytes at {:#x}\n  which is {}", name,
-                     kDirections[access.direction], access.bytes, address, place);
 }
 
 }  // namespace salicon::gpusim

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "tools/gpusim/hazards/written_bytes.h"
 #include "tools/gpusim/ptx/type.h"
+#include "tools/gpusim/state/written_bytes.h"
 
 namespace salicon::gpusim {
 

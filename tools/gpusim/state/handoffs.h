@@ -12,7 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tools/gpusim/hazards/stamp.h"
+#include "tools/gpusim/state/stamp.h"
 
 namespace salicon::gpusim {
 

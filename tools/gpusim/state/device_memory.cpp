@@ -1,10 +1,10 @@
-#include "tools/gpusim/execute/device_memory.h"
+#include "tools/gpusim/state/device_memory.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "tools/gpusim/error.h"
-#include "tools/gpusim/kernel.h"
+#include "tools/gpusim/state/kernel.h"
 
 namespace salicon::gpusim {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "tools/gpusim/hazards/handoffs.h"
+#include "tools/gpusim/state/handoffs.h"
 
 namespace salicon::gpusim {
 

@@ -1,12 +1,10 @@
-#include "tools/gpusim/decode/builder.h"
+#include "tools/gpusim/builder/builder.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "tools/gpusim/decode/flow.h"
+#include "tools/gpusim/builder/lanewise.h"
 #include "tools/gpusim/error.h"
-#include "tools/gpusim/instructions/fma.h"
-#include "tools/gpusim/instructions/lanewise.h"
 
 namespace salicon::gpusim {
 
@@ -121,9 +119,6 @@ void Builder::finish() {
     if (instruction.hasTarget()) instruction.immediate = labels_[instruction.immediate];
   }
   kernel_.staticSharedBytes = roundUp(kernel_.staticSharedBytes, dynamicSharedAlignment_);
-  packRows(kernel_);
-  batchFmas(kernel_);
-  rankInstructions(kernel_);
 }
 
 }  // namespace salicon::gpusim

@@ -1,0 +1,12 @@
+// Every load, store, atomic and copy reaches memory through `resolve`.
+#pragma once
+
+#include "tools/gpusim/state/access.h"
+
+namespace salicon::gpusim {
+
+/// Checks an access, counts it, and finds each lane's bytes on the host. Lanes that take no part
+/// get pointers that are safe to read, so that a load needs no mask. Throws on a fault.
+void resolve(Warp& warp, const Access& access, HostPointers& pointers);
+
+}  // namespace salicon::gpusim
