@@ -12,6 +12,7 @@ dependencies:
   - fmt
   - libonnx>=1.22
   - libprotobuf
+  - libzip
   - llvmdev=19
   - ml_dtypes
   - ninja

@@ -18,6 +18,8 @@ Value isNaN(Builder& b, Value value) {
   return b.map(Opcode::Not, {b.map(Opcode::Equal, {value, value})});
 }
 
+Value isFinite(Builder& b, Value value) { return b.less(b.map(Opcode::Abs, {value}), HUGE_VAL); }
+
 Value clamp(Builder& b, Value value, double lowest, double highest) {
   return b.min(b.max(value, lowest), highest);
 }

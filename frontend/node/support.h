@@ -15,6 +15,8 @@ Value widen(Builder& b, Value value);
 Value widenToFloat(Builder& b, Value x);
 
 Value isNaN(Builder& b, Value value);
+/// Neither infinite nor NaN.
+Value isFinite(Builder& b, Value value);
 Value clamp(Builder& b, Value value, double lowest, double highest);
 /// log(1 + x), accurate near 0.
 Value logOfOnePlus(Builder& b, Value x);

@@ -3,7 +3,8 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
-#include <iconv.h>
+#include <llvm/ADT/ArrayRef.h>
+#include <llvm/Support/ConvertUTF.h>
 #include <onnx/defs/parser.h>
 
 #include <algorithm>
@@ -22,20 +23,12 @@ std::string toUtf8(std::string_view contents) {
   if (!contents.starts_with("\xFF\xFE") && !contents.starts_with("\xFE\xFF")) {
     return std::string(contents);
   }
-  std::string text(2 * contents.size(), '\0');
-  char* source = const_cast<char*>(contents.data());
-  char* destination = text.data();
-  size_t unread = contents.size();
-  size_t capacity = text.size();
-  if (iconv_t converter = iconv_open("UTF-8", "UTF-16");
-      reinterpret_cast<intptr_t>(converter) != -1) {
-    iconv(converter, &source, &unread, &destination, &capacity);
-    iconv_close(converter);
-  }
-  if (unread != 0)
+  std::string text;
+  if (contents.size() % 2 != 0 ||
+      !llvm::convertUTF16ToUTF8String(llvm::ArrayRef(contents.data(), contents.size()), text)) {
     throw Error(ErrorCode::InvalidFile, "it is UTF-16 that cannot be read")
         .withAdvice("save it as UTF-8");
-  text.resize(text.size() - capacity);
+  }
   return text;
 }
 

@@ -1,10 +1,10 @@
 #include "ir/support/spelling.h"
 
 #include <fmt/format.h>
+#include <llvm/ADT/StringRef.h>
 
 #include <algorithm>
 #include <cctype>
-#include <numeric>
 #include <optional>
 
 namespace salicon {
@@ -22,25 +22,10 @@ std::string folded(std::string_view name) {
   return text;
 }
 
-/// The fewest letters to add, drop, replace or swap with a neighbour.
-size_t editDistance(std::string_view from, std::string_view to) {
-  std::vector<size_t> older(to.size() + 1);
-  std::vector<size_t> old(to.size() + 1);
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (size_t i = 1; i <= from.size(); ++i) {
-    std::swap(older, old);
-    std::swap(old, row);
-    row[0] = i;
-    for (size_t j = 1; j <= to.size(); ++j) {
-      const size_t replaced = old[j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1);
-      row[j] = std::min({old[j] + 1, row[j - 1] + 1, replaced});
-      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1]) {
-        row[j] = std::min(row[j], older[j - 2] + 1);
-      }
-    }
-  }
-  return row.back();
+/// The fewest letters to add, drop or replace. Two that have changed places count as one slip.
+size_t editDistance(llvm::StringRef from, llvm::StringRef to) {
+  const size_t distance = from.edit_distance(to);
+  return distance == 2 && std::ranges::is_permutation(from, to) ? 1 : distance;
 }
 
 /// Nothing unless a third of the letters at most differ, or one name is a part of the other.

@@ -15,6 +15,8 @@ else()
   install(RUNTIME_DEPENDENCY_SET needed DESTINATION lib/salicon
     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z)\\.so")
   set_target_properties(saliconc PROPERTIES INSTALL_RPATH $ORIGIN/../lib/salicon)
+  # An RPATH, unlike a RUNPATH, also serves the libraries that those need in turn.
+  target_link_options(saliconc PRIVATE LINKER:--disable-new-dtags)
   if(TARGET gpusim)
     set_target_properties(gpusim PROPERTIES INSTALL_RPATH $ORIGIN/../salicon)
   endif()

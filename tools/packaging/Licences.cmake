@@ -2,8 +2,10 @@
 # They are copied from what tools/setup.sh installed.
 set(licences share/doc/salicon/licences)
 
+# Newer releases of Debian and Ubuntu add t64 to some packages' names.
 function(install_notice project folder file)
-  find_file(notice_${project}_${file} ${file} PATH_SUFFIXES share/doc/${folder} NO_CACHE)
+  find_file(notice_${project}_${file} ${file} NO_CACHE
+    PATH_SUFFIXES share/doc/${folder} share/doc/${folder}t64)
   if(notice_${project}_${file})
     file(REAL_PATH ${notice_${project}_${file}} path)
     install(FILES ${path} DESTINATION ${licences}/${project} RENAME ${file})
@@ -18,4 +20,8 @@ install_notice(llvm llvm-19-dev copyright)
 install_notice(nlohmann-json nlohmann-json3-dev copyright)
 install_notice(onnx onnx LICENSE)
 install_notice(protobuf libprotobuf-dev copyright)
+install_notice(zip libzip-dev copyright)
 install_notice(zstd libzstd-dev copyright)
+# libzip needs these two.
+install_notice(bz libbz2-1.0 copyright)
+install_notice(crypto libssl3 copyright)

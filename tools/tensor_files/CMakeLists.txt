@@ -1,4 +1,8 @@
-find_package(ZLIB REQUIRED)
+# Debian's CMake package for libzip names programs that come in other packages.
+find_library(LIBZIP_LIBRARY zip REQUIRED)
+find_path(LIBZIP_INCLUDE_DIR zipconf.h REQUIRED)
 
 salicon_library(salicon_tensor_files npy.cpp tensor_file.cpp zip.cpp)
-target_link_libraries(salicon_tensor_files PUBLIC salicon_ir PRIVATE salicon_frontend ZLIB::ZLIB)
+target_include_directories(salicon_tensor_files SYSTEM PRIVATE ${LIBZIP_INCLUDE_DIR})
+target_link_libraries(salicon_tensor_files
+  PUBLIC salicon_ir PRIVATE salicon_frontend ${LIBZIP_LIBRARY})

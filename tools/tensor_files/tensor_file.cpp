@@ -13,31 +13,31 @@
 namespace salicon {
 namespace {
 
-std::vector<std::string> namesOf(const std::vector<ZipMember>& members) {
+std::vector<std::string> arrayNames(std::string_view archive) {
+  const std::vector<std::string> members = zipMemberNames(archive);
   constexpr std::string_view kSuffix = ".npy";
   if (members.empty()) refuse("it is an empty archive");
   std::vector<std::string> names;
-  for (const ZipMember& member : members) {
-    if (!member.name.ends_with(kSuffix)) {
+  for (const std::string& member : members) {
+    if (!member.ends_with(kSuffix)) {
       throw Error(ErrorCode::InvalidFile,
                   "it is a zip archive of other files than arrays, such as torch.save writes")
           .withAdvice("numpy.save or numpy.savez");
     }
-    names.push_back(member.name.substr(0, member.name.size() - kSuffix.size()));
+    names.push_back(member.substr(0, member.size() - kSuffix.size()));
   }
   return names;
 }
 
 Tensor parseNpz(std::string_view bytes, const std::string& name, std::optional<DType> wanted) {
-  const std::vector<ZipMember> members = membersOf(bytes);
-  const std::vector<std::string> names = namesOf(members);
+  const std::vector<std::string> names = arrayNames(bytes);
   const auto found = names.size() == 1 ? names.begin() : std::ranges::find(names, name);
   if (found == names.end()) {
     throw Error(ErrorCode::InvalidFile, "it has no array '{}'\n  its arrays are: {}", name,
                 fmt::join(names, ", "))
         .withNearestName(name, names);
   }
-  return parseNpy(unpack(members[found - names.begin()]), wanted);
+  return parseNpy(unzipMember(bytes, found - names.begin()), wanted);
 }
 
 auto reading(const std::filesystem::path& path, const auto& action) {
@@ -64,7 +64,7 @@ std::optional<std::vector<std::string>> arraysIn(const std::filesystem::path& pa
   if (!std::filesystem::is_regular_file(path, ignored)) return std::nullopt;
   const frontend::MappedFile file = frontend::mapFile(path);
   if (!isZip(file.text())) return std::nullopt;
-  return reading(path, [&] { return namesOf(membersOf(file.text())); });
+  return reading(path, [&] { return arrayNames(file.text()); });
 }
 
 }  // namespace salicon

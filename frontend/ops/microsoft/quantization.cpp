@@ -26,13 +26,9 @@ Value applyPlain(const OnnxNode& node, Builder& b, std::string_view plain,
     refuse(ErrorCode::UnsupportedOperator, "attribute 'channels_last' is not supported");
   constexpr int kOpset = 13;
   const OnnxNode inner = node.withInputs(static_cast<int>(node.integer("opset", kOpset)), operands);
-  for (auto family : {activationOperators, elementwiseOperators, normalizationOperators,
-                      poolingOperators, shapeOperators}) {
-    for (const Operator& each : family()) {
-      if (each.name == plain) return tensorOf(each.import(inner, b).values.front(), "the result");
-    }
-  }
-  internalError("a quantized operator has no plain form");
+  const Operator* entry = findOperator(plain);
+  expect(entry != nullptr, "a quantized operator has no plain form");
+  return tensorOf(entry->import(inner, b).values.front(), "the result");
 }
 
 /// Its inputs are a tensor, a scale and a zero point for each operand, then the result's pair.

@@ -49,8 +49,8 @@ Value logOfSum(Builder& b, Value x, const Axes& axes, bool keepAxes) {
 Value logOfSumOfExponentials(Builder& b, Value x, const Axes& axes, bool keepAxes) {
   x = widenToFloat(b, x);
   const Value largest = b.reduce(Opcode::Max, x, axes, true);
-  const Value isFinite = b.less(b.map(Opcode::Abs, {largest}), HUGE_VAL);
-  const Value shift = b.select(isFinite, largest, b.scalar(x->dtype(), 0));
+  const Value finite = isFinite(b, largest);
+  const Value shift = b.select(finite, largest, b.scalar(x->dtype(), 0));
   const Value shifted = logOfSum(b, b.map(Opcode::Exp, {b.sub(x, shift)}), axes, keepAxes);
   return b.add(shifted, b.reshape(shift, shifted->shape()));
 }
@@ -77,8 +77,8 @@ Value delay(Builder& b, Value x, int axis, int64_t steps, const Scalar& fill) {
 /// log(exp(x) + exp(y)), which neither overflows nor subtracts infinities.
 Value logAddExp(Builder& b, Value x, Value y) {
   const Value larger = b.max(x, y);
-  const Value isFinite = b.less(b.map(Opcode::Abs, {larger}), HUGE_VAL);
-  const Value gap = b.select(isFinite, b.sub(b.min(x, y), larger), b.scalar(x->dtype(), 0));
+  const Value finite = isFinite(b, larger);
+  const Value gap = b.select(finite, b.sub(b.min(x, y), larger), b.scalar(x->dtype(), 0));
   return b.add(larger, logOfOnePlus(b, b.map(Opcode::Exp, {gap})));
 }
 

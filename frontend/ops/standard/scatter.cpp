@@ -28,7 +28,7 @@ Value meanOfFloats(Builder& b, const Scattering& scattering, Value count) {
   };
   const Value mean = meanAt(1);
   if (scattering.data->dtype() != DType::F64) return mean;
-  return b.select(b.less(b.map(Opcode::Abs, {mean}), HUGE_VAL), mean, meanAt(0x1p-64));
+  return b.select(isFinite(b, mean), mean, meanAt(0x1p-64));
 }
 
 /// Long division in two digits of 32 bits, so that no sum overflows. A signed number is first

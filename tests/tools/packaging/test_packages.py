@@ -38,6 +38,7 @@ def assert_refers_only_to_itself(prefix):
         loaded = subprocess.check_output(["ldd", prefix / binary], text=True)
         assert str(ROOT) not in loaded
         assert str(prefix) in re.search(r"libfmt.*", loaded)[0]
+        assert all(str(prefix) in each for each in re.findall(r"lib(?:zip|bz2|crypto).*", loaded))
 
 
 def pack(generator, folder, suffix):

@@ -99,6 +99,12 @@ def checkpoint(stream):
         archive.writestr("archive/data.pkl", b"")
 
 
+def with_method(archive, method):
+    """Changes the method of compression in the directory's first entry."""
+    at = archive.index(b"PK\x01\x02") + 10
+    return archive[:at] + bytes([method]) + archive[at + 1 :]
+
+
 ARCHIVE = saved(np.savez, first=A)
 WRONG_FILES = {
     "empty": (b"", "it is empty"),
@@ -112,6 +118,8 @@ WRONG_FILES = {
         "larger",
     ),
     "checkpoint": (saved(checkpoint), "such as torch.save writes\n  try: numpy.save"),
+    "empty archive": (saved(np.savez), "it is an empty archive"),
+    "unknown method": (with_method(ARCHIVE, 77), "cannot be unpacked"),
     "short archive": (ARCHIVE[:-30], "damaged or cut short"),
     "changed archive": (ARCHIVE.replace(A.tobytes(), (A + 1).tobytes()), "damaged or cut short"),
     "other names": (saved(np.savez, frist=A, z=A), "are: frist, z\n  did you mean 'frist'?"),

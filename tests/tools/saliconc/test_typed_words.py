@@ -54,6 +54,7 @@ def test_shapes(built, tmp_path, shape):
         ("model.onnx --memory_limit=2G", 2, "did you mean '--memory-limit'?"),
         ("model.onnx -target cpu", 2, "did you mean '--target'?"),
         ("verfy model.onnx", 2, "did you mean 'verify'?"),
+        ("rnu libmodel.so", 2, "did you mean 'run'?"),
         ("insepct", 2, "did you mean 'inspect'?"),
         ("run libmodel.so --thread 2", 2, "did you mean '--threads'?"),
         ("run libmodel.so --input pixels_values=x.npy", 1, "did you mean 'pixel_values'?"),
