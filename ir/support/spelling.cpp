@@ -70,7 +70,7 @@ std::string spellFlags(const std::vector<OptionValue>& values) {
     words +=
         fmt::format("{}{}{}", words.empty() ? "" : " ", option.size() == 1 ? "-" : "--", option);
     if (!key.empty() || !value.empty())
-      words += " " + shellWord(key.empty() ? value : key + "=" + value);
+      words += " " + shellWord(key.empty() ? value : fmt::format("{}={}", key, value));
   }
   return words;
 }
