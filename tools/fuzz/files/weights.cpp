@@ -18,7 +18,7 @@ constexpr std::array<uint64_t, 16> kZeros = {};
 }  // namespace
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): the checksum is C, and cannot throw.
-extern "C" const SaliconPlan kSaliconPlan = [] {
+const SaliconPlan kSaliconPlan = [] {
   SaliconPlan plan = {};
   plan.info.weights_file = "input.weights";
   plan.info.weights_bytes = sizeof kZeros;
