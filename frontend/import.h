@@ -1,40 +1,13 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
-#include <set>
 #include <string>
-#include <utility>
-#include <vector>
 
-#include "frontend/node/mode.h"
+#include "frontend/boundary/import_options.h"
 #include "ir/graph/graph.h"
 #include "ir/types/varying_shape.h"
 
 namespace salicon {
-
-struct ImportOptions {
-  /// `--dim`: bounds for symbolic dimensions, by name. Equal bounds fix a dimension. The name of a
-  /// tensor bounds a size that is computed from data.
-  std::map<std::string, Interval> dimensions;
-  /// `--shape`: bounds for each extent of an input.
-  std::map<std::string, std::vector<Interval>> shapes;
-  /// `--const`: inputs that are frozen to a value, and leave the model's interface.
-  std::map<std::string, Tensor> constants;
-  /// `--state`: outputs, and the inputs that they replace. Each `*` in the second name stands for
-  /// what the one in its position matched in the first.
-  std::vector<std::pair<std::string, std::string>> state;
-  /// `--output`: the tensors to return in place of the model's own outputs.
-  std::vector<std::string> outputs;
-  /// `--io-type`: patterns for inputs and outputs, and the types that they take. The last wins.
-  std::vector<std::pair<std::string, DType>> portTypes;
-  /// `--keep-fp32`: patterns for the names of nodes, whose origins are marked.
-  std::vector<std::string> keptInFp32;
-  Mode mode = Mode::Model;
-  /// The initializers that become variables, by the names that `surveyInitializers` gives. Each
-  /// replaces itself, unless it is a running statistic that the model updates.
-  std::set<std::string> variables;
-};
 
 /// Reads an ONNX model: binary, or ONNX's text form. Throws Error if it is not one, if a dimension
 /// has no bound, or if it uses operators that are not supported, which the message lists.
@@ -45,8 +18,5 @@ Graph importModel(const std::filesystem::path& path, const ImportOptions& option
 
 /// Imports a model written in ONNX's text form.
 Graph importText(const std::string& text, const ImportOptions& options = {});
-
-/// Reads a serialised TensorProto, as found in ONNX's test folders.
-Tensor readTensorProto(const std::filesystem::path& path);
 
 }  // namespace salicon

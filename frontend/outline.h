@@ -7,16 +7,9 @@
 #include <set>
 #include <string>
 #include <vector>
+#include "frontend/onnx/outlined_shape.h"
 
 namespace salicon {
-
-/// An extent has a size, a name, or neither.
-struct OutlinedExtent {
-  std::optional<int64_t> size;
-  std::string name;
-};
-
-using OutlinedShape = std::vector<OutlinedExtent>;
 
 struct OutlinedTensor {
   std::string name;

@@ -1,6 +1,14 @@
 #include "passes/pipeline.h"
 
-#include "passes/passes.h"
+#include "passes/bufferize/check_plan.h"
+#include "passes/bufferize/passes.h"
+#include "passes/canonical/passes.h"
+#include "passes/fusion/passes.h"
+#include "passes/loops/passes.h"
+#include "passes/lowering/passes.h"
+#include "passes/precision/passes.h"
+#include "passes/selection/passes.h"
+#include "passes/selection/selection.h"
 
 namespace salicon {
 
@@ -13,6 +21,12 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   };
   const auto add = [&](std::string_view name, const Pass& pass) {
     addWhole(name, [pass](const Graph& graph) { return applyEverywhere(graph, pass); });
+  };
+  const auto addOnPartition = [&](std::string_view name, PartitionPass pass) {
+    passes.push_back({name, phase, std::move(pass)});
+  };
+  const auto addOnPlan = [&](std::string_view name, PlanPass pass) {
+    passes.push_back({name, phase, std::move(pass)});
   };
   const auto with = [](auto pass, auto... arguments) -> Pass {
     return [=](const Graph& graph) { return pass(graph, arguments...); };
@@ -36,7 +50,7 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   }
 
   phase = Phase::Select;
-  // Which composites have a schedule depends on their precision.
+  // Which composites have a template depends on their precision.
   add("set-precision", with(setPrecision, precision));
   add("inline-composites", with(inlineComposites, hooks));
   add("simplify", simplify);
@@ -47,7 +61,7 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   addWhole("prune-control-flow", pruneControlFlow);
   // Again, for the contractions that the passes since have made.
   add("set-precision", with(setPrecision, precision));
-  add("select-schedules", with(selectSchedules, hooks));
+  add("select-kernels", with(selectKernels, hooks));
 
   phase = Phase::Lower;
   add("split-reductions", splitReductions);
@@ -58,60 +72,112 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   if (options.hoists) add("hoist-packing", hoistPacking);
   // Until here, work on weights has only been described. It is done once, scaling and packing
   // together. Nothing may simplify or fold after this: that would undo the packing.
-  add("fold-constants", with(foldConstants, std::cref(options.fold)));
+  add("fold-constants", with(foldConstants, std::cref(options.folder)));
   addWhole("pack-sub-byte-ports", packSubBytePorts);
   add("pack-sub-byte-weights", packSubByteWeights);
   add("separate-storage", separateStorage);
+
+  phase = Phase::Fuse;
+  addOnPartition("fuse", [](Partition& it) { it.groups = fuse(it.graph); });
+  addOnPartition("order-groups",
+                 [](Partition& it) { it.groups = orderGroups(it.graph, std::move(it.groups)); });
+  addOnPartition("choose-layouts", [](Partition& it) { it.layouts = chooseLayouts(it.graph); });
+  addOnPartition("choose-storage-types",
+                 [](Partition& it) { it.storageTypes = chooseStorageTypes(it.graph, it.groups); });
+  // Last, since values share a buffer only if they are stored alike.
+  addOnPartition("share-storage", shareStorage);
+
+  phase = Phase::Bufferize;
+  addOnPlan("build-steps", buildSteps);
+  addOnPlan("place-buffers", placeBuffers);
+
+  phase = Phase::Finish;
+  // Some templates look at addresses, which only now are known.
+  addOnPlan("select-launch-kernels", [&](Plan& plan) { selectLaunchKernels(plan, options.hooks); });
+  // After placement, since a workspace takes what the arena has free.
+  if (options.hooks.externalCall) {
+    addOnPlan("plan-external-calls",
+              [&](Plan& plan) { planExternalCalls(plan, options.hooks, options.spareBytes); });
+  }
+  addOnPlan("check-plan", checkPlan);
   return passes;
 }
 
 namespace {
 
-Graph runPhases(Graph graph, Phase first, Phase last, const PipelineOptions& options) {
-  for (const auto& [name, phase, run] : pipeline(options)) {
-    if (phase < first || phase > last) continue;
-    graph = run(graph);
-    if (options.observe) options.observe(name, graph);
+void apply(const PipelinePass& pass, Graph& graph) { graph = std::get<Pass>(pass.run)(graph); }
+
+void apply(const PipelinePass& pass, FusedGraph& fused) {
+  for (auto& [graph, partition] : fused.partitions()) std::get<PartitionPass>(pass.run)(partition);
+}
+
+void apply(const PipelinePass& pass, Plan& plan) { std::get<PlanPass>(pass.run)(plan); }
+
+void runPhases(auto& program, Phase first, Phase last, const PipelineOptions& options) {
+  for (const PipelinePass& pass : pipeline(options)) {
+    if (pass.phase < first || pass.phase > last) continue;
+    apply(pass, program);
+    if (options.observe) options.observe(pass.name, &program);
   }
-  return graph;
+}
+
+std::shared_ptr<const FusedGraph> lowerAndFuse(Graph graph, const PipelineOptions& options) {
+  runPhases(graph, Phase::Lower, Phase::Lower, options);
+  auto fused = std::make_shared<FusedGraph>(std::move(graph));
+  runPhases(*fused, Phase::Fuse, Phase::Fuse, options);
+  return fused;
 }
 
 }  // namespace
 
 Graph optimize(Graph graph, const PipelineOptions& options) {
-  for (const ShapeGuard& assumption : options.assumptions) graph.addShapeGuard(assumption);
-  return runPhases(std::move(graph), Phase::Prepare, Phase::Select, options);
+  runPhases(graph, Phase::Prepare, Phase::Select, options);
+  return graph;
 }
 
-Plan planOptimized(Graph graph, const Graph& general, const PipelineOptions& options) {
-  Plan plan;
-  plan.ports = portsOf(graph);
+EntryPlan lowerEntry(Graph optimized, const PipelineOptions& options) {
   std::vector<Expr> assumed;
-  assumed.reserve(options.assumptions.size());
-  for (const ShapeGuard& assumption : options.assumptions) assumed.push_back(assumption.condition);
-  plan.bounds = UpperBounds(std::move(assumed));
-
-  // A variant starts from the general graph's choices, so that it reads the same packed weights.
-  std::vector<Expr> guards;
-  for (const auto& values : options.variants) {
-    Expr& guard = guards.emplace_back(always());
-    for (const auto& [dimension, value] : values) guard = both(guard, equal(dimension, value));
-    const auto fix = [&](Expr symbol) {
-      return values.contains(symbol) ? Expr(values.at(symbol)) : symbol;
-    };
-    plan.variants.push_back(
-        runPhases(substitute(general, fix), Phase::Select, Phase::Lower, options));
+  for (const ShapeGuard& guard : optimized.shapeGuards()) {
+    if (guard.isAssumed) assumed.push_back(guard.condition);
   }
-  plan.graph = runPhases(std::move(graph), Phase::Lower, Phase::Lower, options);
+  return {.ports = portsOf(optimized),
+          .bounds = UpperBounds(std::move(assumed)),
+          .fused = lowerAndFuse(std::move(optimized), options)};
+}
 
-  buildSteps(plan, guards);
-  placeBuffers(plan);
+VariantPlan lowerVariant(const Graph& general, const Variant& values,
+                         const PipelineOptions& options) {
+  Graph graph = substitute(reopenSelections(general), [&](Expr symbol) {
+    return values.contains(symbol) ? Expr(values.at(symbol)) : symbol;
+  });
+  runPhases(graph, Phase::Select, Phase::Select, options);
+  return {values, lowerAndFuse(std::move(graph), options)};
+}
+
+Plan bufferize(std::vector<EntryPlan> entries, const PipelineOptions& options) {
+  Plan plan{.entries = std::move(entries)};
+  runPhases(plan, Phase::Bufferize, Phase::Bufferize, options);
   return plan;
 }
 
-Plan buildPlan(Graph graph, const PipelineOptions& options) {
-  const Graph general = optimize(std::move(graph), options);
-  return planOptimized(copyOf(general), general, options);
+void finish(Plan& plan, const PipelineOptions& options) {
+  runPhases(plan, Phase::Finish, Phase::Finish, options);
+}
+
+Plan buildPlan(Module module, const PipelineOptions& options) {
+  std::vector<EntryPlan> entries;
+  for (Entry& entry : module.entries) {
+    const Graph general = optimize(std::move(entry.graph), options);
+    EntryPlan& lowered = entries.emplace_back(lowerEntry(copyOf(general), options));
+    lowered.name = entry.name;
+    lowered.varyingShapes = entry.varyingShapes;
+    for (const Variant& values : entry.variants) {
+      lowered.variants.push_back(lowerVariant(general, values, options));
+    }
+  }
+  Plan plan = bufferize(std::move(entries), options);
+  finish(plan, options);
+  return plan;
 }
 
 }  // namespace salicon

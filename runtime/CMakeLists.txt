@@ -20,7 +20,7 @@ if(CUDAToolkit_FOUND)
     cuda/replay.c)
   target_include_directories(salicon_runtime_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
-  # saliconc compiles these for each library that has offers. This build only checks them.
+  # saliconc compiles these for each library that calls cuDNN. This build only checks them.
   find_path(cudnn_include cudnn_graph.h PATHS ${CUDAToolkit_INCLUDE_DIRS})
   if(cudnn_include)
     add_library(salicon_runtime_cudnn OBJECT cudnn/choice.c cudnn/library.c cudnn/operation.c)

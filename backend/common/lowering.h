@@ -6,17 +6,12 @@
 
 namespace salicon {
 
-/// What a schedule is given to turn one launch into a kernel.
+/// What a template is given to turn one launch into a kernel.
 struct Lowering {
   Lowering(const Plan& plan, const Launch& launch)
       : group(launch.group), b(plan.symbols), reader(b, plan, launch), writer(b, reader, group) {}
   Lowering(const Lowering&) = delete;
   Lowering& operator=(const Lowering&) = delete;
-
-  Schedule schedule() const {
-    const auto* contract = group.anchor ? group.anchor->as<Contract>() : nullptr;
-    return contract ? contract->config.schedule : Schedule::General;
-  }
 
   const Group& group;
   kernel::Builder b;

@@ -17,6 +17,11 @@ bool isPadded(Value value) {
 
 Matmul::Matmul(Value anchor) : anchor_(anchor), parts_(anchor) {}
 
+std::optional<Matmul> Matmul::of(const Group& group) {
+  if (!group.anchor || !group.anchor->as<Contract>()) return std::nullopt;
+  return Matmul(group.anchor);
+}
+
 Coordinates Matmul::point(Expr batch, Expr row, Expr column, Expr kIndex) const {
   Coordinates point(parts_.extents.size());
   parts_.place(point, parts_.batch, batch);
@@ -55,7 +60,7 @@ bool Matmul::hasComputedWeights() const {
 }
 
 std::optional<Panel> Matmul::sharedPanel() const {
-  return isFromWeights(rhs()) ? config().panel : std::nullopt;
+  return isFromWeights(rhs()) ? rhsNeeds().panel : std::nullopt;
 }
 
 }  // namespace salicon

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/common/lowering.h"
+#include "backend/common/tile.h"
 #include "ir/graph/contraction.h"
 
 namespace salicon {
@@ -10,11 +11,16 @@ namespace salicon {
 class Matmul {
  public:
   explicit Matmul(Value anchor);
+  /// Nothing unless the group's anchor is a Contract.
+  static std::optional<Matmul> of(const Group& group);
 
   const Contraction& parts() const { return parts_; }
-  const KernelConfig& config() const { return anchor_->as<Contract>()->config; }
+  bool allowsTF32() const { return anchor_->as<Contract>()->allowsTF32; }
   DType operandType() const { return anchor_->as<Contract>()->operandType; }
   DType accumulator() const { return anchor_->as<Contract>()->accumulator; }
+  /// What the passes were asked to make of the operands.
+  OperandNeeds lhsNeeds() const { return needsOf(anchor_, 0); }
+  OperandNeeds rhsNeeds() const { return needsOf(anchor_, 1); }
   Value lhs() const { return anchor_->operands[0]; }
   Value rhs() const { return anchor_->operands[1]; }
 
@@ -22,6 +28,10 @@ class Matmul {
   Expr m() const { return parts_.count(parts_.m); }
   Expr n() const { return parts_.count(parts_.n); }
   Expr k() const { return parts_.count(parts_.k); }
+  /// The numbers of batches, of tiles along M, and of tiles along N.
+  Shape grid(const Tile& tile) const {
+    return {batches(), ceilDiv(m(), tile.m), ceilDiv(n(), tile.n)};
+  }
 
   /// Masked beyond M and K.
   MaskedIndex ofLhs(Expr batch, Expr row, Expr kIndex, int lanes) const;
@@ -30,13 +40,13 @@ class Matmul {
   /// Masked beyond M and N.
   MaskedIndex ofResult(Expr batch, Expr row, Expr column, int lanes) const;
 
-  /// Whether a tiled schedule can compute it and has anything to gain.
+  /// Whether a tiled kernel can compute it and has anything to gain.
   bool suitsTiles() const;
 
-  /// How constant weights are packed already, if this node is a variant of one that has a choice.
+  /// How constant weights are packed already, if its selection was reopened.
   std::optional<Panel> sharedPanel() const;
 
-  /// Whether a schedule may compute the right operand. See KernelConfig::computesRhs.
+  /// Whether a kernel may compute the right operand. See OperandNeeds::isComputed.
   bool hasComputedWeights() const;
 
  private:

@@ -33,7 +33,7 @@ Reader::Reader(kernel::Builder& b, const Plan& plan, const Launch& launch)
     const Buffer& buffer = plan.buffers[place.buffer];
     const char* role = !source ? "out" : buffer.region == Region::Weights ? "weights" : "in";
     // Values that are updated in place share a buffer, which is named for the first.
-    const std::string& name = buffer.region == Region::Arena ? value->origin.name : buffer.name;
+    const std::string& name = buffer.region == Region::Arena ? value->origin().name : buffer.name;
     arguments_[value] = {b.addBuffer(role, buffer.type.dtype, name), &place, source};
   };
   for (Value source : group_.sources) declare(source, true);

@@ -1,9 +1,11 @@
 // Whether Winograd's algorithm pays on the CPU. It saves multiplications, and costs passes over the
 // transformed image and results, and the reading of larger filters from main memory.
+#include "backend/cpu/winograd_cost.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/kernels/schedules.h"
+#include "backend/common/counts.h"
 
 namespace salicon::cpu {
 namespace {

@@ -1,14 +1,12 @@
 #pragma once
 
-#include "backend/code.h"
 #include "backend/common/lowering.h"
-#include "backend/common/named_kernel.h"
+#include "ir/plan/target.h"
+#include "ir/plan/target_hooks.h"
 
 namespace salicon {
 
 TargetHooks targetHooks(const CudaTarget& target);
-void lower(Lowering& lowering, const CudaTarget& target);
-/// Fills in the code's source.
-void emit(const std::vector<NamedKernel>& kernels, const CudaTarget& target, Code& code);
+void lower(Lowering& lowering, const KernelCandidate& candidate, const CudaTarget& target);
 
 }  // namespace salicon

@@ -36,17 +36,18 @@ struct Numbering {
 /// Each method defines the arrays that a part of the entry needs, and returns its initialiser.
 class EntryWriter {
  public:
-  EntryWriter(const Entry& entry, CArrays& arrays, EntryTables& tables, Numbering& numbering)
+  EntryWriter(const Library& library, const EntryPlan& entry, CArrays& arrays, EntryTables& tables,
+              Numbering& numbering)
       : entry_(entry),
-        plan_(entry.plan),
-        graph_(plan_.graph),
+        plan_(library.plan),
+        calls_(library.code.calls),
+        graph_(entry.graph()),
         arrays_(arrays),
         tables_(tables),
         numbering_(numbering),
-        program_(plan_.symbols) {}
+        program_(entry_.symbols) {}
 
   void write() && {
-    expect(entry_.calls.size() == plan_.steps.size(), "each step has one call");
     // A braced list is evaluated in order, and later fields hold what earlier ones gathered.
     tables_.initialisers.push_back(braced({
         ".ports = " + ports(),
@@ -59,17 +60,13 @@ class EntryWriter {
         ".learningRate = " + learningRate(),
     }));
     tables_.changesVariables.push_back(fmt::to_string(changesVariables_));
-    tables_.maxPorts = std::max(tables_.maxPorts, plan_.ports.size());
+    tables_.maxPorts = std::max(tables_.maxPorts, entry_.ports.size());
     tables_.maxProgramLength = std::max(tables_.maxProgramLength, program_.instructions().size());
   }
 
  private:
   std::string learningRate() const {
-    const std::string name = entry_.name + "/learning_rate";
-    const auto holdsIt = [&](const Buffer& buffer) {
-      return buffer.region == Region::Variables && buffer.name == name;
-    };
-    return std::ranges::any_of(plan_.buffers, holdsIt) ? cString(name) : "NULL";
+    return entry_.learningRate ? cString(plan_.buffers[*entry_.learningRate].name) : "NULL";
   }
 
   std::string slot(Expr expr) { return std::to_string(program_.slotOf(expr)); }
@@ -89,7 +86,7 @@ class EntryWriter {
 
   std::string ports() {
     Rows rows;
-    for (const Port& port : plan_.ports) {
+    for (const Port& port : entry_.ports) {
       const Shape& shape = port.type.shape;
       const std::string exact = size(entry_.shapeOf(port), packedBytes(port.type));
       std::string capacity = exact;
@@ -97,7 +94,7 @@ class EntryWriter {
         Shape upperBound = shape;
         for (Expr& extent : upperBound) extent = upperBoundOf(graph_, extent);
         capacity = size({std::ssize(upperBound), upperBound},
-                        min(packedBytes({port.type.dtype, upperBound}), portBytes(plan_, port)));
+                        min(packedBytes({port.type.dtype, upperBound}), portBytes(entry_, port)));
       }
       rows.push_back(braced({capacity, exact, std::to_string(bytesOf(port.type.dtype))}));
     }
@@ -152,7 +149,7 @@ class EntryWriter {
       case Region::Input:
         return in("kSaliconPort");
       case Region::Output:
-        return in("kSaliconPort", std::ranges::count_if(plan_.ports, &Port::isInput));
+        return in("kSaliconPort", std::ranges::count_if(entry_.ports, &Port::isInput));
       case Region::Weights:
         return in("kSaliconWeights");
       case Region::Arena:
@@ -170,25 +167,30 @@ class EntryWriter {
     return braced({argument(place.buffer), slot(plan_.offsetOf(place) * bytesOf(dtype))});
   }
 
-  std::string offer(const Offer& offered) {
-    const auto list = [](const auto& values) {
+  std::string cudnnCall(const ExternalCall& call) {
+    const auto list = [](const std::vector<int64_t>& values) {
       return fmt::format("{{{}}}", fmt::join(values, ", "));
     };
-    const auto tensor = [&](const std::optional<OfferedTensor>& place) {
-      if (!place) return braced({"{0}"});
-      return braced({argument(place->buffer), cInteger(place->start * bytesOf(offered.dtype)),
-                     list(place->shape), list(place->strides)});
+    const DType dtype = plan_.buffers[call.find("image")->buffer].type.dtype;
+    const auto tensor = [&](std::string_view role) {
+      const ExternalTensor* found = call.find(role);
+      if (!found) return braced({"{0}"});
+      return braced({argument(found->buffer), cInteger(found->start * bytesOf(dtype)),
+                     list(found->shape), list(found->strides)});
     };
-    const std::string tensors =
-        braced({tensor(offered.image), tensor(offered.filters), tensor(offered.result),
-                tensor(offered.addend), tensor(offered.bias)});
-    return arrays_.add(
-        "SaliconOffer",
-        {braced({std::to_string(tables_.offerCount++),
-                 std::to_string(static_cast<int>(offered.dtype)),
-                 fmt::to_string(offered.allowsTF32), fmt::to_string(offered.hasRelu), tensors,
-                 list(offered.strides), list(offered.dilations), list(offered.padBefore),
-                 list(offered.padAfter), argument(offered.workspace, kSaliconCreates)})});
+    const auto attribute = [&](std::string_view name) { return list(call.attributes.list(name)); };
+    const Rows fields = {std::to_string(tables_.externalCallCount++),
+                         std::to_string(static_cast<int>(dtype)),
+                         std::to_string(call.attributes["tf32"]),
+                         std::to_string(call.attributes["relu"]),
+                         braced({tensor("image"), tensor("filters"), tensor("result"),
+                                 tensor("addend"), tensor("bias")}),
+                         attribute("strides"),
+                         attribute("dilations"),
+                         attribute("pad_before"),
+                         attribute("pad_after"),
+                         argument(call.workspace, kSaliconCreates)};
+    return arrays_.add("SaliconConvolution", {braced(fields)});
   }
 
   SaliconUse useOf(const Launch& step, size_t position, int stepIndex) const {
@@ -200,8 +202,7 @@ class EntryWriter {
     return isNew ? kSaliconCreates : kSaliconUpdates;
   }
 
-  std::string launch(const Launch& step, int stepIndex) {
-    const KernelCall& call = entry_.calls[stepIndex];
+  std::string launch(const Launch& step, int stepIndex, const KernelCall& call) {
     const auto [kernel, isNew] = numbering_.kernels.emplace(call.symbol, tables_.kernels.size());
     if (isNew) tables_.kernels.push_back(call);
     Rows arguments;
@@ -210,17 +211,35 @@ class EntryWriter {
       const SaliconUse use = useOf(step, arguments.size(), stepIndex);
       arguments.push_back(argument(place.buffer, use));
       if (use == kSaliconReads) continue;
-      overwritesState |= std::ranges::count(overwritten_, place.buffer) > 0;
+      overwritesState |= overwritten_.contains(place.buffer);
       changesVariables_ |= plan_.buffers[place.buffer].region == Region::Variables;
     }
     tables_.maxArguments = std::max(tables_.maxArguments, arguments.size());
     tables_.maxDimensions = std::max(tables_.maxDimensions, call.dimensions.size());
-    return braced({std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
-                   fmt::to_string(overwritesState),
-                   arrays_.addCounted("SaliconArgument", arguments),
-                   slots(slotRows(call.dimensions)), std::to_string(numbering_.launches++),
-                   cString(describeNodes(step.group)), slot(flopsOf(step.group)),
-                   slot(bytesTouchedBy(plan_, step)), call.offer ? offer(*call.offer) : "NULL"});
+    return braced(
+        {std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
+         fmt::to_string(overwritesState), arrays_.addCounted("SaliconArgument", arguments),
+         slots(slotRows(call.dimensions)), std::to_string(numbering_.launches),
+         cString(describeNodes(step.group)), slot(flopsOf(step.group)),
+         slot(bytesTouchedBy(plan_, step)), step.external ? cudnnCall(*step.external) : "NULL"});
+  }
+
+  /// The runtime sees a launch for each kernel, under its guard. They all have one index.
+  void addLaunch(const Launch& step, int stepIndex, Rows& rows) {
+    Expr otherwise = always();
+    for (size_t i = 0; const KernelCall& call : calls_[stepIndex]) {
+      const Expr guard = step.kernels[i++].guard;
+      const Expr condition = both(otherwise, guard);
+      const std::string row =
+          braced({"kSaliconLaunch", ".launch = " + launch(step, stepIndex, call)});
+      rows.push_back(condition == always() ? row : ifStep(condition, stepList({row})));
+      otherwise = both(otherwise, negate(guard));
+    }
+    ++numbering_.launches;
+  }
+
+  std::string ifStep(Expr condition, const std::string& body) {
+    return braced({"kSaliconIf", ".branch = " + braced({slot(condition), body})});
   }
 
   std::string requireStep(const ShapeGuard& required) {
@@ -243,8 +262,7 @@ class EntryWriter {
       const auto addStep = Overloaded{
           [&](const Launch& step) {
             // Such a step need not have a kernel at all.
-            if (entry_.calls[index].tasks.bounds().max <= 0) return;
-            rows.push_back(braced({"kSaliconLaunch", ".launch = " + launch(step, index)}));
+            if (calls_[index].back().tasks.bounds().max > 0) addLaunch(step, index, rows);
           },
           [&](const ReadScalar& step) {
             const Rows fields = {slot(step.symbol), scalar(step.from, DType::I64),
@@ -252,10 +270,7 @@ class EntryWriter {
             rows.push_back(braced({"kSaliconRead", ".read = " + braced(fields)}));
           },
           [&](const ShapeGuard& step) { rows.push_back(requireStep(step)); },
-          [&](const IfStep& step) {
-            const Rows fields = {slot(step.condition), body(step.steps)};
-            rows.push_back(braced({"kSaliconIf", ".branch = " + braced(fields)}));
-          },
+          [&](const IfStep& step) { rows.push_back(ifStep(step.condition, body(step.steps))); },
           [&](const LoopStep& step) {
             Rows condition;
             if (step.condition) condition.push_back(scalar(*step.condition, DType::Bool));
@@ -270,7 +285,7 @@ class EntryWriter {
   }
 
   std::string allSteps() {
-    Rows rows = steps(0, plan_.steps.size());
+    Rows rows = steps(entry_.firstStep, entry_.endStep);
     for (const ShapeGuard& each : agreements_) {
       if (dependsOnData(graph_, each.condition)) rows.push_back(requireStep(each));
     }
@@ -289,7 +304,7 @@ class EntryWriter {
   std::string symbols() {
     const size_t dimensions = graph_.dimensions().size();
     Rows rows;
-    for (const Expr symbol : plan_.symbols) {
+    for (const Expr symbol : entry_.symbols) {
       Rows dependents;
       if (rows.size() >= dimensions) {
         for (const SaliconSlot each : program_.dependentsOf(symbol)) {
@@ -303,15 +318,16 @@ class EntryWriter {
     return arrays_.add("SaliconSymbol", rows);
   }
 
-  const Entry& entry_;
+  const EntryPlan& entry_;
   const Plan& plan_;
+  const std::vector<std::vector<KernelCall>>& calls_;
   const Graph& graph_;
   CArrays& arrays_;
   EntryTables& tables_;
   Numbering& numbering_;
   Program program_;
   std::vector<ShapeGuard> agreements_;
-  std::vector<BufferId> overwritten_ = overwrittenStateOf(plan_);
+  std::set<BufferId> overwritten_ = overwrittenStateOf(plan_);
   bool changesVariables_ = false;
 };
 
@@ -320,7 +336,8 @@ class EntryWriter {
 EntryTables generateEntries(const Library& library, CArrays& arrays) {
   EntryTables tables;
   Numbering numbering;
-  for (const Entry& entry : library.entries) EntryWriter(entry, arrays, tables, numbering).write();
+  for (const EntryPlan& entry : library.plan.entries)
+    EntryWriter(library, entry, arrays, tables, numbering).write();
   return tables;
 }
 

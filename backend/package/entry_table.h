@@ -14,7 +14,7 @@ struct EntryTables {
   Rows changesVariables;
   /// The first call of each kernel that they launch. They refer to them by position.
   std::vector<KernelCall> kernels;
-  size_t offerCount = 0;
+  size_t externalCallCount = 0;
   size_t maxPorts = 0;
   size_t maxProgramLength = 0;
   size_t maxHeld = 0;

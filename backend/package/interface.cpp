@@ -92,11 +92,11 @@ bool hasInfer(const std::vector<Port>& ports) {
 
 /// Whether it is a model for inference and nothing more, whose entry needs no name.
 bool isPlain(const Library& library) {
-  return library.entries.size() == 1 && library.plan().variablesBytes == 0;
+  return library.plan.entries.size() == 1 && library.plan.variablesBytes == 0;
 }
 
-Function inferFunction(const Library& library, const Entry& entry) {
-  const std::vector<Port>& ports = entry.plan.ports;
+Function inferFunction(const Library& library, const EntryPlan& entry) {
+  const std::vector<Port>& ports = entry.ports;
   std::vector<Parameter> parameters = {{"salicon_context*", "context"}};
   for (const Port& port : ports) {
     // The role keeps the name clear of keywords and macros.
@@ -185,18 +185,18 @@ std::string generateHeader(const Library& library) {
   for (const Function& function : commonFunctions()) {
     declarations += signature(function, prefix) + ";\n";
   }
-  for (int index = 0; const Entry& entry : library.entries) {
+  for (int index = 0; const EntryPlan& entry : library.plan.entries) {
     if (!isPlain(library)) {
       ports += fmt::format("// entry  {}\n", entry.name);
       declarations += fmt::format("\nenum {{ {}_entry_{} = {} }};", prefix, entry.name, index++);
     }
-    for (const Port& port : entry.plan.ports) {
+    for (const Port& port : entry.ports) {
       const std::string type = cString(describeType(port));
       ports += fmt::format("// {:6} {}: {}\n", port.isInput ? "input" : "output",
                            cString(port.name), type.substr(1, type.size() - 2));
     }
     declarations += '\n';
-    if (!hasInfer(entry.plan.ports)) continue;
+    if (!hasInfer(entry.ports)) continue;
     declarations += "// `run` on host arrays of the shapes given at the top of this file.\n" +
                     signature(inferFunction(library, entry), prefix) + ";\n";
   }
@@ -212,9 +212,9 @@ std::string generateExports(const Library& library) {
   for (const Function& function : commonFunctions()) {
     definitions += definition(function, prefix, namesOf(function.parameters));
   }
-  for (size_t index = 0; index < library.entries.size(); ++index) {
-    const Entry& entry = library.entries[index];
-    if (!hasInfer(entry.plan.ports)) continue;
+  for (size_t index = 0; index < library.plan.entries.size(); ++index) {
+    const EntryPlan& entry = library.plan.entries[index];
+    if (!hasInfer(entry.ports)) continue;
     const Function infer = inferFunction(library, entry);
     const std::string data = namesOf(std::span(infer.parameters).subspan(1));
     definitions +=

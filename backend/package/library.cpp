@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "backend/package/c_text.h"
 #include "backend/package/ports.h"
@@ -43,22 +42,10 @@ std::string Library::prefix() const {
              : identifierPart("model_" + part);
 }
 
-int64_t Library::stagingBytes() const {
-  std::vector<const Plan*> plans;
-  plans.reserve(entries.size());
-  for (const Entry& entry : entries) plans.push_back(&entry.plan);
-  return stagingBytesOf(plans, target);
-}
-
 std::vector<const Buffer*> Library::variables() const {
   std::vector<const Buffer*> buffers;
-  std::set<std::string_view> names;
-  for (const Entry& entry : entries) {
-    for (const Buffer& buffer : entry.plan.buffers) {
-      if (buffer.region == Region::Variables && names.insert(buffer.name).second) {
-        buffers.push_back(&buffer);
-      }
-    }
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.region == Region::Variables) buffers.push_back(&buffer);
   }
   std::ranges::stable_sort(buffers, std::greater{},
                            [](const Buffer* buffer) { return bytesOf(buffer->type.dtype); });

@@ -58,8 +58,11 @@ Command prepareParts(const Library& library, std::optional<uint64_t> checksum,
   if (!library.code.object.empty())
     parts.push_back(workspace.write("kernels.o", library.code.object));
   const Command runtime = prepareRuntime(targetName(library.target), library.toolchain, workspace);
-  const auto hasOffer = [](const KernelCall& call) { return call.offer.has_value(); };
-  if (std::ranges::any_of(library.code.calls, hasOffer)) {
+  const auto callsCudnn = [](const Step& step) {
+    const auto* launch = std::get_if<Launch>(&step);
+    return launch && launch->external;
+  };
+  if (std::ranges::any_of(library.plan.steps, callsCudnn)) {
     append(parts, prepareCudnnRuntime(library.toolchain, workspace));
   }
   append(parts, runtime);  // It may be an archive, which must follow all that use it.

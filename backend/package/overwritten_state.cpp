@@ -5,8 +5,9 @@
 namespace salicon {
 namespace {
 
-bool canFailPartWay(const Plan& plan) {
-  return plan.statusWord || std::ranges::any_of(plan.steps, [](const Step& step) {
+bool canFailPartWay(const Plan& plan, const EntryPlan& entry) {
+  return (plan.statusWord && entry.buffers.contains(*plan.statusWord)) ||
+         std::ranges::any_of(plan.stepsOf(entry), [](const Step& step) {
            return std::holds_alternative<ReadScalar>(step) ||
                   std::holds_alternative<ShapeGuard>(step);
          });
@@ -20,25 +21,29 @@ bool extends(Value next, Value old) {
   return next == old;
 }
 
-}  // namespace
-
-std::vector<BufferId> overwrittenStateOf(const Plan& plan) {
-  std::vector<BufferId> buffers;
-  if (!canFailPartWay(plan)) return buffers;
-  const bool isStep =
-      std::ranges::any_of(plan.checks, [](Value node) { return node->as<Check>()->guardsStep; });
-  for (const auto& [name, next, replaces] : plan.graph.outputs()) {
+void addOverwritten(const Plan& plan, const EntryPlan& entry, std::set<BufferId>& buffers) {
+  const bool isStep = entry.learningRate.has_value();
+  for (const auto& [name, next, replaces] : entry.graph().outputs()) {
     if (!replaces) continue;
-    const Value old = plan.graph.inputs()[*replaces];
+    const Value old = entry.graph().inputs()[*replaces];
     const Input& input = *old->as<Input>();
     // Any seed is as good as another. A training step that fails keeps what it does not resize.
     if (input.seeded || extends(next, old) || (isStep && next->type == old->type)) continue;
-    for (BufferId id = 0; const Buffer& buffer : plan.buffers) {
+    for (const BufferId id : entry.buffers) {
+      const Buffer& buffer = plan.buffers[id];
       if (buffer.region == Region::State && buffer.name == input.name && buffer.bytes > 0) {
-        buffers.push_back(id);
+        buffers.insert(id);
       }
-      ++id;
     }
+  }
+}
+
+}  // namespace
+
+std::set<BufferId> overwrittenStateOf(const Plan& plan) {
+  std::set<BufferId> buffers;
+  for (const EntryPlan& entry : plan.entries) {
+    if (canFailPartWay(plan, entry)) addOverwritten(plan, entry, buffers);
   }
   return buffers;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <set>
 
 #include "ir/plan/plan.h"
 
@@ -8,6 +8,6 @@ namespace salicon {
 
 /// The buffers of state whose old values a run may have destroyed by the time that it fails. State
 /// that is only appended to is not among them, since its old extents hide the new rows.
-std::vector<BufferId> overwrittenStateOf(const Plan& plan);
+std::set<BufferId> overwrittenStateOf(const Plan& plan);
 
 }  // namespace salicon

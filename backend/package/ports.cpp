@@ -9,27 +9,32 @@
 
 namespace salicon {
 
-int64_t portBytes(const Plan& plan, const Port& port) {
+int64_t portBytes(const EntryPlan& entry, const Port& port) {
   const DType dtype = port.type.dtype;
-  return packedBytes({dtype, {plan.bounds.bytesOf(port.type) / bytesOf(dtype)}}).value();
+  return packedBytes({dtype, {entry.bounds.bytesOf(port.type) / bytesOf(dtype)}}).value();
 }
 
-int64_t portBytes(const Plan& plan) {
+int64_t portBytes(const EntryPlan& entry) {
   int64_t bytes = 0;
-  for (const Port& port : plan.ports) bytes += portBytes(plan, port);
+  for (const Port& port : entry.ports) bytes += portBytes(entry, port);
   return bytes;
 }
 
-int64_t stagingBytesOf(const std::vector<const Plan*>& plans, const Target& target) {
+int64_t stagingBytesOf(const Plan& plan, const Target& target) {
   if (!std::holds_alternative<CudaTarget>(target)) return 0;
   std::vector<int64_t> most;
-  for (const Plan* plan : plans) {
-    most.resize(std::max(most.size(), plan->ports.size()));
-    for (size_t i = 0; i < plan->ports.size(); ++i) {
-      most[i] = std::max(most[i], portBytes(*plan, plan->ports[i]));
+  for (const EntryPlan& entry : plan.entries) {
+    most.resize(std::max(most.size(), entry.ports.size()));
+    for (size_t i = 0; i < entry.ports.size(); ++i) {
+      most[i] = std::max(most[i], portBytes(entry, entry.ports[i]));
     }
   }
   return std::reduce(most.begin(), most.end());
+}
+
+int64_t totalBytes(const Plan& plan, const Target& target) {
+  return plan.weightsBytes + plan.variablesBytes + plan.arenaBytes + plan.stateBytes +
+         stagingBytesOf(plan, target);
 }
 
 std::string describeType(const Port& port) {

@@ -11,12 +11,15 @@
 namespace salicon {
 
 /// The room for a port at its largest, and for all of them.
-int64_t portBytes(const Plan& plan, const Port& port);
-int64_t portBytes(const Plan& plan);
+int64_t portBytes(const EntryPlan& entry, const Port& port);
+int64_t portBytes(const EntryPlan& entry);
 
 /// The device memory in which a context holds copies of host inputs and outputs. Entries share it,
 /// position by position.
-int64_t stagingBytesOf(const std::vector<const Plan*>& plans, const Target& target);
+int64_t stagingBytesOf(const Plan& plan, const Target& target);
+
+/// What one model and one context allocate or map on the target.
+int64_t totalBytes(const Plan& plan, const Target& target);
 
 /// "1x3x224x224 f32", followed by the bounds of any dimensions: ", batch=1..8".
 std::string describeType(const Port& port);

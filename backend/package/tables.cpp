@@ -19,14 +19,13 @@ int x86LevelOf(const Target& target) {
   return cpu && cpu->arch.starts_with(kFamily) ? std::stoi(cpu->arch.substr(kFamily.size())) : 0;
 }
 
-std::string flagsOf(const Entry& entry, const Port& port) {
-  const bool fromData = dependsOnData(entry.plan.graph, entry.shapeOf(port));
+std::string flagsOf(const EntryPlan& entry, const Port& port) {
+  const bool fromData = dependsOnData(entry.graph(), entry.shapeOf(port));
   return fmt::format("{}{}", fromData ? "SALICON_SHAPE_DEPENDS_ON_DATA" : "0",
                      entry.rankVaries(port) ? " | SALICON_RANK_VARIES" : "");
 }
 
-std::string tensorInfo(const Plan& plan, const Port& port, const std::string& flags,
-                       CArrays& arrays) {
+std::string tensorInfo(const Port& port, int64_t bytes, const std::string& flags, CArrays& arrays) {
   Rows extents;
   for (const Expr extent : port.type.shape) {
     extents.push_back(
@@ -35,27 +34,27 @@ std::string tensorInfo(const Plan& plan, const Port& port, const std::string& fl
   }
   return fmt::format("{{{}, {}, {}, {}, {}, {}}}", cString(port.name),
                      static_cast<int>(port.type.dtype), extents.size(),
-                     arrays.add("salicon_extent", extents), portBytes(plan, port), flags);
+                     arrays.add("salicon_extent", extents), bytes, flags);
 }
 
-std::string entryInfo(const Entry& entry, CArrays& arrays) {
+std::string entryInfo(const EntryPlan& entry, CArrays& arrays) {
   Rows inputs;
   Rows outputs;
-  for (const Port& port : entry.plan.ports) {
+  for (const Port& port : entry.ports) {
     (port.isInput ? inputs : outputs)
-        .push_back(tensorInfo(entry.plan, port, flagsOf(entry, port), arrays));
+        .push_back(tensorInfo(port, portBytes(entry, port), flagsOf(entry, port), arrays));
   }
   return braced({cString(entry.name), arrays.addCounted("salicon_tensor_info", inputs),
                  arrays.addCounted("salicon_tensor_info", outputs)});
 }
 
 std::string info(const Library& library, CArrays& arrays) {
-  const Plan& plan = library.plan();
+  const Plan& plan = library.plan;
   Rows entries;
-  for (const Entry& entry : library.entries) entries.push_back(entryInfo(entry, arrays));
+  for (const EntryPlan& entry : library.plan.entries) entries.push_back(entryInfo(entry, arrays));
   Rows variables;
   for (const Buffer* variable : library.variables()) {
-    variables.push_back(tensorInfo(plan, {variable->name, variable->type}, "0", arrays));
+    variables.push_back(tensorInfo({variable->name, variable->type}, variable->bytes, "0", arrays));
   }
   return braced({
       "sizeof(salicon_info)",
@@ -65,7 +64,7 @@ std::string info(const Library& library, CArrays& arrays) {
       arrays.addCounted("salicon_entry_info", entries),
       cInteger(plan.weightsBytes),
       cInteger(plan.arenaBytes),
-      cInteger(library.stagingBytes()),
+      cInteger(stagingBytesOf(library.plan, library.target)),
       cInteger(plan.stateBytes),
       library.externalWeights ? cString(library.weightsPath().filename().string()) : "NULL",
       arrays.addCounted("salicon_tensor_info", variables),
@@ -73,25 +72,17 @@ std::string info(const Library& library, CArrays& arrays) {
   });
 }
 
-/// The offset of a buffer that all the entries that have it share.
-std::optional<int64_t> offsetOf(const Library& library, std::optional<BufferId> Plan::* buffer) {
-  for (const Entry& entry : library.entries) {
-    if (const std::optional<BufferId> id = entry.plan.*buffer)
-      return entry.plan.buffers[*id].offset;
-  }
-  return std::nullopt;
-}
-
 std::string stateFields(const Library& library, CArrays& arrays) {
   Rows overwritten;
-  for (const BufferId id : overwrittenStateOf(library.plan())) {
-    const Buffer& buffer = library.plan().buffers[id];
+  for (const BufferId id : overwrittenStateOf(library.plan)) {
+    const Buffer& buffer = library.plan.buffers[id];
     overwritten.push_back(
         braced({"kSaliconState", cInteger(buffer.offset), cInteger(buffer.bytes)}));
   }
-  const std::optional<int64_t> seed = offsetOf(library, &Plan::seed);
+  const std::optional<BufferId> seed = library.plan.seed;
   return fmt::format(".zeroedStateBytes = {}, .hasSeed = {}, .seedOffset = {}, .overwritten = {}",
-                     library.plan().zeroedStateBytes, seed.has_value(), seed.value_or(0),
+                     library.plan.zeroedStateBytes, seed.has_value(),
+                     seed ? library.plan.buffers[*seed].offset : 0,
                      arrays.addCounted("SaliconArgument", overwritten));
 }
 
@@ -99,22 +90,22 @@ std::string variableFields(const Library& library, CArrays& arrays) {
   Rows offsets;
   for (const Buffer* variable : library.variables()) offsets.push_back(cInteger(variable->offset));
   return fmt::format(".variableOffsets = {}, .initialBytes = {}", arrays.add("uint64_t", offsets),
-                     library.plan().initialBytes);
+                     library.plan.initialBytes);
 }
 
 std::string checkFields(const Library& library, CArrays& arrays) {
-  const std::optional<int64_t> word = offsetOf(library, &Plan::statusWord);
+  const std::optional<BufferId> word = library.plan.statusWord;
   // The checks' kernels may all have been found to be dead.
   if (!word) return ".checkCount = 0";
   Rows checks;
-  for (Value node : library.plan().checks) {
+  for (Value node : library.plan.checks) {
     const Check& check = *node->as<Check>();
-    const std::string where = node->origin.op.empty() ? "" : toString(node->origin) + ": ";
+    const std::string where = node->origin().op.empty() ? "" : toString(node->origin()) + ": ";
     checks.push_back(braced({check.guardsStep ? "SALICON_NOT_FINITE" : "SALICON_CHECK_FAILED",
                              cString(where + check.message)}));
   }
   return fmt::format(".checks = {}, .statusWordOffset = {}",
-                     arrays.addCounted("SaliconCheck", checks), *word);
+                     arrays.addCounted("SaliconCheck", checks), library.plan.buffers[*word].offset);
 }
 
 std::string targetFields(const Library& library, CArrays& arrays) {
@@ -161,8 +152,9 @@ std::string generateTables(const Library& library, std::optional<uint64_t> weigh
       fmt::format(".maxHeld = {}", entries.maxHeld),
       fmt::format(".maxArguments = {}", entries.maxArguments),
       fmt::format(".maxDimensions = {}", entries.maxDimensions),
-      fmt::format(".cudnn = {}, .offerCount = {}",
-                  entries.offerCount > 0 ? "&kSaliconCudnn" : "NULL", entries.offerCount),
+      fmt::format(".cudnn = {}, .externalCallCount = {}",
+                  entries.externalCallCount > 0 ? "&kSaliconCudnn" : "NULL",
+                  entries.externalCallCount),
       targetFields(library, arrays),
   };
   return fmt::format(

@@ -27,14 +27,12 @@ void writeAt(int64_t start, const Library& library, const fs::path& path) {
     stream.seekp(start + offset);
     stream.write(reinterpret_cast<const char*>(contents.data()), contents.bytes());
   };
-  for (const Entry& entry : library.entries) {
-    for (const Buffer& buffer : entry.plan.buffers) {
-      if (buffer.region == Region::Weights) write(buffer.offset, buffer.contents);
-    }
+  for (const Buffer& buffer : library.plan.buffers) {
+    if (buffer.region == Region::Weights) write(buffer.offset, buffer.contents);
   }
   for (const Buffer* variable : library.variables()) {
     if (!variable->contents.data()) continue;
-    write(library.plan().weightsBytes + variable->offset, variable->contents);
+    write(library.plan.weightsBytes + variable->offset, variable->contents);
   }
   stream.close();
   if (!stream) refuseToWrite(path, std::strerror(errno));
@@ -47,7 +45,7 @@ void writeAt(int64_t start, const Library& library, const fs::path& path) {
 }  // namespace
 
 int64_t blobBytes(const Library& library) {
-  return library.plan().weightsBytes + library.plan().initialBytes;
+  return library.plan.weightsBytes + library.plan.initialBytes;
 }
 
 void writeWeightsBlob(const Library& library, const fs::path& path) {

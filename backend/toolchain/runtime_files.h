@@ -29,7 +29,7 @@ std::string_view runtimeFile(std::string_view path);
 std::vector<std::string> prepareRuntime(std::string_view target, const Toolchain& toolchain,
                                         const Workspace& workspace);
 
-/// The objects that a library with offers links too. It comes after `prepareRuntime`.
+/// The objects that a library that calls cuDNN links too. It comes after `prepareRuntime`.
 std::vector<std::string> prepareCudnnRuntime(const Toolchain& toolchain,
                                              const Workspace& workspace);
 

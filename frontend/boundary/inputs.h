@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "frontend/import.h"
-#include "frontend/outline.h"
+#include "frontend/boundary/import_options.h"
+#include "frontend/onnx/outlined_shape.h"
 #include "ir/graph/builder.h"
+#include "ir/graph/graph.h"
 
 namespace salicon::frontend {
 

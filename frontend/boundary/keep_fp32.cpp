@@ -10,11 +10,11 @@ namespace salicon::frontend {
 
 Graph keepInFp32(const Graph& graph, const std::vector<std::string>& patterns) {
   std::set<std::string> unmatched(patterns.begin(), patterns.end());
-  const auto mark = [&](Value node, Op& /*op*/, Origin& origin) {
+  const auto mark = [&](Value node, Op& /*op*/, Attributes& attributes) {
     if (node->as<Input>() || node->as<Constant>()) return;
     for (const std::string& pattern : patterns) {
-      if (!matchGlob(pattern, origin.name)) continue;
-      origin.keepsFp32 = true;
+      if (!matchGlob(pattern, attributes.origin.name)) continue;
+      attributes.keepsFp32 = true;
       unmatched.erase(pattern);
     }
   };

@@ -70,7 +70,7 @@ Graph retypePorts(const Graph& graph, const ImportOptions& options) {
   };
   ValueMap<Value> twins(graph);
   for (Value node : graph.nodes()) {
-    b.setOrigin(node->origin);
+    b.setAttributes(node->attributes);
     std::vector<Value> operands = twinsOf(node->operands, twins);
     TensorType type = node->type;
     if (node->as<Input>()) type.dtype = types.inputs[result.inputs().size()];
@@ -79,7 +79,7 @@ Graph retypePorts(const Graph& graph, const ImportOptions& options) {
       for (Value& piece : operands) piece = convert(piece, type.dtype);
     }
     twins[node] =
-        b.cast(result.append(node->op, std::move(operands), type, node->origin), node->dtype());
+        b.cast(result.append(node->op, std::move(operands), type, node->attributes), node->dtype());
   }
   copyShapeGuards(graph, result);
   for (size_t i = 0; const auto& [name, value, replaces] : graph.outputs()) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "frontend/import.h"
+#include "frontend/boundary/import_options.h"
+#include "ir/graph/graph.h"
 
 namespace salicon::frontend {
 

@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "frontend/import.h"
+#include "frontend/boundary/import_options.h"
 #include "ir/graph/builder.h"
+#include "ir/graph/graph.h"
 
 namespace salicon::frontend {
 

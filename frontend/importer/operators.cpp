@@ -3,46 +3,23 @@
 #include <array>
 #include <map>
 
-#include "frontend/operator_list.h"
+#include "frontend/importer/operator_list.h"
+#include "frontend/ops/microsoft/operators.h"
+#include "frontend/ops/ml/operators.h"
+#include "frontend/ops/standard/operators.h"
 
 namespace salicon::frontend {
 namespace {
 
 // clang-format off
-constexpr std::array kFamilies{
-    activationOperators,
-    attentionOperators,
-    castOperators,
-    controlFlowOperators,
-    convolutionOperators,
-    elementwiseOperators,
+constexpr std::array kOtherDomains{
     featureOperators,
-    generatorOperators,
-    ggufOperators,
     groupQueryAttentionOperators,
-    indexingOperators,
     linearModelOperators,
-    matrixOperators,
     microsoftAttentionOperators,
     microsoftLayerOperators,
     microsoftMatrixOperators,
     microsoftQuantizationOperators,
-    normalizationOperators,
-    optimizerOperators,
-    paddingOperators,
-    poolingOperators,
-    quantizationOperators,
-    randomOperators,
-    recurrentOperators,
-    reductionOperators,
-    resizeOperators,
-    samplingOperators,
-    scatterOperators,
-    selectionOperators,
-    sequenceOperators,
-    shapeOperators,
-    signalOperators,
-    suppressionOperators,
     treeOperators,
 };
 // clang-format on
@@ -50,12 +27,14 @@ constexpr std::array kFamilies{
 const std::map<std::string_view, Operator>& table() {
   static const auto kTable = [] {
     std::map<std::string_view, Operator> entries;
-    for (auto family : kFamilies) {
-      for (const Operator& entry : family()) {
+    const auto add = [&](const Operators& section) {
+      for (const Operator& entry : section) {
         const bool isNew = entries.emplace(entry.name, entry).second;
         expect(isNew, "an operator has two importers");
       }
-    }
+    };
+    add(standardOperators());
+    for (const auto family : kOtherDomains) add(family());
     return entries;
   }();
   return kTable;

@@ -33,8 +33,8 @@ void Walk::defineInitializers(onnx::GraphProto& graph, Scope& scope) {
     const Origin origin{"Initializer", name};
     context_.builder.setOrigin(origin);
     const Tensor tensor = at(origin, [&] { return take(proto, scope); });
-    scope.values[name] =
-        scope.outer ? context_.builder.constant(tensor) : context_.variables.define(name, tensor);
+    scope.values[name] = scope.outer ? context_.builder.parameter(name, tensor)
+                                     : context_.variables.define(name, tensor);
   };
   for (auto& dense : *graph.mutable_initializer()) define(dense.name(), dense);
   for (auto& sparse : *graph.mutable_sparse_initializer()) define(sparse.values().name(), sparse);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontend/importer/operators.h"
+#include "frontend/node/operator.h"
 
 // Addressing tensors by indices that are data.
 namespace salicon::frontend {

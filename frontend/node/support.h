@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontend/importer/operators.h"
+#include "frontend/node/operator.h"
 #include "ir/graph/axes.h"
 
 // Small constructions that several families of operators share.

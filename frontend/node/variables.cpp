@@ -6,7 +6,7 @@
 namespace salicon::frontend {
 
 Value Variables::define(const std::string& name, const Tensor& tensor) {
-  if (!names_.contains(name)) return b_.constant(tensor);
+  if (!names_.contains(name)) return b_.parameter(name, tensor);
   const Value variable = b_.variable(name, convert(tensor, computeType(tensor.dtype())));
   latest_[variable] = variable;
   return b_.cast(variable, tensor.dtype());

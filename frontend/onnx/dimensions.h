@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/outline.h"
+#include "frontend/onnx/outlined_shape.h"
 
 // What a model declares of its tensors' dimensions.
 namespace salicon::frontend {

@@ -7,9 +7,9 @@
 #include <limits>
 #include <utility>
 
-#include "frontend/import.h"
 #include "frontend/node/onnx_node.h"
 #include "frontend/onnx/file_kinds.h"
+#include "frontend/onnx/tensor_file.h"
 #include "ir/graph/coded_types.h"
 #include "ir/types/limits.h"
 

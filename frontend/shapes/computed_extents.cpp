@@ -93,7 +93,7 @@ void ComputedExtents::bind(Value value, const std::optional<Limit>& limit) {
   const auto names = names_.find(value);
   const std::string name = limit                   ? limit->name
                            : names != names_.end() ? names->second.front()
-                                                   : value->origin.name;
+                                                   : value->origin().name;
   const std::optional<int64_t> most = mostCounted(value);
   const Interval natural = most ? Interval{0, *most} : widestOf(value->dtype());
   const Elements symbols = b_.bindDims(value, name, limit ? limit->bounds : natural);
@@ -141,7 +141,7 @@ void ComputedExtents::addOptionsToFix(Value value, SuggestedOptions& suggested) 
     if (const Value outer = b_.capturedBy(node)) {
       pending.push_back(outer);
     } else if (const auto* input = node->as<Input>()) {
-      if (node->origin.op == "Input") suggested.add({"const", "FILE", input->name});
+      if (node->origin().op == "Input") suggested.add({"const", "FILE", input->name});
     } else {
       for (Expr symbol : symbolsOf(node)) {
         if (const auto source = unbounded_.find(symbol); source != unbounded_.end()) {

@@ -17,16 +17,16 @@ namespace {
 constexpr int64_t kShortRow = 8;
 
 /// One loop over several arrays, with a stride for each.
-struct Loop {
+struct StridedLoop {
   int64_t extent = 1;
   Extents strides;
 };
 
 /// The fewest loops that walk the arrays, outermost first. There is at least one.
-std::vector<Loop> mergeAxes(std::span<const Array> arrays) {
-  std::vector<Loop> loops;
+std::vector<StridedLoop> mergeAxes(std::span<const Array> arrays) {
+  std::vector<StridedLoop> loops;
   for (int axis = 0; axis < arrays[0].rank(); ++axis) {
-    Loop loop{arrays[0].extents[axis], {}};
+    StridedLoop loop{arrays[0].extents[axis], {}};
     if (loop.extent == 1) continue;
     for (const Array& array : arrays) loop.strides.push_back(array.strides[axis]);
     const auto continues = [&](int64_t outer, int64_t inner) {
@@ -44,11 +44,11 @@ std::vector<Loop> mergeAxes(std::span<const Array> arrays) {
 
 /// Possible when each new axis lies within one run of evenly spaced elements.
 std::optional<Extents> stridesAfterReshape(const Array& array, const Extents& target) {
-  std::vector<Loop> runs = mergeAxes({&array, 1});
+  std::vector<StridedLoop> runs = mergeAxes({&array, 1});
   Extents strides(target.size(), 0);
   for (size_t axis = target.size(); axis-- > 0;) {
     if (target[axis] == 1) continue;
-    Loop& run = runs.back();
+    StridedLoop& run = runs.back();
     if (run.extent % target[axis] != 0) return std::nullopt;
     strides[axis] = run.strides[0];
     run.extent /= target[axis];
@@ -144,7 +144,7 @@ Array Array::reshaped(const Extents& target) const {
 }
 
 Tensor Array::toTensor(DType target) const {
-  const std::vector<Loop> loops = mergeAxes({this, 1});
+  const std::vector<StridedLoop> loops = mergeAxes({this, 1});
   const bool isRowMajor = loops.size() == 1 && loops[0].strides[0] == 1;
   if (target == dtype() && isRowMajor && size() == storage.size()) return storage.reshaped(extents);
   const Array result = allocate(target, extents);
@@ -155,11 +155,11 @@ Tensor Array::toTensor(DType target) const {
 void forEachRow(std::span<const Array> arrays,
                 const std::function<void(std::span<const Row>, int64_t)>& visit) {
   if (arrays[0].size() == 0) return;
-  std::vector<Loop> loops = mergeAxes(arrays);
+  std::vector<StridedLoop> loops = mergeAxes(arrays);
   auto innermost = std::find_if(loops.rbegin(), loops.rend(),
-                                [](const Loop& loop) { return loop.extent >= kShortRow; });
+                                [](const StridedLoop& loop) { return loop.extent >= kShortRow; });
   if (innermost == loops.rend()) innermost = loops.rbegin();
-  const Loop inner = *innermost;
+  const StridedLoop inner = *innermost;
   loops.erase(std::next(innermost).base());
 
   std::vector<Row> rows;
@@ -169,7 +169,7 @@ void forEachRow(std::span<const Array> arrays,
     auto* data = const_cast<std::byte*>(arrays[i].storage.data());
     rows.push_back({arrays[i].dtype(), data + arrays[i].offset * bytes[i], inner.strides[i]});
   }
-  const auto advance = [&](const Loop& loop, int64_t steps) {
+  const auto advance = [&](const StridedLoop& loop, int64_t steps) {
     for (size_t i = 0; i < rows.size(); ++i) rows[i].data += steps * loop.strides[i] * bytes[i];
   };
 

@@ -46,8 +46,8 @@ void requireModestFold(Value result) {
   const auto require = [&](Value value) {
     if (isModestConstant(maxBytes(value->type), weights)) return;
     throw Error(ErrorCode::SizeLimit, "{} makes a constant of {}, and the limit on one is {} bytes",
-                toString(value->origin), toString(value->type), limits().foldedBytes)
-        .withNode(value->origin.op, value->origin.name);
+                toString(value->origin()), toString(value->type), limits().foldedBytes)
+        .withNode(value->origin().op, value->origin().name);
   };
   for (Value node : nodes) {
     if (node->as<View>() && !node->asView<Pad>()) continue;
@@ -223,9 +223,9 @@ class Evaluator {
             [&](const Gather& op) { return gather(operands[0], operands[1], op.axis, extents); },
             [&](const Check& op) {
               if (allTrue(operands[0])) return operands[1];
-              if (node->origin.op.empty()) refuse("{}", op.message);
-              throw Error(ErrorCode::ModelRefused, "{}: {}", toString(node->origin), op.message)
-                  .withNode(node->origin.op, node->origin.name);
+              if (node->origin().op.empty()) refuse("{}", op.message);
+              throw Error(ErrorCode::ModelRefused, "{}: {}", toString(node->origin()), op.message)
+                  .withNode(node->origin().op, node->origin().name);
             },
             [&](const Reduce& op) { return reduce(op, operands[0], dtype, extents); },
             [&](const Contract& op) {

@@ -36,18 +36,19 @@ Value Builder::append(Op op, std::vector<Value> operands, TensorType type) {
   // The importer checks the other shapes, once it has asked for the bounds that they lack.
   if (isStatic(type.shape)) requireCountable(type.shape);
   for (Value& operand : operands) operand = capture(operand);
-  return graph().append(std::move(op), std::move(operands), std::move(type), origin_);
+  return graph().append(std::move(op), std::move(operands), std::move(type), attributes_);
 }
 
 Value Builder::copy(Value node, std::vector<Value> operands) {
-  return graph().append(node->op, std::move(operands), node->type, node->origin);
+  return graph().append(node->op, std::move(operands), node->type, node->attributes);
 }
 
 void Builder::require(Expr condition, const std::string& message) {
   if (condition == 0) refuse("{}", message);
   if (condition == always()) return;
+  const Origin& origin = attributes_.origin;
   graph().addShapeGuard(
-      {condition, origin_.op.empty() ? message : toString(origin_) + ": " + message});
+      {condition, origin.op.empty() ? message : toString(origin) + ": " + message});
 }
 
 void Builder::requireEqual(Expr lhs, Expr rhs, std::string_view what) {
@@ -90,9 +91,9 @@ Value Builder::variable(std::string name, TensorType type) {
   return append(Input{.name = std::move(name), .isVariable = true}, {}, std::move(type));
 }
 
-Value Builder::constant(Tensor tensor) {
-  TensorType type = tensor.type();
-  return append(Constant{std::move(tensor)}, {}, std::move(type));
+Value Builder::constant(Constant constant) {
+  TensorType type = constant.tensor.type();
+  return append(std::move(constant), {}, std::move(type));
 }
 
 Value Builder::scalar(DType dtype, double value) {

@@ -20,8 +20,10 @@ class Builder {
 
   /// The graph being built: within `branch` and `loop`, the body.
   Graph& graph() { return *frames_.back()->graph; }
-  /// The origin of the nodes that follow.
-  void setOrigin(Origin origin) { origin_ = std::move(origin); }
+  /// The attributes of the nodes that follow: those of the node that they are made from, or else
+  /// only an origin.
+  void setAttributes(Attributes attributes) { attributes_ = std::move(attributes); }
+  void setOrigin(Origin origin) { setAttributes({std::move(origin)}); }
 
   /// Refuses now if the condition on dimensions never holds, and in a run if it only may not.
   void require(Expr condition, const std::string& message);
@@ -30,7 +32,11 @@ class Builder {
   /// See Input. The caller adds the output that replaces it.
   Value variable(std::string name, const Tensor& initial);
   Value variable(std::string name, TensorType type);
-  Value constant(Tensor tensor);
+  Value constant(Constant constant);
+  Value constant(Tensor tensor) { return constant(Constant{std::move(tensor)}); }
+  Value parameter(std::string name, Tensor tensor) {
+    return constant(Constant{std::move(tensor), std::move(name)});
+  }
   Value scalar(DType dtype, double value);
   /// The I64 vector `start, start + step, ...`
   Value iota(Expr count, Expr start = 0, Expr step = 1);
@@ -160,7 +166,7 @@ class Builder {
   std::vector<FramePointer> bodies_;
   std::map<Value, Value> captured_;
   std::map<std::string, int> symbolUses_;
-  Origin origin_;
+  Attributes attributes_;
 };
 
 }  // namespace salicon

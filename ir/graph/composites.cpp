@@ -193,7 +193,7 @@ Value Builder::composite(CompositeKind kind, std::vector<Value> operands) {
   auto body = std::make_shared<Graph>();
   Builder inner(*body);
   inner.symbolUses_ = symbolUses_;
-  inner.origin_ = origin_;
+  inner.attributes_ = attributes_;
   std::vector<Value> inputs;
   inputs.reserve(operands.size());
   for (Value operand : operands) {

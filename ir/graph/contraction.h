@@ -19,11 +19,6 @@ struct Contraction {
 
   Expr count(const Axes& labels) const { return elementCount(pick(extents, labels)); }
 
-  /// The numbers of batches, of tiles down the rows, and of tiles across the columns.
-  Shape grid(const Tile& tile) const {
-    return {count(batch), ceilDiv(count(m), tile.m), ceilDiv(count(n), tile.n)};
-  }
-
   /// Sets the coordinates of `labels` in `point`, which is by label, from their row-major index.
   void place(Coordinates& point, const Axes& labels, Expr index) const;
 

@@ -50,10 +50,10 @@ Builder::FramePointer Builder::newFrame() {
 }
 
 void Builder::within(const FramePointer& frame, const std::function<void()>& build) {
-  const Origin origin = origin_;
+  const Attributes attributes = attributes_;
   const auto leave = [&] {
     frames_.pop_back();
-    origin_ = origin;
+    attributes_ = attributes;
   };
   frames_.push_back(frame);
   try {
@@ -82,7 +82,7 @@ Value Builder::capture(Value value) {
   if (!frame.captures.contains(value)) {
     frame.operands.push_back(value);
     frame.captures[value] = frame.graph->append(Input{std::to_string(frame.operands.size() - 1)},
-                                                {}, value->type, value->origin);
+                                                {}, value->type, value->attributes);
     captured_[frame.captures[value]] = value;
   }
   return frame.captures[value];
@@ -197,8 +197,8 @@ Builder::Values Builder::branch(Expr condition, const std::function<Values()>& i
     auto result = std::make_shared<Graph>();
     Values inputs;
     for (Value operand : operands) {
-      inputs.push_back(
-          result->append(Input{std::to_string(inputs.size())}, {}, operand->type, operand->origin));
+      inputs.push_back(result->append(Input{std::to_string(inputs.size())}, {}, operand->type,
+                                      operand->attributes));
     }
     const auto own = inputs.begin() + (side == 0 ? 0 : std::ssize(frames[0]->operands));
     for (Value output : inlineGraph(*result, body, {own, own + std::ssize(body.inputs())})) {
@@ -211,7 +211,8 @@ Builder::Values Builder::branch(Expr condition, const std::function<Values()>& i
   size_t passedOut = count;
   for (const auto& [i, axis, extents, isPassedOut] : cuts) {
     Expr extent = eitherExtent(condition, extents);
-    if (isPassedOut) extent = bindDim(results[passedOut++], origin_.name, extent.bounds());
+    if (isPassedOut)
+      extent = bindDim(results[passedOut++], attributes_.origin.name, extent.bounds());
     results[i] = slice(results[i], axis, 0, extent);
   }
   results.resize(count);

@@ -1,9 +1,6 @@
 #include "ir/graph/graph.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cstring>
 
 #include "ir/support/overloaded.h"
 
@@ -28,15 +25,6 @@ void addSymbols(std::vector<Expr>& symbols, const std::vector<Expr>& exprs) {
 
 }  // namespace
 
-bool Constant::operator==(const Constant& other) const {
-  if (tensor.dtype() != other.tensor.dtype() || tensor.extents() != other.tensor.extents()) {
-    return false;
-  }
-  return tensor.data() == other.tensor.data() || tensor.size() == 0 ||
-         (tensor.bytes() <= kMostBytesCompared &&
-          std::memcmp(tensor.data(), other.tensor.data(), tensor.bytes()) == 0);
-}
-
 std::vector<Expr> expressionsOf(const Op& op) {
   if (const auto* iota = std::get_if<Iota>(&op)) return {iota->start, iota->step};
   if (const auto* view = std::get_if<View>(&op)) {
@@ -54,6 +42,18 @@ std::vector<Expr> expressionsOf(const Op& op) {
     exprs.push_back(loop->tripCount);
   }
   return exprs;
+}
+
+Selection* selectionIn(Op& op) {
+  if (auto* contract = std::get_if<Contract>(&op)) return &contract->selection;
+  auto* composite = std::get_if<Composite>(&op);
+  return composite ? &composite->selection : nullptr;
+}
+
+const Selection& selectionOf(Value node) {
+  static const Selection none;
+  if (node && node->as<Contract>()) return node->as<Contract>()->selection;
+  return node && node->as<Composite>() ? node->as<Composite>()->selection : none;
 }
 
 std::vector<const Graph*> bodiesOf(const Op& op) {
@@ -105,13 +105,9 @@ TensorType resultType(Value control, int index) {
   return type;
 }
 
-std::string toString(const Origin& origin) {
-  return origin.name.empty() ? origin.op : fmt::format("{} '{}'", origin.op, origin.name);
-}
-
-Value Graph::append(Op op, std::vector<Value> operands, TensorType type, Origin origin) {
+Value Graph::append(Op op, std::vector<Value> operands, TensorType type, Attributes attributes) {
   auto node = std::make_unique<Node>(Node{std::move(op), std::move(operands), std::move(type),
-                                          std::move(origin), static_cast<int>(nodes_.size())});
+                                          std::move(attributes), static_cast<int>(nodes_.size())});
   node->foldable = isFoldable(*node);
   nodes_.push_back(node.get());
   if (node->as<Input>()) inputs_.push_back(node.get());
@@ -125,9 +121,11 @@ void Graph::addOutput(std::string name, Value value, std::optional<int> replaces
 }
 
 void Graph::addShapeGuard(ShapeGuard shapeGuard) {
-  if (std::ranges::find(shapeGuards_, shapeGuard.condition, &ShapeGuard::condition) ==
-      shapeGuards_.end()) {
+  const auto same = std::ranges::find(shapeGuards_, shapeGuard.condition, &ShapeGuard::condition);
+  if (same == shapeGuards_.end()) {
     shapeGuards_.push_back(std::move(shapeGuard));
+  } else {
+    same->isAssumed |= shapeGuard.isAssumed;
   }
 }
 

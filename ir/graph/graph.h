@@ -6,21 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "ir/graph/attributes.h"
 #include "ir/graph/ops.h"
 
 namespace salicon {
-
-/// The ONNX node that a node came from, for errors and profiles.
-struct Origin {
-  std::string op;
-  std::string name;
-  /// `--keep-fp32` names it, so `--precision` narrows neither its operands nor its result.
-  bool keepsFp32 = false;
-  bool operator==(const Origin&) const = default;
-};
-
-/// "Conv 'layer1.0.conv1'"
-std::string toString(const Origin& origin);
 
 struct Node;
 
@@ -31,12 +20,13 @@ struct Node {
   Op op;
   std::vector<Value> operands;
   TensorType type;
-  Origin origin;
+  Attributes attributes;
   /// Its position in the graph, which is after all its operands.
   int id = 0;
   /// Whether the evaluator can compute it now: it depends on no input, dimension, If or Loop.
   bool foldable = false;
 
+  const Origin& origin() const { return attributes.origin; }
   DType dtype() const { return type.dtype; }
   const Shape& shape() const { return type.shape; }
   int rank() const { return static_cast<int>(type.shape.size()); }
@@ -70,6 +60,13 @@ inline bool isVariable(Value node) { return node->as<Input>() && node->as<Input>
 inline bool isKeptConstant(Value node) {
   return node->as<Materialize>() && node->operands[0]->foldable;
 }
+
+/// It is not made for a null node, or for one that is no Contract or Composite.
+const Selection& selectionOf(Value node);
+inline OperandNeeds needsOf(Value node, size_t operand) {
+  return selectionOf(node).candidate().needs.operand(operand);
+}
+
 /// Whether the node is a Cast that loses nothing.
 bool widens(Value node);
 
@@ -105,6 +102,8 @@ struct Output {
 struct ShapeGuard {
   Expr condition;
   std::string message;
+  /// It is from `--assume`, so sizes may rely on it.
+  bool isAssumed = false;
 };
 
 /// Immutable nodes in an order of execution. A pass builds a new graph (see ir/graph/rewrite.h).
@@ -112,7 +111,7 @@ struct ShapeGuard {
 class Graph {
  public:
   /// Appends a node as it is. Builder is the checked way to make one.
-  Value append(Op op, std::vector<Value> operands, TensorType type, Origin origin);
+  Value append(Op op, std::vector<Value> operands, TensorType type, Attributes attributes);
   void addOutput(std::string name, Value value, std::optional<int> replaces = std::nullopt);
   void addShapeGuard(ShapeGuard shapeGuard);
 

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "ir/graph/kernel_config.h"
+#include "ir/graph/selection.h"
 #include "ir/graph/view.h"
 #include "ir/types/opcode.h"
 #include "ir/types/tensor.h"
@@ -28,11 +28,17 @@ struct Input {
   /// zeros.
   bool isVariable = false;
   std::shared_ptr<const Tensor> initial;
+  /// It is the variable that a training step's `set_learning_rate` writes.
+  bool isLearningRate = false;
   bool operator==(const Input&) const = default;
 };
 
 struct Constant {
   Tensor tensor;
+  /// The name that the model gives it, if it is a parameter.
+  std::string parameter;
+  /// How it was computed, if it was folded (see parameters.h).
+  std::shared_ptr<const Graph> recipe;
   /// Larger tensors are equal only if they share storage, so that comparing them stays cheap.
   static constexpr int64_t kMostBytesCompared = 64;
   bool operator==(const Constant& other) const;
@@ -115,9 +121,9 @@ struct Contract {
   /// The operands may be rounded to this type before they are multiplied. Integers are never
   /// rounded: I16 says that both operands fit it, and U8 that the left one does and the right I8.
   DType operandType;
-  KernelConfig config;
-  /// Factors of F32 may be rounded to TF32.
+  /// Operands of F32 may be rounded to TF32.
   bool allowsTF32 = false;
+  Selection selection;
   bool operator==(const Contract&) const = default;
 };
 
@@ -155,6 +161,9 @@ struct Loop {
   /// The position of a Bool scalar among the inputs. The loop ends early once that is false.
   std::optional<int> condition;
   std::shared_ptr<const Graph> body;
+  /// The number of the `--memory-limit` trade that made it. Such a loop is there to save memory, so
+  /// nothing is hoisted out of it.
+  std::optional<int> trade;
   bool operator==(const Loop&) const = default;
 };
 
@@ -203,9 +212,8 @@ struct Attention {
   double masked = -std::numeric_limits<double>::infinity();
   /// Weights that are NaN, as are those of a query that sees no key, become 0.
   bool clearsNaN = false;
-  /// As in a Contract, for both products. A tile's rows are queries and its columns are keys.
+  /// As in a Contract, for both matmuls.
   DType operandType = DType::F32;
-  KernelConfig config;
   /// A query that sees no key gives 0, and any other NaN stays. A mask of minus infinity then hides
   /// its key whatever the score.
   bool zeroesMaskedRows = false;
@@ -242,7 +250,8 @@ using CompositeKind =
 struct Composite {
   CompositeKind kind;
   std::shared_ptr<const Graph> body;
-  bool operator==(const Composite& other) const { return kind == other.kind; }
+  Selection selection;
+  bool operator==(const Composite& other) const;
 };
 
 using Op = std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Scatter, Check, Reduce,
@@ -251,6 +260,9 @@ using Op = std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Scatte
 /// The integer expressions that an operation needs, besides those that its result's shape shows.
 /// For an If or a Loop, they include the symbols that its bodies take from outside.
 std::vector<Expr> expressionsOf(const Op& op);
+
+/// Null but for a Contract or a Composite.
+Selection* selectionIn(Op& op);
 
 /// The bodies of an If or a Loop. Any other operation has none.
 std::vector<const Graph*> bodiesOf(const Op& op);

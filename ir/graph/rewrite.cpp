@@ -19,7 +19,7 @@ Graph edited(const Graph& graph, const std::function<void(Value original, Node& 
     Node copy = *node;
     edit(node, copy);
     twins[node] = result.append(std::move(copy.op), twinsOf(node->operands, twins),
-                                std::move(copy.type), std::move(copy.origin));
+                                std::move(copy.type), std::move(copy.attributes));
   }
   copyOutputs(graph, twins, result);
   return result;
@@ -114,9 +114,9 @@ Graph withoutRedundantNodes(const Graph& graph) {
   return result;
 }
 
-Graph copyOf(const Graph& graph, const std::function<void(Value, Op&, Origin&)>& edit) {
+Graph copyOf(const Graph& graph, const std::function<void(Value, Op&, Attributes&)>& edit) {
   Graph result = edited(graph, [&](Value node, Node& copy) {
-    if (edit) edit(node, copy.op, copy.origin);
+    if (edit) edit(node, copy.op, copy.attributes);
   });
   copyShapeGuards(graph, result);
   return result;
@@ -128,7 +128,7 @@ Graph rewrite(const Graph& graph, const RewriteRule& rule) {
   ValueMap<Value> twins(graph);
   for (Value node : graph.nodes()) {
     std::vector<Value> operands = twinsOf(node->operands, twins);
-    b.setOrigin(node->origin);
+    b.setAttributes(node->attributes);
     const Value replacement = rule(b, node, operands);
     expect(!replacement || replacement->type == node->type, "a rewrite changed a node's type");
     twins[node] = replacement ? replacement : b.copy(node, std::move(operands));
@@ -155,17 +155,17 @@ Graph applyEverywhere(const Graph& graph, const Pass& pass) {
     return pass(graph);
   }
   const Pass everywhere = [&](const Graph& body) { return applyEverywhere(body, pass); };
-  return pass(copyOf(graph, [&](Value, Op& op, Origin&) { op = withBodies(op, everywhere); }));
+  return pass(copyOf(graph, [&](Value, Op& op, Attributes&) { op = withBodies(op, everywhere); }));
 }
 
 std::vector<Value> inlineGraph(Graph& graph, const Graph& body, const std::vector<Value>& operands,
-                               const Origin* origin) {
+                               const Attributes* attributes) {
   ValueMap<Value> twins(body);
   for (size_t i = 0; i < operands.size(); ++i) twins[body.inputs()[i]] = operands[i];
   for (Value node : body.nodes()) {
     if (node->as<Input>()) continue;
     twins[node] = graph.append(node->op, twinsOf(node->operands, twins), node->type,
-                               origin ? *origin : node->origin);
+                               attributes ? *attributes : node->attributes);
   }
   copyShapeGuards(body, graph);
   std::vector<Value> outputs;

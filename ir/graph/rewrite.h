@@ -19,8 +19,8 @@ Graph rewrite(const Graph& graph, const RewriteRule& rule);
 /// What `rewrite` does besides its rule.
 Graph withoutRedundantNodes(const Graph& graph);
 
-/// The same nodes, one for one, after `edit` has seen each one's operation and origin.
-Graph copyOf(const Graph& graph, const std::function<void(Value, Op&, Origin&)>& edit = {});
+/// The same nodes, one for one, after `edit` has seen each one's operation and attributes.
+Graph copyOf(const Graph& graph, const std::function<void(Value, Op&, Attributes&)>& edit = {});
 
 // For a pass that builds its graph by hand. A value's *twin* is what stands for it there.
 std::vector<Value> twinsOf(const std::vector<Value>& values, const ValueMap<Value>& twins);
@@ -36,9 +36,9 @@ Graph applyEverywhere(const Graph& graph, const Pass& pass);
 Op withBodies(Op op, const Pass& pass);
 
 /// Appends the nodes and the shape guards of `body`, applied to `operands`, and returns its
-/// outputs. The nodes keep their origins unless one is given.
+/// outputs. The nodes keep their attributes unless others are given.
 std::vector<Value> inlineGraph(Graph& graph, const Graph& body, const std::vector<Value>& operands,
-                               const Origin* origin = nullptr);
+                               const Attributes* attributes = nullptr);
 
 /// The graph with each symbol replaced by what `replace` returns for it, in its bodies too.
 Graph substitute(const Graph& graph, const std::function<Expr(Expr symbol)>& replace);

@@ -1,21 +1,18 @@
 #include "ir/plan/plan.h"
 
 #include <algorithm>
+#include <array>
 
 namespace salicon {
 
-std::vector<Origin> originsOf(const Group& group) {
-  std::vector<Origin> origins;
-  for (Value node : group.nodes) {
-    // A view costs nothing, and may have come with an operand from a node that runs elsewhere.
-    const bool works = !node->as<View>() || node == group.results.front();
-    if (!works || node->as<Constant>() || node->origin.op.empty()) continue;
-    const auto known = std::ranges::find_if(origins, [&](const Origin& origin) {
-      return origin.op == node->origin.op && origin.name == node->origin.name;
-    });
-    if (known == origins.end()) origins.push_back(node->origin);
-  }
-  return origins;
+std::string_view nameOf(Region region) {
+  constexpr std::array kNames{"input", "output", "weights", "arena", "state", "variables"};
+  return kNames.at(static_cast<size_t>(region));
+}
+
+const ExternalTensor* ExternalCall::find(std::string_view role) const {
+  const auto found = std::ranges::find(tensors, role, &ExternalTensor::role);
+  return found == tensors.end() ? nullptr : &*found;
 }
 
 std::vector<Port> portsOf(const Graph& graph) {
@@ -28,6 +25,11 @@ std::vector<Port> portsOf(const Graph& graph) {
     if (!output.replaces) ports.push_back({output.name, output.value->type});
   }
   return ports;
+}
+
+VaryingShape EntryPlan::shapeOf(const Port& port) const {
+  if (rankVaries(port)) return varyingShapes.at(port.name);
+  return {std::ssize(port.type.shape), port.type.shape};
 }
 
 Expr Plan::offsetOf(const Placement& placement, const Coordinates& position) const {

@@ -1,16 +1,20 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "ir/graph/graph.h"
+#include "ir/graph/module.h"
+#include "ir/plan/fused_graph.h"
 #include "ir/plan/upper_bounds.h"
 
 namespace salicon {
 
 enum class Region : uint8_t { Input, Output, Weights, Arena, State, Variables };
+
+std::string_view nameOf(Region region);
 
 /// Offsets in a region are multiples of this, as its own address must be.
 inline constexpr int64_t kBufferAlignment = 128;
@@ -34,6 +38,8 @@ struct Buffer {
   Tensor contents;
   /// For state: it has no elements after a reset, which therefore need not zero it.
   bool startsEmpty = false;
+  /// For a weight: its Constant, which tells the parameters that it was made from.
+  Value constant = nullptr;
 };
 
 /// An index into Plan::buffers.
@@ -48,31 +54,43 @@ struct Placement {
   bool operator==(const Placement&) const = default;
 };
 
-/// The nodes that one kernel computes.
-///
-/// The anchor is the Contract, Reduce, Scan, Scatter, Concat or Composite whose loops shape the
-/// kernel; a group of Maps and Views alone has none. Everything between the anchor and the results
-/// is the epilogue, and holds only Maps and invertible Views and slices from 0. Everything between
-/// memory and those is read on the fly.
-struct Group {
-  Value anchor = nullptr;
-  /// The values written to memory. All have one shape.
-  std::vector<Value> results;
-  /// The values read from memory.
-  std::vector<Value> sources;
-  /// The values computed, in the graph's order.
-  std::vector<Value> nodes;
+/// A strided tensor, as another library takes it.
+struct ExternalTensor {
+  /// What the function does with it: "filters".
+  std::string role;
+  /// Without one, planning makes a weight of `contents`.
+  BufferId buffer = -1;
+  Tensor contents;
+  /// In elements, as are the strides.
+  int64_t start = 0;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  bool isWritten = false;
 };
 
-/// The ONNX nodes that a group was made from, each once.
-std::vector<Origin> originsOf(const Group& group);
+/// A function of another library, such as cuDNN, with all the memory that it touches.
+struct ExternalCall {
+  std::string library;
+  std::vector<ExternalTensor> tensors;
+  Config attributes;
+  /// The workspace is the widest gap that the arena has at the step, and at least this.
+  int64_t leastWorkspaceBytes = 0;
+  BufferId workspace = -1;
+
+  /// Null if it has none in this role.
+  const ExternalTensor* find(std::string_view role) const;
+};
 
 struct Launch {
   Group group;
-  /// The kernel's pointer arguments: one for each source, one for each result, the partial sums
-  /// and the arrival counters of a Contract with split-K, and then the status word if the
-  /// group holds a Check.
+  /// The kernel's pointer arguments: one for each source, one for each result, the workspaces
+  /// that its selection needs, and then the status word if the group holds a Check.
   std::vector<Placement> arguments;
+  /// A run takes the first whose guard holds. The last has none.
+  std::vector<KernelCandidate> kernels;
+  /// A call that does the same work. The kernel is its fallback, for a machine on which it is
+  /// missing, refused or slower.
+  std::optional<ExternalCall> external;
 };
 
 /// Waits for an I64 scalar, and gives its value to a symbol. A value outside the symbol's bounds
@@ -96,6 +114,8 @@ struct LoopStep {
   Expr tripCount;
   std::optional<Placement> condition;
   int steps = 0;
+  /// See Loop.
+  std::optional<int> trade;
 };
 
 /// A ShapeGuard that does not hold ends the run.
@@ -111,22 +131,56 @@ struct Port {
 /// The inputs, then the outputs.
 std::vector<Port> portsOf(const Graph& graph);
 
-/// Everything that a run does and all the memory that it touches.
-struct Plan {
-  /// Has the inputs, the outputs, the state and the dimensions. The shape guards that it has at
-  /// its start are checked before any step; all others are steps.
-  Graph graph;
+/// An entry's graph with some dimensions fixed. Its steps are under an IfStep.
+struct VariantPlan {
+  Variant values;
+  std::shared_ptr<const FusedGraph> fused;
+};
+
+/// An entry's part of a plan.
+struct EntryPlan {
+  std::string name;
   /// As the model declares them. For one of a sub-byte type, the graph has the bytes that pack it.
   std::vector<Port> ports;
-  /// The same graph with some dimensions fixed. Their steps are under an IfStep each.
-  std::vector<Graph> variants;
-  /// The graph's dimensions, then the symbols that steps bind.
-  std::vector<Expr> symbols;
+  VaryingShapes varyingShapes;
   /// What sizes can be, given `--assume`.
   UpperBounds bounds;
+  std::shared_ptr<const FusedGraph> fused;
+  /// A run takes the first that matches, if any does.
+  std::vector<VariantPlan> variants;
 
+  // The rest is set with the steps.
+
+  /// Its steps are the plan's from `firstStep` up to `endStep`.
+  int firstStep = 0;
+  int endStep = 0;
+  /// The graph's dimensions, then the symbols that its steps bind.
+  std::vector<Expr> symbols;
+  /// Its own, and those that it shares.
+  std::set<BufferId> buffers;
+  std::optional<BufferId> learningRate;
+
+  /// Has the inputs, the outputs, the state and the dimensions. The shape guards that it has at
+  /// its start are checked before any step; all others are steps.
+  const Graph& graph() const { return fused->graph(); }
+  bool rankVaries(const Port& port) const {
+    return !port.isInput && varyingShapes.contains(port.name);
+  }
+  /// The port's shape as a run reports it.
+  VaryingShape shapeOf(const Port& port) const;
+};
+
+/// Everything that a library does on one target, and all the memory that it touches.
+///
+/// Entries never run at once in a context, so they share the arena as steps do. They also share
+/// weights that are equal, and state and variables that have one name and type.
+struct Plan {
+  std::vector<EntryPlan> entries;
   std::vector<Buffer> buffers;
+  /// Those of each entry, one entry after another.
   std::vector<Step> steps;
+  /// Those of all the entries.
+  std::vector<Expr> symbols;
 
   /// The Check nodes. One that fails writes its position plus 1 to the status word, an I32 in the
   /// arena that the runtime clears before a run. There is no word if there are no checks.
@@ -148,8 +202,14 @@ struct Plan {
   int64_t variablesBytes = 0;
   int64_t initialBytes = 0;
 
+  std::span<const Step> stepsOf(const EntryPlan& entry) const {
+    return std::span(steps).subspan(entry.firstStep, entry.endStep - entry.firstStep);
+  }
   /// In elements from the start of the placement's buffer.
   Expr offsetOf(const Placement& placement, const Coordinates& position = {}) const;
 };
+
+/// The program between two passes, in whichever of its three forms it has by then.
+using AnyForm = std::variant<const Graph*, const FusedGraph*, const Plan*>;
 
 }  // namespace salicon

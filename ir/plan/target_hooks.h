@@ -4,17 +4,29 @@
 #include <functional>
 #include <vector>
 
-#include "ir/graph/graph.h"
+#include "ir/plan/plan.h"
 
 namespace salicon {
 
-/// What the passes ask of a back end. It answers from shapes and the target's description: it
-/// builds no code and runs no trials. Left as it is, it has only the general schedules.
+using KernelCandidates = std::vector<KernelCandidate>;
+
+/// A group for which kernels are wanted.
+struct KernelRequest {
+  const Group& group;
+  /// Null until its values have their places in memory. From then on a candidate may need nothing.
+  const Plan* plan = nullptr;
+  const Launch* launch = nullptr;
+};
+
+/// What the passes ask of a back end. It answers from shapes and the target's description, and runs
+/// no trials. Left as it is, it has one template, which takes no composite and needs nothing.
 struct TargetHooks {
-  /// The schedule and the tiles for a Contract.
-  std::function<KernelConfig(Value contract)> choose = [](Value) { return KernelConfig{}; };
-  /// Whether it has a schedule for this Composite, which otherwise gives way to its body.
-  std::function<bool(Value composite)> schedules = [](Value) { return false; };
+  /// Every way that it has to compute the group.
+  std::function<KernelCandidates(const KernelRequest&)> candidates = [](const KernelRequest& it) {
+    const bool isComposite = it.group.anchor && it.group.anchor->as<Composite>();
+    return isComposite ? KernelCandidates()
+                       : KernelCandidates{{.kernelTemplate = "any", .isFallback = true}};
+  };
   /// For a convolution by Winograd's algorithm, the results in a tile along each spatial axis, with
   /// 1 where an axis is convolved directly. Empty where that algorithm does not pay.
   std::function<std::vector<int64_t>(Value convolution)> winogradTile = [](Value) {
@@ -22,16 +34,15 @@ struct TargetHooks {
   };
   /// Whether an integer Contract gains from operands of U8 and I8, with no zero points in them.
   std::function<bool(Value contract)> multipliesBytes = [](Value) { return false; };
-  /// The schedule and the tiles for an Attention that it has a schedule for.
-  std::function<KernelConfig(Value attention)> chooseAttention = [](Value) {
-    return KernelConfig{};
-  };
   /// Whether matmuls of one operand with several weights are better done as one.
   bool mergesMatmuls = false;
-  /// The multiple of channels in which it reads an image, given what the factors may be rounded to.
-  std::function<int64_t(Value convolution, DType factor)> channelsTogether = [](Value, DType) {
+  /// The multiple of channels in which it reads an image, given what the operands may be rounded
+  /// to.
+  std::function<int64_t(Value convolution, DType operandType)> channelsTogether = [](Value, DType) {
     return 1;
   };
+  /// If set: a call of another library that could do a placed launch's work.
+  std::function<std::optional<ExternalCall>(const Plan&, const Launch&)> externalCall;
 };
 
 }  // namespace salicon

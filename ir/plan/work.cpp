@@ -59,16 +59,21 @@ Expr flopsOf(Value node) {
   return flops;
 }
 
+Expr countOperations(const Group& group, bool onWeightsToo) {
+  const std::set<Value> skipped = findFallbackOnly(group);
+  Expr count = 0;
+  for (Value node : group.nodes) {
+    const bool isOnWeights = node->foldable && node != group.anchor;
+    if (!skipped.contains(node) && (onWeightsToo || !isOnWeights)) count = count + flopsOf(node);
+  }
+  return count;
+}
+
 }  // namespace
 
-Expr flopsOf(const Group& group) {
-  const std::set<Value> skipped = findFallbackOnly(group);
-  Expr flops = 0;
-  for (Value node : group.nodes) {
-    if (!skipped.contains(node)) flops = flops + flopsOf(node);
-  }
-  return flops;
-}
+Expr operationsOf(const Group& group) { return countOperations(group, /*onWeightsToo=*/true); }
+
+Expr flopsOf(const Group& group) { return countOperations(group, /*onWeightsToo=*/false); }
 
 Expr bytesTouchedBy(const Plan& plan, const Launch& launch) {
   const std::set<Value> skipped = findFallbackOnly(launch.group);

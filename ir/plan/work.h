@@ -15,6 +15,9 @@ std::string describeNodes(const Group& group);
 std::span<const Value> usualOperands(Value node);
 
 /// Two for each term of a matmul, and otherwise one for each operation on each element.
+Expr operationsOf(const Group& group);
+/// The same without the work on weights alone, such as dequantizing them: the model's own
+/// arithmetic.
 Expr flopsOf(const Group& group);
 
 /// The sizes of the tensors that it reads and writes, whole.

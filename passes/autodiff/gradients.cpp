@@ -59,7 +59,7 @@ Graph addGradients(const Graph& graph, const std::vector<Value>& variables) {
   sweep.run({seedOf(b, graph, nullptr)});
   for (Value variable : variables) {
     const Value gradient = sweep.takeVariable(variable);
-    result.addOutput(variable->origin.name + ".grad",
+    result.addOutput(variable->as<Constant>()->parameter + ".grad",
                      gradient ? gradient : gradients::zeros(b, variable->type));
   }
   return result;

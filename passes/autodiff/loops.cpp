@@ -177,7 +177,7 @@ class ReverseLoop {
     for (Value variable : used) initial.push_back(zeros(b_, variable->type));
     for (int i = 0; i < std::ssize(body_.outputs()); ++i) {
       results_.push_back(
-          b_.graph().append(Result{i}, {node_}, resultType(node_, i), node_->origin));
+          b_.graph().append(Result{i}, {node_}, resultType(node_, i), node_->attributes));
     }
 
     // For each gradient that is not zeros, its place among the carried and then stacked results.
@@ -293,7 +293,7 @@ class ReverseLoop {
 
 // Not a rewrite, which would merge variables that start out equal.
 Graph keepCarriedValues(const Graph& graph) {
-  return copyOf(graph, [](Value, Op& op, Origin&) {
+  return copyOf(graph, [](Value, Op& op, Attributes&) {
     op = withBodies(op, keepCarriedValues);
     if (auto* loop = std::get_if<Loop>(&op)) {
       loop->body = std::make_shared<Graph>(stackingForGradients(*loop));

@@ -13,8 +13,8 @@ namespace salicon::gradients {
 void refuseGradient(Value node, std::string_view reason) {
   throw Error(ErrorCode::CannotTrain,
               "{} has no gradient{}{}, and lies between the weights and the loss",
-              toString(node->origin), reason.empty() ? "" : " ", reason)
-      .withNode(node->origin.op, node->origin.name)
+              toString(node->origin()), reason.empty() ? "" : " ", reason)
+      .withNode(node->origin().op, node->origin().name)
       .withAdvice("name only the weights that come after it");
 }
 
@@ -36,7 +36,8 @@ Sweep::Sweep(Builder& b, const Values& variables, const Graph& graph, const Valu
 Value Sweep::variableOf(Value node) const {
   if (!node->as<Constant>()) return nullptr;
   const auto found = std::ranges::find_if(variables_, [&](Value variable) {
-    return variable->origin == node->origin && variable->op == node->op;
+    return variable->as<Constant>()->parameter == node->as<Constant>()->parameter &&
+           variable->op == node->op;
   });
   return found == variables_.end() ? nullptr : *found;
 }
@@ -87,7 +88,7 @@ void Sweep::run(const Values& seeds) {
     if (varying_.contains(outputs_[i])) add(outputs_[i], seeds[i]);
   }
   for (Value node : nodes_ | std::views::reverse) {
-    b_.setOrigin(node->origin);
+    b_.setAttributes(node->attributes);
     if (const auto entry = seeds_.extract(node)) {
       node->as<If>() ? throughIf(node, entry.mapped()) : throughLoop(node, entry.mapped());
     } else if (const Value gradient = take(node)) {
@@ -146,7 +147,7 @@ void Sweep::throughComposite(Value node, Value gradient) {
       // The operand may be another one too, and so a node of its own stands for it here.
       Values inputs = operands;
       inputs[i] = b_.graph().append(View{Reshape{operands[i]->shape()}}, {operands[i]},
-                                    operands[i]->type, node->origin);
+                                    operands[i]->type, node->attributes);
       std::vector<bool> varying(operands.size());
       varying[i] = true;
       const Values none;

@@ -1,21 +1,19 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <string_view>
 #include <utility>
 
-#include "ir/plan/partial_sums.h"
+#include "passes/bufferize/buffers.h"
+#include "passes/bufferize/passes.h"
 #include "passes/bufferize/share_storage.h"
-#include "passes/fusion/order_groups.h"
-#include "passes/passes.h"
 
 namespace salicon {
 namespace {
 
 using Placements = std::vector<Placement>;
 
-Placement whole(BufferId buffer, const Shape& shape) {
-  return {buffer, shape, Coordinates(shape.size())};
+void addSymbol(std::vector<Expr>& symbols, Expr symbol) {
+  if (std::ranges::count(symbols, symbol) == 0) symbols.push_back(symbol);
 }
 
 /// Appends an IfStep or a LoopStep, and the steps that it governs.
@@ -27,70 +25,20 @@ void appendUnder(Plan& plan, auto head, const std::function<void()>& appendBody)
   plan.steps[position] = head;
 }
 
-void addSymbol(Plan& plan, Expr symbol) {
-  if (std::ranges::count(plan.symbols, symbol) == 0) plan.symbols.push_back(symbol);
-}
-
-/// Adds buffers to a plan.
-class Buffers {
- public:
-  explicit Buffers(Plan& plan) : plan_(plan) {}
-
-  Placement add(Buffer buffer) {
-    buffer.bytes = plan_.bounds.bytesOf(buffer.type);
-    buffer.firstStep = buffer.lastStep = static_cast<int>(plan_.steps.size());
-    if (buffer.order.empty()) buffer.order = allAxes(static_cast<int>(buffer.type.shape.size()));
-    plan_.buffers.push_back(std::move(buffer));
-    return whole(static_cast<BufferId>(plan_.buffers.size()) - 1, plan_.buffers.back().type.shape);
-  }
-
-  /// Equal weights share a buffer: bodies and variants each fold a copy of their own.
-  Placement addWeight(Value constant) {
-    const Tensor& tensor = constant->as<Constant>()->tensor;
-    const std::string_view bytes(reinterpret_cast<const char*>(tensor.data()), tensor.bytes());
-    const auto [entry, isNew] = weights_.try_emplace({toString(constant->type), bytes});
-    if (isNew) {
-      entry->second = add({.name = constant->origin.name,
-                           .region = Region::Weights,
-                           .type = constant->type,
-                           .contents = tensor});
-    }
-    return entry->second;
-  }
-
-  Placement statusWord() {
-    if (!plan_.statusWord)
-      plan_.statusWord = add({.name = "status", .type = {DType::I32, {}}}).buffer;
-    return whole(*plan_.statusWord, {});
-  }
-
-  /// They are state, so that no run has to clear them: every kernel leaves them at 0.
-  Placement arrivalCounters() {
-    if (!arrivalCounters_) {
-      arrivalCounters_ = add({"arrival counters", Region::State, {DType::U32, {kMostSplitTiles}}});
-    }
-    return *arrivalCounters_;
-  }
-
- private:
-  Plan& plan_;
-  std::optional<Placement> arrivalCounters_;
-  std::map<std::pair<std::string, std::string_view>, Placement> weights_;
-};
-
 /// Appends the steps of one graph, whose inputs and outputs have their places.
 class GraphSteps {
  public:
-  GraphSteps(Plan& plan, Buffers& buffers, const Graph& graph, const Placements& inputs,
-             const Placements& outputs)
+  GraphSteps(Plan& plan, EntryPlan& entry, Buffers& buffers, const FusedGraph& fused,
+             const Graph& graph, const Placements& inputs, const Placements& outputs)
       : plan_(plan),
+        entry_(entry),
         buffers_(buffers),
+        fused_(fused),
         graph_(graph),
-        groups_(orderGroups(graph, fuse(graph))),
-        layouts_(chooseLayouts(graph)),
-        storageTypes_(chooseStorageTypes(graph, groups_)),
-        places_(graph),
-        sharing_(shareStorage(graph, groups_, layouts_, storageTypes_)) {
+        partition_(fused.partitionOf(graph)),
+        groups_(partition_.groups),
+        sharing_(partition_.sharing),
+        places_(graph) {
     for (size_t i = 0; i < inputs.size(); ++i) places_[graph.inputs()[i]] = inputs[i];
     for (size_t i = 0; i < outputs.size(); ++i) places_[graph.outputs()[i].value] = outputs[i];
     updateInPlace();
@@ -98,14 +46,14 @@ class GraphSteps {
   }
 
   void append() && {
-    if (&graph_ != &plan_.graph) require(nullptr);
+    if (&graph_ != &entry_.graph()) require(nullptr);
     for (Group& group : groups_) {
       if (group.anchor && group.anchor->hasBodies()) {
         appendControl(group);
       } else if (const auto* bind = group.anchor ? group.anchor->as<BindDim>() : nullptr) {
-        addSymbol(plan_, bind->symbol);
+        addSymbol(entry_.symbols, bind->symbol);
         plan_.steps.emplace_back(
-            ReadScalar{bind->symbol, use(group.sources[0]), group.anchor->origin});
+            ReadScalar{bind->symbol, use(group.sources[0]), group.anchor->origin()});
         require(group.anchor);
       } else {
         appendLaunch(std::move(group));
@@ -200,11 +148,12 @@ class GraphSteps {
       return place;
     }
     if (places_[value].buffer < 0) {
-      places_[value] = value->as<Constant>() ? buffers_.addWeight(value)
-                                             : buffers_.add({value->origin.name,
-                                                             Region::Arena,
-                                                             {storageTypes_[value], value->shape()},
-                                                             layouts_[value]});
+      places_[value] = value->as<Constant>()
+                           ? buffers_.addWeight(value)
+                           : buffers_.add({value->origin().name,
+                                           Region::Arena,
+                                           {partition_.storageTypes[value], value->shape()},
+                                           partition_.layouts[value]});
     }
     keep(places_[value], plan_.steps.size());
     return places_[value];
@@ -224,9 +173,8 @@ class GraphSteps {
     Placements arguments;
     for (Value source : group.sources) arguments.push_back(use(source));
     for (Value result : group.results) arguments.push_back(use(result));
-    if (const auto sums = group.anchor ? partialSumsOf(group.anchor) : std::nullopt) {
-      arguments.push_back(buffers_.add({"partial sums", Region::Arena, *sums}));
-      arguments.push_back(buffers_.arrivalCounters());
+    for (const WorkspaceNeeds& needs : selectionOf(group.anchor).candidate().needs.workspaces) {
+      arguments.push_back(buffers_.addWorkspace(needs));
     }
     const size_t checks = plan_.checks.size();
     std::ranges::copy_if(group.nodes, std::back_inserter(plan_.checks), &Node::as<Check>);
@@ -247,12 +195,13 @@ class GraphSteps {
         outputs.push_back(use(result));
       } else {
         outputs.push_back(
-            buffers_.add({control->origin.name, Region::Arena, resultType(control, index)}));
+            buffers_.add({control->origin().name, Region::Arena, resultType(control, index)}));
       }
     }
     const auto appendBody = [&](const auto& head, const Graph& body) {
-      appendUnder(plan_, head,
-                  [&] { GraphSteps(plan_, buffers_, body, inputs, outputs).append(); });
+      appendUnder(plan_, head, [&] {
+        GraphSteps(plan_, entry_, buffers_, fused_, body, inputs, outputs).append();
+      });
     };
     if (const auto* branch = control->as<If>()) {
       appendBody(IfStep{branch->condition}, *branch->ifTrue);
@@ -265,8 +214,8 @@ class GraphSteps {
         Expr& row = origin[origin.size() - output.value->rank() - 1];
         row = row + loop.index;
       }
-      addSymbol(plan_, loop.index);
-      LoopStep repeat{loop.index, loop.tripCount};
+      addSymbol(entry_.symbols, loop.index);
+      LoopStep repeat{.index = loop.index, .tripCount = loop.tripCount, .trade = loop.trade};
       if (loop.condition) repeat.condition = inputs[*loop.condition];
       appendBody(repeat, *loop.body);
     }
@@ -277,57 +226,25 @@ class GraphSteps {
   }
 
   Plan& plan_;
+  EntryPlan& entry_;
   Buffers& buffers_;
+  const FusedGraph& fused_;
   const Graph& graph_;
+  const Partition& partition_;
   std::vector<Group> groups_;
-  ValueMap<Axes> layouts_;
-  ValueMap<DType> storageTypes_;
-  ValueMap<Placement> places_;
   Sharing sharing_;
+  ValueMap<Placement> places_;
 };
 
-/// Whether the state has an extent that starts at 0, because no caller's input gives it.
-bool startsEmpty(const Graph& graph, Value state) {
-  const auto isGiven = [&](Expr extent) {
-    for (int i = 0; Value input : graph.inputs()) {
-      if (!graph.replacementOf(i++) && std::ranges::count(givenShape(input), extent) != 0)
-        return true;
-    }
-    return false;
-  };
-  return std::ranges::any_of(
-      state->shape(), [&](Expr extent) { return extent.bounds().min == 0 && !isGiven(extent); });
-}
-
-/// State is laid out for its largest extents, so that it grows without moving.
-Placement addState(Plan& plan, Buffers& buffers, Value input, Value next) {
-  Shape capacity;
-  for (int axis = 0; axis < input->rank(); ++axis) {
-    capacity.emplace_back(plan.bounds.of(max(input->shape()[axis], next->shape()[axis])));
-  }
-  const Input& state = *input->as<Input>();
-  const Placement place =
-      buffers.add({.name = state.name,
-                   .region = state.isVariable ? Region::Variables : Region::State,
-                   .type = {input->dtype(), capacity},
-                   .contents = state.initial ? *state.initial : Tensor(),
-                   .startsEmpty = startsEmpty(plan.graph, input)});
-  if (state.seeded) plan.seed = place.buffer;
-  return place;
-}
-
-}  // namespace
-
-void buildSteps(Plan& plan, const std::vector<Expr>& guards) {
-  const Graph& graph = plan.graph;
-  Buffers buffers(plan);
-  plan.symbols = graph.dimensions();
+void appendEntry(Plan& plan, EntryPlan& entry, SharedBuffers& shared) {
+  const Graph& graph = entry.graph();
+  Buffers buffers(plan, entry, shared);
 
   Placements inputs;
   for (int64_t port = 0; Value input : graph.inputs()) {
     const Output* next = graph.replacementOf(static_cast<int>(inputs.size()));
     inputs.push_back(
-        next ? addState(plan, buffers, input, next->value)
+        next ? buffers.addState(input, next->value)
              : buffers.add({input->as<Input>()->name, Region::Input, input->type, {}, port++}));
   }
   Placements outputs;
@@ -336,26 +253,41 @@ void buildSteps(Plan& plan, const std::vector<Expr>& guards) {
                                : buffers.add({name, Region::Output, value->type, {}, port++}));
   }
 
-  const auto appendGraph = [&](const Graph& version) {
+  const auto appendGraph = [&](const FusedGraph& fused) {
+    const Graph& version = fused.graph();
     const auto reframe = [&](Placement& place, Value value) {
       const Region region = plan.buffers[place.buffer].region;
       if (region == Region::Input || region == Region::Output) place.frame = value->shape();
     };
     for (size_t i = 0; i < inputs.size(); ++i) reframe(inputs[i], version.inputs()[i]);
     for (size_t i = 0; i < outputs.size(); ++i) reframe(outputs[i], version.outputs()[i].value);
-    GraphSteps(plan, buffers, version, inputs, outputs).append();
+    GraphSteps(plan, entry, buffers, fused, version, inputs, outputs).append();
   };
+  if (entry.variants.empty()) return appendGraph(*entry.fused);
   Expr otherwise = always();
-  for (size_t i = 0; i < guards.size(); ++i) {
-    appendUnder(plan, IfStep{both(otherwise, guards[i])}, [&] { appendGraph(plan.variants[i]); });
-    otherwise = both(otherwise, negate(guards[i]));
+  for (const VariantPlan& variant : entry.variants) {
+    Expr guard = always();
+    for (const auto& [dimension, value] : variant.values)
+      guard = both(guard, equal(dimension, value));
+    appendUnder(plan, IfStep{both(otherwise, guard)}, [&] { appendGraph(*variant.fused); });
+    otherwise = both(otherwise, negate(guard));
   }
-  if (guards.empty()) {
-    appendGraph(graph);
-  } else {
-    appendUnder(plan, IfStep{otherwise}, [&] { appendGraph(graph); });
-  }
+  appendUnder(plan, IfStep{otherwise}, [&] { appendGraph(*entry.fused); });
+}
 
+}  // namespace
+
+void buildSteps(Plan& plan) {
+  SharedBuffers shared;
+  for (EntryPlan& entry : plan.entries) {
+    entry.symbols = entry.graph().dimensions();
+    entry.buffers.clear();
+    entry.firstStep = static_cast<int>(plan.steps.size());
+    appendEntry(plan, entry, shared);
+    entry.endStep = static_cast<int>(plan.steps.size());
+    for (const Expr symbol : entry.symbols) addSymbol(plan.symbols, symbol);
+  }
+  // Runs of different entries may share a wait, so nothing else may ever be where the word is.
   if (plan.statusWord) {
     plan.buffers[*plan.statusWord].firstStep = 0;
     plan.buffers[*plan.statusWord].lastStep = static_cast<int>(plan.steps.size());

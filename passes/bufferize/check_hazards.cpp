@@ -66,8 +66,10 @@ class HazardCheck {
     for (int step = 0; step < std::ssize(plan.steps); ++step) {
       if (const auto* launch = std::get_if<Launch>(&plan.steps[step])) addWrites(*launch, step);
     }
-    addScope(plan.graph, nullptr);
-    for (const Graph& variant : plan.variants) addScope(variant, nullptr);
+    for (const EntryPlan& entry : plan.entries) {
+      addScope(entry.graph(), nullptr);
+      for (const VariantPlan& variant : entry.variants) addScope(variant.fused->graph(), nullptr);
+    }
   }
 
   void run() const {
@@ -157,7 +159,7 @@ class HazardCheck {
       for (; write != found->second.end() && write->step < until; ++write) {
         if (!write->box.overlaps(box)) continue;
         internalError(fmt::format("the plan overwrites '{}' with '{}' before its last reader",
-                                  value->origin.name, write->value->origin.name));
+                                  value->origin().name, write->value->origin().name));
       }
     }
     if (value->as<Concat>() && !written_.contains(value)) checkWritten(value, until);

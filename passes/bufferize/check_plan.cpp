@@ -24,19 +24,20 @@ struct Life {
 std::vector<Life> livesOf(const Plan& plan) {
   std::vector<Life> lives(plan.buffers.size());
   for (int now = 0; now < std::ssize(plan.steps); ++now) {
-    const auto touch = [&](const Placement& place, bool reads) {
-      Life& life = lives[place.buffer];
+    const auto touch = [&](BufferId buffer, bool reads) {
+      Life& life = lives[buffer];
       if (life.last < 0) life = {now, now, reads};
       life.last = now;
     };
-    std::visit(Overloaded{[&](const Launch& launch) {
-                            for (size_t i = 0; i < launch.arguments.size(); ++i) {
-                              touch(launch.arguments[i], i < launch.group.sources.size());
-                            }
-                          },
-                          [&](const ReadScalar& read) { touch(read.from, true); },
+    const auto touchAll = [&](const Launch& launch) {
+      for (size_t i = 0; i < launch.arguments.size(); ++i) {
+        touch(launch.arguments[i].buffer, i < launch.group.sources.size());
+      }
+      if (launch.external) touch(launch.external->workspace, false);
+    };
+    std::visit(Overloaded{touchAll, [&](const ReadScalar& read) { touch(read.from.buffer, true); },
                           [&](const LoopStep& repeat) {
-                            if (repeat.condition) touch(*repeat.condition, true);
+                            if (repeat.condition) touch(repeat.condition->buffer, true);
                           },
                           [](const auto&) {}},
                plan.steps[now]);
@@ -96,6 +97,28 @@ void checkRegion(const Plan& plan, const std::vector<Life>& lives, Region region
   }
 }
 
+/// The call stays within its buffers. But for weights and its workspace, it reads only what the
+/// kernel reads and writes only what the kernel writes, so the checks of the kernel hold for it.
+void checkExternalCall(const Plan& plan, const Launch& launch) {
+  const auto sources = std::span(launch.arguments).first(launch.group.sources.size());
+  const auto results =
+      std::span(launch.arguments).subspan(sources.size(), launch.group.results.size());
+  for (const ExternalTensor& tensor : launch.external->tensors) {
+    const Buffer& buffer = plan.buffers.at(tensor.buffer);
+    int64_t last = tensor.start;
+    for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+      last += (tensor.shape[axis] - 1) * tensor.strides[axis];
+    }
+    const bool isGranted = (buffer.region == Region::Weights && !tensor.isWritten) ||
+                           std::ranges::count(tensor.isWritten ? results : sources, tensor.buffer,
+                                              &Placement::buffer) > 0;
+    if (isGranted && tensor.start >= 0 && last * bytesOf(buffer.type.dtype) < buffer.bytes)
+      continue;
+    internalError(fmt::format("the plan lets {} reach outside its {}", launch.external->library,
+                              tensor.role));
+  }
+}
+
 }  // namespace
 
 void checkPlan(const Plan& plan) {
@@ -104,6 +127,10 @@ void checkPlan(const Plan& plan) {
   checkRegion(plan, lives, Region::Weights, plan.weightsBytes);
   checkRegion(plan, lives, Region::State, plan.stateBytes);
   checkRegion(plan, lives, Region::Variables, plan.variablesBytes);
+  for (const Step& step : plan.steps) {
+    const auto* launch = std::get_if<Launch>(&step);
+    if (launch && launch->external) checkExternalCall(plan, *launch);
+  }
   checkHazards(plan);
 }
 

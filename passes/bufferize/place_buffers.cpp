@@ -3,13 +3,14 @@
 // time, and in the end single buffers move at random.
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <limits>
 #include <map>
 #include <random>
 #include <set>
 
+#include "passes/bufferize/passes.h"
 #include "passes/bufferize/usage.h"
-#include "passes/passes.h"
 
 namespace salicon {
 namespace {
@@ -120,33 +121,24 @@ int64_t placeInOneSweep(Blocks blocks) {
   return size;
 }
 
-void placeArena(Plan& plan) {
-  const std::vector<int64_t> live = liveBytesOf(plan);
-  const int64_t bound = plan.arenaLowerBoundBytes = std::ranges::max(live);
-  Blocks blocks;
-  for (Buffer& buffer : plan.buffers) {
-    if (buffer.region != Region::Arena) continue;
-    blocks.push_back({&buffer, buffer.firstStep, buffer.lastStep, footprint(buffer)});
-  }
+/// Returns the size of the arena. `live` has the bytes alive at each step.
+int64_t placeBlocks(Blocks blocks, const std::vector<int64_t>& live, int64_t bound) {
   // An attempt takes time in the square of the number of blocks.
   constexpr size_t kMostBlocksSearched = 12'000;
-  if (blocks.size() > kMostBlocksSearched) {
-    plan.arenaBytes = placeInOneSweep(std::move(blocks));
-    return;
-  }
+  if (blocks.size() > kMostBlocksSearched) return placeInOneSweep(std::move(blocks));
   constexpr int64_t kEffort = 200'000'000;
   const int64_t attempts =
       std::clamp<int64_t>(kEffort / (1 + 8 * blocks.size() * blocks.size()), 1, 4096);
 
   std::array<Blocks, 4> orders = firstOrders(std::move(blocks), live);
-  plan.arenaBytes = std::numeric_limits<int64_t>::max();
+  int64_t least = std::numeric_limits<int64_t>::max();
   Blocks best;
   // Of two orders that are as good it keeps the later, so that the search drifts.
   const auto isGoodEnough = [&](Blocks& order) {
     for (const Gap wanted : {Gap::Smallest, Gap::Lowest}) {
       const int64_t size = placeInOrder(order, wanted);
-      if (size > plan.arenaBytes) continue;
-      plan.arenaBytes = size;
+      if (size > least) continue;
+      least = size;
       best = order;
       for (const Block& block : order) block.buffer->offset = block.offset;
       if (size - bound <= bound / 200) return true;
@@ -155,24 +147,65 @@ void placeArena(Plan& plan) {
   };
   for (int64_t round = 0; round < std::min<int64_t>(attempts, 64); ++round) {
     for (Blocks& order : orders) {
-      if (isGoodEnough(order)) return;
+      if (isGoodEnough(order)) return least;
       std::ranges::stable_partition(order, [&](const Block& it) { return it.end() > bound; });
     }
   }
   std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): every build is the same.
-  for (int64_t attempt = 0; attempt < attempts && plan.arenaBytes - bound > bound / 50; ++attempt) {
+  for (int64_t attempt = 0; attempt < attempts && least - bound > bound / 50; ++attempt) {
     Blocks order = best;
     const Block moved = *(order.begin() + static_cast<ptrdiff_t>(random() % order.size()));
     std::erase_if(order, [&](const Block& it) { return it.buffer == moved.buffer; });
     order.insert(order.begin() + static_cast<ptrdiff_t>(random() % best.size()), moved);
     isGoodEnough(order);
   }
+  return least;
+}
+
+/// No buffer of one entry is alive with one of another, so each entry is a problem of its own. The
+/// status word, which is always alive, goes above them all.
+void placeArena(Plan& plan) {
+  const std::vector<int64_t> live = liveBytesOf(plan);
+  plan.arenaLowerBoundBytes = std::ranges::max(live);
+  Buffer* word = plan.statusWord ? &plan.buffers[*plan.statusWord] : nullptr;
+  const int64_t wordBytes = word ? footprint(*word) : 0;
+  plan.arenaBytes = 0;
+  for (const EntryPlan& entry : plan.entries) {
+    Blocks blocks;
+    for (const BufferId id : entry.buffers) {
+      Buffer& buffer = plan.buffers[id];
+      if (buffer.region != Region::Arena || &buffer == word) continue;
+      blocks.push_back({&buffer, buffer.firstStep, buffer.lastStep, footprint(buffer)});
+    }
+    const int64_t size =
+        placeBlocks(std::move(blocks), live, plan.arenaLowerBoundBytes - wordBytes);
+    plan.arenaBytes = std::max(plan.arenaBytes, size);
+  }
+  if (word) word->offset = plan.arenaBytes;
+  plan.arenaBytes += wordBytes;
+}
+
+/// Lays out one after another, from `start`, the region's buffers that `isNext` picks. Returns
+/// their end.
+int64_t append(Plan& plan, Region region, int64_t start, const auto& isNext) {
+  for (Buffer& buffer : plan.buffers) {
+    if (buffer.region != region || !std::invoke(isNext, buffer)) continue;
+    buffer.offset = start;
+    start += footprint(buffer);
+  }
+  return start;
 }
 
 }  // namespace
 
 void placeBuffers(Plan& plan) {
-  shareRegions({&plan, 1});
+  const auto hasContents = [](const Buffer& buffer) { return buffer.contents.data() != nullptr; };
+  plan.weightsBytes = append(plan, Region::Weights, 0, [](const Buffer&) { return true; });
+  plan.zeroedStateBytes = append(plan, Region::State, 0, std::not_fn(&Buffer::startsEmpty));
+  plan.stateBytes = append(plan, Region::State, plan.zeroedStateBytes, &Buffer::startsEmpty);
+  plan.initialBytes = append(plan, Region::Variables, 0, hasContents);
+  plan.variablesBytes =
+      append(plan, Region::Variables, plan.initialBytes, std::not_fn(hasContents));
   placeArena(plan);
 }
 

@@ -2,7 +2,7 @@
 
 #include "ir/graph/builder.h"
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/bufferize/passes.h"
 
 namespace salicon {
 namespace {
@@ -26,7 +26,7 @@ Graph separateStorage(const Graph& graph) {
   Builder b(result);
   ValueMap<Value> twins(graph);
   for (Value node : graph.nodes()) {
-    b.setOrigin(node->origin);
+    b.setAttributes(node->attributes);
     std::vector<Value> operands;
     for (int i = 0; Value operand : node->operands) {
       const bool needsCopy =
@@ -56,7 +56,7 @@ Graph separateStorage(const Graph& graph) {
   }
   // No input is overwritten until every new value has been computed from the old ones.
   for (Output* output : staged) {
-    b.setOrigin(output->value->origin);
+    b.setAttributes(output->value->attributes);
     output->value = b.materialize(output->value);
   }
   for (const auto& [name, value, replaces] : outputs) result.addOutput(name, value, replaces);

@@ -5,7 +5,7 @@
 #include <set>
 #include <span>
 
-#include "passes/passes.h"
+#include "passes/bufferize/passes.h"
 
 namespace salicon {
 namespace {
@@ -18,7 +18,7 @@ class Sharer {
  public:
   Sharer(const Graph& graph, const std::vector<Group>& groups, const ValueMap<Axes>& layouts,
          const ValueMap<DType>& storageTypes)
-      : sharing{ValueMap<Value>(graph), ValueMap<InPlaceConcat>(graph)},
+      : sharing(graph),
         graph_(graph),
         groups_(groups),
         layouts_(layouts),
@@ -170,15 +170,14 @@ class Sharer {
 
 }  // namespace
 
-Sharing shareStorage(const Graph& graph, std::vector<Group>& groups, const ValueMap<Axes>& layouts,
-                     const ValueMap<DType>& storageTypes) {
-  Sharer sharer(graph, groups, layouts, storageTypes);
+void shareStorage(Partition& partition) {
+  Sharer sharer(partition.graph, partition.groups, partition.layouts, partition.storageTypes);
   sharer.findForcedAliases();
   sharer.concatInPlace();
   sharer.overwriteNearPeak();
-  std::erase_if(groups,
+  std::erase_if(partition.groups,
                 [&](const Group& group) { return sharer.piecesInPlace.contains(group.anchor); });
-  return std::move(sharer.sharing);
+  partition.sharing = std::move(sharer.sharing);
 }
 
 Value resultOf(const Group& control, int index) {

@@ -5,7 +5,6 @@
 #include <numeric>
 #include <ranges>
 
-#include "ir/graph/contraction.h"
 #include "ir/plan/work.h"
 
 namespace salicon {
@@ -13,11 +12,6 @@ namespace {
 
 /// Processors and GPUs alike do about this much arithmetic while they move a byte.
 constexpr double kByteCost = 10;
-/// A product that tiles would suit is this much slower without them.
-constexpr double kUntiledSlowdown = 8;
-
-/// With fewer, as a weight's gradient has without split-K, part of a GPU is idle.
-constexpr double kBlocksToFillAGpu = 64;
 
 double most(Expr count) { return static_cast<double>(count.bounds().max); }
 
@@ -41,20 +35,6 @@ double bytesMovedBy(const Plan& plan, const Launch& launch) {
     }
   }
   return bytes;
-}
-
-double slowdownOf(Value anchor) {
-  const auto* contract = anchor ? anchor->as<Contract>() : nullptr;
-  if (!contract) return 1;
-  const Contraction parts(anchor);
-  const KernelConfig& config = contract->config;
-  if (config.schedule == Schedule::RegisterTiles || config.schedule == Schedule::TensorCores) {
-    const double blocks = most(elementCount(parts.grid(config.block))) * config.splits;
-    return std::max(kBlocksToFillAGpu / std::max(blocks, 1.0), 1.0);
-  }
-  if (config.schedule != Schedule::General) return 1;
-  return std::clamp(std::min(most(parts.count(parts.m)), most(parts.count(parts.n))), 1.0,
-                    kUntiledSlowdown);
 }
 
 }  // namespace
@@ -106,7 +86,8 @@ double costOf(const Plan& plan, double launchCost) {
       const double tripCount = std::min(most(repeat->tripCount), kMostIterationsCounted);
       for (int inner = 1; inner <= repeat->steps; ++inner) runs[step + inner] *= tripCount;
     } else if (const auto* launch = std::get_if<Launch>(&plan.steps[step])) {
-      cost += runs[step] * (most(flopsOf(launch->group)) * slowdownOf(launch->group.anchor) +
+      const double utilization = selectionOf(launch->group.anchor).candidate().utilization;
+      cost += runs[step] * (most(operationsOf(launch->group)) / utilization +
                             kByteCost * bytesMovedBy(plan, *launch) + launchCost);
     }
   }

@@ -2,7 +2,7 @@
 
 #include "ir/eval/evaluator.h"
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/canonical/passes.h"
 #include "passes/precision/sensitivity.h"
 
 namespace salicon {
@@ -63,7 +63,7 @@ Graph foldExceptIn(const std::set<Value>& sensitive, const Graph& graph) {
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     if (node->hasBodies()) {
       const auto inBody = [&](const Graph& body) { return foldExceptIn(sensitive, body); };
-      return b.graph().append(withBodies(node->op, inBody), operands, node->type, node->origin);
+      return b.graph().append(withBodies(node->op, inBody), operands, node->type, node->attributes);
     }
     isLayer[node] = hasConstantFilters(node) && !sensitive.contains(node);
     if (!node->as<Map>() || operands.size() != 2) return nullptr;

@@ -2,8 +2,9 @@
 #include <ranges>
 
 #include "ir/eval/evaluator.h"
+#include "ir/graph/parameters.h"
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/canonical/passes.h"
 
 namespace salicon {
 namespace {
@@ -36,7 +37,9 @@ ValueMap<bool> findWorthFolding(const Graph& graph) {
 
 }  // namespace
 
-Graph foldConstants(const Graph& graph, const std::function<Tensor(Value)>& compute) {
+Constant foldWithRecipe(Value value) { return {.tensor = fold(value), .recipe = recipeOf(value)}; }
+
+Graph foldConstants(const Graph& graph, const Folder& folder) {
   // Only the last value of a constant computation is evaluated: the evaluator frees the rest.
   const ValueMap<bool> worthFolding = findWorthFolding(graph);
   ValueMap<bool> needed(graph);
@@ -54,7 +57,8 @@ Graph foldConstants(const Graph& graph, const std::function<Tensor(Value)>& comp
   }
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>&) -> Value {
     if (!foldedFrom[node]) return nullptr;
-    return b.constant(compute ? compute(foldedFrom[node]) : fold(foldedFrom[node]));
+    const auto* given = foldedFrom[node]->as<Constant>();
+    return b.constant(given ? *given : folder(foldedFrom[node]));
   });
 }
 

@@ -1,4 +1,4 @@
-#include "passes/passes.h"
+#include "passes/canonical/passes.h"
 #include "passes/patterns/pattern.h"
 
 namespace salicon {

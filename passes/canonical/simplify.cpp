@@ -2,7 +2,7 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/graph/weights.h"
-#include "passes/passes.h"
+#include "passes/canonical/passes.h"
 #include "passes/patterns/pattern.h"
 
 namespace salicon {

@@ -5,8 +5,7 @@
 #include <set>
 
 #include "ir/graph/contraction.h"
-#include "ir/graph/weights.h"
-#include "passes/passes.h"
+#include "passes/fusion/passes.h"
 
 namespace salicon {
 namespace {
@@ -148,20 +147,16 @@ class Fusion {
 
   void storeWhatWouldBeRecomputed() {
     ValueMap<Demand> demands(graph_);
-    // Work on weights that a contraction or a fallback does as it reads them.
-    ValueMap<bool> isDoneBySchedule(graph_);
+    // Work on weights that a kernel does as it reads them.
+    ValueMap<bool> isDoneOnReading(graph_);
     int sites = 0;
     for (Value node : graph_.nodes() | std::views::reverse) {
       Demand own = demands[node];
-      if (const auto* contract = node->as<Contract>(); contract && contract->config.computesRhs) {
-        isDoneBySchedule[node->operands[1]] = true;
+      for (size_t i = 0; i < node->operands.size(); ++i) {
+        if (needsOf(node, i).isComputed) isDoneOnReading[node->operands[i]] = true;
       }
-      if (node->asComposite<Transform>() && node->operands.size() > 1 &&
-          isFromWeights(node->operands[2])) {
-        isDoneBySchedule[node->operands[2]] = true;
-      }
-      if (isDoneBySchedule[node]) {
-        for (Value operand : node->operands) isDoneBySchedule[operand] = true;
+      if (isDoneOnReading[node]) {
+        for (Value operand : node->operands) isDoneOnReading[operand] = true;
         continue;
       }
       const bool tooCostly = (own.repeated && !isFree(node)) || own.depth > kDeepestPrologue;

@@ -1,7 +1,7 @@
-#include "passes/fusion/order_groups.h"
-
 #include <algorithm>
 #include <set>
+
+#include "passes/fusion/passes.h"
 
 namespace salicon {
 namespace {

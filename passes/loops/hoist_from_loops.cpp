@@ -3,7 +3,7 @@
 #include "ir/graph/contraction.h"
 #include "ir/graph/rewrite.h"
 #include "passes/loops/iterations.h"
-#include "passes/passes.h"
+#include "passes/loops/passes.h"
 
 namespace salicon {
 namespace {

@@ -1,6 +1,6 @@
 #include "ir/graph/rewrite.h"
 #include "passes/loops/iterations.h"
-#include "passes/passes.h"
+#include "passes/loops/passes.h"
 
 namespace salicon {
 namespace {
@@ -16,7 +16,7 @@ Graph hoistPacking(const Graph& graph) {
   Graph result =
       rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
         const auto* loop = node->as<Loop>();
-        if (!loop || takesSlices(*loop)) return nullptr;
+        if (!loop || loop->trade || loop->index.isConstant()) return nullptr;
         const Value hoisted = hoist(b, node, *loop, operands, isInvariantPacking);
         isChanged |= hoisted != nullptr;
         return hoisted;

@@ -112,7 +112,7 @@ Value AllIterations::build(Value node) {
   if (const auto found = built_.find(node); found != built_.end()) return found->second;
   std::vector<Value> operands = node->operands;
   for (Value& operand : operands) operand = build(operand);
-  b_.setOrigin(node->origin);
+  b_.setAttributes(node->attributes);
   return built_[node] =
              varies_[node] == Varies::Never ? b_.copy(node, operands) : stackedLike(node, operands);
 }
@@ -130,7 +130,7 @@ Value AllIterations::sum(Value node) {
   }
   if (const auto* contract = node->as<Contract>(); contract && isOpen) {
     for (Value& operand : operands) operand = stack(operand);
-    b_.setOrigin(node->origin);
+    b_.setAttributes(node->attributes);
     const int iteration = node->rank();
     return b_.contract(operands[0], prefixed(iteration, shifted(contract->lhs, iteration)),
                        operands[1], prefixed(iteration, shifted(contract->rhs, iteration)),
@@ -160,7 +160,8 @@ Value AllIterations::stackedLike(Value node, std::vector<Value> operands) {
   }
   if (const auto* concat = node->as<Concat>()) return b_.concat(operands, concat->axis + 1);
   return b_.graph().append(node->op, operands,
-                           {node->dtype(), prefixed(loop_.tripCount, node->shape())}, node->origin);
+                           {node->dtype(), prefixed(loop_.tripCount, node->shape())},
+                           node->attributes);
 }
 
 Value AllIterations::rows(Value node, Value source, int64_t step) {
@@ -185,7 +186,7 @@ Value hoist(Builder& b, Value node, const Loop& loop, std::vector<Value> operand
   for (Value input : loop.body->inputs()) twins[input] = inner.copy(input, {});
   for (Value each : loop.body->nodes()) {
     if (each->as<Input>()) continue;
-    inner.setOrigin(each->origin);
+    inner.setAttributes(each->attributes);
     if (isChosen(each, outside.varies())) {
       operands.push_back(outside.build(each));
       const Value all = inner.input(std::to_string(operands.size() - 1), operands.back()->type);
@@ -198,17 +199,9 @@ Value hoist(Builder& b, Value node, const Loop& loop, std::vector<Value> operand
   if (operands.size() == node->operands.size()) return nullptr;
   copyOutputs(*loop.body, twins, body);
   copyShapeGuards(*loop.body, body);
-  return b.graph().append(
-      Loop{loop.index, loop.tripCount, loop.condition, std::make_shared<Graph>(std::move(body))},
-      operands, node->type, node->origin);
-}
-
-constexpr const char* kSliceIndexPrefix = "slice#";
-
-std::string sliceIndexName(size_t trade) { return kSliceIndexPrefix + std::to_string(trade); }
-
-bool takesSlices(const Loop& loop) {
-  return loop.index.isConstant() || loop.index.name().starts_with(kSliceIndexPrefix);
+  Loop hoisted = loop;
+  hoisted.body = std::make_shared<Graph>(std::move(body));
+  return b.graph().append(std::move(hoisted), operands, node->type, node->attributes);
 }
 
 }  // namespace salicon

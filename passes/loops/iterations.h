@@ -69,10 +69,4 @@ Value hoist(Builder& b, Value node, const Loop& loop, std::vector<Value> operand
 /// iteration.
 bool commutesWithSums(Value node);
 
-/// A name for the index of the loop that the trade with this number makes.
-std::string sliceIndexName(size_t trade);
-
-/// Whether the loop has such an index. It is there to save memory, so nothing is to leave it.
-bool takesSlices(const Loop& loop);
-
 }  // namespace salicon

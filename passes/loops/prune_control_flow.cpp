@@ -5,7 +5,7 @@
 #include <map>
 
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/loops/passes.h"
 
 namespace salicon {
 namespace {
@@ -128,7 +128,7 @@ Value appendControl(Graph& graph, const Control& control, const std::vector<Valu
   for (size_t i = 0; i < operands.size(); ++i) {
     if (control.inputs[i]) kept.push_back(operands[i]);
   }
-  return graph.append(std::move(op), std::move(kept), control.node->type, control.node->origin);
+  return graph.append(std::move(op), std::move(kept), control.node->type, control.node->attributes);
 }
 
 Graph livePart(const Scope& scope) {
@@ -151,7 +151,7 @@ Graph livePart(const Scope& scope) {
     } else if (auto* taken = std::get_if<Result>(&op)) {
       taken->index = positionAmongKept(scope.controls.at(node->operands[0]).outputs, taken->index);
     }
-    twins[node] = result.append(std::move(op), std::move(operands), node->type, node->origin);
+    twins[node] = result.append(std::move(op), std::move(operands), node->type, node->attributes);
   }
   for (size_t i = 0; auto [name, value, replaces] : scope.graph.outputs()) {
     if (owner && !owner->outputs[i++]) continue;

@@ -8,8 +8,8 @@
 
 #include "ir/graph/rewrite.h"
 #include "passes/loops/iterations.h"
+#include "passes/loops/passes.h"
 #include "passes/loops/separable.h"
-#include "passes/passes.h"
 #include "passes/patterns/pattern.h"
 
 namespace salicon {
@@ -49,7 +49,7 @@ Value computePiece(Builder& b, Value node, Slice slice) {
     operands[i] =
         node->as<Contract>() ? b.view(operands[i], slice) : computePiece(b, operands[i], slice);
   }
-  return b.graph().append(node->op, operands, {node->dtype(), std::move(shape)}, node->origin);
+  return b.graph().append(node->op, operands, {node->dtype(), std::move(shape)}, node->attributes);
 }
 
 /// The gradient by `concat(x, h)` is one matmul, of which the next iteration needs only `h`'s
@@ -197,7 +197,7 @@ Value sink(Builder& b, Value node, const Values& operands, std::map<int, Value>&
   std::map<int, int> outputs;
   for (const int id : tails.stacked) outputs[id] = stackedOutput(body, body.nodes()[id]);
   loop.body = std::make_shared<Graph>(std::move(body));
-  const Value control = b.graph().append(loop, operands, node->type, node->origin);
+  const Value control = b.graph().append(loop, operands, node->type, node->attributes);
 
   const auto reorder = [&](Value all) {
     return reversed ? b.slice(all, 0, loop.tripCount - 1, loop.tripCount, -1) : all;
@@ -205,9 +205,10 @@ Value sink(Builder& b, Value node, const Values& operands, std::map<int, Value>&
   AllIterations after(b, inOrder, operands);
   for (const auto& [id, output] : outputs) {
     const Value stacked = inOrder.body->nodes()[id];
-    b.setOrigin(stacked->origin);
-    after.know(stacked, reorder(b.graph().append(Result{output}, {control},
-                                                 resultType(control, output), stacked->origin)));
+    b.setAttributes(stacked->attributes);
+    after.know(stacked,
+               reorder(b.graph().append(Result{output}, {control}, resultType(control, output),
+                                        stacked->attributes)));
   }
   for (const size_t i : tails.sunk) {
     const auto& [name, value, replaces] = inOrder.body->outputs()[i];

@@ -2,8 +2,8 @@
 
 #include "ir/graph/contraction.h"
 #include "ir/graph/rewrite.h"
-#include "ir/graph/viewed.h"
-#include "passes/passes.h"
+#include "passes/lowering/passes.h"
+#include "passes/selection/passes.h"
 
 namespace salicon {
 namespace {
@@ -39,33 +39,15 @@ Value storedAlong(Builder& b, Value value, int axis, Expr extra, DType dtype) {
   return b.permute(b.cast(copy, value->dtype()), inversePermutation(order));
 }
 
-/// Whether an operand is read from memory that cannot be given the factor's type.
-bool hasAnotherType(Value operand, DType factor, const Uses& uses) {
+/// Whether an operand is read from memory that cannot be given that type.
+bool hasAnotherType(Value operand, DType dtype, const Uses& uses) {
   for (Value value = operand;; value = value->operands[0]) {
     if (value->operands.empty() || value->as<Result>() || value->as<Scatter>() || value->foldable ||
         uses.isOutput(value)) {
-      return value->dtype() != factor;
+      return value->dtype() != dtype;
     }
     if (!value->as<View>() && !widens(value)) return false;
   }
-}
-
-/// Vector tiles test for padding outside their innermost loop, which must be long to hide that. It
-/// runs over a convolution's channels, but along the padded image itself in a filter's gradient.
-bool testsPaddingOften(Value node, const Contraction& parts) {
-  constexpr int64_t kFewestChannels = 8;
-  const Axes& labels = node->as<Contract>()->lhs;
-  const auto innermost = std::ranges::max_element(labels);
-  if (parts.extents[*innermost].bounds().max < kFewestChannels) return true;
-  Coordinates position = anyPosition(node->operands[0]->shape());
-  const Expr term = position[innermost - labels.begin()];
-  for (Value view : Viewed(node->operands[0]).views) {
-    const auto [coordinates, inside] =
-        sourcePosition(view->as<View>()->step, view->operands[0]->shape(), position);
-    if (inside.dependsOn(term)) return true;
-    position = coordinates;
-  }
-  return false;
 }
 
 /// The same views of a stored copy of the padded image, or null if there is no padding.
@@ -79,36 +61,39 @@ Value withStoredPadding(Builder& b, Value value) {
 
 Graph alignK(const Graph& graph, const TargetHooks& hooks) {
   const Uses uses(graph);
-  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
-    const auto* contract = node->as<Contract>();
-    if (!contract || contract->config.schedule == Schedule::General) return nullptr;
-    const Contraction parts(node);
-    const bool inVectorTiles = contract->config.schedule == Schedule::VectorTiles;
-    const int64_t together = contract->config.alignmentOfK;
-    if (together == 1) {
-      const Value padded = inVectorTiles && testsPaddingOften(node, parts)
-                               ? withStoredPadding(b, operands[0])
-                               : nullptr;
-      return padded ? b.copy(node, {padded, operands[1]}) : nullptr;
-    }
+  bool isReopened = false;
+  Graph result =
+      rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+        const auto* contract = node->as<Contract>();
+        if (!contract) return nullptr;
+        const OperandNeeds needs = needsOf(node, 0);
+        if (needs.storesPadding) {
+          const Value padded = withStoredPadding(b, operands[0]);
+          return padded ? b.copy(node, {padded, operands[1]}) : nullptr;
+        }
+        if (needs.alignmentOfK == 1) return nullptr;
 
-    const int label = parts.k.back();
-    const Expr extra = ceilDiv(parts.extents[label], together) * together - parts.extents[label];
-    // Vector tiles would convert an element again for each panel.
-    const bool converts =
-        inVectorTiles && hasAnotherType(node->operands[0], contract->operandType, uses);
-    if (extra == 0 && !converts) return nullptr;
-    const auto axisIn = [&](const Axes& labels) {
-      return static_cast<int>(std::ranges::find(labels, label) - labels.begin());
-    };
-    const Value aligned = b.copy(
-        node, {storedAlong(b, operands[0], axisIn(contract->lhs), extra, contract->operandType),
-               b.padAxis(operands[1], axisIn(contract->rhs), 0, extra)});
-    // The tiles were chosen for a shorter depth.
-    Contract retiled = *contract;
-    retiled.config = hooks.choose(aligned);
-    return b.graph().append(std::move(retiled), aligned->operands, node->type, node->origin);
-  });
+        const Contraction parts(node);
+        const int label = parts.k.back();
+        const Expr extent = parts.extents[label];
+        const Expr extra = ceilDiv(extent, needs.alignmentOfK) * needs.alignmentOfK - extent;
+        const DType storage = needs.storage.value_or(contract->operandType);
+        const bool converts =
+            needs.convertsOnce && hasAnotherType(node->operands[0], storage, uses);
+        if (extra == 0 && !converts) return nullptr;
+        const auto axisIn = [&](const Axes& labels) {
+          return static_cast<int>(std::ranges::find(labels, label) - labels.begin());
+        };
+        // The tiles were chosen for a shorter K.
+        Contract aligned = *contract;
+        aligned.selection = contract->selection.reopened();
+        isReopened = true;
+        return b.graph().append(std::move(aligned),
+                                {storedAlong(b, operands[0], axisIn(contract->lhs), extra, storage),
+                                 b.padAxis(operands[1], axisIn(contract->rhs), 0, extra)},
+                                node->type, node->attributes);
+      });
+  return isReopened ? selectKernels(result, hooks) : std::move(result);
 }
 
 }  // namespace salicon

@@ -1,4 +1,4 @@
-// A layout is a property of a buffer, not a transpose in the graph: readers and writers iteration
+// A layout is a property of a buffer, not a transpose in the graph: readers and writers turn
 // logical coordinates into offsets, so no operator has a channels-last twin.
 #include <algorithm>
 #include <optional>
@@ -8,7 +8,7 @@
 #include "ir/graph/rewrite.h"
 #include "ir/graph/viewed.h"
 #include "ir/support/overloaded.h"
-#include "passes/passes.h"
+#include "passes/lowering/passes.h"
 
 namespace salicon {
 namespace {
@@ -56,18 +56,15 @@ ValueMap<Axis> findWantedAxes(const Graph& graph) {
   for (Value node : graph.nodes() | std::views::reverse) {
     if (const auto* contract = node->as<Contract>()) {
       const Contraction parts(node);
-      const bool alongBatch = !contract->config.panel && parts.isBatchInnermost();
+      const bool alongBatch = !needsOf(node, 1).panel && parts.isBatchInnermost();
       const Axes& labels = alongBatch ? parts.batch : parts.k;
       if (labels.empty()) continue;
       wanted[node->operands[0]] =
           std::ranges::find(contract->lhs, labels.back()) - contract->lhs.begin();
     } else if (node->as<Composite>()) {
-      // Attention's vectors run along the queries where it reads its masks, but for tensor cores.
-      const auto* attention = node->asComposite<Attention>();
-      const bool alongKeys = attention && attention->config.schedule == Schedule::TensorCores;
-      for (int i = 0; Value operand : node->operands) {
-        const int axis = operand->rank() - (i++ < 3 || alongKeys ? 1 : 2);
-        if (axis >= 0 && operand->shape()[axis] != 1) wanted[operand] = axis;
+      for (size_t i = 0; Value operand : node->operands) {
+        const Axis axis = needsOf(node, i++).innermost;
+        if (axis && operand->shape()[*axis] != 1) wanted[operand] = axis;
       }
     } else if (node->as<View>() && wanted[node]) {
       if (const Axis axis = AxisRelation(node).toSource(*wanted[node])) {

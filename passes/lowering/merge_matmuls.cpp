@@ -5,7 +5,7 @@
 
 #include "ir/graph/contraction.h"
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/lowering/passes.h"
 
 namespace salicon {
 namespace {
@@ -52,7 +52,7 @@ std::optional<Layer> asLayer(Value node, const Uses& uses) {
 /// Of two layers that read the same operand.
 bool areAlike(const Layer& first, const Layer& second) {
   return first.product->op == second.product->op &&
-         first.product->origin.keepsFp32 == second.product->origin.keepsFp32;
+         first.product->attributes.keepsFp32 == second.product->attributes.keepsFp32;
 }
 
 /// A constant computation again, since the original may come later in the graph.

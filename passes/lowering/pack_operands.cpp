@@ -6,7 +6,7 @@
 #include "ir/graph/rewrite.h"
 #include "ir/graph/viewed.h"
 #include "ir/graph/weights.h"
-#include "passes/passes.h"
+#include "passes/lowering/passes.h"
 
 namespace salicon {
 namespace {
@@ -29,7 +29,7 @@ Value storeAs(Builder& b, Value value, DType dtype) {
   return b.cast(b.materialize(b.cast(value, dtype)), value->dtype());
 }
 
-/// Stores a [batch, columns, depth] value in whole panels, and returns a view of it as it was.
+/// Stores a [batch, N, K] value in whole panels, and returns a view of it as it was.
 Value storeInPanels(Builder& b, Value matrices, const Panel& panel, DType dtype) {
   const Shape& shape = matrices->shape();
   const Expr across = ceilDiv(shape[1], panel.n);
@@ -43,29 +43,30 @@ Value storeInPanels(Builder& b, Value matrices, const Panel& panel, DType dtype)
   return b.slice(b.slice(b.reshape(value, padded), 1, 0, shape[1]), 2, 0, shape[2]);
 }
 
-/// Stores an operand of a contraction, or a constant of its shape, as the schedule reads it.
+/// Stores an operand of a contraction, or a constant of its shape, as its kernel reads it.
 class Packer {
  public:
-  Packer(Builder& b, Value node) : b_(b), contract_(*node->as<Contract>()), parts_(node) {
-    // Without panels, put innermost the axis that the general schedule vectorises.
-    order_ = !contract_.config.panel && parts_.isBatchInnermost()
+  Packer(Builder& b, Value node)
+      : b_(b), contract_(*node->as<Contract>()), needs_(needsOf(node, 1)), parts_(node) {
+    // Without panels, put innermost the axis that the fallback vectorises.
+    order_ = !needs_.panel && parts_.isBatchInnermost()
                  ? axesInOrder(contract_.rhs, {parts_.n, parts_.k, parts_.batch})
                  : axesInOrder(contract_.rhs, {parts_.batch, parts_.n, parts_.k});
   }
 
   Value pack(Value operand) {
-    if (contract_.config.computesRhs) return packWeightsOf(operand, {});
+    if (needs_.isComputed) return packWeightsOf(operand, {});
     // Quantised weights stay as narrow as they came, and widen in registers.
     const DType original = originalType(operand);
     const bool keepsType =
         !isFloat(contract_.operandType) || bytesOf(original) < bytesOf(contract_.operandType);
     const DType dtype = keepsType ? original : contract_.operandType;
     const Value ordered = b_.permute(operand, order_);
-    if (!contract_.config.panel) return unordered(storeAs(b_, ordered, dtype));
+    if (!needs_.panel) return unordered(storeAs(b_, ordered, dtype));
     const Value matrices = b_.reshape(
         ordered, {parts_.count(parts_.batch), parts_.count(parts_.n), parts_.count(parts_.k)});
     return unordered(
-        b_.reshape(storeInPanels(b_, matrices, *contract_.config.panel, dtype), ordered->shape()));
+        b_.reshape(storeInPanels(b_, matrices, *needs_.panel, dtype), ordered->shape()));
   }
 
  private:
@@ -113,7 +114,7 @@ class Packer {
     const DType dtype = weight->dtype();
     const Shape once = value->shape();
     if (block > 1 && isSubByte(dtype)) value = b_.bitcast(value, DType::U8);
-    Panel panel = *contract_.config.panel;
+    Panel panel = *needs_.panel;
     panel.k = block > 1 ? 1 : std::max<int64_t>(panel.k, 8 / bitsOf(dtype));
     value = b_.reshape(value, {elementCount(std::span(once).first(last - 1)), columns, blocks});
     value = b_.bitcast(storeInPanels(b_, value, panel, value->dtype()), dtype);
@@ -135,6 +136,7 @@ class Packer {
 
   Builder& b_;
   const Contract& contract_;
+  OperandNeeds needs_;
   Contraction parts_;
   /// Of the operand's axes, from outermost in memory to innermost.
   Axes order_;
@@ -144,7 +146,7 @@ class Packer {
 }  // namespace
 
 Graph packOperands(const Graph& graph) {
-  // Later slices of weights that a schedule computes read the packed ones, and need no copy.
+  // Later slices of weights that a kernel computes read the packed ones, and need no copy.
   ValueMap<Value> packed(graph);
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     if (node->asView<Slice>() && packed[node->operands[0]]) {
@@ -153,9 +155,9 @@ Graph packOperands(const Graph& graph) {
     const auto* contract = node->as<Contract>();
     if (!contract || node->foldable) return nullptr;
     // Only panels repay a copy at run time.
-    if (!contract->config.panel && !node->operands[1]->foldable) return nullptr;
+    if (!needsOf(node, 1).panel && !node->operands[1]->foldable) return nullptr;
     const Value rhs = Packer(b, node).pack(operands[1]);
-    if (contract->config.computesRhs) packed[node->operands[1]] = rhs;
+    if (needsOf(node, 1).isComputed) packed[node->operands[1]] = rhs;
     return b.copy(node, {operands[0], rhs});
   });
 }

@@ -1,6 +1,7 @@
 #include "ir/graph/coded_types.h"
+#include "ir/graph/parameters.h"
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/lowering/passes.h"
 
 namespace salicon {
 
@@ -8,7 +9,9 @@ Graph packSubByteWeights(const Graph& graph) {
   return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>&) -> Value {
     const auto* constant = node->as<Constant>();
     if (!constant || !isSubByte(node->dtype()) || constant->tensor.size() <= 1) return nullptr;
-    return unpack(b, b.constant(pack(constant->tensor)), node->type);
+    const Constant bytes{.tensor = pack(constant->tensor),
+                         .recipe = recipeOf(pack(b, b.copy(node, {})))};
+    return unpack(b, b.constant(bytes), node->type);
   });
 }
 
@@ -18,12 +21,12 @@ Graph packSubBytePorts(const Graph& graph) {
   Builder b(result);
   ValueMap<Value> twins(graph);
   for (Value node : graph.nodes()) {
-    b.setOrigin(node->origin);
+    b.setAttributes(node->attributes);
     const auto* input = node->as<Input>();
     if (input && isSubByte(node->dtype()) &&
         !graph.replacementOf(static_cast<int>(result.inputs().size()))) {
       const Value bytes = result.append(Input{.name = input->name, .unpacked = node->type}, {},
-                                        {DType::U8, {packedBytes(node->type)}}, node->origin);
+                                        {DType::U8, {packedBytes(node->type)}}, node->attributes);
       twins[node] = unpack(b, bytes, node->type);
       continue;
     }

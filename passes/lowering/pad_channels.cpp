@@ -1,7 +1,8 @@
 #include <utility>
 
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/lowering/passes.h"
+#include "passes/precision/passes.h"
 
 namespace salicon {
 namespace {

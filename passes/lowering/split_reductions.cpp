@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/lowering/passes.h"
 
 namespace salicon {
 namespace {

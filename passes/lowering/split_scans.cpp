@@ -1,5 +1,5 @@
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/lowering/passes.h"
 
 namespace salicon {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/graph/weights.h"
-#include "passes/passes.h"
+#include "passes/lowering/passes.h"
 #include "passes/precision/sensitivity.h"
 
 namespace salicon {
@@ -239,7 +239,7 @@ Graph applyExceptTo(const std::set<Value>& sensitive, const Graph& graph,
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     if (node->hasBodies()) {
       const auto inBody = [&](const Graph& body) { return applyExceptTo(sensitive, body, hooks); };
-      return b.graph().append(withBodies(node->op, inBody), operands, node->type, node->origin);
+      return b.graph().append(withBodies(node->op, inBody), operands, node->type, node->attributes);
     }
     const auto* conv = node->asComposite<Convolution>();
     if (!conv || conv->groups != 1 || node->dtype() != DType::F32 || node->foldable ||

@@ -9,9 +9,11 @@
 #include <set>
 #include <utility>
 
+#include "ir/graph/parameters.h"
 #include "ir/graph/rewrite.h"
 #include "passes/memory_limit/folded_constants.h"
 #include "passes/memory_limit/greedy_search.h"
+#include "passes/selection/selection.h"
 
 namespace salicon {
 namespace {
@@ -34,7 +36,7 @@ Merit meritOf(Value convolution) {
   Shape positions = convolution->shape();
   positions[1] = 1;
   return {elementCount(positions).bounds().max, maxBytes(convolution->operands[1]->type),
-          convolution->origin.name};
+          convolution->origin().name};
 }
 
 struct Start {
@@ -56,10 +58,11 @@ class Search {
  public:
   Search(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit)
       : graph_(graph), given_(options), quiet_(options), limit_(limit) {
-    given_.fold = [this](Value value) { return folded_.fold(value); };
-    quiet_.fold = [this](Value value) { return folded_.standIn(value); };
+    given_.folder = [this](Value value) {
+      return Constant{.tensor = folded_.fold(value), .recipe = recipeOf(value)};
+    };
+    quiet_.folder = [this](Value value) { return Constant{folded_.standIn(value)}; };
     quiet_.observe = nullptr;
-    quiet_.variants.clear();
   }
 
   Attempt fastest() {
@@ -103,39 +106,38 @@ class Search {
     return attempt;
   }
 
-  FittedPlan finish(const Attempt& chosen) {
-    if (given_.observe) {
-      optimize(copyOf(graph_), optionsFor(chosen.start, given_));
-      given_.observe("fit-memory-limit", *chosen.candidate.graph);
+  FittedEntry lower(const Attempt& chosen, const std::vector<Variant>& variants) {
+    const PipelineOptions options = optionsFor(chosen.start, given_);
+    if (options.observe) {
+      optimize(copyOf(graph_), options);
+      options.observe("fit-memory-limit", chosen.candidate.graph.get());
     }
-    FittedPlan fitted{.trades = chosen.candidate.trades};
+    FittedEntry fitted{lowerEntry(copyOf(*chosen.candidate.graph), options),
+                       chosen.candidate.trades};
     if (!chosen.start.splits && hasUnsplit_) {
       fitted.trades.emplace_back("no sums shared among blocks, which need a workspace");
     }
-    PipelineOptions options = optionsFor(chosen.start, given_);
-    options.variants.clear();
-    fitted.plan = planOptimized(copyOf(*chosen.candidate.graph), {}, options);
-    for (const auto& variant : given_.variants) {
-      options.variants.push_back(variant);
-      Plan plan = planOptimized(copyOf(*chosen.candidate.graph), *chosen.optimized, options);
-      if (limit_.totalOf(plan) <= limit_.bytes) {
-        fitted.plan = std::move(plan);
-      } else {
-        options.variants.pop_back();
+    for (const Variant& values : variants) {
+      fitted.entry.variants.push_back(lowerVariant(*chosen.optimized, values, options));
+      if (limit_.totalOf(bufferize({fitted.entry}, quiet_)) > limit_.bytes) {
+        fitted.entry.variants.pop_back();
       }
     }
-    fitted.variants = std::move(options.variants);
     return fitted;
   }
 
  private:
   PipelineOptions optionsFor(const Start& start, PipelineOptions options) {
-    for (auto* choose : {&options.hooks.choose, &options.hooks.chooseAttention}) {
-      if (start.splits) break;
-      *choose = [this, ask = *choose](Value node) {
-        KernelConfig config = ask(node);
-        hasUnsplit_ |= std::exchange(config.splits, 1) > 1;
-        return config;
+    if (!start.splits) {
+      options.hooks.candidates = [this, ask = options.hooks.candidates](const KernelRequest& it) {
+        const auto hasWorkspace = [](const KernelCandidate& each) {
+          return !each.needs.workspaces.empty();
+        };
+        KernelCandidates candidates = ask(it);
+        const KernelCandidate* best = bestOf(candidates);
+        hasUnsplit_ |= best && hasWorkspace(*best);
+        std::erase_if(candidates, hasWorkspace);
+        return candidates;
       };
     }
     options.hoists = start.hoists;
@@ -228,9 +230,12 @@ class Search {
 
 }  // namespace
 
-FittedPlan fitPlan(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit) {
-  Search search(graph, options, limit);
-  return search.finish(search.fastest());
+FittedEntry fitEntry(const Entry& entry, const PipelineOptions& options, const MemoryLimit& limit) {
+  Search search(entry.graph, options, limit);
+  FittedEntry fitted = search.lower(search.fastest(), entry.variants);
+  fitted.entry.name = entry.name;
+  fitted.entry.varyingShapes = entry.varyingShapes;
+  return fitted;
 }
 
 bool canFit(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit) {

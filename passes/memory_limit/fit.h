@@ -16,19 +16,18 @@ struct MemoryLimit {
   double launchCost = 0;
 };
 
-struct FittedPlan {
-  Plan plan;
+struct FittedEntry {
+  /// It has those of the variants that there was room for.
+  EntryPlan entry;
   /// What was given up for memory, a line each.
   std::vector<std::string> trades;
-  /// Those of the options' variants that there was room for.
-  decltype(PipelineOptions::variants) variants;
 };
 
-/// The fastest plan found within the limit. If there is none, it is the smallest found, and a limit
-/// of that plan's size is sure to be met.
-FittedPlan fitPlan(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit);
+/// The fastest form found that is within the limit when it is planned alone. If there is none, it
+/// is the smallest found, and a limit of its size is sure to be met.
+FittedEntry fitEntry(const Entry& entry, const PipelineOptions& options, const MemoryLimit& limit);
 
-/// Whether `fitPlan` is sure to meet the limit. It spends no time on making the plan fast.
+/// Whether `fitEntry` is sure to meet the limit. It spends no time on making the plan fast.
 bool canFit(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit);
 
 }  // namespace salicon

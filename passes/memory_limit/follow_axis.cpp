@@ -132,7 +132,7 @@ Loop sliceLoop(Value loop, const Cut& cut, const Piece& piece) {
   };
   for (Value node : body.nodes()) {
     const std::optional<Cut>& own = cuts[node];
-    b.setOrigin(node->origin);
+    b.setAttributes(node->attributes);
     std::vector<Value> operands = node->operands;
     for (size_t i = 0; i < operands.size(); ++i) {
       operands[i] = take(operands[i], own ? own->operands[i] : std::nullopt);
@@ -149,7 +149,7 @@ Loop sliceLoop(Value loop, const Cut& cut, const Piece& piece) {
     }
     twins[node] = own && node->as<Composite>()
                       ? b.composite(node->as<Composite>()->kind, std::move(operands))
-                      : sliced->append(std::move(op), std::move(operands), type, node->origin);
+                      : sliced->append(std::move(op), std::move(operands), type, node->attributes);
   }
   for (const Output& output : body.outputs()) {
     sliced->addOutput(output.name, take(output.value, axisOf(output, cut)), output.replaces);

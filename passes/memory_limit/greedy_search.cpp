@@ -5,7 +5,6 @@
 
 #include "ir/graph/rewrite.h"
 #include "passes/bufferize/usage.h"
-#include "passes/loops/iterations.h"
 #include "passes/memory_limit/tiled_region.h"
 #include "passes/memory_limit/trades.h"
 
@@ -23,8 +22,8 @@ int64_t leastGainFor(const Candidate& candidate) {
 }
 
 Candidate measure(Graph graph, const PipelineOptions& options, const MemoryLimit& limit,
-                  const std::string& indexName) {
-  const Plan plan = planOptimized(copyOf(graph), {}, options);
+                  std::optional<int> trade) {
+  const Plan plan = planTrial(copyOf(graph), options);
   Candidate candidate{.graph = std::make_shared<Graph>(std::move(graph)),
                       .total = limit.totalOf(plan),
                       .cost = costOf(plan, limit.launchCost),
@@ -34,7 +33,7 @@ Candidate measure(Graph graph, const PipelineOptions& options, const MemoryLimit
   candidate.heldInLoop = peakHeld(candidate);
   for (auto held = candidate.held.begin(); const Step& step : plan.steps) {
     const auto* repeat = std::get_if<LoopStep>(&step);
-    if (repeat && !repeat->index.isConstant() && repeat->index.name() == indexName) {
+    if (repeat && trade && repeat->trade == trade) {
       candidate.heldInLoop = *std::max_element(held, held + repeat->steps + 1);
     }
     ++held;
@@ -61,7 +60,7 @@ class Round {
         // The gaps that placement leaves must fit as well.
         goal_(aim == Aim::Smallest ? 0 : limit.bytes - (candidate.total - peakHeld(candidate))),
         least_(std::min(leastGainFor(candidate), peakHeld(candidate) - goal_)),
-        indexName_(sliceIndexName(candidate.trades.size() + 1)) {}
+        number_(static_cast<int>(candidate.trades.size()) + 1) {}
 
   std::optional<Candidate> accumulate() {
     std::optional<Trade> trade = accumulation(*candidate_.graph, tradeOptions());
@@ -72,7 +71,7 @@ class Round {
 
   std::optional<Candidate> tradeAtPeak(Precedents& precedents) {
     const Sites sites(*candidate_.graph);
-    const Plan plan = planOptimized(copyOf(sites.numbered()), {}, options_);
+    const Plan plan = planTrial(copyOf(sites.numbered()), options_);
     peak_ = tradesAtPeak(*candidate_.graph, sites, plan, tradeOptions());
     const std::string likeness = peak_.likeness + std::to_string(peak_.trades.size());
     const auto found = precedents.find(likeness);
@@ -84,7 +83,7 @@ class Round {
   }
 
  private:
-  TradeOptions tradeOptions() const { return {options_.hooks, indexName_, least_}; }
+  TradeOptions tradeOptions() const { return {options_.hooks, number_, least_}; }
 
   Candidate accept(Trial attempt) const {
     const Trade& trade = peak_.trades[attempt.pick.trade];
@@ -106,7 +105,7 @@ class Round {
   /// Nothing if the trade does not help.
   std::optional<Trial> attempt(Pick pick) const {
     const Trade& trade = peak_.trades[pick.trade];
-    Candidate after = measure(trade.apply(trade.sizes[pick.size]), options_, limit_, indexName_);
+    Candidate after = measure(trade.apply(trade.sizes[pick.size]), options_, limit_, number_);
     const double gain = excessOf(candidate_) - excessOf(after);
     const int64_t before = peakHeld(candidate_);
     const bool lowers = trade.slices                     ? after.heldInLoop + least_ <= before
@@ -180,14 +179,14 @@ class Round {
   const MemoryLimit& limit_;
   int64_t goal_;
   int64_t least_;
-  std::string indexName_;
+  int number_;
   PeakTrades peak_;
 };
 
 }  // namespace
 
 Candidate candidateOf(Graph optimized, const PipelineOptions& options, const MemoryLimit& limit) {
-  return measure(std::move(optimized), options, limit, "");
+  return measure(std::move(optimized), options, limit, std::nullopt);
 }
 
 std::optional<Candidate> accumulate(const Candidate& candidate, Aim aim,

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/fusion/passes.h"
 
 namespace salicon {
 namespace {
@@ -67,7 +67,7 @@ std::optional<Graph> recompute(const Graph& graph, Value value, Value pause) {
       if (node->foldable || isKeptConstant(node)) return twins[node];
       // A reshape that changes nothing keeps later rewrites from merging the two computations.
       return repeats[node] = result.append(View{Reshape{node->shape()}}, {twins[node]}, node->type,
-                                           node->origin);
+                                           node->attributes);
     }
     std::vector<Value> operands = node->operands;
     for (Value& operand : operands) operand = repeat(operand);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/fusion/passes.h"
 #include "passes/memory_limit/tiled_region.h"
-#include "passes/passes.h"
 
 namespace salicon {
 namespace {

@@ -3,18 +3,12 @@
 #include "ir/graph/rewrite.h"
 
 namespace salicon {
-namespace {
-
-constexpr const char* kNumbered = "#";
-
-}  // namespace
 
 Sites::Sites(const Graph& graph) : numbered_(number(graph)) {}
 
 Graph Sites::number(const Graph& graph) {
-  return copyOf(graph, [&](Value node, Op& op, Origin& origin) {
-    origin.op = kNumbered;
-    origin.name = std::to_string(sites_.size());
+  return copyOf(graph, [&](Value node, Op& op, Attributes& attributes) {
+    attributes.site = static_cast<int>(sites_.size());
     sites_.push_back({&graph, node});
     op = withBodies(std::move(op), [&](const Graph& body) {
       owners_[&body] = {&graph, node};
@@ -24,7 +18,8 @@ Graph Sites::number(const Graph& graph) {
 }
 
 Site Sites::of(Value planned) const {
-  return planned->origin.op == kNumbered ? sites_[std::stoul(planned->origin.name)] : Site();
+  const std::optional<int> site = planned->attributes.site;
+  return site ? sites_[*site] : Site();
 }
 
 Value Sites::enclosing(Site site, const Graph* graph) const {
@@ -34,7 +29,7 @@ Value Sites::enclosing(Site site, const Graph* graph) const {
 
 Graph replaced(const Graph& graph, const Graph& part, const Graph& replacement) {
   if (&graph == &part) return copyOf(replacement);
-  return copyOf(graph, [&](Value, Op& op, Origin&) {
+  return copyOf(graph, [&](Value, Op& op, Attributes&) {
     op = withBodies(std::move(op),
                     [&](const Graph& body) { return replaced(body, part, replacement); });
   });

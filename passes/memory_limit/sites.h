@@ -16,13 +16,12 @@ struct Site {
   bool operator==(const Site&) const = default;
 };
 
-/// Numbers the nodes of a graph and of its bodies. Every pass keeps a node's origin, so a number
-/// put in its place comes through to the plan.
+/// Numbers the nodes of a graph and of its bodies, in an attribute that comes through to the plan.
 class Sites {
  public:
   explicit Sites(const Graph& graph);
 
-  /// The graph with those origins.
+  /// The graph with those numbers.
   const Graph& numbered() const { return numbered_; }
   const std::vector<Site>& all() const { return sites_; }
   /// Where a value of that graph's plan came from. It has no node if a pass made it from nothing.

@@ -1,15 +1,17 @@
 // Each result's axis is padded to whole slices, so a ragged last slice is one more case of padding:
 // a stacked result is cropped after the loop, and the terms of a sum are padded with its identity.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <ranges>
 
 #include "ir/graph/rewrite.h"
 #include "ir/support/overloaded.h"
+#include "passes/lowering/passes.h"
 #include "passes/memory_limit/follow_axis.h"
 #include "passes/memory_limit/spans.h"
 #include "passes/memory_limit/tiled_region.h"
-#include "passes/passes.h"
 
 namespace salicon {
 namespace {
@@ -19,14 +21,14 @@ Opcode combinerOf(Value sum) {
 }
 
 /// Like Builder's, but with no shape guards: what held for the whole holds for each slice.
-Value viewOf(Graph& graph, Value source, ViewStep step, const Origin& origin) {
+Value viewOf(Graph& graph, Value source, ViewStep step, const Attributes& attributes) {
   const Shape shape = resultShape(step, source->shape());
   const auto* slice = std::get_if<Slice>(&step);
   const auto* permute = std::get_if<Permute>(&step);
   const bool moves = (slice && (slice->start != 0 || slice->step != 1)) ||
                      (permute && permute->order != allAxes(source->rank()));
   if (!moves && shape == source->shape()) return source;
-  return graph.append(View{std::move(step)}, {source}, {source->dtype(), shape}, origin);
+  return graph.append(View{std::move(step)}, {source}, {source->dtype(), shape}, attributes);
 }
 
 /// How many positions of each result an iteration gives, and how many iterations that takes.
@@ -35,7 +37,7 @@ struct Tiling {
   Expr count = 0;
   Expr index;
 
-  Tiling(const TiledRegion& region, int64_t size, const std::string& indexName) {
+  Tiling(const TiledRegion& region, int64_t size, int trade) {
     const Expr shortest = region.extent();
     for (Value result : region.results) {
       const Expr extent = region.extentOf(result);
@@ -44,7 +46,7 @@ struct Tiling {
           ratio ? *ratio * size : ceilDiv(extent.bounds().max * size, shortest.bounds().max);
       count = max(count, ratio ? ceilDiv(shortest, size) : ceilDiv(extent, sizes[result]));
     }
-    index = Expr::symbol(indexName, {0, count.bounds().max - 1});
+    index = Expr::symbol(fmt::format("slice#{}", trade), {0, count.bounds().max - 1});
   }
 
   Span spanOf(Value result) const { return {index * sizes.at(result), sizes.at(result)}; }
@@ -75,7 +77,7 @@ class Body {
     std::vector<Value> totals;
     for (Value result : region.results) {
       if (region.cuts[result]->axis) continue;
-      totals.push_back(input({computeType(result->dtype()), result->shape()}, result->origin));
+      totals.push_back(input({computeType(result->dtype()), result->shape()}, result->attributes));
     }
     std::map<Value, Value> outputs;
     for (size_t sum = 0; Value node : graph.nodes()) {
@@ -135,8 +137,9 @@ class Body {
     }
   }
 
-  Value input(TensorType type, const Origin& origin) {
-    return body->append(Input{std::to_string(body->inputs().size())}, {}, std::move(type), origin);
+  Value input(TensorType type, const Attributes& attributes) {
+    return body->append(Input{std::to_string(body->inputs().size())}, {}, std::move(type),
+                        attributes);
   }
 
   Value whole(Value value) {
@@ -144,9 +147,9 @@ class Body {
     if (!isRepeatable_[value]) {
       captures.push_back(value);
       const Axes order = captureOrder(value);
-      const Value given = input({value->dtype(), pick(value->shape(), order)}, value->origin);
+      const Value given = input({value->dtype(), pick(value->shape(), order)}, value->attributes);
       return wholes_[value] =
-                 viewOf(*body, given, Permute{inversePermutation(order)}, value->origin);
+                 viewOf(*body, given, Permute{inversePermutation(order)}, value->attributes);
     }
     std::vector<Value> operands = value->operands;
     for (Value& operand : operands) operand = whole(operand);
@@ -156,12 +159,12 @@ class Body {
   Value take(Value value, int axis, const Piece& piece) {
     const Expr held = slices_[value] ? spans_[value]->within(value->shape()[axis]).start : 0;
     return viewOf(*body, slices_[value] ? slices_[value] : whole(value),
-                  Slice{axis, piece.start - held, piece.count}, value->origin);
+                  Slice{axis, piece.start - held, piece.count}, value->attributes);
   }
 
   /// The piece of `span`, along `axis`, of a view of `source`.
   Value takeOfView(ViewStep step, Value source, int sourceAxis, int axis, const Span& span,
-                   const Origin& origin) {
+                   const Attributes& attributes) {
     const Expr extent = resultShape(step, source->shape())[axis];
     const Expr sourceExtent = source->shape()[sourceAxis];
     const Piece wanted = span.within(extent);
@@ -190,8 +193,8 @@ class Body {
                    [](auto&) {},
                },
                step);
-    const Value shown = viewOf(*body, take(source, sourceAxis, taken), std::move(step), origin);
-    return viewOf(*body, shown, Slice{axis, wanted.start - start, wanted.count}, origin);
+    const Value shown = viewOf(*body, take(source, sourceAxis, taken), std::move(step), attributes);
+    return viewOf(*body, shown, Slice{axis, wanted.start - start, wanted.count}, attributes);
   }
 
   Piece pieceOf(Value node) const {
@@ -205,17 +208,17 @@ class Body {
     if (const auto* result = node->as<Result>()) {
       const Value loop = slices_[node->operands[0]];
       const Value all =
-          body->append(*result, {loop}, resultType(loop, result->index), node->origin);
+          body->append(*result, {loop}, resultType(loop, result->index), node->attributes);
       const Expr start = piece.start - pieceOf(node->operands[0]).start;
-      return viewOf(*body, all, Slice{*cut.axis, start, piece.count}, node->origin);
+      return viewOf(*body, all, Slice{*cut.axis, start, piece.count}, node->attributes);
     }
     Shape shape = node->shape();
     shape[*cut.axis] = piece.count;
     if (const auto* view = node->as<View>()) {
       const Value source = node->operands[0];
-      if (!cut.operands[0]) return viewOf(*body, whole(source), Broadcast{shape}, node->origin);
+      if (!cut.operands[0]) return viewOf(*body, whole(source), Broadcast{shape}, node->attributes);
       return takeOfView(view->step, source, *cut.operands[0], *cut.axis, *spans_[node],
-                        node->origin);
+                        node->attributes);
     }
     std::vector<Value> operands;
     for (size_t i = 0; Value operand : node->operands) {
@@ -223,38 +226,39 @@ class Body {
       operands.push_back(axis ? take(operand, *axis, piece) : whole(operand));
     }
     if (cut.body) {
-      return body->append(sliceLoop(node, cut, piece), operands, node->type, node->origin);
+      return body->append(sliceLoop(node, cut, piece), operands, node->type, node->attributes);
     }
     if (const auto* composite = node->as<Composite>()) {
       Builder b(*body);
-      b.setOrigin(node->origin);
+      b.setAttributes(node->attributes);
       return b.composite(composite->kind, std::move(operands));
     }
-    return body->append(node->op, std::move(operands), {node->dtype(), shape}, node->origin);
+    return body->append(node->op, std::move(operands), {node->dtype(), shape}, node->attributes);
   }
 
   Value takePadded(Value result, Value value, int axis, const Scalar& fill) {
     return takeOfView(tiling_.paddingOf(result, value, axis, fill), value, axis, axis,
-                      tiling_.spanOf(result), result->origin);
+                      tiling_.spanOf(result), result->attributes);
   }
 
   Value rowOf(Value result) {
     const Value row =
         takePadded(result, result, *region_.cuts[result]->axis, Scalar::of(result->dtype(), 0));
-    return viewOf(*body, row, Permute{stackOrder(result)}, result->origin);
+    return viewOf(*body, row, Permute{stackOrder(result)}, result->attributes);
   }
 
   /// Partial sums are never rounded to a narrow type.
   Value accumulate(Value sum, Value total) {
     Builder b(*body);
-    b.setOrigin(sum->origin);
+    b.setAttributes(sum->attributes);
     std::vector<Value> terms;
     for (size_t i = 0; Value operand : sum->operands) {
       const int axis = *region_.cuts[sum]->operands[i++];
       const Scalar identity = identityOf(combinerOf(sum), operand->dtype());
       terms.push_back(b.cast(takePadded(sum, operand, axis, identity), total->dtype()));
     }
-    return b.map(combinerOf(sum), {body->append(sum->op, terms, total->type, sum->origin), total});
+    return b.map(combinerOf(sum),
+                 {body->append(sum->op, terms, total->type, sum->attributes), total});
   }
 
   const TiledRegion& region_;
@@ -276,15 +280,14 @@ Value assemble(Builder& b, Value value, Value original, const TiledRegion& regio
   joined[0] = joined[0] * value->shape()[0];
   const std::vector<ViewStep> steps = {Reshape{joined}, Slice{0, 0, original->shape()[*axis]},
                                        Permute{inversePermutation(body.stackOrder(original))}};
-  for (const ViewStep& step : steps) value = viewOf(b.graph(), value, step, original->origin);
+  for (const ViewStep& step : steps) value = viewOf(b.graph(), value, step, original->attributes);
   return value;
 }
 
 }  // namespace
 
-Graph tileRegion(const Graph& graph, const TiledRegion& region, int64_t size,
-                 const std::string& indexName) {
-  const Tiling tiling(region, size, indexName);
+Graph tileRegion(const Graph& graph, const TiledRegion& region, int64_t size, int trade) {
+  const Tiling tiling(region, size, trade);
   const ValueMap<Axes> layouts = chooseLayouts(graph);
   const Body body(graph, region, tiling, layouts);
   const ValueMap<bool> isRepeatable = findRepeatable(graph);
@@ -301,7 +304,7 @@ Graph tileRegion(const Graph& graph, const TiledRegion& region, int64_t size,
     twins[node] = b.copy(node, std::move(operands));
     if (!handed[node]) return;
     // Its other readers see it through the same order, so that it is stored once.
-    b.setOrigin(node->origin);
+    b.setAttributes(node->attributes);
     handed[node] = b.permute(twins[node], body.captureOrder(node));
     twins[node] = b.permute(handed[node], inversePermutation(body.captureOrder(node)));
   };
@@ -312,17 +315,17 @@ Graph tileRegion(const Graph& graph, const TiledRegion& region, int64_t size,
   std::vector<Value> operands;
   for (Value sum : region.results) {
     if (region.cuts[sum]->axis) continue;
-    b.setOrigin(sum->origin);
+    b.setAttributes(sum->attributes);
     const Scalar identity = identityOf(combinerOf(sum), computeType(sum->dtype()));
     operands.push_back(b.broadcast(b.constant(Tensor::of(identity)), sum->shape()));
   }
   for (Value capture : body.captures) operands.push_back(handed[capture]);
-  const Value loop = result.append(Loop{tiling.index, tiling.count, std::nullopt, body.body},
-                                   operands, noTensor(), last->origin);
+  const Value loop = result.append(Loop{tiling.index, tiling.count, std::nullopt, body.body, trade},
+                                   operands, noTensor(), last->attributes);
   for (int index = 0; Value original : region.results) {
-    b.setOrigin(original->origin);
+    b.setAttributes(original->attributes);
     const Value value =
-        result.append(Result{index}, {loop}, resultType(loop, index), original->origin);
+        result.append(Result{index}, {loop}, resultType(loop, index), original->attributes);
     twins[original] = assemble(b, value, original, region, body);
     ++index;
   }

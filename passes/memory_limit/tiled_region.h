@@ -56,9 +56,8 @@ std::optional<TiledRegion> findBatchRegion(const Graph& graph);
 std::vector<TiledRegion> regionsNear(const Graph& graph, Value kernel,
                                      const std::vector<Value>& seeds);
 
-/// Replaces the region by a Loop that does `size` positions of its extent an iteration, and whose
-/// index has this name. The values inside are held a slice at a time, and halos are computed twice.
-Graph tileRegion(const Graph& graph, const TiledRegion& region, int64_t size,
-                 const std::string& indexName);
+/// Replaces the region by a Loop that does `size` positions of its extent an iteration, and is
+/// marked with `trade`. The values inside are held a slice at a time, and halos are computed twice.
+Graph tileRegion(const Graph& graph, const TiledRegion& region, int64_t size, int trade);
 
 }  // namespace salicon

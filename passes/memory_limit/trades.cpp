@@ -9,9 +9,11 @@
 #include "ir/graph/rewrite.h"
 #include "ir/graph/viewed.h"
 #include "passes/bufferize/usage.h"
+#include "passes/canonical/passes.h"
 #include "passes/memory_limit/recompute.h"
 #include "passes/memory_limit/tiled_region.h"
-#include "passes/passes.h"
+#include "passes/selection/passes.h"
+#include "passes/selection/selection.h"
 
 namespace salicon {
 namespace {
@@ -43,8 +45,8 @@ std::string describeRegion(const Graph& graph, const TiledRegion& region, int64_
   const Value last = region.results.back();
   const Value first = *std::ranges::find_if(
       graph.nodes(), [&](Value node) { return region.cuts[node] && !isRepeatable[node]; });
-  return fmt::format("{}{}: {}", toString(first->origin),
-                     first->origin == last->origin ? "" : " to " + toString(last->origin),
+  return fmt::format("{}{}: {}", toString(first->origin()),
+                     first->origin() == last->origin() ? "" : " to " + toString(last->origin()),
                      describeSlices(region.extent(), size));
 }
 
@@ -79,18 +81,19 @@ Trade slicing(const Graph& graph, const Graph* part, TiledRegion found,
               const TradeOptions& options) {
   const auto region = std::make_shared<TiledRegion>(std::move(found));
   const auto apply = [&graph, options, part, region](int64_t size) {
-    const Graph sliced = tileRegion(*part, *region, size, options.indexName);
+    const Graph sliced = tileRegion(*part, *region, size, options.number);
     // Tiles are chosen again for the shapes of a slice.
     const auto choose = [&](const Graph& body) {
-      return selectSchedules(inlineComposites(body, options.hooks), options.hooks);
+      return selectKernels(inlineComposites(body, options.hooks), options.hooks);
     };
-    return replaced(
-        graph, *part, copyOf(sliced, [&](Value node, Op& op, Origin&) {
-          const auto* loop = node->as<Loop>();
-          if (loop && !loop->index.isConstant() && loop->index.name() == options.indexName) {
-            op = withBodies(op, [&](const Graph& body) { return applyEverywhere(body, choose); });
-          }
-        }));
+    return replaced(graph, *part, copyOf(sliced, [&](Value node, Op& op, Attributes&) {
+                      const auto* loop = node->as<Loop>();
+                      if (loop && loop->trade == options.number) {
+                        op = withBodies(op, [&](const Graph& body) {
+                          return applyEverywhere(reopenSelections(body), choose);
+                        });
+                      }
+                    }));
   };
   const auto describe = [=](int64_t size) { return describeRegion(*part, *region, size); };
   return {sliceSizes(region->extent()), apply, describe, /*slices=*/true};
@@ -168,13 +171,12 @@ class Finder {
   /// one copy of a table that is also looked up.
   void addUnpackings() {
     const auto isPacked = [&](const Site& site) {
-      const auto* contract = site.node->as<Contract>();
-      return contract && contract->config.panel &&
+      return needsOf(site.node, 1).panel &&
              maxBytes(site.node->operands[1]->type) >= options_.leastBytes;
     };
     std::vector<Site> products;
     for (const Site& site : sites_.all() | std::views::filter(isPacked)) {
-      const bool packsInRun = !site.node->as<Contract>()->config.computesRhs;
+      const bool packsInRun = !needsOf(site.node, 1).isComputed;
       if (site.node->operands[1]->foldable ? sharesWeights(site)
                                            : packsInRun && std::ranges::count(alive_, site) != 0) {
         products.push_back(site);
@@ -185,8 +187,12 @@ class Finder {
       return std::pair(!packed->foldable, maxBytes(packed->type));
     });
     for (const Site& site : products | std::views::take(kMostUnpacked)) {
-      const auto unpack = [&](Value node, Op& op, Origin&) {
-        if (node == site.node) std::get<Contract>(op).config = {};
+      KernelCandidates plain = options_.hooks.candidates({groupOfOne(site.node)});
+      std::erase_if(plain, [](const KernelCandidate& it) { return it.needs != Needs(); });
+      const KernelCandidate* best = bestOf(plain);
+      if (!best) continue;
+      const auto unpack = [&](Value node, Op& op, Attributes&) {
+        if (node == site.node) *selectionIn(op) = Selection(*best);
       };
       add(site, copyOf(*site.graph, unpack), "without tiles, so that nothing is packed for it");
     }
@@ -197,7 +203,7 @@ class Finder {
     found_.trades.push_back(
         {.apply = [&graph = graph_, site,
                    kept](int64_t) { return replaced(graph, *site.graph, *kept); },
-         .describe = [=](int64_t) { return toString(site.node->origin) + ": " + change; }});
+         .describe = [=](int64_t) { return toString(site.node->origin()) + ": " + change; }});
   }
 
   const Graph& graph_;

@@ -28,8 +28,8 @@ struct PeakTrades {
 
 struct TradeOptions {
   const TargetHooks& hooks;
-  /// The name for the index of a new loop.
-  std::string indexName;
+  /// Counts from 1, and marks a new loop.
+  int number = 1;
   /// Tensors smaller than this are not worth a trade.
   int64_t leastBytes = 0;
 };

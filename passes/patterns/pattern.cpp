@@ -33,7 +33,7 @@ bool isReplaceable(Value root, const Match& match, const Uses& uses) {
       return isFloat(dtype) &&
              (dtype == inner->dtype() || holdsEveryValueOf(inner->dtype(), dtype));
     };
-    if (inner->origin.keepsFp32 && !root->origin.keepsFp32) return false;
+    if (inner->attributes.keepsFp32 && !root->attributes.keepsFp32) return false;
     return !isFloat(inner->dtype()) || isHeld(root) || std::ranges::any_of(match.leaves, isHeld);
   };
   const auto isInterior = [&](Value value) { return interior.contains(value); };

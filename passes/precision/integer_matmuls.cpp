@@ -10,7 +10,7 @@
 #include "ir/graph/rewrite.h"
 #include "ir/graph/viewed.h"
 #include "ir/graph/weights.h"
-#include "passes/passes.h"
+#include "passes/precision/passes.h"
 
 namespace salicon {
 namespace {
@@ -164,7 +164,7 @@ class IntegerMatmul {
 
   Value multiply(Value lhs, Value rhs, DType factor) {
     return b_.graph().append(Contract{lhs_.labels, rhs_.labels, DType::I32, factor}, {lhs, rhs},
-                             {DType::I32, node_->shape()}, node_->origin);
+                             {DType::I32, node_->shape()}, node_->attributes);
   }
 
   Value sumOverDepth(Value operand, const Axes& labels) {

@@ -1,17 +1,17 @@
 #include <algorithm>
 
 #include "ir/graph/rewrite.h"
-#include "passes/passes.h"
+#include "passes/precision/passes.h"
 #include "passes/precision/sensitivity.h"
 
 namespace salicon {
 namespace {
 
 Graph withKeptInFp32(const Graph& graph, const std::set<Value>& kept) {
-  return copyOf(graph, [&](Value node, Op& op, Origin& origin) {
+  return copyOf(graph, [&](Value node, Op& op, Attributes& attributes) {
     op = withBodies(op, [&](const Graph& body) { return withKeptInFp32(body, kept); });
     // Only an attention's result matters, and the node that reads it keeps that.
-    origin.keepsFp32 |= kept.contains(node) && !node->asComposite<Attention>();
+    attributes.keepsFp32 |= kept.contains(node) && !node->asComposite<Attention>();
   });
 }
 
@@ -34,7 +34,7 @@ DType operandTypeFor(DType dtype, Precision precision) {
 Graph setPrecision(const Graph& graph, Precision precision) {
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     if (node->foldable) return nullptr;
-    const Precision allowed = node->origin.keepsFp32 ? Precision::Model : precision;
+    const Precision allowed = node->attributes.keepsFp32 ? Precision::Model : precision;
     Op op = node->op;
     if (node->asComposite<Attention>()) {
       const bool isUniform = std::ranges::all_of(std::span(operands).first(3), [&](Value operand) {
@@ -50,7 +50,7 @@ Graph setPrecision(const Graph& graph, Precision precision) {
     } else {
       return nullptr;
     }
-    return b.graph().append(std::move(op), operands, node->type, node->origin);
+    return b.graph().append(std::move(op), operands, node->type, node->attributes);
   });
 }
 

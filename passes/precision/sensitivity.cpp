@@ -34,9 +34,7 @@ constexpr auto kJumpingOperators = std::to_array<std::string_view>(
 constexpr auto kRankingOperators =
     std::to_array<std::string_view>({"ArgMax", "ArgMin", "Hardmax", "TopK"});
 
-bool isSameOperator(Value lhs, Value rhs) {
-  return lhs->origin.op == rhs->origin.op && lhs->origin.name == rhs->origin.name;
-}
+bool isSameOperator(Value lhs, Value rhs) { return lhs->origin() == rhs->origin(); }
 
 /// Whether a comparison leaves the ONNX node that made it, as a Bool or as an integer.
 bool escapes(Value comparison, const Uses& uses) {
@@ -58,10 +56,10 @@ std::optional<Hazard> hazardOfComparison(Value node, const Uses& uses) {
   if (node->operands[0] == node->operands[1] || std::ranges::any_of(node->operands, isInfinite)) {
     return std::nullopt;
   }
-  if (std::ranges::count(kRankingOperators, node->origin.op) != 0) return Hazard::Ranking;
-  const bool jumps = std::ranges::count(kJumpingOperators, node->origin.op) != 0;
+  if (std::ranges::count(kRankingOperators, node->origin().op) != 0) return Hazard::Ranking;
+  const bool jumps = std::ranges::count(kJumpingOperators, node->origin().op) != 0;
   if (!jumps && !escapes(node, uses)) return std::nullopt;
-  return node->origin.op == "MaxPool" ? Hazard::Ranking : Hazard::Jump;
+  return node->origin().op == "MaxPool" ? Hazard::Ranking : Hazard::Jump;
 }
 
 std::optional<Hazard> hazardOf(Value node, size_t operand, const Uses& uses) {

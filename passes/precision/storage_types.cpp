@@ -1,7 +1,7 @@
 #include <ranges>
 
 #include "ir/graph/weights.h"
-#include "passes/passes.h"
+#include "passes/precision/passes.h"
 
 namespace salicon {
 namespace {
@@ -14,10 +14,10 @@ bool isLayerWithWeights(Value anchor) {
 ValueMap<bool> findKeptInFp32(const Graph& graph) {
   ValueMap<bool> isKept(graph);
   for (Value node : graph.nodes()) {
-    isKept[node] = node->origin.keepsFp32 || (node->as<View>() && isKept[node->operands[0]]);
+    isKept[node] = node->attributes.keepsFp32 || (node->as<View>() && isKept[node->operands[0]]);
   }
   for (Value node : graph.nodes() | std::views::reverse) {
-    if (!node->origin.keepsFp32 && !(node->as<View>() && isKept[node])) continue;
+    if (!node->attributes.keepsFp32 && !(node->as<View>() && isKept[node])) continue;
     for (Value operand : node->operands) isKept[operand] = true;
   }
   return isKept;
@@ -46,10 +46,8 @@ ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>&
         }
       }
     }
-    if (const auto* attention = node->asComposite<Attention>();
-        attention && attention->config.schedule == Schedule::TensorCores) {
-      for (Value operand : std::span(node->operands).first(3))
-        narrow(operand, attention->operandType);
+    for (size_t i = 0; i < node->operands.size(); ++i) {
+      if (const auto storage = needsOf(node, i).storage) narrow(node->operands[i], *storage);
     }
     if (node->as<View>()) narrow(node->operands[0], types[node]);
   }

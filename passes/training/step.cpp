@@ -165,7 +165,12 @@ class StepBuilder {
     const Value count = b_.add(steps, taken);
     replace(steps, count);
     step_ = b_.cast(b_.max(count, 1.0), DType::F64);
-    rate_ = own("learning_rate", DType::F32, options_.settings.at("lr"));
+    const Tensor rate = Tensor::of(Scalar::of(DType::F32, options_.settings.at("lr")));
+    rate_ = result_.append(Input{.name = options_.entry + "/learning_rate",
+                                 .isVariable = true,
+                                 .initial = std::make_shared<Tensor>(rate),
+                                 .isLearningRate = true},
+                           {}, rate.type(), {{"Step", options_.entry}});
     replace(rate_, rate_);
   }
 

@@ -88,7 +88,7 @@ struct salicon_context {
   int64_t* dimensions;
   salicon_tensor* tensors;
 
-  /// Which offers cuDNN has taken, the same as text, and whether it has taken any.
+  /// Which external calls cuDNN has taken, the same as text, and whether it has taken any.
   void* choices;
   const char* choicesText;
   bool callsCudnn;

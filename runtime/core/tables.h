@@ -124,41 +124,41 @@ typedef struct SaliconSteps {
   size_t count;
 } SaliconSteps;
 
-/// The tensors of an offer, each with the axes batch or filter, channel, height and width.
+/// The tensors of a convolution, each with the axes batch or filter, channel, height and width.
 enum {
   kSaliconImage,
   kSaliconFilters,
   kSaliconResult,
   kSaliconAddend,
   kSaliconBias,
-  kSaliconOfferedTensors,
+  kSaliconConvolutionTensors,
 };
 
-typedef struct SaliconOfferedTensor {
+typedef struct SaliconConvolutionTensor {
   SaliconArgument buffer;
   /// In bytes. The strides are in elements.
   uint64_t start;
   int64_t shape[4];
   int64_t strides[4];
-} SaliconOfferedTensor;
+} SaliconConvolutionTensor;
 
 /// A launch as cuDNN could do it: result = relu(convolution(image, filters) + addend + bias).
-typedef struct SaliconOffer {
+typedef struct SaliconConvolution {
   uint32_t index;
   int32_t type;
   bool allowsTF32;
   bool hasRelu;
   /// An addend or a bias that is missing is all zeros.
-  SaliconOfferedTensor tensors[kSaliconOfferedTensors];
+  SaliconConvolutionTensor tensors[kSaliconConvolutionTensors];
   int64_t strides[2];
   int64_t dilations[2];
   int64_t padBefore[2];
   int64_t padAfter[2];
   SaliconArgument workspace;
-} SaliconOffer;
+} SaliconConvolution;
 
-static inline bool isOffered(const SaliconOffer* offer, int64_t tensor) {
-  return offer->tensors[tensor].shape[0] != 0;
+static inline bool hasTensor(const SaliconConvolution* convolution, int64_t tensor) {
+  return convolution->tensors[tensor].shape[0] != 0;
 }
 
 typedef struct SaliconLaunch {
@@ -175,8 +175,8 @@ typedef struct SaliconLaunch {
   const char* nodes;
   SaliconSlot flops;
   SaliconSlot bytes;
-  /// Null unless cuDNN may do the launch instead.
-  const SaliconOffer* offer;
+  /// Null unless cuDNN may do the launch, with the kernel as its fallback.
+  const SaliconConvolution* externalCall;
 } SaliconLaunch;
 
 /// Gives a symbol the value of an int64_t, which must be within its bounds.
@@ -242,9 +242,9 @@ typedef struct SaliconCheck {
   const char* message;
 } SaliconCheck;
 
-/// The part of the runtime that only a library with offers links.
+/// The part of the runtime that only a library with external calls links.
 typedef struct SaliconCudnn {
-  /// Decides which offers cuDNN takes. Whatever it sets the context's `choices` to must be
+  /// Decides which calls cuDNN takes. Whatever it sets the context's `choices` to must be
   /// released.
   salicon_status (*choose)(salicon_context* context);
   void (*release)(salicon_context* context);
@@ -286,9 +286,9 @@ typedef struct SaliconPlan {
   size_t maxArguments;
   size_t maxDimensions;
 
-  /// Null if there are no offers.
+  /// Null if there are no external calls.
   const SaliconCudnn* cudnn;
-  size_t offerCount;
+  size_t externalCallCount;
 
   /// CPU: the x86-64 microarchitecture level that the kernels need, or 0.
   int x86Level;

@@ -1,4 +1,4 @@
-// Decides, for each convolution that the plan offers, between cuDNN and the generated kernel.
+// Decides, for each of the plan's external calls, between cuDNN and the generated kernel.
 // Nothing that cuDNN does wrong here fails the context: the kernel runs instead.
 #include <math.h>
 #include <stdio.h>
@@ -12,7 +12,7 @@
 
 enum { kPlansTimed = 3, kTrials = 3, kLaunchesOfTrial = 8, kLineBytes = 512 };
 
-/// An offer that cuDNN has taken has a plan.
+/// A call that cuDNN has taken has a plan.
 typedef struct Choice {
   Operation* operation;
   cudnnBackendDescriptor_t plan;
@@ -29,29 +29,31 @@ typedef struct Choices {
 
 static bool takes(const salicon_context* context, const SaliconLaunch* step) {
   const Choices* choices = context->choices;
-  return step->offer && choices->items[step->offer->index].plan;
+  return step->externalCall && choices->items[step->externalCall->index].plan;
 }
 
-static char* elementAt(const salicon_context* context, const SaliconOfferedTensor* tensor,
+static char* elementAt(const salicon_context* context, const SaliconConvolutionTensor* tensor,
                        int64_t offsetBytes) {
   return (char*)addressOf(context, &tensor->buffer) + tensor->start + offsetBytes;
 }
 
-static cudnnStatus_t execute(salicon_context* context, const SaliconOffer* offer, Choice choice) {
+static cudnnStatus_t execute(salicon_context* context, const SaliconConvolution* convolution,
+                             Choice choice) {
   const Choices* choices = context->choices;
   // Every time, since a new stream can have the address of one that has been destroyed.
   TRY_CUDNN(choices->cudnn.cudnnSetStream(choices->cudnn.handle, context->stream));
-  void* addresses[kSaliconOfferedTensors] = {0};
-  for (int64_t id = 0; id < kSaliconOfferedTensors; ++id) {
-    if (isOffered(offer, id)) addresses[id] = elementAt(context, &offer->tensors[id], 0);
+  void* addresses[kSaliconConvolutionTensors] = {0};
+  for (int64_t id = 0; id < kSaliconConvolutionTensors; ++id) {
+    if (hasTensor(convolution, id))
+      addresses[id] = elementAt(context, &convolution->tensors[id], 0);
   }
   return operationRun(choice.operation, choice.plan, addresses,
-                      addressOf(context, &offer->workspace));
+                      addressOf(context, &convolution->workspace));
 }
 
 static salicon_status runChoice(salicon_context* context, const SaliconLaunch* step,
                                 Choice choice) {
-  const cudnnStatus_t status = execute(context, step->offer, choice);
+  const cudnnStatus_t status = execute(context, step->externalCall, choice);
   if (status == CUDNN_STATUS_SUCCESS) return SALICON_OK;
   const Choices* choices = context->choices;
   return fail(&context->error, SALICON_DEVICE_ERROR, "cuDNN failed in %s: %s", step->nodes,
@@ -60,7 +62,7 @@ static salicon_status runChoice(salicon_context* context, const SaliconLaunch* s
 
 static salicon_status run(salicon_context* context, const SaliconLaunch* step) {
   const Choices* choices = context->choices;
-  return runChoice(context, step, choices->items[step->offer->index]);
+  return runChoice(context, step, choices->items[step->externalCall->index]);
 }
 
 /// The time of one launch among several, on the host's clock, so that the cost of the call counts
@@ -102,17 +104,17 @@ static salicon_status clearBuffers(salicon_context* context, const SaliconLaunch
 /// buffers hold zeros, and one NaN goes in the first result's window.
 static salicon_status keepsNaN(salicon_context* context, const SaliconLaunch* step, Choice choice,
                                bool* keeps) {
-  const SaliconOffer* offer = step->offer;
-  const SaliconOfferedTensor* image = &offer->tensors[kSaliconImage];
-  const int64_t bytes = offer->type == SALICON_F32 ? 4 : 2;
+  const SaliconConvolution* convolution = step->externalCall;
+  const SaliconConvolutionTensor* image = &convolution->tensors[kSaliconImage];
+  const int64_t bytes = convolution->type == SALICON_F32 ? 4 : 2;
   int64_t offset = 0;
   *keeps = false;
   // Other contexts may be reading an image that is a weight or a variable.
   if (image->buffer.region != kSaliconArena && image->buffer.region != kSaliconPort)
     return SALICON_OK;
   for (int axis = 0; axis < 2; ++axis) {
-    const int64_t dilation = offer->dilations[axis];
-    const int64_t place = (dilation - offer->padBefore[axis] % dilation) % dilation;
+    const int64_t dilation = convolution->dilations[axis];
+    const int64_t place = (dilation - convolution->padBefore[axis] % dilation) % dilation;
     if (place >= image->shape[2 + axis]) return SALICON_OK;
     offset += place * image->strides[2 + axis] * bytes;
   }
@@ -122,13 +124,13 @@ static salicon_status keepsNaN(salicon_context* context, const SaliconLaunch* st
   char* pixel = elementAt(context, image, offset);
   TRY(queueCopyIn(context->queue, pixel, &nan, (uint64_t)bytes));
   TRY(runChoice(context, step, choice));
-  TRY(queueCopyOut(context->queue, &result, elementAt(context, &offer->tensors[kSaliconResult], 0),
-                   (uint64_t)bytes));
+  TRY(queueCopyOut(context->queue, &result,
+                   elementAt(context, &convolution->tensors[kSaliconResult], 0), (uint64_t)bytes));
   TRY(queueClear(context->queue, pixel, (uint64_t)bytes));
   TRY(queueWait(context->queue));
-  const uint32_t infinity = offer->type == SALICON_F32   ? 0x7F800000
-                            : offer->type == SALICON_F16 ? 0x7C00
-                                                         : 0x7F80;
+  const uint32_t infinity = convolution->type == SALICON_F32   ? 0x7F800000
+                            : convolution->type == SALICON_F16 ? 0x7C00
+                                                               : 0x7F80;
   *keeps = (result & (UINT32_MAX >> (33 - 8 * bytes))) > infinity;
   return SALICON_OK;
 }
@@ -142,7 +144,8 @@ static salicon_status compare(salicon_context* context, const SaliconLaunch* ste
   if (!hasMemory) {
     return fail(why, SALICON_OK, "it cannot be timed in a context that takes only device tensors");
   }
-  const cudnnStatus_t status = operationCreate(&choices->cudnn, step->offer, &choice->operation);
+  const cudnnStatus_t status =
+      operationCreate(&choices->cudnn, step->externalCall, &choice->operation);
   if (status != CUDNN_STATUS_SUCCESS) {
     return fail(why, SALICON_OK, "cuDNN declined: %s", choices->cudnn.cudnnGetErrorString(status));
   }
@@ -156,7 +159,8 @@ static salicon_status compare(salicon_context* context, const SaliconLaunch* ste
     double seconds = 0;
     bool isFaithful = true;
     if (measure(context, step, candidate, &seconds) != SALICON_OK ||
-        (step->offer->hasRelu && keepsNaN(context, step, candidate, &isFaithful) != SALICON_OK)) {
+        (step->externalCall->hasRelu &&
+         keepsNaN(context, step, candidate, &isFaithful) != SALICON_OK)) {
       *why = context->error;
       TRY(queueWait(context->queue));
       context->error.text[0] = '\0';
@@ -178,7 +182,7 @@ static salicon_status compare(salicon_context* context, const SaliconLaunch* ste
 
 static salicon_status chooseFor(salicon_context* context, const SaliconLaunch* step) {
   Choices* choices = context->choices;
-  Choice* choice = &choices->items[step->offer->index];
+  Choice* choice = &choices->items[step->externalCall->index];
   salicon_message why = choices->absence;
   if (choices->cudnn.handle) TRY(compare(context, step, choice, &why));
   if (choice->plan) {
@@ -198,15 +202,16 @@ static salicon_status chooseAmong(salicon_context* context, SaliconSteps steps) 
     const SaliconStep* step = &steps.items[index];
     if (step->kind == kSaliconIf) TRY(chooseAmong(context, step->branch.body));
     if (step->kind == kSaliconLoop) TRY(chooseAmong(context, step->loop.body));
-    if (step->kind == kSaliconLaunch && step->launch.offer) TRY(chooseFor(context, &step->launch));
+    if (step->kind == kSaliconLaunch && step->launch.externalCall)
+      TRY(chooseFor(context, &step->launch));
   }
   return SALICON_OK;
 }
 
 static salicon_status choose(salicon_context* context) {
-  Choices* choices = calloc(1, sizeof(Choices) + context->plan->offerCount * sizeof(Choice));
+  Choices* choices = calloc(1, sizeof(Choices) + context->plan->externalCallCount * sizeof(Choice));
   context->choices = choices;
-  if (choices) choices->text = calloc(context->plan->offerCount, kLineBytes);
+  if (choices) choices->text = calloc(context->plan->externalCallCount, kLineBytes);
   if (!choices || !choices->text) return outOfHostMemory(&context->error);
   context->choicesText = choices->text;
   libraryOpen(&choices->cudnn, &choices->absence);
@@ -221,7 +226,7 @@ static salicon_status choose(salicon_context* context) {
 
 static void release(salicon_context* context) {
   Choices* choices = context->choices;
-  for (size_t index = 0; index < context->plan->offerCount; ++index) {
+  for (size_t index = 0; index < context->plan->externalCallCount; ++index) {
     if (choices->items[index].operation) operationDestroy(choices->items[index].operation);
   }
   libraryClose(&choices->cudnn);

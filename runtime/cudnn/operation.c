@@ -18,7 +18,7 @@ enum {
 
 struct Operation {
   const Cudnn* cudnn;
-  const SaliconOffer* offer;
+  const SaliconConvolution* convolution;
   /// cuDNN does not say which descriptors need their parts to live on, so all of them do.
   Descriptor descriptors[kMostDescriptors];
   size_t descriptorCount;
@@ -28,7 +28,7 @@ struct Operation {
   size_t nextConfiguration;
 
   Descriptor pack;
-  void* packedAddresses[kSaliconOfferedTensors];
+  void* packedAddresses[kSaliconConvolutionTensors];
 };
 
 typedef struct Attribute {
@@ -69,15 +69,15 @@ static cudnnStatus_t build(Operation* operation, Descriptor* result,
   return finalize(operation->cudnn, *result, list);
 }
 
-/// A real tensor's id is its position in the offer. A virtual one, which only passes from one
+/// A real tensor's id is its position in the convolution. A virtual one, which only passes from one
 /// operation to the next, has the result's shape and stays in fp32.
 static cudnnStatus_t buildTensor(Operation* operation, Descriptor* result, int64_t id) {
-  const SaliconOffer* offer = operation->offer;
-  const bool isVirtual = id >= kSaliconOfferedTensors;
-  const SaliconOfferedTensor* tensor = &offer->tensors[isVirtual ? kSaliconResult : id];
-  const cudnnDataType_t type = isVirtual || offer->type == SALICON_F32 ? CUDNN_DATA_FLOAT
-                               : offer->type == SALICON_F16            ? CUDNN_DATA_HALF
-                                                                       : CUDNN_DATA_BFLOAT16;
+  const SaliconConvolution* convolution = operation->convolution;
+  const bool isVirtual = id >= kSaliconConvolutionTensors;
+  const SaliconConvolutionTensor* tensor = &convolution->tensors[isVirtual ? kSaliconResult : id];
+  const cudnnDataType_t type = isVirtual || convolution->type == SALICON_F32 ? CUDNN_DATA_FLOAT
+                               : convolution->type == SALICON_F16            ? CUDNN_DATA_HALF
+                                                                             : CUDNN_DATA_BFLOAT16;
   const int64_t alignment = 16;
   return BUILD(operation, result, TENSOR, ONE(TENSOR_DATA_TYPE, DATA_TYPE, type),
                MANY(TENSOR_DIMENSIONS, INT64, 4, tensor->shape),
@@ -89,7 +89,7 @@ static cudnnStatus_t buildTensor(Operation* operation, Descriptor* result, int64
 static const cudnnDataType_t kComputeType = CUDNN_DATA_FLOAT;
 
 static cudnnStatus_t buildConvolution(Operation* operation, Descriptor* result, Descriptor sums) {
-  const SaliconOffer* offer = operation->offer;
+  const SaliconConvolution* convolution = operation->convolution;
   const cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
   const int64_t axes = 2;
   const float alpha = 1;
@@ -103,10 +103,10 @@ static cudnnStatus_t buildConvolution(Operation* operation, Descriptor* result, 
                   ONE(CONVOLUTION_COMP_TYPE, DATA_TYPE, kComputeType),
                   ONE(CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, mode),
                   ONE(CONVOLUTION_SPATIAL_DIMS, INT64, axes),
-                  MANY(CONVOLUTION_FILTER_STRIDES, INT64, 2, offer->strides),
-                  MANY(CONVOLUTION_DILATIONS, INT64, 2, offer->dilations),
-                  MANY(CONVOLUTION_PRE_PADDINGS, INT64, 2, offer->padBefore),
-                  MANY(CONVOLUTION_POST_PADDINGS, INT64, 2, offer->padAfter)));
+                  MANY(CONVOLUTION_FILTER_STRIDES, INT64, 2, convolution->strides),
+                  MANY(CONVOLUTION_DILATIONS, INT64, 2, convolution->dilations),
+                  MANY(CONVOLUTION_PRE_PADDINGS, INT64, 2, convolution->padBefore),
+                  MANY(CONVOLUTION_POST_PADDINGS, INT64, 2, convolution->padAfter)));
   return BUILD(operation, result, OPERATION_CONVOLUTION_FORWARD,
                PART(OPERATION_CONVOLUTION_FORWARD_X, image),
                PART(OPERATION_CONVOLUTION_FORWARD_W, filters),
@@ -147,12 +147,12 @@ static cudnnStatus_t buildRelu(Operation* operation, Descriptor* result, Descrip
 
 /// The addend comes before the bias, as cuDNN's precompiled engines expect.
 static cudnnStatus_t buildGraph(Operation* operation, Descriptor* result) {
-  const SaliconOffer* offer = operation->offer;
-  const int64_t count =
-      1 + isOffered(offer, kSaliconAddend) + isOffered(offer, kSaliconBias) + offer->hasRelu;
+  const SaliconConvolution* convolution = operation->convolution;
+  const int64_t count = 1 + hasTensor(convolution, kSaliconAddend) +
+                        hasTensor(convolution, kSaliconBias) + convolution->hasRelu;
   Descriptor outputs[kMostOperations] = {0};
   for (int64_t index = 0; index < count; ++index) {
-    const int64_t id = index + 1 == count ? kSaliconResult : kSaliconOfferedTensors + index;
+    const int64_t id = index + 1 == count ? kSaliconResult : kSaliconConvolutionTensors + index;
     TRY_CUDNN(buildTensor(operation, &outputs[index], id));
   }
 
@@ -160,11 +160,11 @@ static cudnnStatus_t buildGraph(Operation* operation, Descriptor* result) {
   TRY_CUDNN(buildConvolution(operation, &steps[0], outputs[0]));
   size_t next = 1;
   for (int64_t term = kSaliconAddend; term <= kSaliconBias; ++term) {
-    if (!isOffered(offer, term)) continue;
+    if (!hasTensor(convolution, term)) continue;
     TRY_CUDNN(buildAdd(operation, &steps[next], outputs[next - 1], term, outputs[next]));
     ++next;
   }
-  if (offer->hasRelu) {
+  if (convolution->hasRelu) {
     TRY_CUDNN(buildRelu(operation, &steps[next], outputs[next - 1], outputs[next]));
   }
   return BUILD(operation, result, OPERATIONGRAPH,
@@ -190,12 +190,13 @@ static cudnnStatus_t askHeuristics(Operation* operation, Descriptor graph,
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t operationCreate(const Cudnn* cudnn, const SaliconOffer* offer, Operation** result) {
+cudnnStatus_t operationCreate(const Cudnn* cudnn, const SaliconConvolution* convolution,
+                              Operation** result) {
   Operation* operation = calloc(1, sizeof *operation);
   *result = operation;
   if (!operation) return CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
   operation->cudnn = cudnn;
-  operation->offer = offer;
+  operation->convolution = convolution;
   Descriptor graph = NULL;
   TRY_CUDNN(buildGraph(operation, &graph));
   const cudnnStatus_t ranked = askHeuristics(operation, graph, CUDNN_HEUR_MODE_A);
@@ -212,10 +213,10 @@ void operationDestroy(Operation* operation) {
   free(operation);
 }
 
-static bool isAcceptable(const SaliconOffer* offer, cudnnBackendNumericalNote_t note) {
+static bool isAcceptable(const SaliconConvolution* convolution, cudnnBackendNumericalNote_t note) {
   switch (note) {
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
-      return offer->type != SALICON_F32 || offer->allowsTF32;
+      return convolution->type != SALICON_F32 || convolution->allowsTF32;
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
@@ -241,7 +242,7 @@ static cudnnStatus_t buildPlan(Operation* operation, Descriptor* plan, Descripto
                                             CUDNN_TYPE_NUMERICAL_NOTE,
                                             CUDNN_NUMERICAL_NOTE_TYPE_COUNT, &count, notes));
   for (int64_t index = 0; index < count && index < CUDNN_NUMERICAL_NOTE_TYPE_COUNT; ++index) {
-    if (!isAcceptable(operation->offer, notes[index])) return CUDNN_STATUS_NOT_SUPPORTED;
+    if (!isAcceptable(operation->convolution, notes[index])) return CUDNN_STATUS_NOT_SUPPORTED;
   }
 
   TRY_CUDNN(BUILD(operation, plan, EXECUTION_PLAN,
@@ -250,8 +251,8 @@ static cudnnStatus_t buildPlan(Operation* operation, Descriptor* plan, Descripto
   int64_t bytes = 0;
   TRY_CUDNN(cudnn->cudnnBackendGetAttribute(*plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                                             CUDNN_TYPE_INT64, 1, &count, &bytes));
-  return (uint64_t)bytes <= operation->offer->workspace.bytes ? CUDNN_STATUS_SUCCESS
-                                                              : CUDNN_STATUS_NOT_SUPPORTED;
+  return (uint64_t)bytes <= operation->convolution->workspace.bytes ? CUDNN_STATUS_SUCCESS
+                                                                    : CUDNN_STATUS_NOT_SUPPORTED;
 }
 
 Descriptor operationNextPlan(Operation* operation) {
@@ -270,11 +271,11 @@ static cudnnStatus_t pack(Operation* operation, void* const* addresses, void* wo
   operation->pack = NULL;
   memset((void*)operation->packedAddresses, 0, sizeof operation->packedAddresses);
 
-  int64_t ids[kSaliconOfferedTensors];
-  void* pointers[kSaliconOfferedTensors];
+  int64_t ids[kSaliconConvolutionTensors];
+  void* pointers[kSaliconConvolutionTensors];
   int64_t count = 0;
-  for (int64_t id = 0; id < kSaliconOfferedTensors; ++id) {
-    if (!isOffered(operation->offer, id)) continue;
+  for (int64_t id = 0; id < kSaliconConvolutionTensors; ++id) {
+    if (!hasTensor(operation->convolution, id)) continue;
     ids[count] = id;
     pointers[count++] = addresses[id];
   }

@@ -1,4 +1,4 @@
-"""The CPU's schedules for Winograd's algorithm, rows and attention."""
+"""The CPU's templates for Winograd's algorithm, rows and attention."""
 
 import json
 

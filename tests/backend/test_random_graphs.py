@@ -1,4 +1,4 @@
-"""Fusion, layouts and every schedule, on graphs that nobody chose."""
+"""Fusion, layouts and every template, on graphs that nobody chose."""
 
 import pytest
 

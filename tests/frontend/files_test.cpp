@@ -1,6 +1,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "frontend/onnx/tensor_file.h"
 #include "frontend/outline.h"
 #include "tests/frontend/helpers.h"
 

@@ -8,9 +8,9 @@
 
 #include "frontend/import.h"
 #include "ir/eval/evaluator.h"
-#include "ir/graph/verifier.h"
 #include "ir/support/error.h"
 #include "ir/support/spelling.h"
+#include "ir/verify/verifier.h"
 
 namespace salicon {
 

@@ -17,7 +17,7 @@ TEST(Import, ConvolutionIsACompositeThatKeepsItsOrigin) {
       [stem] y = Conv <auto_pad = "SAME_LOWER"> (x, w, b)
     })");
   ASSERT_NE(first<Composite>(graph), nullptr);
-  EXPECT_EQ(toString(first<Composite>(graph)->origin), "Conv 'stem'");
+  EXPECT_EQ(toString(first<Composite>(graph)->origin()), "Conv 'stem'");
   EXPECT_EQ(resultOf(graph, {floats({1, 1, 4}, {1, 2, 3, 4})}), Numbers({10.5, 21.5, 32.5, 43.5}));
 }
 
@@ -92,7 +92,7 @@ TEST(Import, LocalFunctionsTakeAttributesDefaultsAndMissingArguments) {
 TEST(Import, AnOperatorWithABodyInOnnxKeepsItsOwnOrigin) {
   const Graph graph =
       imported("g (float[3] x) => (float[3] y) { [s] y = Shrink <bias = 1.0> (x) }");
-  EXPECT_EQ(toString(graph.outputs()[0].value->origin), "Shrink 's'");
+  EXPECT_EQ(toString(graph.outputs()[0].value->origin()), "Shrink 's'");
   EXPECT_EQ(resultOf(graph, {floats({3}, {-4, 0.25, 4})}), Numbers({-3, 0, 3}));
 }
 

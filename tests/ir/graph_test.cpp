@@ -2,9 +2,9 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/graph/text/text.h"
-#include "ir/graph/verifier.h"
 #include "ir/support/error.h"
 #include "ir/support/narrow_float.h"
+#include "ir/verify/verifier.h"
 
 namespace salicon {
 namespace {
@@ -82,6 +82,28 @@ TEST(NarrowFloat, TiesGoToTheEvenNeighbour) {
   EXPECT_EQ(widenF16(narrowToF16(2051)), 2052);
   EXPECT_EQ(narrowToF16(65520), 0x7C00);
   EXPECT_EQ(widenBF16(narrowToBF16(257)), 256);
+}
+
+TEST_F(GraphTest, CompositesAreEqualOnlyIfTheirBodiesAre) {
+  // Each of these bodies has a loop with an index of its own.
+  const Value x = input({1000});
+  const Value sorted = b.composite(Sort{}, {x});
+  EXPECT_TRUE(sorted->op == b.composite(Sort{}, {x})->op);
+
+  Composite impostor = *b.composite(Sort{.descending = true}, {x})->as<Composite>();
+  impostor.kind = Sort{};
+  EXPECT_FALSE(sorted->op == Op(impostor));
+}
+
+TEST(Config, PrintsAndParses) {
+  const Config config{{{"block_tile", {128, 64, 32}}, {"shift", {-1}}}};
+  EXPECT_EQ(toString(config), "block_tile=128x64x32 shift=-1");
+  EXPECT_EQ(parseConfig(toString(config)), config);
+  EXPECT_EQ(parseConfig(""), Config());
+  for (const char* text : {"stages", "stages=", "=1", "tile=1x", "tile=1y2", "a=1  b=2"}) {
+    EXPECT_THAT([&] { parseConfig(text); }, ThrowsMessage<Error>(HasSubstr("NAME=INTEGERS")))
+        << text;
+  }
 }
 
 }  // namespace

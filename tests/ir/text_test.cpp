@@ -4,8 +4,8 @@
 
 #include "ir/eval/evaluator.h"
 #include "ir/graph/builder.h"
-#include "ir/graph/verifier.h"
 #include "ir/support/error.h"
+#include "ir/verify/verifier.h"
 
 namespace salicon {
 namespace {
@@ -23,7 +23,7 @@ symbol count in 0..3
 %3: f16[2] = input("w", variable, initial=[0.5, -inf])
 %4: f32[n + 1, 3] = pad([1, 0], [0, 0], fill=-0) %0 keep_fp32
 %5: f32[(n / 2) + 1, 3] = slice(count=(n / 2) + 1, step=2) %4
-%6: f32[3, 3] = contract([2, 0], [2, 1], operand_type=f16, config={tensor_cores, block={64, 32, 16}, panel={8, 1}, splits=2}) %5, %5
+%6: f32[3, 3] = contract([2, 0], [2, 1], operand_type=f16, kernel={"tiles", config="block=64x32x16 splits=2", operands=[{storage=f16}, {panel={8, 1}}], workspaces=[{"sums", f32[n, 2], stays_zero}], guard=-n + 4 >= 0, seconds=1e-06}) %5, %5
 %7: f32[3, 3] = softmax(axis=1, log) %6
 %8: f32[3, 1] = transform([{axis=1, matrix=[[1, 0.1, -2]]}]) %7
 %9 = loop(i, n) %8 {

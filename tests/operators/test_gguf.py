@@ -32,16 +32,16 @@ def test_random_blocks_of_each_format_decode_exactly(target):
     model.check(target, tolerance=0, by_specification=True)
 
 
-@pytest.mark.parametrize(("name", "bits"), [("q4_0", 8.5), ("q4_k", 4.5)])
-def test_a_layers_weights_are_decoded_in_each_run(target, name, bits):
+@pytest.mark.parametrize("name", ["q4_0", "q4_1", "q4_k", "q6_k", "q8_0"])
+def test_a_layers_weights_are_decoded_in_each_run(target, name):
     elements, size = FORMATS[name]
     blocks = np.random.default_rng(0).integers(0, 256, (96 * 512 // elements, size), np.uint8)
-    blocks[:, [1, 3]] = 0x14  # The scales are about 0.001.
+    blocks[:, [209] if name == "q6_k" else [1, 3]] = 0x14  # The scales are about 0.001.
     model = OperatorModel(opset=29)
     weights = model.node("DequantizePacked", blocks.ravel(), format=f"gguf:{name}", shape=[96, 512])
     model.output("Gemm", model.random_input(5, 512), weights, transB=1)
     compiled = model.check(target, tolerance=1e-4, by_specification=True)
-    assert compiled.report["weights_bytes"] < 1.02 * 96 * 512 * bits / 8
+    assert compiled.report["weights_bytes"] < 1.02 * blocks.size
 
 
 @pytest.mark.parametrize(

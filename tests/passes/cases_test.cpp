@@ -1,5 +1,4 @@
 // Runs each file in cases/ through the pass of its name. docs/adding-a-pass.md gives their form.
-#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <cstdlib>
@@ -8,14 +7,10 @@
 #include <regex>
 #include <sstream>
 
-#include "ir/graph/text/text.h"
+#include "ir/plan/text.h"
 #include "passes/autodiff/gradients.h"
-#include "passes/bufferize/share_storage.h"
-#include "passes/fusion/order_groups.h"
-#include "passes/loops/iterations.h"
 #include "passes/memory_limit/recompute.h"
 #include "passes/memory_limit/tiled_region.h"
-#include "passes/passes.h"
 #include "passes/pipeline.h"
 #include "passes/training/step.h"
 #include "tests/passes/helpers.h"
@@ -29,17 +24,35 @@ fs::path testsFolder() { return SALICON_TESTS_FOLDER; }
 
 /// A back end that wants every transformation, whatever it costs.
 PipelineOptions eagerOptions(Precision precision) {
-  const auto choose = [](Value) {
-    return KernelConfig{.schedule = Schedule::VectorTiles, .panel = Panel{4, 1}, .alignmentOfK = 2};
+  TargetHooks hooks = hooksWith([](Value node) -> std::optional<Needs> {
+    if (node->asComposite<Softmax>()) return Needs{{{.innermost = node->rank() - 1}}};
+    if (!node->as<Contract>()) return std::nullopt;
+    return Needs{{{.alignmentOfK = 2}, {.panel = Panel{4, 1}}}};
+  });
+  hooks.winogradTile = [](Value node) { return std::vector<int64_t>(node->rank() - 2, 2); };
+  hooks.multipliesBytes = [](Value) { return true; };
+  hooks.mergesMatmuls = true;
+  hooks.channelsTogether = [](Value, DType) { return 8; };
+  // Any launch of a matmul whose M is open has a kernel for one row too.
+  hooks.candidates = [all = hooks.candidates](const KernelRequest& request) {
+    KernelCandidates candidates = all(request);
+    const Value anchor = request.group.anchor;
+    if (anchor && anchor->as<Contract>() && !anchor->shape()[0].isConstant()) {
+      candidates.push_back(
+          {.kernelTemplate = "one_row", .guard = lessEqual(anchor->shape()[0], 1)});
+    }
+    return candidates;
   };
-  return {.precision = precision,
-          .hooks = {
-              .choose = choose,
-              .schedules = [](Value node) { return node->asComposite<Softmax>(); },
-              .winogradTile = [](Value node) { return std::vector<int64_t>(node->rank() - 2, 2); },
-              .multipliesBytes = [](Value) { return true; },
-              .mergesMatmuls = true,
-              .channelsTogether = [](Value, DType) { return 8; }}};
+  hooks.externalCall = [](const Plan&, const Launch& launch) -> std::optional<ExternalCall> {
+    if (!launch.group.results[0]->isMap(Opcode::Tanh)) return std::nullopt;
+    return ExternalCall{
+        .library = "other",
+        .tensors = {{.role = "x", .buffer = launch.arguments.front().buffer},
+                    {.role = "table", .contents = Tensor(DType::F32, {4})},
+                    {.role = "y", .buffer = launch.arguments.back().buffer, .isWritten = true}},
+        .leastWorkspaceBytes = 256};
+  };
+  return {.precision = precision, .hooks = hooks};
 }
 
 Graph trainingStep(const Graph& graph) {
@@ -53,7 +66,7 @@ Graph sliceInTwo(const Graph& graph) {
   const Value seed = graph.outputs()[0].value;
   const std::optional<TiledRegion> region = findTiledRegion(graph, seed, 0, {0, seed->id});
   if (!region) return copyOf(graph);
-  return tileRegion(graph, *region, seed->shape()[0].value() / 2, sliceIndexName(0));
+  return tileRegion(graph, *region, seed->shape()[0].value() / 2, 1);
 }
 
 /// Computes the first output's first operand again, for its readers after the second.
@@ -73,71 +86,31 @@ std::map<std::string, Pass> otherPasses() {
   };
 }
 
-using Notes = ValueMap<std::string>;
-
-Notes kernelsOf(const Graph& graph, const std::vector<Group>& groups) {
-  Notes notes(graph);
-  for (int kernel = 0; const Group& group : groups) {
-    for (Value node : group.nodes) {
-      notes[node] += fmt::format("{}kernel {}{}", notes[node].empty() ? "" : ", ", kernel,
-                                 std::ranges::count(group.results, node) > 0 ? " stores it" : "");
-    }
-    ++kernel;
-  }
-  return notes;
-}
-
-Notes layoutsOf(const Graph& graph) {
-  const ValueMap<Axes> layouts = chooseLayouts(graph);
-  Notes notes(graph);
-  for (Value node : graph.nodes()) {
-    if (layouts[node] != allAxes(node->rank())) notes[node] = fmt::to_string(layouts[node]);
-  }
-  return notes;
-}
-
-Notes storageTypesOf(const Graph& graph) {
-  const ValueMap<DType> types = chooseStorageTypes(graph, fuse(graph));
-  Notes notes(graph);
-  for (Value node : graph.nodes()) {
-    if (types[node] != node->dtype()) notes[node] = toString(types[node]);
-  }
-  return notes;
-}
-
-Notes sharingOf(const Graph& graph) {
-  std::vector<Group> groups = fuse(graph);
-  const Sharing sharing =
-      shareStorage(graph, groups, chooseLayouts(graph), chooseStorageTypes(graph, groups));
-  Notes notes(graph);
-  for (Value node : graph.nodes()) {
-    const auto [concat, start] = sharing.inPlaceConcats[node];
-    if (concat) notes[node] = fmt::format("in %{} from {}", concat->id, toString(start));
-    if (sharing.inPlaceAliases[node])
-      notes[node] = fmt::format("overwritten by %{}", sharing.inPlaceAliases[node]->id);
-  }
-  return notes;
-}
-
-/// The passes that leave the graph as it is. What they decide is shown as comments.
-std::map<std::string, Notes (*)(const Graph&)> analyses() {
-  return {
-      {"fuse", [](const Graph& graph) { return kernelsOf(graph, fuse(graph)); }},
-      {"order-groups",
-       [](const Graph& graph) { return kernelsOf(graph, orderGroups(graph, fuse(graph))); }},
-      {"choose-layouts", layoutsOf},
-      {"choose-storage-types", storageTypesOf},
-      {"share-storage", sharingOf},
-  };
-}
-
-Graph applyPass(const std::string& name, const Graph& graph, Precision precision) {
-  if (otherPasses().contains(name)) return otherPasses().at(name)(graph);
-  const PipelineOptions options = eagerOptions(precision);
+/// The text that a pass after fusion leaves. The passes from fusion up to it run first.
+std::string textAfterFusion(const std::string& name, Graph graph, const PipelineOptions& options) {
+  const auto fused = std::make_shared<FusedGraph>(std::move(graph));
+  Plan plan{.entries = {{.name = "main", .fused = fused}}};
   for (const PipelinePass& pass : pipeline(options)) {
-    if (pass.name == name) return pass.run(graph);
+    if (const auto* run = std::get_if<PartitionPass>(&pass.run)) {
+      for (auto& [part, partition] : fused->partitions()) (*run)(partition);
+      verify(*fused);
+      if (pass.name == name) return toString(*fused);
+    } else if (const auto* onPlan = std::get_if<PlanPass>(&pass.run)) {
+      (*onPlan)(plan);
+      if (pass.name == name) return toString(plan);
+    }
   }
   throw std::invalid_argument("no pass is called " + name);
+}
+
+/// Null for a pass after fusion.
+Pass graphPassCalled(const std::string& name, const PipelineOptions& options) {
+  if (otherPasses().contains(name)) return otherPasses().at(name);
+  for (const PipelinePass& pass : pipeline(options)) {
+    if (pass.name == name && std::holds_alternative<Pass>(pass.run))
+      return std::get<Pass>(pass.run);
+  }
+  return nullptr;
 }
 
 bool hasSameInterface(const Graph& before, const Graph& after) {
@@ -149,11 +122,10 @@ bool hasSameInterface(const Graph& before, const Graph& after) {
 std::string textAfter(const std::string& pass, const std::string& text, Precision precision) {
   const Graph before = parseGraph(text);
   verify(before);
-  if (analyses().contains(pass)) {
-    const Notes notes = analyses().at(pass)(before);
-    return toString(before, {.comment = [&](Value node) { return notes[node]; }});
-  }
-  const Graph after = applyPass(pass, before, precision);
+  const PipelineOptions options = eagerOptions(precision);
+  const Pass run = graphPassCalled(pass, options);
+  if (!run) return textAfterFusion(pass, copyOf(before), options);
+  const Graph after = run(before);
   verify(after);
   if (hasSameInterface(before, after)) expectSameResults(before, after, 1e-4);
   return toString(after) == toString(before) ? "unchanged\n" : toString(after);
@@ -201,7 +173,7 @@ TEST(EveryPass, HasCases) {
     for (const PipelinePass& pass : pipeline(eagerOptions(precision))) names.emplace(pass.name);
   }
   for (const auto& [name, pass] : otherPasses()) names.insert(name);
-  for (const auto& [name, analysis] : analyses()) names.insert(name);
+  names.erase("check-plan");  // It changes nothing. memory_test.cpp gives it broken plans.
   EXPECT_EQ(names, passesWithCases());
 }
 
@@ -209,7 +181,9 @@ TEST(EveryPass, LeavesAGraphWhoseTextParsesBack) {
   const PrintOptions whole{.mostElements = INT64_MAX, .origins = true};
   PipelineOptions options = eagerOptions(Precision::Model);
   int graphs = 0;
-  options.observe = [&](std::string_view pass, const Graph& graph) {
+  options.observe = [&](std::string_view pass, AnyForm program) {
+    if (!std::holds_alternative<const Graph*>(program)) return;
+    const Graph& graph = *std::get<const Graph*>(program);
     const std::string text = toString(graph, whole);
     const Graph parsed = parseGraph(text);
     verify(parsed);
@@ -220,7 +194,7 @@ TEST(EveryPass, LeavesAGraphWhoseTextParsesBack) {
        {"lstm_bidirectional_lengths", "nested_if_captures", "edges_of_arithmetic",
         "attention_fully_masked_row", "convtranspose_groups_output_padding"}) {
     const fs::path path = testsFolder() / "fixtures" / (std::string(name) + ".onnxtxt");
-    buildPlan(importText(readFile(path)), options);
+    planOfGraph(importText(readFile(path)), options);
   }
   EXPECT_GT(graphs, 100);
 }

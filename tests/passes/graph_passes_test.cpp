@@ -2,7 +2,10 @@
 
 #include "ir/eval/evaluator.h"
 #include "ir/graph/text/text.h"
-#include "passes/passes.h"
+#include "passes/canonical/passes.h"
+#include "passes/loops/passes.h"
+#include "passes/lowering/passes.h"
+#include "passes/selection/passes.h"
 #include "tests/passes/helpers.h"
 
 namespace salicon {
@@ -86,7 +89,7 @@ TEST(PackOperands, WeightsAreStoredInWholePanelsAndMeanTheSame) {
   const Graph graph = inlineComposites(
       parse("(float[1,3,6,6] x, float[10,3,3,3] w) => (float[1,10,4,4] y) { y = Conv(x, w) }"));
   const Graph packed = foldConstants(packOperands(
-      selectSchedules(graph, {[](Value) { return KernelConfig{.panel = Panel{4, 8}}; }})));
+      selectKernels(graph, hooksWith([](Value) { return Needs{{{}, {.panel = Panel{4, 8}}}}; }))));
   expectSameResults(graph, packed);
   EXPECT_THAT(toString(packed), HasSubstr("f32[1, 3, 4, 4, 8] = constant"));
 }

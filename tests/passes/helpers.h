@@ -9,7 +9,8 @@
 #include "frontend/import.h"
 #include "ir/eval/evaluator.h"
 #include "ir/graph/builder.h"
-#include "ir/graph/verifier.h"
+#include "ir/verify/verifier.h"
+#include "passes/pipeline.h"
 
 namespace salicon {
 
@@ -34,6 +35,24 @@ inline Graph parse(const std::string& text) {
     if (name.starts_with('w')) options.constants[name] = sampleOf(input);
   }
   return importText(model, options);
+}
+
+inline Plan planOfGraph(Graph graph, const PipelineOptions& options = {}) {
+  Module module;
+  module.entries.push_back({"main", std::move(graph)});
+  return buildPlan(std::move(module), options);
+}
+
+/// A back end with one template besides its fallback, which takes the anchors that `needsFor` has
+/// needs for.
+inline TargetHooks hooksWith(const std::function<std::optional<Needs>(Value anchor)>& needsFor) {
+  return {.candidates = [needsFor](const KernelRequest& request) {
+    KernelCandidates candidates = TargetHooks().candidates(request);
+    if (const auto needs = request.group.anchor ? needsFor(request.group.anchor) : std::nullopt) {
+      candidates.push_back({.kernelTemplate = "special", .needs = *needs});
+    }
+    return candidates;
+  }};
 }
 
 inline void expectSameResults(const Graph& before, const Graph& after, double tolerance = 1e-5) {

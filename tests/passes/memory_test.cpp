@@ -4,10 +4,12 @@
 #include "ir/graph/text/text.h"
 #include "passes/bufferize/check_hazards.h"
 #include "passes/bufferize/check_plan.h"
+#include "passes/bufferize/passes.h"
+#include "passes/canonical/passes.h"
+#include "passes/lowering/passes.h"
 #include "passes/memory_limit/recompute.h"
 #include "passes/memory_limit/sites.h"
 #include "passes/memory_limit/tiled_region.h"
-#include "passes/passes.h"
 #include "passes/pipeline.h"
 #include "tests/passes/random_network.h"
 
@@ -32,9 +34,10 @@ void expectSameOn(const Tensor& input, const Graph& before, const Graph& after) 
 
 /// Some keep their composites, and some convolve by Winograd's algorithm.
 Graph optimized(RandomNetwork& network) {
-  TargetHooks hooks;
   const bool keeps = network.below(2) == 0;
-  hooks.schedules = [=](Value node) { return keeps && !node->asComposite<Convolution>(); };
+  TargetHooks hooks = hooksWith([=](Value node) {
+    return keeps && !node->asComposite<Convolution>() ? std::optional(Needs()) : std::nullopt;
+  });
   hooks.winogradTile = [&](Value node) {
     const Convolution& conv = *node->asComposite<Convolution>();
     const bool suits =
@@ -61,7 +64,7 @@ TEST(Slicing, AnyRegionOfARandomNetworkKeepsItsResults) {
       const auto region = findTiledRegion(graph, node, network.below(node->rank()), range);
       if (!region) continue;
       const int size = 1 + network.below(region->extent().bounds().max - 1);
-      expectSameOn(network.anyInput(), graph, tileRegion(graph, *region, size, "slice"));
+      expectSameOn(network.anyInput(), graph, tileRegion(graph, *region, size, 1));
       ++sliced;
       for (Value result : region->results) summed += region->cuts[result]->axis ? 0 : 1;
     }
@@ -100,14 +103,14 @@ TEST(Recompute, AnyValueOfARandomNetworkKeepsTheResults) {
 TEST(Planner, RandomNetworksPassTheCheckAndStayNearTheirLowerBound) {
   for (unsigned seed = 0; seed < 200; ++seed) {
     SCOPED_TRACE(seed);
-    const Plan plan = buildPlan(std::move(RandomNetwork(seed).graph), {});
+    const Plan plan = planOfGraph(std::move(RandomNetwork(seed).graph), {});
     EXPECT_NO_THROW(checkPlan(plan));
     EXPECT_LE(plan.arenaBytes, 1.05 * plan.arenaLowerBoundBytes);
   }
 }
 
 Plan checkedPlanOf(const std::string& text) {
-  Plan plan = buildPlan(parse(text), {});
+  Plan plan = planOfGraph(parse(text), {});
   checkPlan(plan);
   return plan;
 }
@@ -166,6 +169,35 @@ TEST(CheckPlan, FindsBuffersThatOverlapWhateverLifetimesTheyClaim) {
   EXPECT_THAT([&] { checkPlan(plan); }, ThrowsMessage<std::logic_error>(HasSubstr("overlaps")));
 }
 
+TEST(CheckPlan, HoldsAnExternalCallToItsBuffers) {
+  const auto check = [](const std::function<void(Plan&, Launch&)>& spoil) {
+    PipelineOptions options;
+    options.hooks.externalCall = [](const Plan&, const Launch& launch) {
+      const ExternalTensor result{.role = "result",
+                                  .buffer = launch.arguments.back().buffer,
+                                  .shape = {32, 32},
+                                  .strides = {32, 1},
+                                  .isWritten = true};
+      return ExternalCall{.library = "other", .tensors = {result}, .leastWorkspaceBytes = 128};
+    };
+    Plan plan = planOfGraph(parse(kChain), options);
+    spoil(plan, std::get<Launch>(plan.steps[1]));
+    return [plan = std::move(plan)] { checkPlan(plan); };
+  };
+  EXPECT_NO_THROW(check([](Plan&, Launch&) {})());
+  EXPECT_THAT(check([](Plan& plan, Launch& launch) {
+                plan.buffers[launch.external->workspace].offset =
+                    plan.buffers[launch.arguments[0].buffer].offset;
+              }),
+              ThrowsMessage<std::logic_error>(HasSubstr("other workspace")));
+  EXPECT_THAT(check([](Plan&, Launch& launch) { launch.external->tensors[0].start = 1; }),
+              ThrowsMessage<std::logic_error>(HasSubstr("outside its result")));
+  EXPECT_THAT(check([](Plan&, Launch& launch) {
+                launch.external->tensors[0].buffer = launch.arguments[0].buffer;
+              }),
+              ThrowsMessage<std::logic_error>(HasSubstr("outside its result")));
+}
+
 TEST(CheckPlan, FindsAValueThatIsOverwrittenInItsOwnBuffer) {
   Plan plan = checkedPlanOf(kChain);
   const auto resultAt = [&](int step) -> Placement& {
@@ -187,7 +219,7 @@ Plan checkedPlanOfNestedLoops() {
     return Builder::LoopValues{{b.reshape(b.loop(4, {}, inner).stacked[0], {8})}};
   };
   graph.addOutput("y", b.loop(2, {b.input("x", {DType::F32, {8}})}, outer).carried[0]);
-  return buildPlan(std::move(graph), {});
+  return planOfGraph(std::move(graph), {});
 }
 
 TEST(CheckPlan, KnowsThatBuffersOfOneOutputAreTheSameMemory) {
@@ -208,7 +240,7 @@ TEST(CheckPlan, FindsAWriteOverWhatTheNextIterationReads) {
     return Builder::LoopValues{{}, {b.matmul(b.matmul(b.matmul(captured, x), x), x)}};
   };
   graph.addOutput("y", b.loop(3, {}, body).stacked[0]);
-  Plan plan = buildPlan(std::move(graph), {});
+  Plan plan = planOfGraph(std::move(graph), {});
   std::get<Launch>(plan.steps[3]).arguments.back() =
       std::get<Launch>(plan.steps[0]).arguments.back();
   EXPECT_THAT([&] { checkHazards(plan); },
@@ -234,7 +266,7 @@ TEST(CheckPlan, KeepsWhatALoopReadsForAllItsIterations) {
     return Builder::LoopValues{{}, {b.matmul(b.matmul(b.matmul(kept, x), x), x)}};
   };
   graph.addOutput("y", b.loop(3, {}, iteration).stacked[0]);
-  Plan plan = buildPlan(std::move(graph), {});
+  Plan plan = planOfGraph(std::move(graph), {});
   checkPlan(plan);
   std::ranges::find(plan.buffers, "kept", &Buffer::name)->lastStep = 2;
   placeBuffers(plan);

@@ -3,10 +3,16 @@
 
 #include <random>
 
-#include "passes/passes.h"
+#include "passes/bufferize/passes.h"
 
 namespace salicon {
 namespace {
+
+void placeAsOneEntry(Plan& plan) {
+  EntryPlan& entry = plan.entries.emplace_back();
+  for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) entry.buffers.insert(id);
+  placeBuffers(plan);
+}
 
 TEST(PlaceBuffers, AChainNeedsOnlyItsLargestPair) {
   Plan plan;
@@ -14,7 +20,7 @@ TEST(PlaceBuffers, AChainNeedsOnlyItsLargestPair) {
     plan.buffers.push_back({.bytes = kibibytes << 10, .firstStep = step, .lastStep = step + 1});
     ++step;
   }
-  placeBuffers(plan);
+  placeAsOneEntry(plan);
   EXPECT_EQ(plan.arenaLowerBoundBytes, 16 << 10);
   EXPECT_EQ(plan.arenaBytes, 16 << 10);
 }
@@ -28,7 +34,7 @@ TEST(PlaceBuffers, BuffersAliveTogetherNeverOverlap) {
       buffer.firstStep = *rc::gen::inRange(0, 30);
       buffer.lastStep = buffer.firstStep + *rc::gen::inRange(0, 8);
     }
-    placeBuffers(plan);
+    placeAsOneEntry(plan);
     RC_ASSERT(plan.arenaBytes >= plan.arenaLowerBoundBytes);
     for (const Buffer& a : plan.buffers) {
       RC_ASSERT(a.offset % kBufferAlignment == 0 && a.offset + a.bytes <= plan.arenaBytes);
@@ -50,7 +56,7 @@ TEST(PlaceBuffers, AVeryLongPlanIsPlacedNearItsBoundWithNoOverlap) {
                             .firstStep = step,
                             .lastStep = step + static_cast<int>(random() % kLongestLife)});
   }
-  placeBuffers(plan);
+  placeAsOneEntry(plan);
   EXPECT_LE(plan.arenaBytes, plan.arenaLowerBoundBytes * 3 / 2);
   for (auto a = plan.buffers.begin(); a != plan.buffers.end(); ++a) {
     ASSERT_TRUE(a->offset % kBufferAlignment == 0 && a->offset + a->bytes <= plan.arenaBytes);

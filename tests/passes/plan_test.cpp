@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "ir/graph/verifier.h"
+#include "ir/verify/verifier.h"
 #include "passes/pipeline.h"
 #include "tests/passes/helpers.h"
 
@@ -10,8 +10,11 @@ namespace {
 using testing::ElementsAre;
 
 Plan planOf(const std::string& text, Precision precision = Precision::Model) {
-  return buildPlan(parse(text),
-                   {precision, {}, [](std::string_view, const Graph& graph) { verify(graph); }});
+  const auto verifyGraph = [](std::string_view, AnyForm program) {
+    if (const auto* graph = std::get_if<const Graph*>(&program)) verify(**graph);
+    if (const auto* fused = std::get_if<const FusedGraph*>(&program)) verify(**fused);
+  };
+  return planOfGraph(parse(text), {precision, {}, verifyGraph});
 }
 
 /// The ONNX operators of each kernel.

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "ir/graph/text/text.h"
-#include "passes/passes.h"
+#include "passes/canonical/passes.h"
 #include "tests/passes/helpers.h"
 
 namespace salicon {

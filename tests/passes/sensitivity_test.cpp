@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "passes/passes.h"
+#include "passes/canonical/passes.h"
 #include "tests/passes/helpers.h"
 
 namespace salicon {
@@ -19,7 +19,7 @@ Names found(Analysis analysis, const std::string& activation, const std::string&
             activation + " b = Conv<pads = [1, 1, 1, 1]>(h, w) " + tail + " }")));
   Names names;
   for (Value node : analysis(graph)) {
-    if (node->as<Contract>() || node->asComposite<Convolution>()) names.insert(node->origin.name);
+    if (node->as<Contract>() || node->asComposite<Convolution>()) names.insert(node->origin().name);
   }
   return names;
 }

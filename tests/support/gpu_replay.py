@@ -71,12 +71,16 @@ def replay_cost_model(record, folder):
     rows = []
     for index, job in enumerate(record.jobs("kernels", "operator").values()):
         then, *others = job["kernels"].values()
-        if others or "estimated_cycles" not in then or "microseconds" not in job:
+        if (
+            others
+            or then["template"] not in ("tensor_cores", "register_tiles")
+            or "microseconds" not in job
+        ):
             continue
         report = _recompile(job, folder / f"timed{index}").with_name("report.json")
         now, *_ = configurations(json.loads(report.read_text())).values()
-        if now | {"estimated_cycles": 0} == then | {"estimated_cycles": 0}:
-            rows.append([each["estimated_cycles"] for each in (now, then)])
+        if now | {"estimated_seconds": 0} == then | {"estimated_seconds": 0}:
+            rows.append([each["estimated_seconds"] for each in (now, then)])
             rows[-1].append(job["microseconds"][OURS])
     if len(rows) < 3:
         pytest.skip("too few of the timed products still have the same configuration")

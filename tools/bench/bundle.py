@@ -60,7 +60,7 @@ def main() -> None:
         for name in PROGRAMS:
             copy_stripped(ROOT / name, folder / name)
             for library, source in other_libraries(ROOT / name).items():
-                copy_stripped(source, folder / "build/lib/bundled" / library)
+                copy_stripped(source, folder / "build/lib/salicon" / library)
         copy_sources(folder)
         with tarfile.open(path, "w:gz", compresslevel=1) as archive:
             archive.add(folder, folder.name)

@@ -7,7 +7,7 @@ function(salicon_unity name)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME folder)
     math(EXPR count_${folder} "${count_${folder}} + 1")
-    math(EXPR batch "(${count_${folder}} - 1) / 12")
+    math(EXPR batch "(${count_${folder}} - 1) / 18")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}${batch})
   endforeach()
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
@@ -19,6 +19,16 @@ function(salicon_library name)
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC fmt::fmt)
   salicon_unity(${name})
+endfunction()
+
+# salicon_folder(FOLDER [LIBRARIES...]): the sources of one folder, but not of those within it, as
+# the library salicon_ir_graph for ir/graph. It uses the libraries, and is added to `folders`.
+function(salicon_folder folder)
+  string(REPLACE / _ name salicon_${folder})
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  salicon_library(${name} ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+  set(folders ${folders} ${name} PARENT_SCOPE)
 endfunction()
 
 # salicon_test(NAME SOURCES...): a GoogleTest program that ctest runs.

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "ir/plan/plan.h"
 #include "tools/compiler/options.h"
 
 namespace salicon {
@@ -34,9 +33,5 @@ struct CompileResult {
 /// header, weights or report has been written or replaced. A program that a signal may end calls
 /// `abandonTemporaries` from its own handler.
 CompileResult compile(const std::filesystem::path& source, CompileOptions options);
-
-/// The plan that `compile` makes for a library of one entry, which names its model and does not
-/// train. Throws Error.
-Plan planModel(const CompileOptions& options, const Target& target);
 
 }  // namespace salicon

@@ -21,11 +21,11 @@ std::string recordedFlags(const CompileOptions& options, const Target& target) {
   return spellFlags(values);
 }
 
-std::string listLaunches(const Entry& entry) {
+std::string listLaunches(const Library& library, const EntryPlan& entry) {
   std::string text = fmt::format("\n{:>10}  kernel: nodes\n", "alive");
-  const std::vector<int64_t> live = liveBytesOf(entry.plan);
+  const std::vector<int64_t> live = liveBytesOf(library.plan);
   std::vector<std::string> within;
-  for (const LaunchSite& site : launchSitesOf(entry.plan)) {
+  for (const LaunchSite& site : launchSitesOf(library.plan, entry)) {
     std::vector<std::string> now = site.within;
     if (site.variant) now.insert(now.begin(), fmt::format("variant {}", *site.variant + 1));
     for (size_t depth = std::ranges::mismatch(now, within).in1 - now.begin(); depth < now.size();
@@ -34,8 +34,8 @@ std::string listLaunches(const Entry& entry) {
     }
     within = std::move(now);
     text += fmt::format("{:>10}  {:{}}{}: {}\n", formatBytes(live[site.step]), "",
-                        2 * within.size(), entry.calls[site.step].symbol,
-                        describeNodes(std::get<Launch>(entry.plan.steps[site.step]).group));
+                        2 * within.size(), library.code.calls[site.step].back().symbol,
+                        describeNodes(std::get<Launch>(library.plan.steps[site.step]).group));
   }
   return text;
 }
@@ -45,9 +45,9 @@ std::string listLaunches(const Entry& entry) {
 std::string describeLibrary(const Library& library, const EntrySummaries& entrySummaries,
                             const CompileOptions& options) {
   std::string launches;
-  for (size_t i = 0; const Entry& entry : library.entries) {
-    if (library.entries.size() > 1) launches += "\n" + labelled("entry", entry.name);
-    launches += entrySummaries[i++].work + listLaunches(entry);
+  for (size_t i = 0; const EntryPlan& entry : library.plan.entries) {
+    if (library.plan.entries.size() > 1) launches += "\n" + labelled("entry", entry.name);
+    launches += entrySummaries[i++].work + listLaunches(library, entry);
   }
   std::string tools = "saliconc " SALICON_VERSION;
   if (std::holds_alternative<CudaTarget>(library.target)) {

@@ -9,18 +9,9 @@
 #include "ir/support/error.h"
 #include "passes/bufferize/usage.h"
 #include "tools/options/text.h"
-#include "tools/report/summary.h"
 
 namespace salicon {
 namespace {
-
-MemoryLimit limitFor(int64_t bytes, const Target& target, int64_t besides) {
-  // About two microseconds of a few cores, and three of a GPU.
-  const double launchCost = std::holds_alternative<CudaTarget>(target) ? 5e7 : 2e5;
-  return {bytes,
-          [&target, besides](const Plan& plan) { return totalBytes({&plan, 1}, target) + besides; },
-          launchCost};
-}
 
 /// A value for `--memory-limit` that is at least this, with three or four digits.
 std::string spellAtLeast(int64_t bytes) {
@@ -55,7 +46,7 @@ std::string describeParts(const Plan& plan, const Target& target, int64_t beside
   if (plan.stateBytes > 0) text += ", state " + formatBytes(plan.stateBytes);
   if (plan.variablesBytes > 0) text += ", variables " + formatBytes(plan.variablesBytes);
   if (besides > 0) text += ", other entries " + formatBytes(besides);
-  if (const int64_t staging = stagingBytesOf({&plan}, target); staging > 0) {
+  if (const int64_t staging = stagingBytesOf(plan, target); staging > 0) {
     text += ", inputs and outputs " + formatBytes(staging);
   }
   return text;
@@ -64,9 +55,8 @@ std::string describeParts(const Plan& plan, const Target& target, int64_t beside
 /// Finds changes of one flag each under which the limit is met.
 class Remedies {
  public:
-  Remedies(const CompileOptions& options, const EntryOptions& entry, const MemoryLimit& limit,
-           const ImportEntry& import)
-      : options_(options), entry_(entry), limit_(limit), import_(import) {
+  Remedies(const CompileOptions& options, const EntryOptions& entry, const FitsWith& fitsWith)
+      : options_(options), entry_(entry), fitsWith_(fitsWith) {
     options_.afterPass = nullptr;
     entry_.variants.clear();
   }
@@ -106,8 +96,7 @@ class Remedies {
  private:
   bool fits(const CompileOptions& options, const EntryOptions& entry) const {
     try {
-      const Imported model = import_(options, entry);
-      return canFit(model.graph, model.pipeline, limit_);
+      return fitsWith_(options, entry);
     } catch (const Error&) {
       return false;  // The model, or another flag, does not take the change.
     }
@@ -137,30 +126,26 @@ class Remedies {
 
   CompileOptions options_;
   EntryOptions entry_;
-  const MemoryLimit& limit_;
-  const ImportEntry& import_;
+  const FitsWith& fitsWith_;
 };
 
 }  // namespace
 
-FittedPlan planWithinLimit(const Imported& model, const CompileOptions& options,
-                           const EntryOptions& entry, const Target& target, int64_t besides,
-                           const ImportEntry& import) {
-  const MemoryLimit limit = limitFor(options.memoryLimit.value(), target, besides);
-  FittedPlan fitted = fitPlan(model.graph, model.pipeline, limit);
-  const Plan& plan = fitted.plan;
-  const int64_t least = limit.totalOf(plan);
-  if (least <= limit.bytes) return fitted;
+Error explainOverrun(const Overrun& overrun, const CompileOptions& options, const Target& target,
+                     const FitsWith& fitsWith) {
+  const auto& [entry, plan, besides] = overrun;
+  const int64_t limit = options.memoryLimit.value();
+  const int64_t least = totalBytes(plan, target) + besides;
 
-  Remedies remedies(options, entry, limit, import);
+  Remedies remedies(options, options.entries[entry], fitsWith);
   // No dimension makes the weights smaller.
-  if (plan.weightsBytes + plan.variablesBytes <= limit.bytes) remedies.tryDimensions();
+  if (plan.weightsBytes + plan.variablesBytes <= limit) remedies.tryDimensions();
   remedies.tryPrecision();
   remedies.add({"memory-limit", spellAtLeast(least)});
-  throw Error(ErrorCode::MemoryLimit,
-              "this model needs {}, and --memory-limit is {}\n  at its smallest it has {}{}",
-              formatBytes(least), formatBytes(limit.bytes), describeParts(plan, target, besides),
-              describePeak(plan))
+  return Error(ErrorCode::MemoryLimit,
+               "this model needs {}, and --memory-limit is {}\n  at its smallest it has {}{}",
+               formatBytes(least), formatBytes(limit), describeParts(plan, target, besides),
+               describePeak(plan))
       .withFixes(remedies.fixes);
 }
 

@@ -2,25 +2,18 @@
 
 #include <functional>
 
-#include "passes/memory_limit/fit.h"
+#include "ir/support/error.h"
+#include "passes/memory_limit/fit_module.h"
 #include "tools/compiler/options.h"
 
 namespace salicon {
 
-/// An imported model, and what the flags ask of the passes.
-struct Imported {
-  Graph graph;
-  PipelineOptions pipeline;
-  VaryingShapes varyingShapes;
-};
+/// Whether an entry would meet the limit under these options. It may throw Error.
+using FitsWith = std::function<bool(const CompileOptions&, const EntryOptions&)>;
 
-using ImportEntry = std::function<Imported(const CompileOptions&, const EntryOptions&)>;
-
-/// Plans the model within `options.memoryLimit`, of which other entries take `besides`. If that
-/// cannot be done, throws Error with the least that would do, what is alive at the peak, and other
-/// flags that fit. It checks those by importing the model again through `import`.
-FittedPlan planWithinLimit(const Imported& model, const CompileOptions& options,
-                           const EntryOptions& entry, const Target& target, int64_t besides,
-                           const ImportEntry& import);
+/// The refusal of a `--memory-limit`: the least that would do, what is alive at the peak, and other
+/// options that fit.
+Error explainOverrun(const Overrun& overrun, const CompileOptions& options, const Target& target,
+                     const FitsWith& fitsWith);
 
 }  // namespace salicon

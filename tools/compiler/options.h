@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "frontend/import.h"
+#include "ir/plan/plan.h"
 #include "ir/support/diagnostic.h"
 #include "tools/compiler/training.h"
 #include "tools/options/dimensions.h"
@@ -38,7 +39,7 @@ struct CompileOptions {
   /// The most that `totalBytes` may be.
   std::optional<int64_t> memoryLimit;
   bool externalWeights = false;
-  bool offersToCudnn = false;
+  bool callsCudnn = false;
   /// Each of these two is written unless it is empty.
   std::filesystem::path report;
   std::filesystem::path sourceFolder;
@@ -46,11 +47,11 @@ struct CompileOptions {
   /// them would make its bytes depend on the folder.
   std::vector<OptionValue> recorded;
 
-  /// Runs the graph's verifier after each pass.
+  /// Runs a verifier after each pass.
   bool verifyPasses = false;
-  /// Each of these may be null. The first is called with the graph after each pass, and the second
-  /// as each long step begins, with words for it such as "linking".
-  std::function<void(std::string_view pass, const Graph& graph)> afterPass;
+  /// Each of these may be null. The first is called with the program after each pass, and the
+  /// second as each long step begins, with words for it such as "linking".
+  std::function<void(std::string_view pass, AnyForm program)> afterPass;
   std::function<void(std::string_view step)> onProgress;
 };
 

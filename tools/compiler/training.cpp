@@ -63,14 +63,15 @@ std::vector<Value> matchInitializers(const Graph& graph, const std::vector<std::
   std::vector<Value> initializers;
   std::vector<std::string> names;
   for (Value node : graph.nodes()) {
-    if (!node->as<Constant>() || node->origin.op != "Initializer" || !isFloat(node->dtype()))
-      continue;
+    const auto* constant = node->as<Constant>();
+    if (!constant || constant->parameter.empty() || !isFloat(node->dtype())) continue;
     initializers.push_back(node);
-    names.push_back(node->origin.name);
+    names.push_back(constant->parameter);
   }
   names = matchNames("--gradients", patterns, names, "floating-point initializer");
-  std::erase_if(initializers,
-                [&](Value node) { return std::ranges::count(names, node->origin.name) == 0; });
+  std::erase_if(initializers, [&](Value node) {
+    return std::ranges::count(names, node->as<Constant>()->parameter) == 0;
+  });
   return initializers;
 }
 

@@ -6,6 +6,7 @@ the verdict has changed. Checkouts share that memory, wherever they are.
 
 import argparse
 import functools
+import graphlib
 import hashlib
 import json
 import os
@@ -153,6 +154,20 @@ def has_no_twins(sources: Sequence[Path]) -> bool:
     return not twins
 
 
+def has_layers(sources: Sequence[Path]) -> bool:
+    """No folder includes, through any others, one that includes it."""
+    uses = defaultdict(set)
+    for source in sources:
+        uses[source.parent] |= {path.parent for path in direct_includes(source)} - {source.parent}
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as error:
+        circle = (str(folder.relative_to(ROOT)) for folder in error.args[1])
+        print(f"these folders include one another: {', '.join(circle)}")
+        return False
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fix", action="store_true", help="reformat, and apply ruff's safe fixes")
@@ -170,6 +185,7 @@ def main() -> int:
             "ruff format": passes("ruff", "format", "--quiet", "--diff"),
             "mypy": passes("mypy", "--no-error-summary"),
             "one definition": has_no_twins(source_files(".cpp", ".h", ".hpp")),
+            "layers": has_layers(source_files(".c", ".cpp", ".h", ".hpp")),
             "clang-tidy": tidy(source_files(".c", ".cpp")),
         }
     failed = [name for name, passed in verdicts.items() if not passed]

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/graph/graph.h"
+#include "ir/graph/module.h"
 
 // The flags that speak of dimensions, which mean something only once the model is imported.
 // Each function throws Error, naming the flag, if they do not fit the model.
@@ -24,7 +24,6 @@ std::vector<ShapeGuard> resolveAssumptions(const Graph& graph,
 
 /// One `--tune-for`, as given and with its names resolved.
 using NamedValues = std::map<std::string, int64_t>;
-using Variant = std::map<Expr, int64_t, Expr::Order>;
 
 /// A run takes the first that matches, so those that fix more come first. None is listed twice.
 std::vector<Variant> resolveVariants(const std::vector<NamedValues>& requests,

@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "backend/cuda/gpus.h"
+#include "backend/cuda/tile/gpus.h"
 #include "backend/toolchain/toolchain.h"
 #include "tools/options/local_gpu.h"
 #include "tools/options/usage_error.h"

@@ -8,6 +8,10 @@ if(TARGET gpusim)
 endif()
 install(TARGETS ${binaries} RUNTIME_DEPENDENCY_SET needed
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib/gpusim)
+# Otherwise CMake leaves room for that path with empty entries, which mean the current folder: the
+# built saliconc would load a libfmt that lay beside a downloaded model.
+set_target_properties(${binaries} PROPERTIES
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 if(SALICON_CONDA_PREFIX)
   set_target_properties(${binaries} PROPERTIES INSTALL_RPATH ${SALICON_CONDA_PREFIX}/lib)
 else()

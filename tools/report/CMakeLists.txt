@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 salicon_library(salicon_report ${sources})
 target_link_libraries(salicon_report
   PUBLIC salicon_frontend salicon_options salicon_package
-  PRIVATE salicon_passes salicon_backend nlohmann_json::nlohmann_json)
+  PRIVATE salicon_passes nlohmann_json::nlohmann_json)
 # The JSON library takes far longer to optimise than a report takes to write.
 set_source_files_properties(outline_json.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

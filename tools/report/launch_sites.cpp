@@ -27,17 +27,16 @@ void addSites(const Plan& plan, LaunchSite around, int end, std::vector<LaunchSi
 
 }  // namespace
 
-std::vector<LaunchSite> launchSitesOf(const Plan& plan) {
+std::vector<LaunchSite> launchSitesOf(const Plan& plan, const EntryPlan& entry) {
   std::vector<LaunchSite> sites;
-  int first = 0;
+  int first = entry.firstStep;
   // Each variant's steps are under an IfStep, and so are the general ones that follow them.
-  for (size_t variant = 0; variant < plan.variants.size(); ++variant) {
+  for (size_t variant = 0; variant < entry.variants.size(); ++variant) {
     const int end = first + 1 + std::get<IfStep>(plan.steps[first]).steps;
     addSites(plan, {first + 1, variant}, end, sites);
     first = end;
   }
-  addSites(plan, {plan.variants.empty() ? 0 : first + 1}, static_cast<int>(plan.steps.size()),
-           sites);
+  addSites(plan, {entry.variants.empty() ? first : first + 1}, entry.endStep, sites);
   return sites;
 }
 

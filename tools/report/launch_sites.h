@@ -17,6 +17,6 @@ struct LaunchSite {
   std::vector<std::string> within;
 };
 
-std::vector<LaunchSite> launchSitesOf(const Plan& plan);
+std::vector<LaunchSite> launchSitesOf(const Plan& plan, const EntryPlan& entry);
 
 }  // namespace salicon

@@ -1,13 +1,11 @@
 #include "tools/report/report.h"
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "backend/cuda/tile_cost.h"
 #include "backend/package/ports.h"
+#include "ir/graph/parameters.h"
 #include "ir/plan/work.h"
-#include "ir/support/error.h"
 #include "passes/bufferize/usage.h"
 #include "tools/report/launch_sites.h"
 
@@ -20,42 +18,8 @@ constexpr std::string_view kPage =
 #include "report_page.inc"
     ;
 
-const char* nameOf(Schedule schedule) {
-  switch (schedule) {
-    case Schedule::General:
-      return "general";
-    case Schedule::VectorTiles:
-      return "vector_tiles";
-    case Schedule::RegisterTiles:
-      return "register_tiles";
-    case Schedule::TensorCores:
-      return "tensor_cores";
-  }
-  internalError("unknown schedule");
-}
-
-const char* nameOf(Region region) {
-  switch (region) {
-    case Region::Input:
-      return "input";
-    case Region::Output:
-      return "output";
-    case Region::Weights:
-      return "weights";
-    case Region::Arena:
-      return "arena";
-    case Region::State:
-      return "state";
-    case Region::Variables:
-      return "variables";
-  }
-  internalError("unknown region");
-}
-
 /// A number, or the expression as text if it depends on dimensions.
 Json toJson(Expr expr) { return expr.isConstant() ? Json(expr.value()) : Json(toString(expr)); }
-
-Json toJson(const Tile& tile) { return Json::array({tile.m, tile.n, tile.k}); }
 
 Json describeTensor(const std::string& name, const TensorType& type) {
   Json tensor;
@@ -66,51 +30,60 @@ Json describeTensor(const std::string& name, const TensorType& type) {
   return tensor;
 }
 
-void describeConfig(const KernelConfig& config, const Target& target, Json& kernel) {
-  kernel["schedule"] = nameOf(config.schedule);
-  kernel["block_tile"] = toJson(config.block);
-  kernel["register_tile"] = toJson(config.registers);
-  if (!std::holds_alternative<CudaTarget>(target) || config.schedule == Schedule::General) return;
-  kernel["stages"] = config.stages;
-  kernel["splits"] = config.splits;
-}
-
-void describeAnchor(Value anchor, const Target& target, Json& kernel) {
-  const auto* gpu = std::get_if<CudaTarget>(&target);
-  if (const Contract* contract = anchor->as<Contract>()) {
-    describeConfig(contract->config, target, kernel);
-    if (gpu && contract->config.schedule != Schedule::General) {
-      kernel["estimated_cycles"] = std::llround(cuda::estimateCycles(anchor, *gpu));
-    }
-  } else if (const auto* attention = anchor->asComposite<Attention>(); attention && gpu) {
-    describeConfig(attention->config, target, kernel["attention"]);
+/// A setting of one integer is a number, and any other a list.
+Json toJson(const Config& config) {
+  Json settings = Json::object();
+  for (const auto& [name, values] : config.settings) {
+    settings[name] = values.size() == 1 ? Json(values[0]) : Json(values);
   }
+  return settings;
 }
 
-Json describeKernel(const Entry& entry, const LaunchSite& site, const Target& target) {
-  const auto& step = std::get<Launch>(entry.plan.steps[site.step]);
-  const KernelCall& call = entry.calls[site.step];
-  Json kernel;
-  kernel["name"] = call.symbol;
-  kernel["nodes"] = Json::array();
+Json describeKernel(const KernelCandidate& candidate, const KernelCall& call) {
+  return {{"name", call.symbol},
+          {"template", candidate.kernelTemplate},
+          {"config", toJson(candidate.config)},
+          {"estimated_seconds", candidate.estimatedSeconds},
+          {"tasks", toJson(call.tasks)},
+          {"threads", call.threads}};
+}
+
+/// `buffers` are the entry's.
+Json describeLaunch(const Library& library, const LaunchSite& site,
+                    const std::vector<BufferId>& buffers) {
+  const auto& step = std::get<Launch>(library.plan.steps[site.step]);
+  const std::vector<KernelCall>& calls = library.code.calls[site.step];
+  Json launch = describeKernel(step.kernels.back(), calls.back());
+  launch["nodes"] = Json::array();
   for (const Origin& origin : originsOf(step.group)) {
-    kernel["nodes"].push_back({{"op", origin.op}, {"name", origin.name}});
+    launch["nodes"].push_back({{"op", origin.op}, {"name", origin.name}});
   }
-  if (site.variant) kernel["variant"] = *site.variant;
-  if (!site.within.empty()) kernel["within"] = site.within;
-  kernel["tasks"] = toJson(call.tasks);
-  kernel["threads"] = call.threads;
-  kernel["flops"] = flopsOf(step.group).bounds().max;
-  for (const Placement& place : step.arguments) kernel["buffers"].push_back(place.buffer);
-  if (step.group.anchor) describeAnchor(step.group.anchor, target, kernel);
-  return kernel;
+  if (site.variant) launch["variant"] = *site.variant;
+  if (!site.within.empty()) launch["within"] = site.within;
+  launch["flops"] = flopsOf(step.group).bounds().max;
+  for (const Placement& place : step.arguments) {
+    launch["buffers"].push_back(std::ranges::lower_bound(buffers, place.buffer) - buffers.begin());
+  }
+  if (step.group.anchor && step.group.anchor->as<Contract>()) {
+    launch["schedule"] = step.kernels.back().kernelTemplate;
+    for (const char* tile : {"block_tile", "register_tile"}) {
+      launch[tile] = launch["config"].value(tile, Json::array({1, 1, 1}));
+    }
+  }
+  for (size_t i = 0; i + 1 < calls.size(); ++i) {
+    launch["guarded"].emplace_back(describeKernel(step.kernels[i], calls[i]))["if"] =
+        toString(step.kernels[i].guard);
+  }
+  if (step.external) launch["external_call"] = step.external->library;
+  return launch;
 }
 
 Json describeBuffer(const Buffer& buffer, const std::vector<LaunchSite>& sites) {
   Json description = describeTensor(buffer.name, buffer.type);
-  description["region"] = nameOf(buffer.region);
+  description["region"] = std::string(nameOf(buffer.region));
   description["offset"] = buffer.offset;
   description["bytes"] = buffer.bytes;
+  if (buffer.constant) description["parameters"] = parametersOf(buffer.constant);
   if (buffer.region == Region::Arena) {
     description["first_kernel"] =
         std::ranges::lower_bound(sites, buffer.firstStep, {}, &LaunchSite::step) - sites.begin();
@@ -120,41 +93,42 @@ Json describeBuffer(const Buffer& buffer, const std::vector<LaunchSite>& sites) 
   return description;
 }
 
-void describeEntry(const Entry& entry, const EntrySummary& entrySummary, const Target& target,
+void describeEntry(const Library& library, const EntryPlan& entry, const EntrySummary& entrySummary,
                    Json& report) {
-  const Plan& plan = entry.plan;
-  report["caller_bytes"] = portBytes(plan);
+  const Plan& plan = library.plan;
+  report["caller_bytes"] = portBytes(entry);
   report["trades"] = entrySummary.trades;
 
   report["dimensions"] = Json::object();
   for (const char* list : {"variants", "inputs", "outputs", "kernels", "buffers"})
     report[list] = Json::array();
-  for (const Expr dimension : plan.graph.dimensions()) {
+  for (const Expr dimension : entry.graph().dimensions()) {
     const auto [least, most] = dimension.bounds();
     report["dimensions"][dimension.name()] = {{"min", least}, {"max", most}};
   }
-  for (const Variant& variant : entrySummary.variants) {
+  for (const VariantPlan& variant : entry.variants) {
     Json& values = report["variants"].emplace_back();
-    for (const auto& [dimension, value] : variant) values[dimension.name()] = value;
+    for (const auto& [dimension, value] : variant.values) values[dimension.name()] = value;
   }
-  for (const Port& port : plan.ports) {
+  for (const Port& port : entry.ports) {
     report[port.isInput ? "inputs" : "outputs"].push_back(describeTensor(port.name, port.type));
   }
-  const std::vector<LaunchSite> sites = launchSitesOf(plan);
+  const std::vector<LaunchSite> sites = launchSitesOf(plan, entry);
+  const std::vector<BufferId> buffers(entry.buffers.begin(), entry.buffers.end());
   const std::vector<int64_t> live = liveBytesOf(plan);
   for (const LaunchSite& site : sites) {
-    report["kernels"].emplace_back(describeKernel(entry, site, target))["live_bytes"] =
+    report["kernels"].emplace_back(describeLaunch(library, site, buffers))["live_bytes"] =
         live[site.step];
   }
-  for (const Buffer& buffer : plan.buffers) {
-    report["buffers"].push_back(describeBuffer(buffer, sites));
+  for (const BufferId id : buffers) {
+    report["buffers"].push_back(describeBuffer(plan.buffers[id], sites));
   }
 }
 
 }  // namespace
 
 std::string generateReport(const Library& library, const EntrySummaries& entrySummaries) {
-  const Plan& plan = library.plan();
+  const Plan& plan = library.plan;
   Json report;
   report["name"] = library.prefix();
   report["target"] = std::string(targetName(library.target));
@@ -165,18 +139,19 @@ std::string generateReport(const Library& library, const EntrySummaries& entrySu
   report["arena_bytes"] = plan.arenaBytes;
   report["arena_lower_bound_bytes"] = plan.arenaLowerBoundBytes;
   report["state_bytes"] = plan.stateBytes;
-  report["staging_bytes"] = library.stagingBytes();
+  report["staging_bytes"] = stagingBytesOf(plan, library.target);
   report["thread_scratch_bytes"] = library.code.scratchBytes;
-  report["total_bytes"] = totalBytes(library);
-  report["context_bytes"] = totalBytes(library) - plan.weightsBytes - plan.variablesBytes;
+  report["total_bytes"] = totalBytes(plan, library.target);
+  report["context_bytes"] =
+      totalBytes(plan, library.target) - plan.weightsBytes - plan.variablesBytes;
   report["host_bytes"] =
       plan.initialBytes +
       (std::holds_alternative<CudaTarget>(library.target) ? plan.weightsBytes : 0);
   if (const auto limit = entrySummaries.front().memoryLimit) report["memory_limit_bytes"] = *limit;
-  describeEntry(library.entries.front(), entrySummaries.front(), library.target, report);
-  for (size_t i = 1; i < library.entries.size(); ++i) {
-    describeEntry(library.entries[i], entrySummaries[i], library.target,
-                  report["entries"][library.entries[i].name]);
+  describeEntry(library, plan.entries.front(), entrySummaries.front(), report);
+  for (size_t i = 1; i < plan.entries.size(); ++i) {
+    describeEntry(library, plan.entries[i], entrySummaries[i],
+                  report["entries"][plan.entries[i].name]);
   }
   // A model's names need not be UTF-8.
   return report.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n';

@@ -23,10 +23,11 @@ std::string countLaunches(const std::vector<LaunchSite>& sites, std::optional<si
          (governed == 0 ? "" : fmt::format(" and {} in branches or loops", governed));
 }
 
-size_t countDistinctKernels(std::span<const KernelCall> calls) {
+size_t countDistinctKernels(const Code& code, const std::vector<LaunchSite>& sites) {
   std::set<std::string_view> symbols;
-  for (const KernelCall& call : calls) symbols.insert(call.symbol);
-  symbols.erase("");
+  for (const LaunchSite& site : sites) {
+    for (const KernelCall& call : code.calls[site.step]) symbols.insert(call.symbol);
+  }
   return symbols.size();
 }
 
@@ -46,7 +47,7 @@ std::vector<std::string> restrictionsOf(const Graph& graph) {
   constexpr size_t kMostListed = 3;
   constexpr size_t kMostSymbols = 6;
   std::vector<std::string> messages;
-  for (const auto& [condition, message] : graph.shapeGuardsAfter(nullptr)) {
+  for (const auto& [condition, message, isAssumed] : graph.shapeGuardsAfter(nullptr)) {
     if (condition.symbols().size() > kMostSymbols || failsNearBounds(condition))
       messages.push_back(printable(message.substr(0, message.find('\n'))));
   }
@@ -64,7 +65,7 @@ std::string describeLimit(const Library& library, const EntrySummaries& entrySum
   std::string text = formatBytes(*limit);
   std::vector<std::string> trades;
   for (size_t i = 0; i < entrySummaries.size(); ++i) {
-    const std::string entry = entrySummaries.size() > 1 ? library.entries[i].name + ": " : "";
+    const std::string entry = entrySummaries.size() > 1 ? library.plan.entries[i].name + ": " : "";
     for (const std::string& trade : entrySummaries[i].trades) trades.push_back(entry + trade);
   }
   if (trades.empty()) return labelled("limit", text + ", met at full speed");
@@ -75,44 +76,30 @@ std::string describeLimit(const Library& library, const EntrySummaries& entrySum
                                          trades.size() - kMostListed));
 }
 
-std::string describeEntry(const Entry& entry, const EntrySummary& entrySummary) {
+std::string describeEntry(const Library& library, const EntryPlan& entry,
+                          const EntrySummary& entrySummary) {
   std::string text;
   const auto line = [&](std::string_view label, const std::string& value) {
     text += labelled(label, value);
   };
-  const Plan& plan = entry.plan;
-  for (const Port& port : plan.ports) {
+  for (const Port& port : entry.ports) {
     line(port.isInput ? "input" : "output", fmt::format("{}: {}", port.name, describeType(port)));
   }
-  if (const std::vector<std::string> reasons = restrictionsOf(plan.graph); !reasons.empty()) {
+  if (const std::vector<std::string> reasons = restrictionsOf(entry.graph()); !reasons.empty()) {
     line("refuses", "some shapes within those ranges:");
     for (const std::string& each : reasons) line("", each);
   }
   text += entrySummary.training;
-  const std::vector<LaunchSite> sites = launchSitesOf(plan);
+  const std::vector<LaunchSite> sites = launchSitesOf(library.plan, entry);
   line("kernels", fmt::format("{}, {} distinct", countLaunches(sites, std::nullopt),
-                              countDistinctKernels(entry.calls)));
-  for (size_t index = 0; const Variant& variant : entrySummary.variants) {
-    line("variant", fmt::format("{}: {}", toString(variant), countLaunches(sites, index++)));
+                              countDistinctKernels(library.code, sites)));
+  for (size_t index = 0; const VariantPlan& variant : entry.variants) {
+    line("variant", fmt::format("{}: {}", toString(variant.values), countLaunches(sites, index++)));
   }
   return text;
 }
 
-int64_t regionBytes(const Plan& plan) {
-  return plan.weightsBytes + plan.variablesBytes + plan.arenaBytes + plan.stateBytes;
-}
-
 }  // namespace
-
-int64_t totalBytes(std::span<const Plan> plans, const Target& target) {
-  std::vector<const Plan*> all;
-  for (const Plan& plan : plans) all.push_back(&plan);
-  return regionBytes(plans.front()) + stagingBytesOf(all, target);
-}
-
-int64_t totalBytes(const Library& library) {
-  return regionBytes(library.plan()) + library.stagingBytes();
-}
 
 std::string describeContents(const Library& library, const EntrySummaries& entrySummaries) {
   std::string text;
@@ -120,23 +107,23 @@ std::string describeContents(const Library& library, const EntrySummaries& entry
     text += labelled(label, value);
   };
   const Target& target = library.target;
-  const Plan& plan = library.plan();
+  const Plan& plan = library.plan;
 
   const auto [machines, widening] = reachOf(target, library.toolchain.cudaVersion);
   line("runs on",
        widening.empty() ? machines : fmt::format("{} ({} widens that)", machines, widening));
   int64_t callerBytes = 0;
-  for (size_t i = 0; const Entry& entry : library.entries) {
-    if (library.entries.size() > 1) line("entry", entry.name);
-    text += describeEntry(entry, entrySummaries[i++]);
-    callerBytes = std::max(callerBytes, portBytes(entry.plan));
+  for (size_t i = 0; const EntryPlan& entry : library.plan.entries) {
+    if (library.plan.entries.size() > 1) line("entry", entry.name);
+    text += describeEntry(library, entry, entrySummaries[i++]);
+    callerBytes = std::max(callerBytes, portBytes(entry));
   }
   line("weights", formatBytes(plan.weightsBytes));
   if (plan.variablesBytes > 0) line("trained", formatBytes(plan.variablesBytes) + " of variables");
   line("arena", formatBytes(plan.arenaBytes));
   if (plan.stateBytes > 0) line("state", formatBytes(plan.stateBytes));
   const bool isCuda = std::holds_alternative<CudaTarget>(target);
-  line("total", formatBytes(totalBytes(library)) +
+  line("total", formatBytes(totalBytes(plan, target)) +
                     (isCuda ? " on the GPU, with room for the inputs and outputs" : ""));
   line("besides", isCuda ? "the CUDA driver's context and the kernels' code, often hundreds of MiB"
                          : fmt::format("your inputs and outputs ({}), the code and threads' stacks",

@@ -9,20 +9,14 @@
 
 namespace salicon {
 
-/// What one model and one context allocate or map on the target, given its entries' plans.
-int64_t totalBytes(std::span<const Plan> plans, const Target& target);
-int64_t totalBytes(const Library& library);
-
 /// What was made of an entry's flags.
 struct EntrySummary {
-  std::vector<Variant> variants;
   std::optional<int64_t> memoryLimit;
   /// What was given up to meet the limit, a line each.
   std::vector<std::string> trades;
   /// Lines of a summary: what it trains, and its arithmetic.
   std::string training;
   std::string work;
-  VaryingShapes varyingShapes;
 };
 
 /// One for each of a library's entries.

@@ -6,6 +6,7 @@
 
 #include "frontend/import.h"
 #include "frontend/onnx/mapped_file.h"
+#include "frontend/onnx/tensor_file.h"
 #include "ir/support/error.h"
 #include "tools/tensor_files/npy.h"
 #include "tools/tensor_files/zip.h"

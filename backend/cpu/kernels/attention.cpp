@@ -6,7 +6,7 @@
 
 #include "backend/common/online_softmax.h"
 #include "backend/cpu/kernels/runs.h"
-#include "backend/cpu/kernels/schedules.h"
+#include "backend/cpu/kernels/templates.h"
 
 namespace salicon::cpu {
 namespace {
@@ -213,8 +213,6 @@ class AttentionCode {
   Expr firstQuery_;
 };
 
-}  // namespace
-
 bool suitsAttention(Value composite, const CpuTarget& target) {
   if (!composite->asComposite<Attention>() || computeType(composite->dtype()) != DType::F32)
     return false;
@@ -223,8 +221,24 @@ bool suitsAttention(Value composite, const CpuTarget& target) {
          upperBound(rowsOf(composite)) >= kQueriesInATile && queryVectors(composite, target) > 0;
 }
 
-void lowerAttention(Lowering& lowering, const CpuTarget& target) {
+KernelCandidates attentionCandidates(const KernelRequest& request, const CpuTarget& target) {
+  const Value anchor = request.group.anchor;
+  if (!anchor || !suitsAttention(anchor, target)) return {};
+  // Vectors run along the queries where the masks are read.
+  Needs needs = alongLastAxes(anchor);
+  for (size_t i = matricesOf(anchor).size(); i < needs.operands.size(); ++i) {
+    const int queries = anchor->operands[i]->rank() - 2;
+    needs.operands[i].innermost = queries >= 0 ? std::optional(queries) : std::nullopt;
+  }
+  return {{.needs = std::move(needs)}};
+}
+
+void lowerAttention(Lowering& lowering, const Config& /*config*/, const CpuTarget& target) {
   AttentionCode(lowering, target).build();
 }
+
+}  // namespace
+
+const Template kAttention{"attention", attentionCandidates, lowerAttention};
 
 }  // namespace salicon::cpu

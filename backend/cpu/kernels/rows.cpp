@@ -2,7 +2,7 @@
 // follow find it.
 #include "backend/common/row.h"
 #include "backend/cpu/kernels/runs.h"
-#include "backend/cpu/kernels/schedules.h"
+#include "backend/cpu/kernels/templates.h"
 
 namespace salicon::cpu {
 namespace {
@@ -86,8 +86,6 @@ class ScratchRow : public Row {
   Elementwise pending_;
 };
 
-}  // namespace
-
 bool suitsRows(Value composite) {
   const int last = composite->rank() - 1;
   const auto* softmax = composite->asComposite<Softmax>();
@@ -99,7 +97,13 @@ bool suitsRows(Value composite) {
          length <= kLongestRow;
 }
 
-void lowerRows(Lowering& lowering, const CpuTarget& target) {
+KernelCandidates rowsCandidates(const KernelRequest& request, const CpuTarget& /*target*/) {
+  const Value anchor = request.group.anchor;
+  if (!anchor || !suitsRows(anchor)) return {};
+  return {{.needs = alongLastAxes(anchor)}};
+}
+
+void lowerRows(Lowering& lowering, const Config& /*config*/, const CpuTarget& target) {
   const Value anchor = lowering.group.anchor;
   const Runs runs(anchor->shape(), 1, target);
   const auto computeRow = [&](const Coordinates& position) {
@@ -110,5 +114,9 @@ void lowerRows(Lowering& lowering, const CpuTarget& target) {
   launchAll(lowering.b,
             {overUnits(lowering.b, runs.outer, 3 * upperBound(runs.vectors()), computeRow)}, 1);
 }
+
+}  // namespace
+
+const Template kRows{"rows", rowsCandidates, lowerRows};
 
 }  // namespace salicon::cpu

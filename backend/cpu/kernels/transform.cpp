@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "backend/cpu/kernels/runs.h"
-#include "backend/cpu/kernels/schedules.h"
+#include "backend/cpu/kernels/templates.h"
+#include "ir/graph/weights.h"
 
 namespace salicon::cpu {
 namespace {
@@ -133,9 +134,17 @@ class Fallback {
   kernel::ArrayId results_;
 };
 
-}  // namespace
+KernelCandidates transformCandidates(const KernelRequest& request, const CpuTarget& /*target*/) {
+  const Value anchor = request.group.anchor;
+  if (!anchor || !anchor->asComposite<Transform>()) return {};
+  Needs needs = alongLastAxes(anchor);
+  // The fallback is rare, so its weights are not worth a copy of their own.
+  if (anchor->operands.size() > 1)
+    needs.operands[2].isComputed = isFromWeights(anchor->operands[2]);
+  return {{.needs = std::move(needs)}};
+}
 
-void lowerTransform(Lowering& lowering, const CpuTarget& target) {
+void lowerTransform(Lowering& lowering, const Config& /*config*/, const CpuTarget& target) {
   Builder& b = lowering.b;
   Shape box = lowering.group.anchor->shape();
   int64_t operations = 4;
@@ -159,5 +168,9 @@ void lowerTransform(Lowering& lowering, const CpuTarget& target) {
   launchAll(b, {overUnits(b, runs.outer, operations * upperBound(runs.vectors()), transformRun)},
             1);
 }
+
+}  // namespace
+
+const Template kTransform{"transform", transformCandidates, lowerTransform};
 
 }  // namespace salicon::cpu

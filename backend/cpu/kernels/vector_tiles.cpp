@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "backend/cpu/kernels/runs.h"
-#include "backend/cpu/kernels/schedules.h"
+#include "backend/cpu/kernels/vector_tiles_candidates.h"
 
 namespace salicon::cpu {
 namespace {
@@ -22,9 +22,9 @@ constexpr int64_t kCacheLineBytes = 64;
 constexpr int64_t kShortK = 4;
 
 /// The axes of K, counted in steps of the register tile's K.
-Shape stepsOf(const Matmul& matmul) {
+Shape stepsOf(const Matmul& matmul, const Tile& tile) {
   Shape steps = pick(matmul.parts().extents, matmul.parts().k);
-  steps.back() = floorDiv(steps.back(), matmul.config().registers.k);
+  steps.back() = floorDiv(steps.back(), tile.k);
   return steps;
 }
 
@@ -61,24 +61,24 @@ struct Slabs {
 
 class VectorTiles {
  public:
-  VectorTiles(Lowering& lowering, const CpuTarget& target)
+  VectorTiles(Lowering& lowering, const Config& config, const CpuTarget& target)
       : lowering_(lowering),
         b_(lowering.b),
         matmul_(lowering.group.anchor),
-        block_(matmul_.config().block),
-        tile_(matmul_.config().registers),
+        block_(tileIn(config, "block_tile")),
+        tile_(tileIn(config, "register_tile")),
         lanes_(lanesFor(target, matmul_.n().bounds().max)),
         vectors_(tile_.n / lanes_),
-        slabs_(stepsOf(matmul_), block_.k / tile_.k),
+        slabs_(stepsOf(matmul_, tile_), block_.k / tile_.k),
         accumulators_(
             b_.declare("accumulators", Space::Register, matmul_.accumulator(), tile_.m * tile_.n)),
         partial_(
             b_.declare("partial", Space::Register, matmul_.accumulator(), block_.m * block_.n)) {
-    if (matmul_.config().alignmentOfK > 1) return;
+    if (matmul_.lhsNeeds().alignmentOfK > 1) return;
     const auto scratch = [&](const std::string& name, int64_t width) {
       return b_.declare(name, Space::Register, matmul_.accumulator(), block_.k * width);
     };
-    const bool convertsRhs = matmul_.config().computesRhs || isNarrow(matmul_.rhs());
+    const bool convertsRhs = matmul_.rhsNeeds().isComputed || isNarrow(matmul_.rhs());
     if (convertsRhs && tilesPerTask() > 1) staged_ = scratch("staged", tile_.n);
     if (isNarrow(matmul_.lhs()) && tile_.k > 1 && tile_.m * 2 <= tile_.n) {
       widened_ = scratch("widened", tile_.m);
@@ -129,7 +129,7 @@ class VectorTiles {
 
   /// Visits the steps of a slab, with their positions in it.
   void forEachStep(Expr slab, const Builder::LoopBody& body) {
-    const int64_t unrolled = kShortK * matmul_.config().alignmentOfK / tile_.k;
+    const int64_t unrolled = kShortK * matmul_.lhsNeeds().alignmentOfK / tile_.k;
     b_.loopNest("k", slabs_.shape(slab), unrolled, [&](const Coordinates& k) {
       body(k[0] * elementCount(slabs_.inner) + flatten(std::span(k).subspan(1), slabs_.inner));
     });
@@ -185,7 +185,8 @@ class VectorTiles {
 
     forEachStep(slab, [&](Expr step) {
       prefetchNextSlab(slab, tile, step);
-      if (matmul_.config().alignmentOfK > 1) return addDotProducts(firstRow, firstKOf(slab, step));
+      if (matmul_.lhsNeeds().alignmentOfK > 1)
+        return addDotProducts(firstRow, firstKOf(slab, step));
       for (int64_t i = 0; i < tile_.k; ++i) addOuterProduct(firstRow, slab, step, i);
     });
 
@@ -292,10 +293,12 @@ class VectorTiles {
   Expr firstColumn_;
 };
 
+void lowerVectorTiles(Lowering& lowering, const Config& config, const CpuTarget& target) {
+  VectorTiles(lowering, config, target).build();
+}
+
 }  // namespace
 
-void lowerVectorTiles(Lowering& lowering, const CpuTarget& target) {
-  VectorTiles(lowering, target).build();
-}
+const Template kVectorTiles{"vector_tiles", vectorTilesCandidates, lowerVectorTiles};
 
 }  // namespace salicon::cpu

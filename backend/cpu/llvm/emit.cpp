@@ -9,7 +9,7 @@
 
 #include <mutex>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/llvm/emit.h"
 #include "backend/cpu/llvm/translate.h"
 #include "ir/support/error.h"
 

@@ -1,13 +1,14 @@
 #include "backend/cuda/cudnn/match.h"
 
 #include <algorithm>
+#include <array>
 
 #include "backend/common/lowering.h"
 #include "ir/eval/evaluator.h"
 #include "ir/graph/contraction.h"
 #include "ir/graph/viewed.h"
 
-namespace salicon {
+namespace salicon::cuda {
 namespace {
 
 /// The labels that a Convolution's body gives its Contract.
@@ -17,6 +18,25 @@ constexpr std::array kFilterLabels{Grouping, Filter, Channel, TapRow, TapColumn}
 
 /// Kernels and cuDNN both load this many bytes at a time.
 constexpr int64_t kAlignment = 16;
+/// Most engines need no more, and those that need more than a step has are passed over.
+constexpr int64_t kLeastWorkspaceBytes = int64_t{1} << 20;
+
+/// Each for the height and the width.
+struct Windows {
+  std::vector<int64_t> strides{0, 0};
+  std::vector<int64_t> dilations{0, 0};
+  std::vector<int64_t> padBefore{0, 0};
+  std::vector<int64_t> padAfter{0, 0};
+};
+
+/// The kernel is timed beside cuDNN before any dimension has a value.
+bool mentionsDimensions(const Launch& launch) {
+  return std::ranges::any_of(launch.group.nodes,
+                             [](Value node) { return !symbolsOf(node).empty(); }) ||
+         std::ranges::any_of(launch.arguments, [](const Placement& place) {
+           return !isStatic(place.frame) || !isStatic(place.origin);
+         });
+}
 
 /// The coefficient of each of `at` in `expr`, and then what is left. Null unless that is constant.
 std::optional<std::vector<int64_t>> affineTerms(Expr expr, const Coordinates& at) {
@@ -30,13 +50,14 @@ std::optional<std::vector<int64_t>> affineTerms(Expr expr, const Coordinates& at
   return terms;
 }
 
-bool isChannelsLast(const OfferedTensor& tensor) {
+bool isChannelsLast(const ExternalTensor& tensor) {
   return tensor.shape[1] == 1 || tensor.strides[1] == 1;
 }
 
 /// Gives each axis with no stride the one that it would have if dense. cuDNN tells a layout by its
 /// strides, even those that no index multiplies.
-void completeStrides(OfferedTensor& tensor, bool channelsLast) {
+void completeStrides(ExternalTensor& tensor, bool channelsLast) {
+  tensor.strides.resize(tensor.shape.size());
   int64_t dense = 1;
   for (const int axis : channelsLast ? Axes{1, 3, 2, 0} : Axes{3, 2, 1, 0}) {
     if (tensor.strides[axis] == 0) tensor.strides[axis] = dense;
@@ -56,37 +77,52 @@ class Matcher {
         launch_(launch),
         lowering_(plan, launch),
         anchor_(launch.group.anchor),
-        extents_(Contraction(anchor_).extents) {
-    offer_.dtype = anchor_->as<Contract>()->operandType;
-    offer_.allowsTF32 = anchor_->as<Contract>()->allowsTF32;
-  }
+        extents_(Contraction(anchor_).extents),
+        dtype_(anchor_->as<Contract>()->operandType) {}
 
-  std::optional<ConvolutionMatch> match() && {
+  std::optional<ExternalCall> match() && {
     if (!matchImage() || !matchEpilogue()) return std::nullopt;
     copyFilters();
-    return std::move(match_);
+    result_.isWritten = true;
+    ExternalCall call{.library = "cuDNN",
+                      .attributes = {{{"tf32", {anchor_->as<Contract>()->allowsTF32}},
+                                      {"relu", {hasRelu_}},
+                                      {"strides", windows_.strides},
+                                      {"dilations", windows_.dilations},
+                                      {"pad_before", windows_.padBefore},
+                                      {"pad_after", windows_.padAfter}}},
+                      .leastWorkspaceBytes = kLeastWorkspaceBytes};
+    const auto add = [&](const char* role, std::optional<ExternalTensor> tensor) {
+      if (tensor) call.tensors.emplace_back(std::move(*tensor)).role = role;
+    };
+    add("image", image_);
+    add("filters", filters_);
+    add("result", result_);
+    add("addend", addend_);
+    add("bias", bias_);
+    return call;
   }
 
  private:
   int64_t extent(Label label) const { return extents_[label].value(); }
 
   /// The address as strides along `at`, with 0 where it does not move.
-  std::optional<OfferedTensor> tensorAt(const std::optional<kernel::Address>& address,
-                                        const Coordinates& at, const Shape& shape) const {
+  std::optional<ExternalTensor> tensorAt(const std::optional<kernel::Address>& address,
+                                         const Coordinates& at, const Shape& shape) const {
     const auto terms = address ? affineTerms(address->offset, at) : std::nullopt;
     if (!terms || address->mask != always()) return std::nullopt;
-    OfferedTensor tensor{launch_.arguments[address->array].buffer, terms->back()};
-    std::ranges::transform(shape, tensor.shape.begin(), &Expr::value);
-    std::copy_n(terms->begin(), 4, tensor.strides.begin());
-    return tensor;
+    return ExternalTensor{.buffer = launch_.arguments[address->array].buffer,
+                          .start = terms->back(),
+                          .shape = toExtents(shape),
+                          .strides = {terms->begin(), terms->end() - 1}};
   }
 
   /// Whether cuDNN can use the tensor where it is.
-  bool adopt(const std::optional<OfferedTensor>& found, OfferedTensor& tensor) const {
+  bool adopt(const std::optional<ExternalTensor>& found, ExternalTensor& tensor) const {
     if (!found) return false;
     const Buffer& buffer = plan_.buffers[found->buffer];
-    if (buffer.type.dtype != offer_.dtype || buffer.region == Region::State ||
-        found->start * bytesOf(offer_.dtype) % kAlignment != 0) {
+    if (buffer.type.dtype != dtype_ || buffer.region == Region::State ||
+        found->start * bytesOf(dtype_) % kAlignment != 0) {
       return false;
     }
     for (int axis = 0; axis < 4; ++axis) {
@@ -99,7 +135,7 @@ class Matcher {
 
   /// Whether a window slides along this axis of the image, which is read at `coordinate`.
   bool matchWindow(Expr coordinate, const Coordinates& point, int axis, int64_t size,
-                   Offer& offer) const {
+                   Windows& windows) const {
     const auto terms = affineTerms(coordinate, {point[Row + axis], point[TapRow + axis]});
     if (!terms || (*terms)[0] < 0 || (*terms)[1] < 0 || (*terms)[2] > 0) return false;
     const int64_t positions = extents_[Row + axis].value();
@@ -116,10 +152,10 @@ class Matcher {
          {before, std::max<int64_t>((positions - 1) * stride + span - size - before, 0)}) {
       const int64_t slack = before + size + after - span;
       if (slack < 0 || slack / stride + 1 != positions) continue;
-      offer.strides[axis] = stride;
-      offer.dilations[axis] = dilation;
-      offer.padBefore[axis] = before;
-      offer.padAfter[axis] = after;
+      windows.strides[axis] = stride;
+      windows.dilations[axis] = dilation;
+      windows.padBefore[axis] = before;
+      windows.padAfter[axis] = after;
       return true;
     }
     return false;
@@ -133,14 +169,14 @@ class Matcher {
         at[1] != point[Grouping] * extents_[Channel] + point[Channel]) {
       return false;
     }
-    Offer offer = offer_;
+    Windows windows;
     const Coordinates inImage = anyPosition(shape);
-    if (!matchWindow(at[2], point, 0, shape[2].value(), offer) ||
-        !matchWindow(at[3], point, 1, shape[3].value(), offer) ||
-        !adopt(tensorAt(lowering_.reader.locate(value, {inImage}), inImage, shape), offer.image)) {
+    if (!matchWindow(at[2], point, 0, shape[2].value(), windows) ||
+        !matchWindow(at[3], point, 1, shape[3].value(), windows) ||
+        !adopt(tensorAt(lowering_.reader.locate(value, {inImage}), inImage, shape), image_)) {
       return false;
     }
-    offer_ = offer;
+    windows_ = windows;
     return true;
   }
 
@@ -165,19 +201,20 @@ class Matcher {
   }
 
   /// A constant that varies only by channel is the bias, and any other value the addend.
-  bool matchTerm(const std::optional<OfferedTensor>& term) {
-    if (!term || offer_.hasRelu) return false;
+  bool matchTerm(const std::optional<ExternalTensor>& term) {
+    if (!term || hasRelu_) return false;
     const Buffer& buffer = plan_.buffers[term->buffer];
-    const auto [batch, channel, row, column] = term->strides;
-    if (buffer.region != Region::Weights || batch != 0 || row != 0 || column != 0 || offer_.bias) {
-      return !offer_.addend && adopt(term, offer_.addend.emplace());
+    const int64_t channel = term->strides[1];
+    if (buffer.region != Region::Weights ||
+        term->strides != std::vector<int64_t>{0, channel, 0, 0} || bias_) {
+      return !addend_ && adopt(term, addend_.emplace());
     }
     const int64_t channels = term->shape[1];
-    offer_.bias = {.shape = {1, channels, 1, 1}};
-    match_.bias = Tensor(offer_.dtype, {channels});
+    bias_ = ExternalTensor{.shape = {1, channels, 1, 1}};
+    bias_->contents = Tensor(dtype_, {channels});
     for (int64_t index = 0; index < channels; ++index) {
       const double bias = buffer.contents.at(term->start + index * channel).toDouble();
-      match_.bias.set(index, Scalar::of(offer_.dtype, bias));
+      bias_->contents.set(index, Scalar::of(dtype_, bias));
     }
     return true;
   }
@@ -201,41 +238,40 @@ class Matcher {
         if (!matchTerm(tensorAt(lowering_.reader.locate(other, {at}), inResult, shape)))
           return false;
       } else if (node->isMap(Opcode::Max) && isZero(other)) {
-        offer_.hasRelu = true;
+        hasRelu_ = true;
       } else if (!node->isMap(Opcode::Cast) ||
-                 (node->dtype() != offer_.dtype && node->dtype() != DType::F32)) {
+                 (node->dtype() != dtype_ && node->dtype() != DType::F32)) {
         return false;
       }
       sums = node;
     }
     if (group.results != std::vector{sums} ||
-        !adopt(tensorAt(lowering_.reader.addressOf(sums, {at}), inResult, shape), offer_.result)) {
+        !adopt(tensorAt(lowering_.reader.addressOf(sums, {at}), inResult, shape), result_)) {
       return false;
     }
     // The kernel may work in place, but not every engine of cuDNN's can.
-    const BufferId result = offer_.result.buffer;
-    if (offer_.image.buffer == result || (offer_.addend && offer_.addend->buffer == result)) {
+    const BufferId result = result_.buffer;
+    if (image_.buffer == result || (addend_ && addend_->buffer == result)) {
       return false;
     }
-    if (offer_.bias) completeStrides(*offer_.bias, isChannelsLast(offer_.result));
+    if (bias_) completeStrides(*bias_, isChannelsLast(result_));
     return true;
   }
 
   /// In the image's layout.
   void copyFilters() {
-    OfferedTensor& filters = offer_.filters;
-    filters.shape = {extent(Grouping) * extent(Filter), extent(Channel), extent(TapRow),
-                     extent(TapColumn)};
-    completeStrides(filters, isChannelsLast(offer_.image));
+    filters_.shape = {extent(Grouping) * extent(Filter), extent(Channel), extent(TapRow),
+                      extent(TapColumn)};
+    completeStrides(filters_, isChannelsLast(image_));
     const Tensor given = fold(anchor_->operands[1]);
-    match_.filters = Tensor(offer_.dtype, {given.size()});
+    filters_.contents = Tensor(dtype_, {given.size()});
     for (int64_t index = 0; index < given.size(); ++index) {
       int64_t rest = index;
       int64_t offset = 0;
-      for (int axis = 3; axis >= 0; rest /= filters.shape[axis--]) {
-        offset += rest % filters.shape[axis] * filters.strides[axis];
+      for (int axis = 3; axis >= 0; rest /= filters_.shape[axis--]) {
+        offset += rest % filters_.shape[axis] * filters_.strides[axis];
       }
-      match_.filters.set(offset, Scalar::of(offer_.dtype, given.at(index).toDouble()));
+      filters_.contents.set(offset, Scalar::of(dtype_, given.at(index).toDouble()));
     }
   }
 
@@ -244,23 +280,29 @@ class Matcher {
   Lowering lowering_;
   Value anchor_;
   Shape extents_;
-  ConvolutionMatch match_;
-  Offer& offer_ = match_.offer;
+  DType dtype_;
+  Windows windows_;
+  bool hasRelu_ = false;
+  ExternalTensor image_;
+  ExternalTensor filters_;
+  ExternalTensor result_;
+  std::optional<ExternalTensor> addend_;
+  std::optional<ExternalTensor> bias_;
 };
 
 }  // namespace
 
-std::optional<ConvolutionMatch> matchConvolution(const Plan& plan, const Launch& launch) {
+std::optional<ExternalCall> matchConvolution(const Plan& plan, const Launch& launch) {
   const Value anchor = launch.group.anchor;
   const auto* contract = anchor ? anchor->as<Contract>() : nullptr;
   if (!contract || !std::ranges::equal(contract->lhs, kImageLabels) ||
       !std::ranges::equal(contract->rhs, kFilterLabels) || anchor->rank() != TapRow ||
       contract->accumulator != DType::F32 || !isFloat(contract->operandType) ||
-      !anchor->operands[1]->foldable || !isStatic(anchor->operands[0]->shape()) ||
+      !anchor->operands[1]->foldable || mentionsDimensions(launch) ||
       elementCount(anchor->operands[0]->shape()) == 0 || elementCount(anchor->shape()) == 0) {
     return std::nullopt;
   }
   return Matcher(plan, launch).match();
 }
 
-}  // namespace salicon
+}  // namespace salicon::cuda

@@ -2,21 +2,18 @@
 
 #include <optional>
 
-#include "backend/cuda/cudnn/offer.h"
+#include "ir/plan/plan.h"
 
-namespace salicon {
+namespace salicon::cuda {
 
-/// An offer whose filters, bias and workspace have no buffers yet, and the contents of the first
-/// two.
-struct ConvolutionMatch {
-  Offer offer;
-  Tensor filters;
-  Tensor bias;
-};
+/// A launch in cuDNN's terms: result = relu(convolution(image, filters) + addend + bias).
+///
+/// It recognises a two-dimensional convolution of fixed shape with constant filters, on floats of
+/// one type. It reads the index maps, so it does not matter how the views were merged, nor how the
+/// kernel's weights were packed.
+///
+/// The tensors have those roles, and the axes batch or filter, channel, height and width. The
+/// attributes are `tf32`, `relu`, `strides`, `dilations`, `pad_before` and `pad_after`.
+std::optional<ExternalCall> matchConvolution(const Plan& plan, const Launch& launch);
 
-/// Recognises a launch that is a two-dimensional convolution of fixed shape with constant filters,
-/// on floats of one type, and whose epilogue cuDNN has. It reads the index maps, so it does not
-/// matter how the views were merged, nor how the kernel's weights were packed.
-std::optional<ConvolutionMatch> matchConvolution(const Plan& plan, const Launch& launch);
-
-}  // namespace salicon
+}  // namespace salicon::cuda

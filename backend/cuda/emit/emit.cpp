@@ -3,12 +3,14 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
-#include "backend/cuda/cuda.h"
+#include "backend/common/counts.h"
+#include "backend/cuda/emit/emit.h"
 #include "backend/cuda/emit/function_text.h"
 #include "backend/cuda/emit/identifiers.h"
 #include "backend/cuda/emit/scalar_syntax.h"
-#include "backend/cuda/kernels/schedules.h"
+#include "backend/cuda/tile/gpus.h"
 #include "ir/support/error.h"
 
 namespace salicon {
@@ -323,7 +325,7 @@ void emit(const std::vector<NamedKernel>& kernels, const CudaTarget&, Code& code
   std::string functions;
   for (const NamedKernel& kernel : kernels) {
     functions += "\n" + kernel.comment + cuda::KernelPrinter(kernel.kernel).print(kernel.symbol);
-    for (KernelCall& call : code.calls) {
+    for (KernelCall& call : code.calls | std::views::join) {
       if (call.symbol == kernel.symbol) call.sharedBytes = cuda::dynamicSharedBytes(kernel.kernel);
     }
   }

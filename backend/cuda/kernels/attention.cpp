@@ -9,9 +9,9 @@
 
 #include "backend/common/causality.h"
 #include "backend/common/online_softmax.h"
+#include "backend/cuda/kernels/attention_candidates.h"
 #include "backend/cuda/kernels/attention_shape.h"
 #include "backend/cuda/tile/per_thread.h"
-#include "ir/plan/partial_sums.h"
 
 namespace salicon::cuda {
 namespace {
@@ -57,27 +57,28 @@ class FragmentRow : public Row {
 
 class FlashAttention {
  public:
-  explicit FlashAttention(Lowering& lowering)
+  FlashAttention(Lowering& lowering, const Tiling& tiling)
       : lowering_(lowering),
         b_(lowering.b),
         anchor_(lowering.group.anchor),
         op_(*anchor_->asComposite<Attention>()),
         shape_(anchor_),
-        block_(op_.config.block),
-        warp_(op_.config.registers),
+        block_(tiling.block),
+        warp_(tiling.registers),
+        splits_(tiling.splits),
         keyWarps_(block_.n / warp_.n),
         threads_(partsIn(block_, warp_) * kWarpThreads),
-        shared_(b_.declare("staged", Space::Shared, DType::U32,
-                           AttentionMemory(shape_, op_.config).words)),
-        memory_(shape_, op_.config, shared_),
+        shared_(
+            b_.declare("staged", Space::Shared, DType::U32, AttentionMemory(shape_, tiling).words)),
+        memory_(shape_, tiling, shared_),
         queries_(lowering, memory_.queries, anchor_->operands[0], op_.operandType, threads_),
         keys_(lowering, memory_.keys, anchor_->operands[1], op_.operandType, threads_),
         values_(lowering, memory_.values, anchor_->operands[2], op_.operandType, threads_),
         softmax_([this](const Vector& shifted) { return exponential(shifted); }) {
     const Shape grid{shape_.heads(), ceilDiv(shape_.rows(), block_.m)};
-    b_.launch(elementCount(grid) * op_.config.splits, threads_);
-    const Coordinates task = unflatten(floorDiv(b_.task(), op_.config.splits), grid);
-    share_ = mod(b_.task(), op_.config.splits);
+    b_.launch(elementCount(grid) * splits_, threads_);
+    const Coordinates task = unflatten(floorDiv(b_.task(), splits_), grid);
+    share_ = mod(b_.task(), splits_);
     head_ = task[0];
     firstRow_ = task[1] * block_.m;
     const Expr warp = floorDiv(b_.thread(), kWarpThreads);
@@ -95,7 +96,7 @@ class FlashAttention {
   void build() {
     const Expr lastQuery = shape_.ofRow(head_, firstRow_ + block_.m - 1, 0).end()[-2];
     const Expr allSteps = ceilDiv(keysSeenBy(anchor_, lastQuery), block_.n);
-    const Expr stepsInAShare = ceilDiv(allSteps, op_.config.splits);
+    const Expr stepsInAShare = ceilDiv(allSteps, splits_);
     const Expr first = share_ * stepsInAShare;
     const Expr steps = max(min(stepsInAShare, allSteps - first), 0);
     fetchQueries();
@@ -114,7 +115,7 @@ class FlashAttention {
     if (steps.bounds().min == 0) b_.barrier();
     shareResults();
     b_.barrier();
-    if (op_.config.splits > 1) return mergeBlocks();
+    if (splits_ > 1) return mergeBlocks();
     forEachRunOfResults(
         [&](Expr row, Expr columns) { write(row, columns, mergeWarps(row, columns)); });
   }
@@ -296,7 +297,7 @@ class FlashAttention {
   void mergeBlocks() {
     const ArrayId partials = lowering_.reader.workspaces().at(0);
     const ArrayId counters = lowering_.reader.workspaces().at(1);
-    const Shape layout = partialSumsOf(anchor_).value().shape;
+    const Shape layout = partialResultsOf(anchor_, splits_).shape;
     const Expr statistics = layout.back() - kChunkWords + kernel::lane(2);
     const auto at = [&](Expr share, Expr row, Expr numbers) {
       const Coordinates position{share, head_ * shape_.rows() + firstRow_ + row, numbers};
@@ -312,15 +313,14 @@ class FlashAttention {
 
     const auto mergeShares = [&](Expr row, Expr columns) {
       std::vector<PartialAttention> parts;
-      for (int share = 0; share < op_.config.splits; ++share) {
+      for (int share = 0; share < splits_; ++share) {
         const Vector pair = b_.load(at(share, row, statistics), 2);
         parts.push_back(
             {b_.load(at(share, row, columns), kChunkWords), extract(pair, 0), extract(pair, 1)});
       }
       write(row, columns, softmax_.merge(parts));
     };
-    const Vector isLast =
-        b_.arrive({counters, floorDiv(b_.task(), op_.config.splits)}, op_.config.splits);
+    const Vector isLast = b_.arrive({counters, floorDiv(b_.task(), splits_)}, splits_);
     b_.when(b_.holds("last", isLast),
             [&] { forEachRunOfResults(mergeShares, kernel::LoopKind::Serial); });
   }
@@ -338,6 +338,7 @@ class FlashAttention {
   AttentionShape shape_;
   Tile block_;
   Tile warp_;
+  int splits_;
   /// The warps that share out a tile's keys.
   int64_t keyWarps_;
   int threads_;
@@ -359,8 +360,12 @@ class FlashAttention {
   ArrayId rowSum_;
 };
 
+void lowerAttention(Lowering& lowering, const Config& config, const CudaTarget& /*target*/) {
+  FlashAttention(lowering, Tiling::from(config)).build();
+}
+
 }  // namespace
 
-void lowerAttention(Lowering& lowering) { FlashAttention(lowering).build(); }
+const Template kAttention{"attention", attentionCandidates, lowerAttention};
 
 }  // namespace salicon::cuda

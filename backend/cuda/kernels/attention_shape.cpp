@@ -39,16 +39,22 @@ Coordinates AttentionShape::ofKey(Expr head, Expr key, Expr last) const {
   return position;
 }
 
-AttentionMemory::AttentionMemory(const AttentionShape& shape, const KernelConfig& config,
+AttentionMemory::AttentionMemory(const AttentionShape& shape, const Tiling& tiling,
                                  kernel::ArrayId array)
-    : queries{array, 0, 1, config.block.m, chunksFor(shape.depth())},
-      keys{array, queries.endWord(), config.stages, config.block.n, queries.chunks},
-      values{array, keys.endWord(), config.stages, config.block.n, chunksFor(shape.width())},
+    : queries{array, 0, 1, tiling.block.m, chunksFor(shape.depth())},
+      keys{array, queries.endWord(), tiling.stages, tiling.block.n, queries.chunks},
+      values{array, keys.endWord(), tiling.stages, tiling.block.n, chunksFor(shape.width())},
       resultPitch(values.chunks * kFragmentColumns + 8) {
-  const int64_t rows = config.block.n / config.registers.n * config.block.m;
+  const int64_t rows = tiling.block.n / tiling.registers.n * tiling.block.m;
   firstRowMax = rows * resultPitch;
   firstRowSum = firstRowMax + rows;
   words = std::max(values.endWord(), firstRowSum + rows);
+}
+
+TensorType partialResultsOf(Value attention, int splits) {
+  const Shape& shape = attention->shape();
+  const Expr queries = elementCount(std::span(shape).first(shape.size() - 1));
+  return {DType::F32, {splits, queries, ceilDiv(shape.back(), 4) * 4 + 4}};
 }
 
 }  // namespace salicon::cuda

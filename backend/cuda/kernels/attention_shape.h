@@ -2,6 +2,7 @@
 
 #include "backend/common/attention_operands.h"
 #include "backend/cuda/tile/staged_tile.h"
+#include "backend/cuda/tile/tiling.h"
 
 namespace salicon::cuda {
 
@@ -35,8 +36,7 @@ class AttentionShape {
 /// Where an attention kernel keeps what in shared memory. Once the keys are done, it is used again
 /// for each warp's results, and their row maxima and row sums.
 struct AttentionMemory {
-  AttentionMemory(const AttentionShape& shape, const KernelConfig& config,
-                  kernel::ArrayId array = 0);
+  AttentionMemory(const AttentionShape& shape, const Tiling& tiling, kernel::ArrayId array = 0);
 
   StagedTile::Layout queries;
   StagedTile::Layout keys;
@@ -47,5 +47,10 @@ struct AttentionMemory {
   int64_t firstRowSum;
   int64_t words;
 };
+
+/// What the blocks that split the keys leave for the last of them: [splits, queries of all heads,
+/// numbers]. The numbers are a query's accumulators in whole fours, and four more that start with
+/// its row max and its row sum.
+TensorType partialResultsOf(Value attention, int splits);
 
 }  // namespace salicon::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/tile/per_thread.h"
 
 namespace salicon::cuda {
@@ -87,25 +88,36 @@ class Depthwise {
   kernel::ArrayId accumulators_ = 0;
 };
 
+KernelCandidates depthwiseCandidates(const KernelRequest& request, const CudaTarget& target) {
+  // Its lanes follow from the types in memory.
+  const std::optional<Matmul> matmul = request.launch ? Matmul::of(request.group) : std::nullopt;
+  if (!matmul) return {};
+  const Contraction& parts = matmul->parts();
+  if (!parts.isBatchInnermost() || parts.m.empty() || !parts.n.empty() || parts.k.empty() ||
+      !matmul->k().isConstant() || matmul->k() == 0 ||
+      parts.extents[parts.k.back()].bounds().max > kWidestWindow) {
+    return {};
+  }
+  const Lowering probe(*request.plan, *request.launch);
+  const int lanes = std::min(lanesFor(probe, matmul->batches()), kMaxLanes);
+  const int64_t vectors = (matmul->m() * matmul->batches()).bounds().max / lanes;
+  KernelCandidates candidates;
+  for (const int64_t run : kRuns) {
+    if (isMultipleOf(parts.extents[parts.m.back()], run) &&
+        vectors / run >= kDepthwiseWantedThreads * target.multiprocessors) {
+      candidates.push_back({.config = {{{"lanes", {lanes}}, {"run", {run}}}}});
+    }
+  }
+  return candidates;
+}
+
+void lowerDepthwise(Lowering& lowering, const Config& config, const CudaTarget& /*target*/) {
+  const Matmul matmul(lowering.group.anchor);
+  Depthwise(lowering, matmul, static_cast<int>(config["lanes"]), config["run"]).build();
+}
+
 }  // namespace
 
-bool lowerDepthwise(Lowering& lowering, const CudaTarget& target) {
-  const Matmul matmul(lowering.group.anchor);
-  const Contraction& parts = matmul.parts();
-  if (!parts.isBatchInnermost() || parts.m.empty() || !parts.n.empty() || parts.k.empty() ||
-      !matmul.k().isConstant() || matmul.k() == 0 ||
-      parts.extents[parts.k.back()].bounds().max > kWidestWindow) {
-    return false;
-  }
-  const int lanes = std::min(lanesFor(lowering, matmul.batches()), kMaxLanes);
-  const int64_t vectors = (matmul.m() * matmul.batches()).bounds().max / lanes;
-  const auto* run = std::ranges::find_if(kRuns, [&](int64_t length) {
-    return isMultipleOf(parts.extents[parts.m.back()], length) &&
-           vectors / length >= kDepthwiseWantedThreads * target.multiprocessors;
-  });
-  if (run == kRuns.end()) return false;
-  Depthwise(lowering, matmul, lanes, *run).build();
-  return true;
-}
+const Template kDepthwise{"depthwise", depthwiseCandidates, lowerDepthwise};
 
 }  // namespace salicon::cuda

@@ -3,6 +3,7 @@
 // of a few columns, for which it reads the rows only once.
 #include <algorithm>
 
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/tile/per_thread.h"
 #include "backend/cuda/tile/team.h"
 
@@ -22,11 +23,11 @@ constexpr int64_t kWantedThreads = 512;
 
 class MatrixVector {
  public:
-  MatrixVector(Lowering& lowering, const Matmul& matmul, const CudaTarget& target)
+  MatrixVector(Lowering& lowering, const Matmul& matmul, int64_t mostRows, const CudaTarget& target)
       : lowering_(lowering),
         b_(lowering.b),
         matmul_(matmul),
-        rows_(matmul.m().bounds().max),
+        rows_(mostRows),
         lanes_(lanesFor(lowering, matmul.k())) {
     const int64_t vectors = matmul.k().bounds().max / lanes_;
     const int64_t wanted = kWantedThreads * target.multiprocessors;
@@ -40,7 +41,7 @@ class MatrixVector {
     };
     while (team_.size < kWarpThreads && vectors >= 2 * team_.size) team_.size *= 2;
     // The rows are wider than quantised weights, so reading them again would cost the most.
-    if (matmul.config().computesRhs) growTeam(1);
+    if (matmul.rhsNeeds().isComputed) growTeam(1);
     while (columns_ > 1 && allThreads() < wanted) columns_ /= 2;
     growTeam(2);
 
@@ -124,20 +125,32 @@ class MatrixVector {
   kernel::ArrayId accumulators_;
 };
 
+KernelCandidates matrixVectorCandidates(const KernelRequest& request,
+                                        const CudaTarget& /*target*/) {
+  // It reads the weights however they were packed for the group's selection.
+  const std::optional<Matmul> matmul = request.launch ? Matmul::of(request.group) : std::nullopt;
+  if (!matmul) return {};
+  // Only weights are packed with K innermost, and then not in the register tiles' panels.
+  const OperandNeeds packed = matmul->rhsNeeds();
+  const bool isAlongK =
+      (matmul->rhs()->foldable || packed.isComputed) && (!packed.panel || packed.panel->k > 1);
+  if (!isAlongK || matmul->parts().isBatchInnermost() || matmul->parts().n.empty() ||
+      matmul->k().bounds().min < kWarpThreads) {
+    return {};
+  }
+  const auto [least, most] = matmul->m().bounds();
+  if (most <= kMaxRows) return {{.config = {{{"rows", {most}}}}}};
+  if (least > 1) return {};
+  return {{.config = {{{"rows", {1}}}}, .guard = lessEqual(matmul->m(), 1)}};
+}
+
+void lowerMatrixVector(Lowering& lowering, const Config& config, const CudaTarget& target) {
+  const Matmul matmul(lowering.group.anchor);
+  MatrixVector(lowering, matmul, config["rows"], target).build();
+}
+
 }  // namespace
 
-bool lowerMatrixVector(Lowering& lowering, const CudaTarget& target) {
-  const Matmul matmul(lowering.group.anchor);
-  const KernelConfig& config = matmul.config();
-  // Only weights are packed with K innermost, and then not in the register tiles' panels.
-  const bool isAlongK =
-      (matmul.rhs()->foldable || config.computesRhs) && (!config.panel || config.panel->k > 1);
-  if (!isAlongK || matmul.parts().isBatchInnermost() || matmul.parts().n.empty() ||
-      matmul.m().bounds().max > kMaxRows || matmul.k().bounds().min < kWarpThreads) {
-    return false;
-  }
-  MatrixVector(lowering, matmul, target).build();
-  return true;
-}
+const Template kMatrixVector{"matrix_vector", matrixVectorCandidates, lowerMatrixVector};
 
 }  // namespace salicon::cuda

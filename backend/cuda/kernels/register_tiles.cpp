@@ -3,9 +3,11 @@
 // Each thread keeps a tile of results in registers and adds outer products to it from shared
 // memory. The next step's operands are fetched into registers before the arithmetic and put in the
 // other of two stages after it, so that the loads' latency is hidden and one barrier a step serves.
-#include "backend/cuda/kernels/schedules.h"
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/tile/block_tile.h"
 #include "backend/cuda/tile/per_thread.h"
+#include "backend/cuda/tile/staged_tile.h"
+#include "backend/cuda/tile/tile_cost.h"
 
 namespace salicon::cuda {
 namespace {
@@ -19,16 +21,16 @@ constexpr int kLanes = kVectorBytes / 4;
 
 class RegisterTiles {
  public:
-  explicit RegisterTiles(Lowering& lowering)
+  RegisterTiles(Lowering& lowering, const Tiling& tiling)
       : lowering_(lowering),
         b_(lowering.b),
         matmul_(lowering.group.anchor),
-        block_(matmul_.config().block),
-        own_(matmul_.config().registers),
+        block_(tiling.block),
+        own_(tiling.registers),
         threads_(partsIn(block_, own_)),
         lhsPitch_(block_.m + kLanes),
         lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, kLanes)),
-        tile_(lowering, matmul_, threads_),
+        tile_(lowering, matmul_, tiling, threads_),
         lhs_(b_.declare("lhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * lhsPitch_)),
         rhs_(b_.declare("rhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * block_.n)),
         nextLhs_(declareShare("next_lhs", block_.m)),
@@ -160,8 +162,48 @@ class RegisterTiles {
   ArrayId accumulators_;
 };
 
+/// Registers are a thread's here, in multiples of 4.
+constexpr std::array kRegisterTilings = std::to_array<Tiling>({
+    {{128, 128, 8}, {8, 8}},
+    {{128, 64, 8}, {8, 8}},
+    {{128, 32, 8}, {8, 4}},
+    {{64, 64, 8}, {8, 4}},
+    {{128, 16, 8}, {4, 4}},
+    {{32, 64, 16}, {4, 4}},
+    {{32, 32, 16}, {4, 4}},
+    {{16, 64, 16}, {4, 4}},
+});
+
+Demands registerTileDemands(const Tile& block, const Tile& own) {
+  const int64_t threads = partsIn(block, own);
+  // About half of a warp's reads of shared memory are broadcasts.
+  return {.warps = threads / kWarpThreads,
+          .registers = own.m * own.n + 2 * (own.m + own.n) + kOtherRegisters / 2,
+          .elementBytes = kWordBytes,
+          .arithmeticCycles = static_cast<double>(block.m * block.n * block.k) / kScalarRate,
+          .sharedBytesRead = threads * (own.m + own.n) * block.k * kWordBytes / 2};
+}
+
+KernelCandidates registerTilesCandidates(const KernelRequest& request, const CudaTarget& target) {
+  const std::optional<Matmul> matmul = Matmul::of(request.group);
+  if (!matmul || !fillsTiles(*matmul) || usesTensorCores(*matmul, target)) return {};
+  const std::optional<Panel> shared = matmul->sharedPanel();
+  TiledCandidates candidates(request.group, *matmul, target);
+  for (Tiling tiling : kRegisterTilings) {
+    if (shared && shared->n != tiling.block.n) continue;
+    tiling.stages = 2;
+    candidates.add(tiling, registerTileDemands(tiling.block, tiling.registers),
+                   {tiling.block.n, 1});
+  }
+  return std::move(candidates).take();
+}
+
+void lowerRegisterTiles(Lowering& lowering, const Config& config, const CudaTarget& /*target*/) {
+  RegisterTiles(lowering, Tiling::from(config)).build();
+}
+
 }  // namespace
 
-void lowerRegisterTiles(Lowering& lowering) { RegisterTiles(lowering).build(); }
+const Template kRegisterTiles{"register_tiles", registerTilesCandidates, lowerRegisterTiles};
 
 }  // namespace salicon::cuda

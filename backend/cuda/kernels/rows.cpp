@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/common/row.h"
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/tile/per_thread.h"
 #include "backend/cuda/tile/team.h"
 
@@ -113,8 +114,6 @@ class TeamRow : public Row {
   Elementwise maps_ = std::identity{};
 };
 
-}  // namespace
-
 bool suitsRows(Value composite, const CudaTarget& target) {
   const Axes axes = rowAxesOf(composite);
   const Axes all = allAxes(composite->rank());
@@ -130,10 +129,20 @@ bool suitsRows(Value composite, const CudaTarget& target) {
   return computeType(composite->dtype()) == DType::F32 && length > 0 && fillsGpu;
 }
 
-void lowerRows(Lowering& lowering, const CudaTarget& target) {
+KernelCandidates rowsCandidates(const KernelRequest& request, const CudaTarget& target) {
+  const Value anchor = request.group.anchor;
+  if (!anchor || !suitsRows(anchor, target)) return {};
+  return {{.needs = alongLastAxes(anchor)}};
+}
+
+void lowerRows(Lowering& lowering, const Config& /*config*/, const CudaTarget& target) {
   TeamRow row(lowering, target);
   applyComposite(lowering.group.anchor, row, row.length());
   row.write();
 }
+
+}  // namespace
+
+const Template kRows{"rows", rowsCandidates, lowerRows};
 
 }  // namespace salicon::cuda

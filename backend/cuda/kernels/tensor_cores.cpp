@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/tile/block_tile.h"
 #include "backend/cuda/tile/per_thread.h"
 #include "backend/cuda/tile/staged_tile.h"
+#include "backend/cuda/tile/tile_cost.h"
 
 namespace salicon::cuda {
 namespace {
@@ -23,18 +25,18 @@ constexpr int64_t kMaxAccumulatorsBesideChunks = 64;
 
 class TensorCores {
  public:
-  TensorCores(Lowering& lowering, const CudaTarget& target)
+  TensorCores(Lowering& lowering, const Tiling& tiling, const CudaTarget& target)
       : lowering_(lowering),
         b_(lowering.b),
         matmul_(lowering.group.anchor),
         operandType_(matmul_.operandType()),
-        block_(matmul_.config().block),
-        warp_(matmul_.config().registers),
-        stages_(matmul_.config().stages),
+        block_(tiling.block),
+        warp_(tiling.registers),
+        stages_(tiling.stages),
         threads_(partsIn(block_, warp_) * kWarpThreads),
         route_{.copiesAsynchronously = target.archs.back() >= 80,
                .holds = sumsPerThread(warp_) <= kMaxAccumulatorsBesideChunks},
-        tile_(lowering, matmul_, threads_),
+        tile_(lowering, matmul_, tiling, threads_),
         writesThroughShared_(rowsAreMisaligned()),
         shared_(b_.declare("staged", Space::Shared, DType::U32, sharedWords())),
         lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, kVectorBytes / bytesOf(operandType_))),
@@ -118,10 +120,10 @@ class TensorCores {
     lhsRoute.crossesLines = lhsLiesAlongRows_ && !transposesLhs();
     const auto ofRhs = [&](Expr line, Expr k, int lanes) {
       const Expr column = tile_.firstColumn() + columnStagedAt(line, accumulators_.run);
-      const int64_t panel = matmul_.config().panel->n;
+      const int64_t panel = matmul_.rhsNeeds().panel->n;
       MaskedIndex chunk = matmul_.ofRhs(tile_.batch(), firstK + k, column, lanes);
       // Only plain weights are padded to whole panels.
-      chunk.mask = matmul_.config().computesRhs
+      chunk.mask = matmul_.rhsNeeds().isComputed
                        ? both(less(column, matmul_.n()), less(firstK + k, matmul_.k()))
                        : less(column, ceilDiv(matmul_.n(), panel) * panel);
       return chunk;
@@ -246,10 +248,78 @@ class TensorCores {
   Expr warpColumn_;
 };
 
+/// Registers are a warp's here, and its columns come in multiples of 32.
+constexpr std::array kTensorCoreTilings = std::to_array<Tiling>({
+    {{128, 256}, {64, 64}},
+    {{128, 128}, {64, 64}},
+    {{256, 64}, {64, 64}},
+    {{128, 128}, {64, 32}},
+    {{128, 64}, {64, 32}},
+    {{64, 128}, {64, 32}},
+    {{128, 32}, {32, 32}},
+    {{64, 64}, {32, 32}},
+    {{64, 32}, {16, 32}},
+    {{32, 64}, {16, 32}},
+    {{16, 128}, {16, 32}},
+    {{32, 32}, {16, 32}},
+    {{16, 64}, {16, 32}},
+});
+
+Demands tensorCoreDemands(const Tile& block, const Tile& warp, int64_t bytes, const Gpu& gpu) {
+  const int64_t line = block.k * bytes;
+  const int64_t warps = partsIn(block, warp);
+  const int64_t multiplyAdds = block.m * block.n * line / 2;
+  return {.warps = warps,
+          .registers = sumsPerThread(warp) + (warp.m + warp.n) / 2 + kOtherRegisters,
+          .elementBytes = bytes,
+          .arithmeticCycles = static_cast<double>(multiplyAdds) / gpu.tensorRate,
+          .sharedBytesRead = warps * (warp.m + warp.n) * line};
+}
+
+KernelCandidates tensorCoresCandidates(const KernelRequest& request, const CudaTarget& target) {
+  constexpr int64_t kShortLine = 64;
+  constexpr int64_t kLongLine = 128;
+  constexpr int64_t kPanelColumns = 32;
+  const std::optional<Matmul> matmul = Matmul::of(request.group);
+  if (!matmul || !fillsTiles(*matmul) || !usesTensorCores(*matmul, target)) return {};
+  const DType operandType = matmul->operandType();
+  const int64_t bytes = bytesOf(operandType);
+  // Every tile can read these panels, so variants for other shapes are free to choose theirs.
+  const bool isShallow = matmul->k().bounds().max * bytes <= kShortLine;
+  const Panel panel = matmul->sharedPanel().value_or(
+      Panel{kPanelColumns, (isShallow ? kShortLine : kLongLine) / bytes});
+  // An image of floats has its channels padded already. Bytes show only once they are multiplied.
+  const bool padsChannels =
+      operandType == DType::U8 && matmul->parts().k.size() > 1 && matmul->rhs()->foldable;
+
+  const Gpu gpu = typicalGpu(target);
+  const bool isAsynchronous = gpu.copiesAsynchronously() && !matmul->hasComputedWeights();
+  TiledCandidates candidates(request.group, *matmul, target);
+  for (Tiling tiling : kTensorCoreTilings) {
+    for (const int64_t line : {kShortLine, kLongLine}) {
+      // The largest tiles leave no registers for a long line's addresses, or for chunks in passing.
+      if (sumsPerThread(tiling.registers) > kMaxAccumulatorsBesideChunks &&
+          (line == kLongLine || !isAsynchronous || operandType == DType::F32)) {
+        continue;
+      }
+      tiling.block.k = line / bytes;
+      if (tiling.block.k > panel.k) continue;
+      const Demands demands = tensorCoreDemands(tiling.block, tiling.registers, bytes, gpu);
+      for (const int stages : isAsynchronous ? std::vector{4, 3} : std::vector{2}) {
+        tiling.stages = stages;
+        candidates.add(tiling, demands, panel, padsChannels ? kVectorBytes : 1);
+      }
+    }
+  }
+  return std::move(candidates).take();
+}
+
+void lowerTensorCores(Lowering& lowering, const Config& config, const CudaTarget& target) {
+  TensorCores(lowering, Tiling::from(config), target).build();
+}
+
 }  // namespace
 
-void lowerTensorCores(Lowering& lowering, const CudaTarget& target) {
-  TensorCores(lowering, target).build();
-}
+const Template kTensorCores{"tensor_cores", tensorCoresCandidates, lowerTensorCores};
 
 }  // namespace salicon::cuda

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backend/common/mapping.h"
-#include "backend/cuda/kernels/schedules.h"
+#include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/tile/per_thread.h"
 
 namespace salicon::cuda {
@@ -60,13 +60,12 @@ void transposeTiles(Lowering& lowering, const Axes& order, size_t split) {
   });
 }
 
-}  // namespace
-
-bool lowerTranspose(Lowering& lowering) {
-  if (lowering.group.results.size() != 1) return false;
+KernelCandidates transposeCandidates(const KernelRequest& request, const CudaTarget& /*target*/) {
+  if (!request.launch || request.group.anchor || request.group.results.size() != 1) return {};
+  Lowering lowering(*request.plan, *request.launch);
   const Axes order = lowering.writer.traversal();
   const Shape shape = pick(lowering.group.results[0]->shape(), order);
-  if (elementCount(shape).bounds().max < kSide * kSide) return false;
+  if (elementCount(shape).bounds().max < kSide * kSide) return {};
 
   int fewest = scatteredAlong(lowering, order.back());
   size_t best = 0;
@@ -80,8 +79,16 @@ bool lowerTranspose(Lowering& lowering) {
       best = split;
     }
   }
-  if (best > 0) transposeTiles(lowering, order, best);
-  return best > 0;
+  if (best == 0) return {};
+  return {{.config = {{{"outer_axes", {static_cast<int64_t>(best)}}}}}};
 }
+
+void lowerTranspose(Lowering& lowering, const Config& config, const CudaTarget& /*target*/) {
+  transposeTiles(lowering, lowering.writer.traversal(), config["outer_axes"]);
+}
+
+}  // namespace
+
+const Template kTranspose{"transpose", transposeCandidates, lowerTranspose};
 
 }  // namespace salicon::cuda

@@ -11,13 +11,13 @@ using kernel::Address;
 using kernel::ArrayId;
 using kernel::Builder;
 
-BlockTile::BlockTile(Lowering& lowering, const Matmul& matmul, int threads)
-    : lowering_(lowering), config_(matmul.config()), threads_(threads) {
+BlockTile::BlockTile(Lowering& lowering, const Matmul& matmul, const Tiling& tiling, int threads)
+    : lowering_(lowering), tiling_(tiling), threads_(threads) {
   Builder& b = lowering.b;
-  Shape grid = matmul.parts().grid(config_.block);
-  b.launch(elementCount(grid) * config_.splits, threads);
-  index_ = floorDiv(b.task(), config_.splits);
-  share_ = mod(b.task(), config_.splits);
+  Shape grid = matmul.grid(tiling_.block);
+  b.launch(elementCount(grid) * tiling_.splits, threads);
+  index_ = floorDiv(b.task(), tiling_.splits);
+  share_ = mod(b.task(), tiling_.splits);
 
   // Neighbouring blocks share a tile of the larger operand, which then leaves memory only once.
   const bool downRows = matmul.n().bounds().max > matmul.m().bounds().max;
@@ -25,14 +25,14 @@ BlockTile::BlockTile(Lowering& lowering, const Matmul& matmul, int threads)
   Coordinates at = unflatten(index_, grid);
   if (downRows) std::swap(at[1], at[2]);
   batch_ = at[0];
-  firstRow_ = at[1] * config_.block.m;
-  firstColumn_ = at[2] * config_.block.n;
+  firstRow_ = at[1] * tiling_.block.m;
+  firstColumn_ = at[2] * tiling_.block.n;
 
-  allSteps_ = ceilDiv(matmul.k(), config_.block.k);
-  const Expr stepsInAShare = ceilDiv(allSteps_, config_.splits);
+  allSteps_ = ceilDiv(matmul.k(), tiling_.block.k);
+  const Expr stepsInAShare = ceilDiv(allSteps_, tiling_.splits);
   firstStep_ = share_ * stepsInAShare;
   steps_ = min(stepsInAShare, allSteps_ - firstStep_);
-  if (config_.splits > 1 && !allSteps_.isConstant()) {
+  if (tiling_.splits > 1 && !allSteps_.isConstant()) {
     // A short K leaves some blocks no step. They still fetch one, and add nothing of it.
     firstStep_ = min(firstStep_, allSteps_ - 1);
     steps_ = max(steps_, 0);
@@ -41,11 +41,11 @@ BlockTile::BlockTile(Lowering& lowering, const Matmul& matmul, int threads)
 
 Expr BlockTile::firstKOf(Expr step) const {
   // The symbol's bounds are what prove that whole steps need no mask.
-  return lowering_.b.bind("fetched", firstStep_ + step, allSteps_) * config_.block.k;
+  return lowering_.b.bind("fetched", firstStep_ + step, allSteps_) * tiling_.block.k;
 }
 
 void BlockTile::finish(ArrayId accumulators, const std::function<void()>& write) const {
-  if (config_.splits == 1) return write();
+  if (tiling_.splits == 1) return write();
   constexpr int kLanes = 4;
   Builder& b = lowering_.b;
   const ArrayId partials = lowering_.reader.workspaces().at(0);
@@ -53,13 +53,13 @@ void BlockTile::finish(ArrayId accumulators, const std::function<void()>& write)
   const int64_t vectors = b.array(accumulators).size / kLanes;
   // The same thread of each block holds the same results, so the sums stay in the threads' order.
   const auto partial = [&](Expr share, Expr i) {
-    const Expr vector = ((index_ * config_.splits + share) * vectors + i) * threads_ + b.thread();
+    const Expr vector = ((index_ * tiling_.splits + share) * vectors + i) * threads_ + b.thread();
     return b.vectorAt(partials, vector, kLanes);
   };
   const auto own = [&](Expr i) { return b.vectorAt(accumulators, i, kLanes); };
 
   b.unroll("i", vectors, [&](Expr i) { partial(share_, i) = own(i); });
-  b.when(b.holds("last", b.arrive({counters, index_}, config_.splits)), [&] {
+  b.when(b.holds("last", b.arrive({counters, index_}, tiling_.splits)), [&] {
     // Unrolled over the shares, this would have every load in flight at once, and spill.
     const kernel::Array shape = b.array(accumulators);
     const ArrayId totals = declareFilled(b, "totals", Scalar::of(shape.dtype, 0), shape.size);
@@ -73,7 +73,7 @@ void BlockTile::finish(ArrayId accumulators, const std::function<void()>& write)
     };
     addShares(0, share_);
     add(own);
-    addShares(share_ + 1, config_.splits);
+    addShares(share_ + 1, tiling_.splits);
     b.unroll("i", vectors, [&](Expr i) { own(i) = total(i); });
     write();
   });

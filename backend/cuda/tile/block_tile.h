@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "backend/common/matmul.h"
+#include "backend/cuda/tile/tiling.h"
 
 namespace salicon::cuda {
 
@@ -10,7 +11,7 @@ namespace salicon::cuda {
 class BlockTile {
  public:
   /// Launches a block for each tile and share.
-  BlockTile(Lowering& lowering, const Matmul& matmul, int threads);
+  BlockTile(Lowering& lowering, const Matmul& matmul, const Tiling& tiling, int threads);
 
   Expr batch() const { return batch_; }
   Expr firstRow() const { return firstRow_; }
@@ -27,7 +28,7 @@ class BlockTile {
 
  private:
   Lowering& lowering_;
-  KernelConfig config_;
+  Tiling tiling_;
   int threads_;
   Expr index_;
   Expr share_;

@@ -3,7 +3,8 @@
 #include <functional>
 #include <string>
 
-#include "backend/cuda/kernels/schedules.h"
+#include "backend/common/lowering.h"
+#include "backend/cuda/tile/gpus.h"
 
 // What one thread takes of a block's work: its lanes, its iterations and its registers.
 namespace salicon::cuda {

@@ -2,7 +2,8 @@
 
 #include <functional>
 
-#include "backend/cuda/kernels/schedules.h"
+#include "backend/common/matmul.h"
+#include "backend/cuda/tile/gpus.h"
 
 // Operands of `mma.sync` on their way from memory to a warp's registers. Lines of them move in
 // chunks of 16 bytes, which are also the rows of `ldmatrix`, so none of this depends on their type.

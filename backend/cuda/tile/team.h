@@ -1,6 +1,7 @@
 #pragma once
 
-#include "backend/cuda/kernels/schedules.h"
+#include "backend/common/lowering.h"
+#include "backend/cuda/tile/gpus.h"
 
 namespace salicon::cuda {
 

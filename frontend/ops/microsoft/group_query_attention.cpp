@@ -5,6 +5,7 @@
 #include "frontend/node/conditions.h"
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/microsoft/operators.h"
 #include "frontend/ops/standard/attention.h"
 #include "frontend/ops/standard/quantization.h"
 

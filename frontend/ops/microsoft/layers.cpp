@@ -1,6 +1,7 @@
 // onnxruntime's fused normalizations and activations.
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/microsoft/operators.h"
 
 namespace salicon::frontend {
 namespace {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "frontend/node/support.h"
+#include "frontend/ops/microsoft/operators.h"
 #include "frontend/ops/standard/quantization.h"
 #include "ir/eval/evaluator.h"
 #include "ir/graph/coded_types.h"

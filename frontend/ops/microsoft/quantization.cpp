@@ -1,6 +1,8 @@
 // What onnxruntime's quantiser writes for the operators that ONNX has no quantised form of.
 #include "frontend/ops/standard/quantization.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/microsoft/operators.h"
+#include "frontend/ops/standard/operators.h"
 
 namespace salicon::frontend {
 namespace {
@@ -26,8 +28,8 @@ Value applyPlain(const OnnxNode& node, Builder& b, std::string_view plain,
     refuse(ErrorCode::UnsupportedOperator, "attribute 'channels_last' is not supported");
   constexpr int kOpset = 13;
   const OnnxNode inner = node.withInputs(static_cast<int>(node.integer("opset", kOpset)), operands);
-  const Operator* entry = findOperator(plain);
-  expect(entry != nullptr, "a quantized operator has no plain form");
+  const auto entry = std::ranges::find(standardOperators(), plain, &Operator::name);
+  expect(entry != standardOperators().end(), "a quantized operator has no plain form");
   return tensorOf(entry->import(inner, b).values.front(), "the result");
 }
 

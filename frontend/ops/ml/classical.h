@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontend/importer/operators.h"
+#include "frontend/node/operator.h"
 
 // What the operators of the domain ai.onnx.ml share.
 namespace salicon::frontend {

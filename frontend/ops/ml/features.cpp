@@ -8,6 +8,7 @@
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/ml/classical.h"
+#include "frontend/ops/ml/operators.h"
 #include "ir/types/limits.h"
 
 namespace salicon::frontend {

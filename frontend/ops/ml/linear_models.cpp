@@ -6,6 +6,7 @@
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/ml/classical.h"
+#include "frontend/ops/ml/operators.h"
 #include "frontend/ops/standard/activation.h"
 #include "ir/types/limits.h"
 

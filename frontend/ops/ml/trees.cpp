@@ -5,6 +5,7 @@
 #include "frontend/node/support.h"
 #include "frontend/ops/ml/classical.h"
 #include "frontend/ops/ml/forest.h"
+#include "frontend/ops/ml/operators.h"
 
 namespace salicon::frontend {
 namespace {

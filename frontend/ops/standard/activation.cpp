@@ -1,6 +1,7 @@
 #include "frontend/ops/standard/activation.h"
 
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 
 namespace salicon::frontend {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontend/importer/operators.h"
+#include "frontend/node/operator.h"
 
 // The parts of attention that ONNX's operator and onnxruntime's share. Queries, keys and values are
 // [batch, heads, positions, features] unless a comment says otherwise.

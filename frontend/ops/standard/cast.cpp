@@ -1,4 +1,5 @@
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "frontend/ops/standard/quantization.h"
 #include "ir/graph/coded_types.h"
 

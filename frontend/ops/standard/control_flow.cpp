@@ -5,6 +5,7 @@
 #include "frontend/control_flow/loops.h"
 #include "frontend/node/ragged.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "ir/support/error.h"
 
 namespace salicon::frontend {

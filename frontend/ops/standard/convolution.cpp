@@ -1,5 +1,6 @@
 #include "frontend/node/conditions.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "frontend/ops/standard/transposed_convolution.h"
 #include "frontend/ops/standard/windows.h"
 #include "ir/types/limits.h"

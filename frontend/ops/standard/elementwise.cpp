@@ -5,6 +5,7 @@
 
 #include "frontend/node/conditions.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "ir/eval/evaluator.h"
 #include "ir/graph/coded_types.h"
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "frontend/ops/standard/quantization.h"
 #include "ir/graph/weights.h"
 #include "ir/types/limits.h"
@@ -19,10 +20,10 @@ class Blocks {
   Blocks(Builder& b, Value bytes) : b_(b), bytes_(bytes) {}
 
   Value bytes(int offset, int count) const {
-    return b_.cast(b_.slice(bytes_, 1, offset, count), DType::U32);
+    return b_.cast(keepNarrow(b_, b_.slice(bytes_, 1, offset, count)), DType::U32);
   }
   Value signedBytes(int offset, int count) const {
-    return b_.bitcast(b_.slice(bytes_, 1, offset, count), DType::I8);
+    return keepNarrow(b_, b_.bitcast(b_.slice(bytes_, 1, offset, count), DType::I8));
   }
   Value half(int offset) const {
     return b_.bitcast(b_.cast(word(offset, 2), DType::U16), DType::F16);
@@ -32,8 +33,15 @@ class Blocks {
   /// Fields of `bits` bits. Each `group` of bytes gives the lowest field of all its bytes, then the
   /// next field of all of them, and so on.
   Value planes(int offset, int count, int bits, int group) const {
-    const Value lifted = byPowers(Opcode::Div, bytes(offset, count), group, 1 << bits, 8 / bits);
-    return field(lifted, 0, bits);
+    const auto fieldsOf = [&](Value words) {
+      return field(byPowers(Opcode::Div, words, group, 1 << bits, 8 / bits), 0, bits);
+    };
+    if (!bytes_->foldable || bits == 1) return fieldsOf(bytes(offset, count));
+    // Weights become codes of their own width, which packing can put in any order at no cost in
+    // size.
+    const Value fields = fieldsOf(b_.cast(b_.slice(bytes_, 1, offset, count), DType::U32));
+    const Value codes = b_.bitcast(b_.cast(fields, DType::U8), bits == 4 ? DType::U4 : DType::U2);
+    return b_.cast(keepNarrow(b_, codes), DType::U32);
   }
   /// The same for `digits` digits in base 3, which a byte holds as a fraction of 256.
   Value trits(int offset, int count, int digits) const {
@@ -226,8 +234,7 @@ Value importDequantizePacked(const OnnxNode& node, Builder& b) {
   if (x->dtype() != DType::U8 || x->rank() != 1) {
     refuse("input 0 is {}, not a vector of bytes", toString(x->type));
   }
-  const Value payload =
-      b.conform(keepNarrow(b, x), {blocks * format.bytes}, "the bytes given and those needed");
+  const Value payload = b.conform(x, {blocks * format.bytes}, "the bytes given and those needed");
   const Value weights = format.decode({b, b.reshape(payload, {blocks, format.bytes})});
   return b.cast(b.reshape(weights, shape), dtype);
 }

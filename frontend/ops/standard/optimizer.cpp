@@ -1,5 +1,6 @@
 // One step of an optimiser, from the domain ai.onnx.preview.training.
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 
 namespace salicon::frontend {
 namespace {

@@ -1,4 +1,5 @@
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "ir/types/limits.h"
 
 namespace salicon::frontend {

@@ -3,6 +3,7 @@
 
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "frontend/ops/standard/windows.h"
 
 namespace salicon::frontend {

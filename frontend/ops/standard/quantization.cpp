@@ -1,6 +1,7 @@
 #include "frontend/ops/standard/quantization.h"
 
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "frontend/ops/standard/windows.h"
 #include "ir/eval/evaluator.h"
 #include "ir/graph/coded_types.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontend/importer/operators.h"
+#include "frontend/node/operator.h"
 
 // The arithmetic that ONNX's quantised operators and onnxruntime's share.
 namespace salicon::frontend {

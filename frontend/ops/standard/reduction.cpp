@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 
 namespace salicon::frontend {
 namespace {

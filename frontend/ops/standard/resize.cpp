@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "ir/types/limits.h"
 
 // Resize is separable: along each axis a result is a weighted sum of a few source elements. The

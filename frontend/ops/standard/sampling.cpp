@@ -5,6 +5,7 @@
 #include "frontend/node/conditions.h"
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "frontend/ops/standard/windows.h"
 
 namespace salicon::frontend {

@@ -3,6 +3,7 @@
 
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 
 namespace salicon::frontend {
 namespace {

@@ -4,6 +4,7 @@
 #include "frontend/node/indices.h"
 #include "frontend/node/ragged.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "ir/types/limits.h"
 
 namespace salicon::frontend {

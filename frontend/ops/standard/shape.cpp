@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 
 namespace salicon::frontend {
 namespace {

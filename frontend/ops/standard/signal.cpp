@@ -6,6 +6,7 @@
 #include "frontend/node/conditions.h"
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/operators.h"
 #include "ir/types/limits.h"
 
 namespace salicon::frontend {

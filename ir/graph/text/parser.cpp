@@ -57,7 +57,9 @@ class Parser {
       if (in_.accept("output")) {
         output(scope);
       } else if (in_.accept("require")) {
-        shapeGuard(scope);
+        shapeGuard(scope, /*isAssumed=*/false);
+      } else if (in_.accept("assume")) {
+        shapeGuard(scope, /*isAssumed=*/true);
       } else {
         node(scope);
       }
@@ -80,11 +82,11 @@ class Parser {
     scope.graph.addOutput(std::move(name), value, replaces);
   }
 
-  void shapeGuard(Scope& scope) {
+  void shapeGuard(Scope& scope, bool isAssumed) {
     in_.require("(");
     const Expr condition = parseExpr(in_, symbols_);
     in_.require(",");
-    scope.graph.addShapeGuard({condition, in_.quoted()});
+    scope.graph.addShapeGuard({condition, in_.quoted(), isAssumed});
     in_.require(")");
   }
 
@@ -104,13 +106,13 @@ class Parser {
       while (in_.accept(","));
     }
     readBodies(op);
-    Origin origin{.keepsFp32 = in_.accept("keep_fp32")};
+    Attributes attributes{.keepsFp32 = in_.accept("keep_fp32")};
     if (in_.accept("from")) {
-      origin.op = in_.quoted();
-      origin.name = in_.quoted();
+      attributes.origin.op = in_.quoted();
+      attributes.origin.name = in_.quoted();
     }
-    if (auto* composite = std::get_if<Composite>(&op)) define(*composite, operands, origin);
-    scope.values[name] = scope.graph.append(std::move(op), std::move(operands), type, origin);
+    if (auto* composite = std::get_if<Composite>(&op)) define(*composite, operands, attributes);
+    scope.values[name] = scope.graph.append(std::move(op), std::move(operands), type, attributes);
   }
 
   Value operand(const Scope& scope) {
@@ -134,9 +136,9 @@ class Parser {
     }
   }
 
-  void define(Composite& composite, std::vector<Value> operands, const Origin& origin) {
+  void define(Composite& composite, std::vector<Value> operands, const Attributes& attributes) {
     for (Value& each : operands) each = definer_.input("", each->type);
-    definer_.setOrigin(origin);
+    definer_.setAttributes(attributes);
     composite.body = definer_.composite(composite.kind, operands)->as<Composite>()->body;
   }
 
@@ -209,10 +211,11 @@ class Parser {
   void read(DType& dtype) {
     dtype = named(text::allDTypes(), [](DType each) { return toString(each); }, "an element type");
   }
-  void read(Schedule& schedule) {
-    const auto& names = text::kScheduleNames;
-    const std::string_view name = named(names, std::identity{}, "a schedule");
-    schedule = static_cast<Schedule>(std::ranges::find(names, name) - std::begin(names));
+  void read(Config& config) { config = parseConfig(in_.quoted()); }
+  void read(Selection& selection) {
+    KernelCandidate candidate;
+    read(candidate);
+    selection = Selection(std::move(candidate));
   }
   void read(TensorType& type) {
     read(type.dtype);

@@ -37,8 +37,9 @@ class Printer {
   std::string graph(const Graph& graph, const std::string& indent) {
     std::string text;
     for (Value node : graph.nodes()) text += line(node, indent);
-    for (const auto& [condition, message] : graph.shapeGuards()) {
-      text += fmt::format("{}require({}, {})\n", indent, write(condition), quoted(message));
+    for (const auto& [condition, message, isAssumed] : graph.shapeGuards()) {
+      text += fmt::format("{}{}({}, {})\n", indent, isAssumed ? "assume" : "require",
+                          write(condition), quoted(message));
     }
     for (const auto& [name, value, replaces] : graph.outputs()) {
       text += fmt::format("{}output({}) %{}", indent, quoted(name), value->id);
@@ -64,8 +65,8 @@ class Printer {
     for (const Graph* body : bodiesOf(node->op)) {
       text += fmt::format(" {{\n{}{}}}", graph(*body, indent + "  "), indent);
     }
-    const auto& [op, name, keepsFp32] = node->origin;
-    if (keepsFp32) text += " keep_fp32";
+    const auto& [op, name] = node->origin();
+    if (node->attributes.keepsFp32) text += " keep_fp32";
     if (options_.origins && !op.empty())
       text += fmt::format(" from {} {}", quoted(op), quoted(name));
     const std::string comment = options_.comment ? options_.comment(node) : "";
@@ -125,9 +126,8 @@ class Printer {
   static std::string write(DType dtype) { return std::string(toString(dtype)); }
   static std::string write(Opcode opcode) { return std::string(infoOf(opcode).name); }
   static std::string write(const Scalar& scalar) { return toString(scalar); }
-  static std::string write(Schedule schedule) {
-    return std::string(text::kScheduleNames[static_cast<size_t>(schedule)]);
-  }
+  static std::string write(const Config& config) { return quoted(toString(config)); }
+  std::string write(const Selection& selection) { return write(selection.candidate()); }
   std::string write(const TensorType& type) { return write(type.dtype) + write(type.shape); }
 
   std::string write(const Tensor& tensor) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string_view>
 #include <vector>
 
@@ -28,15 +27,13 @@ std::vector<DType> allDTypes();
 /// The spelling of the same kind as `op`.
 Spelling spellingOf(const Op& op, const TensorType& type);
 
-inline constexpr auto kScheduleNames =
-    std::to_array<std::string_view>({"general", "vector_tiles", "register_tiles", "tensor_cores"});
-
 // clang-format off
 void fields(auto& f, Input& x) {
   f("", x.name); f("seeded", x.seeded); f("unpacked", x.unpacked); f("variable", x.isVariable);
-  f("initial", x.initial);
+  f("initial", x.initial); f("learning_rate", x.isLearningRate);
 }
-void fields(auto& f, Constant& x) { f("", x.tensor); }
+/// Its recipe is not written.
+void fields(auto& f, Constant& x) { f("", x.tensor); f("parameter", x.parameter); }
 void fields(auto& f, Iota& x) { f("axis", x.axis); f("start", x.start); f("step", x.step); }
 void fields(auto& /*f*/, Map& /*x*/) {}
 void fields(auto& f, Concat& x) { f("axis", x.axis); }
@@ -49,12 +46,15 @@ void fields(auto& f, Reduce& x) { f("", x.combiner); f("", x.axes); f("accumulat
 void fields(auto& f, Scan& x) { f("", x.combiner); f("axis", x.axis); }
 void fields(auto& f, Contract& x) {
   f("", x.lhs); f("", x.rhs); f("accumulator", x.accumulator); f("operand_type", x.operandType);
-  f("tf32", x.allowsTF32); f("config", x.config);
+  f("tf32", x.allowsTF32); f("kernel", x.selection);
 }
 void fields(auto& /*f*/, Materialize& /*x*/) {}
 void fields(auto& f, BindDim& x) { f("", x.symbol); }
 void fields(auto& f, If& x) { f("", x.condition); }
-void fields(auto& f, Loop& x) { f("", x.index); f("", x.tripCount); f("while", x.condition); }
+void fields(auto& f, Loop& x) {
+  f("", x.index); f("", x.tripCount); f("while", x.condition);
+  f("trade", x.trade);
+}
 void fields(auto& f, Result& x) { f("", x.index); }
 
 void fields(auto& f, Reshape& x) { f("shape", x.shape); }
@@ -79,18 +79,23 @@ void fields(auto& f, Normalization& x) {
 void fields(auto& f, Gelu& x) { f("approximate", x.approximate); }
 void fields(auto& f, Attention& x) {
   f("scale", x.scale); f("masked", x.masked); f("clears_nan", x.clearsNaN);
-  f("zeroes_masked_rows", x.zeroesMaskedRows); f("operand_type", x.operandType); f("config", x.config);
+  f("zeroes_masked_rows", x.zeroesMaskedRows); f("operand_type", x.operandType);
 }
 void fields(auto& f, Sort& x) { f("axis", x.axis); f("descending", x.descending); }
 void fields(auto& f, Transform& x) { f("", x.factors); }
 
 void fields(auto& f, Transform::Factor& x) { f("axis", x.axis); f("matrix", x.rows); }
-void fields(auto& f, Tile& x) { f("", x.m); f("", x.n); f("", x.k); }
 void fields(auto& f, Panel& x) { f("", x.n); f("", x.k); }
-void fields(auto& f, KernelConfig& x) {
-  f("", x.schedule); f("block", x.block); f("registers", x.registers); f("panel", x.panel);
-  f("k_alignment", x.alignmentOfK); f("computes_rhs", x.computesRhs); f("stages", x.stages);
-  f("splits", x.splits);
+void fields(auto& f, OperandNeeds& x) {
+  f("innermost", x.innermost); f("storage", x.storage); f("converts_once", x.convertsOnce);
+  f("k_alignment", x.alignmentOfK); f("stores_padding", x.storesPadding); f("panel", x.panel);
+  f("computed", x.isComputed);
+}
+void fields(auto& f, WorkspaceNeeds& x) { f("", x.name); f("", x.type); f("stays_zero", x.staysZero); }
+void fields(auto& f, KernelCandidate& x) {
+  f("", x.kernelTemplate); f("config", x.config); f("operands", x.needs.operands);
+  f("workspaces", x.needs.workspaces); f("guard", x.guard); f("utilization", x.utilization);
+  f("seconds", x.estimatedSeconds); f("fallback", x.isFallback);
 }
 // clang-format on
 
@@ -98,7 +103,10 @@ template <typename... Kinds>
 void fields(auto& f, std::variant<Kinds...>& x);
 void fields(auto& f, View& x) { fields(f, x.step); }
 /// Its body is not written: the kind and the operands define it.
-void fields(auto& f, Composite& x) { fields(f, x.kind); }
+void fields(auto& f, Composite& x) {
+  fields(f, x.kind);
+  f("kernel", x.selection);
+}
 
 template <typename... Kinds>
 void fields(auto& f, std::variant<Kinds...>& x) {

@@ -1,4 +1,4 @@
-"""The gradients of convolutions and products on CUDA's tiled schedules."""
+"""The gradients of convolutions and products on CUDA's tiled kernels."""
 
 import dataclasses
 

@@ -73,7 +73,7 @@ def test_steps_that_differ_only_in_names_share_a_kernel_that_lists_them(tmp_path
       [second] d = Neg (b)
     }"""
     compile_library(text, "cuda", tmp_path / "libmodel.so", f"--emit-source={tmp_path}")
-    comment = [f"// Neg '{name}': f32 [8] -> f32 [8]." for name in ("first", "second")]
+    comment = [f"// Neg '{name}': f32 [8] -> f32 [8], general." for name in ("first", "second")]
     assert kernels_in(tmp_path) == [(comment, ["in_a", "out_c"])]
 
 
@@ -109,7 +109,7 @@ def test_any_bytes_in_a_name_stay_inside_the_comment(tmp_path):
     ((comment, parameters),) = kernels_in(tmp_path)
     shape = r"f32 [n\n#error \\]"
     assert comment == [
-        f"// Neg '@{index}{name}': {shape} -> {shape}."
+        f"// Neg '@{index}{name}': {shape} -> {shape}, general."
         for index, name in enumerate(escapes.values())
     ]
     assert parameters[-1] == "dimension_n_error"

@@ -114,7 +114,7 @@ def test_kernels_are_listed_with_their_configurations_and_the_cost_model_is_repl
 
     def replay(time_of, folder):
         for job in record.jobs("kernels", "operator").values():
-            cycles = [kernel.get("estimated_cycles", 1) for kernel in job["kernels"].values()]
+            cycles = [kernel["estimated_seconds"] * 1e9 for kernel in job["kernels"].values()]
             job["microseconds"] = {OURS: time_of(sum(cycles))}
         folder.mkdir()
         gpu_replay.replay_cost_model(record, folder)

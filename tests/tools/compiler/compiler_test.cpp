@@ -50,7 +50,7 @@ TEST_F(Compiler, ReturnsTheFilesThatItWrote) {
 TEST_F(Compiler, ReportsThroughCallbacksAndPrintsNothing) {
   std::vector<std::string> passes;
   std::vector<std::string> steps;
-  options_.afterPass = [&](std::string_view pass, const Graph&) { passes.emplace_back(pass); };
+  options_.afterPass = [&](std::string_view pass, AnyForm) { passes.emplace_back(pass); };
   options_.onProgress = [&](std::string_view step) { steps.emplace_back(step); };
   testing::internal::CaptureStdout();
   testing::internal::CaptureStderr();
@@ -111,7 +111,7 @@ TEST_F(Compiler, RefusesEntriesWithoutNamesOfTheirOwn) {
 }
 
 TEST_F(Compiler, ReturnsAnInternalErrorInsteadOfThrowing) {
-  options_.afterPass = [](std::string_view, const Graph&) { throw std::logic_error("broken"); };
+  options_.afterPass = [](std::string_view, AnyForm) { throw std::logic_error("broken"); };
   const Diagnostic diagnostic = refusal();
   EXPECT_EQ(diagnostic.code, ErrorCode::Internal);
   EXPECT_THAT(diagnostic.message, HasSubstr("broken"));

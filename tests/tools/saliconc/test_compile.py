@@ -82,7 +82,10 @@ def test_output_cuts_the_graph_to_an_inner_tensor():
 def test_print_ir_shows_the_stages():
     printed = saliconc("model.onnx", "--dim", "N=1", "--print-ir", *CPU).stderr
     assert printed.startswith("// after import\n")
-    assert printed.count("// after ") > 1
+    for name in ("simplify", "select-kernels", "fuse", "share-storage", "place-buffers"):
+        assert f"// after {name}\n" in printed
+    assert "stores it" in printed
+    assert " by general" in printed
 
 
 @pytest.mark.parametrize("contents", [b"", b"not a model\n", bytes(range(256))])
@@ -174,3 +177,9 @@ def test_a_missing_tool_is_refused_with_what_to_do(folder, flags, advice):
 def test_wrong_usage_exits_with_2(folder, arguments):
     assert saliconc(*arguments.split(), status=2).stderr.startswith("error: ")
     assert files_in(folder) == ["model.onnx"]
+
+
+def test_no_shared_library_is_loaded_from_the_current_folder(folder):
+    for name in ("libc.so.6", "libstdc++.so.6"):
+        (folder / name).write_bytes(b"not a library")
+    assert saliconc("--version").stdout.startswith("saliconc")

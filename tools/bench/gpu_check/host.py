@@ -19,7 +19,7 @@ def environment(work: Path, simulate: bool) -> dict[str, str]:
     folders = {
         "PATH": [ROOT / "build/bin"],
         "PYTHONPATH": [ROOT / "tools", ROOT / "runtime/python"],
-        "LD_LIBRARY_PATH": [ROOT / "build/lib/bundled", *_cudnn_wheel("lib")],
+        "LD_LIBRARY_PATH": [*_cudnn_wheel("lib")],
         "CPATH": _cudnn_wheel("include"),
     }
     # The parallelism is across jobs.
@@ -30,6 +30,7 @@ def environment(work: Path, simulate: bool) -> dict[str, str]:
         # A copy shares nothing with the simulator that a job asks for, just as a GPU would not.
         (work / "driver").mkdir()
         shutil.copy(SIMULATOR, work / "driver")
+        (work / "salicon").symlink_to(ROOT / "build/lib/salicon")  # A bundle's libraries.
         folders["LD_LIBRARY_PATH"].insert(0, work / "driver")
         settings |= {"SALICON_SIM_ARCH": "sm_90", "SALICON_SIM_HAZARDS": "fail"}
     for name, ours in folders.items():

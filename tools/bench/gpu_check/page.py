@@ -55,10 +55,10 @@ def _speed_up(times: Fields) -> float | None:
 
 
 def configuration(kernel: Fields) -> str:
-    chosen = kernel.get("attention", kernel)
+    name, chosen = kernel["template"], kernel["config"]
     if "stages" not in chosen:
-        return f"{kernel['tasks']} blocks of {kernel['threads']} threads"
-    name, axes = ("attention", 2) if "attention" in kernel else (chosen["schedule"], 3)
+        return f"{name}, {kernel['tasks']} blocks of {kernel['threads']} threads"
+    axes = 2 if name == "attention" else 3
     tile = "x".join(map(str, chosen["block_tile"][:axes]))
     split = f", split {chosen['splits']} ways" if chosen["splits"] > 1 else ""
     return f"{name} {tile}, {chosen['stages']} stages{split}, {kernel['tasks']} blocks"

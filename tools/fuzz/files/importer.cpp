@@ -1,8 +1,8 @@
 // Reads a model in any of its forms, describes it, imports it and verifies the graph.
 #include "frontend/import.h"
 #include "frontend/outline.h"
-#include "ir/graph/verifier.h"
 #include "ir/types/limits.h"
+#include "ir/verify/verifier.h"
 #include "tools/fuzz/files/harness.h"
 
 namespace salicon {

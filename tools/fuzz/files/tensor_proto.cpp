@@ -1,5 +1,6 @@
 // Reads a TensorProto, and each of its elements.
 #include "frontend/import.h"
+#include "frontend/onnx/tensor_file.h"
 #include "tools/fuzz/files/harness.h"
 
 namespace salicon {

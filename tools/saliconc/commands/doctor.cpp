@@ -5,7 +5,7 @@
 #include <climits>
 #include <functional>
 
-#include "backend/cuda/gpus.h"
+#include "backend/cuda/tile/gpus.h"
 #include "backend/package/library.h"
 #include "backend/toolchain/fatbin.h"
 #include "backend/toolchain/files.h"
@@ -83,7 +83,7 @@ class Doctor {
     const Artifact artifact = compileWithProgress({.library = workspace_.file("lib" + name + ".so"),
                                                    .entries = {{.model = model_}},
                                                    .target = {.target = target, .nvcc = givenNvcc_},
-                                                   .offersToCudnn = cudnn});
+                                                   .callsCudnn = cudnn});
     return openLibrary(artifact.library);
   }
 

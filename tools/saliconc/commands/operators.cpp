@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "frontend/operator_list.h"
+#include "frontend/importer/operator_list.h"
 #include "tools/saliconc/commands/commands.h"
 
 namespace salicon {

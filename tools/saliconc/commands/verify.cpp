@@ -46,7 +46,7 @@ std::optional<std::string> objectionTo(const Graph& graph, const Extents& values
   const auto valueOf = [&](Expr symbol) -> Expr {
     return values.at(std::ranges::find(dimensions, symbol) - dimensions.begin());
   };
-  for (const auto& [condition, message] : graph.shapeGuardsAfter(nullptr)) {
+  for (const auto& [condition, message, isAssumed] : graph.shapeGuardsAfter(nullptr)) {
     if (substitute(condition, valueOf) == 0) return message;
   }
   return std::nullopt;
@@ -72,11 +72,11 @@ void noteSourceOfNaN(const Graph& graph, const std::vector<Tensor>& inputs) {
   Value first = nullptr;
   evaluate(graph, inputs, Arithmetic::Float64, [&](const Computed& computed) {
     // The nodes in a composite's body have no origin.
-    const bool isNamed = !computed.value->origin.op.empty() && !computed.value->foldable;
+    const bool isNamed = !computed.value->origin().op.empty() && !computed.value->foldable;
     if (!first && isNamed && hasNaN(computed.elements())) first = computed.value;
   });
   printNote("the outputs have NaN, as the reference has{}",
-            first ? "; the first is in " + toString(first->origin) : "");
+            first ? "; the first is in " + toString(first->origin()) : "");
 }
 
 /// What a compiled model was given, and what it returned.

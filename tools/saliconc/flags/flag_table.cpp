@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/graph/text/text.h"
+#include "ir/plan/text.h"
 #include "tools/options/usage_error.h"
 #include "tools/saliconc/console/messages.h"
 #include "tools/saliconc/flags/flag_values.h"
@@ -234,7 +234,7 @@ constexpr Flag kFlags[] = {
      .arity = Arity::Switch,
      .pythonType = "bool",
      .read = [](const FlagTexts&, CompileOptions& options,
-                EntryOptions&) { options.offersToCudnn = true; }},
+                EntryOptions&) { options.callsCudnn = true; }},
     {.name = "weights",
      .form = "embedded|external",
      .help = "external: in NAME.weights, beside the library",
@@ -269,8 +269,8 @@ constexpr Flag kFlags[] = {
      .pythonType = "bool",
      .read =
          [](const FlagTexts&, CompileOptions& options, EntryOptions&) {
-           options.afterPass = [](std::string_view pass, const Graph& graph) {
-             printGraph(pass, toString(graph, {.origins = true}));
+           options.afterPass = [](std::string_view pass, AnyForm program) {
+             printGraph(pass, toString(program, {.origins = true}));
            };
          }},
     {.name = "diagnostics",

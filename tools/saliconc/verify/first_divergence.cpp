@@ -9,10 +9,12 @@
 #include <deque>
 #include <ranges>
 
+#include "backend/backend.h"
 #include "backend/package/link.h"
 #include "ir/eval/evaluator.h"
 #include "ir/graph/coded_types.h"
 #include "ir/support/error.h"
+#include "tools/compiler/planning.h"
 #include "tools/options/text.h"
 #include "tools/saliconc/verify/stored_value.h"
 
@@ -20,16 +22,17 @@ namespace salicon {
 namespace {
 
 /// The graph whose steps a run with these inputs takes.
-const Graph& graphFor(const Plan& plan, const std::vector<Tensor>& inputs) {
+const Graph& graphFor(const EntryPlan& entry, const std::vector<Tensor>& inputs) {
   const auto fits = [](Value input, const Tensor& tensor) {
     return std::ranges::equal(givenShape(input), tensor.extents(), [](Expr extent, int64_t given) {
       return !extent.isConstant() || extent.value() == given;
     });
   };
-  const auto variant = std::ranges::find_if(plan.variants, [&](const Graph& graph) {
-    return std::ranges::equal(graph.inputs(), inputs, fits);
-  });
-  return variant == plan.variants.end() ? plan.graph : *variant;
+  for (const VariantPlan& variant : entry.variants) {
+    const Graph& graph = variant.fused->graph();
+    if (std::ranges::equal(graph.inputs(), inputs, fits)) return graph;
+  }
+  return entry.graph();
 }
 
 ValueMap<bool> ancestorsOf(const Graph& graph, Value value) {
@@ -82,7 +85,7 @@ class Search {
       : plan_(plan), code_(code), tolerance_(tolerance) {
     for (size_t step = 0; step < plan.steps.size(); ++step) {
       const auto* launch = std::get_if<Launch>(&plan.steps[step]);
-      if (!launch || code.calls[step].tasks.bounds().max <= 0) continue;
+      if (!launch || code.calls[step].back().tasks.bounds().max <= 0) continue;
       for (size_t result = 0; result < launch->group.results.size(); ++result) {
         writers_.emplace(launch->group.results[result], std::pair(step, result));
       }
@@ -91,10 +94,11 @@ class Search {
   }
 
   void expectFrom(std::vector<Tensor> inputs, size_t output) {
-    const Graph& graph = graphFor(plan_, inputs);
+    const Graph& graph = graphFor(plan_.entries.front(), inputs);
     for (size_t index = 0; Tensor & input : inputs) {
       // A variant's placements may mention the dimensions that its graph has fixed.
-      for (size_t axis = 0; const Expr extent : givenShape(plan_.graph.inputs()[index])) {
+      for (size_t axis = 0;
+           const Expr extent : givenShape(plan_.entries.front().graph().inputs()[index])) {
         dimensions_[extent] = input.extents()[axis++];
       }
       if (input.dtype() != graph.inputs()[index++]->dtype()) input = pack(input);
@@ -142,7 +146,7 @@ class Search {
     };
     for (auto [writer, end] = writers_.equal_range(computed.value); writer != end; ++writer) {
       const auto [step, result] = writer->second;
-      if (valueOf(code_.calls[step].tasks).value_or(1) <= 0) continue;
+      if (valueOf(code_.calls[step].back().tasks).value_or(1) <= 0) continue;
       const Tensor elements = computed.elements();
       const Placement& placement = launchAt(step).arguments[argumentOf(step, result)];
       expected_[writer->second].push_back(
@@ -171,7 +175,7 @@ class Search {
           "\n  the first kernel that departs is {}{}\n  it computes {}\n  its result, {}, {}",
           seen.kernel, iteration > 0 ? fmt::format(", in its run {}", iteration + 1) : "",
           listNodes(group), toString(actual.type()), fault);
-      const Origin& origin = (group.anchor ? group.anchor : group.results[result])->origin;
+      const Origin& origin = (group.anchor ? group.anchor : group.results[result])->origin();
       if (!origin.op.empty()) finding_->node = {origin.op, origin.name};
       finding_->fixes = suggestKeeping(step, placement.buffer);
       return;
@@ -208,10 +212,11 @@ class Search {
   std::vector<Fix> suggestKeeping(size_t step, BufferId buffer) const {
     std::vector<std::string> names;
     for (const size_t other : stepOfLaunch_) {
-      const auto& [group, arguments] = launchAt(other);
-      const bool meets = std::ranges::count(arguments, buffer, &Placement::buffer) > 0;
+      const Group& group = launchAt(other).group;
+      const bool meets =
+          std::ranges::count(launchAt(other).arguments, buffer, &Placement::buffer) > 0;
       if ((other != step && !meets) || !roundsOperands(group.anchor)) continue;
-      std::string name = group.anchor->origin.name;
+      std::string name = group.anchor->origin().name;
       std::ranges::replace(name, ',', '*');
       if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
     }
@@ -236,7 +241,7 @@ class Search {
 };
 
 bool hasPackedInputOfOpenShape(const Plan& plan) {
-  return std::ranges::any_of(plan.ports, [](const Port& port) {
+  return std::ranges::any_of(plan.entries.front().ports, [](const Port& port) {
     return port.isInput && isSubByte(port.type.dtype) && !packedBytes(port.type).isConstant();
   });
 }
@@ -247,25 +252,21 @@ Diagnostic findFirstDivergence(const CompileOptions& options, const SessionFlags
                                size_t output, Tolerance tolerance) {
   const Target target = chooseTarget(options.target).target;
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
-  const Plan plan = planModel(options, target);
+  const Plan plan = planLibrary(options, target).plan;
   if (hasPackedInputOfOpenShape(plan)) {
     return {.code = ErrorCode::WrongResult,
             .fixes = {{.advice = "fixed dimensions, to find the kernel"}}};
   }
-  const Code code = generateCode({&plan, 1}, target);
+  const Code code = generateCode(plan, target);
   const Workspace workspace;
-  const Library library = {{{options.entries.front().name, plan, code.calls}},
-                           code,
-                           target,
-                           toolchain,
-                           workspace.file("libobserved.so")};
+  const Library library = {plan, code, target, toolchain, workspace.file("libobserved.so")};
   StagedFiles files;
   link(library, files);
   files.commit();
 
   Session session(openLibrary(library.path), flags);
   Search search(plan, code, tolerance);
-  search.expectFrom(evaluatorInputs(plan.graph, session, flags.seed), output);
+  search.expectFrom(evaluatorInputs(plan.entries.front().graph(), session, flags.seed), output);
   session.observe(Search::observe, &search);
   session.run();
   return search.finding().value_or(

@@ -21,10 +21,7 @@ from salicon._arguments import Arguments
 Arrays = Mapping[str, NDArray[Any]]
 NO_GRAPH = 2
 # What the report says of a kernel that bears on its time.
-CONFIGURATION = (
-    *("tasks", "threads", "flops", "attention", "schedule", "block_tile", "register_tile"),
-    *("stages", "splits", "estimated_cycles"),
-)
+CONFIGURATION = ("tasks", "threads", "flops", "template", "config", "estimated_seconds")
 
 
 def configurations(report: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

@@ -137,7 +137,7 @@ def check(session: Session, name: str) -> None:
     path = session.folder / "model.onnx"
     workload = WORKLOADS[name](path)
     built = session.compile(path, workload.flags)
-    splits = [each.get("attention", each).get("splits", 1) for each in built.report["kernels"]]
+    splits = [each["config"].get("splits", 1) for each in built.report["kernels"]]
     if workload.must_split and max(splits) == 1:
         raise AssertionError("no kernel is split on this GPU: the case needs another shape")
 

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/expr/expr.h"
+
+namespace salicon {
+
+/// How one kernel of a step is launched. Those that do the same work share a symbol.
+///
+/// A CPU kernel is the hidden function
+///     void symbol(void* const* arguments, const int64_t* dimensions, int64_t first, int64_t end,
+///                 void* scratch)
+/// and does the tasks from `first` up to `end`. Tasks are independent and about equally long, and
+/// neighbours share data, so a thread should take a contiguous run. It needs buffers aligned to
+/// their element size, and scratch of the thread's own, aligned to 64 bytes.
+///
+/// A CUDA kernel is `extern "C"`. It takes the step's pointers and then each dimension as an
+/// int64_t, and runs on `tasks` blocks of `threads` threads, both along x, with `sharedBytes` of
+/// dynamic shared memory. It needs buffers aligned to 16 bytes.
+///
+/// With no tasks there is nothing to launch.
+struct KernelCall {
+  std::string symbol;
+  Expr tasks;
+  int threads = 1;
+  /// The plan's symbols that the kernel takes, in its order.
+  std::vector<Expr> dimensions;
+  int64_t sharedBytes = 0;
+};
+
+struct Code {
+  /// For each step of the plan, one for each of its kernels.
+  std::vector<std::vector<KernelCall>> calls;
+  /// CUDA C++ for nvcc, or the LLVM IR that `object` was compiled from.
+  std::string source;
+  /// For the CPU, a position-independent ELF object that needs only libc and libm.
+  std::string object;
+  /// For the CPU, the most scratch that a kernel needs.
+  int64_t scratchBytes = 0;
+};
+
+}  // namespace salicon

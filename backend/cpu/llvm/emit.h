@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backend/common/code.h"
+#include "backend/common/named_kernel.h"
+#include "ir/plan/target.h"
+
+namespace salicon {
+
+/// Fills in the code's source and object.
+void emit(const std::vector<NamedKernel>& kernels, const CpuTarget& target, Code& code);
+
+}  // namespace salicon

@@ -1,0 +1,40 @@
+#include "backend/cuda/cuda.h"
+
+#include <array>
+
+#include "backend/cuda/kernels/templates.h"
+#include "backend/cuda/tile/tile_cost.h"
+
+namespace salicon {
+namespace {
+
+constexpr std::array kCudaTemplates{
+#define TEMPLATE(name) &cuda::name,
+#include "backend/cuda/kernels/templates.def"
+#undef TEMPLATE
+};
+
+}  // namespace
+
+TargetHooks targetHooks(const CudaTarget& target) {
+  TargetHooks hooks;
+  hooks.candidates = [&](const KernelRequest& request) {
+    return candidatesFrom<CudaTarget>(kCudaTemplates, request, target, cuda::rooflineOf(target));
+  };
+  hooks.multipliesBytes = [&](Value contract) {
+    return cuda::hasTensorCoresFor(DType::U8, target) && cuda::fillsTiles(Matmul(contract));
+  };
+  hooks.mergesMatmuls = true;
+  hooks.channelsTogether = [&](Value, DType operandType) {
+    return isNarrowFloat(operandType) && cuda::hasTensorCoresFor(operandType, target)
+               ? cuda::kVectorBytes / bytesOf(operandType)
+               : 1;
+  };
+  return hooks;
+}
+
+void lower(Lowering& lowering, const KernelCandidate& candidate, const CudaTarget& target) {
+  lowerWith<CudaTarget>(kCudaTemplates, lowering, candidate, target);
+}
+
+}  // namespace salicon

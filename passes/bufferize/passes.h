@@ -1,0 +1,29 @@
+#pragma once
+
+#include "ir/plan/target_hooks.h"
+
+// passes/pipeline.cpp gives the order of these, and applies them to the bodies of Ifs and Loops.
+namespace salicon {
+
+/// Adds the copies that let buffers be assigned without conflict. Afterwards each output, and each
+/// operand that its user overwrites, is a computed value that serves no other such purpose. An
+/// output that replaces an input is that input, appends to it, or is a Materialize node at the end.
+Graph separateStorage(const Graph& graph);
+
+/// A Scatter or a Loop overwrites its operand. So does any kernel at or near the peak. A
+/// Concat of computed values loses its group unless holding it from the first piece on would raise
+/// the peak. Values share only with others of the same layout and storage type.
+void shareStorage(Partition& partition);
+
+/// Turns the entries' groups into steps, and gives every stored value a buffer with a type and a
+/// lifetime.
+void buildSteps(Plan& plan);
+
+/// Gives every buffer its offset. Buffers alive at the same step do not overlap.
+void placeBuffers(Plan& plan);
+
+/// Gives each launch the external call that the back end has for it, with a workspace and any
+/// weights of its own. It skips a call that would take the plan's growth past `spareBytes`.
+void planExternalCalls(Plan& plan, const TargetHooks& hooks, int64_t spareBytes);
+
+}  // namespace salicon

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include "ir/plan/target_hooks.h"
+
+// passes/pipeline.cpp gives the order of these, and applies them to the bodies of Ifs and Loops.
+namespace salicon {
+
+/// Merges neighbouring views, computes on a broadcast's source rather than on its repeats, and
+/// drops operations that change nothing. No result changes beyond rounding; NaN stays NaN.
+Graph simplify(const Graph& graph);
+
+/// Replaces softmax, normalization, GELU and attention, where a simplified graph spells them out,
+/// by their composites. Skips one whose intermediate values have other users.
+Graph raiseComposites(const Graph& graph);
+
+/// Folds a per-channel scale and shift into the constant filters and the bias of the convolution
+/// before it. Skips a convolution with other users, whose values would change, and one that is
+/// sensitive to rounding. It enters bodies itself.
+Graph foldChannelScales(const Graph& graph);
+
+/// Replaces a composite by its body, unless the back end has a template for it.
+Graph inlineComposites(const Graph& graph, const TargetHooks& hooks = {});
+
+/// Computes a foldable value.
+using Folder = std::function<Constant(Value)>;
+/// By the evaluator, and with a record of how (see ir/graph/parameters.h).
+Constant foldWithRecipe(Value value);
+
+/// Replaces what depends on no input by constants. What would grow much, such as a broadcast, is
+/// left to the kernels.
+Graph foldConstants(const Graph& graph, const Folder& folder = foldWithRecipe);
+
+}  // namespace salicon

@@ -1,0 +1,119 @@
+#include "tools/compiler/planning.h"
+
+#include <algorithm>
+
+#include "backend/backend.h"
+#include "backend/package/ports.h"
+#include "ir/support/error.h"
+#include "ir/support/overloaded.h"
+#include "ir/verify/verifier.h"
+#include "passes/memory_limit/fit_module.h"
+#include "tools/compiler/memory_limit.h"
+#include "tools/compiler/variables.h"
+#include "tools/report/model_description.h"
+
+namespace salicon {
+namespace {
+
+void observe(const CompileOptions& options, std::string_view pass, AnyForm program) {
+  if (options.afterPass) options.afterPass(pass, program);
+  if (!options.verifyPasses) return;
+  try {
+    // The pipeline itself always checks the plan.
+    std::visit(Overloaded{[](const Plan*) {}, [](const auto* form) { verify(*form); }}, program);
+  } catch (const std::logic_error& error) {
+    throw std::logic_error(fmt::format("after {}: {}", pass, error.what()));
+  }
+}
+
+[[noreturn]] void throwForEntry(Error error, const CompileOptions& options,
+                                const EntryOptions& entry) {
+  if (options.entries.size() > 1) {
+    error.diagnostic.message +=
+        fmt::format("\n  that is for entry '{}', taken by itself", entry.name);
+  }
+  throw std::move(error);
+}
+
+Module importModule(const CompileOptions& options) {
+  Module module;
+  for (const EntryOptions& entry : options.entries) {
+    try {
+      module.entries.push_back(importEntry(options, entry));
+    } catch (const Error& error) {
+      throwForEntry(error, options, entry);
+    }
+  }
+  if (options.verifyPasses) verify(module);
+  return module;
+}
+
+MemoryLimit limitFor(int64_t bytes, const Target& target) {
+  // About two microseconds of a few cores, and three of a GPU.
+  const double launchCost = std::holds_alternative<CudaTarget>(target) ? 5e7 : 2e5;
+  return {bytes, [&target](const Plan& plan) { return totalBytes(plan, target); }, launchCost};
+}
+
+Plan planWithinLimit(const Module& module, const CompileOptions& options, const Target& target,
+                     EntrySummaries& entrySummaries) {
+  const MemoryLimit limit = limitFor(options.memoryLimit.value(), target);
+  std::variant<FittedPlan, Overrun> outcome =
+      fitModule(module, pipelineFor(options, target), limit);
+  if (const auto* overrun = std::get_if<Overrun>(&outcome)) {
+    const EntryOptions& entry = options.entries[overrun->entry];
+    const auto fits = [&](const CompileOptions& library, const EntryOptions& changed) {
+      return canFit(importEntry(library, changed).graph, pipelineFor(library, target),
+                    limitBeside(limit, overrun->besides));
+    };
+    throwForEntry(explainOverrun(*overrun, options, target, fits), options, entry);
+  }
+  auto& [plan, trades] = std::get<FittedPlan>(outcome);
+  for (size_t i = 0; i < trades.size(); ++i) {
+    for (const Variant& wanted : module.entries[i].variants) {
+      if (std::ranges::count(plan.entries[i].variants, wanted, &VariantPlan::values) != 0) continue;
+      trades[i].push_back("no kernels of its own for --tune-for " + toString(wanted));
+    }
+    entrySummaries[i].trades = std::move(trades[i]);
+  }
+  return std::move(plan);
+}
+
+}  // namespace
+
+Entry importEntry(const CompileOptions& options, const EntryOptions& entry) {
+  VaryingShapes varyingShapes;
+  Graph graph = addTraining(importModel(entry.model, entry.import, &varyingShapes), entry.training,
+                            options.precision);
+  checkPorts(graph);
+  const Dimensions dimensions = dimensionsOf(graph, entry.import.dimensions);
+  const std::vector<ShapeGuard> assumptions =
+      resolveAssumptions(graph, entry.assumptions, dimensions);
+  for (const ShapeGuard& each : assumptions) {
+    graph.addShapeGuard({each.condition, each.message, /*isAssumed=*/true});
+  }
+  observe(options, "import", &graph);
+  return {entry.name, std::move(graph), std::move(varyingShapes),
+          resolveVariants(entry.variants, dimensions, assumptions)};
+}
+
+PipelineOptions pipelineFor(const CompileOptions& options, const Target& target) {
+  return {.precision = options.precision,
+          .hooks = hooksFor(target, options.callsCudnn),
+          .observe = [&](std::string_view pass, AnyForm now) { observe(options, pass, now); }};
+}
+
+PlannedLibrary planLibrary(const CompileOptions& options, const Target& target) {
+  Module module = importModule(options);
+  EntrySummaries entrySummaries;
+  for (size_t i = 0; const Entry& entry : module.entries) {
+    const std::optional<StepOptions>& step = options.entries[i++].training.step;
+    entrySummaries.push_back({.memoryLimit = options.memoryLimit,
+                              .training = step ? describeUnreached(entry.graph, *step) : "",
+                              .work = describeWork(entry.graph)});
+  }
+  Plan plan = options.memoryLimit ? planWithinLimit(module, options, target, entrySummaries)
+                                  : buildPlan(std::move(module), pipelineFor(options, target));
+  return {std::move(plan), std::move(entrySummaries)};
+}
+
+}  // namespace salicon
