@@ -17,7 +17,7 @@ struct MaskedIndex {
 };
 
 /// Reads any value of a group by its logical coordinates. It composes the views' index maps down to
-/// offsets in the step's buffers and computes the Maps on the way, so a schedule never knows what
+/// offsets in the step's buffers and computes the Maps on the way, so a template never knows what
 /// was fused into it, nor any layout. Results have the value's compute type.
 class Reader {
  public:

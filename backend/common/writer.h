@@ -5,7 +5,7 @@
 namespace salicon {
 
 /// Runs a group's epilogue and stores its results. Positions are the anchor's, or the results' in a
-/// group that has none. A schedule writes each position once, since a result may overwrite a source
+/// group that has none. A kernel writes each position once, since a result may overwrite a source
 /// that the epilogue reads.
 class Writer {
  public:

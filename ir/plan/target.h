@@ -7,7 +7,7 @@
 
 namespace salicon {
 
-/// All that schedules and code generation know about a processor.
+/// All that templates and code generation know about a processor.
 struct CpuTarget {
   /// As `--arch` spells it: "x86-64-v3", "aarch64".
   std::string arch;

@@ -59,7 +59,7 @@ Value ofContract(Builder& b, Value node, Value gradient, int operand) {
   Axes lhs = operand == 0 ? allAxes(node->rank()) : contract.lhs;
   Axes rhs = operand == 0 ? contract.rhs : allAxes(node->rank());
 
-  // The labels in their new order: the result's as schedules like them, and then the summed ones.
+  // The labels in their new order: the result's as kernels like them, and then the summed ones.
   const Contraction parts(node);
   const bool batchLast = parts.isBatchInnermost();
   const auto rank = [&](int label) {

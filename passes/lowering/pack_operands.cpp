@@ -105,7 +105,7 @@ class Packer {
     for (int axis = 0; axis < last - 1; ++axis) {
       if (!index.dependsOn(position[axis])) value = b_.slice(value, axis, 0, 1);
     }
-    const int64_t block = equalTerms(index, position[last], depth.value());
+    const int64_t block = blockSizeAlongK(index, position[last], depth.value());
     const Expr blocks = ceilDiv(depth, block);
     value = b_.slice(value, last, 0, blocks, block);
 
@@ -123,7 +123,7 @@ class Packer {
   }
 
   /// The length of the aligned runs of `term` over which `index` stays the same.
-  static int64_t equalTerms(Expr index, Expr term, int64_t depth) {
+  static int64_t blockSizeAlongK(Expr index, Expr term, int64_t depth) {
     if (!index.dependsOn(term)) return depth;
     for (auto block = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(depth))); block > 1;
          block /= 2) {

@@ -1,4 +1,4 @@
-// The CPU's general schedule. Vectors run along the innermost results, or along the innermost
+// The CPU's fallback. Vectors run along the innermost results, or along the innermost
 // terms of a reduction, whichever keeps more lanes busy and more accesses contiguous.
 #include <algorithm>
 #include <limits>

@@ -4,7 +4,7 @@
 #include "backend/common/mapping.h"
 #include "ir/plan/target.h"
 
-// How the CPU's schedules walk a box with vectors, and share it among tasks.
+// How the CPU's kernels walk a box with vectors, and share it among tasks.
 namespace salicon::cpu {
 
 /// The vector operations that make a task worth handing to a thread.

@@ -19,7 +19,7 @@ constexpr int64_t kMostRows = 8;
 
 /// Cycles for one term of a tile, on a core with two FMA units of four cycles' latency. Loads
 /// overlap with the arithmetic, but not perfectly, and a vector comes from further than a scalar.
-double cyclesPerTerm(int64_t rows, int64_t vectors) {
+double cyclesPerStep(int64_t rows, int64_t vectors) {
   return std::max(0.5 * static_cast<double>(rows * vectors), 4.0) +
          0.2 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) + 0.5;
 }
@@ -136,7 +136,7 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
     for (int64_t height = 1; height <= mostRows; ++height) {
       const Tile registers{height, vectors * lanes, step};
       const int64_t tiles = tilesIn(m, registers.m) * tilesIn(n, registers.n);
-      const double cycles = static_cast<double>(tiles) * cyclesPerTerm(height, vectors) * steps;
+      const double cycles = static_cast<double>(tiles) * cyclesPerStep(height, vectors) * steps;
       candidates.push_back(
           {.config = {{settingOf("block_tile", blockFor(m, registers, together, target)),
                        settingOf("register_tile", registers)}},

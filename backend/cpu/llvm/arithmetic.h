@@ -18,8 +18,8 @@ llvm::Constant* constantOf(IRBuilder& ir, const Scalar& value, int lanes);
 llvm::Value* compute(IRBuilder& ir, Opcode opcode, DType operandType, DType resultType,
                      llvm::ArrayRef<llvm::Value*> operands);
 
-/// See kernel::DotProduct. `factor` is the type of `lhs`.
-llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType factor, llvm::Value* lhs,
+/// See kernel::DotProduct. `operandType` is the type of `lhs`.
+llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType operandType, llvm::Value* lhs,
                         llvm::Value* rhs, llvm::Value* sums);
 
 /// Exp, Tanh or Erf of F32 as polynomials, which vectorise where calls to libm would not. Each is

@@ -39,26 +39,26 @@ llvm::Value* call(IRBuilder& ir, intrinsic::ID id, llvm::ArrayRef<llvm::Type*> o
 
 }  // namespace
 
-llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType factor, llvm::Value* lhs,
+llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType operandType, llvm::Value* lhs,
                         llvm::Value* rhs, llvm::Value* sums) {
   const unsigned lanes = llvm::cast<llvm::FixedVectorType>(sums->getType())->getNumElements();
   lhs = ir.CreateVectorSplat(lanes, ir.CreateBitCast(lhs, ir.getInt32Ty()));
   if (target.triple.starts_with("aarch64")) {
-    const bool isBF16 = factor == DType::BF16;
+    const bool isBF16 = operandType == DType::BF16;
     llvm::Type* terms = isBF16 ? rhs->getType()->getWithNewType(ir.getBFloatTy()) : rhs->getType();
     return call(ir, isBF16 ? intrinsic::aarch64_neon_bfdot : intrinsic::aarch64_neon_usdot,
                 {sums->getType(), terms}, {sums, lhs, rhs});
   }
   const int width = std::countr_zero(lanes / 4);
-  if (factor == DType::U8 && !target.dotsBytes) {
+  if (operandType == DType::U8 && !target.dotsBytes) {
     // The cost model allows this only for weights whose pairs of products fit I16.
     lhs = call(ir, kX86BytePairs.at(width), {}, {lhs, rhs});
     rhs = llvm::ConstantInt::get(lhs->getType(), 1);
-    factor = DType::I16;
+    operandType = DType::I16;
   }
-  if (factor == DType::I16)
+  if (operandType == DType::I16)
     return ir.CreateAdd(sums, call(ir, kX86Halves.at(width), {}, {lhs, rhs}));
-  return call(ir, (factor == DType::BF16 ? kX86BF16 : kX86Bytes).at(width), {}, {sums, lhs, rhs});
+  return call(ir, (operandType == DType::BF16 ? kX86BF16 : kX86Bytes).at(width), {}, {sums, lhs, rhs});
 }
 
 }  // namespace salicon::cpu

@@ -16,7 +16,7 @@
 namespace salicon {
 namespace {
 
-/// The schedules have already tiled, vectorised and unrolled. What is left is to put the register
+/// The templates have already tiled, vectorised and unrolled. What is left is to put the register
 /// arrays in registers and to move index arithmetic out of the loops.
 constexpr llvm::StringRef kPipeline =
     "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,reassociate,"

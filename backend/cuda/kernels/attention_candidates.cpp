@@ -62,8 +62,8 @@ Tiling chooseTiling(const AttentionShape& shape, const CudaTarget& target) {
         .stages = keys > blockKeys ? 2 : 1,
         .splits = splitsFor(blocksOf(shape, rows), tilesIn(keys, blockKeys), target)};
     const bool fits = AttentionMemory(shape, tiling).words * kWordBytes <= sharedBytesLimit(target);
-    if (blockKeys == kFragmentTerms || (fits && keys > blockKeys / 2)) return tiling;
-    (warpKeys > kFragmentTerms ? warpKeys : keyWarps) /= 2;
+    if (blockKeys == kFragmentK || (fits && keys > blockKeys / 2)) return tiling;
+    (warpKeys > kFragmentK ? warpKeys : keyWarps) /= 2;
   }
 }
 

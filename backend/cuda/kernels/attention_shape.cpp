@@ -5,7 +5,7 @@
 namespace salicon::cuda {
 namespace {
 
-int64_t chunksFor(Expr elements) { return 2 * tilesIn(elements.value(), kFragmentTerms); }
+int64_t chunksFor(Expr elements) { return 2 * tilesIn(elements.value(), kFragmentK); }
 
 void place(Coordinates& position, const Shape& shape, const Axes& axes, Expr index) {
   const Coordinates coordinates = unflatten(index, pick(shape, axes));

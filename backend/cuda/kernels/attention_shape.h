@@ -7,7 +7,7 @@
 namespace salicon::cuda {
 
 /// The 16-bit elements in a fragment's K.
-inline constexpr int64_t kFragmentTerms = kFragmentBytes / 2;
+inline constexpr int64_t kFragmentK = kFragmentBytes / 2;
 
 /// An Attention as a batch of heads, each with rows of queries against its own keys and values.
 /// Where several heads of queries share those, their queries are all rows of one such head.

@@ -141,7 +141,7 @@ KernelCandidates matrixVectorCandidates(const KernelRequest& request,
   const auto [least, most] = matmul->m().bounds();
   if (most <= kMaxRows) return {{.config = {{{"rows", {most}}}}}};
   if (least > 1) return {};
-  return {{.config = {{{"rows", {1}}}}, .guard = lessEqual(matmul->m(), 1)}};
+  return {{.config = {{{"rows", {1}}}}, .guard = equal(matmul->m(), 1)}};
 }
 
 void lowerMatrixVector(Lowering& lowering, const Config& config, const CudaTarget& target) {

@@ -35,7 +35,7 @@ class TensorCores {
         stages_(tiling.stages),
         threads_(partsIn(block_, warp_) * kWarpThreads),
         route_{.copiesAsynchronously = target.archs.back() >= 80,
-               .holds = sumsPerThread(warp_) <= kMaxAccumulatorsBesideChunks},
+               .holds = accumulatorsPerThread(warp_) <= kMaxAccumulatorsBesideChunks},
         tile_(lowering, matmul_, tiling, threads_),
         writesThroughShared_(rowsAreMisaligned()),
         shared_(b_.declare("staged", Space::Shared, DType::U32, sharedWords())),
@@ -45,7 +45,7 @@ class TensorCores {
              matmul_.rhs(), operandType_ == DType::U8 ? DType::I8 : operandType_, threads_),
         accumulators_{&b_,
                       declareFilled(b_, "accumulators", Scalar::of(matmul_.accumulator(), 0),
-                                    sumsPerThread(warp_)),
+                                    accumulatorsPerThread(warp_)),
                       warp_, writesThroughShared_ ? kChunkWords : directRun()},
         lhsFragments_(b_.declare("left", Space::Register, DType::U32, warp_.m / 2)),
         rhsFragments_(b_.declare("right", Space::Register, DType::U32, warp_.n / 2)) {
@@ -270,7 +270,7 @@ Demands tensorCoreDemands(const Tile& block, const Tile& warp, int64_t bytes, co
   const int64_t warps = partsIn(block, warp);
   const int64_t multiplyAdds = block.m * block.n * line / 2;
   return {.warps = warps,
-          .registers = sumsPerThread(warp) + (warp.m + warp.n) / 2 + kOtherRegisters,
+          .registers = accumulatorsPerThread(warp) + (warp.m + warp.n) / 2 + kOtherRegisters,
           .elementBytes = bytes,
           .arithmeticCycles = static_cast<double>(multiplyAdds) / gpu.tensorRate,
           .sharedBytesRead = warps * (warp.m + warp.n) * line};
@@ -298,7 +298,7 @@ KernelCandidates tensorCoresCandidates(const KernelRequest& request, const CudaT
   for (Tiling tiling : kTensorCoreTilings) {
     for (const int64_t line : {kShortLine, kLongLine}) {
       // The largest tiles leave no registers for a long line's addresses, or for chunks in passing.
-      if (sumsPerThread(tiling.registers) > kMaxAccumulatorsBesideChunks &&
+      if (accumulatorsPerThread(tiling.registers) > kMaxAccumulatorsBesideChunks &&
           (line == kLongLine || !isAsynchronous || operandType == DType::F32)) {
         continue;
       }

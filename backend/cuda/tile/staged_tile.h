@@ -22,7 +22,7 @@ inline constexpr int kChunkWords = kVectorBytes / kWordBytes;
 /// `run / 2` neighbouring fragments are `run` neighbouring columns, and can move as one vector.
 Expr columnStagedAt(Expr line, int run);
 
-inline int64_t sumsPerThread(const Tile& warp) { return warp.m * warp.n / kWarpThreads; }
+inline int64_t accumulatorsPerThread(const Tile& warp) { return warp.m * warp.n / kWarpThreads; }
 
 /// A register array of whole fragments, whose columns were staged in runs.
 struct WarpAccumulators {

@@ -1,4 +1,4 @@
-// A Fourier transform is a matmul, which the tuned schedules run. A long one is split into
+// A Fourier transform is a matmul, which the tiled kernels run. A long one is split into
 // shorter ones, as Cooley and Tukey do. The last axis holds a real part and, maybe, an imaginary
 // one.
 #include <numbers>
