@@ -44,7 +44,7 @@ struct Walk {
   }
 };
 
-struct Products {
+struct Matmuls {
   std::array<const Array*, 2> operands;
   Walk batch;
   Walk rows;
@@ -54,10 +54,10 @@ struct Products {
   int rowSide = 0;
 };
 
-/// Adds one of the batch's products to `sums`, which is rows by columns.
+/// Adds one of the batch's matmuls to `sums`, which is rows by columns.
 template <typename Work>
-void multiply(const Products& products, size_t index, Work* sums) {
-  const auto& [operands, batch, rows, columns, terms, left] = products;
+void multiply(const Matmuls& matmuls, size_t index, Work* sums) {
+  const auto& [operands, batch, rows, columns, terms, left] = matmuls;
   const int right = 1 - left;
   std::vector<Work> panel(std::min(kPanel, terms.size()) * kPanel);
   std::array<Work, kPanel> factors;
@@ -82,12 +82,12 @@ void multiply(const Products& products, size_t index, Work* sums) {
 }
 
 template <typename Work>
-Array multiplyAll(const Products& products, const Extents& extents) {
+Array multiplyAll(const Matmuls& matmuls, const Extents& extents) {
   Tensor result(kDTypeOf<Work>, extents);
   auto* sums = reinterpret_cast<Work*>(result.mutableData());
   std::fill_n(sums, result.size(), Work{0});
-  for (size_t index = 0; index < products.batch.size(); ++index) {
-    multiply(products, index, sums + index * products.rows.size() * products.columns.size());
+  for (size_t index = 0; index < matmuls.batch.size(); ++index) {
+    multiply(matmuls, index, sums + index * matmuls.rows.size() * matmuls.columns.size());
   }
   return Array(result);
 }
@@ -96,10 +96,10 @@ Array multiplyAll(const Products& products, const Extents& extents) {
 
 Array contract(const Contract& op, const Array& lhs, const Array& rhs, DType dtype,
                const Extents& extents) {
-  Products products{{&lhs, &rhs}};
+  Matmuls matmuls{{&lhs, &rhs}};
   std::map<int, Label> labels;
   for (int side : {0, 1}) {
-    const Array& operand = *products.operands[side];
+    const Array& operand = *matmuls.operands[side];
     for (int axis = 0; axis < operand.rank(); ++axis) {
       Label& label = labels[(side == 0 ? op.lhs : op.rhs)[axis]];
       label.extent = operand.extents[axis];
@@ -108,26 +108,26 @@ Array contract(const Contract& op, const Array& lhs, const Array& rhs, DType dty
     }
   }
   for (const auto& [name, label] : labels) {
-    Walk& walk = std::cmp_greater_equal(name, extents.size()) ? products.terms
-                 : !label.isIn[1]                             ? products.rows
-                 : !label.isIn[0]                             ? products.columns
-                                                              : products.batch;
+    Walk& walk = std::cmp_greater_equal(name, extents.size()) ? matmuls.terms
+                 : !label.isIn[1]                             ? matmuls.rows
+                 : !label.isIn[0]                             ? matmuls.columns
+                                                              : matmuls.batch;
     walk.add(name, label);
   }
   // The innermost loop runs over columns, so they should be the longer.
-  if (products.columns.size() < products.rows.size()) {
-    std::swap(products.rows, products.columns);
-    products.rowSide = 1;
+  if (matmuls.columns.size() < matmuls.rows.size()) {
+    std::swap(matmuls.rows, matmuls.columns);
+    matmuls.rowSide = 1;
   }
 
-  Axes order = products.batch.labels;
-  for (int name : products.rows.labels) order.push_back(name);
-  for (int name : products.columns.labels) order.push_back(name);
+  Axes order = matmuls.batch.labels;
+  for (int name : matmuls.rows.labels) order.push_back(name);
+  for (int name : matmuls.columns.labels) order.push_back(name);
   Extents ordered;
   for (int name : order) ordered.push_back(extents[name]);
   // Unsigned sums wrap to the same bits as signed ones.
-  const Array sums = isFloat(dtype) ? multiplyAll<double>(products, ordered)
-                                    : multiplyAll<uint64_t>(products, ordered);
+  const Array sums = isFloat(dtype) ? multiplyAll<double>(matmuls, ordered)
+                                    : multiplyAll<uint64_t>(matmuls, ordered);
   return Array(sums.permuted(inversePermutation(order)).toTensor(dtype));
 }
 

@@ -16,7 +16,7 @@ namespace {
 
 using Values = Sweep::Values;
 
-/// A product is kept if it is no larger than this many times the loop's state, as an LSTM's gates
+/// A matmul is kept if it is no larger than this many times the loop's state, as an LSTM's gates
 /// are. A larger one is computed again.
 constexpr int64_t kMostStatesKept = 4;
 
@@ -54,7 +54,7 @@ int keptOutput(const Graph& body, size_t input) {
   return static_cast<int>(std::ranges::find_if(body.outputs(), isKept) - body.outputs().begin());
 }
 
-/// Each product, after the terms that are added to it.
+/// Each matmul, after the terms that are added to it.
 Values resultsOfLayers(const Loop& loop) {
   const Uses uses(*loop.body);
   const ValueMap<Varies> varies = classify(loop);

@@ -27,13 +27,13 @@ bool gainsFromHoisting(Value node, const Loop& loop, const ValueMap<Varies>& var
   return recordsState(loop) || parts.count(parts.m).bounds().max < kEnoughRows;
 }
 
-bool isAffordable(Value product, const Loop& loop) {
-  const Value lhs = product->operands[0];
+bool isAffordable(Value matmul, const Loop& loop) {
+  const Value lhs = matmul->operands[0];
   const int64_t capacity = recordsState(loop)
                                ? bytesForAnIteration(loop)
-                               : std::max(kAffordableBytes, maxBytes(product->operands[1]->type)) /
+                               : std::max(kAffordableBytes, maxBytes(matmul->operands[1]->type)) /
                                      std::max<int64_t>(loop.tripCount.bounds().max, 1);
-  return maxBytes(product->type) <= capacity && maxBytes(lhs->type) <= capacity;
+  return maxBytes(matmul->type) <= capacity && maxBytes(lhs->type) <= capacity;
 }
 
 /// `concat(x, h) * W` is `x * W1 + h * W2`, of which the first may be hoisted.

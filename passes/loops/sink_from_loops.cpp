@@ -118,7 +118,7 @@ class Tails {
       if (!isRecurrent_[node]) continue;
       for (Value operand : node->operands) isRecurrent_[operand] = true;
     }
-    // Other results follow a sum of products out, since they mostly need the same operands.
+    // Other results follow a sum of matmuls out, since they mostly need the same operands.
     choose([&](size_t i, const Tail& tail) { return terms[i] && tail.hasProduct; });
     if (sunk.empty()) return;
     choose([&](size_t i, const Tail& tail) {

@@ -12,7 +12,7 @@ namespace {
 
 /// A matmul whose columns are its last axis, and the bias that is then added to them.
 struct Layer {
-  Value product = nullptr;
+  Value matmul = nullptr;
   Value bias = nullptr;
   Value result = nullptr;
 };
@@ -40,7 +40,7 @@ std::optional<Layer> asLayer(Value node, const Uses& uses) {
   if (!node->as<Contract>() || node->foldable || !node->operands[1]->foldable) return std::nullopt;
   const Contraction parts(node);
   if (parts.n != Axes{node->rank() - 1} || !parts.batch.empty()) return std::nullopt;
-  Layer layer{.product = node, .result = node};
+  Layer layer{.matmul = node, .result = node};
   if (uses.hasOneUser(node) && uses.users(node).front()->isMap(Opcode::Add)) {
     layer.result = uses.users(node).front();
     layer.bias = asColumnVector(layer.result->operands[layer.result->operands[0] == node ? 1 : 0]);
@@ -51,8 +51,8 @@ std::optional<Layer> asLayer(Value node, const Uses& uses) {
 
 /// Of two layers that read the same operand.
 bool areAlike(const Layer& first, const Layer& second) {
-  return first.product->op == second.product->op &&
-         first.product->attributes.keepsFp32 == second.product->attributes.keepsFp32;
+  return first.matmul->op == second.matmul->op &&
+         first.matmul->attributes.keepsFp32 == second.matmul->attributes.keepsFp32;
 }
 
 /// A constant computation again, since the original may come later in the graph.
@@ -64,21 +64,21 @@ Value copyConstant(Builder& b, Value value, std::map<Value, Value>& copies) {
 }
 
 Value buildMerged(Builder& b, const std::vector<Layer>& layers, Value lhs) {
-  const Value first = layers.front().product;
+  const Value first = layers.front().matmul;
   const Contract& contract = *first->as<Contract>();
   std::map<Value, Value> copies;
   std::vector<Value> weights;
   std::vector<Value> biases;
   for (const Layer& layer : layers) {
-    const Shape columns{layer.product->shape().back()};
-    weights.push_back(copyConstant(b, layer.product->operands[1], copies));
+    const Shape columns{layer.matmul->shape().back()};
+    weights.push_back(copyConstant(b, layer.matmul->operands[1], copies));
     biases.push_back(layer.bias ? b.reshape(copyConstant(b, layer.bias, copies), columns)
                                 : b.broadcast(b.scalar(first->dtype(), -0.0), columns));
   }
   const auto axis = std::ranges::find(contract.rhs, first->rank() - 1) - contract.rhs.begin();
-  const Value product = b.contract(lhs, contract.lhs, b.concat(weights, static_cast<int>(axis)),
-                                   contract.rhs, first->rank());
-  return std::ranges::any_of(layers, &Layer::bias) ? b.add(product, b.concat(biases, 0)) : product;
+  const Value matmul = b.contract(lhs, contract.lhs, b.concat(weights, static_cast<int>(axis)),
+                                  contract.rhs, first->rank());
+  return std::ranges::any_of(layers, &Layer::bias) ? b.add(matmul, b.concat(biases, 0)) : matmul;
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ Graph mergeMatmuls(const Graph& graph) {
       families.emplace_back();
     }
     families[*family].layers.push_back(*layer);
-    familyOf[layer->product] = familyOf[layer->result] = *family;
+    familyOf[layer->matmul] = familyOf[layer->result] = *family;
   }
 
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {

@@ -1,5 +1,5 @@
 // The Toom-Cook construction. A tile of `m` results of a filter of `r` taps needs `m + r - 1`
-// products, one for each point at which polynomials are evaluated. The last point is infinity.
+// matmuls, one for each point at which polynomials are evaluated. The last point is infinity.
 //
 // The transforms mix a whole tile, so one NaN or infinity would reach all its results. The last
 // transform therefore has the direct convolution as its fallback.
@@ -113,7 +113,7 @@ bool isLarge(Value filters) {
 Value transformFilters(Builder& b, Value filters, Transform transform) {
   if (!filters->foldable) {
     // Filters that a run computes or trains are transformed by it. With their outputs innermost,
-    // the results go into the product's panels a vector at a time.
+    // the results go into the matmul's panels a vector at a time.
     const Axes order = outputsLast(filters, transform);
     return b.permute(b.composite(transform, {b.materialize(b.permute(filters, order))}),
                      inversePermutation(order));
@@ -126,7 +126,7 @@ Value transformFilters(Builder& b, Value filters, Transform transform) {
 }
 
 /// Large filters are found again from their transform, which saves a second copy. That has to
-/// follow the product, to read what is packed for it.
+/// follow the matmul, to read what is packed for it.
 Value fallbackFilters(Builder& b, Value filters, Value transformed, const Transform& inverse) {
   const Axes order = outputsLast(filters, inverse);
   if (!filters->foldable) return b.materialize(b.permute(filters, order));
@@ -169,7 +169,7 @@ Value convolveByTiles(Builder& b, Value node, Value image, Value filters,
                                  tile[axis] * conv.strides[axis], conv.dilations[axis]});
   }
 
-  // The product's labels: [points..., N, tiles..., O], summed over [direct taps..., C].
+  // The matmul's labels: [points..., N, tiles..., O], summed over [direct taps..., C].
   const auto points = static_cast<int>(tiled.size());
   const int output = points + 1 + spatial;
   Axes imageOrder;

@@ -115,14 +115,14 @@ class Round {
     return Trial{pick, std::move(after), gain};
   }
 
-  bool settlesPeak(const Trial& attempt) const {
+  bool meetsGoal(const Trial& attempt) const {
     return !peak_.trades[attempt.pick.trade].slices || attempt.candidate.heldInLoop <= goal_;
   }
 
   /// The thickest slices that meet the goal, or that hold little more than the thinnest do.
   Trial thicken(Trial best) const {
     const int64_t floor = best.candidate.heldInLoop;
-    const int64_t most = settlesPeak(best) ? goal_ : floor + least_;
+    const int64_t most = meetsGoal(best) ? goal_ : floor + least_;
     const size_t trade = best.pick.trade;
     for (size_t end = peak_.trades[trade].sizes.size(); best.pick.size + 1 < end;) {
       const size_t middle = (best.pick.size + end) / 2;
@@ -140,7 +140,7 @@ class Round {
   std::optional<Trial> follow(Pick pick) const {
     if (pick.size >= peak_.trades[pick.trade].sizes.size()) return std::nullopt;
     std::optional<Trial> same = attempt(pick);
-    if (!same || settlesPeak(*same) || pick.size == 0 || aim_ == Aim::Smallest) return same;
+    if (!same || meetsGoal(*same) || pick.size == 0 || aim_ == Aim::Smallest) return same;
     std::optional<Trial> thinnest = attempt({pick.trade, 0});
     return thinnest ? thicken(std::move(*thinnest)) : same;
   }
@@ -154,9 +154,9 @@ class Round {
     }
     if (attempts.empty()) return std::nullopt;
 
-    const auto settles = [&](const Trial& each) { return settlesPeak(each); };
-    if (aim_ == Aim::Cheapest && std::ranges::any_of(attempts, settles)) {
-      std::erase_if(attempts, std::not_fn(settles));
+    const auto suffices = [&](const Trial& each) { return meetsGoal(each); };
+    if (aim_ == Aim::Cheapest && std::ranges::any_of(attempts, suffices)) {
+      std::erase_if(attempts, std::not_fn(suffices));
     } else {
       constexpr double kNearly = 0.9;
       const double most = std::ranges::max_element(attempts, {}, &Trial::gain)->gain;

@@ -47,7 +47,7 @@ ValueMap<bool> findRepeatable(const Graph& graph);
 std::optional<TiledRegion> findTiledRegion(const Graph& graph, Value seed, int axis,
                                            NodeRange range);
 
-/// All that follows the batch from the graph's inputs, if that ends in products summed over it.
+/// All that follows the batch from the graph's inputs, if that ends in matmuls summed over it.
 /// So it is for a training step, whose loop then accumulates gradients.
 std::optional<TiledRegion> findBatchRegion(const Graph& graph);
 

@@ -70,10 +70,10 @@ int64_t bytesAtEnds(const Graph& graph, const TiledRegion& region) {
 }
 
 /// Whether other nodes read the constant that a matmul's packed weights are made from.
-bool sharesWeights(const Site& product) {
-  const Value weights = Viewed(product.node->operands[1]).source;
+bool sharesWeights(const Site& matmul) {
+  const Value weights = Viewed(matmul.node->operands[1]).source;
   const auto reads = [&](Value node) { return std::ranges::count(node->operands, weights) != 0; };
-  return weights->foldable && std::ranges::count_if(product.graph->nodes(), reads) > 1;
+  return weights->foldable && std::ranges::count_if(matmul.graph->nodes(), reads) > 1;
 }
 
 /// `part` is the graph or the body of it that holds the region.
@@ -174,19 +174,19 @@ class Finder {
       return needsOf(site.node, 1).panel &&
              maxBytes(site.node->operands[1]->type) >= options_.leastBytes;
     };
-    std::vector<Site> products;
+    std::vector<Site> matmuls;
     for (const Site& site : sites_.all() | std::views::filter(isPacked)) {
       const bool packsInRun = !needsOf(site.node, 1).isComputed;
       if (site.node->operands[1]->foldable ? sharesWeights(site)
                                            : packsInRun && std::ranges::count(alive_, site) != 0) {
-        products.push_back(site);
+        matmuls.push_back(site);
       }
     }
-    std::ranges::stable_sort(products, std::greater{}, [](const Site& site) {
+    std::ranges::stable_sort(matmuls, std::greater{}, [](const Site& site) {
       const Value packed = site.node->operands[1];
       return std::pair(!packed->foldable, maxBytes(packed->type));
     });
-    for (const Site& site : products | std::views::take(kMostUnpacked)) {
+    for (const Site& site : matmuls | std::views::take(kMostUnpacked)) {
       KernelCandidates plain = options_.hooks.candidates({groupOfOne(site.node)});
       std::erase_if(plain, [](const KernelCandidate& it) { return it.needs != Needs(); });
       const KernelCandidate* best = bestOf(plain);

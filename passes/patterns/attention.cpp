@@ -1,4 +1,4 @@
-// Attention: two products around a Softmax that has already been raised.
+// Attention: two matmuls around a Softmax that has already been raised.
 #include <algorithm>
 
 #include "passes/patterns/pattern.h"
@@ -16,7 +16,7 @@ bool isMatmul(Value node) {
          !contains(contract->rhs, depth - 2);
 }
 
-/// An operand of such a product of this rank, as [batch..., first, second] by label.
+/// An operand of such a matmul of this rank, as [batch..., first, second] by label.
 Value arrange(Builder& b, Value operand, const Axes& labels, int rank, int first, int second) {
   Axes wanted = allAxes(rank - 2);
   wanted.insert(wanted.end(), {first, second});
@@ -30,7 +30,7 @@ Value arrange(Builder& b, Value operand, const Axes& labels, int rank, int first
   return b.reshape(b.permute(operand, order), shape);
 }
 
-/// PyTorch scales both the queries and the keys, and a product may have dropped axes of 1 since.
+/// PyTorch scales both the queries and the keys, and a matmul may have dropped axes of 1 since.
 Multiple asScaled(Value operand, const Uses& uses) {
   const Value product = operand->asView<Reshape>() ? operand->operands[0] : operand;
   const bool isPrivate = uses.hasOneUser(operand) && uses.hasOneUser(product);
@@ -51,7 +51,7 @@ Value beforeClearingNaN(Value value) {
 
 /// The scores before the Softmax, taken apart.
 struct Scores {
-  Value product = nullptr;
+  Value matmul = nullptr;
   double scale = 1;
   /// In the order in which they apply. A Bool one is `hiding` if it is true where keys are left
   /// out.
@@ -68,14 +68,14 @@ std::optional<Scores> parseScores(Value value, int masksLeft) {
   for (Multiple step = asMultiple(value); step.of != value; step = asMultiple(value)) {
     scores.scale *= step.factor;
     value = step.of;
-    scores.product = uncast(value);
+    scores.matmul = uncast(value);
   }
-  if (isMatmul(scores.product)) return scores;
+  if (isMatmul(scores.matmul)) return scores;
   if (scores.scale != 1 || masksLeft == 0) return std::nullopt;
 
-  const bool selects = scores.product->isMap(Opcode::Select);
-  if (!selects && !scores.product->isMap(Opcode::Add)) return std::nullopt;
-  const std::vector<Value>& operands = scores.product->operands;
+  const bool selects = scores.matmul->isMap(Opcode::Select);
+  if (!selects && !scores.matmul->isMap(Opcode::Add)) return std::nullopt;
+  const std::vector<Value>& operands = scores.matmul->operands;
   for (int side : {0, 1}) {
     const int first = selects ? 1 : 0;
     const Value other = operands[first + 1 - side];
@@ -109,9 +109,9 @@ std::optional<Match> matchAttention(Value root, const Uses& uses) {
   const std::optional<Scores> scores = parseScores(weights->operands[0], kMostMasks);
   if (!scores) return std::nullopt;
 
-  const Value product = scores->product;
-  const Multiple queries = asScaled(product->operands[0], uses);
-  const Multiple keys = asScaled(product->operands[1], uses);
+  const Value matmul = scores->matmul;
+  const Multiple queries = asScaled(matmul->operands[0], uses);
+  const Multiple keys = asScaled(matmul->operands[1], uses);
   Attention attention{.scale = scores->scale * queries.factor * keys.factor,
                       .clearsNaN = guarded != nullptr};
   attention.masked = scores->masked.value_or(attention.masked);
@@ -119,9 +119,9 @@ std::optional<Match> matchAttention(Value root, const Uses& uses) {
   for (const Scores::Mask& mask : scores->masks) match.leaves.push_back(mask.value);
 
   match.build = [=, masks = scores->masks](Builder& b, std::vector<Value> operands) {
-    const Contract& first = *product->as<Contract>();
+    const Contract& first = *matmul->as<Contract>();
     for (int side : {0, 1}) {
-      operands[side] = arrange(b, b.reshape(operands[side], product->operands[side]->shape()),
+      operands[side] = arrange(b, b.reshape(operands[side], matmul->operands[side]->shape()),
                                side == 0 ? first.lhs : first.rhs, rank, rank - 2 + side, rank);
     }
     operands[2] = arrange(b, operands[2], root->as<Contract>()->rhs, rank, rank, rank - 1);

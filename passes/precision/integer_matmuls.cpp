@@ -2,7 +2,7 @@
 //
 //     sum (a - za) sa (w - zw) sw = sa sw (sum a w - za sum w - zw sum (a - za)).
 //
-// So the product runs on the codes as they are stored, and the rest joins its epilogue.
+// So the matmul runs on the codes as they are stored, and the rest joins its epilogue.
 #include <algorithm>
 
 #include "ir/eval/evaluator.h"
@@ -101,7 +101,7 @@ class IntegerMatmul {
   }
 
  private:
-  /// The left operand loses its zero point before the product. Weights keep theirs, and so their
+  /// The left operand loses its zero point before the matmul. Weights keep theirs, and so their
   /// size.
   Value multiplyHalves() {
     const Value lhs = lhs_.show(b_, lhs_.centered(b_));

@@ -147,10 +147,10 @@ void Session::reset() {
 std::vector<Tensor> Session::outputs() const {
   std::vector<Tensor> trimmed;
   for (size_t index = 0; index < outputs_.size(); ++index) {
-    const Tensor& room = outputs_[index];
+    const Tensor& buffer = outputs_[index];
     const std::vector<int64_t> extents = extentsOf(outputViews_[index]);
-    trimmed.push_back(isSubByte(room.dtype()) ? unpack(room.data(), room.dtype(), extents)
-                                              : room.reshaped(extents));
+    trimmed.push_back(isSubByte(buffer.dtype()) ? unpack(buffer.data(), buffer.dtype(), extents)
+                                                : buffer.reshaped(extents));
   }
   return trimmed;
 }
