@@ -72,7 +72,7 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   if (options.hoists) add("hoist-packing", hoistPacking);
   // Until here, work on weights has only been described. It is done once, scaling and packing
   // together. Nothing may simplify or fold after this: that would undo the packing.
-  add("fold-constants", with(foldConstants, std::cref(options.folder)));
+  add("fold-constants", with(foldConstants, std::cref(options.folding)));
   addWhole("pack-sub-byte-ports", packSubBytePorts);
   add("pack-sub-byte-weights", packSubByteWeights);
   add("separate-storage", separateStorage);
@@ -166,14 +166,18 @@ void finish(Plan& plan, const PipelineOptions& options) {
 
 Plan buildPlan(Module module, const PipelineOptions& options) {
   std::vector<EntryPlan> entries;
+  entries.reserve(module.entries.size());
   for (Entry& entry : module.entries) {
-    const Graph general = optimize(std::move(entry.graph), options);
-    EntryPlan& lowered = entries.emplace_back(lowerEntry(copyOf(general), options));
-    lowered.name = entry.name;
-    lowered.varyingShapes = entry.varyingShapes;
-    for (const Variant& values : entry.variants) {
-      lowered.variants.push_back(lowerVariant(general, values, options));
-    }
+    entries.push_back(forEntry(entry.name, module.entries.size(), [&] {
+      const Graph general = optimize(std::move(entry.graph), options);
+      EntryPlan lowered = lowerEntry(copyOf(general), options);
+      lowered.name = entry.name;
+      lowered.varyingShapes = entry.varyingShapes;
+      for (const Variant& values : entry.variants) {
+        lowered.variants.push_back(lowerVariant(general, values, options));
+      }
+      return lowered;
+    }));
   }
   Plan plan = bufferize(std::move(entries), options);
   finish(plan, options);

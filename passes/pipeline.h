@@ -6,6 +6,7 @@
 
 #include "ir/graph/rewrite.h"
 #include "ir/plan/target.h"
+#include "ir/support/error.h"
 #include "passes/canonical/passes.h"
 
 namespace salicon {
@@ -17,7 +18,7 @@ struct PipelineOptions {
   std::function<void(std::string_view pass, AnyForm program)> observe;
   /// Whether matmuls are hoisted out of loops, which keeps their results for all iterations.
   bool hoists = true;
-  Folder folder = foldWithRecipe;
+  Folding folding;
   /// How much external calls may add to a plan's memory.
   int64_t spareBytes = INT64_MAX;
 };
@@ -67,6 +68,19 @@ VariantPlan lowerVariant(const Graph& general, const Variant& values,
                          const PipelineOptions& options);
 Plan bufferize(std::vector<EntryPlan> entries, const PipelineOptions& options);
 void finish(Plan& plan, const PipelineOptions& options);
+
+/// Does something for one of a module's entries. If there are others, an Error says which it was.
+template <typename Action>
+auto forEntry(std::string_view name, size_t entryCount, const Action& action) {
+  try {
+    return action();
+  } catch (Error& error) {
+    if (entryCount > 1) {
+      error.diagnostic.message += fmt::format("\n  that is for entry '{}', taken by itself", name);
+    }
+    throw;
+  }
+}
 
 /// The plan of one optimised graph, as far as is needed to measure it.
 inline Plan planTrial(Graph optimized, const PipelineOptions& options) {

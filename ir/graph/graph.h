@@ -11,8 +11,6 @@
 
 namespace salicon {
 
-struct Node;
-
 /// A tensor in SSA form: the result of one node. It lives as long as the node's graph.
 using Value = const Node*;
 

@@ -16,6 +16,7 @@
 namespace salicon {
 
 class Graph;
+struct Node;
 
 struct Input {
   std::string name;
@@ -33,12 +34,18 @@ struct Input {
   bool operator==(const Input&) const = default;
 };
 
+/// How a folded constant was computed: a node of a graph whose inputs are parameters.
+struct Recipe {
+  std::shared_ptr<const Graph> graph;
+  const Node* result = nullptr;
+};
+
 struct Constant {
   Tensor tensor;
   /// The name that the model gives it, if it is a parameter.
   std::string parameter;
-  /// How it was computed, if it was folded (see parameters.h).
-  std::shared_ptr<const Graph> recipe;
+  /// Empty unless it was folded (see parameters.h).
+  Recipe recipe;
   /// Larger tensors are equal only if they share storage, so that comparing them stays cheap.
   static constexpr int64_t kMostBytesCompared = 64;
   bool operator==(const Constant& other) const;

@@ -1,59 +1,70 @@
 #include "ir/graph/parameters.h"
 
-#include <map>
+#include <algorithm>
+#include <functional>
 
 #include "ir/graph/rewrite.h"
 
 namespace salicon {
 namespace {
 
-/// The value and all that it reads, by their positions in the graph.
-std::map<int, Value> withAncestors(Value value) {
-  std::map<int, Value> found{{value->id, value}};
+/// The value and all that it reads, in the graph's order, short of those that `isKnown` picks.
+std::vector<Value> withAncestors(Value value, const std::function<bool(Value)>& isKnown = nullptr) {
+  std::map<int, Value> found;
   for (std::vector<Value> pending{value}; !pending.empty();) {
     const Value node = pending.back();
     pending.pop_back();
-    for (Value operand : node->operands) {
-      if (found.emplace(operand->id, operand).second) pending.push_back(operand);
-    }
+    if ((isKnown && isKnown(node)) || !found.emplace(node->id, node).second) continue;
+    pending.insert(pending.end(), node->operands.begin(), node->operands.end());
   }
-  return found;
+  std::vector<Value> nodes;
+  nodes.reserve(found.size());
+  for (const auto& [id, node] : found) nodes.push_back(node);
+  return nodes;
 }
 
 }  // namespace
 
-std::shared_ptr<const Graph> recipeOf(Value value) {
-  auto recipe = std::make_shared<Graph>();
-  Builder b(*recipe);
-  std::map<std::pair<std::string, std::string>, Value> inputs;
-  const auto input = [&](const std::string& name, const TensorType& type) {
-    Value& found = inputs[{name, toString(type)}];
-    return found ? found : found = b.input(name, type);
-  };
-  std::map<Value, Value> twins;
-  for (const auto& [id, node] : withAncestors(value)) {
-    const auto* constant = node->as<Constant>();
-    std::vector<Value> operands;
-    if (constant && constant->recipe) {
-      for (Value each : constant->recipe->inputs()) {
-        operands.push_back(input(each->as<Input>()->name, each->type));
-      }
-      twins[node] = inlineGraph(*recipe, *constant->recipe, operands).front();
-    } else if (constant && !constant->parameter.empty()) {
-      twins[node] = input(constant->parameter, node->type);
-    } else {
-      for (Value operand : node->operands) operands.push_back(twins.at(operand));
-      twins[node] = b.copy(node, std::move(operands));
-    }
+Recipe RecipeRecorder::record(Value value) {
+  for (Value node : withAncestors(value, [&](Value each) { return twins_.contains(each); })) {
+    twins_[node] = twinOf(node);
   }
-  recipe->addOutput("", twins.at(value));
-  return recipe;
+  return {graph_, twins_.at(value)};
 }
 
-std::vector<std::string> parametersOf(Value value) {
-  const std::shared_ptr<const Graph> recipe = recipeOf(value);
+Value RecipeRecorder::twinOf(Value node) {
+  if (const auto* parameter = node->as<Input>()) return input(parameter->name, node->type);
+  const auto* constant = node->as<Constant>();
+  if (constant && constant->recipe.result) return record(constant->recipe.result).result;
+  if (constant && !constant->parameter.empty()) return input(constant->parameter, node->type);
+  std::vector<Value> operands = node->operands;
+  for (Value& operand : operands) operand = twins_.at(operand);
+  return Builder(*graph_).copy(node, std::move(operands));
+}
+
+Value RecipeRecorder::input(const std::string& name, const TensorType& type) {
+  Value& found = inputs_[{name, toString(type)}];
+  if (!found) found = Builder(*graph_).input(name, type);
+  return found;
+}
+
+Graph recipeGraphOf(Value constant) {
+  const Recipe recipe = RecipeRecorder().record(constant);
+  Graph graph = copyOf(*recipe.graph);
+  graph.addOutput("", graph.nodes()[recipe.result->id]);
+  return graph;
+}
+
+std::vector<std::string> parametersOf(Value constant) {
+  const Constant& op = *constant->as<Constant>();
+  if (!op.parameter.empty()) return {op.parameter};
+  if (!op.recipe.result) return {};
+  std::vector<Value> inputs = withAncestors(op.recipe.result);
+  std::erase_if(inputs, [](Value node) { return !node->as<Input>(); });
+  std::ranges::stable_sort(inputs, std::greater{}, [](Value it) { return maxBytes(it->type); });
   std::vector<std::string> names;
-  for (Value input : recipe->inputs()) names.push_back(input->as<Input>()->name);
+  names.reserve(inputs.size());
+  for (Value input : inputs) names.push_back(input->as<Input>()->name);
   return names;
 }
 

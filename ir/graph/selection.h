@@ -74,7 +74,7 @@ struct KernelCandidate {
   bool operator==(const KernelCandidate&) const = default;
 };
 
-/// "matrix_vector rows=1 if seq <= 1"
+/// "depthwise lanes=4 run=7", and "if" and the guard if it has one.
 std::string toString(const KernelCandidate& candidate);
 
 /// The candidate that was selected for a group, as its anchor carries it through later passes.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/graph/parameters.h"
+
 namespace salicon {
 namespace {
 
@@ -20,10 +22,8 @@ bool startsEmpty(const Graph& graph, Value state) {
 
 /// That of the largest parameter that it was made from, if any.
 std::string nameOfWeight(Value constant) {
-  const std::shared_ptr<const Graph>& recipe = constant->as<Constant>()->recipe;
-  if (!recipe || recipe->inputs().empty()) return constant->origin().name;
-  const auto bytes = [](Value parameter) { return maxBytes(parameter->type); };
-  return std::ranges::max(recipe->inputs(), {}, bytes)->as<Input>()->name;
+  const std::vector<std::string> parameters = parametersOf(constant);
+  return parameters.empty() ? constant->origin().name : parameters.front();
 }
 
 }  // namespace

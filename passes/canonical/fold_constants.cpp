@@ -37,9 +37,7 @@ ValueMap<bool> findWorthFolding(const Graph& graph) {
 
 }  // namespace
 
-Constant foldWithRecipe(Value value) { return {.tensor = fold(value), .recipe = recipeOf(value)}; }
-
-Graph foldConstants(const Graph& graph, const Folder& folder) {
+Graph foldConstants(const Graph& graph, const Folding& folding) {
   // Only the last value of a constant computation is evaluated: the evaluator frees the rest.
   const ValueMap<bool> worthFolding = findWorthFolding(graph);
   ValueMap<bool> needed(graph);
@@ -55,10 +53,14 @@ Graph foldConstants(const Graph& graph, const Folder& folder) {
       for (Value operand : node->operands) needed[operand] = true;
     }
   }
+  RecipeRecorder recipes;
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>&) -> Value {
     if (!foldedFrom[node]) return nullptr;
-    const auto* given = foldedFrom[node]->as<Constant>();
-    return b.constant(given ? *given : folder(foldedFrom[node]));
+    const Value value = foldedFrom[node];
+    if (const auto* given = value->as<Constant>()) return b.constant(*given);
+    return b.constant(
+        Constant{.tensor = folding.compute ? folding.compute(value) : fold(value),
+                 .recipe = folding.recordsRecipes ? recipes.record(value) : Recipe()});
   });
 }
 

@@ -22,13 +22,15 @@ Graph foldChannelScales(const Graph& graph);
 /// Replaces a composite by its body, unless the back end has a template for it.
 Graph inlineComposites(const Graph& graph, const TargetHooks& hooks = {});
 
-/// Computes a foldable value.
-using Folder = std::function<Constant(Value)>;
-/// By the evaluator, and with a record of how (see ir/graph/parameters.h).
-Constant foldWithRecipe(Value value);
+struct Folding {
+  /// If set, stands in for the evaluator's `fold`.
+  std::function<Tensor(Value)> compute;
+  /// See ir/graph/parameters.h. A plan that is only measured needs none.
+  bool recordsRecipes = true;
+};
 
 /// Replaces what depends on no input by constants. What would grow much, such as a broadcast, is
 /// left to the kernels.
-Graph foldConstants(const Graph& graph, const Folder& folder = foldWithRecipe);
+Graph foldConstants(const Graph& graph, const Folding& folding = {});
 
 }  // namespace salicon

@@ -10,7 +10,7 @@ Graph packSubByteWeights(const Graph& graph) {
     const auto* constant = node->as<Constant>();
     if (!constant || !isSubByte(node->dtype()) || constant->tensor.size() <= 1) return nullptr;
     const Constant bytes{.tensor = pack(constant->tensor),
-                         .recipe = recipeOf(pack(b, b.copy(node, {})))};
+                         .recipe = RecipeRecorder().record(pack(b, b.copy(node, {})))};
     return unpack(b, b.constant(bytes), node->type);
   });
 }

@@ -9,7 +9,6 @@
 #include <set>
 #include <utility>
 
-#include "ir/graph/parameters.h"
 #include "ir/graph/rewrite.h"
 #include "passes/memory_limit/folded_constants.h"
 #include "passes/memory_limit/greedy_search.h"
@@ -58,10 +57,9 @@ class Search {
  public:
   Search(const Graph& graph, const PipelineOptions& options, const MemoryLimit& limit)
       : graph_(graph), given_(options), quiet_(options), limit_(limit) {
-    given_.folder = [this](Value value) {
-      return Constant{.tensor = folded_.fold(value), .recipe = recipeOf(value)};
-    };
-    quiet_.folder = [this](Value value) { return Constant{folded_.standIn(value)}; };
+    given_.folding = {[this](Value value) { return folded_.fold(value); }};
+    quiet_.folding = {[this](Value value) { return folded_.standIn(value); },
+                      /*recordsRecipes=*/false};
     quiet_.observe = nullptr;
   }
 

@@ -29,7 +29,9 @@ std::variant<FittedPlan, Overrun> fitModule(const Module& module, PipelineOption
   std::iota(pending.begin(), pending.end(), 0);
   while (true) {
     for (const size_t i : pending) {
-      FittedEntry fitted = fitEntry(module.entries[i], options, limitBeside(limit, besides[i]));
+      FittedEntry fitted = forEntry(module.entries[i].name, count, [&] {
+        return fitEntry(module.entries[i], options, limitBeside(limit, besides[i]));
+      });
       Plan alone = bufferize({fitted.entry}, quiet);
       arenas[i] = alone.arenaBytes;
       totals[i] = limit.totalOf(alone);

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from support import compile_model
+from support import compile_model, saliconc
 from support.compiler import to_proto
 from support.counted import run_counted
 from support.operator_model import OperatorModel
@@ -73,6 +73,7 @@ def test_a_decoder_takes_one_token_by_a_guarded_kernel_on_the_same_weights():
         assert matmul["template"] == "tensor_cores"
         assert [each["template"] for each in matmul["guarded"]] == ["matrix_vector"]
         assert compiled.report["weights_bytes"] == weights.nbytes // 2
+        assert f"or {matmul['guarded'][0]['name']} if " in saliconc("inspect", compiled.path).stdout
         launches = set()
         for rows in (20, 1, 2, 1):
             x = random.standard_normal((rows, 256)).astype(np.float32)

@@ -42,12 +42,12 @@ TEST(Recipes, PackOtherValuesAsAFreshCompileWould) {
   std::vector<std::string> repacked;
   for (size_t id = 0; id < first.buffers.size(); ++id) {
     if (!first.buffers[id].constant) continue;
-    const std::shared_ptr<const Graph> recipe = recipeOf(first.buffers[id].constant);
+    const Graph recipe = recipeGraphOf(first.buffers[id].constant);
     std::vector<Tensor> values;
-    for (Value input : recipe->inputs()) {
+    for (Value input : recipe.inputs()) {
       values.push_back(others.at(repacked.emplace_back(input->as<Input>()->name)));
     }
-    const Tensor actual = evaluate(*recipe, values).front();
+    const Tensor actual = evaluate(recipe, values).front();
     const Tensor& expected = second.buffers[id].contents;
     ASSERT_EQ(actual.type(), expected.type());
     EXPECT_EQ(std::memcmp(actual.data(), expected.data(), expected.bytes()), 0);

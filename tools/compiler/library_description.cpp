@@ -33,9 +33,14 @@ std::string listLaunches(const Library& library, const EntryPlan& entry) {
       text += fmt::format("{:{}}{}\n", "", 12 + 2 * depth, now[depth]);
     }
     within = std::move(now);
+    const auto& launch = std::get<Launch>(library.plan.steps[site.step]);
+    const std::vector<KernelCall>& calls = library.code.calls[site.step];
     text += fmt::format("{:>10}  {:{}}{}: {}\n", formatBytes(live[site.step]), "",
-                        2 * within.size(), library.code.calls[site.step].back().symbol,
-                        describeNodes(std::get<Launch>(library.plan.steps[site.step]).group));
+                        2 * within.size(), calls.back().symbol, describeNodes(launch.group));
+    for (size_t i = 0; i + 1 < calls.size(); ++i) {
+      text += fmt::format("{:{}}or {} if {}\n", "", 14 + 2 * within.size(), calls[i].symbol,
+                          toString(launch.kernels[i].guard));
+    }
   }
   return text;
 }

@@ -26,23 +26,11 @@ void observe(const CompileOptions& options, std::string_view pass, AnyForm progr
   }
 }
 
-[[noreturn]] void throwForEntry(Error error, const CompileOptions& options,
-                                const EntryOptions& entry) {
-  if (options.entries.size() > 1) {
-    error.diagnostic.message +=
-        fmt::format("\n  that is for entry '{}', taken by itself", entry.name);
-  }
-  throw std::move(error);
-}
-
 Module importModule(const CompileOptions& options) {
   Module module;
   for (const EntryOptions& entry : options.entries) {
-    try {
-      module.entries.push_back(importEntry(options, entry));
-    } catch (const Error& error) {
-      throwForEntry(error, options, entry);
-    }
+    module.entries.push_back(
+        forEntry(entry.name, options.entries.size(), [&] { return importEntry(options, entry); }));
   }
   if (options.verifyPasses) verify(module);
   return module;
@@ -65,7 +53,8 @@ Plan planWithinLimit(const Module& module, const CompileOptions& options, const 
       return canFit(importEntry(library, changed).graph, pipelineFor(library, target),
                     limitBeside(limit, overrun->besides));
     };
-    throwForEntry(explainOverrun(*overrun, options, target, fits), options, entry);
+    forEntry(entry.name, options.entries.size(),
+             [&] { throw explainOverrun(*overrun, options, target, fits); });
   }
   auto& [plan, trades] = std::get<FittedPlan>(outcome);
   for (size_t i = 0; i < trades.size(); ++i) {
