@@ -41,9 +41,8 @@ void scatterOne(Lowering& lowering, const Scatter& scatter, Coordinates at) {
 
 }  // namespace
 
-KernelCandidates linesCandidates(const Group& group) {
-  const bool isInLines = group.anchor && (group.anchor->as<Scan>() || group.anchor->as<Scatter>());
-  return KernelCandidates(isInLines ? 1 : 0);
+bool worksInLines(const Group& group) {
+  return group.anchor && (group.anchor->as<Scan>() || group.anchor->as<Scatter>());
 }
 
 void lowerLines(Lowering& lowering, int threads, int64_t elementsPerThread) {

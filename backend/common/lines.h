@@ -1,11 +1,11 @@
 #pragma once
 
-#include "backend/common/kernel_template.h"
+#include "backend/common/lowering.h"
 
 namespace salicon {
 
-/// One for a group whose anchor is a Scan or a Scatter, and otherwise none.
-KernelCandidates linesCandidates(const Group& group);
+/// Whether the group's anchor is a Scan or a Scatter, whose work along one axis has an order.
+bool worksInLines(const Group& group);
 
 /// The kernel of such a group on every target. Each of a task's `threads` threads takes whole
 /// lines along the anchor's axis, about `elementsPerThread` elements in all, and walks each in

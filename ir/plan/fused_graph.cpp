@@ -42,7 +42,7 @@ void verifyPartition(const Partition& partition) {
 }  // namespace
 
 Partition::Partition(const Graph& whole)
-    : graph(whole), layouts(whole), storageTypes(whole), sharing(whole) {
+    : graph(whole), layouts(whole), storageTypes(whole, DType::F32), sharing(whole) {
   for (Value node : whole.nodes()) {
     layouts[node] = allAxes(node->rank());
     storageTypes[node] = node->dtype();

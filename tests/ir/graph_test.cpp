@@ -46,7 +46,7 @@ TEST_F(GraphTest, AConvolutionHasSymbolicExtents) {
 
 TEST_F(GraphTest, TheVerifierNamesAMistypedNode) {
   const Value x = input({2, 3});
-  graph.append(Map{Opcode::Less}, {x, x}, x->type, {"Less", "compare"});
+  graph.append(Map{Opcode::Less}, {x, x}, x->type, {{"Less", "compare"}});
   EXPECT_THAT([&] { verify(graph); }, ThrowsMessage<std::logic_error>(HasSubstr("Less 'compare'")));
 }
 

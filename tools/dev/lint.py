@@ -156,7 +156,7 @@ def has_no_twins(sources: Sequence[Path]) -> bool:
 
 def has_layers(sources: Sequence[Path]) -> bool:
     """No folder includes, through any others, one that includes it."""
-    uses = defaultdict(set)
+    uses: dict[Path, set[Path]] = defaultdict(set)
     for source in sources:
         uses[source.parent] |= {path.parent for path in direct_includes(source)} - {source.parent}
     try:

@@ -4,12 +4,18 @@
 #include "backend/cpu/kernels/templates.h"
 
 namespace salicon::cpu {
+namespace {
 
-const Template kLines{
-    "lines",
-    [](const KernelRequest& request, const CpuTarget&) { return linesCandidates(request.group); },
-    [](Lowering& lowering, const Config&, const CpuTarget&) {
-      lowerLines(lowering, /*threads=*/1, /*elementsPerThread=*/4096);
-    }};
+KernelCandidates lineCandidates(const KernelRequest& request, const CpuTarget& /*target*/) {
+  return KernelCandidates(worksInLines(request.group) ? 1 : 0);
+}
+
+void lowerLineKernel(Lowering& lowering, const Config& /*config*/, const CpuTarget& /*target*/) {
+  lowerLines(lowering, /*threads=*/1, /*elementsPerThread=*/4096);
+}
+
+}  // namespace
+
+const Template kLines{"lines", lineCandidates, lowerLineKernel};
 
 }  // namespace salicon::cpu

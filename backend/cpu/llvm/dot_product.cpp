@@ -58,7 +58,8 @@ llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType operandTyp
   }
   if (operandType == DType::I16)
     return ir.CreateAdd(sums, call(ir, kX86Halves.at(width), {}, {lhs, rhs}));
-  return call(ir, (operandType == DType::BF16 ? kX86BF16 : kX86Bytes).at(width), {}, {sums, lhs, rhs});
+  return call(ir, (operandType == DType::BF16 ? kX86BF16 : kX86Bytes).at(width), {},
+              {sums, lhs, rhs});
 }
 
 }  // namespace salicon::cpu

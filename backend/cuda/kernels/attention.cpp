@@ -86,8 +86,8 @@ class FlashAttention {
     keyWarp_ = mod(warp, keyWarps_);
 
     const Tile results{warp_.m, memory_.values.chunks * kFragmentColumns};
-    scores_ = {&b_, b_.declare("scores", Space::Register, DType::F32, accumulatorsPerThread(warp_)), warp_,
-               warp_.n >= 32 && !addsMask() ? 8 : 4};
+    scores_ = {&b_, b_.declare("scores", Space::Register, DType::F32, accumulatorsPerThread(warp_)),
+               warp_, warp_.n >= 32 && !addsMask() ? 8 : 4};
     results_ = {&b_, filled("results", 0, accumulatorsPerThread(results)), results};
     rowMax_ = filled("row_max", kHidden, scores_.ownRows());
     rowSum_ = filled("row_sum", 0, scores_.ownRows());
@@ -187,7 +187,8 @@ class FlashAttention {
   // One step.
 
   void score(ArrayId queries, Expr step) {
-    b_.unroll("i", accumulatorsPerThread(warp_), [&](Expr i) { b_.vectorAt(scores_.array, i, 1) = 0; });
+    b_.unroll("i", accumulatorsPerThread(warp_),
+              [&](Expr i) { b_.vectorAt(scores_.array, i, 1) = 0; });
     b_.unroll("k", slicesOfK(), [&](Expr k) {
       b_.unroll("j", scores_.columnFragments() / 2, [&](Expr j) {
         const Vector keys = keys_.rightFragments(step, keyWarp_ * warp_.n + j * 16, k);

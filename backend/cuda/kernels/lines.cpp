@@ -5,12 +5,18 @@
 #include "backend/cuda/tile/gpus.h"
 
 namespace salicon::cuda {
+namespace {
 
-const Template kLines{
-    "lines",
-    [](const KernelRequest& request, const CudaTarget&) { return linesCandidates(request.group); },
-    [](Lowering& lowering, const Config&, const CudaTarget&) {
-      lowerLines(lowering, 4 * kWarpThreads, /*elementsPerThread=*/1);
-    }};
+KernelCandidates lineCandidates(const KernelRequest& request, const CudaTarget& /*target*/) {
+  return KernelCandidates(worksInLines(request.group) ? 1 : 0);
+}
+
+void lowerLineKernel(Lowering& lowering, const Config& /*config*/, const CudaTarget& /*target*/) {
+  lowerLines(lowering, 4 * kWarpThreads, /*elementsPerThread=*/1);
+}
+
+}  // namespace
+
+const Template kLines{"lines", lineCandidates, lowerLineKernel};
 
 }  // namespace salicon::cuda
