@@ -12,6 +12,13 @@
 
 namespace salicon {
 
+/// `add` for a pass that nothing else calls, and that so needs no header: this declares it.
+#define ADD(name, pass)             \
+  do {                              \
+    Graph pass(const Graph& graph); \
+    add(name, pass);                \
+  } while (false)
+
 std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   std::vector<PipelinePass> passes;
   Phase phase = Phase::Prepare;
@@ -43,7 +50,7 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   // keeps matmuls of different precisions apart.
   if (precision != Precision::Model) addWhole("keep-fp32", keepSensitiveInFp32);
   add("pad-channels", with(padChannels, hooks, precision));
-  if (options.hooks.mergesMatmuls) add("merge-matmuls", mergeMatmuls);
+  if (options.hooks.mergesMatmuls) ADD("merge-matmuls", mergeMatmuls);
   // Rounding its transformed operands to 16 bits would lose too much.
   if (precision == Precision::Model || precision == Precision::TF32) {
     addWhole("winograd", with(applyWinograd, hooks));
@@ -56,26 +63,26 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   add("simplify", simplify);
   add("integer-matmuls", with(multiplyAsIntegers, hooks));
   add("simplify", simplify);
-  if (options.hoists) add("sink-from-loops", sinkFromLoops);
-  if (options.hoists) add("hoist-from-loops", hoistFromLoops);
+  if (options.hoists) ADD("sink-from-loops", sinkFromLoops);
+  if (options.hoists) ADD("hoist-from-loops", hoistFromLoops);
   addWhole("prune-control-flow", pruneControlFlow);
   // Again, for the contractions that the passes since have made.
   add("set-precision", with(setPrecision, precision));
   add("select-kernels", with(selectKernels, hooks));
 
   phase = Phase::Lower;
-  add("split-reductions", splitReductions);
-  add("split-scans", splitScans);
+  ADD("split-reductions", splitReductions);
+  ADD("split-scans", splitScans);
   add("align-k", with(alignK, hooks));
-  add("transpose-inputs", transposeInputs);
+  ADD("transpose-inputs", transposeInputs);
   add("pack-operands", packOperands);
-  if (options.hoists) add("hoist-packing", hoistPacking);
+  if (options.hoists) ADD("hoist-packing", hoistPacking);
   // Until here, work on weights has only been described. It is done once, scaling and packing
   // together. Nothing may simplify or fold after this: that would undo the packing.
   add("fold-constants", with(foldConstants, std::cref(options.folding)));
   addWhole("pack-sub-byte-ports", packSubBytePorts);
-  add("pack-sub-byte-weights", packSubByteWeights);
-  add("separate-storage", separateStorage);
+  ADD("pack-sub-byte-weights", packSubByteWeights);
+  ADD("separate-storage", separateStorage);
 
   phase = Phase::Fuse;
   addOnPartition("fuse", [](Partition& it) { it.groups = fuse(it.graph); });

@@ -5,11 +5,6 @@
 // passes/pipeline.cpp gives the order of these, and applies them to the bodies of Ifs and Loops.
 namespace salicon {
 
-/// Adds the copies that let buffers be assigned without conflict. Afterwards each output, and each
-/// operand that its user overwrites, is a computed value that serves no other such purpose. An
-/// output that replaces an input is that input, appends to it, or is a Materialize node at the end.
-Graph separateStorage(const Graph& graph);
-
 /// A Scatter or a Loop overwrites its operand. So does any kernel at or near the peak. A
 /// Concat of computed values loses its group unless holding it from the first piece on would raise
 /// the peak. Values share only with others of the same layout and storage type.

@@ -19,7 +19,11 @@ bool keepsInput(const Graph& graph, const Output& output) {
 
 }  // namespace
 
-// Not a rewrite, which would merge the copies again.
+/// Adds the copies that let buffers be assigned without conflict. Afterwards each output, and each
+/// operand that its user overwrites, is a computed value that serves no other such purpose. An
+/// output that replaces an input is that input, appends to it, or is a Materialize node at the end.
+///
+/// Not a rewrite, which would merge the copies again.
 Graph separateStorage(const Graph& graph) {
   const Uses uses(graph);
   Graph result;

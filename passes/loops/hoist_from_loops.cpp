@@ -66,6 +66,8 @@ Graph splitMatmuls(const Loop& loop) {
 
 }  // namespace
 
+/// Takes out of a Loop the matmuls with weights, or the parts of them, that depend on no carried
+/// value. Each is done for all iterations at once, so that its weights are read once.
 Graph hoistFromLoops(const Graph& graph) {
   return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     if (!node->as<Loop>() || !isCounted(*node->as<Loop>())) return nullptr;

@@ -11,6 +11,7 @@ bool isInvariantPacking(Value value, const ValueMap<Varies>& varies) {
 
 }  // namespace
 
+/// Packs before a Loop the operands that are not constant, but are the same in all its iterations.
 Graph hoistPacking(const Graph& graph) {
   bool isChanged = false;
   Graph result =

@@ -223,6 +223,8 @@ Value sink(Builder& b, Value node, const Values& operands, std::map<int, Value>&
 
 }  // namespace
 
+/// Where a Loop adds up matmuls, has it stack their operands, and does each sum as one matmul
+/// afterwards. Its other matmuls that no later iteration waits for follow it too.
 Graph sinkFromLoops(const Graph& graph) {
   std::map<Value, std::map<int, Value>> results;
   return rewrite(graph, [&](Builder& b, Value node, const Values& operands) -> Value {

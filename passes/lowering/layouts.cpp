@@ -112,6 +112,7 @@ Axes withInnermost(int rank, Axis innermost) {
 
 }  // namespace
 
+/// Copies an input into the layout that a contraction wants, where it has enough channels to gain.
 Graph transposeInputs(const Graph& graph) {
   constexpr int64_t kFewestChannels = 8;
   const ValueMap<Axis> wanted = findWantedAxes(graph);

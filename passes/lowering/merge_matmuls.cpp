@@ -83,6 +83,8 @@ Value buildMerged(Builder& b, const std::vector<Layer>& layers, Value lhs) {
 
 }  // namespace
 
+/// Does the matmuls of one operand with several constant weights as one, of which each is then a
+/// slice. Skips a matmul whose epilogue would no longer fuse.
 Graph mergeMatmuls(const Graph& graph) {
   struct Family {
     std::vector<Layer> layers;

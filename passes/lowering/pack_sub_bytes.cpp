@@ -5,6 +5,7 @@
 
 namespace salicon {
 
+/// Replaces each constant of a sub-byte type by packed bytes, and the nodes that unpack them.
 Graph packSubByteWeights(const Graph& graph) {
   return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>&) -> Value {
     const auto* constant = node->as<Constant>();

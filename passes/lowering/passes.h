@@ -16,16 +16,6 @@ Graph applyWinograd(const Graph& graph, const TargetHooks& hooks);
 /// image with more. An image of very few takes in the taps along its last axis as channels too.
 Graph padChannels(const Graph& graph, const TargetHooks& hooks, Precision precision);
 
-/// Does the matmuls of one operand with several constant weights as one, of which each is then a
-/// slice. Skips a matmul whose epilogue would no longer fuse.
-Graph mergeMatmuls(const Graph& graph);
-
-/// Cuts a long reduction with very few results into parts that are reduced in parallel.
-Graph splitReductions(const Graph& graph);
-
-/// Cuts a Scan over a few long lines into blocks that are scanned in parallel.
-Graph splitScans(const Graph& graph);
-
 /// Copies a contraction's left operand where its kernel could not read it well in place: see
 /// OperandNeeds. One whose K grows is selected again.
 Graph alignK(const Graph& graph, const TargetHooks& hooks);
@@ -34,14 +24,8 @@ Graph alignK(const Graph& graph, const TargetHooks& hooks);
 /// Contract sees it through views that undo the packing, so the graph means what it did.
 Graph packOperands(const Graph& graph);
 
-/// Replaces each constant of a sub-byte type by packed bytes, and the nodes that unpack them.
-Graph packSubByteWeights(const Graph& graph);
-
 /// The same for a model's inputs, and the reverse for its outputs. State stays a byte an element.
 Graph packSubBytePorts(const Graph& graph);
-
-/// Copies an input into the layout that a contraction wants, where it has enough channels to gain.
-Graph transposeInputs(const Graph& graph);
 
 /// The order of each value's axes in memory, outermost first, should it be stored. An axis that a
 /// contraction sums over or produces goes innermost, which makes images channels-last.

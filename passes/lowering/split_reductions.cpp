@@ -46,6 +46,7 @@ Value reduceInParts(Builder& b, Value value, const Reduce& reduce) {
 
 }  // namespace
 
+/// Cuts a long reduction with very few results into parts that are reduced in parallel.
 Graph splitReductions(const Graph& graph) {
   const ValueMap<Axes> layouts = chooseLayouts(graph);
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {

@@ -38,6 +38,7 @@ Value scanInBlocks(Builder& b, Value value, const Scan& scan) {
 
 }  // namespace
 
+/// Cuts a Scan over a few long lines into blocks that are scanned in parallel.
 Graph splitScans(const Graph& graph) {
   return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     const auto* scan = node->as<Scan>();
