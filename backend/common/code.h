@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/expr/expr.h"
+#include "ir/kernel/tensor_map.h"
 
 namespace salicon {
 
@@ -16,9 +16,9 @@ namespace salicon {
 /// neighbours share data, so a thread should take a contiguous run. It needs buffers aligned to
 /// their element size, and scratch of the thread's own, aligned to 64 bytes.
 ///
-/// A CUDA kernel is `extern "C"`. It takes the step's pointers and then each dimension as an
-/// int64_t, and runs on `tasks` blocks of `threads` threads, both along x, with `sharedBytes` of
-/// dynamic shared memory. It needs buffers aligned to 16 bytes.
+/// A CUDA kernel is `extern "C"`. It takes the step's pointers, each dimension as an int64_t, and
+/// then each tensor map as a CUtensorMap. It runs on `tasks` blocks of `threads` threads, both
+/// along x, with `sharedBytes` of dynamic shared memory. It needs buffers aligned to 16 bytes.
 ///
 /// With no tasks there is nothing to launch.
 struct KernelCall {
@@ -28,6 +28,16 @@ struct KernelCall {
   /// The plan's symbols that the kernel takes, in its order.
   std::vector<Expr> dimensions;
   int64_t sharedBytes = 0;
+  /// Their expressions mention only `dimensions`.
+  std::vector<kernel::TensorMap> tensorMaps;
+  /// Unless 0, the kernel is persistent: its blocks share out the tasks, however many they are. It
+  /// runs on the least of `tasks`, this, and the GPU's multiprocessors, in whole clusters.
+  int persistentBlocks = 0;
+  /// The kernel itself declares its clusters, along x. `tasks` is a multiple of this.
+  int clusterBlocks = 1;
+  /// It touches no buffer before `griddepcontrol.wait`, so it may start while the kernel before it
+  /// still runs.
+  bool awaitsPredecessor = false;
 };
 
 struct Code {

@@ -31,6 +31,8 @@ struct CudaTarget {
   std::vector<int> archs;
   /// Of a typical GPU of the first architecture. It steers tile sizes only.
   int multiprocessors = 108;
+  /// As in sm_90a: the kernels may use instructions that only their one architecture has.
+  bool isArchSpecific = false;
 };
 
 using Target = std::variant<CpuTarget, CudaTarget>;
