@@ -16,8 +16,8 @@ endfunction()
 salicon_runtime(cpu cpu/device.c cpu/pool.c cpu/processor.c cpu/quota.c)
 
 if(CUDAToolkit_FOUND)
-  salicon_runtime(cuda cuda/bounce.c cuda/device.c cuda/driver.c cuda/pointers.c cuda/queue.c
-    cuda/replay.c)
+  file(GLOB cuda CONFIGURE_DEPENDS cuda/*.c)
+  salicon_runtime(cuda ${cuda})
   target_include_directories(salicon_runtime_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
   # saliconc compiles these for each library that calls cuDNN. This build only checks them.

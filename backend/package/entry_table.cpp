@@ -193,6 +193,24 @@ class EntryWriter {
     return arrays_.add("SaliconConvolution", {braced(fields)});
   }
 
+  std::string tensorMap(const kernel::TensorMap& map) {
+    // C has no empty initialiser.
+    const auto list = [](const auto& items) {
+      return items.empty() ? "{0}" : fmt::format("{{{}}}", fmt::join(items, ", "));
+    };
+    const size_t rank = map.extents.size();
+    expect(rank <= kSaliconMostMapAxes && map.strides.size() + 1 == rank, "a tensor map's rank");
+    const kernel::TensorMap::Im2col window = map.im2col.value_or(kernel::TensorMap::Im2col{});
+    std::vector<int> elementStrides(rank, 1);
+    std::ranges::copy(window.strides, elementStrides.begin() + 1);
+    return braced({std::to_string(map.buffer), std::to_string(rank),
+                   std::to_string(map.elementBytes), std::to_string(map.swizzleBytes),
+                   fmt::to_string(map.roundsToTF32), fmt::to_string(map.im2col.has_value()),
+                   slot(map.start), list(slotRows(map.extents)), list(slotRows(map.strides)),
+                   list(map.box), list(elementStrides), list(window.lowerCorner),
+                   list(window.upperCorner)});
+  }
+
   SaliconUse useOf(const Launch& step, size_t position, int stepIndex) const {
     if (position < step.group.sources.size()) return kSaliconReads;
     const BufferId id = step.arguments[position].buffer;
@@ -216,12 +234,16 @@ class EntryWriter {
     }
     tables_.maxArguments = std::max(tables_.maxArguments, arguments.size());
     tables_.maxDimensions = std::max(tables_.maxDimensions, call.dimensions.size());
-    return braced(
-        {std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
-         fmt::to_string(overwritesState), arrays_.addCounted("SaliconArgument", arguments),
-         slots(slotRows(call.dimensions)), std::to_string(numbering_.launches),
-         cString(describeNodes(step.group)), slot(flopsOf(step.group)),
-         slot(bytesTouchedBy(plan_, step)), step.external ? cudnnCall(*step.external) : "NULL"});
+    tables_.maxTensorMaps = std::max(tables_.maxTensorMaps, call.tensorMaps.size());
+    const size_t firstMap = tables_.tensorMaps.size();
+    for (const auto& map : call.tensorMaps) tables_.tensorMaps.push_back(tensorMap(map));
+    return braced({std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
+                   fmt::to_string(overwritesState), std::to_string(call.tensorMaps.size()),
+                   arrays_.addCounted("SaliconArgument", arguments),
+                   slots(slotRows(call.dimensions)), std::to_string(numbering_.launches),
+                   std::to_string(firstMap), cString(describeNodes(step.group)),
+                   slot(flopsOf(step.group)), slot(bytesTouchedBy(plan_, step)),
+                   step.external ? cudnnCall(*step.external) : "NULL"});
   }
 
   /// The runtime sees a launch for each kernel, under its guard. They all have one index.

@@ -14,12 +14,14 @@ struct EntryTables {
   Rows changesVariables;
   /// The first call of each kernel that they launch. They refer to them by position.
   std::vector<KernelCall> kernels;
+  Rows tensorMaps;
   size_t externalCallCount = 0;
   size_t maxPorts = 0;
   size_t maxProgramLength = 0;
   size_t maxHeld = 0;
   size_t maxArguments = 0;
   size_t maxDimensions = 0;
+  size_t maxTensorMaps = 0;
 };
 
 EntryTables generateEntries(const Library& library, CArrays& arrays);

@@ -62,7 +62,7 @@ std::string archName(const Target& target) {
   for (const int arch : std::get<CudaTarget>(target).archs) {
     list += fmt::format("{}sm_{}", list.empty() ? "" : ",", arch);
   }
-  return list;
+  return std::get<CudaTarget>(target).isArchSpecific ? list + "a" : list;
 }
 
 void checkPorts(const Graph& graph) {

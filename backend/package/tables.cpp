@@ -116,8 +116,9 @@ std::string targetFields(const Library& library, CArrays& arrays) {
   }
   Rows archs;
   for (const int arch : cuda->archs) archs.push_back(std::to_string(arch));
-  return fmt::format(".fatbin = {}, .archs = {}, .cudaVersion = {}", kFatbinSymbol,
-                     arrays.addCounted("int", archs), library.toolchain.cudaVersion);
+  return fmt::format(".fatbin = {}, .archs = {}, .isArchSpecific = {}, .cudaVersion = {}",
+                     kFatbinSymbol, arrays.addCounted("int", archs), cuda->isArchSpecific,
+                     library.toolchain.cudaVersion);
 }
 
 }  // namespace
@@ -134,7 +135,9 @@ std::string generateTables(const Library& library, std::optional<uint64_t> weigh
     const std::string& symbol = call.symbol;
     if (isCpu) declarations += fmt::format("SaliconCpuKernel {};\n", symbol);
     kernels.push_back(
-        braced({cString(symbol), isCpu ? symbol : "NULL", cInteger(call.sharedBytes)}));
+        braced({cString(symbol), isCpu ? symbol : "NULL", cInteger(call.sharedBytes),
+                cInteger(std::min(call.persistentBlocks, UINT16_MAX)), cInteger(call.clusterBlocks),
+                fmt::to_string(call.awaitsPredecessor)}));
   }
 
   const Rows fields = {
@@ -152,6 +155,8 @@ std::string generateTables(const Library& library, std::optional<uint64_t> weigh
       fmt::format(".maxHeld = {}", entries.maxHeld),
       fmt::format(".maxArguments = {}", entries.maxArguments),
       fmt::format(".maxDimensions = {}", entries.maxDimensions),
+      ".tensorMaps = " + arrays.addCounted("SaliconTensorMap", entries.tensorMaps),
+      fmt::format(".maxTensorMaps = {}", entries.maxTensorMaps),
       fmt::format(".cudnn = {}, .externalCallCount = {}",
                   entries.externalCallCount > 0 ? "&kSaliconCudnn" : "NULL",
                   entries.externalCallCount),

@@ -18,10 +18,11 @@ Command flagsFor(const CudaTarget& target) {
   // The names of static functions hash the source's path, which is in a new folder each time.
   append(flags, {"-Xcudafe", "--orig_src_path_name=kernels.cu"});
   for (const int arch : target.archs) {
-    flags.push_back(fmt::format("-gencode=arch=compute_{0},code=sm_{0}", arch));
+    const std::string name = fmt::format("{}{}", arch, target.isArchSpecific ? "a" : "");
+    flags.push_back(fmt::format("-gencode=arch=compute_{0},code=sm_{0}", name));
     // With PTX at both ends of the range, the driver can compile for any GPU from the lowest on.
     if (arch == target.archs.front() || arch == target.archs.back()) {
-      flags.push_back(fmt::format("-gencode=arch=compute_{0},code=compute_{0}", arch));
+      flags.push_back(fmt::format("-gencode=arch=compute_{0},code=compute_{0}", name));
     }
   }
   return flags;

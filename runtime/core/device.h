@@ -86,6 +86,8 @@ typedef struct Launch {
   int64_t tasks;
   void** arguments;
   int64_t* dimensions;
+  /// The results of its entry's program.
+  const int64_t* values;
 } Launch;
 
 salicon_status queueLaunch(Queue* queue, const Launch* launch);

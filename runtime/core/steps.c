@@ -76,7 +76,7 @@ static salicon_status launchObserved(salicon_context* context, const Launch* lau
 
 salicon_status launchKernel(salicon_context* context, const SaliconLaunch* step) {
   const Launch launch = {step, context->values[step->tasks], context->arguments,
-                         context->dimensions};
+                         context->dimensions, context->values};
   if (launch.tasks <= 0) return SALICON_OK;
   if (step->overwritesState) noteOverwrite(context);
   for (size_t index = 0; index < step->argumentCount; ++index) {

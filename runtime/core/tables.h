@@ -110,7 +110,31 @@ typedef struct SaliconKernel {
   SaliconCpuKernel* function;
   /// CUDA: the dynamic shared memory of a block.
   uint32_t sharedBytes;
+  /// CUDA: as KernelCall in backend/common/code.h describes them.
+  uint16_t persistentBlocks;
+  uint8_t clusterBlocks;
+  bool awaitsPredecessor;
 } SaliconKernel;
+
+enum { kSaliconMostMapAxes = 5 };
+
+/// What a CUtensorMap is encoded from. See ir/kernel/tensor_map.h.
+typedef struct SaliconTensorMap {
+  uint32_t argument;
+  uint32_t rank;
+  uint32_t elementBytes;
+  uint32_t swizzleBytes;
+  bool roundsToTF32;
+  bool isIm2col;
+  SaliconSlot start;
+  SaliconSlot extents[kSaliconMostMapAxes];
+  SaliconSlot strides[kSaliconMostMapAxes - 1];
+  uint32_t box[kSaliconMostMapAxes];
+  /// A copy's step along each axis, in elements.
+  uint32_t elementStrides[kSaliconMostMapAxes];
+  int lowerCorner[kSaliconMostMapAxes - 2];
+  int upperCorner[kSaliconMostMapAxes - 2];
+} SaliconTensorMap;
 
 /// One element of a buffer.
 typedef struct SaliconScalar {
@@ -167,11 +191,14 @@ typedef struct SaliconLaunch {
   uint32_t threads;
   /// Whether it writes any of the plan's `overwritten`.
   bool overwritesState;
+  uint16_t tensorMapCount;
   const SaliconArgument* arguments;
   size_t argumentCount;
   SaliconSlots dimensions;
   /// For an observer: see salicon_launch.
   uint32_t index;
+  /// Its tensor maps are the plan's from this one on.
+  uint32_t firstTensorMap;
   const char* nodes;
   SaliconSlot flops;
   SaliconSlot bytes;
@@ -307,6 +334,13 @@ typedef struct SaliconPlan {
   size_t overwrittenCount;
   /// For each entry.
   const bool* changesVariables;
+
+  /// CUDA: as in sm_90a, the kernels run only on a GPU of exactly their architecture.
+  bool isArchSpecific;
+  /// CUDA: those of all launches, and the most that one has.
+  const SaliconTensorMap* tensorMaps;
+  size_t tensorMapCount;
+  size_t maxTensorMaps;
 } SaliconPlan;
 
 /// Each library's own, since every symbol of the runtime is hidden. See plans.h.

@@ -76,6 +76,9 @@ salicon_status deviceOpen(const SaliconPlan* plan, const salicon_options* option
   device->ordinal = options->device;
   const Driver* driver = &device->driver;
   TRY(driverOpen(plan, options, &device->driver, &device->gpu, why));
+  const CUresult counted = driver->cuDeviceGetAttribute(
+      &device->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device->gpu);
+  TRY(driverCheck(driver, counted, "querying the GPU", why));
   TRY(driverCheck(driver, driver->cuDevicePrimaryCtxRetain(&device->context, device->gpu),
                   "creating a CUDA context", why));
 

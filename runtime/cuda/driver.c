@@ -30,6 +30,9 @@ static salicon_status loadFunctions(const SaliconPlan* plan, const char* path, D
   driver->function = (__typeof__(driver->function))dlsym(library, QUOTE(function)); \
   if (!driver->function) missing = QUOTE(function);
   SALICON_DRIVER_FUNCTIONS(LOAD)
+  if (plan->tensorMapCount > 0) {
+    SALICON_TENSOR_MAP_FUNCTIONS(LOAD)
+  }
 #undef LOAD
   dlclose(library);
 
@@ -79,12 +82,18 @@ static CUresult query(const Driver* driver, CUdevice gpu, Abilities* has) {
   return driver->cuDriverGetVersion(&has->version);
 }
 
-static salicon_status checkCompatible(const SaliconPlan* plan, const Driver* driver, CUdevice gpu,
+static salicon_status checkCompatible(const SaliconPlan* plan, Driver* driver, CUdevice gpu,
                                       salicon_message* why) {
   Abilities has = {0};
   TRY(driverCheck(driver, query(driver, gpu, &has), "querying the GPU", why));
-  const int version = has.version;
+  const int version = driver->version = has.version;
   const int capability = has.major * 10 + has.minor;
+  if (plan->isArchSpecific && capability != plan->archs[0]) {
+    return fail(why, SALICON_UNSUPPORTED,
+                "this library is for sm_%da, which runs only on sm_%d, and the GPU is sm_%d\n"
+                "  try: compile it with --arch sm_%d",
+                plan->archs[0], plan->archs[0], capability, capability);
+  }
   if (capability < plan->archs[0]) {
     return fail(why, SALICON_UNSUPPORTED,
                 "this library needs sm_%d or later, and the GPU is sm_%d\n"

@@ -47,9 +47,17 @@
   X(cuLaunchHostFunc)                  \
   X(cuLaunchKernel)
 
+// Only a plan that has tensor maps needs these.
+#define SALICON_TENSOR_MAP_FUNCTIONS(X) \
+  X(cuTensorMapEncodeTiled)             \
+  X(cuTensorMapEncodeIm2col)
+
 typedef struct Driver {
+  /// The newest CUDA that it supports, as 13000 for 13.0.
+  int version;
 #define SALICON_DECLARE(function) __typeof__ (&(function))(function);
   SALICON_DRIVER_FUNCTIONS(SALICON_DECLARE)
+  SALICON_TENSOR_MAP_FUNCTIONS(SALICON_DECLARE)
 #undef SALICON_DECLARE
 } Driver;
 

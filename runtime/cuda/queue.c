@@ -19,8 +19,7 @@ struct Queue {
   Replay** replays;
   /// The one that is gathering launches, or null.
   Replay* gathering;
-  /// For cuLaunchKernel: where each of a kernel's parameters is.
-  void* parameters[];
+  Launcher* launcher;
 };
 
 static const Driver* driverOf(const Queue* queue) { return &queue->device->driver; }
@@ -41,14 +40,14 @@ static salicon_status check(const Queue* queue, CUresult result, const char* act
 salicon_status queueCreate(Device* device, const salicon_options* options, Queue** result,
                            salicon_message* why) {
   const SaliconPlan* plan = device->plan;
-  const size_t parameters = plan->maxArguments + plan->maxDimensions;
-  Queue* queue = calloc(1, sizeof(Queue) + parameters * sizeof(void*));
+  Queue* queue = calloc(1, sizeof(Queue));
   *result = queue;
   if (!queue) return outOfHostMemory(why);
   queue->device = device;
   queue->why = why;
   queue->replays = (Replay**)calloc(plan->info.entry_count, sizeof(Replay*));
-  if (!queue->replays) return outOfHostMemory(why);
+  queue->launcher = launcherCreate(device);
+  if (!queue->replays || !queue->launcher) return outOfHostMemory(why);
   // A blocking stream, so that `run` comes after whatever the default stream is writing.
   TRY(check(queue, device->driver.cuStreamCreate(&queue->ownStream, CU_STREAM_DEFAULT),
             "creating a stream"));
@@ -66,8 +65,8 @@ salicon_status queueCreate(Device* device, const salicon_options* options, Queue
   }
   if (options->flags & SALICON_NO_GRAPH) return SALICON_OK;
   for (size_t entry = 0; entry < plan->info.entry_count; ++entry) {
-    const CUresult made =
-        replayCreate(device, &plan->entries[entry], queue->stream, &queue->replays[entry]);
+    const CUresult made = replayCreate(device, queue->launcher, &plan->entries[entry],
+                                       queue->stream, &queue->replays[entry]);
     TRY(check(queue, made, "building the CUDA graph"));
   }
   return SALICON_OK;
@@ -80,6 +79,7 @@ void queueDestroy(Queue* queue) {
   if (queue->bounce) bounceDestroy(queue->bounce);
   if (queue->capturedStatus) driverOf(queue)->cuMemFreeHost(queue->capturedStatus);
   if (queue->ownStream) driverOf(queue)->cuStreamDestroy(queue->ownStream);
+  if (queue->launcher) launcherDestroy(queue->launcher);
   free((void*)queue->replays);
   free(queue);
 }
@@ -145,7 +145,8 @@ salicon_status queueLaunch(Queue* queue, const Launch* launch) {
     return fail(queue->why, SALICON_INVALID_SHAPE, "%s needs more blocks than a grid has", symbol);
   }
   if (queue->gathering) return check(queue, replayAdd(queue->gathering, launch), symbol);
-  const CUDA_KERNEL_NODE_PARAMS kernel = describeLaunch(queue->device, launch, queue->parameters);
+  CUDA_KERNEL_NODE_PARAMS kernel;
+  TRY(check(queue, describeLaunch(queue->launcher, launch, &kernel), symbol));
   const CUresult result = driverOf(queue)->cuLaunchKernel(
       kernel.func, kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ, kernel.blockDimX,
       kernel.blockDimY, kernel.blockDimZ, kernel.sharedMemBytes, queue->stream, kernel.kernelParams,

@@ -19,7 +19,7 @@ struct Replay {
   const Device* device;
   CUgraph graph;
   CUgraphExec executable;
-  void** parameters;
+  Launcher* launcher;
   /// The first node that this run has not reached.
   size_t next;
   size_t nodeCount;
@@ -49,23 +49,23 @@ static bool unroll(const SaliconEntry* entry, SaliconSteps steps, Node* nodes, s
   return true;
 }
 
-/// The node starts with null pointers, on one block. Every run sets it or switches it off.
+/// The node starts with null pointers and no task. Every run sets it or switches it off.
 static CUresult addNode(Replay* replay, Node* node) {
   Launch* launch = &node->launch;
-  launch->tasks = 1;
   launch->arguments = (void**)calloc(launch->step->argumentCount + 1, sizeof(void*));
   launch->dimensions = calloc(launch->step->dimensions.count + 1, sizeof(int64_t));
   if (!launch->arguments || !launch->dimensions) return CUDA_ERROR_OUT_OF_MEMORY;
   node->isEnabled = true;
 
-  const CUDA_KERNEL_NODE_PARAMS kernel = describeLaunch(replay->device, launch, replay->parameters);
+  CUDA_KERNEL_NODE_PARAMS kernel;
+  TRY_DRIVER(describeLaunch(replay->launcher, launch, &kernel));
   const bool isFirst = node == replay->nodes;
   return replay->device->driver.cuGraphAddKernelNode(
       &node->handle, replay->graph, isFirst ? NULL : &node[-1].handle, isFirst ? 0 : 1, &kernel);
 }
 
-CUresult replayCreate(const Device* device, const SaliconEntry* entry, CUstream stream,
-                      Replay** result) {
+CUresult replayCreate(const Device* device, Launcher* launcher, const SaliconEntry* entry,
+                      CUstream stream, Replay** result) {
   *result = NULL;
   size_t count = 0;
   if (waitsForData(entry->steps)) return CUDA_SUCCESS;
@@ -74,10 +74,8 @@ CUresult replayCreate(const Device* device, const SaliconEntry* entry, CUstream 
   if (!replay) return CUDA_ERROR_OUT_OF_MEMORY;
   *result = replay;
   replay->device = device;
+  replay->launcher = launcher;
   unroll(entry, entry->steps, replay->nodes, &replay->nodeCount);
-  replay->parameters =
-      (void**)calloc(device->plan->maxArguments + device->plan->maxDimensions, sizeof(void*));
-  if (!replay->parameters) return CUDA_ERROR_OUT_OF_MEMORY;
 
   const Driver* driver = &device->driver;
   TRY_DRIVER(driver->cuGraphCreate(&replay->graph, 0));
@@ -96,7 +94,6 @@ void replayDestroy(Replay* replay) {
     free((void*)replay->nodes[index].launch.arguments);
     free(replay->nodes[index].launch.dimensions);
   }
-  free((void*)replay->parameters);
   free(replay);
 }
 
@@ -127,7 +124,8 @@ CUresult replayAdd(Replay* replay, const Launch* launch) {
     return CUDA_SUCCESS;
   }
   // The driver copies the values, and launches that are already enqueued keep their old ones.
-  const CUDA_KERNEL_NODE_PARAMS kernel = describeLaunch(replay->device, launch, replay->parameters);
+  CUDA_KERNEL_NODE_PARAMS kernel;
+  TRY_DRIVER(describeLaunch(replay->launcher, launch, &kernel));
   TRY_DRIVER(replay->device->driver.cuGraphExecKernelNodeSetParams(replay->executable, node->handle,
                                                                    &kernel));
   held->tasks = launch->tasks;

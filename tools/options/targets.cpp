@@ -55,6 +55,9 @@ constexpr std::array<ExtensionRow, 5> kExtensions = {{
 }};
 
 constexpr int kDefaultCapability = 80;
+/// The one architecture whose own instructions the templates use.
+constexpr int kHopper = 90;
+constexpr std::string_view kHopperOnly = "sm_90a";
 
 std::string gpuArchName(int capability) { return fmt::format("sm_{}", capability); }
 
@@ -62,7 +65,10 @@ bool isGpuArch(std::string_view arch) { return arch.starts_with("sm_"); }
 
 [[noreturn]] void refuseArch(std::string_view arch) {
   std::string gpus;
-  for (const cuda::Gpu& row : cuda::knownGpus()) gpus += " " + gpuArchName(row.capability);
+  for (const cuda::Gpu& row : cuda::knownGpus()) {
+    gpus += " " + gpuArchName(row.capability);
+    if (row.capability == kHopper) gpus += fmt::format(" {}", kHopperOnly);
+  }
   std::string cpus;
   for (const CpuRow& row : kCpus) {
     cpus += fmt::format(" {}", row.arch);
@@ -152,6 +158,11 @@ ChosenTarget chooseCuda(const std::vector<std::string>& archs) {
     const cuda::Gpu& row = gpuRow(gpuArchName(kDefaultCapability));
     return {CudaTarget{{row.capability}, row.multiprocessors}, "the default, as no GPU was found"};
   }
+  if (std::ranges::count(archs, kHopperOnly) != 0) {
+    if (archs.size() > 1) refuseUsage("--arch {} cannot be part of a list", kHopperOnly);
+    return {CudaTarget{{kHopper}, gpuRow(gpuArchName(kHopper)).multiprocessors, true},
+            "as --arch says"};
+  }
   std::set<int> capabilities;
   for (const std::string& arch : archs) {
     if (!isGpuArch(arch)) refuseUsage("--arch {} cannot be part of a CUDA library's list", arch);
@@ -202,6 +213,10 @@ Reach reachOf(const Target& target, int cudaVersion) {
             row.wider.empty() ? "" : fmt::format("--arch {}", row.wider)};
   }
   const std::vector<int>& archs = std::get<CudaTarget>(target).archs;
+  if (std::get<CudaTarget>(target).isArchSpecific) {
+    return {
+        fmt::format("NVIDIA GPUs of sm_{} only, with {}", archs.front(), driverFor(cudaVersion))};
+  }
   Reach reach = {
       fmt::format("NVIDIA GPUs from sm_{} on, with {}", archs.front(), driverFor(cudaVersion))};
   if (archs.front() > cuda::knownGpus().front().capability) {

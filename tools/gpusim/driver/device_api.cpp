@@ -50,7 +50,7 @@ const Gpu* gpuFor(const salicon_info* library) {
   if (!library || !setting("SALICON_SIM_ARCH", "").empty()) return nullptr;
   const std::string_view architectures = library->arch;
   if (!architectures.starts_with("sm_")) return nullptr;
-  return &gpuNamed(architectures.substr(0, architectures.find(',')));
+  return &gpuNamed(architectures.substr(0, architectures.find_first_of(",a")));
 }
 
 void checkDevice(CUdevice device) {
