@@ -15,7 +15,8 @@ target_compile_options(gpusim PRIVATE
   -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=off -Wno-psabi
   -fno-semantic-interposition)
 # The products in an mma are exact in fp32, so fusing them changes nothing but the speed.
-set_source_files_properties(instructions/matrix.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+set_source_files_properties(instructions/matrix.cpp instructions/tiles.cpp
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 target_link_options(gpusim PRIVATE
   LINKER:--no-undefined LINKER:-z,nodelete

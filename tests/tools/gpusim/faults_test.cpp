@@ -138,8 +138,8 @@ TEST_F(Faults, EachGpuHasItsOwnLimitOnSharedMemory) {
 }
 
 TEST_F(Faults, WhatIsNotImplementedIsRefusedByNameAtLoad) {
-  expectError(load(wrapPtx("wgmma.fence.sync.aligned;")), CUDA_ERROR_INVALID_PTX,
-              {"'wgmma.fence.sync.aligned'", "kernel 'test', PTX line 10"});
+  expectError(load(wrapPtx("tcgen05.fence::before_thread_sync;")), CUDA_ERROR_INVALID_PTX,
+              {"'tcgen05.fence::before_thread_sync'", "kernel 'test', PTX line 10"});
   expectError(load(wrapPtx("prmt.b32.f4e %r0, 1, 2, 3;")), CUDA_ERROR_INVALID_PTX, {"'.f4e'"});
   expectError(load(wrapPtx("mov.u32 %r0, %clock;")), CUDA_ERROR_INVALID_PTX, {"'%clock'"});
 }

@@ -87,8 +87,8 @@ void Builder::assign(Value target, Value value) {
     return;
   }
   const Handler copy = lanewise([](uint32_t bits) { return bits; }).handler;
-  emit(copy, {&target.low, 1}, {&value.low, 1});
-  if (target.isWide()) emit(copy, {&target.high, 1}, {&value.high, 1});
+  emit(copy, {&target.low, 1}, {&value.low, 1}).isMove = true;
+  if (target.isWide()) emit(copy, {&target.high, 1}, {&value.high, 1}).isMove = true;
 }
 
 Label Builder::newLabel() {

@@ -54,6 +54,7 @@ class Builder {
   /// The reference lasts until the next instruction is added.
   Instruction& emit(Handler handler, std::span<const RowIndex> outputs = {},
                     std::span<const RowIndex> inputs = {});
+  Kernel& kernel() { return kernel_; }
   Instruction& last() { return kernel_.code.back(); }
 
   /// Applies `function`, giving a new value.

@@ -6,6 +6,7 @@
 #include "tools/gpusim/builder/lanewise.h"
 #include "tools/gpusim/builder/operation.h"
 #include "tools/gpusim/decode/flow.h"
+#include "tools/gpusim/decode/watch.h"
 #include "tools/gpusim/error.h"
 #include "tools/gpusim/instructions/fma.h"
 #include "tools/gpusim/instructions/instructions.h"
@@ -16,9 +17,10 @@ namespace {
 Decoder decoderFor(std::string_view name) {
   static const Opcodes kOpcodes = [] {
     Opcodes opcodes;
-    for (const auto family : {asyncCopyOpcodes, atomicOpcodes, bitOpcodes, collectiveOpcodes,
-                              compareOpcodes, convertOpcodes, floatOpcodes, integerOpcodes,
-                              matrixOpcodes, memoryOpcodes, moveOpcodes}) {
+    for (const auto family :
+         {asyncCopyOpcodes, atomicOpcodes, barrierOpcodes, bitOpcodes, collectiveOpcodes,
+          compareOpcodes, convertOpcodes, floatOpcodes, integerOpcodes, matrixOpcodes,
+          mbarrierOpcodes, memoryOpcodes, moveOpcodes, warpgroupOpcodes}) {
       opcodes.merge(family());
     }
     return opcodes;
@@ -206,11 +208,26 @@ class KernelDecoder {
   const ptx::Statement* current_ = nullptr;
 };
 
+/// The most registers that ptxas can give a thread under the kernel's bounds, or 0 without any.
+uint32_t registersAllowed(const ptx::Function& function) {
+  constexpr uint32_t kOfMultiprocessor = 64 * 1024;
+  constexpr uint32_t kOfThread = 256;
+  constexpr uint32_t kGranule = 8;
+  if (function.maxRegisters) return roundUp(*function.maxRegisters, kGranule);
+  const uint64_t threads = roundUp(function.maxThreads.value_or(0), kLanes) *
+                           std::max(function.minBlocksPerMultiprocessor, 1U);
+  if (threads == 0) return 0;
+  return std::min<uint32_t>(kOfThread, kOfMultiprocessor / threads / kGranule * kGranule);
+}
+
 }  // namespace
 
 Kernel decodeKernel(const ptx::Function& function, const Symbols& module) {
-  Kernel kernel{.name = std::string(function.name)};
+  Kernel kernel{.name = std::string(function.name),
+                .clusterSize = function.clusterSize,
+                .registers = registersAllowed(function)};
   KernelDecoder(kernel, module).decode(function);
+  watchWarpgroupRegisters(kernel);
   packRows(kernel);
   batchFmas(kernel);
   rankInstructions(kernel);

@@ -70,6 +70,10 @@ std::vector<Lifetime> findLifetimes(const Kernel& kernel) {
         needers[row].push_back(block);
       };
       std::ranges::for_each(instruction.inputs(), read);
+      if (instruction.kind == Instruction::Warpgroup) {
+        // What it writes it also reads, so reading is all that matters here.
+        std::ranges::for_each(kernel.multiplies[instruction.immediate].rows, read);
+      }
       if (instruction.condition != kNoRow) read(instruction.condition);
       for (const RowIndex row : instruction.outputs()) {
         lifetimes[row].include(2 * index + 1);
@@ -150,6 +154,9 @@ void packRows(Kernel& kernel) {
     const size_t used = instruction.outputCount + instruction.inputCount;
     for (RowIndex& row : std::span(instruction.rows).first(used)) row = packed[row];
     if (instruction.condition != kNoRow) instruction.condition = packed[instruction.condition];
+  }
+  for (WarpgroupMultiply& multiply : kernel.multiplies) {
+    for (RowIndex& row : multiply.rows) row = packed[row];
   }
   kernel.rowCount = count;
 }

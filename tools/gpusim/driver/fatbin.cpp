@@ -40,6 +40,15 @@ bool startsWith(const char* image, std::string_view magic) {
   return std::strncmp(image, magic.data(), magic.size()) == 0;
 }
 
+/// Whether the PTX is for one architecture alone, as that for sm_90a is.
+bool hasSpecificTarget(std::string_view text) {
+  constexpr std::string_view kTarget = "\n.target sm_";
+  const size_t start = text.find(kTarget);
+  if (start == std::string_view::npos) return false;
+  const size_t suffix = text.find_first_not_of("0123456789", start + kTarget.size());
+  return suffix != std::string_view::npos && text[suffix] == 'a';
+}
+
 }  // namespace
 
 std::string_view findPtx(const void* image, int architecture) {
@@ -61,10 +70,15 @@ std::string_view findPtx(const void* image, int architecture) {
       fail(CUDA_ERROR_INVALID_IMAGE, "an entry of the fatbin runs past its end");
     }
     const bool isPtx = entry.kind == kPtxEntry;
-    contents += fmt::format(" {}_{}", isPtx ? "compute" : "sm", entry.architecture);
-    if (isPtx && entry.architecture <= static_cast<uint32_t>(architecture) &&
-        entry.architecture > bestHeader.architecture) {
-      best = entries.substr(entry.headerBytes, entry.payloadBytes);
+    const std::string_view payload = entries.substr(entry.headerBytes, entry.payloadBytes);
+    const bool isSpecific = isPtx && hasSpecificTarget(payload);
+    contents += fmt::format(" {}_{}{}", isPtx ? "compute" : "sm", entry.architecture,
+                            isSpecific ? "a" : "");
+    const auto own = static_cast<uint32_t>(architecture);
+    if (isSpecific
+            ? entry.architecture == own
+            : isPtx && entry.architecture <= own && entry.architecture > bestHeader.architecture) {
+      best = payload;
       bestHeader = entry;
     }
     entries.remove_prefix(entry.headerBytes + entry.payloadBytes);

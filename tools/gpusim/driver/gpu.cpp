@@ -27,7 +27,8 @@ constexpr Gpu kGpus[] = {
 const Gpu& gpuNamed(std::string_view name) {
   std::string known;
   for (const Gpu& gpu : kGpus) {
-    if (name == fmt::format("sm_{}", gpu.architecture)) return gpu;
+    const std::string own = fmt::format("sm_{}", gpu.architecture);
+    if (name == own || name == own + 'a') return gpu;
     known += fmt::format(" sm_{}", gpu.architecture);
   }
   fail(CUDA_ERROR_NO_DEVICE, "SALICON_SIM_ARCH is '{}', which is none of:{}", name, known);

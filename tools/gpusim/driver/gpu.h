@@ -20,11 +20,12 @@ struct Gpu {
 
 // Limits that all of them share.
 constexpr uint32_t kMaxThreads = 1024;
+constexpr uint32_t kMaxClusterBlocks = 8;
 constexpr uint32_t kDefaultSharedBytes = 48 * 1024;
 constexpr Extent kMaxBlock{{1024, 1024, 64}};
 constexpr Extent kMaxGrid{{0x7FFFFFFF, 65535, 65535}};
 
-/// The GPU for a name such as "sm_80". Throws an Error that lists the known names.
+/// The GPU for a name such as "sm_80" or "sm_90a". Throws an Error that lists the known names.
 const Gpu& gpuNamed(std::string_view name);
 
 }  // namespace salicon::gpusim

@@ -61,9 +61,10 @@ void load(const ptx::Module& source, Module& module, DeviceMemory& memory) {
 
 Module loadModule(std::string_view text, const Gpu& gpu, DeviceMemory& memory) {
   const ptx::Module source = ptx::parse(text);
-  if (source.architecture > gpu.architecture) {
-    fail(CUDA_ERROR_INVALID_PTX, "the PTX is for sm_{}, and the simulated GPU is an sm_{}",
-         source.architecture, gpu.architecture);
+  if (source.architecture > gpu.architecture ||
+      (source.isSpecific && source.architecture != gpu.architecture)) {
+    fail(CUDA_ERROR_INVALID_PTX, "the PTX is for sm_{}{}, and the simulated GPU is an sm_{}",
+         source.architecture, source.isSpecific ? "a" : "", gpu.architecture);
   }
   Module module;
   try {

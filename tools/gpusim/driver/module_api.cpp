@@ -71,6 +71,17 @@ void checkLimits(const Function& function, const Shape& launch) {
          "kernel '{}' is launched with {} threads in a block; its limit is {}", kernel.name,
          launch.block.volume(), function.maxThreads);
   }
+  const Extent cluster{kernel.clusterSize};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    if (cluster[axis] != 0 && launch.grid[axis] % cluster[axis] == 0 &&
+        cluster.volume() <= kMaxClusterBlocks)
+      continue;
+    fail(CUDA_ERROR_INVALID_CLUSTER_SIZE,
+         "kernel '{}' is launched with gridDim.{} = {}, and clusters of {} x {} x {} blocks, which "
+         "must divide the grid and have at most {}",
+         kernel.name, "xyz"[axis], launch.grid[axis], cluster[0], cluster[1], cluster[2],
+         kMaxClusterBlocks);
+  }
   if (launch.dynamicSharedBytes > function.maxDynamicSharedBytes) {
     fail(CUDA_ERROR_INVALID_VALUE,
          "kernel '{}' is launched with {} bytes of dynamic shared memory; its limit is {}\n"

@@ -4,11 +4,13 @@
 #include <atomic>
 #include <cfenv>
 #include <cstring>
+#include <deque>
 #include <exception>
 #include <mutex>
 #include <thread>
 
-#include "tools/gpusim/execute/interpreter.h"
+#include "tools/gpusim/execute/schedule.h"
+#include "tools/gpusim/hazards/async_checks.h"
 #include "tools/gpusim/hazards/global_checks.h"
 #include "tools/gpusim/hazards/shared_checks.h"
 #include "tools/gpusim/state/device_memory.h"
@@ -23,11 +25,19 @@ uint32_t valueOf(Special special, const Warp& warp, uint32_t lane) {
   if (special < Special::BlockSize) return launch.block.point(warp.index * kLanes + lane)[axis];
   if (special < Special::BlockIndex) return launch.block[axis];
   if (special < Special::GridSize) return warp.block->index[axis];
-  if (special < Special::Lane) return launch.grid[axis];
+  if (special < Special::BlockInCluster) return launch.grid[axis];
+  if (special < Special::ClusterSize) return warp.block->index[axis] % launch.cluster()[axis];
+  if (special < Special::ClusterIndex) return launch.cluster()[axis];
+  if (special < Special::ClusterGridSize) return warp.block->index[axis] / launch.cluster()[axis];
+  if (special < Special::Lane) return launch.clusters()[axis];
   const LaneMask self = LaneMask{1} << lane;
   switch (special) {
     case Special::Lane:
       return lane;
+    case Special::RankInCluster:
+      return warp.block->ordering.agents().rank;
+    case Special::BlocksInCluster:
+      return launch.cluster().volume();
     case Special::WarpIndex:
       return warp.index;
     case Special::LaneMaskEqual:
@@ -47,10 +57,19 @@ uint32_t valueOf(Special special, const Warp& warp, uint32_t lane) {
   }
 }
 
-/// The registers and memory of one block, on which a host thread runs blocks one after another.
-class BlockRunner {
+bool differsAmongBlocks(Special special) {
+  const auto isOneOf = [&](Special first) {
+    return static_cast<int>(special) / 3 == static_cast<int>(first) / 3;
+  };
+  return isOneOf(Special::BlockIndex) || isOneOf(Special::BlockInCluster) ||
+         isOneOf(Special::ClusterIndex);
+}
+
+/// The registers and memory of one block, in which a host thread runs blocks one after another.
+class BlockSlot {
  public:
-  BlockRunner(const Launch& launch, Releases& releases, GlobalHistories& histories)
+  /// Becomes the next block of `cluster`.
+  BlockSlot(const Launch& launch, Cluster& cluster, Releases& releases, GlobalChecks& globalChecks)
       : launch_(launch),
         warpCount_((launch.block.volume() + kLanes - 1) / kLanes),
         localBytesOfWarp_(size_t{launch.kernel.localBytes} * kLanes),
@@ -58,8 +77,15 @@ class BlockRunner {
         shared_(allocateStorage(launch.sharedBytes())),
         local_(allocateStorage(warpCount_ * localBytesOfWarp_)),
         sharedChecks_(launch.sharedBytes()),
-        globalChecks_(launch.buffers, histories),
-        block_{launch, shared_.get(), Ordering(releases), &sharedChecks_, &globalChecks_} {
+        block_{launch,
+               cluster,
+               shared_.get(),
+               Ordering(releases, cluster.clock,
+                        {static_cast<uint32_t>(launch.cluster().volume()),
+                         static_cast<uint32_t>(cluster.blocks.size()), warpCount_}),
+               &sharedChecks_,
+               &globalChecks,
+               launch.findsHazards && launch.kernel.hasAsyncAccesses ? &asyncChecks_ : nullptr} {
     for (uint32_t index = 0; index < warpCount_; ++index) {
       const Warp& warp =
           warps_.emplace_back(Warp{.rows = rows_.data() + size_t{index} * launch.kernel.rowCount,
@@ -74,90 +100,38 @@ class BlockRunner {
       }
     }
     block_.warps = warps_;
+    cluster.blocks.push_back(&block_);
   }
 
-  const Block& block() const { return block_; }
-
-  void run(uint64_t index) {
-    block_.index = launch_.grid.point(index);
-    block_.number = index;
+  void start(uint64_t number) {
+    block_.index = launch_.blockAt(number);
+    block_.number = number;
     block_.barriers = {};
-    block_.ordering.startBlock(index);
+    block_.mbarriers.clear();
+    block_.spareRegisters = 0;
+    block_.counters = {.blocks = 1};
+    block_.ordering.startBlock(number);
     sharedChecks_.startBlock();
+    if (block_.asyncChecks) asyncChecks_.startBlock();
     std::memset(shared_.get(), kPoison, launch_.sharedBytes());
     std::memset(local_.get(), kPoison, warpCount_ * localBytesOfWarp_);
     for (Warp& warp : warps_) start(warp);
-    do {
-      for (Warp& warp : warps_) runWarp(warp);
-    } while (openBarriers());
   }
 
  private:
-  LaneMask lanesOf(const Warp& warp) const {
-    const uint64_t threads = launch_.block.volume() - warp.index * kLanes;
-    return threads >= kLanes ? kAllLanes : (LaneMask{1} << threads) - 1;
-  }
-
   void start(Warp& warp) const {
-    warp.alive = lanesOf(warp);
+    warp.alive = launch_.lanesOf(warp.index);
     warp.paths.assign(1, {0, warp.alive});
     warp.copies.clear();
     warp.landedCopies = 0;
+    warp.arrivedAtCluster = warp.passedCluster = 0;
+    warp.registers = launch_.kernel.registers;
+    warp.bulkStores = warp.multiplies = {};
+    warp.multiplyFences = 0;
+    warp.watched.assign(launch_.kernel.watchedRegisters, {});
     for (const auto& [row, special] : launch_.kernel.specials) {
-      if (special >= Special::BlockIndex && special < Special::GridSize) {
-        warp.rows[row].fill(valueOf(special, warp, 0));
-      }
+      if (differsAmongBlocks(special)) warp.rows[row].fill(valueOf(special, warp, 0));
     }
-  }
-
-  const Instruction& awaitedBarrier(const Warp& warp) const {
-    return launch_.kernel.code[warp.paths.front().next];
-  }
-
-  /// CUDA defines a barrier for the whole block only if every thread reaches that very one.
-  void checkAllMeet() const {
-    const uint32_t place = std::ranges::find_if(warps_, &Warp::alive)->paths.front().next;
-    for (const Warp& warp : warps_) {
-      LaneMask absent = lanesOf(warp);
-      for (const Path& path : warp.paths) absent &= path.next == place ? ~path.lanes : kAllLanes;
-      if (absent == 0) continue;
-      const int lane = std::countr_zero(absent);
-      return warp.reportHazard(
-          CUDA_ERROR_LAUNCH_FAILED, launch_.kernel.code[place], lane,
-          fmt::format("a barrier in divergent code: this thread {}",
-                      (warp.alive >> lane & 1) != 0 ? "waits at another one" : "never reaches it"));
-    }
-  }
-
-  /// Opens each barrier at which enough warps wait. Returns false once all warps have exited.
-  bool openBarriers() {
-    std::array<uint32_t, Block::kBarriers> waiting{};
-    uint32_t live = 0;
-    for (const Warp& warp : warps_) {
-      if (warp.alive == 0) continue;
-      ++live;
-      ++waiting[awaitedBarrier(warp).mode];
-    }
-    if (live == 0) return false;
-
-    bool opened = false;
-    for (uint32_t number = 0; number < Block::kBarriers; ++number) {
-      Barrier& barrier = block_.barriers[number];
-      const uint32_t expected = barrier.expectedWarps != 0 ? barrier.expectedWarps : live;
-      if (waiting[number] < expected) continue;
-      if (launch_.findsHazards && barrier.expectedWarps == 0) checkAllMeet();
-      block_.ordering.passBarrier();
-      sharedChecks_.passBarrier();
-      barrier = {.result = barrier.votes};
-      opened = true;
-      for (Warp& warp : warps_) {
-        if (warp.alive != 0 && awaitedBarrier(warp).mode == number) leaveBarrier(warp);
-      }
-    }
-    if (opened) return true;
-    const Warp& stuck = *std::ranges::find_if(warps_, &Warp::alive);
-    stuck.fault(CUDA_ERROR_LAUNCH_FAILED, awaitedBarrier(stuck), std::countr_zero(stuck.alive),
-                "deadlock: a barrier waits for threads that never reach it");
   }
 
   const Launch& launch_;
@@ -167,61 +141,116 @@ class BlockRunner {
   Storage shared_;
   Storage local_;
   SharedChecks sharedChecks_;
-  GlobalChecks globalChecks_;
   Block block_;
+  AsyncChecks asyncChecks_{block_};
   std::vector<Warp> warps_;
+};
+
+/// The work of some blocks, and the most that one of them did.
+struct Tally {
+  Counters sum;
+  uint64_t mostInstructions = 0;
+  uint64_t mostTensorCoreFlops = 0;
+
+  void add(const Tally& other) {
+    sum += other.sum;
+    mostInstructions = std::max(mostInstructions, other.mostInstructions);
+    mostTensorCoreFlops = std::max(mostTensorCoreFlops, other.mostTensorCoreFlops);
+  }
+};
+
+/// Runs clusters one after another on one host thread.
+struct ClusterRunner {
+  ClusterRunner(const Launch& launch, Releases& releases, GlobalHistories& histories)
+      : globalChecks(launch.buffers, histories) {
+    while (slots.size() < launch.cluster().volume()) {
+      slots.emplace_back(launch, cluster, releases, globalChecks);
+    }
+  }
+
+  void run(uint64_t index) {
+    cluster.gathering.clear();
+    for (size_t rank = 0; rank < slots.size(); ++rank)
+      slots[rank].start(index * slots.size() + rank);
+    runCluster(cluster);
+    for (const Block* block : cluster.blocks) {
+      if (block->asyncChecks) block->asyncChecks->checkVisits();
+      tally.add({block->counters, block->counters.instructions, block->counters.tensorCoreFlops});
+    }
+    for (const Block* block : cluster.blocks) {
+      if (hazard || !block->hazard) continue;
+      hazard = block->hazard;
+      hazardousCluster = index;
+    }
+  }
+
+  GlobalChecks globalChecks;
+  Cluster cluster;
+  std::deque<BlockSlot> slots;
+  Tally tally;
+  std::optional<Error> hazard;
+  uint64_t hazardousCluster = ~uint64_t{0};
 };
 
 }  // namespace
 
 Outcome runGrid(const Launch& launch) {
-  const uint64_t blocks = launch.grid.volume();
-  std::atomic<uint64_t> nextBlock = 0;
+  const uint64_t clusters = launch.clusters().volume();
+  std::atomic<uint64_t> nextCluster = 0;
   std::mutex mutex;
   Releases releases;
   GlobalHistories histories;
-  Outcome outcome{.counters = {.launches = 1}};
-  uint64_t hazardousBlock = blocks;
+  Outcome outcome;
+  Tally tally;
+  Footprint read;
+  Footprint written;
+  uint64_t hazardousCluster = clusters;
   std::exception_ptr fault;
-  uint64_t faultingBlock = blocks;
+  uint64_t faultingCluster = clusters;
 
   const auto work = [&] {
     // The calling program may flush denormals or round otherwise, and threads inherit that.
     std::fenv_t environment;
     std::fegetenv(&environment);
     std::fesetenv(FE_DFL_ENV);
-    uint64_t block = 0;
+    uint64_t cluster = 0;
     try {
-      BlockRunner runner(launch, releases, histories);
-      const Block& state = runner.block();
-      uint64_t firstHazardous = blocks;
-      while ((block = nextBlock++) < blocks) {
-        runner.run(block);
-        if (state.hazard) firstHazardous = std::min(firstHazardous, block);
-      }
+      ClusterRunner runner(launch, releases, histories);
+      while ((cluster = nextCluster++) < clusters) runner.run(cluster);
       const std::lock_guard lock(mutex);
-      outcome.counters += state.counters;
-      if (firstHazardous < hazardousBlock) outcome.hazard = state.hazard;
-      hazardousBlock = std::min(hazardousBlock, firstHazardous);
-      for (const Touch& touch : state.globalChecks->touched()) {
+      tally.add(runner.tally);
+      read.include(runner.cluster.read);
+      written.include(runner.cluster.written);
+      if (runner.hazardousCluster < hazardousCluster) outcome.hazard = runner.hazard;
+      hazardousCluster = std::min(hazardousCluster, runner.hazardousCluster);
+      for (const Touch& touch : runner.globalChecks.touched()) {
         if (!touch.range.isEmpty()) outcome.touched.push_back(touch);
       }
     } catch (...) {
-      nextBlock = blocks;
+      nextCluster = clusters;
       const std::lock_guard lock(mutex);
-      if (block < faultingBlock) fault = std::current_exception();
-      faultingBlock = std::min(faultingBlock, block);
+      if (cluster < faultingCluster) fault = std::current_exception();
+      faultingCluster = std::min(faultingCluster, cluster);
     }
     std::fesetenv(&environment);
   };
 
   std::vector<std::jthread> threads;
-  while (threads.size() + 1 < std::min<uint64_t>(launch.hostThreads, blocks)) {
+  while (threads.size() + 1 < std::min<uint64_t>(launch.hostThreads, clusters)) {
     threads.emplace_back(work);
   }
   work();
   threads.clear();
   if (fault) std::rethrow_exception(fault);
+
+  outcome.counters = tally.sum += {.launches = 1,
+                                   .distinctBytesRead = read.bytes(),
+                                   .distinctBytesWritten = written.bytes(),
+                                   .busiestBlockInstructions = tally.mostInstructions,
+                                   .busiestBlockTensorCoreFlops = tally.mostTensorCoreFlops};
+  for (const auto& [range, writes] : outcome.touched) {
+    if (writes) launch.memory.nearest(range.first)->writtenByKernels.include(range);
+  }
   return outcome;
 }
 

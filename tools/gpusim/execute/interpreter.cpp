@@ -36,12 +36,20 @@ LaneMask missingLanes(const Warp& warp, const Path& path) {
   return path.awaited & warp.alive & ~path.lanes;
 }
 
-/// The path that should run next, or null if all of them wait.
-Path* firstRunnable(Warp& warp) {
+bool isBlocked(const Warp& warp, const Path& path) {
+  const Instruction& instruction = warp.instructionAt(path);
+  return instruction.kind == Instruction::Wait &&
+         !instruction.awaited->holds(warp, instruction, path.lanes);
+}
+
+/// The path that should run next, or null if all of them wait for other lanes or at barriers. One
+/// that is blocked keeps its turn unless the others may overtake it.
+Path* firstInTurn(Warp& warp, bool overtakes) {
   const Instruction* code = codeOf(warp);
   Path* first = nullptr;
   for (Path& path : warp.paths) {
     if (path.atBarrier || missingLanes(warp, path) != 0) continue;
+    if (overtakes && isBlocked(warp, path)) continue;
     if (!first || code[path.next].rank < code[first->next].rank) first = &path;
   }
   return first;
@@ -71,35 +79,39 @@ void runMasked(Warp& warp, const Instruction& instruction) {
 /// Runs instructions up to the first that needs the scheduler, and returns that one.
 const Instruction* runStraight(Warp& warp, const Instruction* next, uint32_t yieldRank) {
   uint64_t flops = 0;
+  uint64_t specialFunctions = 0;
   uint64_t issues = 0;
   if (warp.active == warp.alive) {
     for (; next->kind <= Instruction::WarpBarrier; ++next) {
       flops += next->flops;
+      specialFunctions += next->specialFunctions;
       issues += next->issues;
       next->handler(warp, *next);
     }
   } else {
     for (; next->kind == Instruction::Plain && next->rank < yieldRank; ++next) {
       flops += next->flops;
+      specialFunctions += next->specialFunctions;
       issues += next->issues;
       runMasked(warp, *next);
     }
   }
   warp.block->counters.scalarFlops += flops * std::popcount(warp.active);
+  warp.block->counters.specialFunctions += specialFunctions * std::popcount(warp.active);
   warp.block->counters.instructions += issues;
   return next;
 }
 
 /// Runs a path until it exits, splits, has to wait or is no longer the first in rank.
-void runPath(Warp& warp, Path path) {
+void runPath(Warp& warp, Path path, bool overtakes) {
   const Instruction* code = codeOf(warp);
-  const Path* rival = firstRunnable(warp);
+  const Path* rival = firstInTurn(warp, overtakes);
   const uint32_t yieldRank = rival ? code[rival->next].rank : kNoRank;
   warp.active = path.lanes;
   while (true) {
     const Instruction& instruction = *runStraight(warp, code + path.next, yieldRank);
     path = {static_cast<uint32_t>(&instruction - code), path.lanes};
-    if (instruction.rank >= yieldRank) return park(warp, path);
+    if (instruction.rank >= yieldRank || isBlocked(warp, path)) return park(warp, path);
     const auto target = static_cast<uint32_t>(instruction.immediate);
     if (instruction.kind >= Instruction::Barrier && instruction.kind != Instruction::Exit) {
       warp.block->counters.instructions += instruction.issues;
@@ -120,8 +132,14 @@ void runPath(Warp& warp, Path path) {
       }
       case Instruction::Barrier:
         instruction.handler(warp, instruction);
+        [[fallthrough]];
+      case Instruction::Warpgroup:
         path.atBarrier = true;
         return park(warp, path);
+      case Instruction::Wait:
+        runMasked(warp, instruction);
+        ++path.next;
+        break;
       case Instruction::Exit:
         return park(warp, path);
       default:
@@ -138,6 +156,11 @@ void runPath(Warp& warp, Path path) {
 /// Steps the paths that `select` picks past the instruction at which they wait.
 template <typename Select>
 void release(Warp& warp, Select select) {
+  if (warp.paths.size() == 1 && select(warp.paths[0])) {
+    const Path path = warp.paths[0];
+    warp.paths.clear();
+    return park(warp, {path.next + 1, path.lanes});
+  }
   for (const Path& path : std::exchange(warp.paths, {})) {
     park(warp, select(path) ? Path{path.next + 1, path.lanes} : path);
   }
@@ -159,18 +182,29 @@ bool leaveWarpBarriers(Warp& warp) {
   return true;
 }
 
-}  // namespace
-
-void runWarp(Warp& warp) {
+bool runPaths(Warp& warp, bool overtakes) {
   static const auto kRunPath = vectorised<runPath>();
+  bool hasRun = false;
   do {
-    while (Path* first = firstRunnable(warp)) {
+    while (Path* first = firstInTurn(warp, overtakes)) {
+      if (isBlocked(warp, *first)) return hasRun;
       const Path path = std::exchange(*first, warp.paths.back());
       warp.paths.pop_back();
-      kRunPath(warp, path);
+      kRunPath(warp, path, overtakes);
+      hasRun = true;
     }
   } while (leaveWarpBarriers(warp));
+  return hasRun;
+}
 
+}  // namespace
+
+bool runWarp(Warp& warp) {
+  const bool hasRun = runPaths(warp, false);
+  const auto mayGoOn = [&](const Path& path) {
+    return warp.instructionAt(path).kind == Instruction::Wait;
+  };
+  if (std::ranges::any_of(warp.paths, mayGoOn)) return hasRun;
   for (const Path& path : warp.paths) {
     if (path.atBarrier) continue;
     warp.fault(CUDA_ERROR_LAUNCH_FAILED, codeOf(warp)[path.next], std::countr_zero(path.lanes),
@@ -178,6 +212,31 @@ void runWarp(Warp& warp) {
                            "somewhere else",
                            missingLanes(warp, path)));
   }
+  return hasRun;
+}
+
+void timeOut(Warp& warp) {
+  if (runPaths(warp, true)) return;
+  Block& block = *warp.block;
+  const std::vector<Path> before = warp.paths;
+  const uint64_t instructions = block.counters.instructions;
+  const uint64_t signals = block.cluster.signals;
+  const auto timesOut = [&](const Path& path) {
+    const Condition* awaited = warp.instructionAt(path).awaited;
+    return awaited && awaited->timesOut;
+  };
+  for (const Path& path : before) {
+    if (!timesOut(path)) continue;
+    warp.active = path.lanes;
+    block.counters.instructions += warp.instructionAt(path).issues;
+    runMasked(warp, warp.instructionAt(path));
+  }
+  release(warp, timesOut);
+  runPaths(warp, true);
+  const bool onlySpun =
+      block.cluster.signals == signals &&
+      std::ranges::is_permutation(warp.paths, before, {}, &Path::next, &Path::next);
+  if (onlySpun) block.counters.instructions = instructions;
 }
 
 void leaveBarrier(Warp& warp) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tools/gpusim/hazards/async_checks.h"
 #include "tools/gpusim/hazards/global_checks.h"
 #include "tools/gpusim/hazards/shared_checks.h"
 #include "tools/gpusim/state/vectorise.h"
@@ -9,7 +10,6 @@
 namespace salicon::gpusim {
 namespace {
 
-constexpr uint32_t kSectorBytes = 32;
 constexpr uint32_t kBanks = 32;
 constexpr uint32_t kBankBytes = 4;
 
@@ -24,8 +24,6 @@ constexpr uint32_t kBankBytes = 4;
 /// A set with room for one value from each lane. It is quickest when they come in rising order.
 class DistinctValues {
  public:
-  uint32_t size() const { return size_; }
-
   /// Says whether the value was new.
   bool insert(uintptr_t value) {
     for (uint32_t index = value > greatest_ ? 0 : size_; index-- > 0;) {
@@ -42,13 +40,23 @@ class DistinctValues {
   uint32_t size_ = 0;
 };
 
-[[gnu::noinline]] void countSectors(Counters& counters, LaneMask lanes,
+uintptr_t sectorOf(const std::byte* byte) {
+  return reinterpret_cast<uintptr_t>(byte) / kSectorBytes;
+}
+
+void countSector(Block& block, Access::Direction direction, uintptr_t sector) {
+  block.counters.globalBytesMoved += kSectorBytes;
+  if (direction != Access::Write) block.cluster.read.insert(sector);
+  if (direction != Access::Read) block.cluster.written.insert(sector);
+}
+
+[[gnu::noinline]] void countSectors(Block& block, Access::Direction direction, LaneMask lanes,
                                     const HostPointers& pointers) {
   DistinctValues sectors;
   forEachLane(lanes, [&](uint32_t lane) {
-    sectors.insert(reinterpret_cast<uintptr_t>(pointers[lane]) / kSectorBytes);
+    const uintptr_t sector = sectorOf(pointers[lane]);
+    if (sectors.insert(sector)) countSector(block, direction, sector);
   });
-  counters.globalBytesMoved += uint64_t{sectors.size()} * kSectorBytes;
 }
 
 /// How many different words these lanes want from their busiest bank. Accesses are aligned, so two
@@ -89,6 +97,7 @@ uint32_t wavefrontsOfPhase(LaneMask lanes, const HostPointers& pointers) {
                                    LaneMask lanes, const HostPointers& pointers) {
   Block& block = *warp.block;
   if (region.space == Space::Shared) {
+    if (block.asyncChecks) block.asyncChecks->check(warp, access, lanes, pointers);
     block.sharedChecks->check(warp, access, lanes, pointers);
   } else if (region.space == Space::Global) {
     block.globalChecks->check(warp, access, lanes, pointers, *region.allocation);
@@ -109,7 +118,7 @@ void count(Warp& warp, const Access& access, Space space, LaneMask lanes,
   Counters& counters = warp.block->counters;
   if (space == Space::Global) counters.globalBytesRequested += access.bytes * std::popcount(lanes);
   if (!warp.block->launch.countsTransactions) return;
-  if (space == Space::Global) countSectors(counters, lanes, pointers);
+  if (space == Space::Global) countSectors(*warp.block, access.direction, lanes, pointers);
   if (space == Space::Shared) countWavefronts(counters, lanes, access.bytes, pointers);
 }
 
@@ -184,6 +193,41 @@ void resolveLanes(Warp& warp, const Access& access, HostPointers& pointers) {
 void resolve(Warp& warp, const Access& access, HostPointers& pointers) {
   static const auto kResolveLanes = vectorised<resolveLanes>();
   kResolveLanes(warp, access, pointers);
+}
+
+std::byte* resolveSpan(Warp& warp, const Instruction& instruction, uint32_t lane,
+                       Access::Direction direction, uint64_t address, uint32_t bytes) {
+  static constexpr Row kZeros{};
+  const LaneMask lanes = LaneMask{1} << lane;
+  Access access{instruction, direction, Space::Generic,
+                lanes,       bytes,     1,
+                kZeros,      kZeros,    static_cast<int64_t>(address)};
+  const Region region = regionAt(warp, Space::Generic, address);
+  const uint64_t offset = address - region.start;
+  if (bytes > region.bytes || offset > region.bytes - bytes ||
+      (region.space != Space::Global && region.space != Space::Parameter)) {
+    reportFault(warp, access, lane, region, false);
+  }
+  std::byte* const host = region.host + offset;
+  if (region.space != Space::Global) return host;
+
+  Block& block = *warp.block;
+  block.counters.globalBytesRequested += bytes;
+  if (block.launch.countsTransactions) {
+    for (uintptr_t sector = sectorOf(host); sector <= sectorOf(host + bytes - 1); ++sector) {
+      countSector(block, direction, sector);
+    }
+  }
+  // A check takes less than a page of history at a time.
+  constexpr uint32_t kPieceBytes = HistoryPage::kBytes / 2;
+  HostPointers pointers;
+  for (uint32_t done = 0; block.launch.findsHazards && done < bytes; done += access.bytes) {
+    access.offset = static_cast<int64_t>(address + done);
+    access.bytes = std::min<uint32_t>(bytes - done, kPieceBytes - (address + done) % kPieceBytes);
+    pointers[lane] = host + done;
+    block.globalChecks->check(warp, access, lanes, pointers, *region.allocation);
+  }
+  return host;
 }
 
 }  // namespace salicon::gpusim

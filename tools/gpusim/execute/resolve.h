@@ -9,4 +9,9 @@ namespace salicon::gpusim {
 /// get pointers that are safe to read, so that a load needs no mask. Throws on a fault.
 void resolve(Warp& warp, const Access& access, HostPointers& pointers);
 
+/// The same for `bytes` at `address` that one lane reaches with a bulk copy, or as its tensor map.
+/// They are never in shared memory.
+std::byte* resolveSpan(Warp& warp, const Instruction& instruction, uint32_t lane,
+                       Access::Direction direction, uint64_t address, uint32_t bytes);
+
 }  // namespace salicon::gpusim

@@ -30,6 +30,17 @@ namespace {
                     "unwritten memory: " + describe(warp, access, Space::Global, lane));
 }
 
+/// The kernel before may still be running until a `griddepcontrol.wait`. What no kernel has ever
+/// written, such as a weight, is safe to read all the same.
+void checkFollowsEarlierGrids(Warp& warp, const Access& access, uint32_t lane, Range range,
+                              const Allocation& allocation) {
+  const Block& block = *warp.block;
+  if (block.hazard || block.ordering.knownTo(warp.index).followsEarlierGrids) return;
+  if (access.direction == Access::Read && !allocation.writtenByKernels.overlaps(range)) return;
+  warp.reportHazard(CUDA_ERROR_LAUNCH_FAILED, access.instruction, lane,
+                    "before griddepcontrol.wait: " + describe(warp, access, Space::Global, lane));
+}
+
 }  // namespace
 
 GlobalChecks::GlobalChecks(const Buffers& buffers, GlobalHistories& histories)
@@ -72,6 +83,9 @@ void GlobalChecks::check(Warp& warp, const Access& access, LaneMask lanes,
   }
 
   const Range hull{allocation.address + lowest, allocation.address + highest + bytes};
+  if (warp.block->launch.kernel.waitsForEarlierGrids) {
+    checkFollowsEarlierGrids(warp, access, std::countr_zero(lanes), hull, allocation);
+  }
   const Buffer* buffer = touch(hull, writes);
   if (!buffer && allocation.kind != Allocation::ModuleVariable) {
     forEachLane(lanes, [&](uint32_t lane) {

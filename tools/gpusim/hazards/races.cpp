@@ -14,7 +14,7 @@ void RaceCheck::examine(uint32_t lane, Stamp other, const char* what) const {
   const Scope narrower = std::min(other.scope(), access_.instruction.scope);
   if (narrower >= (isSameBlock ? Scope::Block : Scope::Device)) return;
   const Handoffs& handoffs = block.ordering.handoffsFrom(other);
-  if (handoffs.hasAcquired(view_, other)) return;
+  if (handoffs.hasAcquired(view_, other) || block.ordering.followsPeer(warp_.index, other)) return;
 
   const char* missing = narrower == Scope::Block               ? "atomic of device scope"
                         : handoffs.hasObserved(view_, other)   ? "acquire fence after the atomic"

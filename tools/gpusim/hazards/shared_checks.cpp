@@ -12,7 +12,7 @@ namespace salicon::gpusim {
 namespace {
 
 constexpr size_t kMostDeferred = 4096;
-constexpr uint32_t kMaskBytes = 16;
+constexpr uint32_t kMaskBytes = SharedChecks::kMaskBytes;
 constexpr uint16_t kWholeMask = 0xFFFF;
 
 void findOffsets(const HostPointers* pointers, const std::byte* start, Row* offsets) {
@@ -140,8 +140,7 @@ void SharedChecks::check(Warp& warp, const Access& access, LaneMask lanes,
       defer(warp, lanes, pointers, access.bytes, writes, access.instruction.scope);
   bool clashes = access.direction != Access::Write && markRead(latest);
   if (clashes) checkWritten(warp, access, latest);
-  const bool startsCopy = access.direction == Access::Write && access.stored.empty();
-  if (writes) clashes |= markWrite(latest, !startsCopy);
+  if (writes) clashes |= markWrite(latest, !access.landsLater);
   if (!clashes) return;
 
   const RaceCheck races(warp, access, Space::Shared, latest.view);
@@ -151,6 +150,11 @@ void SharedChecks::check(Warp& warp, const Access& access, LaneMask lanes,
     races.check(lane, pointers[lane],
                 historiesOf(pointers[lane] - warp.block->shared, access.bytes));
   });
+}
+
+void SharedChecks::forget(uint32_t offset, uint32_t bytes) {
+  recordDeferred();
+  std::ranges::fill(historiesOf(offset, bytes), History());
 }
 
 void SharedChecks::land(const Warp& warp, const PendingCopy& copy, LaneMask lanes) {

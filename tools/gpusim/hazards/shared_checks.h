@@ -14,6 +14,8 @@ namespace salicon::gpusim {
 /// later one clashes with the masks, and are otherwise dropped at the barrier.
 class SharedChecks {
  public:
+  static constexpr uint32_t kMaskBytes = 16;
+
   explicit SharedChecks(uint32_t bytes);
 
   void startBlock();
@@ -21,6 +23,19 @@ class SharedChecks {
   void check(Warp& warp, const Access& access, LaneMask lanes, const HostPointers& pointers);
   /// The data of a `cp.async` arrives. Its start was a write that left the bytes unwritten.
   void land(const Warp& warp, const PendingCopy& copy, LaneMask lanes);
+
+  /// Whether all of the aligned 16 bytes at `offset` hold a value.
+  bool isWritten(uint32_t offset) const { return unwritten_[offset / kMaskBytes] == 0; }
+  /// Up to 16 aligned bytes get a value from a copy that AsyncChecks answers for from here on.
+  void overwrite(uint32_t offset, uint32_t bytes) {
+    const uint32_t index = offset / kMaskBytes;
+    const uint32_t bits = ((1U << bytes) - 1) << offset % kMaskBytes;
+    unwritten_[index] &= ~bits;
+    if (((readSinceBarrier_[index] | writtenSinceBarrier_[index]) & bits) == 0) return;
+    readSinceBarrier_[index] &= ~bits;
+    writtenSinceBarrier_[index] &= ~bits;
+    forget(offset, bytes);
+  }
 
  private:
   /// A bit for each of 16 bytes.
@@ -46,6 +61,7 @@ class SharedChecks {
   bool markWrite(const Deferred& write, bool lands);
   void checkWritten(Warp& warp, const Access& access, const Deferred& read) const;
   void recordDeferred();
+  void forget(uint32_t offset, uint32_t bytes);
 
   std::span<History> historiesOf(uint32_t offset, uint32_t bytes) {
     return pages_[offset / HistoryPage::kBytes].of(offset, bytes);

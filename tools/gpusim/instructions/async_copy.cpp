@@ -1,12 +1,15 @@
-// cp.async. A copy reads its source at once but lands only when its thread waits for it. Until then
+// cp.async. A copy reads its source at once but lands only when its thread waits for it,
+// or hands it to an mbarrier. Until then
 // its destination holds poison, so that a missing wait spoils the result on every run.
 #include <cstring>
 #include <utility>
 
 #include "tools/gpusim/builder/lanewise.h"
 #include "tools/gpusim/execute/resolve.h"
+#include "tools/gpusim/hazards/async_checks.h"
 #include "tools/gpusim/hazards/shared_checks.h"
 #include "tools/gpusim/instructions/instructions.h"
+#include "tools/gpusim/instructions/mbarrier.h"
 #include "tools/gpusim/state/device_memory.h"
 
 namespace salicon::gpusim {
@@ -52,8 +55,10 @@ void startCopy(Warp& warp, const Instruction& instruction) {
   SALICON_LANE_LOOP
   for (uint32_t lane = 0; lane < kLanes; ++lane) copy.group[lane] = warp.committedGroups[lane];
   const Row& to = warp.input(instruction, 2);
-  resolve(warp, {instruction, Access::Write, Space::Shared, copy.lanes, Bytes, Bytes, to, to, 0},
-          copy.destination);
+  resolve(
+      warp,
+      {instruction, Access::Write, Space::Shared, copy.lanes, Bytes, Bytes, to, to, 0, {}, true},
+      copy.destination);
   forEachLaneUnrolled(copy.lanes,
                       [&](uint32_t lane) { std::memset(copy.destination[lane], kPoison, Bytes); });
   readSources<Bytes>(warp, instruction, warp.input(instruction, 3), copy.data.data());
@@ -65,11 +70,32 @@ void commitGroup(Warp& warp, const Instruction& /*unused*/) {
 }
 
 template <uint32_t Bytes>
-void land(PendingCopy& copy, LaneMask lanes) {
+void deposit(PendingCopy& copy, LaneMask lanes) {
   copy.lanes &= ~lanes;
   forEachLaneUnrolled(lanes, [&](uint32_t lane) {
     std::memcpy(copy.destination[lane], &copy.data[lane * Bytes], Bytes);
   });
+}
+
+/// `event` is the landing, as those who may read the data learn of it.
+void land(Warp& warp, PendingCopy& copy, LaneMask lanes, Event event) {
+  Block& block = *warp.block;
+  if (block.launch.findsHazards && event == block.ordering.now(Role::Warp, warp.index)) {
+    block.sharedChecks->land(warp, copy, lanes);
+  }
+  if (block.asyncChecks) block.asyncChecks->land(copy, lanes, event);
+  (copy.bytes == 16 ? deposit<16> : copy.bytes == 8 ? deposit<8> : deposit<4>)(copy, lanes);
+}
+
+void dropLandedCopies(Warp& warp) {
+  std::vector<PendingCopy>& copies = warp.copies;
+  while (warp.landedCopies < copies.size() && copies[warp.landedCopies].lanes == 0) {
+    ++warp.landedCopies;
+  }
+  // Records are large, so those in flight move to the front only once they are the minority.
+  if (4 * warp.landedCopies >= 3 * copies.size()) {
+    copies.erase(copies.begin(), copies.begin() + std::exchange(warp.landedCopies, 0));
+  }
 }
 
 /// Lands the copies of all but each lane's `immediate` latest groups.
@@ -83,15 +109,39 @@ void waitForGroups(Warp& warp, const Instruction& instruction) {
       due |= (warp.committedGroups[lane] - copy.group[lane] > mayRemain ? 1U : 0U) << lane;
     }
     if (due == 0) break;
-    due &= copy.lanes & warp.active;
-    if (warp.block->launch.findsHazards) warp.block->sharedChecks->land(warp, copy, due);
-    (copy.bytes == 16 ? land<16> : copy.bytes == 8 ? land<8> : land<4>)(copy, due);
-    if (copy.lanes == 0 && index == warp.landedCopies) ++warp.landedCopies;
+    land(warp, copy, due & copy.lanes & warp.active,
+         warp.block->ordering.now(Role::Warp, warp.index));
   }
-  // Records are large, so those in flight move to the front only once they are the minority.
-  if (4 * warp.landedCopies >= 3 * copies.size()) {
-    copies.erase(copies.begin(), copies.begin() + std::exchange(warp.landedCopies, 0));
+  dropLandedCopies(warp);
+}
+
+/// `cp.async.mbarrier.arrive`, whose `mode` is the arrivals that each lane makes on balance. It
+/// releases the copies, and none of the thread's other accesses.
+void landOnMBarrier(Warp& warp, const Instruction& instruction) {
+  const Row& addresses = warp.input(instruction, 0);
+  for (LaneMask remaining = warp.active; remaining != 0;) {
+    const Thread first{warp, instruction, static_cast<uint32_t>(std::countr_zero(remaining))};
+    LaneMask alike = 0;
+    forEachLane(remaining, [&](uint32_t lane) {
+      alike |= (addresses[lane] == first.input(0) ? 1U : 0U) << lane;
+    });
+    remaining &= ~alike;
+    MBarrier& mbarrier = mbarrierAt(first, {*warp.block, first.input(0)});
+    const Event event = completeCopy(*warp.block, mbarrier);
+    for (PendingCopy& copy : std::span(warp.copies).subspan(warp.landedCopies)) {
+      land(warp, copy, copy.lanes & alike, event);
+    }
+    if (instruction.mode != 0) signal(first, mbarrier, std::popcount(alike), 0);
   }
+  dropLandedCopies(warp);
+}
+
+void decodeLandOnMBarrier(Operation& operation) {
+  operation.require("arrive");
+  operation.require("b64");
+  operation.takeSpace();
+  const RowList inputs{readSharedAddress(operation, 0)};
+  operation.builder().emit(landOnMBarrier, {}, inputs).mode = operation.take("noinc");
 }
 
 void decodeStart(Operation& operation) {
@@ -117,15 +167,15 @@ void decodeStart(Operation& operation) {
                       ? builder.compute(lanewise(unlessIgnored), {given, sourceBytes})
                       : given;
   }
-  const Address destination = operation.address(0, Space::Shared);
-  Value to = destination.base.lowHalf();
-  if (destination.offset != 0) to = addOffset(builder, to, destination.offset);
+  const Value to = readSharedAddress(operation, 0);
   emitAccess(builder, handler, operation.address(1, Space::Global), {}, {to, sourceBytes});
 }
 
 void decodeCopy(Operation& operation) {
   enum Form : uint8_t { Commit, WaitAll, WaitGroup };
   operation.require("async");
+  if (operation.take("bulk")) return decodeBulkCopy(operation);
+  if (operation.take("mbarrier")) return decodeLandOnMBarrier(operation);
   const std::optional<size_t> form =
       operation.takeOneOf({"commit_group", "wait_all", "wait_group"});
   if (!form) return decodeStart(operation);
@@ -136,6 +186,19 @@ void decodeCopy(Operation& operation) {
 }
 
 }  // namespace
+
+void commitAsyncGroup(Warp& warp, AsyncGroups& groups) {
+  groups.commitClocks.push_back(warp.block->ordering.tick());
+}
+
+void waitForAsyncGroups(Warp& warp, AsyncGroups& groups, uint32_t mayRemain, Role role,
+                        uint32_t index) {
+  if (groups.committed() <= groups.completed + mayRemain) return;
+  groups.completed = groups.committed() - mayRemain;
+  Ordering& ordering = warp.block->ordering;
+  ordering.complete(warp.index, ordering.agents().of(role, index),
+                    groups.commitClocks[groups.completed - 1]);
+}
 
 Opcodes asyncCopyOpcodes() { return {{"cp", decodeCopy}}; }
 

@@ -1,4 +1,4 @@
-// Instructions through which threads meet: shuffles, votes, reductions and barriers.
+// Instructions through which a warp's threads meet: shuffles, votes, reductions and elections.
 #include <algorithm>
 
 #include "tools/gpusim/builder/lanewise.h"
@@ -136,67 +136,21 @@ void decodeActiveMask(Operation& operation) {
       handler, RowList{operation.destination(operation.operand(0), operation.takeType())});
 }
 
-/// Inputs: how many threads the barrier expects (0 for all), and a vote to count.
-void reachBarrier(Warp& warp, const Instruction& instruction) {
-  Barrier& barrier = warp.block->barriers[instruction.mode];
-  barrier.expectedWarps = warp.input(instruction, 0)[std::countr_zero(warp.active)] / kLanes;
-  barrier.votes += std::popcount(ballot(warp.input(instruction, 1)) & warp.active);
+/// The lowest lane of the members is their leader.
+void elect(Warp& warp, const Instruction& instruction) {
+  writeLanes(warp, instruction, [&](uint32_t lane) {
+    const uint32_t leader = std::countr_zero(membersOf(warp, instruction, lane));
+    return std::pair(leader, lane == leader);
+  });
 }
 
-void decodeWarpBarrier(Operation& operation) {
-  operation.require("sync");
-  const Value members = operation.read(0, kU32);
-  Instruction& instruction = operation.builder().emit(
-      [](Warp& warp, const Instruction&) { warp.block->ordering.passWarpBarrier(warp.index); });
-  instruction.kind = Instruction::WarpBarrier;
-  instruction.condition = members.low;
-}
-
-/// Emits a wait at the barrier whose number is operand `first`, which a thread count may follow.
-uint8_t emitBarrier(Operation& operation, size_t first, bool hasCount, Value vote) {
-  const uint64_t number = operation.literal(first);
-  if (number >= Block::kBarriers) refuse("a block has only 16 barriers");
-  const Value threads = hasCount ? operation.read(first + 1, kU32) : operation.constant(0);
-  Instruction& instruction =
-      operation.builder().emit(vectorised<reachBarrier>(), {}, RowList{threads, vote});
-  instruction.kind = Instruction::Barrier;
-  instruction.mode = number;
-  return number;
-}
-
-/// All three forms count votes: `and` holds when nobody votes against.
-void decodeBarrierReduction(Operation& operation) {
-  enum Form : uint8_t { Count, Any, All };
-  Builder& builder = operation.builder();
-  const size_t form = operation.requireOneOf({"popc", "or", "and"});
-  const Value given = operation.read(operation.operandCount() - 1, kPredicate);
-  const uint8_t number = emitBarrier(operation, 1, operation.operandCount() > 3,
-                                     form == All ? invertPredicate(builder, given) : given);
-  const Handler readVotes = [](Warp& warp, const Instruction& instruction) {
-    warp.output(instruction, 0).fill(warp.block->barriers[instruction.mode].result);
-  };
-  Value result{builder.newRows(1)};
-  builder.emit(readVotes, RowList{result}).mode = number;
-  if (form != Count)
-    result = builder.compute(lanewise([](uint32_t votes) { return votes != 0; }), {result});
-  operation.write(operation.takeType(), form == All ? invertPredicate(builder, result) : result);
-}
-
-void decodeBarrier(Operation& operation) {
-  operation.take("cta");
-  operation.take("aligned");
-  if (operation.take("warp")) return decodeWarpBarrier(operation);
-  if (operation.take("red")) return decodeBarrierReduction(operation);
-  operation.require("sync");
-  emitBarrier(operation, 0, operation.operandCount() > 1, operation.constant(0));
-}
+void decodeElect(Operation& operation) { emitCollective(operation, elect, 0, {}); }
 
 }  // namespace
 
 Opcodes collectiveOpcodes() {
-  return {{"shfl", decodeShuffle},         {"vote", decodeVote},   {"match", decodeMatch},
-          {"redux", decodeReduce},         {"bar", decodeBarrier}, {"barrier", decodeBarrier},
-          {"activemask", decodeActiveMask}};
+  return {{"shfl", decodeShuffle}, {"vote", decodeVote},   {"match", decodeMatch},
+          {"redux", decodeReduce}, {"elect", decodeElect}, {"activemask", decodeActiveMask}};
 }
 
 }  // namespace salicon::gpusim

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "tools/gpusim/builder/lanewise.h"
+#include "tools/gpusim/instructions/float8.h"
 #include "tools/gpusim/instructions/floating.h"
 #include "tools/gpusim/instructions/instructions.h"
 
@@ -116,19 +117,56 @@ Value floatToFloat(Operation& operation, Type from, Type to) {
 }
 
 Value floatToTensorFloat(Operation& operation) {
-  // The 13 bits that are dropped carry into the rest from half way, or from above it to reach even.
   const auto round = [](uint32_t bits, uint32_t tiesAway) {
-    const uint32_t carry = 0xFFF + (tiesAway | (bits >> 13 & 1));
-    return (std::isnan(std::bit_cast<float>(bits)) ? 0x7FFFFFFF : bits + carry) & ~0x1FFFU;
+    return nearestTensorFloat(bits, tiesAway != 0);
   };
   const Value tiesAway = operation.constant(operation.requireOneOf({"rn", "rna"}));
   return operation.compute(lanewise(round), {operation.read(1, kF32), tiesAway});
+}
+
+/// A pair from two f32 operands, the upper first, or from one f16x2.
+Value floatsToFloat8(Operation& operation, Type from, Type to) {
+  Builder& builder = operation.builder();
+  operation.require("rn");
+  operation.require("satfinite");
+  const Clamp clamp(operation);
+  const auto element = [&](uint32_t index) {
+    const bool isPaired = from.elements == 2;
+    const Value source = operation.read(isPaired ? 1 : 2 - index, from);
+    return clamp.apply(builder, widenFloat(builder, source, from, isPaired ? index : 0, kF32));
+  };
+  const auto e4m3 = [](float low, float high) {
+    return nearestFloat8<3>(low) | nearestFloat8<3>(high) << 8;
+  };
+  const auto e5m2 = [](float low, float high) {
+    return nearestFloat8<2>(low) | nearestFloat8<2>(high) << 8;
+  };
+  return builder.compute(to.kind == Type::E4M3 ? lanewise(e4m3) : lanewise(e5m2),
+                         {element(0), element(1)});
+}
+
+Value float8ToHalves(Operation& operation, Type from, Type to) {
+  Builder& builder = operation.builder();
+  operation.require("rn");
+  const Clamp clamp(operation);
+  const Lanewise widen =
+      from.kind == Type::E4M3
+          ? lanewise([](uint32_t pair, uint32_t shift) { return widenE4M3(pair >> shift); })
+          : lanewise([](uint32_t pair, uint32_t shift) { return widenE5M2(pair >> shift); });
+  const auto element = [&](uint32_t shift) {
+    const Value value = builder.compute(widen, {operation.read(1, from), builder.constant(shift)});
+    return narrowFloat(builder, clamp.apply(builder, value), to, Rounding::Nearest);
+  };
+  const Value low = element(0);
+  return packHalves(builder, low, element(8));
 }
 
 void decodeConvert(Operation& operation) {
   const Type to = operation.takeType();
   const Type from = operation.takeType();
   if (to.kind == Type::TensorFloat) return operation.write(to, floatToTensorFloat(operation));
+  if (to.isFloat8()) return operation.write(to, floatsToFloat8(operation, from, to));
+  if (from.isFloat8()) return operation.write(to, float8ToHalves(operation, from, to));
   const auto convert = from.isFloat() ? (to.isFloat() ? floatToFloat : floatToInteger)
                                       : (to.isFloat() ? integerToFloat : integerToInteger);
   operation.write(to, convert(operation, from, to));

@@ -1,4 +1,4 @@
-// Scalar conversions for fp16 and bf16, in forms that vectorise where speed matters.
+// Scalar conversions for fp16, bf16 and tf32, in forms that vectorise where speed matters.
 #pragma once
 
 #include <algorithm>
@@ -38,6 +38,12 @@ inline uint32_t nearestHalf(float value) {
 inline uint32_t nearestBrain(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return std::isnan(value) ? kNan16 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+/// The 13 bits that are dropped carry into the rest from half way, or from above it to reach even.
+inline uint32_t nearestTensorFloat(uint32_t bits, bool tiesAway) {
+  const uint32_t carry = 0xFFF + ((tiesAway ? 1 : 0) | (bits >> 13 & 1));
+  return (std::isnan(std::bit_cast<float>(bits)) ? 0x7FFFFFFF : bits + carry) & ~0x1FFFU;
 }
 
 /// Rounds once, in any direction, to the 16-bit format with that many mantissa bits.

@@ -20,9 +20,15 @@ void runWithHostRounding(Warp& warp, const Instruction& instruction) {
   std::fesetround(FE_TONEAREST);
 }
 
+/// What one element of an instruction counts as.
+struct ElementCost {
+  uint8_t flops = 0;
+  uint8_t specialFunctions = 0;
+};
+
 /// Applies `function`, which works in `computed`, to each element of the operands.
 void decodeElements(Operation& operation, Type type, Type computed, const Lanewise& function,
-                    uint8_t flops) {
+                    ElementCost cost) {
   Builder& builder = operation.builder();
   const Rounding rounding = takeRounding(operation);
   const bool flushes = operation.take("ftz");
@@ -40,7 +46,8 @@ void decodeElements(Operation& operation, Type type, Type computed, const Lanewi
           widenFloat(builder, flushed(operation.read(index + 1, type)), type, element, computed);
     }
     const Value result = builder.compute(function, std::span(inputs).first(function.arity));
-    builder.last().flops = flops;
+    builder.last().flops = cost.flops;
+    builder.last().specialFunctions = cost.specialFunctions;
     roundLast(builder, rounding);
     results[element] = narrowFloat(builder, clamp.apply(builder, result), type, rounding);
   }
@@ -49,23 +56,25 @@ void decodeElements(Operation& operation, Type type, Type computed, const Lanewi
 }
 
 template <typename Function>
-void decodeFloat(Operation& operation, uint8_t flops, Function function) {
+void decodeFloat(Operation& operation, uint8_t flops, Function function,
+                 uint8_t specialFunctions = 0) {
   const Type type = operation.takeType();
   const Type computed = type.isWide() ? kF64 : kF32;
-  decodeElements(operation, type, computed, forFloat(computed, function), flops);
+  decodeElements(operation, type, computed, forFloat(computed, function),
+                 {flops, specialFunctions});
 }
 
 template <typename Function>
 void decodeFunction(Operation& operation, Function function) {
   operation.takeOneOf({"approx", "full"});
-  decodeFloat(operation, 1, function);
+  decodeFloat(operation, 1, function, 1);
 }
 
 void decodeFma(Operation& operation) {
   const Type type = operation.takeType();
   // Rounding a sum to f32 and then to 16 bits could break a tie the wrong way.
   const Type computed = type == kF32 ? kF32 : kF64;
-  decodeElements(operation, type, computed, fusedMultiplyAdd(computed), 2);
+  decodeElements(operation, type, computed, fusedMultiplyAdd(computed), {.flops = 2});
 }
 
 void decodeDivide(Operation& operation) {
@@ -76,7 +85,7 @@ void decodeDivide(Operation& operation) {
   const auto divide = [](float a, float b) {
     return std::fabs(b) > 0x1p126F ? a * std::copysign(0.0F, b) : a / b;
   };
-  decodeElements(operation, operation.takeType(), kF32, lanewise(divide), 1);
+  decodeElements(operation, operation.takeType(), kF32, lanewise(divide), {1, 1});
 }
 
 /// The greater or lesser of two numbers, with -0 below +0.

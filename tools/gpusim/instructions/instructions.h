@@ -8,6 +8,7 @@
 
 #include "tools/gpusim/builder/arithmetic.h"
 #include "tools/gpusim/builder/operation.h"
+#include "tools/gpusim/state/warp.h"
 
 namespace salicon::gpusim {
 
@@ -16,6 +17,7 @@ using Opcodes = std::map<std::string_view, Decoder>;
 
 Opcodes asyncCopyOpcodes();
 Opcodes atomicOpcodes();
+Opcodes barrierOpcodes();
 Opcodes bitOpcodes();
 Opcodes collectiveOpcodes();
 Opcodes compareOpcodes();
@@ -23,8 +25,13 @@ Opcodes convertOpcodes();
 Opcodes floatOpcodes();
 Opcodes integerOpcodes();
 Opcodes matrixOpcodes();
+Opcodes mbarrierOpcodes();
 Opcodes memoryOpcodes();
 Opcodes moveOpcodes();
+Opcodes warpgroupOpcodes();
+
+/// The forms of `cp.async.bulk`.
+void decodeBulkCopy(Operation& operation);
 
 // Steps that several families share.
 
@@ -34,5 +41,14 @@ Value readInteger(Operation& operation, size_t index, Type type);
 /// Emits an access to `address`, which becomes the first two inputs.
 Instruction& emitAccess(Builder& builder, Handler handler, const Address& address,
                         const RowList& outputs, const RowList& inputs);
+
+/// Takes `.sync.aligned`, and makes the last step wait for its whole warp.
+void makeLastWarpWide(Operation& operation);
+
+void commitAsyncGroup(Warp& warp, AsyncGroups& groups);
+
+/// Waits for all but the latest `mayRemain` groups, which are the work of agent `index` of `role`.
+void waitForAsyncGroups(Warp& warp, AsyncGroups& groups, uint32_t mayRemain, Role role,
+                        uint32_t index);
 
 }  // namespace salicon::gpusim

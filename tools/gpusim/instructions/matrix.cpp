@@ -1,5 +1,4 @@
-// ldmatrix and mma. Both see a row of registers as a tile of 8 lines of 16 bytes: lanes 4n to
-// 4n + 3 hold line n. A's tiles have one line for each row, and B's one for each column.
+// ldmatrix, stmatrix and mma. Each of their registers is a tile, as tiles.h describes.
 #include <algorithm>
 #include <array>
 
@@ -10,32 +9,12 @@
 #include "tools/gpusim/execute/resolve.h"
 #include "tools/gpusim/instructions/floating.h"
 #include "tools/gpusim/instructions/instructions.h"
-#include "tools/gpusim/state/vectorise.h"
+#include "tools/gpusim/instructions/tiles.h"
 
 namespace salicon::gpusim {
 namespace {
 
-constexpr size_t kLines = 8;
 constexpr size_t kFlopsOfStep = 2 * 16 * 8;
-using Lines = std::array<Halves8, kLines>;
-
-const uint32_t* lineOf(const Row& tile, size_t line) { return &tile[4 * line]; }
-uint32_t* lineOf(Row& tile, size_t line) { return &tile[4 * line]; }
-
-/// Three perfect shuffles transpose an 8x8 matrix.
-Lines transpose(Lines lines) {
-  SALICON_UNROLL
-  for (int round = 0; round < 3; ++round) {
-    const Lines old = lines;
-    SALICON_UNROLL
-    for (size_t line = 0; line < 4; ++line) {
-      lines[2 * line] = __builtin_shufflevector(old[line], old[line + 4], 0, 8, 1, 9, 2, 10, 3, 11);
-      lines[2 * line + 1] =
-          __builtin_shufflevector(old[line], old[line + 4], 4, 12, 5, 13, 6, 14, 7, 15);
-    }
-  }
-  return lines;
-}
 
 void requireWholeWarp(const Warp& warp, const Instruction& instruction) {
   if (warp.active == kAllLanes) return;
@@ -59,6 +38,23 @@ void loadMatrix(Warp& warp, const Instruction& instruction) {
     Row& row = warp.output(instruction, tile);
     SALICON_UNROLL
     for (size_t line = 0; line < kLines; ++line) writeAs(lineOf(row, line), lines[line]);
+  }
+}
+
+/// The tiles follow the two inputs of the address.
+template <bool Transposes>
+void storeMatrix(Warp& warp, const Instruction& instruction) {
+  requireWholeWarp(warp, instruction);
+  const size_t tiles = instruction.inputCount - 2;
+  Access access = accessOf(warp, instruction, Access::Write, sizeof(Halves8));
+  access.lanes = kAllLanes >> (kLanes - kLines * tiles);
+  HostPointers pointers;
+  resolve(warp, access, pointers);
+  for (size_t tile = 0; tile < tiles; ++tile) {
+    auto lines = readAs<Lines>(&warp.input(instruction, 2 + tile));
+    if (Transposes) lines = transpose(lines);
+    for (size_t line = 0; line < kLines; ++line)
+      writeAs(pointers[tile * kLines + line], lines[line]);
   }
 }
 
@@ -278,11 +274,18 @@ void multiplyBytes(Warp& warp, const Instruction& instruction) {
   warp.block->counters.tensorCoreFlops += Halves * kDepth * kFlopsOfStep / 2;
 }
 
-void makeLastWarpWide(Operation& operation) {
-  operation.require("sync");
-  operation.require("aligned");
-  operation.builder().last().kind = Instruction::Collective;
-  operation.builder().last().condition = operation.constant(kAllLanes).low;
+/// m16n8k32 for fp8. Inputs: 4 of A, 2 of B and 4 of C. `type` is A's, and `mode` the kind of B's.
+void multiplyFloat8(Warp& warp, const Instruction& instruction) {
+  requireWholeWarp(warp, instruction);
+  const auto input = [&](size_t slot) { return warp.input(instruction, slot); };
+  const std::array a{input(0), input(2), input(1), input(3)};
+  const std::array b{input(4), input(5)};
+  std::array sums{input(6), input(7), input(8), input(9)};
+  const std::array accumulators{&sums[0], &sums[1], &sums[2], &sums[3]};
+  const Type typeOfB{static_cast<Type::Kind>(instruction.mode), 8};
+  warp.block->counters.tensorCoreFlops +=
+      multiplyTiles({instruction.type, typeOfB, a, b, accumulators});
+  for (size_t slot = 0; slot < sums.size(); ++slot) warp.output(instruction, slot) = sums[slot];
 }
 
 std::span<const ptx::Operand> fragment(const Operation& operation, size_t index, size_t registers) {
@@ -313,6 +316,33 @@ void decodeLoadMatrix(Operation& operation) {
       operation.take("trans") ? vectorised<loadMatrix<true>>() : vectorised<loadMatrix<false>>();
   emitAccess(operation.builder(), handler, operation.address(1, operation.takeSpace()), outputs,
              {});
+  makeLastWarpWide(operation);
+}
+
+void decodeStoreMatrix(Operation& operation) {
+  operation.require("m8n8");
+  operation.require("b16");
+  RowList inputs;
+  appendFragment(operation, 1, size_t{1} << operation.requireOneOf({"x1", "x2", "x4"}), inputs);
+  const Handler handler = operation.take("trans") ? storeMatrix<true> : storeMatrix<false>;
+  emitAccess(operation.builder(), handler, operation.address(0, operation.takeSpace()), {}, inputs);
+  makeLastWarpWide(operation);
+}
+
+void decodeFloat8Multiply(Operation& operation) {
+  operation.require("f32");
+  operation.require("f32");
+  const Type a = operation.takeType();
+  const Type b = operation.takeType();
+  if (!a.isFloat8() || !b.isFloat8()) refuse("this form is not implemented");
+  RowList inputs;
+  appendFragment(operation, 1, 4, inputs);
+  appendFragment(operation, 2, 2, inputs);
+  appendFragment(operation, 3, 4, inputs);
+  Instruction& instruction =
+      operation.builder().emit(multiplyFloat8, destinationFragment(operation, 4), inputs);
+  instruction.type = a;
+  instruction.mode = b.kind;
   makeLastWarpWide(operation);
 }
 
@@ -348,6 +378,7 @@ void decodeMultiply(Operation& operation) {
   operation.require("row");
   operation.require("col");
   if (!operation.hasFloatType()) return decodeIntegerMultiply(operation);
+  if (operation.take("m16n8k32")) return decodeFloat8Multiply(operation);
   const size_t depth = size_t{4} << operation.requireOneOf({"m16n8k4", "m16n8k8", "m16n8k16"});
   const Type result = operation.takeType();
   const Type factor = operation.takeType();
@@ -384,6 +415,15 @@ void decodeMultiply(Operation& operation) {
 
 }  // namespace
 
-Opcodes matrixOpcodes() { return {{"ldmatrix", decodeLoadMatrix}, {"mma", decodeMultiply}}; }
+void makeLastWarpWide(Operation& operation) {
+  operation.require("sync");
+  operation.require("aligned");
+  operation.builder().last().kind = Instruction::Collective;
+  operation.builder().last().condition = operation.constant(kAllLanes).low;
+}
+
+Opcodes matrixOpcodes() {
+  return {{"ldmatrix", decodeLoadMatrix}, {"stmatrix", decodeStoreMatrix}, {"mma", decodeMultiply}};
+}
 
 }  // namespace salicon::gpusim

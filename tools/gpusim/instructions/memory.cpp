@@ -43,22 +43,6 @@ void store(Warp& warp, const Instruction& instruction) {
   }
 }
 
-/// Transposes the 4x4 matrix in the lower halves of four vectors, and that in the upper halves.
-std::array<Words8, 4> transposeHalves(const std::array<Words8, 4>& in) {
-  const auto low = [](Words8 a, Words8 b) {
-    return __builtin_shufflevector(a, b, 0, 8, 1, 9, 4, 12, 5, 13);
-  };
-  const auto high = [](Words8 a, Words8 b) {
-    return __builtin_shufflevector(a, b, 2, 10, 3, 11, 6, 14, 7, 15);
-  };
-  const Words8 evenLow = low(in[0], in[2]);
-  const Words8 oddLow = low(in[1], in[3]);
-  const Words8 evenHigh = high(in[0], in[2]);
-  const Words8 oddHigh = high(in[1], in[3]);
-  return {low(evenLow, oddLow), high(evenLow, oddLow), low(evenHigh, oddHigh),
-          high(evenHigh, oddHigh)};
-}
-
 /// The 16-byte load that feeds every tiled kernel, eight lanes at a time.
 void loadFourWords(Warp& warp, const Instruction& instruction) {
   HostPointers pointers;
@@ -145,6 +129,7 @@ void decodeStore(Operation& operation) {
 void decodeHint(Operation& operation) {
   operation.takeMemoryHints();
   operation.takeSpace();
+  operation.take("tensormap");
 }
 
 void decodeCreatePolicy(Operation& operation) {
@@ -172,6 +157,7 @@ Opcodes memoryOpcodes() {
           {"membar", decodeFence},
           {"fence", decodeFence},
           {"prefetch", decodeHint},
+          {"nanosleep", [](Operation& operation) { operation.require("u32"); }},
           {"createpolicy", decodeCreatePolicy}};
 }
 

@@ -27,7 +27,24 @@ void runExclusively(Warp& warp, const Instruction& access) {
 
 Scope takeScope(Operation& operation) {
   operation.takeOneOf({"gl", "gpu", "sys"});
-  return operation.take("cta") ? Scope::Block : Scope::Device;
+  // What is atomic for a cluster is so for its blocks, and no more is claimed for it here.
+  return operation.takeOneOf({"cta", "cluster"}) ? Scope::Block : Scope::Device;
+}
+
+/// Only shared memory is checked across proxies.
+void decodeProxyFence(Operation& operation) {
+  operation.require("async");
+  operation.takeOneOf({"shared::cta", "shared::cluster"});
+  if (operation.take("global")) return;
+  operation.builder().emit(
+      [](Warp& warp, const Instruction&) { warp.block->ordering.proxyFence(warp.index); });
+}
+
+void decodeInitializationFence(Operation& operation) {
+  operation.require("release");
+  operation.require("cluster");
+  operation.builder().emit(
+      [](Warp& warp, const Instruction&) { warp.block->ordering.initializationFence(warp.index); });
 }
 
 }  // namespace
@@ -53,6 +70,8 @@ void applyMemoryOrder(Builder& builder, MemoryOrder order) {
 }
 
 void decodeFence(Operation& operation) {
+  if (operation.take("proxy")) return decodeProxyFence(operation);
+  if (operation.take("mbarrier_init")) return decodeInitializationFence(operation);
   const Scope scope = takeScope(operation);
   operation.takeOneOf({"sc", "acq_rel"});
   const bool onlyAcquires = operation.take("acquire");

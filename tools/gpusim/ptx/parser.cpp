@@ -74,6 +74,7 @@ Operand parseOperand(Lexer& lexer) {
   Operand operand = parseNameOrLiteral(lexer);
   if (isAddress) {
     operand.kind = Operand::Address;
+    if (lexer.accept(",")) operand.elements = parseOperand(lexer).elements;
     lexer.expect("]");
   } else if (lexer.accept("|")) {
     return {.kind = Operand::List, .elements = {operand, parseNameOrLiteral(lexer)}};
@@ -201,11 +202,20 @@ void parseFunction(Lexer& lexer, Module& module) {
     if (lexer.accept(".maxntid") || lexer.accept(".reqntid")) {
       function.maxThreads = parseInteger(lexer);
       while (lexer.accept(",")) *function.maxThreads *= parseInteger(lexer);
-    } else if (lexer.accept(".minnctapersm") || lexer.accept(".maxnreg")) {
+    } else if (lexer.accept(".minnctapersm")) {
+      function.minBlocksPerMultiprocessor = parseInteger(lexer);
+    } else if (lexer.accept(".maxnreg")) {
+      function.maxRegisters = parseInteger(lexer);
+    } else if (lexer.accept(".maxclusterrank")) {
       parseInteger(lexer);
+    } else if (lexer.accept(".reqnctapercluster")) {
+      for (uint32_t& blocks : function.clusterSize) {
+        blocks = parseInteger(lexer);
+        if (!lexer.accept(",")) break;
+      }
     } else if (lexer.accept(".pragma")) {
       lexer.skipPast(";");
-    } else {
+    } else if (!lexer.accept(".explicitcluster")) {
       lexer.expect(".noreturn");
     }
   }
@@ -243,6 +253,7 @@ Module parse(std::string_view text) {
   lexer.expect(".version");
   lexer.next();
   lexer.expect(".target");
+  module.isSpecific = lexer.peek().ends_with('a');
   module.architecture = parseTarget(lexer);
   lexer.expect(".address_size");
   lexer.expect("64");

@@ -1,6 +1,7 @@
 // PTX as written. Every string_view points into the parsed text.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -17,7 +18,7 @@ struct Operand {
     Integer,  ///< `value`
     Single,   ///< `value` holds the bits of a float
     Double,   ///< `value` holds the bits of a double
-    Address,  ///< `[name+value]` or `[value]`
+    Address,  ///< `[name+value]`, `[value]` or `[name, {elements}]`
     List,     ///< `{a, b}`, `(a, b)` or `a|b`
   };
 
@@ -72,11 +73,15 @@ struct Function {
   std::vector<Variable> results;
   std::vector<Variable> parameters;
   std::optional<uint32_t> maxThreads;
+  std::optional<uint32_t> maxRegisters;
+  uint32_t minBlocksPerMultiprocessor = 1;
+  std::array<uint32_t, 3> clusterSize{1, 1, 1};
   Scope body;
 };
 
 struct Module {
-  int architecture = 0;  ///< 80 for `.target sm_80`.
+  int architecture = 0;     ///< 80 for `.target sm_80`.
+  bool isSpecific = false;  ///< For that architecture alone, as `.target sm_90a` is.
   std::vector<Variable> variables;
   std::vector<Function> functions;  ///< Definitions only.
 };

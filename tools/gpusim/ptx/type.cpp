@@ -26,6 +26,10 @@ constexpr std::pair<std::string_view, Type> kTypes[] = {
     {"bf16", {Type::BrainFloat, 16}},
     {"bf16x2", {Type::BrainFloat, 16, 2}},
     {"tf32", {Type::TensorFloat, 32}},
+    {"e4m3", {Type::E4M3, 8}},
+    {"e4m3x2", {Type::E4M3, 8, 2}},
+    {"e5m2", {Type::E5M2, 8}},
+    {"e5m2x2", {Type::E5M2, 8, 2}},
 };
 
 constexpr std::pair<std::string_view, Space> kSpaces[] = {

@@ -10,7 +10,17 @@ enum class Space : uint8_t { Generic, Global, Constant, Shared, Local, Parameter
 
 /// A PTX fundamental type, such as s32 or f16x2.
 struct Type {
-  enum Kind : uint8_t { Bits, Unsigned, Signed, Predicate, Float, BrainFloat, TensorFloat };
+  enum Kind : uint8_t {
+    Bits,
+    Unsigned,
+    Signed,
+    Predicate,
+    Float,
+    BrainFloat,
+    TensorFloat,
+    E4M3,
+    E5M2
+  };
 
   Kind kind = Bits;
   uint8_t bits = 32;  ///< Of one element.
@@ -21,6 +31,7 @@ struct Type {
   bool isSigned() const { return kind == Signed; }
   bool isFloat() const { return kind >= Float; }
   bool isHalf() const { return isFloat() && bits == 16; }
+  bool isFloat8() const { return isFloat() && bits == 8; }
   bool operator==(const Type&) const = default;
 };
 

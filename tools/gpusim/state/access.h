@@ -23,6 +23,7 @@ struct Access {
   const Row& high;
   int64_t offset;
   std::span<const RowIndex> stored;  ///< The elements of an `st`.
+  bool landsLater = false;           ///< The start of a `cp.async`, whose bytes hold no value yet.
 };
 
 /// The access by the active lanes of an instruction whose first two inputs are an address.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tools/gpusim/ptx/type.h"
+#include "tools/gpusim/state/buffers.h"
 #include "tools/gpusim/state/written_bytes.h"
 
 namespace salicon::gpusim {
@@ -39,6 +40,8 @@ struct Allocation {
   Storage storage;  ///< Null once freed.
   /// Changes with the storage's contents. Only device memory starts unwritten.
   mutable WrittenBytes written;
+  /// From the lowest address that any finished kernel has written to the highest.
+  mutable Range writtenByKernels;
 
   bool holds(uint64_t start, uint64_t count) const {
     return storage && count <= bytes && start - address <= bytes - count;

@@ -3,37 +3,38 @@
 #include <algorithm>
 
 namespace salicon::gpusim {
+namespace {
+
+void include(const Fenced& more, Fenced& fenced) {
+  for (uint32_t warp = 0; warp < kLanes; ++warp) fenced[warp] = std::max(fenced[warp], more[warp]);
+}
+
+}  // namespace
 
 void Handoffs::startBlock() {
-  hasFenced_ = false;
-  fences_ = {};
+  fences_.clear();
   fencedBeforeBarrier_ = {};
   observations_.clear();
 }
 
 void Handoffs::passBarrier() {
-  for (uint32_t warp = 0; hasFenced_ && warp < fences_.size(); ++warp) {
-    addFence(warp, fencedBeforeBarrier_);
-  }
+  for (const Fence& fence : fences_) include(fence.fenced, fencedBeforeBarrier_);
+  fences_.clear();
 }
 
+/// A fence covers its own warp's accesses, and those of the others that a barrier put before it.
 void Handoffs::releaseFence(const Viewpoint& view) {
-  hasFenced_ = true;
-  fences_[view.warp] = {view.clock, view.blockBarrier};
+  Fence& fence = fences_.emplace_back(Fence{view.warp, view.clock});
+  for (uint32_t warp = 0; warp < view.agents.warps; ++warp) {
+    fence.fenced[warp] = warp == view.warp ? view.clock : view.orderedUntil(warp);
+  }
 }
 
 void Handoffs::acquireFence(const Viewpoint& view) {
   for (Observation& observation : observations_) {
-    if (!observation.precedes(view)) continue;
-    if (observation.fencedWarps == 0) observation.firstFence = view.clock;
-    observation.fencedWarps |= 1U << view.warp;
+    uint32_t& first = observation.fences[view.warp];
+    if (first == 0 && view.followsWarp(observation.warp, observation.clock)) first = view.clock;
   }
-}
-
-/// A fence covers its own warp's accesses, and those of the others that a barrier put before it.
-void Handoffs::addFence(uint32_t warp, Fenced& fenced) const {
-  for (uint32_t& clock : fenced) clock = std::max(clock, fences_[warp].barrierBefore);
-  fenced[warp] = std::max(fenced[warp], fences_[warp].clock);
 }
 
 void Handoffs::atomicRead(const Viewpoint& view, const void* address) {
@@ -49,9 +50,11 @@ void Handoffs::atomicRead(const Viewpoint& view, const void* address) {
 }
 
 void Handoffs::atomicWrite(const Viewpoint& view, const void* address) {
-  if (!hasFenced_) return;
   Fenced fenced = fencedBeforeBarrier_;
-  addFence(view.warp, fenced);
+  for (const Fence& fence : fences_) {
+    if (view.followsWarp(fence.warp, fence.clock)) include(fence.fenced, fenced);
+  }
+  if (fenced == Fenced{}) return;
   const std::lock_guard lock(releases_.mutex);
   Releases::Address& left = releases_.addresses[address];
   const auto [first, end] = left.ofBlock.equal_range(view.block);
@@ -69,17 +72,18 @@ bool Handoffs::covers(const Observation& observation, Stamp earlier) const {
 }
 
 bool Handoffs::hasAcquired(const Viewpoint& view, Stamp earlier) const {
-  return std::ranges::any_of(observations_, [&](const Observation& observation) {
-    const bool followsFence =
-        (observation.fencedWarps >> view.warp & 1) != 0 ||
-        (observation.fencedWarps != 0 && observation.firstFence < view.blockBarrier);
-    return followsFence && covers(observation, earlier);
+  return std::any_of(observations_.rbegin(), observations_.rend(), [&](const Observation& seen) {
+    for (uint32_t warp = 0; warp < view.agents.warps; ++warp) {
+      const uint32_t fence = seen.fences[warp];
+      if (fence != 0 && view.followsWarp(warp, fence)) return covers(seen, earlier);
+    }
+    return false;
   });
 }
 
 bool Handoffs::hasObserved(const Viewpoint& view, Stamp earlier) const {
   return std::ranges::any_of(observations_, [&](const Observation& observation) {
-    return observation.precedes(view) && covers(observation, earlier);
+    return view.followsWarp(observation.warp, observation.clock) && covers(observation, earlier);
   });
 }
 

@@ -54,8 +54,9 @@ class Handoffs {
 
  private:
   struct Fence {
-    uint32_t clock = 0;
-    uint32_t barrierBefore = 0;
+    uint32_t warp;
+    uint32_t clock;
+    Fenced fenced;
   };
   /// An atomic read, which saw the first `count` releases at its address.
   struct Observation {
@@ -63,20 +64,15 @@ class Handoffs {
     size_t count;
     uint32_t warp;
     uint32_t clock;
-    uint32_t fencedWarps = 0;  ///< A bit for each that has had an acquire fence since.
-    uint32_t firstFence = 0;
-
-    bool precedes(const Viewpoint& view) const {
-      return warp == view.warp || clock < view.blockBarrier;
-    }
+    /// For each warp, the time of its first acquire fence after this, or 0.
+    std::array<uint32_t, kLanes> fences{};
   };
 
-  void addFence(uint32_t warp, Fenced& fenced) const;
   bool covers(const Observation& observation, Stamp earlier) const;
 
   Releases& releases_;
-  bool hasFenced_ = false;
-  std::array<Fence, kLanes> fences_{};
+  /// The release fences since the block's last barrier, and what those before it covered.
+  std::vector<Fence> fences_;
   Fenced fencedBeforeBarrier_{};
   std::vector<Observation> observations_;
 };

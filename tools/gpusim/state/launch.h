@@ -36,6 +36,16 @@ struct Launch {
   uint32_t hostThreads;
 
   uint32_t sharedBytes() const { return kernel.staticSharedBytes + dynamicSharedBytes; }
+  Extent cluster() const { return {kernel.clusterSize}; }
+  /// How many clusters the grid has along each axis.
+  Extent clusters() const;
+  /// Blocks are numbered cluster by cluster, and by their ranks within each.
+  Extent blockAt(uint64_t number) const;
+  LaneMask lanesOf(uint32_t warp) const {
+    const uint64_t threads = block.volume() - warp * kLanes;
+    return threads >= kLanes ? kAllLanes : (LaneMask{1} << threads) - 1;
+  }
+  std::string describeBlock(uint64_t number) const;
   std::string describeThread(uint64_t blockIndex, uint32_t threadIndex) const;
 };
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "tools/gpusim/state/kernel.h"
+#include "tools/gpusim/state/vector_clock.h"
 
 namespace salicon::gpusim {
 
@@ -16,6 +17,8 @@ struct Stamp {
   uint64_t block : 24 = 0;
 
   Scope scope() const { return static_cast<Scope>(scopeBits); }
+  uint32_t warp() const { return thread / kLanes; }
+  uint32_t time() const { return clock; }
 };
 
 /// What the barriers have ordered for one warp, at one moment.
@@ -25,6 +28,17 @@ struct Viewpoint {
   uint32_t clock;
   uint32_t blockBarrier;  ///< The clock when the latest ended.
   uint32_t warpBarrier;
+  Agents agents;
+  const VectorClock* known;
+
+  /// The time before which barriers have ordered what a warp of this block did.
+  uint32_t orderedUntil(uint32_t other) const {
+    return std::max(blockBarrier, (*known)[agents.of(Role::Warp, other)]);
+  }
+  /// Whether this warp comes after what `other` did at `time`, if each counts as one thread.
+  bool followsWarp(uint32_t other, uint32_t time) const {
+    return other == warp || time < orderedUntil(other);
+  }
 
   Stamp stamp(uint32_t lane, Scope scope) const {
     return {clock, static_cast<uint64_t>(scope), warp * kLanes + lane, block};
@@ -34,7 +48,8 @@ struct Viewpoint {
     if (earlier.block != block) return earlier.clock == 0;
     return earlier.clock < blockBarrier ||
            (earlier.thread / kLanes == warp &&
-            (earlier.thread % kLanes == lane || earlier.clock < warpBarrier));
+            (earlier.thread % kLanes == lane || earlier.clock < warpBarrier)) ||
+           earlier.clock < orderedUntil(earlier.warp());
   }
 };
 

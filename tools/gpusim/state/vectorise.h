@@ -2,6 +2,7 @@
 // AVX-512, and the choice is made as a kernel is decoded.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 
@@ -77,6 +78,22 @@ inline Words8 readPair(const void* low, const void* high) {
 inline void writePair(void* low, void* high, Words8 words) {
   writeAs<Words4>(low, __builtin_shufflevector(words, words, 0, 1, 2, 3));
   writeAs<Words4>(high, __builtin_shufflevector(words, words, 4, 5, 6, 7));
+}
+
+/// Transposes the 4x4 matrix in the lower halves of four vectors, and that in the upper halves.
+inline std::array<Words8, 4> transposeHalves(const std::array<Words8, 4>& in) {
+  const auto low = [](Words8 a, Words8 b) {
+    return __builtin_shufflevector(a, b, 0, 8, 1, 9, 4, 12, 5, 13);
+  };
+  const auto high = [](Words8 a, Words8 b) {
+    return __builtin_shufflevector(a, b, 2, 10, 3, 11, 6, 14, 7, 15);
+  };
+  const Words8 evenLow = low(in[0], in[2]);
+  const Words8 oddLow = low(in[1], in[3]);
+  const Words8 evenHigh = high(in[0], in[2]);
+  const Words8 oddHigh = high(in[1], in[3]);
+  return {low(evenLow, oddLow), high(evenLow, oddLow), low(evenHigh, oddHigh),
+          high(evenHigh, oddHigh)};
 }
 
 }  // namespace salicon::gpusim

@@ -1,4 +1,4 @@
-// The state of a running block, which is all that a handler sees.
+// The state of a running cluster of blocks, which is all that a handler sees.
 #pragma once
 
 #include <cuda.h>
@@ -13,13 +13,16 @@
 
 #include "tools/gpusim/error.h"
 #include "tools/gpusim/state/counters.h"
+#include "tools/gpusim/state/footprint.h"
 #include "tools/gpusim/state/kernel.h"
 #include "tools/gpusim/state/launch.h"
+#include "tools/gpusim/state/mbarrier.h"
 #include "tools/gpusim/state/ordering.h"
 
 namespace salicon::gpusim {
 
 // Defined in hazards/. A block only carries them from execute/grid.cpp to the accesses.
+class AsyncChecks;
 class GlobalChecks;
 class SharedChecks;
 
@@ -27,22 +30,41 @@ using HostPointers = std::array<std::byte*, kLanes>;
 
 struct Barrier {
   uint32_t expectedWarps = 0;  ///< 0 for all that have not exited.
-  uint32_t votes = 0;          ///< Of a `bar.red` that is still gathering.
-  uint32_t result = 0;         ///< The votes when the barrier last opened.
+  uint32_t arrivedWarps = 0;   ///< With `bar.arrive`, which does not wait.
+  uint32_t votes = 0;          ///< Of a `bar.red`.
+  Knowledge released;
+};
+
+struct Block;
+
+/// Blocks that run together. In a kernel without clusters, each block is one.
+struct Cluster {
+  std::vector<Block*> blocks;  ///< By rank.
+  uint32_t clock = 0;
+  uint64_t signals = 0;  ///< How often an mbarrier has changed.
+  /// What the cluster's barrier has been given, and had been when it last opened.
+  Knowledge gathering;
+  Knowledge completed;
+  Footprint read;  ///< By any cluster that has run here.
+  Footprint written;
 };
 
 struct Block {
   static constexpr uint32_t kBarriers = 16;
 
   const Launch& launch;
+  Cluster& cluster;
   std::byte* shared;
   Ordering ordering;
   SharedChecks* sharedChecks;
   GlobalChecks* globalChecks;
-  std::span<const Warp> warps;
+  AsyncChecks* asyncChecks;  ///< Null if there is nothing for it to find.
+  std::span<Warp> warps;
   uint64_t number = 0;
   Extent index{};
   std::array<Barrier, kBarriers> barriers{};
+  std::vector<MBarrier> mbarriers;
+  uint32_t spareRegisters = 0;  ///< Given up by `setmaxnreg`, for each lane.
   Counters counters;
   std::optional<Error> hazard;  ///< The first in any block that has run here.
 };
@@ -68,6 +90,20 @@ struct PendingCopy {
   uint32_t bytes;
 };
 
+/// The groups in which a warp commits its `wgmma`s or its bulk stores, and waits for them.
+struct AsyncGroups {
+  std::vector<uint32_t> commitClocks;
+  uint32_t completed = 0;
+
+  uint32_t committed() const { return commitClocks.size(); }
+};
+
+/// A register that some `wgmma` uses. Groups and fences are numbered from 1.
+struct WatchedRegister {
+  uint32_t lentAt = 0;     ///< The group of the latest `wgmma` that took it.
+  uint32_t writtenAt = 0;  ///< The first `wgmma.fence` after another instruction wrote it.
+};
+
 struct Warp {
   Row committedGroups{};
   Row* rows;
@@ -79,7 +115,19 @@ struct Warp {
   std::vector<Path> paths;          ///< Every live lane that is not running.
   std::vector<PendingCopy> copies;  ///< Oldest first.
   size_t landedCopies = 0;          ///< How many at the front of `copies` are done with.
+  uint32_t barrier = 0;             ///< The number of the one that it reached last.
+  uint32_t barrierVotes = 0;        ///< What that counted.
+  LaneMask arrivedAtCluster = 0;    ///< Lanes whose arrival the cluster's barrier holds.
+  LaneMask passedCluster = 0;       ///< Lanes for which it has opened, and that have yet to wait.
+  uint32_t registers = 0;           ///< For each lane, as `setmaxnreg` counts them.
+  AsyncGroups bulkStores;
+  AsyncGroups multiplies;
+  uint32_t multiplyFences = 0;
+  std::vector<WatchedRegister> watched;
 
+  const Instruction& instructionAt(const Path& path) const {
+    return block->launch.kernel.code[path.next];
+  }
   Row& output(const Instruction& instruction, size_t slot) const {
     return rows[instruction.rows[slot]];
   }
