@@ -52,7 +52,13 @@ Code generateCode(const Plan& plan, const Target& target) {
       kernels.push_back({symbolFor(kernels.size(), originsOf(launch.group)), std::move(kernel)});
     NamedKernel& named = kernels[found->second];
     named.comment += kernelComment(plan, launch, toString(candidate));
-    return {named.symbol, named.kernel.tasks, named.kernel.threads, dimensionsOf(named.kernel)};
+    return {.symbol = named.symbol,
+            .tasks = named.kernel.tasks,
+            .threads = named.kernel.threads,
+            .dimensions = dimensionsOf(named.kernel),
+            .tensorMaps = named.kernel.tensorMaps,
+            .persistentBlocks = named.kernel.persistentBlocks,
+            .clusterBlocks = named.kernel.clusterBlocks};
   };
   for (const Step& step : plan.steps) {
     std::vector<KernelCall>& calls = code.calls.emplace_back();

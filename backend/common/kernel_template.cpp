@@ -15,7 +15,7 @@ double Roofline::secondsFor(const Group& group, double utilization) const {
           static_cast<double>(upperBound(elementCount(value->shape()))) * bytesOf(value->dtype());
     }
   }
-  return moved / bytes +
+  return latency + moved / bytes +
          static_cast<double>(upperBound(operationsOf(group))) / (flops * utilization);
 }
 

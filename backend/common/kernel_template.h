@@ -29,6 +29,8 @@ using KernelTemplates = std::span<const KernelTemplate<Machine>* const>;
 struct Roofline {
   double flops = 1;
   double bytes = 1;
+  /// The seconds that any kernel takes.
+  double latency = 0;
 
   /// To read the group's sources, do its arithmetic and write its results.
   double secondsFor(const Group& group, double utilization) const;

@@ -40,6 +40,16 @@ MaskedIndex Matmul::ofRhs(Expr batch, Expr kIndex, Expr column, int lanes) const
   return {pick(point(batch, 0, column, kIndex), anchor_->as<Contract>()->rhs), always(), lanes};
 }
 
+MaskedIndex Matmul::ofPanels(Expr batch, Expr kIndex, Expr column, int lanes) const {
+  const OperandNeeds needs = rhsNeeds();
+  const int64_t width = needs.panel.value().n;
+  MaskedIndex index = ofRhs(batch, kIndex, column, lanes);
+  // Only plain weights are padded to whole panels.
+  index.mask = needs.isComputed ? both(less(column, n()), less(kIndex, k()))
+                                : less(column, ceilDiv(n(), width) * width);
+  return index;
+}
+
 MaskedIndex Matmul::ofResult(Expr batch, Expr row, Expr column, int lanes) const {
   Coordinates at = point(batch, row, column, 0);
   at.resize(anchor_->rank());

@@ -17,6 +17,10 @@ class Matmul {
   const Contraction& parts() const { return parts_; }
   bool allowsTF32() const { return anchor_->as<Contract>()->allowsTF32; }
   DType operandType() const { return anchor_->as<Contract>()->operandType; }
+  /// Those that each operand is multiplied in, which differ only among bytes.
+  DType lhsType() const { return operandType(); }
+  DType rhsType() const { return operandType() == DType::U8 ? DType::I8 : operandType(); }
+  const Axes& lhsLabels() const { return anchor_->as<Contract>()->lhs; }
   DType accumulator() const { return anchor_->as<Contract>()->accumulator; }
   /// What the passes were asked to make of the operands.
   OperandNeeds lhsNeeds() const { return needsOf(anchor_, 0); }
@@ -37,6 +41,8 @@ class Matmul {
   MaskedIndex ofLhs(Expr batch, Expr row, Expr kIndex, int lanes) const;
   /// Not masked: the operand is packed in whole panels.
   MaskedIndex ofRhs(Expr batch, Expr kIndex, Expr column, int lanes) const;
+  /// The same for a tile that may reach past the last panel.
+  MaskedIndex ofPanels(Expr batch, Expr kIndex, Expr column, int lanes) const;
   /// Masked beyond M and N.
   MaskedIndex ofResult(Expr batch, Expr row, Expr column, int lanes) const;
 

@@ -30,12 +30,18 @@ MaskedIndex Writer::toResult(MaskedIndex maskedIndex) const {
 }
 
 void Writer::write(const MaskedIndex& maskedIndex, std::optional<kernel::Vector> anchor) {
+  compute(maskedIndex, anchor)();
+}
+
+std::function<void()> Writer::compute(const MaskedIndex& maskedIndex,
+                                      std::optional<kernel::Vector> anchor) {
   const MaskedIndex target = toResult(maskedIndex);
-  const std::vector<kernel::Vector> results = reader_.computeResults(target, anchor);
-  for (size_t i = 0; i < results.size(); ++i) {
-    const kernel::Address address = reader_.addressOf(group_.results[i], target);
-    b_.store(address, cast(results[i], b_.array(address.array).dtype));
-  }
+  return [this, target, results = reader_.computeResults(target, anchor)] {
+    for (size_t i = 0; i < results.size(); ++i) {
+      const kernel::Address address = reader_.addressOf(group_.results[i], target);
+      b_.store(address, cast(results[i], b_.array(address.array).dtype));
+    }
+  };
 }
 
 Axes Writer::traversal() const {

@@ -12,6 +12,10 @@ class Writer {
   Writer(kernel::Builder& b, Reader& reader, const Group& group);
 
   void write(const MaskedIndex& maskedIndex, std::optional<kernel::Vector> anchor);
+  /// Runs the epilogue, and returns the function that stores its results. No load may pass a store,
+  /// so several positions wait for memory together only if all are computed before any is stored.
+  std::function<void()> compute(const MaskedIndex& maskedIndex,
+                                std::optional<kernel::Vector> anchor);
 
   /// The axes of those positions in the order that walks the first result's memory forwards.
   Axes traversal() const;

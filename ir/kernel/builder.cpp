@@ -12,7 +12,22 @@ void Builder::launch(Expr tasks, int threads) {
   kernel_.tasks = tasks;
   kernel_.threads = threads;
   kernel_.taskIndex = newSymbol("task", tasks);
-  kernel_.threadIndex = newSymbol("thread", threads);
+  kernel_.threadIndex = thread_ = newSymbol("thread", threads);
+}
+
+void Builder::launchPersistent(Expr tasks, int threads, int blocks, int clusterBlocks) {
+  launch(min(tasks, blocks), threads);
+  kernel_.tasks = tasks;
+  kernel_.persistentBlocks = blocks;
+  kernel_.clusterBlocks = clusterBlocks;
+}
+
+void Builder::among(const Barrier& barrier, Expr thread, const std::function<void()>& body) {
+  const Expr outerThread = std::exchange(thread_, bind("member", thread, barrier.threads));
+  const Barrier outerBarrier = std::exchange(barrier_, barrier);
+  body();
+  thread_ = outerThread;
+  barrier_ = outerBarrier;
 }
 
 std::string Builder::uniqueName(const std::string& name) {
@@ -33,18 +48,24 @@ ArrayId Builder::addBuffer(const std::string& role, DType dtype, const std::stri
   return id;
 }
 
-ArrayId Builder::declare(const std::string& name, Space space, DType dtype, int64_t size) {
-  kernel_.arrays.push_back({uniqueName(name), space, dtype, size});
+ArrayId Builder::declare(const std::string& name, Space space, DType dtype, int64_t size,
+                         int64_t alignment) {
+  kernel_.arrays.push_back({uniqueName(name), space, dtype, size, alignment});
   return static_cast<ArrayId>(kernel_.arrays.size()) - 1;
 }
 
+int Builder::addTensorMap(TensorMap map) {
+  kernel_.tensorMaps.push_back(std::move(map));
+  return static_cast<int>(kernel_.tensorMaps.size()) - 1;
+}
+
 void Builder::append(Instruction instruction, std::vector<SsaValue> operands, Block body) {
-  kernel_.body.push_back({instruction, std::move(operands), {}, std::move(body)});
+  kernel_.body.push_back({std::move(instruction), std::move(operands), {}, std::move(body)});
 }
 
 Vector Builder::define(Instruction instruction, std::vector<SsaValue> operands, DType dtype,
                        int lanes) {
-  append(instruction, std::move(operands));
+  append(std::move(instruction), std::move(operands));
   kernel_.body.back().result = {values_++, dtype, lanes};
   return {kernel_.body.back().result, this, std::nullopt};
 }
@@ -74,8 +95,8 @@ Ref Builder::variable(const std::string& name, const Vector& initial) {
   return ref;
 }
 
-Vector Builder::arrive(const Address& counter, int blocks) {
-  return define(Arrive{counter, blocks}, {}, DType::Bool, 1);
+Vector Builder::arrive(const Address& counter, Expr blocks) {
+  return define(Arrive{counter, blocks, barrier_}, {}, DType::Bool, 1);
 }
 
 Vector Builder::loadMatrices(const Address& address, bool transposed) {
@@ -152,7 +173,12 @@ Kernel Builder::finish() && {
     if (array(id).space != Space::Global) return;
     std::get<BufferParameter>(kernel_.parameters.at(id)).isWritten = true;
   });
-  const auto used = symbolsUsedIn(kernel_.body);
+  auto used = symbolsUsedIn(kernel_.body);
+  for (const TensorMap& map : kernel_.tensorMaps) {
+    for (const Shape& exprs : {Shape{map.start}, map.extents, map.strides}) {
+      for (Expr expr : exprs) used.insert(expr.symbols().begin(), expr.symbols().end());
+    }
+  }
   for (Expr symbol : dimensions_) {
     if (used.contains(symbol)) kernel_.parameters.emplace_back(DimensionParameter{symbol});
   }

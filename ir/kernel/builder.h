@@ -18,13 +18,20 @@ class Builder {
 
   /// Sets the launch's size. Call it before `task` or `thread`.
   void launch(Expr tasks, int threads = 1);
+  /// The same for a kernel that runs on at most `blocks` blocks, among which `task` is an index.
+  void launchPersistent(Expr tasks, int threads, int blocks, int clusterBlocks);
   Expr task() const { return kernel_.taskIndex; }
-  Expr thread() const { return kernel_.threadIndex; }
+  Expr thread() const { return thread_; }
+  /// Builds `body` for some whole warps of the block, as if they were all of it: there `thread()`
+  /// is `thread`, and `barrier` and `arrive` wait at `barrier`.
+  void among(const Barrier& barrier, Expr thread, const std::function<void()>& body);
 
   /// Adds a BufferParameter. All come before the first `declare`.
   ArrayId addBuffer(const std::string& role, DType dtype, const std::string& tensor = "");
   /// An array in shared memory or in registers.
-  ArrayId declare(const std::string& name, Space space, DType dtype, int64_t size);
+  ArrayId declare(const std::string& name, Space space, DType dtype, int64_t size,
+                  int64_t alignment = Array().alignment);
+  int addTensorMap(TensorMap map);
   const Array& array(ArrayId id) const { return kernel_.arrays[id]; }
 
   Vector literal(const Scalar& value, int lanes);
@@ -43,14 +50,16 @@ class Builder {
   /// A vector in registers that loops and branches may assign to.
   Ref variable(const std::string& name, const Vector& initial);
 
-  Vector arrive(const Address& counter, int blocks);
+  Vector arrive(const Address& counter, Expr blocks);
   Vector loadMatrices(const Address& address, bool transposed = false);
-  void barrier() { emit(Barrier{}); }
+  void barrier() { emit(barrier_); }
 
   /// For statements that have a result.
   Vector define(Instruction instruction, std::vector<SsaValue> operands, DType dtype, int lanes);
-  /// For statements that have no operands and no result.
-  void emit(Instruction instruction) { append(instruction, {}); }
+  /// For statements that have no result.
+  void emit(Instruction instruction, std::vector<SsaValue> operands = {}) {
+    append(std::move(instruction), std::move(operands));
+  }
 
   /// A symbol for a scalar or an expression. Where it is used, it must lie in `0..extent-1`.
   Expr bind(const std::string& name, const Vector& value, Expr extent);
@@ -85,6 +94,8 @@ class Builder {
   /// Its body is the block being built.
   Kernel kernel_;
   std::vector<Expr> dimensions_;
+  Expr thread_;
+  Barrier barrier_;
   int values_ = 0;
   std::map<std::string, int> nameUses_;
 };

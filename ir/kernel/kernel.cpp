@@ -42,7 +42,11 @@ std::vector<Expr> expressionsOf(const Statement& statement) {
   std::visit(Overloaded{[&](const Index& index) { exprs = {index.expr}; },
                         [&](const Bind& bind) { exprs = {bind.expr}; },
                         [&](const Loop& loop) { exprs = {loop.extent}; },
-                        [&](const If& branch) { exprs = {branch.condition}; }, [](const auto&) {}},
+                        [&](const If& branch) { exprs = {branch.condition}; },
+                        [&](const Barrier& barrier) { exprs = {barrier.id}; },
+                        [&](const Arrive& arrive) { exprs = {arrive.blocks, arrive.barrier.id}; },
+                        [&](const WarpgroupMultiply& multiply) { exprs = {multiply.accumulates}; },
+                        [&](const Intrinsic& call) { exprs = call.indices; }, [](const auto&) {}},
              statement.instruction);
   for (const Address& address : addressesOf(statement)) {
     exprs.insert(exprs.end(), {address.offset, address.mask});

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/kernel/tensor_map.h"
 #include "ir/types/opcode.h"
 
 /// The kernel IR: structured SSA over short vectors, shared by both targets.
@@ -38,6 +39,8 @@ struct Array {
   DType dtype = DType::F32;
   /// In elements. Unused in the global space.
   int64_t size = 0;
+  /// In bytes, for a shared array. At the least it starts in the first bank.
+  int64_t alignment = 128;
 };
 
 /// An index into Kernel::arrays.
@@ -53,6 +56,12 @@ struct Address {
 
 /// Whether the lanes are neighbours that share one mask and start at a multiple of `alignment`.
 bool isAlignedRun(const Address& address, int lanes, int64_t alignment);
+
+/// Waits for all threads of the block or, if `threads` is not 0, for that many at the barrier `id`.
+struct Barrier {
+  Expr id;
+  int threads = 0;
+};
 
 // Statements that define a vector.
 
@@ -84,7 +93,8 @@ struct PowerOfTwo {};
 /// which sees what the others wrote before they did, and which leaves the counter at 0 again.
 struct Arrive {
   Address address;
-  int blocks = 1;
+  Expr blocks = 1;
+  Barrier barrier;
 };
 /// The operand of the thread in the warp whose index differs by the bits of `distance`.
 struct Shuffle {
@@ -124,8 +134,6 @@ struct Loop {
 struct If {
   Expr condition;
 };
-/// Waits for all threads of the block.
-struct Barrier {};
 /// `cp.async`: starts copying 16 bytes to shared memory, or zeros if `from` is masked.
 struct AsyncCopy {
   Address to;
@@ -141,11 +149,37 @@ struct AsyncWait {
 struct Prefetch {
   Address address;
 };
+/// `wgmma.mma_async`: starts multiplying 64 lines by `n`, over 32 bytes of K, into the registers
+/// from `address` on. Operands: the left matrix, as a descriptor or as four U32, and the right
+/// one's descriptor.
+struct WarpgroupMultiply {
+  Address address;
+  int n = 8;
+  DType lhsType = DType::F16;
+  DType rhsType = DType::F16;
+  /// The lines in shared memory are indices of K. Only 16-bit types can be read so.
+  bool transposesLhs = false;
+  bool transposesRhs = false;
+  /// Otherwise it overwrites the registers.
+  Expr accumulates = always();
+};
+
+/// A call of a helper in the CUDA prelude, for an instruction that nothing here need understand:
+/// `name<constants>(tensorMap, addresses, indices, operands)`. One with a result has no other
+/// effect. It writes no global array.
+struct Intrinsic {
+  std::string name;
+  std::vector<int64_t> constants;
+  std::vector<Address> addresses;
+  std::vector<Expr> indices;
+  /// An index into Kernel::tensorMaps.
+  std::optional<int> tensorMap;
+};
 
 using Instruction =
     std::variant<Literal, Index, Compute, Load, Join, Extract, Reinterpret, PowerOfTwo, Arrive,
                  Shuffle, LoadMatrices, MatrixMultiply, DotProduct, Store, Bind, Loop, If, Barrier,
-                 AsyncCopy, AsyncCommit, AsyncWait, Prefetch>;
+                 AsyncCopy, AsyncCommit, AsyncWait, Prefetch, WarpgroupMultiply, Intrinsic>;
 
 struct Statement;
 using Block = std::vector<Statement>;
@@ -184,14 +218,20 @@ struct DimensionParameter {
 
 using Parameter = std::variant<BufferParameter, DimensionParameter>;
 
-/// Runs `body` once for each task (a CUDA block), on each of `threads` threads.
+/// Runs `body` once for each task (a CUDA block), on each of `threads` threads. A persistent kernel
+/// may run it fewer times, and shares out the tasks itself.
 struct Kernel {
   /// In the order that the runtime passes them: the buffers, and then the dimensions.
   std::vector<Parameter> parameters;
   /// The global arrays come first, in the order of their parameters.
   std::vector<Array> arrays;
+  /// The runtime passes these after the parameters.
+  std::vector<TensorMap> tensorMaps;
   Expr tasks = 0;
   int threads = 1;
+  /// See KernelCall.
+  int persistentBlocks = 0;
+  int clusterBlocks = 1;
   Expr taskIndex;
   Expr threadIndex;
   Block body;
@@ -212,6 +252,8 @@ void forEachAddress(auto& statement, const auto& visit) {
           visit(instruction.from);
         } else if constexpr (requires { instruction.address; }) {
           visit(instruction.address);
+        } else if constexpr (requires { instruction.addresses; }) {
+          for (auto& address : instruction.addresses) visit(address);
         }
       },
       statement.instruction);

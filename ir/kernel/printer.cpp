@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "ir/kernel/kernel.h"
 #include "ir/support/overloaded.h"
@@ -10,6 +10,29 @@ using salicon::toString;
 
 std::string declaration(Expr symbol) {
   return fmt::format("{} in {}..{}", toString(symbol), symbol.bounds().min, symbol.bounds().max);
+}
+
+std::string listOf(const std::vector<Expr>& exprs) {
+  std::vector<std::string> texts;
+  texts.reserve(exprs.size());
+  for (Expr expr : exprs) texts.push_back(toString(expr));
+  return fmt::format("({})", fmt::join(texts, ", "));
+}
+
+std::string barrierText(const Barrier& barrier) {
+  if (barrier.threads == 0) return "";
+  return fmt::format(" {} of {} threads", toString(barrier.id), barrier.threads);
+}
+
+std::string tensorMapText(const Kernel& kernel, const TensorMap& map) {
+  std::string text =
+      fmt::format("tensor_map of {} + {}: {} bytes{}, extents {} strides {} box {} swizzle {}",
+                  kernel.arrays[map.buffer].name, toString(map.start), map.elementBytes,
+                  map.roundsToTF32 ? " as tf32" : "", listOf(map.extents), listOf(map.strides),
+                  map.box, map.swizzleBytes);
+  if (!map.im2col) return text;
+  return text + fmt::format(" im2col {} to {} by {}", map.im2col->lowerCorner,
+                            map.im2col->upperCorner, map.im2col->strides);
 }
 
 std::string head(const Instruction& instruction) {
@@ -25,7 +48,10 @@ std::string head(const Instruction& instruction) {
           [](const Shuffle& shuffle) { return fmt::format("shuffle[{}]", shuffle.distance); },
           [](const Reinterpret&) { return Text("reinterpret"); },
           [](const PowerOfTwo&) { return Text("power_of_two"); },
-          [](const Arrive& arrive) { return fmt::format("arrive[{}]", arrive.blocks); },
+          [](const Arrive& arrive) {
+            return fmt::format("arrive[{}]{}", toString(arrive.blocks),
+                               barrierText(arrive.barrier));
+          },
           [](const LoadMatrices& load) {
             return Text(load.transposed ? "load_transposed_matrices" : "load_matrices");
           },
@@ -42,11 +68,20 @@ std::string head(const Instruction& instruction) {
                                toString(loop.index), toString(loop.extent));
           },
           [](const If& branch) { return "if " + toString(branch.condition); },
-          [](const Barrier&) { return Text("barrier"); },
+          [](const Barrier& barrier) { return "barrier" + barrierText(barrier); },
           [](const AsyncCopy&) { return Text("async_copy"); },
           [](const AsyncCommit&) { return Text("async_commit"); },
           [](const AsyncWait& wait) { return fmt::format("async_wait[{}]", wait.pending); },
           [](const Prefetch&) { return Text("prefetch"); },
+          [](const WarpgroupMultiply& it) {
+            return fmt::format("wgmma[{}, {}{}, {}{}] adding if {}", it.n, toString(it.lhsType),
+                               it.transposesLhs ? " transposed" : "", toString(it.rhsType),
+                               it.transposesRhs ? " transposed" : "", toString(it.accumulates));
+          },
+          [](const Intrinsic& call) {
+            return fmt::format("{}{}{}{}", call.name, call.constants, listOf(call.indices),
+                               call.tensorMap ? fmt::format(" map {}", *call.tensorMap) : "");
+          },
       },
       instruction);
 }
@@ -73,6 +108,11 @@ void print(const Kernel& kernel, const Block& block, int indent, std::string& te
 std::string toString(const Kernel& kernel) {
   std::string text = fmt::format("kernel of {} tasks x {} threads\n",
                                  salicon::toString(kernel.tasks), kernel.threads);
+  if (kernel.persistentBlocks > 0) {
+    text += fmt::format("  persistent on {} blocks, in clusters of {}\n", kernel.persistentBlocks,
+                        kernel.clusterBlocks);
+  }
+  for (const TensorMap& map : kernel.tensorMaps) text += "  " + tensorMapText(kernel, map) + '\n';
   for (Expr dimension : dimensionsOf(kernel)) text += "  " + declaration(dimension) + '\n';
   for (const Array& array : kernel.arrays) {
     text += fmt::format("  {}: {}", array.name, salicon::toString(array.dtype));

@@ -10,6 +10,7 @@
 #include "backend/cuda/emit/function_text.h"
 #include "backend/cuda/emit/identifiers.h"
 #include "backend/cuda/emit/scalar_syntax.h"
+#include "backend/cuda/emit/wgmma_syntax.h"
 #include "backend/cuda/tile/gpus.h"
 #include "ir/support/error.h"
 
@@ -24,6 +25,9 @@ using kernel::Loop;
 constexpr std::string_view kPrelude =
 #include "backend/cuda/emit/prelude.inc"
     ;
+constexpr std::string_view kHopperPrelude =
+#include "backend/cuda/emit/hopper.inc"
+    ;
 
 bool needsWideIndices(const Kernel& kernel) {
   bool wide = false;
@@ -33,25 +37,41 @@ bool needsWideIndices(const Kernel& kernel) {
   return wide;
 }
 
-/// A multiple of the banks' width, so that every array starts in the first bank.
-int64_t sharedBytesOf(const Array& array) {
-  constexpr int64_t kAlignment = 128;
-  if (array.space != Space::Shared) return 0;
-  return tilesIn(array.size * bytesOf(array.dtype), kAlignment) * kAlignment;
+/// Where each shared array starts, and last where they end.
+std::vector<int64_t> sharedOffsets(const Kernel& kernel) {
+  std::vector<int64_t> offsets;
+  int64_t end = 0;
+  for (const Array& array : kernel.arrays) {
+    offsets.push_back(tilesIn(end, array.alignment) * array.alignment);
+    if (array.space == Space::Shared) end = offsets.back() + array.size * bytesOf(array.dtype);
+  }
+  offsets.push_back(end);
+  return offsets;
 }
 
 /// A kernel's shared arrays are dynamic only if they are too large to be static.
 int64_t dynamicSharedBytes(const Kernel& kernel) {
   constexpr int64_t kMostStaticBytes = 48 << 10;
-  int64_t bytes = 0;
-  for (const Array& array : kernel.arrays) bytes += sharedBytesOf(array);
+  const int64_t bytes = sharedOffsets(kernel).back();
   return bytes > kMostStaticBytes ? bytes : 0;
+}
+
+bool calls(const Kernel& kernel, std::string_view intrinsic) {
+  bool isCalled = false;
+  forEachStatement(kernel.body, [&](const Statement& statement) {
+    isCalled |= statement.as<Intrinsic>() && statement.as<Intrinsic>()->name == intrinsic;
+  });
+  return isCalled;
 }
 
 class KernelPrinter {
  public:
-  explicit KernelPrinter(const Kernel& kernel)
-      : kernel_(kernel), identifiers_(kernel), body_(needsWideIndices(kernel)) {
+  /// With `startsEarly`, the kernel may be launched while the one before it runs.
+  KernelPrinter(const Kernel& kernel, bool startsEarly)
+      : kernel_(kernel),
+        startsEarly_(startsEarly),
+        identifiers_(kernel),
+        body_(needsWideIndices(kernel)) {
     for (const Array& array : kernel.arrays) arrayNames_.push_back(array.name);
   }
 
@@ -62,13 +82,18 @@ class KernelPrinter {
     for (const Parameter& parameter : kernel_.parameters) {
       parameters.push_back(std::visit([&](const auto& each) { return declare(each); }, parameter));
     }
+    for (const TensorMap& map : kernel_.tensorMaps) {
+      mapNames_.push_back(identifiers_.add("map", arrayNames_[map.buffer]));
+      parameters.push_back("const __grid_constant__ TensorMap " + mapNames_.back());
+    }
+    if (startsEarly_ && !calls(kernel_, "awaitPredecessor")) line("awaitPredecessor();");
     const auto used = symbolsUsedIn(kernel_.body);
     if (used.contains(kernel_.taskIndex)) body_.bind(kernel_.taskIndex, "block", "blockIdx.x");
     if (used.contains(kernel_.threadIndex))
       body_.bind(kernel_.threadIndex, "thread", "threadIdx.x");
     printStatements(kernel_.body);
-    return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{\n{}}}\n",
-                       kernel_.threads, symbol, fmt::join(parameters, ",\n    "), body_.text());
+    return fmt::format("extern \"C\" __global__ void {} {}(\n    {}) {{\n{}}}\n", attributes(),
+                       symbol, fmt::join(parameters, ",\n    "), body_.text());
   }
 
  private:
@@ -79,34 +104,47 @@ class KernelPrinter {
 
   std::string index(Expr expr) { return body_.index(expr); }
 
+  /// A persistent block has a multiprocessor to itself, and with it all the registers.
+  std::string attributes() const {
+    std::string text = fmt::format("__launch_bounds__({}{})", kernel_.threads,
+                                   kernel_.persistentBlocks > 0 ? ", 1" : "");
+    if (kernel_.clusterBlocks == 1) return text;
+    return text + fmt::format(" __cluster_dims__({}, 1, 1)", kernel_.clusterBlocks);
+  }
+
   void declareArrays() {
     const bool isDynamic = dynamicSharedBytes(kernel_) > 0;
-    for (int64_t offset = 0; const Array& array : kernel_.arrays) {
+    const bool isSwizzled = std::ranges::any_of(
+        kernel_.arrays, [](const Array& array) { return array.alignment > Array().alignment; });
+    const std::vector<int64_t> offsets = sharedOffsets(kernel_);
+    for (auto offset = offsets.begin(); const Array& array : kernel_.arrays) {
       const std::string type = typeName(array.dtype);
       if (array.space == Space::Register) {
         line("{} {}[{}];", type, array.name, array.size);
       } else if (array.space == Space::Shared && isDynamic) {
-        line("{0}* const {1} = reinterpret_cast<{0}*>(dynamicShared + {2});", type, array.name,
-             offset);
+        line("{0}* const {1} = reinterpret_cast<{0}*>({2} + {3});", type, array.name,
+             isSwizzled ? "swizzledShared" : "dynamicShared", *offset);
       } else if (array.space == Space::Shared) {
-        line("__shared__ __align__(128) {} {}[{}];", type, array.name, array.size);
+        line("__shared__ __align__({}) {} {}[{}];", array.alignment, type, array.name, array.size);
       }
-      offset += sharedBytesOf(array);
+      ++offset;
     }
   }
 
   /// No two of a step's buffers overlap unless both are only read, so all may be `restrict`. But
-  /// that would also let a store move past the fence before an arrival.
+  /// that would also let a store move past the fence before an arrival. And it promises that
+  /// nothing else writes the buffer while the kernel runs, which the kernel before it may.
   std::string declare(const BufferParameter& buffer) {
     bool arrives = false;
     forEachStatement(kernel_.body, [&](const Statement& statement) {
       arrives |= statement.as<Arrive>() != nullptr;
     });
+    const bool isShared =
+        (buffer.isWritten && arrives) || (startsEarly_ && buffer.role != "weights");
     arrayNames_[buffer.array] = identifiers_.add(buffer.role, buffer.tensor);
     return fmt::format("{}{}* {}{}", buffer.isWritten ? "" : "const ",
                        typeName(kernel_.arrays[buffer.array].dtype),
-                       buffer.isWritten && arrives ? "" : "__restrict__ ",
-                       arrayNames_[buffer.array]);
+                       isShared ? "" : "__restrict__ ", arrayNames_[buffer.array]);
   }
 
   /// The body uses a copy, which may be narrower.
@@ -265,7 +303,11 @@ class KernelPrinter {
   }
 
   void print(const Arrive& arrive, const Statement& s) {
-    defineWhole(s.result, fmt::format("arrive(&{}, {})", place(arrive.address), arrive.blocks));
+    const std::string counter = place(arrive.address);
+    const std::string blocks = index(arrive.blocks);
+    const std::string among =
+        arrive.barrier.threads == 0 ? "" : ", " + namedBarrier(arrive.barrier);
+    defineWhole(s.result, fmt::format("arrive(&{}, {}{})", counter, blocks, among));
   }
 
   void print(const LoadMatrices& load, const Statement& s) {
@@ -296,7 +338,32 @@ class KernelPrinter {
     printBody(s, fmt::format("if ({})", index(branch.condition)));
   }
 
-  void print(const Barrier&, const Statement&) { line("__syncthreads();"); }
+  std::string namedBarrier(const Barrier& barrier) {
+    return fmt::format("{}, {}", index(barrier.id), barrier.threads);
+  }
+
+  void print(const Barrier& barrier, const Statement&) {
+    barrier.threads == 0 ? line("__syncthreads();") : line("syncAmong({});", namedBarrier(barrier));
+  }
+
+  void print(const WarpgroupMultiply& multiply, const Statement& s) {
+    const std::string accumulators = place(multiply.address);
+    line("{}(&{}, {}, {}, {});", wgmmaName(s), accumulators, whole(s.operands[0]),
+         whole(s.operands[1]), index(multiply.accumulates));
+  }
+
+  void print(const Intrinsic& call, const Statement& s) {
+    std::vector<std::string> arguments;
+    if (call.tensorMap) arguments.push_back(mapNames_.at(*call.tensorMap));
+    for (const Address& address : call.addresses) arguments.push_back("&" + place(address));
+    for (Expr expr : call.indices) arguments.push_back(index(expr));
+    for (const SsaValue& operand : s.operands) arguments.push_back(whole(operand));
+    const std::string constants =
+        call.constants.empty() ? "" : fmt::format("<{}>", fmt::join(call.constants, ", "));
+    const std::string text =
+        fmt::format("{}{}({})", call.name, constants, fmt::join(arguments, ", "));
+    s.result.id < 0 ? line("{};", text) : defineWhole(s.result, text);
+  }
 
   void print(const AsyncCopy& copy, const Statement&) {
     const std::vector<std::string> arguments{place(copy.to), "&" + place(copy.from),
@@ -310,8 +377,10 @@ class KernelPrinter {
   }
 
   const Kernel& kernel_;
+  bool startsEarly_;
   Identifiers identifiers_;
   std::vector<std::string> arrayNames_;
+  std::vector<std::string> mapNames_;
   FunctionText body_;
   /// Of the statement being printed.
   int lanes_ = 1;
@@ -321,12 +390,16 @@ class KernelPrinter {
 }  // namespace
 }  // namespace cuda
 
-void emit(const std::vector<NamedKernel>& kernels, const CudaTarget&, Code& code) {
-  std::string functions;
-  for (const NamedKernel& kernel : kernels) {
-    functions += "\n" + kernel.comment + cuda::KernelPrinter(kernel.kernel).print(kernel.symbol);
+void emit(const std::vector<NamedKernel>& kernels, const CudaTarget& target, Code& code) {
+  const bool startsEarly = cuda::typicalGpu(target).startsKernelsEarly();
+  std::string functions = cuda::wgmmaHelpers(kernels);
+  for (const NamedKernel& named : kernels) {
+    functions +=
+        "\n" + named.comment + cuda::KernelPrinter(named.kernel, startsEarly).print(named.symbol);
     for (KernelCall& call : code.calls | std::views::join) {
-      if (call.symbol == kernel.symbol) call.sharedBytes = cuda::dynamicSharedBytes(kernel.kernel);
+      if (call.symbol != named.symbol) continue;
+      call.sharedBytes = cuda::dynamicSharedBytes(named.kernel);
+      call.awaitsPredecessor = startsEarly;
     }
   }
 
@@ -334,7 +407,9 @@ void emit(const std::vector<NamedKernel>& kernels, const CudaTarget&, Code& code
   const auto mentions = [&](std::string_view word) {
     return functions.find(word) != std::string::npos;
   };
-  code.source = std::string(cuda::kPrelude) + "\n#include <math.h>\n#include <stdint.h>\n";
+  code.source = cuda::kPrelude;
+  if (startsEarly) code.source += "\n" + std::string(cuda::kHopperPrelude);
+  code.source += "\n#include <math.h>\n#include <stdint.h>\n";
   if (mentions("__half")) code.source += "#include <cuda_fp16.h>\n";
   if (mentions("__nv_bfloat16")) code.source += "#include <cuda_bf16.h>\n";
   code.source += functions;

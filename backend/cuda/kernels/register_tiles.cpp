@@ -174,13 +174,13 @@ constexpr std::array kRegisterTilings = std::to_array<Tiling>({
     {{16, 64, 16}, {4, 4}},
 });
 
-Demands registerTileDemands(const Tile& block, const Tile& own) {
+Demands registerTileDemands(const Tile& block, const Tile& own, const Rates& rates) {
   const int64_t threads = partsIn(block, own);
   // About half of a warp's reads of shared memory are broadcasts.
   return {.warps = threads / kWarpThreads,
           .registers = own.m * own.n + 2 * (own.m + own.n) + kOtherRegisters / 2,
           .elementBytes = kWordBytes,
-          .arithmeticCycles = static_cast<double>(block.m * block.n * block.k) / kScalarRate,
+          .arithmeticCycles = rates.scalarCycles(block.m * block.n * block.k),
           .sharedBytesRead = threads * (own.m + own.n) * block.k * kWordBytes / 2};
 }
 
@@ -192,8 +192,10 @@ KernelCandidates registerTilesCandidates(const KernelRequest& request, const Cud
   for (Tiling tiling : kRegisterTilings) {
     if (shared && shared->n != tiling.block.n) continue;
     tiling.stages = 2;
-    candidates.add(tiling, registerTileDemands(tiling.block, tiling.registers),
-                   {tiling.block.n, 1});
+    const OperandNeeds rhs{.panel = Panel{tiling.block.n, 1},
+                           .isComputed = matmul->hasComputedWeights()};
+    candidates.add(tiling, registerTileDemands(tiling.block, tiling.registers, candidates.rates()),
+                   {{{}, rhs}});
   }
   return std::move(candidates).take();
 }

@@ -37,12 +37,12 @@ class TensorCores {
         route_{.copiesAsynchronously = target.archs.back() >= 80,
                .holds = accumulatorsPerThread(warp_) <= kMaxAccumulatorsBesideChunks},
         tile_(lowering, matmul_, tiling, threads_),
-        writesThroughShared_(rowsAreMisaligned()),
+        writesThroughShared_(rowsAreMisaligned(lowering, matmul_, directRun())),
         shared_(b_.declare("staged", Space::Shared, DType::U32, sharedWords())),
         lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, kVectorBytes / bytesOf(operandType_))),
         lhs_(lowering, lhsLayout(), matmul_.lhs(), operandType_, threads_),
         rhs_(lowering, {shared_, lhs_.layout().endWord(), stages_, block_.n, chunks()},
-             matmul_.rhs(), operandType_ == DType::U8 ? DType::I8 : operandType_, threads_),
+             matmul_.rhs(), matmul_.rhsType(), threads_),
         accumulators_{&b_,
                       declareFilled(b_, "accumulators", Scalar::of(matmul_.accumulator(), 0),
                                     accumulatorsPerThread(warp_)),
@@ -85,25 +85,7 @@ class TensorCores {
                     writesThroughShared_ ? slabRows() * slabPitch() : 0);
   }
 
-  int directRun() const {
-    const Value result = lowering_.group.results[0];
-    const Address first = lowering_.reader.addressOf(result, {Coordinates(result->rank())});
-    return bytesOf(b_.array(first.array).dtype) < kWordBytes ? 8 : 4;
-  }
-
-  /// Whether the columns are neighbours in memory, but a thread could not store them as a vector.
-  bool rowsAreMisaligned() const {
-    if (lowering_.writer.traversal().back() != matmul_.parts().n.back()) return false;
-    const int run = directRun();
-    const kernel::Kernel trial = b_.dryRun([&] {
-      const Expr columns = tile_.firstColumn() + mod(b_.thread(), 4) * run + kernel::lane(run);
-      lowering_.writer.write(
-          matmul_.ofResult(tile_.batch(), tile_.firstRow() + b_.thread(), columns, run),
-          b_.literal(Scalar::of(matmul_.accumulator(), 0), run));
-    });
-    const auto* store = trial.body.back().as<kernel::Store>();
-    return store && !isAlignedRun(store->address, run, run);
-  }
+  int directRun() const { return resultBytes(lowering_) < kWordBytes ? 8 : 4; }
 
   void whenStepExists(Expr step, const std::function<void()>& body) {
     b_.when(less(step, tile_.steps()), body);
@@ -120,13 +102,7 @@ class TensorCores {
     lhsRoute.crossesLines = lhsLiesAlongRows_ && !transposesLhs();
     const auto ofRhs = [&](Expr line, Expr k, int lanes) {
       const Expr column = tile_.firstColumn() + columnStagedAt(line, accumulators_.run);
-      const int64_t panel = matmul_.rhsNeeds().panel->n;
-      MaskedIndex chunk = matmul_.ofRhs(tile_.batch(), firstK + k, column, lanes);
-      // Only plain weights are padded to whole panels.
-      chunk.mask = matmul_.rhsNeeds().isComputed
-                       ? both(less(column, matmul_.n()), less(firstK + k, matmul_.k()))
-                       : less(column, ceilDiv(matmul_.n(), panel) * panel);
-      return chunk;
+      return matmul_.ofPanels(tile_.batch(), firstK + k, column, lanes);
     };
     return [lhs = lhs_.fetch(step, ofLhs, lhsRoute), rhs = rhs_.fetch(step, ofRhs, route_)] {
       lhs();
@@ -186,18 +162,15 @@ class TensorCores {
     });
   }
 
-  void write(Expr row, Expr columns, const Vector& accumulators) {
-    lowering_.writer.write(matmul_.ofResult(tile_.batch(), tile_.firstRow() + row,
-                                            tile_.firstColumn() + columns, accumulators.lanes),
-                           accumulators);
+  MaskedIndex resultAt(Expr row, Expr columns, int lanes) const {
+    return matmul_.ofResult(tile_.batch(), tile_.firstRow() + row, tile_.firstColumn() + columns,
+                            lanes);
   }
 
   void writeRuns() {
-    const Shape runs{accumulators_.ownRuns(), accumulators_.ownRows()};
-    b_.loopNest("i", runs, elementCount(runs).value(), [&](const Coordinates& at) {
-      write(warpDown_ * warp_.m + WarpAccumulators::rowOf(b_.thread(), at[1]),
-            warpColumn_ + accumulators_.columnsOf(b_.thread(), at[0]),
-            accumulators_.runAt(at[1], at[0]));
+    accumulators_.write(lowering_.writer, [&](Expr ownRow, Expr columns) {
+      return resultAt(warpDown_ * warp_.m + WarpAccumulators::rowOf(b_.thread(), ownRow),
+                      warpColumn_ + columns, accumulators_.run);
     });
   }
 
@@ -217,9 +190,9 @@ class TensorCores {
       b_.barrier();
       const auto writeOne = [&](Expr, Expr row, Expr column) {
         const Vector word = b_.load({shared_, row * slabPitch() + column}, 1);
-        write(
-            floorDiv(row, kFragmentRows) * warp_.m + slab * kFragmentRows + mod(row, kFragmentRows),
-            column, reinterpret(word, matmul_.accumulator()));
+        const Expr down =
+            floorDiv(row, kFragmentRows) * warp_.m + slab * kFragmentRows + mod(row, kFragmentRows);
+        lowering_.writer.write(resultAt(down, column, 1), reinterpret(word, matmul_.accumulator()));
       };
       dealToThreads(b_, threads_, slabRows(), block_.n, writeOne, kernel::LoopKind::Serial);
     });
@@ -265,35 +238,24 @@ constexpr std::array kTensorCoreTilings = std::to_array<Tiling>({
     {{16, 64}, {16, 32}},
 });
 
-Demands tensorCoreDemands(const Tile& block, const Tile& warp, int64_t bytes, const Gpu& gpu) {
+Demands tensorCoreDemands(const Tile& block, const Tile& warp, int64_t bytes, const Rates& rates) {
   const int64_t line = block.k * bytes;
   const int64_t warps = partsIn(block, warp);
-  const int64_t multiplyAdds = block.m * block.n * line / 2;
   return {.warps = warps,
           .registers = accumulatorsPerThread(warp) + (warp.m + warp.n) / 2 + kOtherRegisters,
           .elementBytes = bytes,
-          .arithmeticCycles = static_cast<double>(multiplyAdds) / gpu.tensorRate,
+          .arithmeticCycles = rates.tensorCycles(block.m, block.n, line, /*usesWarpgroups=*/false),
           .sharedBytesRead = warps * (warp.m + warp.n) * line};
 }
 
 KernelCandidates tensorCoresCandidates(const KernelRequest& request, const CudaTarget& target) {
-  constexpr int64_t kShortLine = 64;
-  constexpr int64_t kLongLine = 128;
-  constexpr int64_t kPanelColumns = 32;
   const std::optional<Matmul> matmul = Matmul::of(request.group);
   if (!matmul || !fillsTiles(*matmul) || !usesTensorCores(*matmul, target)) return {};
   const DType operandType = matmul->operandType();
   const int64_t bytes = bytesOf(operandType);
-  // Every tile can read these panels, so variants for other shapes are free to choose theirs.
-  const bool isShallow = matmul->k().bounds().max * bytes <= kShortLine;
-  const Panel panel = matmul->sharedPanel().value_or(
-      Panel{kPanelColumns, (isShallow ? kShortLine : kLongLine) / bytes});
-  // An image of floats has its channels padded already. Bytes show only once they are multiplied.
-  const bool padsChannels =
-      operandType == DType::U8 && matmul->parts().k.size() > 1 && matmul->rhs()->foldable;
-
-  const Gpu gpu = typicalGpu(target);
-  const bool isAsynchronous = gpu.copiesAsynchronously() && !matmul->hasComputedWeights();
+  const Needs needs = tensorCoreNeeds(*matmul);
+  const bool isAsynchronous =
+      typicalGpu(target).copiesAsynchronously() && !matmul->hasComputedWeights();
   TiledCandidates candidates(request.group, *matmul, target);
   for (Tiling tiling : kTensorCoreTilings) {
     for (const int64_t line : {kShortLine, kLongLine}) {
@@ -303,11 +265,12 @@ KernelCandidates tensorCoresCandidates(const KernelRequest& request, const CudaT
         continue;
       }
       tiling.block.k = line / bytes;
-      if (tiling.block.k > panel.k) continue;
-      const Demands demands = tensorCoreDemands(tiling.block, tiling.registers, bytes, gpu);
+      if (tiling.block.k > tensorCorePanel(*matmul).k) continue;
+      const Demands demands =
+          tensorCoreDemands(tiling.block, tiling.registers, bytes, candidates.rates());
       for (const int stages : isAsynchronous ? std::vector{4, 3} : std::vector{2}) {
         tiling.stages = stages;
-        candidates.add(tiling, demands, panel, padsChannels ? kVectorBytes : 1);
+        candidates.add(tiling, demands, needs);
       }
     }
   }

@@ -79,10 +79,32 @@ void BlockTile::finish(ArrayId accumulators, const std::function<void()>& write)
   });
 }
 
+namespace {
+
+Expr any(const char* name, Expr count) { return Expr::symbol(name, {0, upperBound(count) - 1}); }
+
+}  // namespace
+
+int resultBytes(const Lowering& lowering) {
+  const Value result = lowering.group.results[0];
+  const Address first = lowering.reader.addressOf(result, {Coordinates(result->rank())});
+  return bytesOf(lowering.b.array(first.array).dtype);
+}
+
+bool rowsAreMisaligned(Lowering& lowering, const Matmul& matmul, int run) {
+  if (lowering.writer.traversal().back() != matmul.parts().n.back()) return false;
+  // One run more than there are, since a tile may reach past the last.
+  const Expr columns = any("%column", ceilDiv(matmul.n(), run) + 1) * run + kernel::lane(run);
+  const kernel::Kernel trial = lowering.b.dryRun([&] {
+    lowering.writer.write(
+        matmul.ofResult(any("%batch", matmul.batches()), any("%row", matmul.m()), columns, run),
+        lowering.b.literal(Scalar::of(matmul.accumulator(), 0), run));
+  });
+  const auto* store = trial.body.back().as<kernel::Store>();
+  return store && !isAlignedRun(store->address, run, run);
+}
+
 bool liesAlongRows(Lowering& lowering, const Matmul& matmul, int lanes) {
-  const auto any = [](const char* name, Expr count) {
-    return Expr::symbol(name, {0, upperBound(count) - 1});
-  };
   const auto anyRun = [&](const char* name, Expr count) {
     return any(name, ceilDiv(count, lanes)) * lanes + kernel::lane(lanes);
   };

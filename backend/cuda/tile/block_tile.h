@@ -44,4 +44,10 @@ class BlockTile {
 /// weight's gradient, which sums over the positions of an image that is stored channels-last.
 bool liesAlongRows(Lowering& lowering, const Matmul& matmul, int lanes);
 
+/// Of an element of the group's first result, as it is stored.
+int resultBytes(const Lowering& lowering);
+
+/// Whether the result's columns are neighbours in memory, but `run` of them are not a vector.
+bool rowsAreMisaligned(Lowering& lowering, const Matmul& matmul, int run);
+
 }  // namespace salicon::cuda

@@ -11,6 +11,8 @@ namespace salicon::cuda {
 inline constexpr int kWarpThreads = 32;
 /// The most that one thread loads or stores with one instruction.
 inline constexpr int kVectorBytes = 16;
+/// The registers of one multiprocessor.
+inline constexpr int kRegisterFile = 64 << 10;
 
 /// An architecture's limits, and the rough rates of a typical GPU of it. The rates only steer the
 /// choice of tiles.
@@ -24,6 +26,8 @@ struct Gpu {
   int tensorRate;
 
   bool copiesAsynchronously() const { return capability >= 80; }
+  /// Whether it has programmatic dependent launch.
+  bool startsKernelsEarly() const { return capability >= 90; }
   int64_t sharedBytes() const { return int64_t{sharedKibibytes} << 10; }
   /// From sm_80 on, the driver keeps a kibibyte of shared memory for each block.
   int64_t reservedBytes() const { return capability >= 80 ? 1024 : 0; }

@@ -45,10 +45,45 @@ Expr WarpAccumulators::columnsOf(Expr thread, Expr ownRun) const {
   return (ownRun * 4 + mod(thread, 4)) * run + kernel::lane(run);
 }
 
+void WarpAccumulators::write(
+    Writer& writer, const std::function<MaskedIndex(Expr ownRow, Expr columns)>& place) const {
+  // A few runs at a time, so that the epilogue's loads wait together. Those of a column are
+  // neighbours, and share its bias.
+  constexpr int kElementsTogether = 32;
+  const int64_t runs = ownRuns() * ownRows();
+  const int64_t together = std::gcd<int64_t>(runs, std::min(kElementsTogether / run, 8));
+  b->unroll("i", runs / together, [&](Expr i) {
+    std::vector<std::function<void()>> stores;
+    for (int64_t j = 0; j < together; ++j) {
+      const Coordinates at = unflatten(i * together + j, Shape{ownRuns(), ownRows()});
+      stores.push_back(
+          writer.compute(place(at[1], columnsOf(b->thread(), at[0])), runAt(at[1], at[0])));
+    }
+    for (const auto& store : stores) store();
+  });
+}
+
+namespace {
+
+Expr exclusiveOr(Expr lhs, Expr rhs, int64_t below) {
+  Expr result = 0;
+  for (int64_t bit = 1; bit < below; bit *= 2)
+    result = result + mod(floorDiv(lhs, bit) + floorDiv(rhs, bit), 2) * bit;
+  return result;
+}
+
+}  // namespace
+
 // The banks hold eight chunks, so the same chunk of eight lines would meet in them `group` times.
 // Rotating each group of chunks, by one more for each time round the banks, keeps them apart.
 Address StagedTile::chunkAt(Expr step, Expr line, Expr chunk) const {
   const int64_t group = std::gcd<int64_t>(layout_.chunks, 8);
+  if (layout_.hasHardwareSwizzle) {
+    const Expr slab = mod(step, layout_.stages) * (layout_.chunks / group) + floorDiv(chunk, group);
+    const Expr place = exclusiveOr(chunk, floorDiv(line, 8 / group), group);
+    return {layout_.array,
+            layout_.firstWord + ((slab * layout_.lines + line) * group + place) * kChunkWords};
+  }
   const Expr rotated =
       floorDiv(chunk, group) * group + mod(chunk + floorDiv(line, 8 / group), group);
   const Expr index = (mod(step, layout_.stages) * layout_.lines + line) * layout_.chunks + rotated;
@@ -74,7 +109,10 @@ std::function<void()> StagedTile::fetch(Expr step, const Source& source, Route r
   const auto put = [=, this, &b](Expr line, Expr part, const Vector& words) {
     const Expr first =
         chunkAt(step, line, floorDiv(part, parts)).offset + mod(part, parts) * words.lanes;
-    b.store(Builder::run(layout_.array, first, words.lanes), words);
+    b.store(Builder::run(layout_.array, first, words.lanes),
+            route.roundsToTF32
+                ? b.define(kernel::Intrinsic{"roundedToTF32"}, {words}, DType::U32, words.lanes)
+                : words);
   };
   const auto toWords = [this](const Vector& value) {
     return reinterpret(cast(value, element_), DType::U32);
@@ -86,7 +124,8 @@ std::function<void()> StagedTile::fetch(Expr step, const Source& source, Route r
     const MaskedIndex maskedIndex = source(line, part * lanes + kernel::lane(lanes), lanes);
     const std::optional<Address> from = lowering_.reader.locate(operand_, maskedIndex);
     const bool isAsStaged = from && b.array(from->array).dtype == element_;
-    if (route.copiesAsynchronously && isAsStaged && isAlignedRun(*from, lanes, lanes)) {
+    if (route.copiesAsynchronously && !route.roundsToTF32 && isAsStaged &&
+        isAlignedRun(*from, lanes, lanes)) {
       const Address first{from->array, from->offset - kernel::lane(lanes), from->mask};
       return b.emit(kernel::AsyncCopy{chunkAt(step, line, part), first});
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "backend/common/matmul.h"
@@ -46,6 +47,10 @@ struct WarpAccumulators {
   /// Where those are in the warp's tile.
   static Expr rowOf(Expr thread, Expr ownRow);
   Expr columnsOf(Expr thread, Expr ownRun) const;
+
+  /// Writes each run where `place` says, given its columns in the warp's tile.
+  void write(Writer& writer,
+             const std::function<MaskedIndex(Expr ownRow, Expr columns)>& place) const;
 };
 
 /// A ring of tiles in shared memory, swizzled so that no access to them has a bank conflict.
@@ -59,7 +64,11 @@ class StagedTile {
     int64_t lines = 0;
     /// Of a line: an even number.
     int64_t chunks = 0;
+    /// As bulk copies write and `wgmma` reads. A stage is then slabs of lines, each slab 2, 4 or 8
+    /// chunks wide, in which a chunk's place is XORed with its row of banks.
+    bool hasHardwareSwizzle = false;
 
+    int64_t slabChunks() const { return std::min<int64_t>(chunks, 8); }
     int64_t endWord() const { return firstWord + stages * lines * chunks * kChunkWords; }
   };
 
@@ -70,6 +79,8 @@ class StagedTile {
     bool holds = false;
     /// Neighbouring threads take neighbouring lines, since it is those that are close in memory.
     bool crossesLines = false;
+    /// For `wgmma`, which would only cut an F32 short.
+    bool roundsToTF32 = false;
   };
 
   /// What to read for a line, given the positions along it that the lanes have.

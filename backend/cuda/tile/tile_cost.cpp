@@ -2,36 +2,23 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
-#include <numeric>
+#include <set>
 
 #include "backend/cuda/tile/staged_tile.h"
+#include "ir/graph/viewed.h"
 
 namespace salicon::cuda {
 namespace {
 
-/// Of a typical GPU. It only turns cycles into seconds.
-constexpr double kCyclesPerSecond = 1.5e9;
-
-// For one multiprocessor, and much alike on every architecture.
-constexpr double kCacheBytesPerCycle = 36;
-constexpr double kSharedBytesPerCycle = 128;
-/// A scheduler starts an integer instruction for half a warp each cycle.
-constexpr double kIssueCycles = 2;
-constexpr double kMemoryLatency = 700;
 constexpr double kBarrierLatency = 60;
-/// Two fences and an atomic operation, one after another.
-constexpr double kArrivalLatency = 1800;
-constexpr int64_t kRegisterFile = 64 << 10;
-constexpr int64_t kSchedulers = 4;
 
 constexpr int kMostSplits = 16;
 /// A weight's gradient has few tiles and a vast K. It splits further, into shares this long.
 constexpr int kMostLongSplits = 128;
 constexpr int64_t kLongShare = 32;
 constexpr int64_t kMostSplitRegisters = 192;
-
-double real(int64_t value) { return static_cast<double>(value); }
 
 int64_t stageBytes(const Tile& block, int64_t elementBytes) {
   return (block.m + block.n) * block.k * elementBytes;
@@ -49,38 +36,14 @@ int64_t otherInstructions(const Matmul& matmul, const Tile& block, int64_t eleme
   return warps * kForAWarp + (chunks * kForAChunk + computed * kForAComputedWeight) / kWarpThreads;
 }
 
-/// `steps` are one block's share of K, and `instructions` are the others in each.
-double cycles(const Gpu& gpu, const Tiling& config, const Demands& demands, int64_t instructions,
-              int64_t tiles, int64_t steps) {
-  const int64_t fetched = stageBytes(config.block, demands.elementBytes);
-  const int64_t threads = demands.warps * kWarpThreads;
-  const int64_t blocks = tilesIn(tiles * config.splits, gpu.multiprocessors);
-  const int64_t resident =
-      std::min({blocks, gpu.sharedBytes() / (config.stages * fetched + gpu.reservedBytes()),
-                kRegisterFile / (threads * demands.registers), gpu.residentThreads / threads});
-
-  // The units work side by side, though never perfectly, and blocks hide one another's waits.
-  const double schedulers = real(std::min(demands.warps * resident, kSchedulers));
-  const std::array units{demands.arithmeticCycles * kSchedulers / schedulers,
-                         real(instructions) * kIssueCycles / schedulers,
-                         real(demands.sharedBytesRead + fetched) / kSharedBytesPerCycle,
-                         real(fetched) / kCacheBytesPerCycle};
-  const double work = 0.8 * std::ranges::max(units) + 0.2 * std::reduce(units.begin(), units.end());
-  const double latency = kMemoryLatency / std::max(config.stages - 1, 1);
-  const double step = std::max(work + kBarrierLatency / real(resident), latency / real(resident));
-
-  const double tileBytes = real(config.block.m * config.block.n * kWordBytes);
-  const double ends = (2 * kMemoryLatency + tileBytes / 2 / kCacheBytesPerCycle) / real(resident);
-  const double joining = kArrivalLatency + (config.splits + 1) * tileBytes / kCacheBytesPerCycle;
-  return real(blocks) * (real(steps) * step + ends) + (config.splits > 1 ? joining : 0);
+/// Of the machine code, roughly.
+double instructionsFor(Opcode opcode) {
+  constexpr std::array kLong{Opcode::Sqrt, Opcode::Exp, Opcode::Log,  Opcode::Tanh, Opcode::Erf,
+                             Opcode::Sin,  Opcode::Cos, Opcode::Atan, Opcode::Div,  Opcode::Pow};
+  return std::ranges::count(kLong, opcode) > 0 ? 10 : 1;
 }
 
 }  // namespace
-
-Roofline rooflineOf(const CudaTarget& target) {
-  const double cyclesOfAll = kCyclesPerSecond * target.multiprocessors;
-  return {.flops = 2 * kScalarRate * cyclesOfAll, .bytes = kCacheBytesPerCycle * cyclesOfAll};
-}
 
 bool fillsTiles(const Matmul& matmul) {
   return matmul.suitsTiles() && matmul.m().bounds().max >= 4 && matmul.n().bounds().max >= 8;
@@ -91,14 +54,104 @@ bool usesTensorCores(const Matmul& matmul, const CudaTarget& target) {
          hasTensorCoresFor(matmul.operandType(), target);
 }
 
+Panel tensorCorePanel(const Matmul& matmul) {
+  constexpr int64_t kPanelColumns = 32;
+  const int64_t bytes = bytesOf(matmul.operandType());
+  const bool isShallow = matmul.k().bounds().max * bytes <= kShortLine;
+  return matmul.sharedPanel().value_or(
+      Panel{kPanelColumns, (isShallow ? kShortLine : kLongLine) / bytes});
+}
+
+Needs tensorCoreNeeds(const Matmul& matmul) {
+  // An image of floats has its channels padded already. Bytes show only once they are multiplied.
+  const bool padsChannels =
+      bytesOf(matmul.operandType()) == 1 && matmul.parts().k.size() > 1 && matmul.rhs()->foldable;
+  return {{{.alignmentOfK = padsChannels ? kVectorBytes : 1},
+           {.panel = tensorCorePanel(matmul), .isComputed = matmul.hasComputedWeights()}}};
+}
+
+MatmulWork::MatmulWork(const Group& group, const Matmul& matmul)
+    : results(real(upperBound(elementCount(group.anchor->shape())))) {
+  const auto size = [](Value value) { return real(upperBound(elementCount(value->shape()))); };
+  const double bytes = bytesOf(matmul.operandType());
+  // An image is smaller than its windows.
+  lhsBytes = std::min(size(matmul.lhs()), size(Viewed(matmul.lhs()).source)) * bytes;
+  rhsBytes = size(matmul.rhs()) * bytes;
+
+  // Storage types are chosen later. A layer's results are mostly stored as its operands are.
+  const auto storedBytes = [&](Value value) {
+    const double own = bytesOf(value->dtype());
+    return isNarrowFloat(matmul.operandType()) ? std::min(own, bytes) : own;
+  };
+  std::set<Value> epilogue{group.anchor};
+  for (Value result : group.results) epilogueBytes += storedBytes(result);
+  epilogueInstructions = real(std::ssize(group.results));
+  for (Value node : group.nodes) {
+    if (std::ranges::none_of(node->operands, [&](Value it) { return epilogue.contains(it); }))
+      continue;
+    epilogue.insert(node);
+    if (!node->as<Map>()) continue;
+    epilogueInstructions += instructionsFor(node->as<Map>()->opcode);
+    for (Value operand : node->operands) {
+      const Value source = Viewed(operand).source;
+      if (!epilogue.contains(operand))
+        epilogueBytes += storedBytes(source) * size(source) / results;
+    }
+  }
+}
+
+double MatmulWork::memoryBytes(const Rates& rates) const {
+  const auto [smaller, larger] = std::minmax(lhsBytes, rhsBytes);
+  const double bands = std::max(smaller / (rates.peak.cacheMebibytes * (1 << 20) / 2), 1.0);
+  // What is written last is still in the cache when the kernel ends.
+  const double written = results * epilogueBytes;
+  return smaller + larger * bands + written -
+         std::min(written, rates.peak.cacheMebibytes * (1 << 20) / 4);
+}
+
+double MatmulWork::epilogueCycles(const Rates& rates, const Tile& tile, double busy,
+                                  double schedulers) const {
+  const double elements = real(tile.m * tile.n);
+  return rates.overlap({elements * epilogueInstructions / kWarpThreads / schedulers,
+                        elements * epilogueBytes / rates.cacheBytesPerCycle(busy)});
+}
+
 TiledCandidates::TiledCandidates(const Group& group, const Matmul& matmul, const CudaTarget& target)
     : matmul_(matmul),
       gpu_(typicalGpu(target)),
-      sharedLimit_(sharedBytesLimit(target)),
-      fusedSeconds_(rooflineOf(target).secondsBesideMatmul(group)) {}
+      rates_(ratesOf(target)),
+      work_(group, matmul),
+      sharedLimit_(sharedBytesLimit(target)) {}
 
-void TiledCandidates::add(const Tiling& tiling, const Demands& demands, const Panel& panel,
-                          int64_t alignmentOfK) {
+double TiledCandidates::cycles(const Tiling& tiling, const Demands& demands, int64_t instructions,
+                               int64_t tiles, int64_t steps) const {
+  const int64_t fetched = stageBytes(tiling.block, demands.elementBytes);
+  const int64_t threads = demands.warps * kWarpThreads;
+  const int64_t blocks = tilesIn(tiles * tiling.splits, gpu_.multiprocessors);
+  const int64_t resident =
+      std::min({blocks, gpu_.sharedBytes() / (tiling.stages * fetched + gpu_.reservedBytes()),
+                kRegisterFile / (threads * demands.registers), gpu_.residentThreads / threads});
+  const double busy = real(tiles * tiling.splits) / real(blocks);
+  const double cacheRate = rates_.cacheBytesPerCycle(busy);
+  const double latency = rates_.sustained.latency;
+
+  // Blocks hide one another's waits.
+  const double schedulers = real(std::min(demands.warps * resident, kSchedulers));
+  const double work = rates_.overlap(
+      {demands.arithmeticCycles * kSchedulers / schedulers,
+       real(instructions) * kIntegerIssueCycles / schedulers,
+       real(demands.sharedBytesRead + fetched) / kSharedBytesPerCycle, real(fetched) / cacheRate});
+  const double step = std::max(work + kBarrierLatency / real(resident),
+                               latency / std::max(tiling.stages - 1, 1) / real(resident));
+
+  const double epilogue = work_.epilogueCycles(rates_, tiling.block, busy, schedulers);
+  const double tileBytes = real(tiling.block.m * tiling.block.n * kWordBytes);
+  const double joining = kLatenciesToArrive * latency + (tiling.splits + 1) * tileBytes / cacheRate;
+  return real(blocks) * (real(steps) * step + (2 * latency + epilogue) / real(resident)) +
+         (tiling.splits > 1 ? joining : 0);
+}
+
+void TiledCandidates::add(const Tiling& tiling, const Demands& demands, const Needs& ofOperands) {
   const Tile& block = tiling.block;
   const Expr allTiles = elementCount(matmul_.grid(block));
   const int64_t tiles = upperBound(allTiles);
@@ -113,16 +166,16 @@ void TiledCandidates::add(const Tiling& tiling, const Demands& demands, const Pa
   const int64_t mostSplits = maySplit ? std::max<int64_t>(kMostSplits, longShares) : 1;
 
   const auto append = [&](const Tiling& chosen, double cost) {
-    Needs needs{{{.alignmentOfK = alignmentOfK},
-                 {.panel = panel, .isComputed = matmul_.hasComputedWeights()}}};
+    Needs needs = ofOperands;
     if (chosen.splits > 1) {
       needs.workspaces =
           splitWorkspaces({matmul_.accumulator(), {allTiles, chosen.splits, block.m * block.n}});
     }
-    candidates_.push_back({.config = chosen.config(),
-                           .needs = std::move(needs),
-                           .utilization = utilizationOf(tiles * chosen.splits),
-                           .estimatedSeconds = cost / kCyclesPerSecond + fusedSeconds_});
+    candidates_.push_back(
+        {.config = chosen.config(),
+         .needs = std::move(needs),
+         .utilization = utilizationOf(tiles * chosen.splits),
+         .estimatedSeconds = rates_.kernelSeconds(cost, work_.memoryBytes(rates_))});
   };
   Tiling best;
   double least = std::numeric_limits<double>::infinity();
@@ -131,7 +184,7 @@ void TiledCandidates::add(const Tiling& tiling, const Demands& demands, const Pa
     if (share * (tried.splits - 1) >= steps) continue;
     tried.stages = share == 1 ? 1 : static_cast<int>(std::min<int64_t>(tiling.stages, share + 1));
     if (tried.stages * stageBytes(block, demands.elementBytes) > sharedLimit_) continue;
-    const double cost = cycles(gpu_, tried, demands, instructions, tiles, share);
+    const double cost = cycles(tried, demands, instructions, tiles, share);
     if (tried.splits == 1) append(tried, cost);
     if (cost < least) std::tie(best, least) = std::pair(tried, cost);
   }
