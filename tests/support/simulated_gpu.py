@@ -7,6 +7,8 @@ import numpy as np
 
 import salicon
 
+MAX_DYNAMIC_SHARED_BYTES = 8  # A CUfunction_attribute.
+
 
 class SimulatedGpu:
     """While it is entered, the primary context is retained and current."""
@@ -42,6 +44,20 @@ class SimulatedGpu:
         self.call("cuMemcpyHtoD_v2", pointer, c_void_p(array.ctypes.data), c_size_t(array.nbytes))
         self.call("cuCtxSynchronize")
         return salicon.DeviceTensor(pointer.value, array.shape)
+
+    def launch(self, ptx, name, grid, threads, shared_bytes, arguments):
+        """Runs a kernel of `ptx`, and returns its counters. The arguments are ctypes objects."""
+        module = self.handle_from("cuModuleLoadData", ptx.encode())
+        try:
+            kernel = self.handle_from("cuModuleGetFunction", module, name.encode())
+            self.call("cuFuncSetAttribute", kernel, MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
+            pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+            self.simulator.reset_counters()
+            shape = (*grid, threads, 1, 1, shared_bytes)
+            self.call("cuLaunchKernel", kernel, *shape, None, pointers, None)
+            return self.simulator.counters()
+        finally:
+            self.call("cuModuleUnload", module)
 
     def download(self, tensor, dtype=np.float32):
         array = np.empty(tensor.shape, dtype)

@@ -44,10 +44,12 @@ uint32_t chooseHostThreads() {
   return std::clamp(numberSetting("SALICON_SIM_THREADS", usable, "a number of threads"), 1, 1024);
 }
 
-/// The first of a library's architectures, which its kernels are tuned for. Null if the user has
-/// chosen the GPU.
+/// The first of a library's architectures, which its kernels are tuned for. A GPU that the user
+/// has chosen comes before that.
 const Gpu* gpuFor(const salicon_info* library) {
-  if (!library || !setting("SALICON_SIM_ARCH", "").empty()) return nullptr;
+  if (const auto chosen = setting("SALICON_SIM_ARCH", ""); !chosen.empty())
+    return &gpuNamed(chosen);
+  if (!library) return nullptr;
   const std::string_view architectures = library->arch;
   if (!architectures.starts_with("sm_")) return nullptr;
   return &gpuNamed(architectures.substr(0, architectures.find_first_of(",a")));
@@ -120,7 +122,7 @@ CUresult cuInit(unsigned int flags) {
     const Gpu* own = caller().gpuOfLibrary = gpuFor(library);
     // With no context alive nothing depends on the GPU, so one process can try several.
     if (driver.retainCount > 0) return;
-    const Gpu& gpu = own ? *own : gpuNamed(setting("SALICON_SIM_ARCH", "sm_80"));
+    const Gpu& gpu = own ? *own : gpuNamed("sm_80");
     driver.memoryBytes = numberSetting("SALICON_SIM_MEMORY", gpu.memoryBytes, "a number of bytes");
     driver.hostThreads = chooseHostThreads();
     driver.hazards = chooseHazardPolicy();

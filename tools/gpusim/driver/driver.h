@@ -110,8 +110,9 @@ auto& lookUp(Table& table, typename Table::key_type handle, const char* kind) {
 /// What the driver keeps for each host thread.
 struct Caller {
   std::vector<CUcontext> contexts;  ///< The last is current.
-  /// Set if the thread's last cuInit came from a library. Libraries for several architectures can
-  /// so be alive at once, for each asks about its GPU and loads its kernels straight after that.
+  /// Set if the thread's last cuInit came from a library, or under SALICON_SIM_ARCH. Libraries for
+  /// several architectures can so be alive at once, for each asks about its GPU and loads its
+  /// kernels straight after that.
   const Gpu* gpuOfLibrary = nullptr;
   CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   std::string lastError;

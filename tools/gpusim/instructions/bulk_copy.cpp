@@ -265,9 +265,21 @@ void storeInBulk(const Thread& thread) {
                            read});
 }
 
-template <void (*Copy)(const Thread&)>
-void copyForEachLane(Warp& warp, const Instruction& instruction) {
-  forEachLane(warp.active, [&](uint32_t lane) { Copy({warp, instruction, lane}); });
+void loadForEachLane(Warp& warp, const Instruction& instruction) {
+  forEachLane(warp.active, [&](uint32_t lane) { loadInBulk({warp, instruction, lane}); });
+}
+
+/// CUTLASS has every lane of a warp start the same store, which is as good as one.
+void storeForEachLane(Warp& warp, const Instruction& instruction) {
+  const uint32_t first = std::countr_zero(warp.active);
+  forEachLane(warp.active, [&](uint32_t lane) {
+    const auto differs = [&](RowIndex row) {
+      return warp.rows[row][lane] != warp.rows[row][first];
+    };
+    if (lane == first || std::ranges::any_of(instruction.inputs(), differs)) {
+      storeInBulk({warp, instruction, lane});
+    }
+  });
 }
 
 /// A load's operands are `[shared], [global], size, [mbarrier], {offsets}, receivers, policy`, and
@@ -282,7 +294,7 @@ void decodeBulkTransfer(Operation& operation) {
   operation.require("global");
   operation.requireOneOf({"shared::cluster", "shared::cta"});
   const bool loads = operation.requireOneOf({"bulk_group", "mbarrier::complete_tx::bytes"}) == 1;
-  const bool isIm2col = loads && rank >= 3 && operation.take("im2col");
+  const bool isIm2col = rank >= 3 && operation.take(loads ? "im2col" : "im2col_no_offs");
   const bool multicasts = loads && operation.take("multicast::cluster");
 
   const size_t global = loads ? 1 : 0;
@@ -299,9 +311,10 @@ void decodeBulkTransfer(Operation& operation) {
   };
   append(operation.operand(global).elements, rank);
   if (rank == 0) inputs.append(operation.read(2, kU32));
-  if (isIm2col) append(operation.elements(mbarrier + 1), rank - 2);
-  builder.emit(loads ? copyForEachLane<loadInBulk> : copyForEachLane<storeInBulk>, {}, inputs)
-      .mode = rank | (isIm2col ? IsIm2col : 0) | (multicasts ? Multicasts : 0);
+  if (isIm2col && loads) append(operation.elements(mbarrier + 1), rank - 2);
+  if (isIm2col && !loads) inputs.insert(inputs.end(), rank - 2, builder.constant(0).low);
+  builder.emit(loads ? loadForEachLane : storeForEachLane, {}, inputs).mode =
+      rank | (isIm2col ? IsIm2col : 0) | (multicasts ? Multicasts : 0);
   builder.kernel().hasAsyncAccesses = true;
 }
 

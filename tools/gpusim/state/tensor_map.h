@@ -14,8 +14,6 @@ struct TensorMap {
   static constexpr uint32_t kMagic = 0x70616D54;
 
   uint64_t address = 0;
-  /// CUTLASS clears a bit of this word, to mend what some of NVIDIA's drivers leave there.
-  uint64_t unused = 0;
   /// In bytes. The first is the size of an element.
   std::array<uint64_t, kMaxRank> strides{};
   std::array<uint32_t, kMaxRank> lastIndices{};
