@@ -34,7 +34,8 @@ target_link_libraries(gpusim_harness PUBLIC gpusim GTest::gmock)
 target_compile_definitions(gpusim_harness PRIVATE FATBIN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
 gpusim_suite(gpusim_test arithmetic_test.cpp counters_test.cpp cub_test.cpp driver_test.cpp
-  faults_test.cpp hazards_test.cpp instructions_test.cpp streams_test.cpp threads_test.cpp)
+  faults_test.cpp hazards_test.cpp hopper_hazards_test.cpp hopper_test.cpp instructions_test.cpp
+  streams_test.cpp threads_test.cpp)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(gpusim_test PRIVATE nlohmann_json::nlohmann_json)
 gpusim_fatbin(gpusim_test arithmetic -arch=compute_80)

@@ -35,7 +35,9 @@ void unpack(Operation& operation, Type type, std::span<const ptx::Operand> parts
   for (uint32_t index = 0; index < parts.size(); ++index) {
     const Value word{index * partType.bits < 32 ? whole.low : whole.high};
     const Value shift = operation.constant(index * partType.bits % 32);
-    operation.write(parts[index], partType, operation.compute(lanewise(extract), {word, shift}));
+    const Value part = operation.compute(lanewise(extract), {word, shift});
+    operation.builder().last().isMove = true;
+    operation.write(parts[index], partType, part);
   }
 }
 
