@@ -12,21 +12,22 @@ Coordinates positionIn(Value operand, Coordinates position) {
   return position;
 }
 
-Vector maskScores(Lowering& lowering, const MaskedIndex& maskedIndex, Vector scores) {
-  const Value anchor = lowering.group.anchor;
-  const Attention& attention = *anchor->asComposite<Attention>();
-  for (Value operand : masksOf(anchor)) {
-    const Vector mask = lowering.reader.read(
-        operand, {positionIn(operand, maskedIndex.at), maskedIndex.mask, maskedIndex.lanes});
-    if (mask.dtype == DType::Bool) {
-      scores = select(mask, scores, attention.masked);
-      continue;
-    }
-    const Vector bias = cast(mask, DType::F32);
-    scores = scores + bias;
-    if (attention.zeroesMaskedRows) scores = select(bias == kHidden, kHidden, scores);
-  }
-  return scores;
+Vector scaleAndCap(const Attention& attention, const Vector& products) {
+  if (attention.cap == 0) return products * attention.scale;
+  const Vector ratio = products * (attention.scale / attention.cap);
+  return kernel::compute(Opcode::Tanh, {ratio}) * attention.cap;
+}
+
+Vector readBroadcast(Lowering& lowering, Value operand, MaskedIndex maskedIndex) {
+  maskedIndex.at = positionIn(operand, std::move(maskedIndex.at));
+  const Vector elements = lowering.reader.read(operand, maskedIndex);
+  return elements.dtype == DType::Bool ? elements : cast(elements, DType::F32);
+}
+
+Vector applyMask(const Attention& attention, const Vector& scores, const Vector& mask) {
+  if (mask.dtype == DType::Bool) return select(mask, scores, attention.masked);
+  const Vector biased = scores + mask;
+  return attention.zeroesMaskedRows ? select(mask == kHidden, kHidden, biased) : biased;
 }
 
 }  // namespace salicon

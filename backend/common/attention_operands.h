@@ -10,12 +10,17 @@ namespace salicon {
 /// The score of a key that has no weight.
 inline constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
-/// The queries, the keys and the values come first. Any further operands are masks.
+/// The queries, the keys and the values come first. The masks follow, and then any sinks.
 inline std::span<const Value> matricesOf(Value attention) {
   return std::span(attention->operands).first(3);
 }
+/// Null if it has none.
+inline Value sinksOf(Value attention) {
+  return attention->asComposite<Attention>()->hasSinks ? attention->operands.back() : nullptr;
+}
 inline std::span<const Value> masksOf(Value attention) {
-  return std::span(attention->operands).subspan(3);
+  const size_t end = attention->operands.size() - (sinksOf(attention) ? 1 : 0);
+  return std::span(attention->operands).first(end).subspan(3);
 }
 
 inline Expr keyCountOf(Value attention) { return attention->operands[1]->shape().end()[-2]; }
@@ -23,8 +28,14 @@ inline Expr keyCountOf(Value attention) { return attention->operands[1]->shape()
 /// A position among the Attention's own axes, in an operand that is broadcast as NumPy does.
 Coordinates positionIn(Value operand, Coordinates position);
 
-/// The scores at `maskedIndex`, after each of the masks of the group's anchor.
-kernel::Vector maskScores(Lowering& lowering, const MaskedIndex& maskedIndex,
-                          kernel::Vector scores);
+/// The scores, before any mask, of these products of queries and keys.
+kernel::Vector scaleAndCap(const Attention& attention, const kernel::Vector& products);
+
+/// The elements of a mask or of the sinks, at a position among the Attention's own axes.
+kernel::Vector readBroadcast(Lowering& lowering, Value operand, MaskedIndex maskedIndex);
+
+/// The scores after a mask with these elements.
+kernel::Vector applyMask(const Attention& attention, const kernel::Vector& scores,
+                         const kernel::Vector& mask);
 
 }  // namespace salicon

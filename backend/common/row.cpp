@@ -1,5 +1,7 @@
 #include "backend/common/row.h"
 
+#include <cmath>
+
 namespace salicon {
 namespace {
 
@@ -24,10 +26,13 @@ void logSoftmax(Row& row) {
   row.map([=](const Vector& x) { return x - rowMax - logSum; });
 }
 
-void softmax(Row& row) {
+void softmax(Row& row, const Softmax& op) {
   const Vector rowMax = row.max();
-  row.map([=](const Vector& x) { return exp(x - rowMax); });
-  const Vector scale = 1 / row.sum();
+  const Vector isMasked = rowMax == -HUGE_VAL;
+  const Vector shift = op.zeroesMaskedRows ? select(isMasked, 0, rowMax) : rowMax;
+  row.map([=](const Vector& x) { return exp(x - shift); });
+  const Vector rowSum = row.sum();
+  const Vector scale = 1 / (op.zeroesMaskedRows ? select(isMasked, 1, rowSum) : rowSum);
   row.map([=](const Vector& x) { return x * scale; });
 }
 
@@ -55,7 +60,8 @@ Elementwise compose(Elementwise first, Elementwise second) {
 
 void applyComposite(Value composite, Row& row, Expr length) {
   if (const auto* op = composite->asComposite<Normalization>()) return normalize(row, *op, length);
-  composite->asComposite<Softmax>()->logarithm ? logSoftmax(row) : softmax(row);
+  const Softmax& op = *composite->asComposite<Softmax>();
+  op.logarithm ? logSoftmax(row) : softmax(row, op);
 }
 
 }  // namespace salicon

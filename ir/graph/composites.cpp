@@ -78,9 +78,19 @@ Value define(Builder& b, const Convolution& conv, const std::vector<Value>& oper
   return b.permute(b.reshape(sums, channelsLast), channelsFirst);
 }
 
+Value softmaxOrZero(Builder& b, Value x, int axis) {
+  const Value largest = b.reduce(Opcode::Max, x, {axis}, true);
+  const Value isEmpty = b.map(Opcode::Equal, largest, -HUGE_VAL);
+  const Value shift = b.select(isEmpty, b.scalar(x->dtype(), 0), largest);
+  const Value powers = b.map(Opcode::Exp, {b.sub(x, shift)});
+  const Value total = b.reduce(Opcode::Add, powers, {axis}, true);
+  return b.div(powers, b.select(isEmpty, b.scalar(x->dtype(), 1), total));
+}
+
 Value define(Builder& b, const Softmax& softmax, const std::vector<Value>& operands) {
   const DType dtype = operands[0]->dtype();
   const Value x = b.cast(operands[0], computeType(dtype));
+  if (softmax.zeroesMaskedRows) return b.cast(softmaxOrZero(b, x, softmax.axis), dtype);
   const Value shifted = b.sub(x, b.reduce(Opcode::Max, x, {softmax.axis}, true));
   const Value powers = b.map(Opcode::Exp, {shifted});
   const auto sum = [&](Value terms) { return b.reduce(Opcode::Add, terms, {softmax.axis}, true); };
@@ -118,18 +128,6 @@ Value define(Builder& b, const Gelu& gelu, const std::vector<Value>& operands) {
   return b.cast(b.mul(b.mul(x, 0.5), b.add(sigmoid, 1.0)), dtype);
 }
 
-/// A softmax along the last axis that gives 0 for a row of minus infinities. It never computes a
-/// NaN for one, which would reach the gradients.
-Value softmaxOrZero(Builder& b, Value scores) {
-  const Axes last{scores->rank() - 1};
-  const Value largest = b.reduce(Opcode::Max, scores, last, true);
-  const Value isEmpty = b.map(Opcode::Equal, largest, -HUGE_VAL);
-  const Value shift = b.select(isEmpty, b.scalar(scores->dtype(), 0), largest);
-  const Value powers = b.map(Opcode::Exp, {b.sub(scores, shift)});
-  const Value total = b.reduce(Opcode::Add, powers, last, true);
-  return b.div(powers, b.select(isEmpty, b.scalar(scores->dtype(), 1), total));
-}
-
 Value define(Builder& b, const Attention& attention, const std::vector<Value>& operands) {
   const Value keys = operands[1];
   const Value values = operands[2];
@@ -138,7 +136,11 @@ Value define(Builder& b, const Attention& attention, const std::vector<Value>& o
   const Axes transposed = movingAxis(keys->rank(), keys->rank() - 2, keys->rank() - 1);
   Value scores = b.matmul(b.cast(operands[0], wide), b.cast(b.permute(keys, transposed), wide));
   scores = b.mul(scores, attention.scale);
-  for (Value mask : std::span(operands).subspan(3)) {
+  if (attention.cap > 0) {
+    scores = b.mul(b.map(Opcode::Tanh, {b.div(scores, attention.cap)}), attention.cap);
+  }
+  if (attention.hasSinks && operands.size() < 4) refuse("attention with sinks needs their scores");
+  for (Value mask : std::span(operands).first(operands.size() - attention.hasSinks).subspan(3)) {
     mask = b.broadcast(mask, scores->shape());
     scores = mask->dtype() == DType::Bool ? b.select(mask, scores, b.scalar(wide, attention.masked))
                                           : b.add(scores, b.cast(mask, wide));
@@ -146,8 +148,16 @@ Value define(Builder& b, const Attention& attention, const std::vector<Value>& o
       scores = b.select(b.map(Opcode::Equal, mask, -HUGE_VAL), b.scalar(wide, -HUGE_VAL), scores);
     }
   }
-  Value weights = attention.zeroesMaskedRows ? softmaxOrZero(b, scores)
-                                             : define(b, Softmax{scores->rank() - 1}, {scores});
+  const int last = scores->rank() - 1;
+  if (attention.hasSinks) {
+    Shape column = scores->shape();
+    column[last] = 1;
+    scores = b.concat({scores, b.broadcast(b.cast(operands.back(), wide), column)}, last);
+  }
+  // It stays a composite, so that it is one kernel where the whole attention cannot be.
+  Value weights =
+      b.composite(Softmax{.axis = last, .zeroesMaskedRows = attention.zeroesMaskedRows}, {scores});
+  if (attention.hasSinks) weights = b.slice(weights, last, 0, scores->shape()[last] - 1);
   if (attention.clearsNaN) {
     weights = b.select(b.map(Opcode::Equal, {weights, weights}), weights, b.scalar(wide, 0));
   }

@@ -193,6 +193,8 @@ struct Convolution {
 struct Softmax {
   int axis = 0;
   bool logarithm = false;
+  /// A row of minus infinities gives 0 and not NaN. Not with `logarithm`.
+  bool zeroesMaskedRows = false;
   bool operator==(const Softmax&) const = default;
 };
 
@@ -224,6 +226,12 @@ struct Attention {
   /// A query that sees no key gives 0, and any other NaN stays. A mask of minus infinity then hides
   /// its key whatever the score.
   bool zeroesMaskedRows = false;
+  /// If positive, a scaled score `s` becomes `cap * tanh(s / cap)` before the masks.
+  double cap = 0;
+  /// The last operand, [..., 1, 1], is no mask but the score of one more key, whose value is zero.
+  bool hasSinks = false;
+  /// As in a Contract.
+  bool allowsTF32 = false;
   bool operator==(const Attention&) const = default;
 };
 

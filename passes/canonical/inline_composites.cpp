@@ -5,12 +5,16 @@
 namespace salicon {
 
 Graph inlineComposites(const Graph& graph, const TargetHooks& hooks) {
-  return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
+  bool exposesComposites = false;
+  Graph inlined = rewrite(graph, [&](Builder& b, Value node, const auto& operands) -> Value {
     const auto* composite = node->as<Composite>();
     if (!composite) return nullptr;
     if (!node->foldable && !hooks.candidates({groupOfOne(node)}).empty()) return nullptr;
+    for (Value inner : composite->body->nodes())
+      exposesComposites |= inner->as<Composite>() != nullptr;
     return inlineGraph(b.graph(), *composite->body, operands, &node->attributes).front();
   });
+  return exposesComposites ? inlineComposites(inlined, hooks) : std::move(inlined);
 }
 
 }  // namespace salicon

@@ -53,6 +53,7 @@ Value beforeClearingNaN(Value value) {
 struct Scores {
   Value matmul = nullptr;
   double scale = 1;
+  double cap = 0;
   /// In the order in which they apply. A Bool one is `hiding` if it is true where keys are left
   /// out.
   struct Mask {
@@ -71,6 +72,13 @@ std::optional<Scores> parseScores(Value value, int masksLeft) {
     scores.matmul = uncast(value);
   }
   if (isMatmul(scores.matmul)) return scores;
+  if (const Value squashed = operandOf(scores.matmul, Opcode::Tanh); squashed && scores.scale > 0) {
+    std::optional<Scores> inner = parseScores(squashed, 0);
+    if (!inner || inner->cap > 0) return std::nullopt;
+    inner->cap = scores.scale;
+    inner->scale *= inner->cap;
+    return inner;
+  }
   if (scores.scale != 1 || masksLeft == 0) return std::nullopt;
 
   const bool selects = scores.matmul->isMap(Opcode::Select);
@@ -113,7 +121,8 @@ std::optional<Match> matchAttention(Value root, const Uses& uses) {
   const Multiple queries = asScaled(matmul->operands[0], uses);
   const Multiple keys = asScaled(matmul->operands[1], uses);
   Attention attention{.scale = scores->scale * queries.factor * keys.factor,
-                      .clearsNaN = guarded != nullptr};
+                      .clearsNaN = guarded != nullptr,
+                      .cap = scores->cap};
   attention.masked = scores->masked.value_or(attention.masked);
   Match match{{queries.of, keys.of, root->operands[1]}};
   for (const Scores::Mask& mask : scores->masks) match.leaves.push_back(mask.value);

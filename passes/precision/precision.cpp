@@ -41,8 +41,9 @@ Graph setPrecision(const Graph& graph, Precision precision) {
         return originalType(operand) == originalType(operands[2]);
       });
       const DType given = isUniform ? originalType(operands[2]) : computeType(node->dtype());
-      std::get<Attention>(std::get<Composite>(op).kind).operandType =
-          operandTypeFor(given, allowed);
+      auto& attention = std::get<Attention>(std::get<Composite>(op).kind);
+      attention.operandType = operandTypeFor(given, allowed);
+      attention.allowsTF32 = attention.operandType == DType::F32 && allowed == Precision::TF32;
     } else if (auto* contract = std::get_if<Contract>(&op);
                contract && node->dtype() == DType::F32) {
       contract->operandType = operandTypeFor(contract->operandType, allowed);

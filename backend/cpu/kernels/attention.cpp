@@ -98,7 +98,7 @@ class AttentionCode {
   /// Computes the weights, in `scores_`, and the row sums of the first `vectors` of queries.
   void attend(int64_t vectors) {
     transposeQueries(vectors);
-    b_.unroll("vector", vectors, [&](Expr v) { rowMax(v) = kHidden; });
+    b_.unroll("vector", vectors, [&](Expr v) { rowMax(v) = sinks(v); });
     b_.loop("keys", ceilDiv(keys(), kKeysInATile),
             [&](Expr tile) { scoreKeys(tile * kKeysInATile, vectors); });
     exponentiate(vectors);
@@ -132,7 +132,7 @@ class AttentionCode {
       });
     });
     forEachAccumulator([&](Expr row, Expr v) {
-      const Vector score = masked(at(accumulators, row, v) * op_.scale, v, key(row));
+      const Vector score = masked(scaleAndCap(op_, at(accumulators, row, v)), v, key(row));
       at(scores_, firstKey + row, v) = score;
       // Cheaper than `max`, which passes on a NaN. One reaches the row sum through its own weight.
       const Vector largest = rowMax(v);
@@ -140,15 +140,28 @@ class AttentionCode {
     });
   }
 
-  Vector masked(const Vector& score, Expr vector, Expr key) {
+  Vector readAcrossQueries(Value operand, Expr vector, Expr key) {
     const Expr query = firstQuery_ + vector * lanes_ + kernel::lane(lanes_);
-    return maskScores(lowering_, {inHead(query, key), less(query, rowsOf(anchor_)), lanes_}, score);
+    return readBroadcast(lowering_, operand,
+                         {inHead(query, key), less(query, rowsOf(anchor_)), lanes_});
+  }
+
+  Vector masked(Vector score, Expr vector, Expr key) {
+    for (Value mask : masksOf(anchor_))
+      score = applyMask(op_, score, readAcrossQueries(mask, vector, key));
+    return score;
+  }
+
+  /// The score that a row has before any key.
+  kernel::Operand sinks(Expr vector) {
+    if (!op_.hasSinks) return kHidden;
+    return readAcrossQueries(sinksOf(anchor_), vector, 0);
   }
 
   void exponentiate(int64_t vectors) {
     b_.unroll("vector", vectors, [&](Expr v) {
-      rowSum(v) = 0;
       rowMax(v) = softmaxShift(rowMax(v));
+      rowSum(v) = op_.hasSinks ? kernel::Operand(exp(sinks(v) - rowMax(v))) : 0;
     });
     b_.loop("key", keys(), [&](Expr key) {
       b_.unroll("vector", vectors, [&](Expr v) {

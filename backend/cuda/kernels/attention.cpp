@@ -200,7 +200,7 @@ class FlashAttention {
   }
 
   /// The scale waits for the exponential where the masks and the order of the scores allow it.
-  bool scalesLate() const { return op_.scale > 0 && op_.masked == kHidden && !addsMask(); }
+  bool scalesLate() const { return op_.cap == 0 && op_.scale > 0 && op_.masked == kHidden && !addsMask(); }
 
   /// Scaling after the row max is subtracted keeps a mask of the lowest float from overflowing.
   Vector exponential(const Vector& shifted) const {
@@ -219,9 +219,10 @@ class FlashAttention {
     if (!scalesLate() || !masksOf(anchor_).empty()) {
       forEachRun([&](const Ref& scores, Expr row, Expr keys) {
         const Expr inside = both(less(row, shape_.rows()), less(keys, shape_.keys()));
-        const Vector scaled = scalesLate() ? scores.load() : scores * op_.scale;
-        scores =
-            maskScores(lowering_, {shape_.ofRow(head_, row, keys), inside, scores_.run}, scaled);
+        const MaskedIndex at{shape_.ofRow(head_, row, keys), inside, scores_.run};
+        if (!scalesLate()) scores = scaleAndCap(op_, scores);
+        for (Value mask : masksOf(anchor_))
+          scores = applyMask(op_, scores, readBroadcast(lowering_, mask, at));
       });
     }
     b_.when(less(shape_.keys(), firstKey + warp_.n), [&] {

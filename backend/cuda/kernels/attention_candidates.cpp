@@ -72,7 +72,7 @@ Tiling chooseTiling(const AttentionShape& shape, const CudaTarget& target) {
 KernelCandidates attentionCandidates(const KernelRequest& request, const CudaTarget& target) {
   const Value anchor = request.group.anchor;
   const auto* attention = anchor ? anchor->asComposite<Attention>() : nullptr;
-  if (!attention || !suitsTensorCores(anchor, target)) return {};
+  if (!attention || attention->hasSinks || !suitsTensorCores(anchor, target)) return {};
   Needs needs = alongLastAxes(anchor);
   for (size_t i = 0; i < matricesOf(anchor).size(); ++i)
     needs.operands[i].storage = attention->operandType;

@@ -1,5 +1,6 @@
 #include "frontend/ops/standard/attention.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "frontend/node/conditions.h"
@@ -55,7 +56,10 @@ Value softmaxOf(Builder& b, const AttentionTerms& terms, Value scores) {
     return b.cast(b.composite(Softmax{3}, {b.cast(x, terms.softmaxType.value_or(wide))}), wide);
   };
   if (!terms.zeroesMaskedRows) return softmax(scores);
-  // Such a row is cleared before the softmax too, or its NaN would reach the gradients.
+  if (!terms.softmaxType)
+    return b.composite(Softmax{.axis = 3, .zeroesMaskedRows = true}, {scores});
+  // Rounding may make a row infinite that is not masked. A masked one is cleared before the softmax
+  // too, or its NaN would reach the gradients.
   const Value sees = isFalse(b, isEqual(b, b.reduce(Opcode::Max, scores, {3}, true), -HUGE_VAL));
   return onlyWhere(b, sees, softmax(onlyWhere(b, sees, scores)));
 }
@@ -214,13 +218,17 @@ Value attend(Builder& b, const AttentionTerms& terms) {
   checkHeads(b, terms);
   const Value values = byGroups(b, terms, terms.values);
   Value grouped = nullptr;
-  if (terms.cap > 0 || terms.sinks || terms.softmaxType) {
+  if (terms.softmaxType) {
     const Value weights = b.cast(wideScores(b, terms, ScoreStage::Normalized), values->dtype());
     grouped = b.matmul(byGroups(b, terms, weights), values);
   } else {
     std::vector operands{byGroups(b, terms, terms.queries), byGroups(b, terms, terms.keys), values};
     for (Value mask : terms.masks) operands.push_back(byGroups(b, terms, mask));
-    const Attention how{.scale = scaleOf(terms), .zeroesMaskedRows = terms.zeroesMaskedRows};
+    if (terms.sinks) operands.push_back(byGroups(b, terms, alignAt(b, terms.sinks, 1, 4)));
+    const Attention how{.scale = scaleOf(terms),
+                        .zeroesMaskedRows = terms.zeroesMaskedRows,
+                        .cap = std::max(terms.cap, 0.0),
+                        .hasSinks = terms.sinks != nullptr};
     grouped = b.composite(how, operands);
   }
   return b.cast(byHeads(b, terms, grouped), terms.queries->dtype());

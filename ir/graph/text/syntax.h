@@ -72,7 +72,9 @@ void fields(auto& f, Convolution& x) {
   f("strides", x.strides); f("dilations", x.dilations); f("pad_before", x.padBefore);
   f("pad_after", x.padAfter); f("groups", x.groups);
 }
-void fields(auto& f, Softmax& x) { f("axis", x.axis); f("log", x.logarithm); }
+void fields(auto& f, Softmax& x) {
+  f("axis", x.axis); f("log", x.logarithm); f("zeroes_masked_rows", x.zeroesMaskedRows);
+}
 void fields(auto& f, Normalization& x) {
   f("", x.axes); f("epsilon", x.epsilon); f("centered", x.centered);
 }
@@ -80,6 +82,7 @@ void fields(auto& f, Gelu& x) { f("approximate", x.approximate); }
 void fields(auto& f, Attention& x) {
   f("scale", x.scale); f("masked", x.masked); f("clears_nan", x.clearsNaN);
   f("zeroes_masked_rows", x.zeroesMaskedRows); f("operand_type", x.operandType);
+  f("cap", x.cap); f("sinks", x.hasSinks); f("tf32", x.allowsTF32);
 }
 void fields(auto& f, Sort& x) { f("axis", x.axis); f("descending", x.descending); }
 void fields(auto& f, Transform& x) { f("", x.factors); }

@@ -65,7 +65,7 @@ double largestFinite(const Tensor& tensor) {
 bool roundsOperands(Value anchor) {
   if (!anchor || anchor->dtype() != DType::F32) return false;
   if (const auto* attention = anchor->asComposite<Attention>()) {
-    return isNarrowFloat(attention->operandType);
+    return isNarrowFloat(attention->operandType) || attention->allowsTF32;
   }
   const auto* contract = anchor->as<Contract>();
   return contract && (isNarrowFloat(contract->operandType) || contract->allowsTF32);
