@@ -24,9 +24,11 @@ Vector readBroadcast(Lowering& lowering, Value operand, MaskedIndex maskedIndex)
   return elements.dtype == DType::Bool ? elements : cast(elements, DType::F32);
 }
 
-Vector applyMask(const Attention& attention, const Vector& scores, const Vector& mask) {
-  if (mask.dtype == DType::Bool) return select(mask, scores, attention.masked);
-  const Vector biased = scores + mask;
+Vector applyMask(const Attention& attention, const Vector& scores, const Vector& mask,
+                 double scale) {
+  if (mask.dtype == DType::Bool)
+    return select(mask, scale == 1 ? scores : scores * scale, attention.masked);
+  const Vector biased = scale == 1 ? scores + mask : fma(scores, scale, mask);
   return attention.zeroesMaskedRows ? select(mask == kHidden, kHidden, biased) : biased;
 }
 

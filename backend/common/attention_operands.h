@@ -34,8 +34,8 @@ kernel::Vector scaleAndCap(const Attention& attention, const kernel::Vector& pro
 /// The elements of a mask or of the sinks, at a position among the Attention's own axes.
 kernel::Vector readBroadcast(Lowering& lowering, Value operand, MaskedIndex maskedIndex);
 
-/// The scores after a mask with these elements.
+/// The scores, times `scale`, after a mask with these elements.
 kernel::Vector applyMask(const Attention& attention, const kernel::Vector& scores,
-                         const kernel::Vector& mask);
+                         const kernel::Vector& mask, double scale = 1);
 
 }  // namespace salicon

@@ -17,13 +17,6 @@ std::optional<Coordinates> throughView(Value node, const Coordinates& at) {
   return sourcePosition(node->as<View>()->step, node->operands[0]->shape(), at).coordinates;
 }
 
-std::optional<Scalar> asLiteral(Value node) {
-  while (node->as<View>() && !node->asView<Pad>()) node = node->operands[0];
-  const auto* constant = node->as<Constant>();
-  if (!constant || constant->tensor.size() != 1) return std::nullopt;
-  return constant->tensor.at(0);
-}
-
 /// An element of an I64 tensor that depends on its position alone.
 std::optional<Expr> positionalValue(Value node, const Coordinates& at, int depth) {
   if (node->dtype() != DType::I64 || depth > kMaxMaskDepth) return std::nullopt;
@@ -40,76 +33,152 @@ std::optional<Expr> positionalValue(Value node, const Coordinates& at, int depth
   return node->isMap(Opcode::Add) ? *lhs + *rhs : *lhs - *rhs;
 }
 
+/// Whether a mask's element takes all weight from its key, or leaves the score as it is.
 bool hides(const Scalar& element) {
   return element.dtype == DType::Bool ? element.isZero() : element.toDouble() == kHidden;
 }
+bool isTransparent(const Scalar& element) {
+  return element.isZero() != (element.dtype == DType::Bool);
+}
 
-/// Whether a position is on or below the highest diagonal on which the constant shows anything.
-Expr isWithinBand(const Tensor& mask, const Coordinates& at) {
+/// Whether all elements whose column less their row is `diagonal` have a property.
+bool holdsAlong(const Tensor& mask, int64_t diagonal, bool (*property)(const Scalar&)) {
   const int64_t columns = mask.extents().back();
   const int64_t rows = mask.extents().end()[-2];
-  int64_t highest = -rows;
-  for (int64_t line = 0; line * columns < mask.size(); ++line) {
-    for (int64_t column = columns - 1; column >= 0 && column - line % rows > highest; --column) {
-      if (!hides(mask.at(line * columns + column))) highest = column - line % rows;
+  const int64_t endRow = std::min(rows, columns - diagonal);
+  for (int64_t matrix = 0; matrix < mask.size(); matrix += rows * columns) {
+    for (int64_t row = std::max<int64_t>(-diagonal, 0); row < endRow; ++row) {
+      if (!property(mask.at(matrix + row * columns + row + diagonal))) return false;
     }
   }
-  return lessEqual(at.back(), at.end()[-2] + highest);
+  return true;
 }
 
-/// A condition without which the mask's element is false, or minus infinity.
-Expr mayShow(Value mask, const Coordinates& at, int depth) {
-  if (depth > kMaxMaskDepth) return always();
-  const auto operand = [&](int index) { return mayShow(mask->operands[index], at, depth + 1); };
+/// Two conditions on the position of a mask's element.
+struct Visibility {
+  /// Without this, the element hides its key.
+  Expr mayShow = always();
+  /// With this, it is transparent.
+  Expr surelyShows = 0;
+};
+
+Visibility visibilityOf(const Tensor& mask, const Coordinates& at) {
+  if (mask.size() == 1) return {hides(mask.at(0)) ? 0 : 1, isTransparent(mask.at(0)) ? 1 : 0};
+  if (mask.size() == 0 || at.size() < 2) return {};
+  const auto isWithin = [&](int64_t lowest, int64_t highest) {
+    const Expr diagonal = at.back() - at.end()[-2];
+    return both(lessEqual(lowest, diagonal), lessEqual(diagonal, highest));
+  };
+  int64_t lowest = 1 - mask.extents().end()[-2];
+  int64_t highest = mask.extents().back() - 1;
+  while (lowest <= highest && holdsAlong(mask, lowest, hides)) ++lowest;
+  while (lowest <= highest && holdsAlong(mask, highest, hides)) --highest;
+  // The transparent diagonals around the main one, or around the nearest that shows anything.
+  int64_t above = std::min(std::max<int64_t>(lowest, 0), highest);
+  int64_t below = above - 1;
+  while (above <= highest && holdsAlong(mask, above, isTransparent)) ++above;
+  while (below >= lowest && holdsAlong(mask, below, isTransparent)) --below;
+  return {isWithin(lowest, highest), below + 1 < above ? isWithin(below + 1, above - 1) : 0};
+}
+
+Visibility opposite(const Visibility& condition) {
+  return {negate(condition.surelyShows), negate(condition.mayShow)};
+}
+
+Visibility intersection(const Visibility& lhs, const Visibility& rhs) {
+  return {both(lhs.mayShow, rhs.mayShow), both(lhs.surelyShows, rhs.surelyShows)};
+}
+
+/// Of a Select, given that of its three operands.
+Visibility choice(const Visibility& condition, const Visibility& ifTrue,
+                  const Visibility& ifFalse) {
+  const Visibility first = intersection(condition, ifTrue);
+  const Visibility second = intersection(opposite(condition), ifFalse);
+  return {first.mayShow == 0    ? second.mayShow
+          : second.mayShow == 0 ? first.mayShow
+                                : always(),
+          first.surelyShows == 0 ? second.surelyShows : first.surelyShows};
+}
+
+Visibility visibilityOf(Value mask, const Coordinates& at, int depth = 0) {
+  if (depth > kMaxMaskDepth) return {};
+  const auto operand = [&](int i) { return visibilityOf(mask->operands[i], at, depth + 1); };
   if (const auto source = throughView(mask, at))
-    return mayShow(mask->operands[0], *source, depth + 1);
-  if (const auto* constant = mask->as<Constant>(); constant && mask->rank() >= 2) {
-    return isWithinBand(constant->tensor, at);
-  }
-  if (mask->isMap(Opcode::And) && mask->dtype() == DType::Bool) return both(operand(0), operand(1));
-  if (mask->isMap(Opcode::Select)) {
-    const std::optional<Scalar> otherwise = asLiteral(mask->operands[2]);
-    return otherwise && hides(*otherwise) ? operand(0) : always();
-  }
-  if (!mask->isMap(Opcode::Less) && !mask->isMap(Opcode::LessEqual)) return always();
+    return visibilityOf(mask->operands[0], *source, depth + 1);
+  if (const auto* constant = mask->as<Constant>()) return visibilityOf(constant->tensor, at);
+  if (mask->isMap(Opcode::Select)) return choice(operand(0), operand(1), operand(2));
+  if (mask->dtype() != DType::Bool) return {};
+  if (mask->isMap(Opcode::And)) return intersection(operand(0), operand(1));
+  if (mask->isMap(Opcode::Not)) return opposite(operand(0));
+  if (!mask->isMap(Opcode::Less) && !mask->isMap(Opcode::LessEqual)) return {};
   const std::optional<Expr> lhs = positionalValue(mask->operands[0], at, depth + 1);
   const std::optional<Expr> rhs = positionalValue(mask->operands[1], at, depth + 1);
-  if (!lhs || !rhs) return always();
-  return mask->isMap(Opcode::Less) ? less(*lhs, *rhs) : lessEqual(*lhs, *rhs);
+  if (!lhs || !rhs) return {};
+  const Expr holds = mask->isMap(Opcode::Less) ? less(*lhs, *rhs) : lessEqual(*lhs, *rhs);
+  return {holds, holds};
 }
 
-/// The keys that one mask leaves to the queries up to `lastQuery`.
-Expr keysLeftBy(Value mask, Expr lastQuery, Expr keys) {
-  if (mask->rank() < 2 || mask->shape().back() != keys) return keys;
-  const Coordinates at = anyPosition(mask->shape());
-  const Expr query = at.end()[-2];
-  const Expr key = at.back();
-  if (query == 0 || key == 0) return keys;
+/// The condition `offset + perQuery * query + perKey * key >= 0`.
+struct HalfPlane {
+  Expr offset;
+  int64_t perQuery = 0;
+  int64_t perKey = 0;
+};
 
-  const Expr shows = mayShow(mask, at, 0);
-  for (Expr condition : shows.kind() == ExprKind::All ? shows.operands() : std::vector{shows}) {
-    if (condition.kind() != ExprKind::NonNegative) continue;
-    const Expr slack = condition.operands()[0];
-    const bool variesByHead =
-        std::any_of(at.begin(), at.end() - 2, [&](Expr axis) { return slack.dependsOn(axis); });
-    if (variesByHead || strideOf(slack, key) != -1 || strideOf(slack, query).value_or(-1) < 0)
-      continue;
-    keys = min(keys, max(substitute(slack + key, query, lastQuery) + 1, 0));
-  }
-  return keys;
+/// A condition on a mask's position `at`, as the conditions that must all hold. Those that are no
+/// half-planes, or that differ from head to head, are empty.
+std::vector<std::optional<HalfPlane>> halfPlanesOf(Expr conjunction, const Coordinates& at) {
+  const auto halfPlaneOf = [&](Expr condition) -> std::optional<HalfPlane> {
+    if (condition.isConstant()) return HalfPlane{condition - 1};
+    if (condition.kind() != ExprKind::NonNegative) return std::nullopt;
+    HalfPlane plane{condition.operands()[0]};
+    for (size_t fromEnd = 1; fromEnd <= at.size(); ++fromEnd) {
+      const Expr axis = at[at.size() - fromEnd];
+      if (axis.isConstant() || !plane.offset.dependsOn(axis)) continue;
+      const std::optional<int64_t> stride = strideOf(plane.offset, axis);
+      if (!stride || fromEnd > 2) return std::nullopt;
+      (fromEnd == 1 ? plane.perKey : plane.perQuery) = *stride;
+      plane.offset = substitute(plane.offset, axis, 0);
+    }
+    return plane;
+  };
+  if (conjunction.kind() != ExprKind::All) return {halfPlaneOf(conjunction)};
+  std::vector<std::optional<HalfPlane>> planes;
+  std::ranges::transform(conjunction.operands(), std::back_inserter(planes), halfPlaneOf);
+  return planes;
+}
+
+Expr leastProduct(int64_t factor, const IndexRange& range) {
+  return factor * (factor > 0 ? range.first : range.end - 1);
 }
 
 }  // namespace
 
-Expr keysSeenBy(Value attention, Expr lastQuery) {
-  const Expr keys = keyCountOf(attention);
+IndexRange keysSeenBy(Value attention, const IndexRange& queries) {
+  IndexRange seen{0, keyCountOf(attention)};
   // A key masked with a finite score still has weight if all the query's keys are masked.
-  if (attention->asComposite<Attention>()->masked != kHidden) return keys;
-  Expr seen = keys;
+  if (attention->asComposite<Attention>()->masked != kHidden) return seen;
   for (Value mask : masksOf(attention)) {
-    seen = min(seen, keysLeftBy(mask, lastQuery, keys));
+    const Coordinates at = anyPosition(mask->shape());
+    for (const auto& plane : halfPlanesOf(visibilityOf(mask, at).mayShow, at)) {
+      if (!plane) continue;
+      const Expr most = plane->offset - leastProduct(-plane->perQuery, queries);
+      if (plane->perKey == -1) seen.end = min(seen.end, max(most + 1, 0));
+      if (plane->perKey == 1) seen.first = max(seen.first, -most);
+    }
   }
   return seen;
+}
+
+Expr leavesUnchanged(Value mask, const IndexRange& queries, const IndexRange& keys) {
+  const Coordinates at = anyPosition(mask->shape());
+  Expr holds = always();
+  for (const auto& plane : halfPlanesOf(visibilityOf(mask, at).surelyShows, at)) {
+    if (!plane) return 0;
+    holds = both(holds, lessEqual(0, plane->offset + leastProduct(plane->perQuery, queries) +
+                                         leastProduct(plane->perKey, keys)));
+  }
+  return holds;
 }
 
 }  // namespace salicon

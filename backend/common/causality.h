@@ -2,10 +2,20 @@
 
 #include "ir/graph/graph.h"
 
+// What an Attention's masks do whatever the inputs are. It knows comparisons of positions, and
+// constants that show a band of diagonals.
 namespace salicon {
 
-/// How many of an Attention's first keys the queries up to `lastQuery` can see: its masks hide all
-/// the later ones, whatever the inputs are. It knows comparisons of positions, and constants.
-Expr keysSeenBy(Value attention, Expr lastQuery);
+/// The positions from `first` up to, but without, `end`.
+struct IndexRange {
+  Expr first;
+  Expr end;
+};
+
+/// The masks hide all other keys from these queries. It may end before it starts.
+IndexRange keysSeenBy(Value attention, const IndexRange& queries);
+
+/// A condition under which one of its masks changes no score of these queries and keys.
+Expr leavesUnchanged(Value mask, const IndexRange& queries, const IndexRange& keys);
 
 }  // namespace salicon

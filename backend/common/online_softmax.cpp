@@ -4,20 +4,8 @@ namespace salicon {
 
 using kernel::Vector;
 
-Vector OnlineSoftmax::update(Row& scores, const kernel::Ref& rowMax,
-                             const kernel::Ref& rowSum) const {
-  const Vector oldMax = rowMax;
-  const Vector newMax = max(oldMax, scores.max());
-  const Vector shift = softmaxShift(newMax);
-  const Vector rescale = exponential_(oldMax - shift);
-  scores.map([shift, this](const Vector& score) { return exponential_(score - shift); });
-  const Vector tileSum = scores.sum();
-  rowMax = newMax;
-  rowSum = rowSum * rescale + tileSum;
-  return rescale;
-}
-
-PartialAttention OnlineSoftmax::merge(std::span<const PartialAttention> parts) const {
+PartialAttention mergeParts(std::span<const PartialAttention> parts,
+                            const Elementwise& exponential) {
   if (parts.size() == 1) return parts.front();
   kernel::Builder& b = *parts.front().rowMax.builder;
   const auto constant = [&](double value) { return b.literal(Scalar::of(DType::F32, value), 1); };
@@ -25,7 +13,7 @@ PartialAttention OnlineSoftmax::merge(std::span<const PartialAttention> parts) c
   for (const PartialAttention& part : parts) all.rowMax = max(all.rowMax, part.rowMax);
   const Vector shift = softmaxShift(all.rowMax);
   for (const PartialAttention& part : parts) {
-    const Vector rescale = exponential_(part.rowMax - shift);
+    const Vector rescale = exponential(part.rowMax - shift);
     all.accumulators = fma(part.accumulators, rescale, all.accumulators);
     all.rowSum = fma(part.rowSum, rescale, all.rowSum);
   }
@@ -36,7 +24,7 @@ Vector softmaxShift(const Vector& rowMax) { return select(rowMax == kHidden, 0, 
 
 Vector finishAttention(Value attention, const Vector& accumulators, const Vector& rowSum) {
   const Attention& op = *attention->asComposite<Attention>();
-  // The row sum is 0 if every key is hidden, which makes NaN, and otherwise at least 1 or NaN.
+  // The row sum is 0 if every key is hidden, which makes NaN, and otherwise positive or NaN.
   const Vector results = accumulators * (1 / rowSum);
   if (op.clearsNaN) return select(0 < rowSum, results, 0);
   if (op.zeroesMaskedRows) return select(cast(rowSum, DType::Bool), results, 0);

@@ -201,6 +201,15 @@ TEST(RaiseAttention, ScalesAndMasksInEachSpelling) {
   }
 }
 
+TEST(RaiseAttention, ASoftCapComesBeforeTheMasks) {
+  const std::string cap = "d = Mul(s, half)  t = Tanh(d)  c = Mul(t, half)  ";
+  const std::string end = "p = Softmax(x)  y = MatMul(p, v)";
+  EXPECT_THAT(raised(attention(scores() + cap + "x = Add(c, bias)" + end)),
+              ElementsAre(hasScale(0.25)));
+  EXPECT_THAT(raised(attention(scores() + "u = Add(s, bias)  x = Tanh(u)" + end)),
+              lacks("attention"));
+}
+
 TEST(RaiseAttention, PyTorchScalesBothOperandsAndClearsRowsThatSeeNoKey) {
   EXPECT_THAT(raised(attention(R"(a = Mul(q, half)  b = Mul(turned, half)  s = MatMul(a, b)
       m = Where(mask, zero, never)  x = Add(s, m)  p = Softmax(x)

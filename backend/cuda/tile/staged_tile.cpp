@@ -148,6 +148,12 @@ std::function<void()> StagedTile::fetch(Expr step, const Source& source, Route r
   };
 }
 
+Vector StagedTile::words(Expr step, Expr line, Expr first, int lanes) const {
+  const Expr offset =
+      chunkAt(step, line, floorDiv(first, kChunkWords)).offset + mod(first, kChunkWords);
+  return lowering_.b.load(Builder::run(layout_.array, offset, lanes), lanes);
+}
+
 Vector StagedTile::leftFragment(Expr step, Expr firstLine, Expr k) const {
   const Expr thread = lowering_.b.thread();
   return lowering_.b.loadMatrices(

@@ -107,6 +107,8 @@ class StagedTile {
   kernel::Vector rightFragments(Expr step, Expr firstLine, Expr k) const;
   /// The same for 16-bit elements whose lines are indices of K, and whose chunks are columns.
   kernel::Vector transposedRightFragments(Expr step, Expr firstLine, Expr k) const;
+  /// Neighbouring words of a line, within one chunk.
+  kernel::Vector words(Expr step, Expr line, Expr first, int lanes) const;
 
  private:
   kernel::Address chunkAt(Expr step, Expr line, Expr chunk) const;

@@ -1,16 +1,21 @@
-"""Attention on tensor cores."""
+"""The `attention` template."""
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from support import compile_model, reference_outputs
+from support import compile_model, reference_outputs, relative_error
+from support.attention import AttentionCase
 from support.compiler import to_proto
 from support.counted import check_counted, random_inputs, run_counted
 
 pytestmark = pytest.mark.usefixtures("cuda")
 OPSET = '<ir_version: 10, opset_import: ["" : 23]>\n'
 FP16 = "--precision=fp16"
+TF32 = "--precision=tf32", "--arch=sm_80"
+# Tiles are chosen for the upper bounds, so this gives a small run the tiles of a large one.
+LARGE_BATCH = "--dim=batch=1..256"
 
 
 def attention(queries, keys, width, attributes=""):
@@ -39,8 +44,8 @@ def test_grouped_heads_with_masks_at_any_length():
         assert counts["launches"] == 2
 
 
-@pytest.mark.parametrize("keys", [40, 2000])
-def test_a_query_that_sees_no_key_gives_zeros_and_a_nan_stays(keys):
+@pytest.mark.parametrize(("keys", "flags"), [(40, [FP16]), (2000, [FP16]), (40, [])])
+def test_a_query_that_sees_no_key_gives_zeros_and_a_nan_stays(keys, flags):
     text = f"""
     g (float[1, 1, 4, 16] q, float[1, 1, {keys}, 16] k, float[4, {keys}] bias) => (float[] y) {{
       y = Attention (q, k, k, bias)
@@ -48,7 +53,7 @@ def test_a_query_that_sees_no_key_gives_zeros_and_a_nan_stays(keys):
     inputs = random_inputs(q=(1, 1, 4, 16), k=(1, 1, keys, 16), bias=(4, keys))
     inputs["bias"][:2] = -np.inf
     inputs["q"][0, 0, 1:3] = np.nan
-    (y,) = compile_model(OPSET + text, "cuda", FP16, simulate=True).run(inputs)
+    (y,) = compile_model(OPSET + text, "cuda", *flags, simulate=True).run(inputs)
     assert not y[0, 0, :2].any()
     assert np.isnan(y[0, 0, 2]).all()
     assert np.isfinite(y[0, 0, 3]).all()
@@ -87,6 +92,135 @@ def test_a_mask_of_the_lowest_float_leaves_weights_even():
     inputs["mask"][5] = -np.inf
     counts = check_counted(text, inputs, FP16, limit=3e-3)
     assert counts["tensor_core_flops"] > 0
+
+
+def test_fp32_is_fused_and_loses_no_accuracy():
+    case = AttentionCase("batch", 2, 2, 256, 256, 64)
+    model = case.compile(LARGE_BATCH, "--arch=sm_90")
+    counts = case.run(model, 1e-6, batch=1)
+    assert model.report["arena_bytes"] == 0
+    assert counts.shared_excess < 1.02
+    # A thread's 8 x 4 products take 12 words, and a warp's multiply-add is 64 FLOPs.
+    assert counts["shared_wavefronts"] < 12 / 32 * counts["scalar_flops"] / 64
+
+
+def test_tf32_is_fused_on_tensor_cores():
+    case = AttentionCase(1, 2, 1, 40, 100, 40, 48, mask="bool")
+    counts = case.run(case.compile(*TF32), 1e-3)
+    assert counts.tensor_core_share > 0.85
+    assert counts.shared_excess < 1.05
+
+
+@pytest.mark.slow
+def test_a_window_skips_the_keys_on_both_sides():
+    case = AttentionCase("batch", 1, 1, 1024, 1024, 16, causal=True, window=100, cap=2)
+    counts = case.run(case.compile(FP16, LARGE_BATCH), 2e-3, batch=1)
+    assert counts["tensor_core_flops"] < 0.3 * 2 * 1024 * 1024 * (16 + 16)
+
+
+@pytest.mark.slow
+def test_only_the_diagonal_of_a_causal_mask_is_read():
+    text = """
+    g (float[1, 1, 1024, 16] q) => (float[] y) { y = Attention (q, q, q, mask) }"""
+    model = to_proto(OPSET + text)
+    mask = np.triu(np.full((1024, 1024), -np.inf, np.float32), 1)
+    model.graph.initializer.append(numpy_helper.from_array(mask, "mask"))
+    plain = text.replace("Attention (q, q, q, mask)", "Attention <is_causal = 1> (q, q, q)")
+    inputs = random_inputs(q=(1, 1, 1024, 16))
+    masked, causal = (
+        check_counted(each, inputs, FP16, limit=2e-3)["global_bytes_requested"]
+        for each in (model, OPSET + plain)
+    )
+    assert masked - causal < 0.2 * mask.nbytes
+
+
+@pytest.mark.slow
+def test_scores_too_large_to_scale_before_the_shift_keep_their_weights():
+    case = AttentionCase(1, 1, 1, 16, 200, 16, dtype="float16")
+    inputs = case.inputs()
+    inputs["q"][..., ::2, :] *= 10_000
+    inputs["k"] *= 10_000
+    run_counted(case.compile(), inputs, [case.expected(inputs)], 1e-3)
+
+
+@pytest.mark.slow
+def test_decoding_in_fp32_reads_shared_heads_once_and_fills_the_gpu():
+    case = AttentionCase(1, 8, 2, 1, 2048, 64)
+    model = case.compile()
+    counts = case.run(model, 1e-6)
+    assert model.report["kernels"][0]["tasks"] >= 32
+    assert counts["global_bytes_moved"] < 2.2 * 2 * (2 * 2048 * 64 * 4)
+
+
+def test_a_decoder_has_a_kernel_for_one_token():
+    text = """
+    g (float[1, 4, n, 16] q, float[1, 2, n, 16] k, float[1, 2, past, 16] keys,
+       float[1, 2, past, 16] values) => (float[] y, float[] more_keys, float[] more_values) {
+      y, more_keys, more_values = Attention <is_causal = 1> (q, k, k, "", keys, values)
+    }"""
+    state = "--state=more_keys=keys", "--state=more_values=values"
+    bounds = "--dim=n=1..2048", "--dim=past=0..8192"
+    model = compile_model(OPSET + text, "cuda", *bounds, *state, simulate=True)
+    case = AttentionCase(1, 4, 2, 301, 301, 16, causal=True)
+    inputs = case.inputs()
+    expected = case.expected(inputs | {"v": inputs["k"]})
+    for tokens in (slice(0, 300), slice(300, 301)):
+        step = {name: inputs[name][:, :, tokens] for name in "qk"}
+        counts = run_counted(model, step, [expected[:, :, tokens]], 1e-6)
+    assert counts["scalar_flops"] < 10 * 2 * 4 * 301 * (16 + 16)
+
+
+@pytest.mark.parametrize(("target", "flags"), [("cpu", []), ("cuda", [FP16])])
+def test_sinks_take_their_share_of_the_weight(target, flags):
+    text = """<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g (float[1, 20, 64] q, float[1, 20, 32] k, float[4] sinks) => (float[] y)
+        <int32[1] last = {19}, int32 total = {20}> {
+      y, keys, values = com.microsoft.GroupQueryAttention <num_heads = 4, kv_num_heads = 2>
+          (q, k, k, "", "", last, total, "", "", "", "", sinks)
+    }"""
+    inputs = random_inputs(q=(1, 20, 64), k=(1, 20, 32))
+    inputs["sinks"] = np.array([2, -np.inf, 0, 6], np.float32)
+    q = inputs["q"].reshape(20, 4, 16).swapaxes(0, 1)
+    k = inputs["k"].reshape(20, 2, 16).swapaxes(0, 1).repeat(2, 0)
+    weights = np.tril(np.exp(q @ k.swapaxes(1, 2) / 4))
+    weights /= weights.sum(-1, keepdims=True) + np.exp(inputs["sinks"])[:, None, None]
+    model = compile_model(text, target, *flags)
+    assert "attention" in [kernel["template"] for kernel in model.report["kernels"]]
+    (y,) = model.run(inputs)
+    expected = (weights @ k).swapaxes(0, 1).reshape(y.shape)
+    assert relative_error(y, expected) < (2e-3 if flags else 1e-6)
+
+
+def test_heads_too_wide_to_fuse_have_a_softmax_of_one_kernel():
+    case = AttentionCase(1, 1, 1, 8, 40, 272, mask="bool")
+    inputs = case.inputs()
+    inputs["mask"][..., 3, :] = False
+    model = compile_model(case.text(), "cuda", simulate=True)
+    templates = [kernel["template"] for kernel in model.report["kernels"]]
+    assert templates.count("rows") == 1
+    # The two matmuls each pack their right operand.
+    assert len(templates) <= 5
+    run_counted(model, inputs, [case.expected(inputs)], 1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("depth", [24, 64, 80, 128, 256])
+@pytest.mark.parametrize(
+    ("flags", "limit"),
+    [
+        (["--arch=sm_75"], 1e-6),
+        (["--arch=sm_90"], 1e-6),
+        (TF32, 1e-3),
+        ([FP16, "--arch=sm_75"], 2e-3),
+        (["--precision=bf16", "--arch=sm_86"], 1e-2),
+    ],
+)
+def test_open_shapes_with_a_mask_are_right_and_spill_nothing(depth, flags, limit):
+    case = AttentionCase("batch", 4, 2, "n", "n", depth, causal=depth > 64, mask="bias")
+    model = case.compile(*flags, "--dim=batch=1..64", "--dim=n=1..1024")
+    for batch, n in [(2, 1), (1, 137)]:
+        counts = case.run(model, limit, batch=batch, n=n)
+    assert counts.shared_excess < 1.1
 
 
 @pytest.mark.slow
