@@ -1,4 +1,4 @@
-"""CUTLASS's sm_90a kernels on the simulator. Each takes about a minute to compile, so it is kept."""
+"""CUTLASS's sm_90a kernels on the simulator. Each takes a minute to compile, so it is kept."""
 
 import ctypes
 import hashlib
@@ -120,7 +120,7 @@ class Gemm:
 
 
 def convolve(gpu, image, weights, result, window):
-    """In fp16, channels last. `window` is the lower and upper pads, the strides and the dilations."""
+    """In fp16, channels last. `window` is the lower and upper pads, strides and dilations."""
     folder = build("cutlass_hopper_convolution", {}, gpu.simulator)
     sizes = (*image.shape, *weights.shape, *window)
     return run(gpu, folder, (image, weights), result, sizes, H100_MULTIPROCESSORS)

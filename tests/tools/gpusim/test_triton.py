@@ -134,6 +134,20 @@ def test_a_gemm_through_pointers_is_exact(hopper, operand, result, n, step):
     np.testing.assert_array_equal(product, expected)
 
 
+@pytest.fixture
+def reporting(monkeypatch):
+    monkeypatch.setenv("SALICON_SIM_HAZARDS", "report")
+
+
+def test_a_cp_async_pipeline_is_exact_but_lacks_a_proxy_fence(reporting, hopper, capfd):
+    """Triton has no fence between cp.async and wgmma, though the PTX manual asks for one."""
+    a, b, expected = operands(np.float16, 128, 128, 256)
+    arrays = [a, b, np.zeros(expected.shape, np.float32)]
+    product = run(hopper, pointer_gemm, (2, 1, 1), arrays, {"n": 128, "k": 256, "step": 64}, 3)
+    np.testing.assert_array_equal(product, expected)
+    assert "hazard: a missing proxy fence" in capfd.readouterr().err
+
+
 @pytest.mark.parametrize("step", [16, 32, 64])
 def test_a_pipelined_gemm_through_tensor_maps_is_exact(hopper, step):
     a, b, expected = operands(np.float16, 100, 72, 328)

@@ -169,6 +169,7 @@ void AsyncChecks::read(const AsyncAccess& access) {
 
 void AsyncChecks::write(const AsyncAccess& access) {
   auto followsWrite = followedBy(access.warps);
+  const Chunk written{.copy = access.event, .copiedBytes = kWholeChunk};
   std::array followsRead{followsWrite, followsWrite, followsWrite};
   for (const uint32_t offset : access.offsets) {
     Chunk& chunk = chunks_[offset / kChunkBytes];
@@ -180,7 +181,7 @@ void AsyncChecks::write(const AsyncAccess& access) {
       if (followsWrite(write)) continue;
       report(access, "data race", "write", offset, unordered(write, "write"));
     }
-    chunk = {.copy = access.event, .copiedBytes = kWholeChunk};
+    chunk = written;
     block_.sharedChecks->overwrite(offset, kChunkBytes);
   }
 }

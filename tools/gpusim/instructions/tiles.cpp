@@ -76,7 +76,8 @@ void multiplyBlock(const Words8 (*a)[kQuarters], const Words8* b, Row* const* ac
     const uint32_t* old = lineOf(*accumulators[index / kQuarters], index % kQuarters * 2);
     sums[index / kQuarters][index % kQuarters] = IsInteger ? Floats8{} : readAs<Floats8>(old);
   }
-  _Pragma("GCC unroll 8") for (size_t step = 0; step < Depth; ++step) {
+  SALICON_UNROLL
+  for (size_t step = 0; step < Depth; ++step) {
     SALICON_UNROLL
     for (size_t index = 0; index < 2 * kQuarters; ++index) {
       sums[index % 2][index / 2] += std::bit_cast<Floats8>(a[step][index / 2]) *

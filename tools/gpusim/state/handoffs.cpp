@@ -51,8 +51,12 @@ void Handoffs::atomicRead(const Viewpoint& view, const void* address) {
 
 void Handoffs::atomicWrite(const Viewpoint& view, const void* address) {
   Fenced fenced = fencedBeforeBarrier_;
-  for (const Fence& fence : fences_) {
-    if (view.followsWarp(fence.warp, fence.clock)) include(fence.fenced, fenced);
+  // A warp's later fence covers all that its earlier ones do.
+  std::array<bool, kLanes> isIncluded{};
+  for (auto fence = fences_.rbegin(); fence != fences_.rend(); ++fence) {
+    if (isIncluded[fence->warp] || !view.followsWarp(fence->warp, fence->clock)) continue;
+    isIncluded[fence->warp] = true;
+    include(fence->fenced, fenced);
   }
   if (fenced == Fenced{}) return;
   const std::lock_guard lock(releases_.mutex);
