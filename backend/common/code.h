@@ -38,6 +38,8 @@ struct KernelCall {
   /// It touches no buffer before `griddepcontrol.wait`, so it may start while the kernel before it
   /// still runs.
   bool awaitsPredecessor = false;
+
+  bool operator==(const KernelCall&) const = default;
 };
 
 struct Code {
@@ -49,6 +51,8 @@ struct Code {
   std::string object;
   /// For the CPU, the most scratch that a kernel needs.
   int64_t scratchBytes = 0;
+
+  bool operator==(const Code&) const = default;
 };
 
 }  // namespace salicon

@@ -36,11 +36,11 @@ struct Numbering {
 /// Each method defines the arrays that a part of the entry needs, and returns its initialiser.
 class EntryWriter {
  public:
-  EntryWriter(const Library& library, const EntryPlan& entry, CArrays& arrays, EntryTables& tables,
-              Numbering& numbering)
+  EntryWriter(const TargetPlan& planned, const EntryPlan& entry, CArrays& arrays,
+              EntryTables& tables, Numbering& numbering)
       : entry_(entry),
-        plan_(library.plan),
-        calls_(library.code.calls),
+        plan_(planned.plan),
+        calls_(planned.code.calls),
         graph_(entry.graph()),
         arrays_(arrays),
         tables_(tables),
@@ -355,11 +355,11 @@ class EntryWriter {
 
 }  // namespace
 
-EntryTables generateEntries(const Library& library, CArrays& arrays) {
+EntryTables generateEntries(const TargetPlan& planned, CArrays& arrays) {
   EntryTables tables;
   Numbering numbering;
-  for (const EntryPlan& entry : library.plan.entries)
-    EntryWriter(library, entry, arrays, tables, numbering).write();
+  for (const EntryPlan& entry : planned.plan.entries)
+    EntryWriter(planned, entry, arrays, tables, numbering).write();
   return tables;
 }
 

@@ -24,6 +24,6 @@ struct EntryTables {
   size_t maxTensorMaps = 0;
 };
 
-EntryTables generateEntries(const Library& library, CArrays& arrays);
+EntryTables generateEntries(const TargetPlan& planned, CArrays& arrays);
 
 }  // namespace salicon

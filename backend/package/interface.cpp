@@ -92,7 +92,7 @@ bool hasInfer(const std::vector<Port>& ports) {
 
 /// Whether it is a model for inference and nothing more, whose entry needs no name.
 bool isPlain(const Library& library) {
-  return library.plan.entries.size() == 1 && library.plan.variablesBytes == 0;
+  return library.entries().size() == 1 && memoryOf(library.plans).variables == 0;
 }
 
 Function inferFunction(const Library& library, const EntryPlan& entry) {
@@ -185,7 +185,7 @@ std::string generateHeader(const Library& library) {
   for (const Function& function : commonFunctions()) {
     declarations += signature(function, prefix) + ";\n";
   }
-  for (int index = 0; const EntryPlan& entry : library.plan.entries) {
+  for (int index = 0; const EntryPlan& entry : library.entries()) {
     if (!isPlain(library)) {
       ports += fmt::format("// entry  {}\n", entry.name);
       declarations += fmt::format("\nenum {{ {}_entry_{} = {} }};", prefix, entry.name, index++);
@@ -200,10 +200,10 @@ std::string generateHeader(const Library& library) {
     declarations += "// `run` on host arrays of the shapes given at the top of this file.\n" +
                     signature(inferFunction(library, entry), prefix) + ";\n";
   }
-  return fmt::format(
-      kHeader, fmt::arg("prefix", prefix), fmt::arg("target", targetName(library.target)),
-      fmt::arg("arch", archName(library.target)), fmt::arg("ports", ports),
-      fmt::arg("common", runtimeFile("runtime/salicon.h")), fmt::arg("declarations", declarations));
+  return fmt::format(kHeader, fmt::arg("prefix", prefix), fmt::arg("target", targetName(library)),
+                     fmt::arg("arch", archName(library.targets())), fmt::arg("ports", ports),
+                     fmt::arg("common", runtimeFile("runtime/salicon.h")),
+                     fmt::arg("declarations", declarations));
 }
 
 std::string generateExports(const Library& library) {
@@ -212,8 +212,8 @@ std::string generateExports(const Library& library) {
   for (const Function& function : commonFunctions()) {
     definitions += definition(function, prefix, namesOf(function.parameters));
   }
-  for (size_t index = 0; index < library.plan.entries.size(); ++index) {
-    const EntryPlan& entry = library.plan.entries[index];
+  for (size_t index = 0; index < library.entries().size(); ++index) {
+    const EntryPlan& entry = library.entries()[index];
     if (!hasInfer(entry.ports)) continue;
     const Function infer = inferFunction(library, entry);
     const std::string data = namesOf(std::span(infer.parameters).subspan(1));

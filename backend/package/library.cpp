@@ -26,6 +26,27 @@ std::string nameOf(const std::filesystem::path& library) {
 
 }  // namespace
 
+Memory memoryOf(std::span<const TargetPlan> plans) {
+  Memory most;
+  for (const auto& [target, plan, code] : plans) {
+    const int64_t total = totalBytes(plan, target);
+    most = {.weights = std::max(most.weights, plan.weightsBytes),
+            .variables = std::max(most.variables, plan.variablesBytes),
+            .arena = std::max(most.arena, plan.arenaBytes),
+            .state = std::max(most.state, plan.stateBytes),
+            .staging = std::max(most.staging, stagingBytesOf(plan, target)),
+            .context = std::max(most.context, total - plan.weightsBytes - plan.variablesBytes),
+            .total = std::max(most.total, total)};
+  }
+  return most;
+}
+
+std::vector<Target> Library::targets() const {
+  std::vector<Target> targets;
+  std::ranges::transform(plans, std::back_inserter(targets), &TargetPlan::target);
+  return targets;
+}
+
 std::filesystem::path Library::headerPath() const {
   return path.parent_path() / (nameOf(path) + ".h");
 }
@@ -44,7 +65,7 @@ std::string Library::prefix() const {
 
 std::vector<const Buffer*> Library::variables() const {
   std::vector<const Buffer*> buffers;
-  for (const Buffer& buffer : plan.buffers) {
+  for (const Buffer& buffer : plans.front().plan.buffers) {
     if (buffer.region == Region::Variables) buffers.push_back(&buffer);
   }
   std::ranges::stable_sort(buffers, std::greater{},
@@ -56,6 +77,10 @@ std::string_view targetName(const Target& target) {
   return std::holds_alternative<CudaTarget>(target) ? "cuda" : "cpu";
 }
 
+std::string_view targetName(const Library& library) {
+  return targetName(library.plans.front().target);
+}
+
 std::string archName(const Target& target) {
   if (const auto* cpu = std::get_if<CpuTarget>(&target)) return cpu->arch;
   std::string list;
@@ -63,6 +88,12 @@ std::string archName(const Target& target) {
     list += fmt::format("{}sm_{}", list.empty() ? "" : ",", arch);
   }
   return std::get<CudaTarget>(target).isArchSpecific ? list + "a" : list;
+}
+
+std::string archName(std::span<const Target> targets) {
+  std::string list;
+  for (const Target& target : targets) list += (list.empty() ? "" : ",") + archName(target);
+  return list;
 }
 
 void checkPorts(const Graph& graph) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,11 +13,32 @@
 
 namespace salicon {
 
+/// What a library does on one family of processors.
+struct TargetPlan {
+  Target target;
+  Plan plan;
+  Code code;
+};
+
+/// What a model and a context hold on the target.
+struct Memory {
+  int64_t weights = 0;
+  int64_t variables = 0;
+  int64_t arena = 0;
+  int64_t state = 0;
+  int64_t staging = 0;
+  /// A context's share, and all of it.
+  int64_t context = 0;
+  int64_t total = 0;
+};
+
+/// Each figure is the most that any of the plans needs.
+Memory memoryOf(std::span<const TargetPlan> plans);
+
 /// All that goes into one library. Its bytes depend on nothing else, not even its folder.
 struct Library {
-  const Plan& plan;
-  const Code& code;
-  const Target& target;
+  /// A machine takes the last that it can run. All have the same entries, ports and variables.
+  std::span<const TargetPlan> plans;
   const Toolchain& toolchain;
   /// "FOLDER/libNAME.so", or "FOLDER/libNAME.a" for a static one.
   std::filesystem::path path;
@@ -25,6 +47,9 @@ struct Library {
   /// What `saliconc inspect` prints of it.
   std::string description;
 
+  const std::vector<EntryPlan>& entries() const { return plans.front().plan.entries; }
+  std::vector<Target> targets() const;
+  bool isCuda() const { return std::holds_alternative<CudaTarget>(plans.front().target); }
   bool isStatic() const { return path.extension() == ".a"; }
   /// "FOLDER/NAME.h"
   std::filesystem::path headerPath() const;
@@ -38,7 +63,9 @@ struct Library {
 
 /// As `--target` and `--arch` spell them.
 std::string_view targetName(const Target& target);
+std::string_view targetName(const Library& library);
 std::string archName(const Target& target);
+std::string archName(std::span<const Target> targets);
 
 /// Throws Error if the C interface cannot carry one of the graph's inputs or outputs.
 void checkPorts(const Graph& graph);

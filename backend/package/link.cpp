@@ -24,25 +24,30 @@ constexpr std::string_view kLinkerScript = R"(SECTIONS {
 )";
 
 /// Assembly that puts a file in a read-only section, under a hidden symbol.
-std::string includeBlob(std::string_view section, std::string_view symbol, std::string_view path) {
+std::string includeBlob(std::string_view section, std::string_view symbol, int64_t alignment,
+                        std::string_view path) {
   return fmt::format(
       ".section {0},\"a\",%progbits\n.balign {2}\n.globl {1}\n.hidden {1}\n{1}:\n.incbin {3}\n",
-      section, symbol, kBufferAlignment, cString(path));
+      section, symbol, alignment, cString(path));
 }
 
 std::string generateBlobs(const Library& library, const Workspace& workspace) {
   std::string text = ".file \"blobs.s\"\n.section .note.GNU-stack,\"\",%progbits\n";
   text += fmt::format(".section {},\"\",%progbits\n.incbin {}\n", kDescriptionSection,
                       cString(workspace.write("description.txt", library.description)));
-  if (const auto* cuda = std::get_if<CudaTarget>(&library.target)) {
-    // cuobjdump and profilers look in this section.
-    const std::string fatbin = compileFatbin(library.code.source, *cuda, library.toolchain);
-    text += includeBlob(".nv_fatbin", kFatbinSymbol, workspace.write("kernels.fatbin", fatbin));
+  for (size_t index = 0; library.isCuda() && index < library.plans.size(); ++index) {
+    const auto& [target, plan, code] = library.plans[index];
+    const std::string fatbin =
+        compileFatbin(code.source, std::get<CudaTarget>(target), library.toolchain);
+    // cuobjdump and profilers look in this section, for fatbins with no gap between them.
+    constexpr int64_t kFatbinAlignment = 8;
+    text += includeBlob(".nv_fatbin", fatbinSymbol(index), kFatbinAlignment,
+                        workspace.write(archName(target) + ".fatbin", fatbin));
   }
   if (library.externalWeights) return text;
   const std::string weights = workspace.file(kWeightsBlobName);
   writeWeightsBlob(library, weights);
-  return text + includeBlob(".salicon_weights", kWeightsSymbol, weights);
+  return text + includeBlob(".salicon_weights", kWeightsSymbol, kBufferAlignment, weights);
 }
 
 /// The files that make up a library, with the options that compile them.
@@ -55,16 +60,18 @@ Command prepareParts(const Library& library, std::optional<uint64_t> checksum,
       workspace.folder(),
       workspace.write("plan.c", generateTables(library, checksum) + generateExports(library)),
       workspace.write("blobs.s", generateBlobs(library, workspace))};
-  if (!library.code.object.empty())
-    parts.push_back(workspace.write("kernels.o", library.code.object));
-  const Command runtime = prepareRuntime(targetName(library.target), library.toolchain, workspace);
-  const auto callsCudnn = [](const Step& step) {
-    const auto* launch = std::get_if<Launch>(&step);
-    return launch && launch->external;
-  };
-  if (std::ranges::any_of(library.plan.steps, callsCudnn)) {
-    append(parts, prepareCudnnRuntime(library.toolchain, workspace));
+  bool callsCudnn = false;
+  for (const auto& [target, plan, code] : library.plans) {
+    if (!code.object.empty()) {
+      parts.push_back(workspace.write(archName(target) + ".o", code.object));
+    }
+    callsCudnn |= std::ranges::any_of(plan.steps, [](const Step& step) {
+      const auto* launch = std::get_if<Launch>(&step);
+      return launch && launch->external;
+    });
   }
+  const Command runtime = prepareRuntime(targetName(library), library.toolchain, workspace);
+  if (callsCudnn) append(parts, prepareCudnnRuntime(library.toolchain, workspace));
   append(parts, runtime);  // It may be an archive, which must follow all that use it.
   return parts;
 }

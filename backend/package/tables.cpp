@@ -4,11 +4,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 
 #include "backend/package/c_text.h"
 #include "backend/package/entry_table.h"
 #include "backend/package/overwritten_state.h"
 #include "backend/package/ports.h"
+#include "backend/package/weights_layout.h"
+#include "ir/support/error.h"
 
 namespace salicon {
 namespace {
@@ -48,123 +51,181 @@ std::string entryInfo(const EntryPlan& entry, CArrays& arrays) {
                  arrays.addCounted("salicon_tensor_info", outputs)});
 }
 
-std::string info(const Library& library, CArrays& arrays) {
-  const Plan& plan = library.plan;
-  Rows entries;
-  for (const EntryPlan& entry : library.plan.entries) entries.push_back(entryInfo(entry, arrays));
-  Rows variables;
-  for (const Buffer* variable : library.variables()) {
-    variables.push_back(tensorInfo({variable->name, variable->type}, variable->bytes, "0", arrays));
-  }
-  return braced({
-      "sizeof(salicon_info)",
-      cString(library.prefix()),
-      cString(targetName(library.target)),
-      cString(archName(library.target)),
-      arrays.addCounted("salicon_entry_info", entries),
-      cInteger(plan.weightsBytes),
-      cInteger(plan.arenaBytes),
-      cInteger(stagingBytesOf(library.plan, library.target)),
-      cInteger(plan.stateBytes),
-      library.externalWeights ? cString(library.weightsPath().filename().string()) : "NULL",
-      arrays.addCounted("salicon_tensor_info", variables),
-      cInteger(plan.variablesBytes),
-  });
-}
-
-std::string stateFields(const Library& library, CArrays& arrays) {
+std::string stateFields(const Plan& plan, CArrays& arrays) {
   Rows overwritten;
-  for (const BufferId id : overwrittenStateOf(library.plan)) {
-    const Buffer& buffer = library.plan.buffers[id];
+  for (const BufferId id : overwrittenStateOf(plan)) {
+    const Buffer& buffer = plan.buffers[id];
     overwritten.push_back(
         braced({"kSaliconState", cInteger(buffer.offset), cInteger(buffer.bytes)}));
   }
-  const std::optional<BufferId> seed = library.plan.seed;
   return fmt::format(".zeroedStateBytes = {}, .hasSeed = {}, .seedOffset = {}, .overwritten = {}",
-                     library.plan.zeroedStateBytes, seed.has_value(),
-                     seed ? library.plan.buffers[*seed].offset : 0,
+                     plan.zeroedStateBytes, plan.seed.has_value(),
+                     plan.seed ? plan.buffers[*plan.seed].offset : 0,
                      arrays.addCounted("SaliconArgument", overwritten));
 }
 
-std::string variableFields(const Library& library, CArrays& arrays) {
-  Rows offsets;
-  for (const Buffer* variable : library.variables()) offsets.push_back(cInteger(variable->offset));
-  return fmt::format(".variableOffsets = {}, .initialBytes = {}", arrays.add("uint64_t", offsets),
-                     library.plan.initialBytes);
-}
-
-std::string checkFields(const Library& library, CArrays& arrays) {
-  const std::optional<BufferId> word = library.plan.statusWord;
+std::string checkFields(const Plan& plan, CArrays& arrays) {
   // The checks' kernels may all have been found to be dead.
-  if (!word) return ".checkCount = 0";
+  if (!plan.statusWord) return ".checkCount = 0";
   Rows checks;
-  for (Value node : library.plan.checks) {
+  for (Value node : plan.checks) {
     const Check& check = *node->as<Check>();
     const std::string where = node->origin().op.empty() ? "" : toString(node->origin()) + ": ";
     checks.push_back(braced({check.guardsStep ? "SALICON_NOT_FINITE" : "SALICON_CHECK_FAILED",
                              cString(where + check.message)}));
   }
   return fmt::format(".checks = {}, .statusWordOffset = {}",
-                     arrays.addCounted("SaliconCheck", checks), library.plan.buffers[*word].offset);
+                     arrays.addCounted("SaliconCheck", checks),
+                     plan.buffers[*plan.statusWord].offset);
 }
 
-std::string targetFields(const Library& library, CArrays& arrays) {
-  const auto* cuda = std::get_if<CudaTarget>(&library.target);
-  if (!cuda) {
-    return fmt::format(".x86Level = {}, .scratchBytes = {}", x86LevelOf(library.target),
-                       library.code.scratchBytes);
+/// Their offsets, by name.
+std::multimap<std::string, int64_t> variablesOf(const Plan& plan) {
+  std::multimap<std::string, int64_t> offsets;
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.region == Region::Variables) offsets.emplace(buffer.name, buffer.offset);
   }
-  Rows archs;
-  for (const int arch : cuda->archs) archs.push_back(std::to_string(arch));
-  return fmt::format(".fatbin = {}, .archs = {}, .isArchSpecific = {}, .cudaVersion = {}",
-                     kFatbinSymbol, arrays.addCounted("int", archs), cuda->isArchSpecific,
-                     library.toolchain.cudaVersion);
+  return offsets;
 }
+
+/// Writes the tables of a library's plans, which share those that describe its interface.
+class TablesWriter {
+ public:
+  TablesWriter(const Library& library, std::optional<uint64_t> weightsChecksum)
+      : library_(library), checksum_(weightsChecksum), weights_(layOutWeights(library.plans)) {
+    Rows entries;
+    for (const EntryPlan& entry : library.entries()) entries.push_back(entryInfo(entry, arrays_));
+    entriesInfo_ = arrays_.addCounted("salicon_entry_info", entries);
+    Rows variables;
+    Rows offsets;
+    for (const Buffer* each : library.variables()) {
+      variables.push_back(tensorInfo({each->name, each->type}, each->bytes, "0", arrays_));
+      offsets.push_back(cInteger(each->offset));
+    }
+    variablesInfo_ = arrays_.addCounted("salicon_tensor_info", variables);
+    variableOffsets_ = arrays_.add("uint64_t", offsets);
+  }
+
+  std::string write() && {
+    Rows plans;
+    Rows pointers;
+    for (size_t index = 0; index < library_.plans.size(); ++index) {
+      plans.push_back(plan(index));
+      pointers.push_back(fmt::format("&kSaliconPlans[{}]", index));
+    }
+    return fmt::format(R"(#include "runtime/core/tables.h"
+
+{}{}static const SaliconPlan kSaliconPlans[] = {};
+static const SaliconPlan* const kPlans[] = {};
+const SaliconLibrary kSaliconLibrary = {{{}, kSaliconTablesVersion, kPlans, {}}};
+)",
+                       declarations_, arrays_.text(), braced(plans), braced(pointers),
+                       info(library_.plans, archName(library_.targets())), plans.size());
+  }
+
+ private:
+  std::string info(std::span<const TargetPlan> plans, const std::string& arch) const {
+    const Memory memory = memoryOf(plans);
+    return braced({
+        "sizeof(salicon_info)",
+        cString(library_.prefix()),
+        cString(targetName(library_)),
+        cString(arch),
+        entriesInfo_,
+        cInteger(memory.weights),
+        cInteger(memory.arena),
+        cInteger(memory.staging),
+        cInteger(memory.state),
+        library_.externalWeights ? cString(library_.weightsPath().filename().string()) : "NULL",
+        variablesInfo_,
+        cInteger(memory.variables),
+    });
+  }
+
+  std::string kernels(const std::vector<KernelCall>& calls) {
+    Rows rows;
+    for (const KernelCall& call : calls) {
+      if (!library_.isCuda()) declarations_ += fmt::format("SaliconCpuKernel {};\n", call.symbol);
+      rows.push_back(
+          braced({cString(call.symbol), library_.isCuda() ? "NULL" : call.symbol,
+                  cInteger(call.sharedBytes), cInteger(std::min(call.persistentBlocks, UINT16_MAX)),
+                  cInteger(call.clusterBlocks), fmt::to_string(call.awaitsPredecessor)}));
+    }
+    return arrays_.addCounted("SaliconKernel", rows);
+  }
+
+  std::string weightsFields(size_t index) {
+    Rows ranges;
+    for (const auto& [from, to, bytes] : weights_.ranges[index]) {
+      ranges.push_back(braced({cInteger(from), cInteger(to), cInteger(bytes)}));
+    }
+    return fmt::format("{}, .storedWeightsBytes = {}, .weightRanges = {}",
+                       checksum_ ? fmt::format(".weightsChecksum = {:#x}ULL", *checksum_)
+                                 : fmt::format(".weights = {}", kWeightsSymbol),
+                       weights_.bytes, arrays_.addCounted("SaliconRange", ranges));
+  }
+
+  std::string targetFields(size_t index) {
+    const TargetPlan& planned = library_.plans[index];
+    const auto* cuda = std::get_if<CudaTarget>(&planned.target);
+    if (!cuda) {
+      return fmt::format(".x86Level = {}, .scratchBytes = {}", x86LevelOf(planned.target),
+                         planned.code.scratchBytes);
+    }
+    declarations_ += fmt::format("extern const unsigned char {}[];\n", fatbinSymbol(index));
+    Rows archs;
+    for (const int arch : cuda->archs) archs.push_back(std::to_string(arch));
+    return fmt::format(".fatbin = {}, .archs = {}, .isArchSpecific = {}, .cudaVersion = {}",
+                       fatbinSymbol(index), arrays_.addCounted("int", archs), cuda->isArchSpecific,
+                       library_.toolchain.cudaVersion);
+  }
+
+  std::string plan(size_t index) {
+    const TargetPlan& planned = library_.plans[index];
+    expect(variablesOf(planned.plan) == variablesOf(library_.plans.front().plan),
+           "all plans lay out the variables alike");
+    const EntryTables entries = generateEntries(planned, arrays_);
+    const Rows fields = {
+        ".info = " + info({&planned, 1}, archName(planned.target)),
+        ".entries = " + arrays_.add("SaliconEntry", entries.initialisers),
+        ".changesVariables = " + arrays_.add("bool", entries.changesVariables),
+        ".kernels = " + kernels(entries.kernels),
+        weightsFields(index),
+        ".variableOffsets = " + variableOffsets_,
+        fmt::format(".initialBytes = {}", planned.plan.initialBytes),
+        stateFields(planned.plan, arrays_),
+        checkFields(planned.plan, arrays_),
+        fmt::format(".maxPorts = {}", entries.maxPorts),
+        fmt::format(".maxProgramLength = {}", entries.maxProgramLength),
+        fmt::format(".maxHeld = {}", entries.maxHeld),
+        fmt::format(".maxArguments = {}", entries.maxArguments),
+        fmt::format(".maxDimensions = {}", entries.maxDimensions),
+        ".tensorMaps = " + arrays_.addCounted("SaliconTensorMap", entries.tensorMaps),
+        fmt::format(".maxTensorMaps = {}", entries.maxTensorMaps),
+        fmt::format(".cudnn = {}, .externalCallCount = {}",
+                    entries.externalCallCount > 0 ? "&kSaliconCudnn" : "NULL",
+                    entries.externalCallCount),
+        targetFields(index),
+    };
+    return fmt::format("{{\n  {}}}", fmt::join(fields, ",\n  "));
+  }
+
+  const Library& library_;
+  std::optional<uint64_t> checksum_;
+  WeightsLayout weights_;
+  CArrays arrays_;
+  std::string declarations_ = fmt::format("extern const unsigned char {}[];\n", kWeightsSymbol);
+  std::string entriesInfo_;
+  std::string variablesInfo_;
+  std::string variableOffsets_;
+};
 
 }  // namespace
 
+std::string fatbinSymbol(size_t plan) { return fmt::format("saliconFatbin{}", plan); }
+
 std::string generateTables(const Library& library, std::optional<uint64_t> weightsChecksum) {
-  CArrays arrays;
-  const EntryTables entries = generateEntries(library, arrays);
-
-  std::string declarations =
-      fmt::format("extern const unsigned char {}[], {}[];\n", kWeightsSymbol, kFatbinSymbol);
-  const bool isCpu = std::holds_alternative<CpuTarget>(library.target);
-  Rows kernels;
-  for (const KernelCall& call : entries.kernels) {
-    const std::string& symbol = call.symbol;
-    if (isCpu) declarations += fmt::format("SaliconCpuKernel {};\n", symbol);
-    kernels.push_back(
-        braced({cString(symbol), isCpu ? symbol : "NULL", cInteger(call.sharedBytes),
-                cInteger(std::min(call.persistentBlocks, UINT16_MAX)), cInteger(call.clusterBlocks),
-                fmt::to_string(call.awaitsPredecessor)}));
-  }
-
-  const Rows fields = {
-      ".info = " + info(library, arrays),
-      ".entries = " + arrays.add("SaliconEntry", entries.initialisers),
-      ".changesVariables = " + arrays.add("bool", entries.changesVariables),
-      ".kernels = " + arrays.addCounted("SaliconKernel", kernels),
-      weightsChecksum ? fmt::format(".weightsChecksum = {:#x}ULL", *weightsChecksum)
-                      : fmt::format(".weights = {}", kWeightsSymbol),
-      variableFields(library, arrays),
-      stateFields(library, arrays),
-      checkFields(library, arrays),
-      fmt::format(".maxPorts = {}", entries.maxPorts),
-      fmt::format(".maxProgramLength = {}", entries.maxProgramLength),
-      fmt::format(".maxHeld = {}", entries.maxHeld),
-      fmt::format(".maxArguments = {}", entries.maxArguments),
-      fmt::format(".maxDimensions = {}", entries.maxDimensions),
-      ".tensorMaps = " + arrays.addCounted("SaliconTensorMap", entries.tensorMaps),
-      fmt::format(".maxTensorMaps = {}", entries.maxTensorMaps),
-      fmt::format(".cudnn = {}, .externalCallCount = {}",
-                  entries.externalCallCount > 0 ? "&kSaliconCudnn" : "NULL",
-                  entries.externalCallCount),
-      targetFields(library, arrays),
-  };
-  return fmt::format(
-      "#include \"runtime/core/tables.h\"\n\n{}{}const SaliconPlan kSaliconPlan = {{\n  {}}};\n",
-      declarations, arrays.text(), fmt::join(fields, ",\n  "));
+  return TablesWriter(library, weightsChecksum).write();
 }
 
 }  // namespace salicon

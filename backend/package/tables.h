@@ -7,11 +7,11 @@
 
 namespace salicon {
 
-/// The symbols that the tables use for the library's two blobs.
+/// The symbols that the tables use for the weights, and for the kernels of each plan.
 inline constexpr std::string_view kWeightsSymbol = "saliconWeights";
-inline constexpr std::string_view kFatbinSymbol = "saliconFatbin";
+std::string fatbinSymbol(size_t plan);
 
-/// C that defines kSaliconPlan, as runtime/core/tables.h lays it out. The checksum is that of
+/// C that defines kSaliconLibrary, as runtime/core/tables.h lays it out. The checksum is that of
 /// external weights.
 std::string generateTables(const Library& library, std::optional<uint64_t> weightsChecksum);
 

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "backend/package/weights_layout.h"
 #include "ir/support/error.h"
 #include "runtime/core/weights_file.h"
 
@@ -21,31 +22,31 @@ namespace fs = std::filesystem;
 }
 
 void writeAt(int64_t start, const Library& library, const fs::path& path) {
+  const WeightsLayout layout = layOutWeights(library.plans);
+  const int64_t bytes = blobBytes(library);
   std::ofstream stream(path, std::ios::binary);
   const auto write = [&](int64_t offset, const Tensor& contents) {
-    expect(offset + contents.bytes() <= blobBytes(library), "a weight fits the blob");
+    expect(offset + contents.bytes() <= bytes, "a weight fits the blob");
     stream.seekp(start + offset);
     stream.write(reinterpret_cast<const char*>(contents.data()), contents.bytes());
   };
-  for (const Buffer& buffer : library.plan.buffers) {
-    if (buffer.region == Region::Weights) write(buffer.offset, buffer.contents);
-  }
+  for (const auto& [offset, contents] : layout.stored) write(offset, *contents);
   for (const Buffer* variable : library.variables()) {
     if (!variable->contents.data()) continue;
-    write(library.plan.weightsBytes + variable->offset, variable->contents);
+    write(layout.bytes + variable->offset, variable->contents);
   }
   stream.close();
   if (!stream) refuseToWrite(path, std::strerror(errno));
   // The gaps that seeking and growing leave read as zeros.
   std::error_code error;
-  fs::resize_file(path, start + blobBytes(library), error);
+  fs::resize_file(path, start + bytes, error);
   if (error) refuseToWrite(path, error.message());
 }
 
 }  // namespace
 
 int64_t blobBytes(const Library& library) {
-  return library.plan.weightsBytes + library.plan.initialBytes;
+  return layOutWeights(library.plans).bytes + library.plans.front().plan.initialBytes;
 }
 
 void writeWeightsBlob(const Library& library, const fs::path& path) {

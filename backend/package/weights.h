@@ -7,7 +7,7 @@
 
 namespace salicon {
 
-/// The blob holds the weights, and then the variables' first values.
+/// The blob holds the weights as WeightsLayout says, and then the variables' first values.
 int64_t blobBytes(const Library& library);
 
 /// For the library to include. This and the next throw Error if the system refuses.

@@ -20,7 +20,7 @@ Command flagsFor(const CudaTarget& target) {
   for (const int arch : target.archs) {
     const std::string name = fmt::format("{}{}", arch, target.isArchSpecific ? "a" : "");
     flags.push_back(fmt::format("-gencode=arch=compute_{0},code=sm_{0}", name));
-    // With PTX at both ends of the range, the driver can compile for any GPU from the lowest on.
+    // With PTX at both ends of the range, the driver can compile for any GPU that takes the plan.
     if (arch == target.archs.front() || arch == target.archs.back()) {
       flags.push_back(fmt::format("-gencode=arch=compute_{0},code=compute_{0}", name));
     }

@@ -81,6 +81,12 @@ struct ExternalCall {
   const ExternalTensor* find(std::string_view role) const;
 };
 
+/// An I64 scalar in the arena, which holds a loop's index while a GPU runs the loop by itself.
+struct LoopCounter {
+  Expr index;
+  BufferId buffer = -1;
+};
+
 struct Launch {
   Group group;
   /// The kernel's pointer arguments: one for each source, one for each result, the workspaces
@@ -91,6 +97,8 @@ struct Launch {
   /// A call that does the same work. The kernel is its fallback, for a machine on which it is
   /// missing, refused or slower.
   std::optional<ExternalCall> external;
+  /// Those of the loops around it. The kernel takes their pointers after its arguments.
+  std::vector<LoopCounter> counters;
 };
 
 /// Waits for an I64 scalar, and gives its value to a symbol. A value outside the symbol's bounds
@@ -99,6 +107,8 @@ struct ReadScalar {
   Expr symbol;
   Placement from;
   Origin origin;
+  /// The value is proved to be within those bounds.
+  bool isWithinBounds = false;
 };
 
 /// Skips the next `steps` steps unless the condition holds.
@@ -116,6 +126,8 @@ struct LoopStep {
   int steps = 0;
   /// See Loop.
   std::optional<int> trade;
+  /// See LoopCounter.
+  std::optional<BufferId> counter;
 };
 
 /// A ShapeGuard that does not hold ends the run.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <variant>
 #include <vector>
@@ -25,14 +26,23 @@ struct CpuTarget {
   int64_t cacheBytes = int64_t{256} << 10;
 };
 
-/// The GPUs that a library is built for. Its kernels fit the smallest of them.
+/// The GPUs that take one of a library's plans: those from its first architecture on, up to the
+/// next plan's. Its kernels fit the smallest of them.
 struct CudaTarget {
-  /// Compute capabilities in ascending order, such as 80 for sm_80.
+  /// The compute capabilities that get machine code, ascending, such as 80 for sm_80. There is one
+  /// while planning, and more once equal plans have been merged.
   std::vector<int> archs;
   /// Of a typical GPU of the first architecture. It steers tile sizes only.
   int multiprocessors = 108;
   /// As in sm_90a: the kernels may use instructions that only their one architecture has.
   bool isArchSpecific = false;
+  /// The first capability that takes a later plan.
+  int nextArch = std::numeric_limits<int>::max();
+
+  bool serves(int capability) const {
+    return isArchSpecific ? capability == archs.front()
+                          : archs.front() <= capability && capability < nextArch;
+  }
 };
 
 using Target = std::variant<CpuTarget, CudaTarget>;

@@ -36,6 +36,8 @@ struct TargetHooks {
   std::function<bool(Value contract)> multipliesBytes = [](Value) { return false; };
   /// Whether matmuls of one operand with several weights are better done as one.
   bool mergesMatmuls = false;
+  /// Whether it can run a loop without the host, if the plan has a LoopCounter for it.
+  bool countsLoops = false;
   /// The multiple of channels in which it reads an image, given what the operands may be rounded
   /// to.
   std::function<int64_t(Value convolution, DType operandType)> channelsTogether = [](Value, DType) {

@@ -12,9 +12,9 @@ extern const bool kDeviceHasOwnMemory;
 /// A processor with one plan's kernels and weights loaded.
 typedef struct Device Device;
 
-salicon_status deviceSupported(const SaliconPlan* plan, const salicon_options* options,
-                               salicon_message* why);
-/// For a device that supports the plan. One with no memory of its own goes on using `weights`.
+salicon_status deviceChoosePlan(const SaliconLibrary* library, const salicon_options* options,
+                                const SaliconPlan** plan, salicon_message* why);
+/// For the plan that the device chose. One with no memory of its own goes on using `weights`.
 /// Whatever it sets `device` to must be closed, even if it fails.
 salicon_status deviceOpen(const SaliconPlan* plan, const salicon_options* options,
                           const unsigned char* weights, Device** device, salicon_message* why);

@@ -2,15 +2,17 @@
 
 #include "runtime/core/device.h"
 #include "runtime/core/functions.h"
-#include "runtime/core/status.h"
 
-const salicon_info* saliconInfo(void) { return &kSaliconPlan.info; }
+const salicon_info* saliconInfo(void) { return &kSaliconLibrary.info; }
 
 salicon_status choosePlan(const salicon_options* options, const SaliconPlan** plan,
                           salicon_message* why) {
-  TRY(deviceSupported(&kSaliconPlan, options, why));
-  *plan = &kSaliconPlan;
-  return SALICON_OK;
+  return deviceChoosePlan(&kSaliconLibrary, options, plan, why);
 }
 
-bool isOwnPlan(const SaliconPlan* plan) { return plan == &kSaliconPlan; }
+bool isOwnPlan(const SaliconPlan* plan) {
+  for (size_t index = 0; index < kSaliconLibrary.planCount; ++index) {
+    if (plan == kSaliconLibrary.plans[index]) return true;
+  }
+  return false;
+}

@@ -2,7 +2,7 @@
 
 #include "runtime/core/tables.h"
 
-// Only plans.c names the library's plan. All other code reaches a plan through its model, or
+// Only plans.c names the library's plans. All other code reaches a plan through its model, or
 // through a context or a device of that model.
 
 /// Picks the plan that the options' device can run, or says why there is none.

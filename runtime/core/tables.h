@@ -4,7 +4,8 @@
 
 #include "runtime/salicon.h"
 
-// The plan as it ships. backend/package writes these tables as C, and the runtime walks them.
+// A library's plans as they ship. backend/package writes these tables as C, and the runtime walks
+// them.
 //
 // The simulator reads them in libraries of any age. So a new field goes in padding or at the end of
 // the plan, and moves no other.
@@ -281,13 +282,21 @@ typedef struct SaliconCudnn {
 
 extern const SaliconCudnn kSaliconCudnn __attribute__((visibility("hidden")));
 
+/// Stored bytes, and where they go among a plan's weights.
+typedef struct SaliconRange {
+  uint64_t from;
+  uint64_t to;
+  uint64_t bytes;
+} SaliconRange;
+
 typedef struct SaliconPlan {
+  /// With this plan's own architectures and memory.
   salicon_info info;
   /// One for each of info.entries.
   const SaliconEntry* entries;
   const SaliconKernel* kernels;
   size_t kernelCount;
-  /// Null if they are in info.weights_file, which must then have this checksum.
+  /// Those of all plans. Null if they are in info.weights_file, which must then have this checksum.
   const unsigned char* weights;
   uint64_t weightsChecksum;
 
@@ -341,7 +350,25 @@ typedef struct SaliconPlan {
   const SaliconTensorMap* tensorMaps;
   size_t tensorMapCount;
   size_t maxTensorMaps;
+
+  /// The stored weights of all plans, and the ranges of them that make up this one's. Those of the
+  /// first plan are one range from the start, so that they can be used in place.
+  uint64_t storedWeightsBytes;
+  const SaliconRange* weightRanges;
+  size_t weightRangeCount;
 } SaliconPlan;
 
+/// A library of version 1 has only a SaliconPlan, with the address of its entries in place of this.
+enum { kSaliconTablesVersion = 2 };
+
+typedef struct SaliconLibrary {
+  /// With the most memory that any plan needs.
+  salicon_info info;
+  uint64_t version;
+  /// A machine takes the last that it can run.
+  const SaliconPlan* const* plans;
+  size_t planCount;
+} SaliconLibrary;
+
 /// Each library's own, since every symbol of the runtime is hidden. See plans.h.
-extern const SaliconPlan kSaliconPlan __attribute__((visibility("hidden")));
+extern const SaliconLibrary kSaliconLibrary __attribute__((visibility("hidden")));

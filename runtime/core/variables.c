@@ -24,7 +24,7 @@ static salicon_status initialise(salicon_model* model, salicon_message* why) {
   void* memory = NULL;
   TRY(deviceAllocate(model->device, bytes, &memory, why));
   model->variables = memory;
-  const unsigned char* initial = model->weights.data + model->plan->info.weights_bytes;
+  const unsigned char* initial = model->weights.data + model->plan->storedWeightsBytes;
   TRY(deviceFill(model->device, memory, bytes, initial, model->plan->initialBytes, why));
   forgetPages(initial, model->plan->initialBytes);
   return SALICON_OK;

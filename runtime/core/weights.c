@@ -53,7 +53,7 @@ static salicon_status mapFile(int file, const char* path, Weights* weights, sali
 /// What is wrong with the mapped file, or null.
 static const char* faultOf(const SaliconPlan* plan, const Weights* weights) {
   const SaliconWeightsHeader* header = weights->mapping;
-  const uint64_t bytes = plan->info.weights_bytes + plan->initialBytes;
+  const uint64_t bytes = plan->storedWeightsBytes + plan->initialBytes;
   if (memcmp(header->magic, SALICON_WEIGHTS_MAGIC, sizeof header->magic) != 0) {
     return "it is not a file of weights";
   }

@@ -29,8 +29,9 @@ struct Queue {
   void* library;
 };
 
-salicon_status deviceSupported(const SaliconPlan* plan, const salicon_options* options,
-                               salicon_message* why) {
+salicon_status deviceChoosePlan(const SaliconLibrary* library, const salicon_options* options,
+                                const SaliconPlan** chosen, salicon_message* why) {
+  const SaliconPlan* plan = *chosen = library->plans[0];
   if (options->device != 0) {
     return fail(why, SALICON_INVALID_ARGUMENT, "a CPU library has no device %d", options->device);
   }

@@ -9,11 +9,23 @@
 
 const bool kDeviceHasOwnMemory = true;
 
-salicon_status deviceSupported(const SaliconPlan* plan, const salicon_options* options,
-                               salicon_message* why) {
+/// If it is too old for all, the first is the one to refuse it.
+static const SaliconPlan* planFor(const SaliconLibrary* library, int capability) {
+  for (size_t index = library->planCount - 1; index > 0; --index) {
+    const SaliconPlan* plan = library->plans[index];
+    if (plan->isArchSpecific ? capability == plan->archs[0] : capability >= plan->archs[0])
+      return plan;
+  }
+  return library->plans[0];
+}
+
+salicon_status deviceChoosePlan(const SaliconLibrary* library, const salicon_options* options,
+                                const SaliconPlan** plan, salicon_message* why) {
   Driver driver;
-  CUdevice gpu = 0;
-  return driverOpen(plan, options, &driver, &gpu, why);
+  Gpu gpu;
+  TRY(driverOpen(library->plans[0]->cudaVersion, options, &driver, &gpu, why));
+  *plan = planFor(library, gpu.capability);
+  return checkCompatible(*plan, &driver, &gpu, why);
 }
 
 /// The driver loads a kernel when it is first looked up, so this is where a bad one shows.
@@ -59,11 +71,16 @@ salicon_status deviceFill(Device* device, void* memory, uint64_t bytes, const vo
 }
 
 /// The allocation comes first, so that a GPU that is too full is refused at once.
-static salicon_status load(Device* device, const void* weights, salicon_message* why) {
+static salicon_status load(Device* device, const unsigned char* weights, salicon_message* why) {
   const uint64_t bytes = device->plan->info.weights_bytes;
   if (bytes > 0) TRY(deviceAllocate(device, bytes, &device->weights, why));
   TRY(loadKernels(device, why));
-  return bytes > 0 ? deviceFill(device, device->weights, bytes, weights, bytes, why) : SALICON_OK;
+  for (size_t index = 0; index < device->plan->weightRangeCount; ++index) {
+    const SaliconRange* range = &device->plan->weightRanges[index];
+    TRY(deviceFill(device, (char*)device->weights + range->to, range->bytes, weights + range->from,
+                   range->bytes, why));
+  }
+  return SALICON_OK;
 }
 
 salicon_status deviceOpen(const SaliconPlan* plan, const salicon_options* options,
@@ -75,11 +92,8 @@ salicon_status deviceOpen(const SaliconPlan* plan, const salicon_options* option
   device->process = getpid();
   device->ordinal = options->device;
   const Driver* driver = &device->driver;
-  TRY(driverOpen(plan, options, &device->driver, &device->gpu, why));
-  const CUresult counted = driver->cuDeviceGetAttribute(
-      &device->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device->gpu);
-  TRY(driverCheck(driver, counted, "querying the GPU", why));
-  TRY(driverCheck(driver, driver->cuDevicePrimaryCtxRetain(&device->context, device->gpu),
+  TRY(driverOpen(plan->cudaVersion, options, &device->driver, &device->gpu, why));
+  TRY(driverCheck(driver, driver->cuDevicePrimaryCtxRetain(&device->context, device->gpu.handle),
                   "creating a CUDA context", why));
 
   Visit visit;
@@ -98,7 +112,7 @@ void deviceClose(Device* device) {
       if (device->module) device->driver.cuModuleUnload(device->module);
       deviceLeave(device, visit);
     }
-    device->driver.cuDevicePrimaryCtxRelease(device->gpu);
+    device->driver.cuDevicePrimaryCtxRelease(device->gpu.handle);
   }
   free(device);
 }

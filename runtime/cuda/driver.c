@@ -18,7 +18,7 @@ static salicon_status refuseDriver(int needed, int version, salicon_message* why
   return SALICON_UNSUPPORTED;
 }
 
-static salicon_status loadFunctions(const SaliconPlan* plan, const char* path, Driver* driver,
+static salicon_status loadFunctions(int cudaVersion, const char* path, Driver* driver,
                                     salicon_message* why) {
   // Unloading a driver that has started threads is not safe, hence RTLD_NODELETE.
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
@@ -26,13 +26,14 @@ static salicon_status loadFunctions(const SaliconPlan* plan, const char* path, D
     return fail(why, SALICON_UNSUPPORTED, "this library needs NVIDIA's driver: %s", dlerror());
   }
   const char* missing = NULL;
-#define LOAD(function)                                                              \
-  driver->function = (__typeof__(driver->function))dlsym(library, QUOTE(function)); \
+#define LOAD(function) \
+  driver->function = (__typeof__(driver->function))dlsym(library, QUOTE(function));
+#define REQUIRE(function) \
   if (!driver->function) missing = QUOTE(function);
   SALICON_DRIVER_FUNCTIONS(LOAD)
-  if (plan->tensorMapCount > 0) {
-    SALICON_TENSOR_MAP_FUNCTIONS(LOAD)
-  }
+  SALICON_DRIVER_FUNCTIONS(REQUIRE)
+  SALICON_OPTIONAL_FUNCTIONS(LOAD)
+#undef REQUIRE
 #undef LOAD
   dlclose(library);
 
@@ -40,7 +41,7 @@ static salicon_status loadFunctions(const SaliconPlan* plan, const char* path, D
   int version = 0;
   if (missing && driver->cuDriverGetVersion &&
       driver->cuDriverGetVersion(&version) == CUDA_SUCCESS && version < kOldestVersion) {
-    return refuseDriver(plan->cudaVersion / 1000 * 1000, version, why);
+    return refuseDriver(cudaVersion / 1000 * 1000, version, why);
   }
   if (!missing) return SALICON_OK;
   return fail(why, SALICON_UNSUPPORTED, "the driver %s does not have %s", path, missing);
@@ -65,29 +66,28 @@ static bool hasMachineCode(const SaliconPlan* plan, int capability) {
   return false;
 }
 
-typedef struct Abilities {
-  int major;
-  int minor;
-  int sharedBytes;
-  int version;
-} Abilities;
-
-static CUresult query(const Driver* driver, CUdevice gpu, Abilities* has) {
-  TRY_DRIVER(
-      driver->cuDeviceGetAttribute(&has->major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu));
-  TRY_DRIVER(
-      driver->cuDeviceGetAttribute(&has->minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu));
-  TRY_DRIVER(driver->cuDeviceGetAttribute(
-      &has->sharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, gpu));
-  return driver->cuDriverGetVersion(&has->version);
+static CUresult query(Driver* driver, Gpu* gpu) {
+  int major = 0;
+  int minor = 0;
+  const struct {
+    int* value;
+    CUdevice_attribute name;
+  } attributes[] = {{&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
+                    {&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
+                    {&gpu->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+                    {&gpu->sharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN}};
+  for (size_t index = 0; index < sizeof attributes / sizeof *attributes; ++index) {
+    TRY_DRIVER(
+        driver->cuDeviceGetAttribute(attributes[index].value, attributes[index].name, gpu->handle));
+  }
+  gpu->capability = major * 10 + minor;
+  return driver->cuDriverGetVersion(&driver->version);
 }
 
-static salicon_status checkCompatible(const SaliconPlan* plan, Driver* driver, CUdevice gpu,
-                                      salicon_message* why) {
-  Abilities has = {0};
-  TRY(driverCheck(driver, query(driver, gpu, &has), "querying the GPU", why));
-  const int version = driver->version = has.version;
-  const int capability = has.major * 10 + has.minor;
+salicon_status checkCompatible(const SaliconPlan* plan, const Driver* driver, const Gpu* gpu,
+                               salicon_message* why) {
+  const int version = driver->version;
+  const int capability = gpu->capability;
   if (plan->isArchSpecific && capability != plan->archs[0]) {
     return fail(why, SALICON_UNSUPPORTED,
                 "this library is for sm_%da, which runs only on sm_%d, and the GPU is sm_%d\n"
@@ -102,11 +102,15 @@ static salicon_status checkCompatible(const SaliconPlan* plan, Driver* driver, C
   }
   for (size_t index = 0; index < plan->kernelCount; ++index) {
     const int sharedBytes = (int)plan->kernels[index].sharedBytes;
-    if (sharedBytes <= has.sharedBytes) continue;
+    if (sharedBytes <= gpu->sharedBytes) continue;
     return fail(why, SALICON_UNSUPPORTED,
                 "this library needs %d bytes of shared memory in a block, and the GPU has %d\n"
                 "  try: compile it with --arch sm_%d",
-                sharedBytes, has.sharedBytes, capability);
+                sharedBytes, gpu->sharedBytes, capability);
+  }
+  if (plan->tensorMapCount > 0 &&
+      !(driver->cuTensorMapEncodeTiled && driver->cuTensorMapEncodeIm2col)) {
+    return fail(why, SALICON_UNSUPPORTED, "the driver cannot encode tensor maps");
   }
   // Any driver of the toolkit's major version loads its machine code. Compiling its PTX takes one
   // that is as new as the toolkit.
@@ -138,16 +142,16 @@ static const char* remedyFor(CUresult result) {
   }
 }
 
-salicon_status driverOpen(const SaliconPlan* plan, const salicon_options* options, Driver* driver,
-                          CUdevice* gpu, salicon_message* why) {
-  TRY(loadFunctions(plan, options->driver ? options->driver : "libcuda.so.1", driver, why));
+salicon_status driverOpen(int cudaVersion, const salicon_options* options, Driver* driver, Gpu* gpu,
+                          salicon_message* why) {
+  TRY(loadFunctions(cudaVersion, options->driver ? options->driver : "libcuda.so.1", driver, why));
   const CUresult started = driver->cuInit(0);
   if (driverCheck(driver, started, "starting the CUDA driver", why) != SALICON_OK) {
     if (remedyFor(started)) appendMessage(why, "\n  try: %s", remedyFor(started));
     return SALICON_UNSUPPORTED;
   }
-  if (driver->cuDeviceGet(gpu, options->device) != CUDA_SUCCESS) {
+  if (driver->cuDeviceGet(&gpu->handle, options->device) != CUDA_SUCCESS) {
     return fail(why, SALICON_UNSUPPORTED, "this machine has no GPU %d", options->device);
   }
-  return checkCompatible(plan, driver, *gpu, why);
+  return driverCheck(driver, query(driver, gpu), "querying the GPU", why);
 }

@@ -47,9 +47,9 @@
   X(cuLaunchHostFunc)                  \
   X(cuLaunchKernel)
 
-// Only a plan that has tensor maps needs these.
-#define SALICON_TENSOR_MAP_FUNCTIONS(X) \
-  X(cuTensorMapEncodeTiled)             \
+// Only some plans use these, so each is null if the driver lacks it.
+#define SALICON_OPTIONAL_FUNCTIONS(X) \
+  X(cuTensorMapEncodeTiled)           \
   X(cuTensorMapEncodeIm2col)
 
 typedef struct Driver {
@@ -57,7 +57,7 @@ typedef struct Driver {
   int version;
 #define SALICON_DECLARE(function) __typeof__ (&(function))(function);
   SALICON_DRIVER_FUNCTIONS(SALICON_DECLARE)
-  SALICON_TENSOR_MAP_FUNCTIONS(SALICON_DECLARE)
+  SALICON_OPTIONAL_FUNCTIONS(SALICON_DECLARE)
 #undef SALICON_DECLARE
 } Driver;
 
@@ -68,10 +68,23 @@ typedef struct Driver {
     if (tried != CUDA_SUCCESS) return tried; \
   } while (0)
 
-/// Opens and initialises the driver, and finds the options' GPU, provided that the two can run the
-/// plan's kernels. The driver stays loaded for the life of the process.
-salicon_status driverOpen(const SaliconPlan* plan, const salicon_options* options, Driver* driver,
-                          CUdevice* gpu, salicon_message* why);
+typedef struct Gpu {
+  CUdevice handle;
+  /// 80 for sm_80.
+  int capability;
+  int multiprocessors;
+  /// The most that a block may have.
+  int sharedBytes;
+} Gpu;
+
+/// Opens and initialises the driver, and finds the options' GPU. `cudaVersion` is that of the
+/// toolkit that built the kernels. The driver stays loaded for the life of the process.
+salicon_status driverOpen(int cudaVersion, const salicon_options* options, Driver* driver, Gpu* gpu,
+                          salicon_message* why);
+
+/// Says why the driver and the GPU cannot run the plan's kernels, if they cannot.
+salicon_status checkCompatible(const SaliconPlan* plan, const Driver* driver, const Gpu* gpu,
+                               salicon_message* why);
 
 /// Turns the result of a call into a status, with a message that starts with `action`.
 salicon_status driverCheck(const Driver* driver, CUresult result, const char* action,

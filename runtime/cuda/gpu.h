@@ -10,9 +10,8 @@ struct Device {
   Driver driver;
   /// A child of this process inherits none of what follows, and must not call the driver.
   pid_t process;
-  CUdevice gpu;
+  Gpu gpu;
   int ordinal;
-  int multiprocessors;
   CUcontext context;
   CUmodule module;
   void* weights;

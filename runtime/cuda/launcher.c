@@ -40,7 +40,7 @@ static unsigned blocksOf(const Device* device, const SaliconKernel* kernel, int6
   int64_t blocks = tasks;
   if (kernel->persistentBlocks > 0) {
     if (blocks > kernel->persistentBlocks) blocks = kernel->persistentBlocks;
-    if (blocks > device->multiprocessors) blocks = device->multiprocessors;
+    if (blocks > device->gpu.multiprocessors) blocks = device->gpu.multiprocessors;
   }
   const int64_t clusters = blocks / kernel->clusterBlocks;
   return (unsigned)((clusters > 0 ? clusters : 1) * kernel->clusterBlocks);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "backend/backend.h"
 #include "backend/package/link.h"
 #include "ir/support/error.h"
 #include "tools/compiler/library_description.h"
@@ -39,7 +38,8 @@ Artifact buildLibrary(CompileOptions& options) {
   if (options.library.empty()) refuseUsage("the library has no path");
   enter("importing and optimising");
   // The tools are found first, so that a missing one does not cost the time of a compile.
-  const auto [target, reason] = chooseTarget(options.target);
+  const auto [targets, reason] = chooseTarget(options.target);
+  const Target& target = targets.front();
   if (options.callsCudnn && !std::holds_alternative<CudaTarget>(target)) {
     throw Error(ErrorCode::OptionMismatch, "--cudnn is for CUDA, and the target is the CPU")
         .withOption({"target", "cuda"});
@@ -50,11 +50,11 @@ Artifact buildLibrary(CompileOptions& options) {
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
 
   const std::vector<std::string> choices = chooseVariables(options.entries);
-  auto [plan, entrySummaries] = planLibrary(options, target);
-  for (size_t i = 0; i < choices.size(); ++i) entrySummaries[i].training.insert(0, choices[i]);
-  enter("generating kernels");
-  const Code code = generateCode(plan, target);
-  Library library = {plan, code, target, toolchain, options.library, options.externalWeights};
+  auto [plans, entrySummaries] = planLibrary(options, targets);
+  for (EntrySummaries& ofPlan : entrySummaries) {
+    for (size_t i = 0; i < choices.size(); ++i) ofPlan[i].training.insert(0, choices[i]);
+  }
+  Library library = {plans, toolchain, options.library, options.externalWeights};
   library.description = describeLibrary(library, entrySummaries, options);
 
   StagedFiles outputs;
@@ -65,8 +65,12 @@ Artifact buildLibrary(CompileOptions& options) {
   }
   if (!options.sourceFolder.empty()) {
     // Not staged: the source is most wanted when nvcc rejects it.
-    const char* extension = std::holds_alternative<CudaTarget>(target) ? ".cu" : ".ll";
-    writeFile(options.sourceFolder / (library.prefix() + extension), code.source);
+    for (const TargetPlan& each : plans) {
+      const std::string which = &each == plans.data() ? "" : "." + archName(each.target);
+      writeFile(
+          options.sourceFolder / (library.prefix() + which + (library.isCuda() ? ".cu" : ".ll")),
+          each.code.source);
+    }
   }
   enter(toolchain.nvcc.empty() ? "linking" : "running nvcc and linking");
   link(library, outputs);

@@ -9,7 +9,7 @@ namespace salicon {
 
 /// The text that a library carries about itself, for `saliconc inspect`. It names no file, so the
 /// bytes stay the same.
-std::string describeLibrary(const Library& library, const EntrySummaries& entrySummaries,
+std::string describeLibrary(const Library& library, std::span<const EntrySummaries> entrySummaries,
                             const CompileOptions& options);
 
 }  // namespace salicon

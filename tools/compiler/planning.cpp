@@ -1,6 +1,7 @@
 #include "tools/compiler/planning.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backend/backend.h"
 #include "backend/package/ports.h"
@@ -67,6 +68,37 @@ Plan planWithinLimit(const Module& module, const CompileOptions& options, const 
   return std::move(plan);
 }
 
+Module copyOf(const Module& module) {
+  Module copy;
+  for (const auto& [name, graph, varyingShapes, variants] : module.entries) {
+    copy.entries.push_back({name, copyOf(graph), varyingShapes, variants});
+  }
+  return copy;
+}
+
+EntrySummaries describeEntries(const Module& module, const CompileOptions& options) {
+  EntrySummaries entrySummaries;
+  for (size_t i = 0; const Entry& entry : module.entries) {
+    const std::optional<StepOptions>& step = options.entries[i++].training.step;
+    entrySummaries.push_back({.memoryLimit = options.memoryLimit,
+                              .training = step ? describeUnreached(entry.graph, *step) : "",
+                              .work = describeWork(entry.graph)});
+  }
+  return entrySummaries;
+}
+
+/// Has the earlier plan serve the target too, if the target's own has the same kernels and calls.
+bool extend(TargetPlan& earlier, const Target& target, const Code& code) {
+  auto* served = std::get_if<CudaTarget>(&earlier.target);
+  const auto* more = std::get_if<CudaTarget>(&target);
+  if (!served || !more || served->isArchSpecific || more->isArchSpecific || earlier.code != code) {
+    return false;
+  }
+  served->archs.push_back(more->archs.front());
+  served->nextArch = more->nextArch;
+  return true;
+}
+
 }  // namespace
 
 Entry importEntry(const CompileOptions& options, const EntryOptions& entry) {
@@ -91,18 +123,29 @@ PipelineOptions pipelineFor(const CompileOptions& options, const Target& target)
           .observe = [&](std::string_view pass, AnyForm now) { observe(options, pass, now); }};
 }
 
-PlannedLibrary planLibrary(const CompileOptions& options, const Target& target) {
+PlannedLibrary planLibrary(const CompileOptions& options, std::span<const Target> targets) {
   Module module = importModule(options);
-  EntrySummaries entrySummaries;
-  for (size_t i = 0; const Entry& entry : module.entries) {
-    const std::optional<StepOptions>& step = options.entries[i++].training.step;
-    entrySummaries.push_back({.memoryLimit = options.memoryLimit,
-                              .training = step ? describeUnreached(entry.graph, *step) : "",
-                              .work = describeWork(entry.graph)});
+  const EntrySummaries described = describeEntries(module, options);
+  PlannedLibrary library;
+  for (const Target& target : targets) {
+    EntrySummaries entrySummaries = described;
+    // The last plan frees the imported weights as it packs them.
+    Module own = &target == &targets.back() ? std::exchange(module, {}) : copyOf(module);
+    Plan plan;
+    try {
+      plan = options.memoryLimit ? planWithinLimit(own, options, target, entrySummaries)
+                                 : buildPlan(std::move(own), pipelineFor(options, target));
+    } catch (Error& error) {
+      if (targets.size() > 1) error.diagnostic.message += "\n  that is for " + archName(target);
+      throw;
+    }
+    if (options.onProgress) options.onProgress("generating kernels");
+    Code code = generateCode(plan, target);
+    if (!library.plans.empty() && extend(library.plans.back(), target, code)) continue;
+    library.plans.push_back({target, std::move(plan), std::move(code)});
+    library.entrySummaries.push_back(std::move(entrySummaries));
   }
-  Plan plan = options.memoryLimit ? planWithinLimit(module, options, target, entrySummaries)
-                                  : buildPlan(std::move(module), pipelineFor(options, target));
-  return {std::move(plan), std::move(entrySummaries)};
+  return library;
 }
 
 }  // namespace salicon

@@ -14,10 +14,13 @@ Entry importEntry(const CompileOptions& options, const EntryOptions& entry);
 PipelineOptions pipelineFor(const CompileOptions& options, const Target& target);
 
 struct PlannedLibrary {
-  Plan plan;
-  EntrySummaries entrySummaries;
+  std::vector<TargetPlan> plans;
+  /// For each plan.
+  std::vector<EntrySummaries> entrySummaries;
 };
 
-PlannedLibrary planLibrary(const CompileOptions& options, const Target& target);
+/// Plans for each target, and generates its kernels. Neighbours whose kernels come out the same
+/// share one plan.
+PlannedLibrary planLibrary(const CompileOptions& options, std::span<const Target> targets);
 
 }  // namespace salicon

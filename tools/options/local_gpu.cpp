@@ -33,10 +33,10 @@ bool call(void* driver, const char* name, Arguments... arguments) {
 
 }  // namespace
 
-std::optional<LocalGpu> findLocalGpu() {
+std::optional<LocalGpu> findLocalGpu(int ordinal) {
   void* driver = openDriver();
   int device = 0;
-  if (!driver || !call(driver, "cuInit", 0U) || !call(driver, "cuDeviceGet", &device, 0)) {
+  if (!driver || !call(driver, "cuInit", 0U) || !call(driver, "cuDeviceGet", &device, ordinal)) {
     return std::nullopt;
   }
   const auto attribute = [&](int which) {

@@ -12,8 +12,8 @@ struct LocalGpu {
   int multiprocessors = 0;
 };
 
-/// This machine's first GPU, if it has a working driver.
-std::optional<LocalGpu> findLocalGpu();
+/// One of this machine's GPUs, if it has a working driver.
+std::optional<LocalGpu> findLocalGpu(int ordinal = 0);
 
 struct LocalDriver {
   /// The newest CUDA that it supports, as 13000 for 13.0.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "backend/cuda/tile/gpus.h"
+#include "backend/package/library.h"
 #include "backend/toolchain/toolchain.h"
 #include "tools/options/local_gpu.h"
 #include "tools/options/usage_error.h"
@@ -136,14 +137,34 @@ ChosenTarget nativeGpu(const LocalGpu& gpu) {
   for (const cuda::Gpu& row : cuda::knownGpus()) {
     if (row.capability <= gpu.capability) capability = row.capability;
   }
-  return {CudaTarget{{capability}, gpu.multiprocessors}, "this machine's " + gpu.name};
+  return {{CudaTarget{{capability}, gpu.multiprocessors}}, "this machine's " + gpu.name};
 }
 
 ChosenTarget chooseCpu(const std::vector<std::string>& archs) {
   if (archs.size() > 1) refuseUsage("a CPU library has one --arch, not {}", archs.size());
-  if (archs.empty() || archs.front() == "native") return {nativeCpu(), "this machine's processor"};
+  if (archs.empty() || archs.front() == "native")
+    return {{nativeCpu()}, "this machine's processor"};
   if (isGpuArch(archs.front())) refuseUsage("--arch {} is not for --target cpu", archs.front());
-  return {cpuTarget(archs.front()), "as --arch says"};
+  return {{cpuTarget(archs.front())}, "as --arch says"};
+}
+
+std::vector<Target> gpuTargets(const std::vector<std::string>& archs) {
+  // Each capability, and whether it is specific.
+  std::set<std::pair<int, bool>> wanted;
+  for (const std::string& arch : archs) {
+    if (!isGpuArch(arch)) refuseUsage("--arch {} cannot be part of a CUDA library's list", arch);
+    wanted.emplace(arch == kHopperOnly ? kHopper : gpuRow(arch).capability, arch == kHopperOnly);
+  }
+  std::vector<Target> targets;
+  for (auto each = wanted.begin(); each != wanted.end(); ++each) {
+    const auto [capability, isSpecific] = *each;
+    CudaTarget target{{capability}, gpuRow(gpuArchName(capability)).multiprocessors, isSpecific};
+    const auto next =
+        std::find_if(std::next(each), wanted.end(), [](auto it) { return !it.second; });
+    if (next != wanted.end()) target.nextArch = next->first;
+    targets.emplace_back(target);
+  }
+  return targets;
 }
 
 ChosenTarget chooseCuda(const std::vector<std::string>& archs) {
@@ -155,22 +176,9 @@ ChosenTarget chooseCuda(const std::vector<std::string>& archs) {
                   "--arch native needs a GPU of sm_75 or later, and none was found")
           .withOption({"arch", "sm_80"});
     }
-    const cuda::Gpu& row = gpuRow(gpuArchName(kDefaultCapability));
-    return {CudaTarget{{row.capability}, row.multiprocessors}, "the default, as no GPU was found"};
+    return {gpuTargets({gpuArchName(kDefaultCapability)}), "the default, as no GPU was found"};
   }
-  if (std::ranges::count(archs, kHopperOnly) != 0) {
-    if (archs.size() > 1) refuseUsage("--arch {} cannot be part of a list", kHopperOnly);
-    return {CudaTarget{{kHopper}, gpuRow(gpuArchName(kHopper)).multiprocessors, true},
-            "as --arch says"};
-  }
-  std::set<int> capabilities;
-  for (const std::string& arch : archs) {
-    if (!isGpuArch(arch)) refuseUsage("--arch {} cannot be part of a CUDA library's list", arch);
-    capabilities.insert(gpuRow(arch).capability);
-  }
-  return {CudaTarget{{capabilities.begin(), capabilities.end()},
-                     gpuRow(gpuArchName(*capabilities.begin())).multiprocessors},
-          "as --arch says"};
+  return {gpuTargets(archs), "as --arch says"};
 }
 
 ChosenTarget chooseForThisMachine(const std::string& givenNvcc) {
@@ -179,7 +187,7 @@ ChosenTarget chooseForThisMachine(const std::string& givenNvcc) {
   const std::string_view lack = !gpu             ? "no GPU was found"
                                 : !isUsable(gpu) ? "its GPU is older than sm_75"
                                                  : "its GPU needs nvcc, which was not found";
-  return {nativeCpu(), fmt::format("this machine's processor, as {}", lack)};
+  return {{nativeCpu()}, fmt::format("this machine's processor, as {}", lack)};
 }
 
 /// The first driver of each major version of CUDA.
@@ -201,8 +209,8 @@ ChosenTarget chooseTarget(const TargetRequest& request) {
   return request.archs.empty() ? chooseForThisMachine(request.nvcc) : chooseCpu(request.archs);
 }
 
-Reach reachOf(const Target& target, int cudaVersion) {
-  if (const auto* cpu = std::get_if<CpuTarget>(&target)) {
+Reach reachOf(std::span<const Target> targets, int cudaVersion) {
+  if (const auto* cpu = std::get_if<CpuTarget>(&targets.front())) {
     const CpuRow& row = cpuRow(cpu->arch);
     if (cpu->arch != row.arch) {
       return {fmt::format("Linux on {}, if it has the extensions {}", row.machines,
@@ -212,16 +220,15 @@ Reach reachOf(const Target& target, int cudaVersion) {
     return {fmt::format("Linux on {}", row.machines),
             row.wider.empty() ? "" : fmt::format("--arch {}", row.wider)};
   }
-  const std::vector<int>& archs = std::get<CudaTarget>(target).archs;
-  if (std::get<CudaTarget>(target).isArchSpecific) {
-    return {
-        fmt::format("NVIDIA GPUs of sm_{} only, with {}", archs.front(), driverFor(cudaVersion))};
-  }
-  Reach reach = {
-      fmt::format("NVIDIA GPUs from sm_{} on, with {}", archs.front(), driverFor(cudaVersion))};
-  if (archs.front() > cuda::knownGpus().front().capability) {
-    reach.widening = "--arch " + gpuArchName(cuda::knownGpus().front().capability);
-    for (const int arch : archs) reach.widening += "," + gpuArchName(arch);
+  const auto gpuOf = [&](size_t index) { return std::get<CudaTarget>(targets[index]); };
+  const int first = gpuOf(0).archs.front();
+  const std::string gpus =
+      !gpuOf(0).isArchSpecific ? fmt::format("from sm_{} on", first)
+      : targets.size() == 1    ? fmt::format("of sm_{} only", first)
+                            : fmt::format("of sm_{} and from sm_{} on", first, gpuOf(1).archs[0]);
+  Reach reach = {fmt::format("NVIDIA GPUs {}, with {}", gpus, driverFor(cudaVersion))};
+  if (const int oldest = cuda::knownGpus().front().capability; first > oldest) {
+    reach.widening = fmt::format("--arch {},{}", gpuArchName(oldest), archName(targets));
   }
   return reach;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,9 @@ struct TargetRequest {
 };
 
 struct ChosenTarget {
-  Target target;
-  /// Why this one, for the summary.
+  /// One for each plan, all of one kind. A machine takes the last that it can run.
+  std::vector<Target> targets;
+  /// Why these, for the summary.
   std::string reason;
 };
 
@@ -31,6 +33,6 @@ struct Reach {
 };
 
 /// `cudaVersion` is that of the toolkit, as in Toolchain.
-Reach reachOf(const Target& target, int cudaVersion);
+Reach reachOf(std::span<const Target> targets, int cudaVersion);
 
 }  // namespace salicon

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/package/ports.h"
+#include "backend/package/weights.h"
 #include "ir/graph/parameters.h"
 #include "ir/plan/work.h"
 #include "passes/bufferize/usage.h"
@@ -40,19 +41,22 @@ Json toJson(const Config& config) {
 }
 
 Json describeKernel(const KernelCandidate& candidate, const KernelCall& call) {
-  return {{"name", call.symbol},
-          {"template", candidate.kernelTemplate},
-          {"config", toJson(candidate.config)},
-          {"estimated_seconds", candidate.estimatedSeconds},
-          {"tasks", toJson(call.tasks)},
-          {"threads", call.threads}};
+  Json kernel = {{"name", call.symbol},
+                 {"template", candidate.kernelTemplate},
+                 {"config", toJson(candidate.config)},
+                 {"estimated_seconds", candidate.estimatedSeconds},
+                 {"tasks", toJson(call.tasks)},
+                 {"threads", call.threads}};
+  if (call.persistentBlocks > 0) kernel["persistent_blocks"] = call.persistentBlocks;
+  if (call.clusterBlocks > 1) kernel["cluster_blocks"] = call.clusterBlocks;
+  return kernel;
 }
 
 /// `buffers` are the entry's.
-Json describeLaunch(const Library& library, const LaunchSite& site,
+Json describeLaunch(const TargetPlan& planned, const LaunchSite& site,
                     const std::vector<BufferId>& buffers) {
-  const auto& step = std::get<Launch>(library.plan.steps[site.step]);
-  const std::vector<KernelCall>& calls = library.code.calls[site.step];
+  const auto& step = std::get<Launch>(planned.plan.steps[site.step]);
+  const std::vector<KernelCall>& calls = planned.code.calls[site.step];
   Json launch = describeKernel(step.kernels.back(), calls.back());
   launch["nodes"] = Json::array();
   for (const Origin& origin : originsOf(step.group)) {
@@ -93,9 +97,9 @@ Json describeBuffer(const Buffer& buffer, const std::vector<LaunchSite>& sites) 
   return description;
 }
 
-void describeEntry(const Library& library, const EntryPlan& entry, const EntrySummary& entrySummary,
-                   Json& report) {
-  const Plan& plan = library.plan;
+void describeEntry(const TargetPlan& planned, const EntryPlan& entry,
+                   const EntrySummary& entrySummary, Json& report) {
+  const Plan& plan = planned.plan;
   report["caller_bytes"] = portBytes(entry);
   report["trades"] = entrySummary.trades;
 
@@ -117,7 +121,7 @@ void describeEntry(const Library& library, const EntryPlan& entry, const EntrySu
   const std::vector<BufferId> buffers(entry.buffers.begin(), entry.buffers.end());
   const std::vector<int64_t> live = liveBytesOf(plan);
   for (const LaunchSite& site : sites) {
-    report["kernels"].emplace_back(describeLaunch(library, site, buffers))["live_bytes"] =
+    report["kernels"].emplace_back(describeLaunch(planned, site, buffers))["live_bytes"] =
         live[site.step];
   }
   for (const BufferId id : buffers) {
@@ -125,33 +129,47 @@ void describeEntry(const Library& library, const EntryPlan& entry, const EntrySu
   }
 }
 
+/// The memory that holds for each of the plans, and the kernels and buffers of the first.
+void describePlans(std::span<const TargetPlan> plans, const EntrySummaries& entrySummaries,
+                   Json& report) {
+  const Memory memory = memoryOf(plans);
+  int64_t lowerBound = 0;
+  int64_t scratchBytes = 0;
+  for (const TargetPlan& each : plans) {
+    lowerBound = std::max(lowerBound, each.plan.arenaLowerBoundBytes);
+    scratchBytes = std::max(scratchBytes, each.code.scratchBytes);
+  }
+  report["weights_bytes"] = memory.weights;
+  report["variables_bytes"] = memory.variables;
+  report["arena_bytes"] = memory.arena;
+  report["arena_lower_bound_bytes"] = lowerBound;
+  report["state_bytes"] = memory.state;
+  report["staging_bytes"] = memory.staging;
+  report["thread_scratch_bytes"] = scratchBytes;
+  report["total_bytes"] = memory.total;
+  report["context_bytes"] = memory.context;
+  if (const auto limit = entrySummaries.front().memoryLimit) report["memory_limit_bytes"] = *limit;
+  const std::vector<EntryPlan>& entries = plans.front().plan.entries;
+  describeEntry(plans.front(), entries.front(), entrySummaries.front(), report);
+  for (size_t i = 1; i < entries.size(); ++i) {
+    describeEntry(plans.front(), entries[i], entrySummaries[i], report["entries"][entries[i].name]);
+  }
+}
+
 }  // namespace
 
-std::string generateReport(const Library& library, const EntrySummaries& entrySummaries) {
-  const Plan& plan = library.plan;
+std::string generateReport(const Library& library, std::span<const EntrySummaries> entrySummaries) {
   Json report;
   report["name"] = library.prefix();
-  report["target"] = std::string(targetName(library.target));
-  report["arch"] = archName(library.target);
-
-  report["weights_bytes"] = plan.weightsBytes;
-  report["variables_bytes"] = plan.variablesBytes;
-  report["arena_bytes"] = plan.arenaBytes;
-  report["arena_lower_bound_bytes"] = plan.arenaLowerBoundBytes;
-  report["state_bytes"] = plan.stateBytes;
-  report["staging_bytes"] = stagingBytesOf(plan, library.target);
-  report["thread_scratch_bytes"] = library.code.scratchBytes;
-  report["total_bytes"] = totalBytes(plan, library.target);
-  report["context_bytes"] =
-      totalBytes(plan, library.target) - plan.weightsBytes - plan.variablesBytes;
+  report["target"] = std::string(targetName(library));
+  report["arch"] = archName(library.targets());
   report["host_bytes"] =
-      plan.initialBytes +
-      (std::holds_alternative<CudaTarget>(library.target) ? plan.weightsBytes : 0);
-  if (const auto limit = entrySummaries.front().memoryLimit) report["memory_limit_bytes"] = *limit;
-  describeEntry(library, plan.entries.front(), entrySummaries.front(), report);
-  for (size_t i = 1; i < plan.entries.size(); ++i) {
-    describeEntry(library, plan.entries[i], entrySummaries[i],
-                  report["entries"][plan.entries[i].name]);
+      library.isCuda() ? blobBytes(library) : library.plans.front().plan.initialBytes;
+  describePlans(library.plans, entrySummaries.front(), report);
+  for (size_t i = 0; library.plans.size() > 1 && i < library.plans.size(); ++i) {
+    Json& plan = report["plans"].emplace_back();
+    plan["arch"] = archName(library.plans[i].target);
+    describePlans(library.plans.subspan(i, 1), entrySummaries[i], plan);
   }
   // A model's names need not be UTF-8.
   return report.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n';

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "backend/package/ports.h"
+#include "backend/package/weights_layout.h"
 #include "tools/options/targets.h"
 #include "tools/options/text.h"
 #include "tools/report/launch_sites.h"
@@ -58,14 +59,14 @@ std::vector<std::string> restrictionsOf(const Graph& graph) {
   return messages;
 }
 
-std::string describeLimit(const Library& library, const EntrySummaries& entrySummaries) {
+std::string describeLimit(const Plan& plan, const EntrySummaries& entrySummaries) {
   constexpr size_t kMostListed = 8;
   const std::optional<int64_t> limit = entrySummaries.front().memoryLimit;
   if (!limit) return "";
   std::string text = formatBytes(*limit);
   std::vector<std::string> trades;
   for (size_t i = 0; i < entrySummaries.size(); ++i) {
-    const std::string entry = entrySummaries.size() > 1 ? library.plan.entries[i].name + ": " : "";
+    const std::string entry = entrySummaries.size() > 1 ? plan.entries[i].name + ": " : "";
     for (const std::string& trade : entrySummaries[i].trades) trades.push_back(entry + trade);
   }
   if (trades.empty()) return labelled("limit", text + ", met at full speed");
@@ -76,69 +77,93 @@ std::string describeLimit(const Library& library, const EntrySummaries& entrySum
                                          trades.size() - kMostListed));
 }
 
-std::string describeEntry(const Library& library, const EntryPlan& entry,
-                          const EntrySummary& entrySummary) {
+std::string describeInterface(const EntryPlan& entry, const EntrySummary& entrySummary) {
   std::string text;
-  const auto line = [&](std::string_view label, const std::string& value) {
-    text += labelled(label, value);
-  };
   for (const Port& port : entry.ports) {
-    line(port.isInput ? "input" : "output", fmt::format("{}: {}", port.name, describeType(port)));
+    text += labelled(port.isInput ? "input" : "output",
+                     fmt::format("{}: {}", port.name, describeType(port)));
   }
   if (const std::vector<std::string> reasons = restrictionsOf(entry.graph()); !reasons.empty()) {
-    line("refuses", "some shapes within those ranges:");
-    for (const std::string& each : reasons) line("", each);
+    text += labelled("refuses", "some shapes within those ranges:");
+    for (const std::string& each : reasons) text += labelled("", each);
   }
-  text += entrySummary.training;
-  const std::vector<LaunchSite> sites = launchSitesOf(library.plan, entry);
-  line("kernels", fmt::format("{}, {} distinct", countLaunches(sites, std::nullopt),
-                              countDistinctKernels(library.code, sites)));
+  return text + entrySummary.training;
+}
+
+std::string describeKernels(const TargetPlan& planned, const EntryPlan& entry) {
+  const std::vector<LaunchSite> sites = launchSitesOf(planned.plan, entry);
+  std::string text = labelled("kernels", fmt::format("{}, {} distinct", countLaunches(sites, {}),
+                                                     countDistinctKernels(planned.code, sites)));
   for (size_t index = 0; const VariantPlan& variant : entry.variants) {
-    line("variant", fmt::format("{}: {}", toString(variant.values), countLaunches(sites, index++)));
+    text += labelled(
+        "variant", fmt::format("{}: {}", toString(variant.values), countLaunches(sites, index++)));
   }
   return text;
 }
 
-}  // namespace
-
-std::string describeContents(const Library& library, const EntrySummaries& entrySummaries) {
-  std::string text;
-  const auto line = [&](std::string_view label, const std::string& value) {
-    text += labelled(label, value);
-  };
-  const Target& target = library.target;
-  const Plan& plan = library.plan;
-
-  const auto [machines, widening] = reachOf(target, library.toolchain.cudaVersion);
-  line("runs on",
-       widening.empty() ? machines : fmt::format("{} ({} widens that)", machines, widening));
-  int64_t callerBytes = 0;
-  for (size_t i = 0; const EntryPlan& entry : library.plan.entries) {
-    if (library.plan.entries.size() > 1) line("entry", entry.name);
-    text += describeEntry(library, entry, entrySummaries[i++]);
-    callerBytes = std::max(callerBytes, portBytes(entry));
-  }
-  line("weights", formatBytes(plan.weightsBytes));
-  if (plan.variablesBytes > 0) line("trained", formatBytes(plan.variablesBytes) + " of variables");
-  line("arena", formatBytes(plan.arenaBytes));
-  if (plan.stateBytes > 0) line("state", formatBytes(plan.stateBytes));
-  const bool isCuda = std::holds_alternative<CudaTarget>(target);
-  line("total", formatBytes(totalBytes(plan, target)) +
-                    (isCuda ? " on the GPU, with room for the inputs and outputs" : ""));
-  line("besides", isCuda ? "the CUDA driver's context and the kernels' code, often hundreds of MiB"
-                         : fmt::format("your inputs and outputs ({}), the code and threads' stacks",
-                                       formatBytes(callerBytes)));
-  return text + describeLimit(library, entrySummaries);
+std::string describeMemory(const TargetPlan& planned) {
+  const Memory memory = memoryOf({&planned, 1});
+  std::string text = labelled("weights", formatBytes(memory.weights));
+  if (memory.variables > 0)
+    text += labelled("trained", formatBytes(memory.variables) + " of variables");
+  text += labelled("arena", formatBytes(memory.arena));
+  if (memory.state > 0) text += labelled("state", formatBytes(memory.state));
+  const bool isCuda = std::holds_alternative<CudaTarget>(planned.target);
+  return text +
+         labelled("total", formatBytes(memory.total) +
+                               (isCuda ? " on the GPU, with room for the inputs and outputs" : ""));
 }
 
-std::string summarize(const Library& library, const EntrySummaries& entrySummaries,
+std::string describeUncounted(const Library& library) {
+  if (library.isCuda())
+    return "the CUDA driver's context and the kernels' code, often hundreds of MiB";
+  int64_t callerBytes = 0;
+  for (const EntryPlan& entry : library.entries())
+    callerBytes = std::max(callerBytes, portBytes(entry));
+  return fmt::format("your inputs and outputs ({}), the code and threads' stacks",
+                     formatBytes(callerBytes));
+}
+
+}  // namespace
+
+std::string describeContents(const Library& library,
+                             std::span<const EntrySummaries> entrySummaries) {
+  const auto [machines, widening] = reachOf(library.targets(), library.toolchain.cudaVersion);
+  std::string text = labelled(
+      "runs on",
+      widening.empty() ? machines : fmt::format("{} ({} widens that)", machines, widening));
+  const auto heading = [&](const EntryPlan& entry) {
+    return library.entries().size() > 1 ? labelled("entry", entry.name) : "";
+  };
+  const bool hasOnePlan = library.plans.size() == 1;
+  for (size_t i = 0; const EntryPlan& entry : library.entries()) {
+    text += heading(entry) + describeInterface(entry, entrySummaries.front()[i++]);
+    if (hasOnePlan) text += describeKernels(library.plans.front(), entry);
+  }
+  const std::string besides = labelled("besides", describeUncounted(library));
+  if (hasOnePlan) {
+    return text + describeMemory(library.plans.front()) + besides +
+           describeLimit(library.plans.front().plan, entrySummaries.front());
+  }
+  for (size_t i = 0; const TargetPlan& planned : library.plans) {
+    text += labelled("plan", archName(planned.target));
+    for (const EntryPlan& entry : planned.plan.entries) {
+      text += heading(entry) + describeKernels(planned, entry);
+    }
+    text += describeMemory(planned) + describeLimit(planned.plan, entrySummaries[i++]);
+  }
+  return text + besides +
+         labelled("stored",
+                  formatBytes(layOutWeights(library.plans).bytes) + " of weights for all plans");
+}
+
+std::string summarize(const Library& library, std::span<const EntrySummaries> entrySummaries,
                       const std::string& reason) {
-  const Target& target = library.target;
   return fmt::format("wrote {}{} and {}\n", library.path.string(),
                      library.externalWeights ? ", " + library.weightsPath().string() : "",
                      library.headerPath().string()) +
-         labelled("target",
-                  fmt::format("{} {} ({})", targetName(target), archName(target), reason)) +
+         labelled("target", fmt::format("{} {} ({})", targetName(library),
+                                        archName(library.targets()), reason)) +
          describeContents(library, entrySummaries);
 }
 

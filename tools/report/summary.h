@@ -19,14 +19,15 @@ struct EntrySummary {
   std::string work;
 };
 
-/// One for each of a library's entries.
+/// One for each of a plan's entries. The functions that take several take one for each plan.
 using EntrySummaries = std::vector<EntrySummary>;
 
 /// The lines on the machines that the library runs on, its interface, its kernels and its memory.
-std::string describeContents(const Library& library, const EntrySummaries& entrySummaries);
+std::string describeContents(const Library& library,
+                             std::span<const EntrySummaries> entrySummaries);
 
 /// The lines that end a compile. `reason` is why the target was chosen.
-std::string summarize(const Library& library, const EntrySummaries& entrySummaries,
+std::string summarize(const Library& library, std::span<const EntrySummaries> entrySummaries,
                       const std::string& reason);
 
 }  // namespace salicon

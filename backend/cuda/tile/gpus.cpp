@@ -38,7 +38,7 @@ Gpu typicalGpu(const CudaTarget& target) {
 int64_t sharedBytesLimit(const CudaTarget& target) {
   int64_t limit = std::numeric_limits<int64_t>::max();
   for (const Gpu& gpu : kGpus) {
-    if (gpu.capability >= target.archs.front()) {
+    if (target.serves(gpu.capability)) {
       limit = std::min(limit, gpu.sharedBytes() - gpu.reservedBytes());
     }
   }

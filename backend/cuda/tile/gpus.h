@@ -39,8 +39,7 @@ std::span<const Gpu> knownGpus();
 /// The GPU that a target's kernels are tuned for.
 Gpu typicalGpu(const CudaTarget& target);
 
-/// The shared memory that a block may use on every GPU that can load the target's code, which is
-/// any from its first architecture on.
+/// The shared memory that a block may use on every GPU that takes the target's plan.
 int64_t sharedBytesLimit(const CudaTarget& target);
 
 /// Whether every one of the target's GPUs can multiply such operands on tensor cores. F32 means

@@ -31,7 +31,7 @@ def test_only_another_source_or_flag_compiles_again(build):
     assert first[1] == 1
     assert build() == first
     assert build("--dim=N=5")[1] == 2
-    assert build("--dim=N=4", "--arch=sm_80,sm_90")[1] == 3
+    assert build("--dim=N=4", "--arch=sm_80,sm_86")[1] == 3
 
 
 def test_compiles_share_an_entry_and_mend_it_when_it_is_damaged(build, tmp_path):

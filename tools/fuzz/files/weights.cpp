@@ -15,16 +15,18 @@ namespace {
 /// The weights that the library expects.
 constexpr std::array<uint64_t, 16> kZeros = {};
 
-}  // namespace
-
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): the checksum is C, and cannot throw.
-const SaliconPlan kSaliconPlan = [] {
+const SaliconPlan kPlan = [] {
   SaliconPlan plan = {};
   plan.info.weights_file = "input.weights";
-  plan.info.weights_bytes = sizeof kZeros;
+  plan.storedWeightsBytes = sizeof kZeros;
   plan.weightsChecksum = saliconChecksum(kZeros.data(), sizeof kZeros);
   return plan;
 }();
+
+}  // namespace
+
+const SaliconLibrary kSaliconLibrary = {.info = kPlan.info};
 
 void salicon::fuzz::read(std::string_view contents) {
   const std::filesystem::path file = writeScratch("input.weights", contents);
@@ -32,8 +34,8 @@ void salicon::fuzz::read(std::string_view contents) {
   options.weights_path = file.c_str();
   Weights weights = {};
   salicon_message why = {};
-  if (weightsOpen(&kSaliconPlan, &options, &weights, &why) == SALICON_OK) {
-    expect(saliconChecksum(weights.data, sizeof kZeros) == kSaliconPlan.weightsChecksum,
+  if (weightsOpen(&kPlan, &options, &weights, &why) == SALICON_OK) {
+    expect(saliconChecksum(weights.data, sizeof kZeros) == kPlan.weightsChecksum,
            "weights that open are the library's");
   }
   weightsClose(&weights);

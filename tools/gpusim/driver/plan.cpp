@@ -2,16 +2,24 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "tools/gpusim/driver/library.h"
 
 namespace salicon::gpusim {
 namespace {
 
-/// A library's salicon_info is the start of its plan.
+/// A library's salicon_info is the start of its tables.
 const SaliconPlan* planHolding(const void* image) {
-  const auto* plan = reinterpret_cast<const SaliconPlan*>(libraryHolding(image));
-  return plan && plan->fatbin == image ? plan : nullptr;
+  const auto* library = reinterpret_cast<const SaliconLibrary*>(libraryHolding(image));
+  if (!library) return nullptr;
+  const auto* only = reinterpret_cast<const SaliconPlan*>(library);
+  constexpr uint64_t kLeastAddress = 4096;
+  const auto plans = library->version < kLeastAddress
+                         ? std::span(library->plans, library->planCount)
+                         : std::span(&std::as_const(only), 1);
+  const auto found = std::ranges::find(plans, image, &SaliconPlan::fatbin);
+  return found == plans.end() ? nullptr : *found;
 }
 
 void addLaunch(const SaliconLaunch& launch, PlannedArguments& planned) {

@@ -97,7 +97,9 @@ class Doctor {
            "a tiny model's result is wrong, with a relative error of {:.1e}", error);
   }
 
-  static Finding checkCompiler() { return {findToolchain(chooseTarget({"cpu"}).target, "").cc}; }
+  static Finding checkCompiler() {
+    return {findToolchain(chooseTarget({"cpu"}).targets.front(), "").cc};
+  }
 
   Finding checkCpuRun() {
     const salicon_interface& library = build("cpu", "cpu");
@@ -141,7 +143,7 @@ class Doctor {
     if (!hasGpu_ && !findNvcc(givenNvcc_)) {
       return {"not on PATH or under CUDA_HOME; compiling for CUDA needs it", true};
     }
-    const Target target = chooseTarget({"cuda"}).target;
+    const Target target = chooseTarget({"cuda"}).targets.front();
     const Toolchain toolchain = findToolchain(target, givenNvcc_);
     checkNvcc(std::get<CudaTarget>(target), toolchain);
     const std::string found =

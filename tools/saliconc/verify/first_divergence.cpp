@@ -5,16 +5,18 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <deque>
 #include <ranges>
 
-#include "backend/backend.h"
 #include "backend/package/link.h"
 #include "ir/eval/evaluator.h"
 #include "ir/graph/coded_types.h"
 #include "ir/support/error.h"
 #include "tools/compiler/planning.h"
+#include "tools/options/local_gpu.h"
 #include "tools/options/text.h"
 #include "tools/saliconc/verify/stored_value.h"
 
@@ -246,26 +248,45 @@ bool hasPackedInputOfOpenShape(const Plan& plan) {
   });
 }
 
+/// That of the plan which the library's run has taken.
+Target targetOfRun(const std::vector<Target>& targets, const SessionFlags& flags) {
+  if (targets.size() == 1) return targets.front();
+  int capability = 0;
+  if (!flags.simulate) {
+    capability = findLocalGpu(flags.device).value_or(LocalGpu{}).capability;
+  } else if (const char* name = std::getenv("SALICON_SIM_ARCH")) {
+    const std::string_view digits =
+        std::string_view(name).substr(std::string_view(name).find('_') + 1);
+    std::from_chars(digits.begin(), digits.end(), capability);
+  } else {
+    capability = std::get<CudaTarget>(targets.front()).archs.front();
+  }
+  for (const Target& target : targets | std::views::reverse) {
+    if (std::get<CudaTarget>(target).serves(capability)) return target;
+  }
+  return targets.front();
+}
+
 }  // namespace
 
 Diagnostic findFirstDivergence(const CompileOptions& options, const SessionFlags& flags,
                                size_t output, Tolerance tolerance) {
-  const Target target = chooseTarget(options.target).target;
+  const Target target = targetOfRun(chooseTarget(options.target).targets, flags);
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
-  const Plan plan = planLibrary(options, target).plan;
+  const std::vector<TargetPlan> plans = planLibrary(options, {&target, 1}).plans;
+  const Plan& plan = plans.front().plan;
   if (hasPackedInputOfOpenShape(plan)) {
     return {.code = ErrorCode::WrongResult,
             .fixes = {{.advice = "fixed dimensions, to find the kernel"}}};
   }
-  const Code code = generateCode(plan, target);
   const Workspace workspace;
-  const Library library = {plan, code, target, toolchain, workspace.file("libobserved.so")};
+  const Library library = {plans, toolchain, workspace.file("libobserved.so")};
   StagedFiles files;
   link(library, files);
   files.commit();
 
   Session session(openLibrary(library.path), flags);
-  Search search(plan, code, tolerance);
+  Search search(plan, plans.front().code, tolerance);
   search.expectFrom(evaluatorInputs(plan.entries.front().graph(), session, flags.seed), output);
   session.observe(Search::observe, &search);
   session.run();
