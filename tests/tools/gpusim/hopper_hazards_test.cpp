@@ -30,16 +30,16 @@ struct Subject {
 };
 
 // A pipeline has one stage, at offset 0, with its "full" mbarrier at 8192 and its "empty" at 8200.
-const std::string kWaitUntilFull = waitFor(8192, "%r7");
-const std::string kWaitUntilEmpty = waitFor(8200, "%r6");
-const std::string kMultiply =
+std::string waitUntilFull() { return waitFor(8192, "%r7"); }
+constexpr const char* kMultiply =
     "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%a0, %a1, %a2, %a3}, "
     "0x1000080000, 0x1000080000, 1, 1, 1, 0, 0;";
-const std::string kWaitForMultiply = "wgmma.wait_group.sync.aligned 0;";
-const std::string kReleaseStage = "@%p2 mbarrier.arrive.shared.b64 _, [8200];";
-const std::string kBulkLoad = R"(@!%p1 exit; mbarrier.arrive.expect_tx.shared.b64 _, [8192], 2048;
+constexpr const char* kWaitForMultiply = "wgmma.wait_group.sync.aligned 0;";
+constexpr const char* kReleaseStage = "@%p2 mbarrier.arrive.shared.b64 _, [8200];";
+constexpr const char* kBulkLoad =
+    R"(@!%p1 exit; mbarrier.arrive.expect_tx.shared.b64 _, [8192], 2048;
     cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [0], [%map, {0, 0}], [8192];)";
-const std::string kProxyFence = "fence.proxy.async.shared::cta;";
+constexpr const char* kProxyFence = "fence.proxy.async.shared::cta;";
 
 /// Two warpgroups multiply what a third fills, three times over. %p1 holds in the producer's first
 /// thread, %p2 in one thread of each consumer, and %r5 is a producer thread's 16 bytes.
@@ -49,7 +49,7 @@ Subject pipeline(const std::string& fill, int arrivalsWhenFull) {
       setp.lt.u32 %p0, %thread, 256; setp.eq.u32 %p1, %thread, 256;
       and.b32 %r5, %thread, 127; setp.eq.u32 %p2, %r5, 33; shl.b32 %r5, %r5, 4; mov.u32 %r4, 0;
       loop: and.b32 %r7, %r4, 1; xor.b32 %r6, %r7, 1; @%p0 bra consume;)" +
-              kWaitUntilEmpty + fill + "bra next; consume:" + kWaitUntilFull +
+              waitFor(8200, "%r6") + fill + "bra next; consume:" + waitUntilFull() +
               "wgmma.fence.sync.aligned;" + kMultiply + "wgmma.commit_group.sync.aligned;" +
               kWaitForMultiply + kReleaseStage +
               "next: add.u32 %r4, %r4, 1; setp.lt.u32 %p3, %r4, 3; @%p3 bra loop;",
@@ -64,24 +64,25 @@ TEST_F(HopperHazards, ABulkCopyIsReadOnlyAfterItsPhaseIsSeen) {
       @%first mbarrier.arrive.expect_tx.shared.b64 _, [8192], 2048;
       @%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [0], [%data], 2048, [8192];
       setp.lt.u32 %p0, %thread, 32; @!%p0 bra done; mov.u32 %r7, 0;)" +
-                           kWaitUntilFull + "done: bar.sync 0; ld.shared.u32 %r0, [64];",
+                           waitUntilFull() + "done: bar.sync 0; ld.shared.u32 %r0, [64];",
                        {128}};
-  const Subject multiplied =
-      single.edited("ld.shared.u32 %r0, [64];", "wgmma.fence.sync.aligned;" + kMultiply);
+  const Subject multiplied = single.edited("ld.shared.u32 %r0, [64];",
+                                           std::string("wgmma.fence.sync.aligned;") + kMultiply);
   for (const Subject& subject : {single, multiplied}) {
     subject.expectClean();
-    subject.without(kWaitUntilFull).expectHazard({"data race", "mbarrier's phase", "offset 8192"});
+    subject.without(waitUntilFull()).expectHazard({"data race", "mbarrier's phase", "offset 8192"});
     subject.edited("done: bar.sync 0;", "done:").expectHazard({"mbarrier's phase"});
   }
 }
 
 TEST_F(HopperHazards, AStageIsRefilledOnlyAfterEveryMultiplyThatReadsIt) {
-  const Subject stored = pipeline("st.shared.v4.b32 [%r5], {0, 0, 0, 0};" + kProxyFence +
-                                      "mbarrier.arrive.shared.b64 _, [8192];",
+  const Subject stored = pipeline(std::string("st.shared.v4.b32 [%r5], {0, 0, 0, 0};") +
+                                      kProxyFence + "mbarrier.arrive.shared.b64 _, [8192];",
                                   128);
   for (const Subject& subject : {pipeline(kBulkLoad, 1), stored}) {
     subject.expectClean();
-    subject.edited(kWaitForMultiply + kReleaseStage, kReleaseStage + kWaitForMultiply)
+    subject.without(kWaitForMultiply)
+        .edited("next:", kWaitForMultiply + std::string("next:"))
         .expectHazard({"data race", "wgmma.wait_group", "a read by a wgmma"});
     subject.edited("wait_group.sync.aligned 0", "wait_group.sync.aligned 1")
         .expectHazard({"a read by a wgmma"});
@@ -91,18 +92,26 @@ TEST_F(HopperHazards, AStageIsRefilledOnlyAfterEveryMultiplyThatReadsIt) {
   }
 }
 
+TEST_F(HopperHazards, OneThreadReleasesWhatItsWarpgroupLoadedBeforeAMultiply) {
+  const std::string load = "ld.shared.u32 %r0, [%r5];";
+  const Subject subject = pipeline(kBulkLoad, 1);
+  subject.edited(kMultiply, load + kMultiply).expectClean();
+  subject.edited(kMultiply, kMultiply + load)
+      .expectHazard({"a bulk copy's write", "a read by block"});
+}
+
 TEST_F(HopperHazards, AGenericWriteNeedsAProxyFenceOnEitherSideOfTheBarrier) {
   const std::string store = "st.shared.v4.b32 [%r5], {0, 0, 0, 0};";
   const std::string copy = "cp.async.cg.shared.global [%r5], [%data], 16;";
   const std::string arrive = "mbarrier.arrive.shared.b64 _, [8192];";
   const std::string handOver = "cp.async.mbarrier.arrive.noinc.shared.b64 [8192];";
-  for (const std::string& fill :
-       {store + arrive, copy + "cp.async.wait_all;" + arrive, copy + handOver,
-        copy + "cp.async.mbarrier.arrive.shared.b64 [8192];" + arrive}) {
+  const std::array fills{store + arrive, copy + "cp.async.wait_all;" + arrive, copy + handOver,
+                         copy + "cp.async.mbarrier.arrive.shared.b64 [8192];" + arrive};
+  for (const std::string& fill : fills) {
     pipeline(fill, 128).expectHazard({"a missing proxy fence", "a wgmma's read"});
-    pipeline(fill, 128).edited(kWaitUntilFull, kWaitUntilFull + kProxyFence).expectClean();
+    pipeline(fill, 128).edited(waitUntilFull(), waitUntilFull() + kProxyFence).expectClean();
     pipeline(fill, 128)
-        .edited(kWaitUntilFull, kProxyFence + kWaitUntilFull)
+        .edited(waitUntilFull(), kProxyFence + waitUntilFull())
         .expectHazard({"proxy fence"});
   }
   pipeline(copy + "cp.async.wait_all;" + kProxyFence + arrive, 128).expectClean();
@@ -113,7 +122,7 @@ TEST_F(HopperHazards, AGenericWriteNeedsAProxyFenceOnEitherSideOfTheBarrier) {
 
 TEST_F(HopperHazards, ABulkStoreNeedsAFenceBeforeItAndAWaitAfter) {
   const Subject subject{
-      "shl.b32 %r5, %thread, 4; st.shared.v4.b32 [%r5], {0, 0, 0, 0};" + kProxyFence + R"(
+      R"(shl.b32 %r5, %thread, 4; st.shared.v4.b32 [%r5], {0, 0, 0, 0}; fence.proxy.async.shared::cta;
       bar.sync 1, 128; @%first cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%map, {0, 0}], [0];
       @%first cp.async.bulk.commit_group; @%first cp.async.bulk.wait_group.read 0;
       bar.sync 0; st.shared.u32 [%r5], 1;)",
@@ -179,7 +188,7 @@ TEST_F(HopperHazards, ABlockOutlivesWhatOthersSendIt) {
                             "setp.eq.u32 %p0, %rank, 0;";
   const Subject arrival{start + R"(@%p0 bra receive; st.global.u32 [%data], 1;
       mapa.shared::cluster.u32 %r0, 8192, 0; mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%r0];
-      exit; receive:)" + kWaitUntilFull +
+      exit; receive:)" + waitUntilFull() +
                             "ld.global.u32 %r1, [%data];",
                         {1, 2, kClusterOfTwo}};
   arrival.expectClean();
@@ -191,10 +200,10 @@ TEST_F(HopperHazards, ABlockOutlivesWhatOthersSendIt) {
   const Subject multicast{start + R"(mbarrier.arrive.expect_tx.shared.b64 _, [8192], 2048;
       @%p0 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster
           [0], [%map, {0, 0}], [8192], 3;)" +
-                              kWaitUntilFull,
+                              waitUntilFull(),
                           {1, 2, kClusterOfTwo}};
   multicast.expectClean();
-  multicast.edited(kWaitUntilFull, "@!%p0 exit;" + kWaitUntilFull)
+  multicast.edited(waitUntilFull(), "@!%p0 exit;" + waitUntilFull())
       .expectHazard({"may have exited", "into block (1, 0, 0)"});
 }
 

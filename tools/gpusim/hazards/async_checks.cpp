@@ -34,6 +34,18 @@ auto followedBy(std::span<const Warp> warps) {
   });
 }
 
+/// The same for reads in the block of `agents`. A warp's loads are also over once a `wgmma` that it
+/// issued after them is, which lets one thread release a stage that its whole warpgroup has read.
+auto readsFollowedBy(const Warp& warp, const Agents& agents) {
+  return remembering([&](Event read) {
+    const Ordering& ordering = warp.block->ordering;
+    if (ordering.follows(warp.index, read)) return true;
+    const uint32_t first = agents.indexOf(read.agent) / kWarpgroupWarps * kWarpgroupWarps;
+    return agents.roleOf(read.agent) == Role::Warp &&
+           ordering.follows(warp.index, {agents.of(Role::Multiplies, first), read.clock});
+  });
+}
+
 auto proxiedFor(std::span<const Warp> warps) {
   return remembering([warps](Event event) {
     return std::ranges::all_of(warps, [&](const Warp& warp) {
@@ -170,7 +182,8 @@ void AsyncChecks::read(const AsyncAccess& access) {
 void AsyncChecks::write(const AsyncAccess& access) {
   auto followsWrite = followedBy(access.warps);
   const Chunk written{.copy = access.event, .copiedBytes = kWholeChunk};
-  std::array followsRead{followsWrite, followsWrite, followsWrite};
+  const auto ofSlot = readsFollowedBy(access.warps.front(), block_.ordering.agents());
+  std::array followsRead{ofSlot, ofSlot, ofSlot};
   for (const uint32_t offset : access.offsets) {
     Chunk& chunk = chunks_[offset / kChunkBytes];
     for (size_t slot = 0; slot < chunk.reads.size(); ++slot) {

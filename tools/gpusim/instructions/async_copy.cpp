@@ -187,10 +187,6 @@ void decodeCopy(Operation& operation) {
 
 }  // namespace
 
-void commitAsyncGroup(Warp& warp, AsyncGroups& groups) {
-  groups.commitClocks.push_back(warp.block->ordering.tick());
-}
-
 void waitForAsyncGroups(Warp& warp, AsyncGroups& groups, uint32_t mayRemain, Role role,
                         uint32_t index) {
   if (groups.committed() <= groups.completed + mayRemain) return;

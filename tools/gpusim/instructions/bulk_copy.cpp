@@ -263,6 +263,7 @@ void storeInBulk(const Thread& thread) {
                            thread.lane,
                            block.ordering.now(Role::BulkStores, thread.warp.index),
                            read});
+  thread.warp.bulkStores.issuedUntil = block.ordering.tick();
 }
 
 void loadForEachLane(Warp& warp, const Instruction& instruction) {
@@ -323,7 +324,7 @@ void decodeBulkTransfer(Operation& operation) {
 void decodeBulkCopy(Operation& operation) {
   Builder& builder = operation.builder();
   if (operation.take("commit_group")) {
-    builder.emit([](Warp& warp, const Instruction&) { commitAsyncGroup(warp, warp.bulkStores); });
+    builder.emit([](Warp& warp, const Instruction&) { warp.bulkStores.commit(); });
   } else if (operation.take("wait_group")) {
     operation.take("read");
     const Handler handler = [](Warp& warp, const Instruction& wait) {

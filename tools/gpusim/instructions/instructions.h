@@ -45,8 +45,6 @@ Instruction& emitAccess(Builder& builder, Handler handler, const Address& addres
 /// Takes `.sync.aligned`, and makes the last step wait for its whole warp.
 void makeLastWarpWide(Operation& operation);
 
-void commitAsyncGroup(Warp& warp, AsyncGroups& groups);
-
 /// Waits for all but the latest `mayRemain` groups, which are the work of agent `index` of `role`.
 void waitForAsyncGroups(Warp& warp, AsyncGroups& groups, uint32_t mayRemain, Role role,
                         uint32_t index);

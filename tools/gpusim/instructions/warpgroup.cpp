@@ -167,7 +167,11 @@ void multiplyInWarpgroup(Warp& first, const Instruction& instruction) {
   block.counters.tensorCoreFlops += flops;
   block.counters.warpgroupFlops += flops;
   if (!block.launch.findsHazards) return;
-  for (Warp& warp : warps) lendRegisters(warp, instruction, multiply.watched);
+  const uint32_t issuedUntil = block.ordering.tick();
+  for (Warp& warp : warps) {
+    warp.multiplies.issuedUntil = issuedUntil;
+    lendRegisters(warp, instruction, multiply.watched);
+  }
 }
 
 /// Takes the types and a shape such as m64n128k16.
@@ -224,7 +228,7 @@ void decodeWarpgroupInstruction(Operation& operation) {
   enum Form : uint8_t { Fence, Commit, Wait, Multiply };
   constexpr Handler kHandlers[] = {
       [](Warp& warp, const Instruction&) { ++warp.multiplyFences; },
-      [](Warp& warp, const Instruction&) { commitAsyncGroup(warp, warp.multiplies); },
+      [](Warp& warp, const Instruction&) { warp.multiplies.commit(); },
       // One warp's wait stands for the whole product, as it does for CUTLASS.
       [](Warp& warp, const Instruction& wait) {
         waitForAsyncGroups(warp, warp.multiplies, wait.immediate, Role::Multiplies,

@@ -53,10 +53,11 @@ void Handoffs::atomicWrite(const Viewpoint& view, const void* address) {
   Fenced fenced = fencedBeforeBarrier_;
   // A warp's later fence covers all that its earlier ones do.
   std::array<bool, kLanes> isIncluded{};
-  for (auto fence = fences_.rbegin(); fence != fences_.rend(); ++fence) {
-    if (isIncluded[fence->warp] || !view.followsWarp(fence->warp, fence->clock)) continue;
-    isIncluded[fence->warp] = true;
-    include(fence->fenced, fenced);
+  for (size_t index = fences_.size(); index-- > 0;) {
+    const Fence& fence = fences_[index];
+    if (isIncluded[fence.warp] || !view.followsWarp(fence.warp, fence.clock)) continue;
+    isIncluded[fence.warp] = true;
+    include(fence.fenced, fenced);
   }
   if (fenced == Fenced{}) return;
   const std::lock_guard lock(releases_.mutex);

@@ -92,9 +92,11 @@ struct PendingCopy {
 
 /// The groups in which a warp commits its `wgmma`s or its bulk stores, and waits for them.
 struct AsyncGroups {
-  std::vector<uint32_t> commitClocks;
+  uint32_t issuedUntil = 0;            ///< The time just after the latest was issued.
+  std::vector<uint32_t> commitClocks;  ///< That time, as it was at each commit.
   uint32_t completed = 0;
 
+  void commit() { commitClocks.push_back(issuedUntil); }
   uint32_t committed() const { return commitClocks.size(); }
 };
 
