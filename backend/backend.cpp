@@ -11,6 +11,7 @@
 #include "backend/cuda/cuda.h"
 #include "backend/cuda/cudnn/match.h"
 #include "backend/cuda/emit/emit.h"
+#include "backend/cuda/narrow_math.h"
 
 namespace salicon {
 namespace {
@@ -47,6 +48,7 @@ Code generateCode(const Plan& plan, const Target& target) {
       std::visit([&](const auto& machine) { lower(lowering, candidate, machine); }, target);
     }
     kernel::Kernel kernel = std::move(lowering.b).finish();
+    if (std::holds_alternative<CudaTarget>(target)) cuda::shortenNarrowMath(kernel);
     const auto [found, isNew] = indexByText.try_emplace(kernel::toString(kernel), kernels.size());
     if (isNew)
       kernels.push_back({symbolFor(kernels.size(), originsOf(launch.group)), std::move(kernel)});

@@ -144,6 +144,40 @@ HELPER float powerOfTwo(float exponent) {
   return exponent;
 }
 
+// Short forms, for results that are about to be rounded to 16 bits.
+
+// GELU is max(x, 0) - |x| * erfc(|x| / sqrt(2)) / 2, which does not cancel on the negative tail.
+// The last factor's logarithm is a minimax polynomial. Its relative error is 1e-5 down to x = -5.9,
+// where fp16 ends, and 1e-4 at -7. It falls without end, so only an infinite product needs a clamp.
+HELPER float shortGelu(float x) {
+  const float size = fabsf(fminf(x, 16.0F));
+  float exponent = -1.60997797e-06F;
+  exponent = fmaf(exponent, size, 5.67520402e-05F);
+  exponent = fmaf(exponent, size, -8.89517390e-04F);
+  exponent = fmaf(exponent, size, 8.33588537e-03F);
+  exponent = fmaf(exponent, size, -5.35897012e-02F);
+  exponent = fmaf(exponent, size, -4.58843494e-01F);
+  exponent = fmaf(exponent, size, -1.15110901e+00F);
+  exponent = fmaf(exponent, size, -1.0F);
+  return fmaf(-size, powerOfTwo(exponent), maximum(x, -0.0F));
+}
+
+// 1 / (1 + exp(t))
+HELPER float shortLogisticOfMinus(float t) {
+  float result = 1.0F + powerOfTwo(t * 1.44269504F);
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(result));
+  return result;
+}
+
+#define FOR_VECTORS(function)                        \
+  template <int N>                                   \
+  HELPER Vec<float, N> function(Vec<float, N> all) { \
+    FOR_LANES(N) all[lane] = function(all[lane]);    \
+    return all;                                      \
+  }
+FOR_VECTORS(shortGelu)
+FOR_VECTORS(shortLogisticOfMinus)
+
 // Integer division that is defined for every operand.
 template <typename T>
 HELPER T quotient(T a, T b) {
