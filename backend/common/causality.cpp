@@ -170,6 +170,12 @@ IndexRange keysSeenBy(Value attention, const IndexRange& queries) {
   return seen;
 }
 
+std::optional<Expr> conditionOf(Value mask, const Coordinates& at) {
+  const Visibility visibility = visibilityOf(mask, at);
+  if (visibility.mayShow != visibility.surelyShows) return std::nullopt;
+  return visibility.mayShow;
+}
+
 Expr leavesUnchanged(Value mask, const IndexRange& queries, const IndexRange& keys) {
   const Coordinates at = anyPosition(mask->shape());
   Expr holds = always();

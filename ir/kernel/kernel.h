@@ -125,7 +125,8 @@ struct Bind {
   Expr symbol;
   Expr expr;
 };
-enum class LoopKind : uint8_t { Serial, Unrolled };
+/// A compiler may unroll a Serial loop. nvcc leaves a Rolled one as it is.
+enum class LoopKind : uint8_t { Serial, Unrolled, Rolled };
 struct Loop {
   LoopKind kind = LoopKind::Serial;
   Expr index;

@@ -64,7 +64,10 @@ std::string head(const Instruction& instruction) {
             return fmt::format("bind {} = {}", declaration(bind.symbol), toString(bind.expr));
           },
           [](const Loop& loop) {
-            return fmt::format("{} {} < {}", loop.kind == LoopKind::Unrolled ? "unroll" : "for",
+            return fmt::format("{} {} < {}",
+                               loop.kind == LoopKind::Unrolled ? "unroll"
+                               : loop.kind == LoopKind::Rolled ? "rolled"
+                                                               : "for",
                                toString(loop.index), toString(loop.extent));
           },
           [](const If& branch) { return "if " + toString(branch.condition); },

@@ -136,7 +136,7 @@ class Translator {
 
   void translate(const Loop& of, const Statement& s) {
     loopIndices_.insert(of.index);
-    if (of.kind == LoopKind::Serial)
+    if (of.kind != LoopKind::Unrolled)
       return loop(of.index, ir_.getInt64(0), indices_.scalar(of.extent), s.body);
     for (int64_t i = 0; i < of.extent.value(); ++i)
       translateBlock(s.body, of.index, ir_.getInt64(i));

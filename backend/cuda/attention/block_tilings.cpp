@@ -7,7 +7,6 @@
 
 #include "backend/cuda/attention/block_layout.h"
 #include "backend/cuda/attention/cost.h"
-#include "backend/cuda/attention/tile_softmax.h"
 #include "backend/cuda/tile/tile_cost.h"
 #include "ir/graph/viewed.h"
 
@@ -114,9 +113,9 @@ class TilingSearch {
     const int64_t operands = !tiling.usesTensorCores ? kChunkWords * (std::max(own.m, own.n) + 1)
                              : tiling.holdsQueries   ? rows * memory.queries.chunks + 16
                                                      : 16;
-    // A bias is loaded whole before it is added.
-    const int64_t bias = addsMask(shape_.node()) ? scores / 2 : 0;
-    return scores + rows * memory.width / tiling.team() + operands + bias;
+    // A mask is loaded before it is applied.
+    const int64_t mask = cost_.masks().loads ? scores / 2 : 0;
+    return scores + rows * memory.width / tiling.team() + operands + mask;
   }
 
   AttentionDemands demandsOf(const AttentionTiling& tiling, const AttentionMemory& memory) const {

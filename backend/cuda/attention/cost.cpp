@@ -2,19 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "backend/cuda/attention/tile_softmax.h"
 #include "backend/cuda/tile/tile_cost.h"
 
 namespace salicon::cuda {
 namespace {
 
 /// A maximum, a multiply-add, an exponential, a sum and half a conversion, and what is added to it.
-double instructionsOfAScore(const AttentionShape& shape) {
+double instructionsOfAScore(const Attention& op, const MaskUse& masks) {
   constexpr double kPlain = 4.5;
-  constexpr double kForABias = 2;
+  constexpr double kForAMask = 2;
   constexpr double kForACap = 5;
-  return kPlain + (addsMask(shape.node()) ? kForABias : 0) + (shape.op().cap > 0 ? kForACap : 0);
+  return kPlain + (masks.loads ? kForAMask : 0) + (op.cap > 0 ? kForACap : 0);
 }
 
 }  // namespace
@@ -26,7 +26,8 @@ AttentionCost::AttentionCost(const AttentionShape& shape, const CudaTarget& targ
       rowsOfAQuery_(tilesIn(rows_, upperBound(shape.queries()))),
       keys_(upperBound(shape.keys())),
       bytesOfARow_(real(shape.bytesOfARow())),
-      instructionsOfAScore_(instructionsOfAScore(shape)) {
+      masks_(maskUseOf(shape.node())),
+      instructionsOfAScore_(instructionsOfAScore(shape.op(), masks_)) {
   constexpr int kSamples = 16;
   const Expr query = Expr::symbol("%query", {0, upperBound(shape.queries())});
   const IndexRange seen = keysSeenBy(shape.node(), {query, query + 1});
@@ -48,7 +49,8 @@ double AttentionCost::seconds(const AttentionDemands& demands) const {
   // A tile's queries see more keys together than any one of them, and whole tiles of those.
   const Tile& block = demands.block;
   const auto stepsFor = [&](double seen) {
-    const double together = seen + real(block.m / rowsOfAQuery_ + block.n) / 2;
+    const int64_t queries = tilesIn(block.m, rowsOfAQuery_);
+    const double together = seen + real(queries + block.n - std::gcd(queries, block.n)) / 2;
     const double all = real(tilesIn(keys_, block.n));
     const double steps = seen < real(keys_) ? std::min(together / real(block.n), all) : all;
     return demands.splits > 1 ? std::ceil(steps / demands.splits) : steps;
@@ -66,9 +68,10 @@ double AttentionCost::seconds(const AttentionDemands& demands) const {
     const double idleness = kSchedulers / schedulers;
     const double instructions =
         demands.instructions + scores * instructionsOfAScore_ / kWarpThreads;
+    // The published times of FlashAttention 2 and 3 are about the sum of these two.
+    const double computing = demands.arithmeticCycles + scores / kExponentialsPerCycle;
     const double work =
-        rates_.overlap({demands.arithmeticCycles * idleness, instructions / schedulers,
-                        scores / kExponentialsPerCycle * idleness,
+        rates_.overlap({computing * idleness, instructions / schedulers,
                         (demands.sharedBytes + fetched) / kSharedBytesPerCycle, fetching});
     return std::max(work + demands.stalls / resident, demands.latency / resident);
   };

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backend/common/tile.h"
-#include "backend/cuda/attention/shape.h"
+#include "backend/cuda/attention/tile_softmax.h"
 #include "backend/cuda/tile/rates.h"
 
 // The cost model for attention. It estimates the time of the busiest multiprocessor, at the
@@ -35,6 +35,7 @@ class AttentionCost {
   AttentionCost(const AttentionShape& shape, const CudaTarget& target);
 
   const Rates& rates() const { return rates_; }
+  const MaskUse& masks() const { return masks_; }
   int64_t tiles(int64_t rowsInATile) const { return heads_ * tilesIn(rows_, rowsInATile); }
   double seconds(const AttentionDemands& demands) const;
 
@@ -45,6 +46,7 @@ class AttentionCost {
   int64_t rowsOfAQuery_;
   int64_t keys_;
   double bytesOfARow_;
+  MaskUse masks_;
   double instructionsOfAScore_;
   /// Of the keys that the masks leave to one query.
   double meanSeen_ = 0;

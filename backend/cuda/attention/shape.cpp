@@ -61,10 +61,15 @@ IndexRange AttentionShape::keyTilesOf(const QueryTile& tile, int64_t keysInATile
 QueryTile AttentionShape::tileAt(kernel::Builder& b, Expr index, int64_t rowsInATile,
                                  const CudaTarget& target) const {
   const Expr tiles = ceilDiv(rows(), rowsInATile);
+  // The symbols' bounds are tighter than the quotients', which keeps indices within 32 bits.
+  const auto bound = [&](Expr head, Expr tile) -> QueryTile {
+    return {b.bind("head", head, heads()), b.bind("query_tile", tile, tiles) * rowsInATile,
+            rowsInATile};
+  };
   const Expr query = Expr::symbol("%query", {0, upperBound(queries()) - 1});
   if (upperBound(tiles) == 1 || !keysSeenBy(node_, {query, query + 1}).end.dependsOn(query)) {
     const Coordinates at = unflatten(index, Shape{heads(), tiles});
-    return {at[0], at[1] * rowsInATile, rowsInATile};
+    return bound(at[0], at[1]);
   }
   const auto cacheBytes = static_cast<int64_t>(ratesOf(target).peak.cacheMebibytes * (1 << 20));
   const int64_t cachedHeads = cacheBytes / 2 / (upperBound(keys()) * bytesOfARow());
@@ -76,9 +81,7 @@ QueryTile AttentionShape::tileAt(kernel::Builder& b, Expr index, int64_t rowsInA
   const Expr sectionSize = isMultipleOf(heads(), sectionHeads)
                                ? Expr(sectionHeads)
                                : max(min(heads() - firstHead, sectionHeads), 1);
-  const Expr head = b.bind("head", firstHead + mod(at[1], sectionSize), heads());
-  const Expr tile = b.bind("query_tile", tiles - 1 - floorDiv(at[1], sectionSize), tiles);
-  return {head, tile * rowsInATile, rowsInATile};
+  return bound(firstHead + mod(at[1], sectionSize), tiles - 1 - floorDiv(at[1], sectionSize));
 }
 
 bool isFusableAttention(Value anchor) {

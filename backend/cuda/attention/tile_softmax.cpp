@@ -1,16 +1,22 @@
 #include "backend/cuda/attention/tile_softmax.h"
 
-#include <algorithm>
 #include <array>
 #include <numbers>
+
+#include "ir/graph/viewed.h"
 
 namespace salicon::cuda {
 
 using kernel::Vector;
 
-bool addsMask(Value attention) {
-  return std::ranges::any_of(masksOf(attention),
-                             [](Value mask) { return mask->dtype() != DType::Bool; });
+MaskUse maskUseOf(Value attention) {
+  MaskUse use;
+  for (Value mask : masksOf(attention)) {
+    if (conditionOf(mask, anyPosition(mask->shape()))) continue;
+    use.loads = true;
+    use.addsBias |= mask->dtype() != DType::Bool;
+  }
+  return use;
 }
 
 TileSoftmax::TileSoftmax(Lowering& lowering, const AttentionShape& shape, const QueryTile& tile,
@@ -22,7 +28,7 @@ TileSoftmax::TileSoftmax(Lowering& lowering, const AttentionShape& shape, const 
       tile_(tile),
       scores_(std::move(scores)),
       scalesLate_(op_.cap == 0 && op_.scale > 0 && op_.masked == kHidden &&
-                  !addsMask(shape.node())),
+                  !maskUseOf(shape.node()).addsBias),
       exponentScale_(std::numbers::log2e * (scalesLate_ ? op_.scale : 1)),
       rowMax_(b_.variable("row_max", b_.literal(Scalar::of(DType::F32, kHidden), scores_.rows))),
       ownSum_(b_.variable("row_sum", b_.literal(Scalar::of(DType::F32, 0), scores_.rows))) {}
@@ -65,6 +71,24 @@ Coordinates TileSoftmax::positionOf(Expr row, Expr keys) const {
   return shape_.ofRow(tile_.head, min(tile_.firstRow + row, max(shape_.rows() - 1, 0)), keys);
 }
 
+Vector TileSoftmax::readMask(Value mask, const MaskedIndex& index) const {
+  const std::optional<Expr> shows = conditionOf(mask, positionIn(mask, index.at));
+  if (!shows) return readBroadcast(lowering_, mask, index);
+  const Vector condition = b_.condition(*shows, index.lanes);
+  return mask->dtype() == DType::Bool ? condition : select(condition, 0, kHidden);
+}
+
+// The short form of tanh is within 2e-7 of it, and the cap multiplies that.
+Vector TileSoftmax::scoresOf(const Vector& products) const {
+  constexpr double kLargestShortCap = 256;
+  if (!roundsWeights() || op_.cap == 0 || op_.cap > kLargestShortCap)
+    return scaleAndCap(op_, products);
+  const Vector doubled = products * (2 * op_.scale / op_.cap);
+  const Vector logistic =
+      b_.define(kernel::Intrinsic{"shortLogisticOfMinus"}, {doubled}, DType::F32, doubled.lanes);
+  return fma(logistic, -2 * op_.cap, op_.cap);
+}
+
 // Each mask is under a branch that only the tiles which it may change take.
 void TileSoftmax::applyMasks(Expr firstKey, int64_t keyCount) {
   const auto replace = [&](const std::function<Vector(const Vector&, const MaskedIndex&)>& by) {
@@ -85,13 +109,13 @@ void TileSoftmax::applyMasks(Expr firstKey, int64_t keyCount) {
   const bool scalesWithMask =
       !scalesLate_ && op_.cap == 0 && !masks.empty() && applies.front() == always();
   if (!scalesLate_ && !scalesWithMask) {
-    replace([&](const Vector& products, const MaskedIndex&) { return scaleAndCap(op_, products); });
+    replace([&](const Vector& products, const MaskedIndex&) { return scoresOf(products); });
   }
   for (size_t i = 0; i < masks.size(); ++i) {
     const double scale = i == 0 && scalesWithMask ? op_.scale : 1;
     b_.when(applies[i], [&] {
       replace([&](const Vector& scores, const MaskedIndex& at) {
-        return applyMask(op_, scores, readBroadcast(lowering_, masks[i], at), scale);
+        return applyMask(op_, scores, readMask(masks[i], at), scale);
       });
     });
   }
@@ -117,7 +141,7 @@ void TileSoftmax::exponentiate(const Vector& shift) {
   };
   const auto shiftOf = byRow(shift);
   const auto subtract = [&](const Vector& score, Expr row) { return score - shiftOf(row); };
-  if (!isNarrowFloat(op_.operandType) && !op_.allowsTF32) {
+  if (!roundsWeights()) {
     replace([&](const Vector& score, Expr row) { return exponential(subtract(score, row)); });
     return;
   }

@@ -28,6 +28,9 @@ class TileSoftmax {
   kernel::Vector finish(Expr row, const PartialAttention& all) const;
 
  private:
+  bool roundsWeights() const { return isNarrowFloat(op_.operandType) || op_.allowsTF32; }
+  kernel::Vector scoresOf(const kernel::Vector& products) const;
+  kernel::Vector readMask(Value mask, const MaskedIndex& index) const;
   void applyMasks(Expr firstKey, int64_t keyCount);
   kernel::Vector exponential(const kernel::Vector& shifted) const;
   void exponentiate(const kernel::Vector& shift);
@@ -51,7 +54,11 @@ class TileSoftmax {
   kernel::Ref ownSum_;
 };
 
-/// Whether any of its masks is numbers, which are added.
-bool addsMask(Value attention);
+/// What a kernel must do for the masks that are no mere conditions on positions.
+struct MaskUse {
+  bool loads = false;
+  bool addsBias = false;
+};
+MaskUse maskUseOf(Value attention);
 
 }  // namespace salicon::cuda

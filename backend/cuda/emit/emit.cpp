@@ -329,7 +329,9 @@ class KernelPrinter {
   void print(const Loop& loop, const Statement& s) {
     printBody(s,
               fmt::format("{0}for (Index {1} = 0; {1} < {2}; ++{1})",
-                          loop.kind == LoopKind::Unrolled ? "#pragma unroll\n" : "",
+                          loop.kind == LoopKind::Unrolled ? "#pragma unroll\n"
+                          : loop.kind == LoopKind::Rolled ? "#pragma unroll 1\n"
+                                                          : "",
                           FunctionText::nameOf(loop.index), index(loop.extent)),
               loop.index);
   }

@@ -46,6 +46,8 @@ struct CacheLayout {
   std::function<Value(Value past, Value recent)> join;
   /// The next step's cache, from those rows.
   std::function<Value(Value joined)> keep;
+  /// If known: no query's own key, nor a padded one's last, is before this row plus its index.
+  std::optional<Expr> leastQueryRow;
 };
 
 /// An input of one integer for each sample, as [batch, 1, 1, 1].
@@ -65,7 +67,8 @@ CacheLayout appendedCache(const OnnxNode& node, Builder& b, Expr past, Expr quer
   node.ignoreInputs({kTotalLength});
   const Value count = b.add(perSample(node, b, kLastPositions), 1.0);
   const Value keys = b.dimension(past + added);
-  const Value least = b.dimension(select(less(0, past), past + added, 1));
+  const Expr fewest = select(less(0, past), past + added, 1);
+  const Value least = b.dimension(fewest);
   const Value fits = bothOf(b, isAtMost(b, least, count), isAtMost(b, count, keys));
   const Expr firstRow = added == queries ? past : max(past + added - queries, 0);
   return {.queryRows = b.reshape(b.iota(queries, firstRow), {queries, 1}),
@@ -74,7 +77,8 @@ CacheLayout appendedCache(const OnnxNode& node, Builder& b, Expr past, Expr quer
                               "be one less than the past and the new tokens together"),
           .isFirstPrompt = isEqual(b, keys, b.dimension(queries)),
           .join = [&b](Value old, Value recent) { return appendToCache(b, old, recent); },
-          .keep = [](Value joined) { return joined; }};
+          .keep = [](Value joined) { return joined; },
+          .leastQueryRow = min(firstRow, fewest - queries)};
 }
 
 /// The rows of [batch, heads, rows, features] that `indices` [batch, 1, rows, 1] name. They are 0
@@ -310,11 +314,14 @@ std::vector<Value> visibleKeys(const OnnxNode& node, Builder& b, const CacheLayo
     return {isUsed};
   }
   Value visible = isAtMost(b, rows, layout.queryRows);
-  if (window >= 0) {
-    const Value last = b.min(layout.queryRows, b.sub(layout.keyCount, 1.0));
-    visible = bothOf(b, visible, b.less(b.sub(last, b.dimension(window)), rows));
-  }
-  return {isUsed, visible};
+  if (window < 0) return {isUsed, visible};
+  const Value last = b.min(layout.queryRows, b.sub(layout.keyCount, 1.0));
+  visible = bothOf(b, visible, b.less(b.sub(last, b.dimension(window)), rows));
+  if (!layout.leastQueryRow) return {isUsed, visible};
+  // The others imply this one, but it depends on no input, and so lets a kernel skip keys.
+  const Shape& column = layout.queryRows->shape();
+  const Value before = b.reshape(b.iota(column[0], *layout.leastQueryRow - window), column);
+  return {isUsed, visible, b.less(before, rows)};
 }
 
 /// The scores before the softmax, with 0 for the hidden keys, or the weights after it. Null if the

@@ -119,11 +119,12 @@ def test_a_window_skips_the_keys_on_both_sides():
 
 
 @pytest.mark.slow
-def test_only_the_diagonal_of_a_causal_mask_is_read():
+def test_a_constant_mask_is_read_only_where_it_changes_scores():
     text = """
     g (float[1, 1, 1024, 16] q) => (float[] y) { y = Attention (q, q, q, mask) }"""
     model = to_proto(OPSET + text)
     mask = np.triu(np.full((1024, 1024), -np.inf, np.float32), 1)
+    np.fill_diagonal(mask, 0.5)
     model.graph.initializer.append(numpy_helper.from_array(mask, "mask"))
     plain = text.replace("Attention (q, q, q, mask)", "Attention <is_causal = 1> (q, q, q)")
     inputs = random_inputs(q=(1, 1, 1024, 16))
@@ -131,7 +132,7 @@ def test_only_the_diagonal_of_a_causal_mask_is_read():
         check_counted(each, inputs, FP16, limit=2e-3)["global_bytes_requested"]
         for each in (model, OPSET + plain)
     )
-    assert masked - causal < 0.2 * mask.nbytes
+    assert 0 < masked - causal < 0.2 * mask.nbytes
 
 
 @pytest.mark.slow
@@ -189,6 +190,22 @@ def test_sinks_take_their_share_of_the_weight(target, flags):
     (y,) = model.run(inputs)
     expected = (weights @ k).swapaxes(0, 1).reshape(y.shape)
     assert relative_error(y, expected) < (2e-3 if flags else 1e-6)
+
+
+@pytest.mark.slow
+def test_a_token_of_group_query_attention_reads_only_its_window():
+    text = """<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g (float[1, n, 64] q, float[1, n, 32] k, float[1, 2, past, 16] cache, int32[1] last,
+       int32 total) => (float[] y) {
+      y, keys, values = com.microsoft.GroupQueryAttention
+          <num_heads = 4, kv_num_heads = 2, local_window_size = 100>
+          (q, k, k, cache, cache, last, total)
+    }"""
+    model = compile_model(text, "cuda", "--dim=n=1..2", "--dim=past=0..4000", simulate=True)
+    inputs = random_inputs(q=(1, 1, 64), k=(1, 1, 32), cache=(1, 2, 4000, 16))
+    inputs |= {"last": np.array([4000], np.int32), "total": np.array(4001, np.int32)}
+    counts = run_counted(model, inputs, reference_outputs(text, inputs), 1e-6)
+    assert counts["scalar_flops"] < 0.5 * 2 * 4 * 4000 * (16 + 16)
 
 
 def test_heads_too_wide_to_fuse_have_a_softmax_of_one_kernel():

@@ -43,7 +43,10 @@ TIMED_OPERATORS: Sequence[Operator] = (
     Attention("bf16", 1, 32, 8, 2048, 2048, 128, causal=True),
     Attention("bf16", 1, 32, 8, 1, 4096, 128),
     Attention("bf16", 32, 32, 8, 1, 1024, 128),
-    Attention("tf32", 32, 12, 12, 128, 128, 64),
+    *(Attention("bf16", 4, 16, 16, 4096, 4096, width) for width in (64, 128, 256)),
+    *(Attention(precision, 32, 12, 12, 128, 128, 64) for precision in ("tf32", "fp32")),
+    *(Attention(precision, 1, 32, 8, 2048, 2048, 128, True) for precision in ("tf32", "fp32")),
+    Attention("fp32", 1, 32, 8, 1, 4096, 128),
 )
 # Small, since the simulator runs them too.
 COUNTED_OPERATORS: Sequence[Operator] = (
@@ -53,7 +56,7 @@ COUNTED_OPERATORS: Sequence[Operator] = (
     Gemm("fp32", 256, 256, 256),
     Gemm("fp16", 1, 1024, 1024),
     Convolution("fp16", 1, 28, 64, 64, 3),
-    Attention("fp16", 1, 4, 4, 256, 256, 64),
+    *(Attention(precision, 1, 4, 4, 256, 256, 64) for precision in ("fp16", "tf32", "fp32")),
     Softmax("fp32", 256, 1000),
 )
 
