@@ -11,8 +11,8 @@ add_custom_target(salicon_tools)
 add_custom_target(salicon_tests)
 enable_testing()
 
-foreach(folder ir frontend passes runtime backend tools/options tools/report tools/compiler
-    tools/tensor_files tools/saliconc tools/gpusim tools/fuzz/files tools/packaging)
+foreach(folder ir frontend passes runtime backend tools/options tools/report tools/tuning
+    tools/compiler tools/tensor_files tools/saliconc tools/gpusim tools/fuzz/files tools/packaging)
   add_subdirectory(${folder})
 endforeach()
 if(SALICON_TESTS)

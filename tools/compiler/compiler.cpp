@@ -51,6 +51,7 @@ Artifact buildLibrary(CompileOptions& options) {
 
   const std::vector<std::string> choices = chooseVariables(options.entries);
   auto [plans, entrySummaries] = planLibrary(options, targets);
+  if (options.isDryRun) return {};
   for (EntrySummaries& ofPlan : entrySummaries) {
     for (size_t i = 0; i < choices.size(); ++i) ofPlan[i].training.insert(0, choices[i]);
   }

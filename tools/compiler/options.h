@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@
 #include "tools/compiler/training.h"
 #include "tools/options/dimensions.h"
 #include "tools/options/targets.h"
+#include "tools/tuning/tuning.h"
 
 namespace salicon {
 
@@ -40,6 +42,8 @@ struct CompileOptions {
   std::optional<int64_t> memoryLimit;
   bool externalWeights = false;
   bool callsCudnn = false;
+  /// May be null. A compile notes in it which of its groups it has met.
+  std::shared_ptr<Tuning> tuning;
   /// Each of these two is written unless it is empty.
   std::filesystem::path report;
   std::filesystem::path sourceFolder;
@@ -47,6 +51,8 @@ struct CompileOptions {
   /// them would make its bytes depend on the folder.
   std::vector<OptionValue> recorded;
 
+  /// Stops once the library is planned, and gives an artifact with no files.
+  bool isDryRun = false;
   /// Runs a verifier after each pass.
   bool verifyPasses = false;
   /// Each of these may be null. The first is called with the program after each pass, and the

@@ -118,8 +118,16 @@ Entry importEntry(const CompileOptions& options, const EntryOptions& entry) {
 }
 
 PipelineOptions pipelineFor(const CompileOptions& options, const Target& target) {
+  TargetHooks hooks = hooksFor(target, options.callsCudnn);
+  if (options.tuning) {
+    hooks.candidates = [&, untuned = hooks.candidates](const KernelRequest& request) {
+      KernelCandidates candidates = untuned(request);
+      options.tuning->revise(target, request.group, candidates);
+      return candidates;
+    };
+  }
   return {.precision = options.precision,
-          .hooks = hooksFor(target, options.callsCudnn),
+          .hooks = std::move(hooks),
           .observe = [&](std::string_view pass, AnyForm now) { observe(options, pass, now); }};
 }
 

@@ -139,6 +139,27 @@ void addVerify(CLI::App& app, VerifyFlags& flags) {
   command.callback([&] { verifyCommand(flags); });
 }
 
+void addTune(CLI::App& app, TuneFlags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("tune", "Time a model's kernels on this machine, for --tuning");
+  addValue(command, "model", flags.compile.model, "MODEL", "An ONNX file")->required();
+  addValue(command, "-o", flags.destination, "FILE.json", "The file to write, or to go on with")
+      ->required();
+  addCount(command, "--budget", flags.budget, 0,
+           "Seconds to spend (default: 240); 0 only lists the candidates");
+  // Its libraries are its own, so the flags that name other files to write have no meaning.
+  const Words omitted{"o", "tuning", "report", "emit-source", "depfile", "print-ir"};
+  for (const Flag& flag : flagTable()) {
+    if (std::ranges::count(omitted, flag.name) == 0) addFlag(command, flag, flags.compile.given);
+  }
+  addList(command, "--input", flags.session.inputs, "NAME=FILE",
+          "A .npy, .npz or .pb file; other inputs get seeded values");
+  addCount(command, "--threads", flags.session.threads, 1,
+           "CPU threads (default: one a processor)");
+  addCount(command, "--device", flags.session.device, 0, "The GPU (default: 0)");
+  command.callback([&] { tuneCommand(flags); });
+}
+
 void addInspect(CLI::App& app, InspectFlags& flags) {
   CLI::App& command = *app.add_subcommand("inspect", "Describe a model or a library");
   addValue(command, "file", flags.compile.model, "MODEL|LIB", "An ONNX file, or a compiled model")
@@ -234,6 +255,7 @@ void runCommandLine(Words words) {
   RunFlags runFlags;
   BenchFlags benchFlags;
   VerifyFlags verifyFlags;
+  TuneFlags tuneFlags;
   ExportFlags exportFlags;
   InspectFlags inspectFlags;
   std::string doctorsNvcc;
@@ -241,6 +263,7 @@ void runCommandLine(Words words) {
   addRun(app, runFlags);
   addBench(app, benchFlags);
   addVerify(app, verifyFlags);
+  addTune(app, tuneFlags);
   addExport(app, exportFlags);
   addInspect(app, inspectFlags);
   addDoctor(app, doctorsNvcc);
@@ -261,6 +284,7 @@ void runCommandLine(Words words) {
   const Words typed = words;
   try {
     if (command == "compile") takeEntries(words, compileFlags);
+    if (command == "tune") takeEntries(words, tuneFlags.compile);
     std::ranges::reverse(words);  // As CLI11 takes them.
     app.parse(words);
   } catch (const CLI::Success& request) {

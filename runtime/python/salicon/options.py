@@ -55,6 +55,7 @@ class Options(_EntryFlags, total=False):
     memory_limit: int | str
     nvcc: StrPath
     state: Mapping[str, str]
+    tuning: StrPath
     cudnn: bool
     weights: Literal["embedded", "external"]
     report: StrPath
@@ -80,6 +81,7 @@ FLAGS = {
     "io_types": "--io-type",
     "assume": "--assume",
     "state": "--state",
+    "tuning": "--tuning",
     "cudnn": "--cudnn",
     "weights": "--weights",
     "report": "--report",

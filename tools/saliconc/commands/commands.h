@@ -33,6 +33,14 @@ struct VerifyFlags {
   bool skipsOnnxruntime = false;
 };
 
+struct TuneFlags {
+  CompileFlags compile;
+  SessionFlags session{.quiet = true};
+  std::string destination;
+  /// In seconds.
+  int budget = 240;
+};
+
 struct InspectFlags {
   /// Its `model` may be a library.
   CompileFlags compile;
@@ -49,6 +57,7 @@ void compileCommand(const CompileFlags& flags);
 void runCommand(const RunFlags& flags);
 void benchCommand(const BenchFlags& flags);
 void verifyCommand(const VerifyFlags& flags);
+void tuneCommand(const TuneFlags& flags);
 void inspectCommand(const InspectFlags& flags);
 void doctorCommand(const std::string& nvcc);
 void exportCommand(const ExportFlags& flags);

@@ -20,6 +20,7 @@ std::vector<std::filesystem::path> filesReadFor(const CompileFlags& flags,
       files.emplace_back(path);
     }
   }
+  std::ranges::copy(textsOf(flags.given, "tuning"), std::back_inserter(files));
   return files;
 }
 
@@ -34,6 +35,11 @@ void compileCommand(const CompileFlags& flags) {
   }
   const Artifact artifact = compileWithProgress(options);
   depfile.commit();
+  if (options.tuning) {
+    for (const std::string& note :
+         options.tuning->notesOnIgnored(chooseTarget(options.target).targets))
+      printNote(note);
+  }
   printSummary(artifact.summary);
 }
 

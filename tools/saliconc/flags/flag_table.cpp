@@ -9,6 +9,7 @@
 #include "tools/saliconc/flags/flag_values.h"
 #include "tools/saliconc/flags/training_values.h"
 #include "tools/tensor_files/tensor_file.h"
+#include "tools/tuning/tuning_file.h"
 
 namespace salicon {
 namespace {
@@ -228,6 +229,16 @@ constexpr Flag kFlags[] = {
            for (const std::string& text : texts) {
              entry.import.state.push_back(parseRenaming("--state", text));
            }
+         }},
+    {.name = "tuning",
+     .form = "FILE.json",
+     .help = "Use the kernels that `saliconc tune` measured to be faster",
+     .commands = Commands::AlsoVerify,
+     .recorded = Recorded::No,
+     .pythonType = "StrPath",
+     .read =
+         [](const FlagTexts& texts, CompileOptions& options, EntryOptions&) {
+           options.tuning = std::make_shared<Tuning>(readTuning(texts[0]));
          }},
     {.name = "cudnn",
      .help = "Let cuDNN run the convolutions that it is faster at",
