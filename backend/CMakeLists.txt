@@ -3,7 +3,7 @@ add_subdirectory(toolchain)
 add_subdirectory(package)
 
 # The helpers that head a CUDA source, as string literals.
-foreach(name prelude hopper)
+foreach(name prelude hopper float8)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda/emit/${name}.cuh)
   file(READ cuda/emit/${name}.cuh helpers)
   file(CONFIGURE OUTPUT cuda/emit/${name}.inc CONTENT "R\"cuda(@helpers@)cuda\"\n" @ONLY)

@@ -43,6 +43,7 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
 
   // Loops stack all that a backward pass might read, and most of it is dead.
   addWhole("prune-control-flow", pruneControlFlow);
+  if (!options.hooks.hasFloat8) add("expand-float8", expandFloat8);
   add("simplify", simplify);
   add("raise-composites", raiseComposites);
   addWhole("fold-channel-scales", foldChannelScales);
@@ -62,6 +63,7 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   add("inline-composites", with(inlineComposites, hooks));
   add("simplify", simplify);
   add("integer-matmuls", with(multiplyAsIntegers, hooks));
+  add("float8-matmuls", with(multiplyAsFloat8, hooks));
   add("simplify", simplify);
   if (options.hoists) ADD("sink-from-loops", sinkFromLoops);
   if (options.hoists) ADD("hoist-from-loops", hoistFromLoops);

@@ -15,6 +15,15 @@ bool variesByLane(Expr expr, int lanes) { return expr.dependsOn(kernel::lane(lan
 
 Expr isWithin(Expr index, Expr extent) { return both(lessEqual(0, index), less(index, extent)); }
 
+/// The mask without its conditions on axes that a broadcast repeats, if the rest keep the index
+/// within `shape`. All the rows of a tile then share one load of their bias.
+Expr maskWithin(const MaskedIndex& maskedIndex, const Shape& shape) {
+  Expr inside = always();
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    inside = both(inside, isWithin(maskedIndex.at[axis], shape[axis]));
+  return both(maskedIndex.mask, inside) == maskedIndex.mask ? inside : maskedIndex.mask;
+}
+
 MaskedIndex oneLane(const MaskedIndex& maskedIndex, int index) {
   const auto fix = [&](Expr expr) {
     return substitute(expr, kernel::lane(maskedIndex.lanes), index);
@@ -183,7 +192,8 @@ Vector Reader::compute(Value node, const MaskedIndex& maskedIndex) {
           [&](const View& view) {
             const Value source = node->operands[0];
             auto [at, inside] = sourcePosition(view.step, source->shape(), maskedIndex.at);
-            const MaskedIndex moved{std::move(at), maskedIndex.mask, maskedIndex.lanes};
+            MaskedIndex moved{std::move(at), maskedIndex.mask, maskedIndex.lanes};
+            if (node->asView<Broadcast>()) moved.mask = maskWithin(moved, source->shape());
             const auto* pad = node->asView<Pad>();
             return pad ? evaluateOr(source, moved, inside, pad->fill) : evaluate(source, moved);
           },

@@ -24,6 +24,7 @@ TargetHooks targetHooks(const CudaTarget& target) {
   hooks.multipliesBytes = [&](Value contract) {
     return cuda::hasTensorCoresFor(DType::U8, target) && cuda::fillsTiles(Matmul(contract));
   };
+  hooks.hasFloat8 = cuda::hasTensorCoresFor(DType::F8E4M3FN, target);
   hooks.mergesMatmuls = true;
   hooks.channelsTogether = [&](Value, DType operandType) {
     return isNarrowFloat(operandType) && cuda::hasTensorCoresFor(operandType, target)

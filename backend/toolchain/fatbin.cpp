@@ -45,11 +45,13 @@ std::string formatCudaVersion(int version) {
 void checkNvcc(const CudaTarget& target, const Toolchain& toolchain) {
   constexpr int kFirstBlackwell = 100;
   const int newest = target.archs.back();
-  const int needed = newest >= kFirstBlackwell ? 12080 : 12000;
+  // `wgmma` of U8 by I8 came with 12.4.
+  const int needed = newest >= kFirstBlackwell ? 12080 : target.isArchSpecific ? 12040 : 12000;
   if (toolchain.cudaVersion >= needed) return;
   throw Error(ErrorCode::MissingTool,
-              "sm_{} needs the nvcc of CUDA {} or later, and {} is of CUDA {}", newest,
-              formatCudaVersion(needed), toolchain.nvcc, formatCudaVersion(toolchain.cudaVersion))
+              "sm_{}{} needs the nvcc of CUDA {} or later, and {} is of CUDA {}", newest,
+              target.isArchSpecific ? "a" : "", formatCudaVersion(needed), toolchain.nvcc,
+              formatCudaVersion(toolchain.cudaVersion))
       .withOption({"nvcc", "PATH"});
 }
 

@@ -6,6 +6,7 @@
 
 #include "ir/eval/kernels.h"
 #include "ir/graph/builder.h"
+#include "ir/graph/coded_types.h"
 #include "ir/support/error.h"
 #include "ir/support/overloaded.h"
 #include "ir/types/limits.h"
@@ -214,6 +215,7 @@ class Evaluator {
             [&](const Constant& op) { return Array(op.tensor); },
             [&](const Iota& op) { return iota(op, extents); },
             [&](const Map& op) {
+              if (isCodedCast(node)) return castCoded(node, operands[0]);
               if (op.opcode != Opcode::Bitcast) return map(op.opcode, operands, dtype);
               return Array(
                   operands[0].toTensor(node->operands[0]->dtype()).reinterpreted(node->dtype()));
@@ -244,6 +246,13 @@ class Evaluator {
             [&](const Composite& op) { return run(*op.body, operands)[0]; },
             [&](const auto&) -> Array { internalError("this node is not one array's formula"); }},
         node->op);
+  }
+
+  static Array castCoded(Value node, const Array& operand) {
+    Graph graph;
+    Builder b(graph);
+    const Value from = b.constant(operand.toTensor(node->operands[0]->dtype()));
+    return Evaluator(Arithmetic::Typed).run({spellCast(b, from, node->dtype())})[0];
   }
 
   Array iota(const Iota& op, const Extents& extents) const {

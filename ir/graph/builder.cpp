@@ -149,8 +149,10 @@ Value Builder::map(Opcode opcode, double lhs, Value rhs) {
 
 Value Builder::cast(Value value, DType dtype) {
   if (value->dtype() == dtype) return value;
-  if (isCoded(dtype)) return encode(*this, value, dtype);
-  if (isCoded(value->dtype())) return cast(decode(*this, value), dtype);
+  const bool isPrimitive = (hasCasts(dtype) && value->dtype() == DType::F32) ||
+                           (hasCasts(value->dtype()) && dtype == DType::F32);
+  if (!isPrimitive && isCoded(dtype)) return encode(*this, value, dtype);
+  if (!isPrimitive && isCoded(value->dtype())) return cast(decode(*this, value), dtype);
   return append(Map{Opcode::Cast}, {value}, {dtype, value->shape()});
 }
 

@@ -188,26 +188,45 @@ Value regroup(Builder& b, Value fields, int from, int to, Expr count) {
   return b.slice(b.reshape(result, {words * taken}), 0, 0, count);
 }
 
-bool straddlesBytes(DType dtype) { return 8 % bitsOf(dtype) != 0; }
-
-}  // namespace
-
-Value decode(Builder& b, Value value) {
+Value spellDecoding(Builder& b, Value value) {
   const DType dtype = value->dtype();
-  if (!isCoded(dtype)) return value;
   const Value code = b.bitcast(value, DType::U8);
   if (isCodedInteger(dtype)) return decodeInteger(b, code, dtype);
   const Value word = b.cast(code, DType::U32);
   return dtype == DType::F8E8M0 ? decodePower(b, word) : decodeFloat(b, word, formatOf(dtype));
 }
 
-Value encode(Builder& b, Value value, DType dtype, const Encoding& how) {
-  if (value->dtype() == dtype) return value;
-  const Value x = decode(b, value);
+Value spellEncoding(Builder& b, Value x, DType dtype, const Encoding& how) {
   const Value code = isCodedInteger(dtype)    ? encodeInteger(b, x, dtype)
                      : dtype == DType::F8E8M0 ? encodePower(b, x, how)
                                               : encodeFloat(b, x, formatOf(dtype), how.saturate);
   return b.bitcast(b.cast(code, DType::U8), dtype);
+}
+
+bool straddlesBytes(DType dtype) { return 8 % bitsOf(dtype) != 0; }
+
+}  // namespace
+
+bool isCodedCast(Value node) {
+  return node->isMap(Opcode::Cast) &&
+         (isCoded(node->dtype()) || isCoded(node->operands[0]->dtype()));
+}
+
+Value spellCast(Builder& b, Value value, DType dtype) {
+  return isCoded(dtype) ? spellEncoding(b, value, dtype, {}) : spellDecoding(b, value);
+}
+
+Value decode(Builder& b, Value value) {
+  if (hasCasts(value->dtype())) return b.cast(value, DType::F32);
+  return isCoded(value->dtype()) ? spellDecoding(b, value) : value;
+}
+
+Value encode(Builder& b, Value value, DType dtype, const Encoding& how) {
+  if (value->dtype() == dtype) return value;
+  const Value x = decode(b, value);
+  if (hasCasts(dtype) && how.saturate && computeType(x->dtype()) == DType::F32)
+    return b.cast(b.cast(x, DType::F32), dtype);
+  return spellEncoding(b, x, dtype, how);
 }
 
 Expr packedBytes(const TensorType& type) {

@@ -5,7 +5,7 @@
 #include "ir/graph/builder.h"
 
 // The meaning of the coded types (see ir/types/type.h), spelled in primitives. Builder::cast calls
-// these, so neither the evaluator nor a back end knows one format from another.
+// these, so the evaluator knows no format, and a back end only those that its hardware has.
 namespace salicon {
 
 /// To a power of two, for F8E8M0. The other floats round to the nearest, with ties to even.
@@ -17,6 +17,12 @@ struct Encoding {
   bool saturate = true;
   Rounding rounding = Rounding::Up;
 };
+
+/// Whether a Cast may take the type to or from F32, saturating: the 8-bit floats of GPUs.
+inline bool hasCasts(DType dtype) { return dtype == DType::F8E4M3FN || dtype == DType::F8E5M2; }
+bool isCodedCast(Value node);
+/// What such a Cast computes, in other primitives.
+Value spellCast(Builder& b, Value value, DType dtype);
 
 /// The numbers that a coded value stands for, exactly, as F32, I8 or U8. Any other value is
 /// returned as it is.

@@ -34,6 +34,8 @@ struct TargetHooks {
   };
   /// Whether an integer Contract gains from operands of U8 and I8, with no zero points in them.
   std::function<bool(Value contract)> multipliesBytes = [](Value) { return false; };
+  /// Whether it converts F8E4M3FN and F8E5M2, and multiplies the former where it would bytes.
+  bool hasFloat8 = false;
   /// Whether matmuls of one operand with several weights are better done as one.
   bool mergesMatmuls = false;
   /// Whether it can run a loop without the host, if the plan has a LoopCounter for it.

@@ -35,7 +35,8 @@ Value simplifyArithmetic(Builder& b, Value node, const std::vector<Value>& in) {
     case Opcode::Cast:
       if (in[0]->isMap(Opcode::Cast)) {
         const Value original = in[0]->operands[0];
-        if (original->dtype() == node->dtype() &&
+        // The way back to F8E5M2 makes an infinity finite.
+        if (original->dtype() == node->dtype() && node->dtype() != DType::F8E5M2 &&
             holdsEveryValueOf(in[0]->dtype(), original->dtype())) {
           return original;
         }

@@ -11,6 +11,7 @@
 #include "ir/graph/viewed.h"
 #include "ir/graph/weights.h"
 #include "passes/precision/passes.h"
+#include "passes/precision/scales.h"
 
 namespace salicon {
 namespace {
@@ -64,22 +65,6 @@ std::optional<Quantized> asQuantized(Builder& b, Value operand, const Axes& labe
   return parts;
 }
 
-/// What a value repeats, with extent 1 along the axes of the repeats. Null if it does more.
-Value withoutRepeats(Builder& b, Value value) {
-  const Viewed viewed(value);
-  Coordinates position = anyPosition(value->shape());
-  const Expr index = viewed.sourceIndex(position);
-  Shape shape = value->shape();
-  for (int axis = 0; axis < value->rank(); ++axis) {
-    if (index.dependsOn(position[axis])) continue;
-    shape[axis] = 1;
-    position[axis] = 0;
-  }
-  const bool showsAll = flatten(position, shape) == index &&
-                        elementCount(shape) == elementCount(viewed.source->shape());
-  return showsAll ? b.reshape(viewed.source, shape) : nullptr;
-}
-
 class IntegerMatmul {
  public:
   IntegerMatmul(Builder& b, Value node, Quantized lhs, Quantized rhs)
@@ -90,7 +75,7 @@ class IntegerMatmul {
     Value scale = nullptr;
     for (const Quantized* side : {&lhs_, &rhs_}) {
       if (!side->scale) continue;
-      const Value each = forEachResult(*side, side->scale);
+      const Value each = movedToResult(*side, side->scale);
       if (!each) return nullptr;
       scale = scale ? b_.mul(scale, each) : each;
     }
@@ -172,31 +157,16 @@ class IntegerMatmul {
     for (int axis = 0; axis < operand->rank(); ++axis) {
       if (labels[axis] >= node_->rank()) depth.push_back(axis);
     }
-    return alongResult(b_.reduce(Opcode::Add, operand, depth, true), labels);
+    return alongResult(b_, node_, b_.reduce(Opcode::Add, operand, depth, true), labels);
   }
 
   Value zeroOf(const Quantized& side) {
-    const Value zero = forEachResult(side, side.zero);
+    const Value zero = movedToResult(side, side.zero);
     return zero ? b_.cast(zero, DType::I32) : nullptr;
   }
 
-  /// A parameter that broadcasts against the result. Null if it varies along K.
-  Value forEachResult(const Quantized& side, Value parameter) {
-    const Value once = withoutRepeats(b_, side.viewed.of(b_, parameter));
-    return once ? alongResult(once, side.labels) : nullptr;
-  }
-
-  /// Moves an operand's axes to the result's. Null unless those of K have extent 1.
-  Value alongResult(Value value, const Axes& labels) {
-    Shape shape(node_->rank(), 1);
-    for (int axis = 0; axis < value->rank(); ++axis) {
-      if (value->shape()[axis] == 1) continue;
-      if (labels[axis] >= node_->rank()) return nullptr;
-      shape[labels[axis]] = value->shape()[axis];
-    }
-    Axes order = allAxes(value->rank());
-    std::ranges::sort(order, {}, [&](int axis) { return labels[axis]; });
-    return b_.reshape(b_.permute(value, order), shape);
+  Value movedToResult(const Quantized& side, Value parameter) {
+    return forEachResult(b_, node_, side.viewed.of(b_, parameter), side.labels);
   }
 
   Builder& b_;

@@ -10,6 +10,13 @@ namespace salicon {
 /// the zero points that the back end cannot take, are applied to the sums.
 Graph multiplyAsIntegers(const Graph& graph, const TargetHooks& hooks);
 
+/// The same for two operands of F8E4M3FN.
+Graph multiplyAsFloat8(const Graph& graph, const TargetHooks& hooks);
+
+/// Spells the Casts of 8-bit floats in arithmetic, for a back end that has no instructions for
+/// them.
+Graph expandFloat8(const Graph& graph);
+
 /// The type that `precision` lets a factor of this type be rounded to.
 DType operandTypeFor(DType dtype, Precision precision);
 

@@ -86,13 +86,14 @@ class Cases:
         return compiled
 
 
-@pytest.fixture(params=["cpu", "cuda", "folded"])
+@pytest.fixture(params=["cpu", "cuda", pytest.param("sm_89", marks=pytest.mark.slow), "folded"])
 def checked(request):
-    """Cases that are checked in each target's kernels, and in the compiler's own evaluator."""
-    if request.param == "cuda":
+    """Cases for each target's kernels, for a GPU's own conversions, and for the evaluator."""
+    target = {"sm_89": "cuda", "folded": "cpu"}.get(request.param, request.param)
+    if target == "cuda":
         request.getfixturevalue("cuda")
     cases = Cases(frozen=request.param == "folded")
-    return cases, lambda: cases.check("cuda" if request.param == "cuda" else "cpu")
+    return cases, lambda: cases.check(target, *["--arch=sm_89"] * (request.param == "sm_89"))
 
 
 def near_each_tie(dtype, source):

@@ -28,6 +28,9 @@ constexpr std::string_view kPrelude =
 constexpr std::string_view kHopperPrelude =
 #include "backend/cuda/emit/hopper.inc"
     ;
+constexpr std::string_view kFloat8Prelude =
+#include "backend/cuda/emit/float8.inc"
+    ;
 
 bool needsWideIndices(const Kernel& kernel) {
   bool wide = false;
@@ -56,9 +59,9 @@ int64_t dynamicSharedBytes(const Kernel& kernel) {
   return bytes > kMostStaticBytes ? bytes : 0;
 }
 
-bool calls(const Kernel& kernel, std::string_view intrinsic) {
+bool calls(const Block& block, std::string_view intrinsic) {
   bool isCalled = false;
-  forEachStatement(kernel.body, [&](const Statement& statement) {
+  forEachStatement(block, [&](const Statement& statement) {
     isCalled |= statement.as<Intrinsic>() && statement.as<Intrinsic>()->name == intrinsic;
   });
   return isCalled;
@@ -86,7 +89,7 @@ class KernelPrinter {
       mapNames_.push_back(identifiers_.add("map", arrayNames_[map.buffer]));
       parameters.push_back("const __grid_constant__ TensorMap " + mapNames_.back());
     }
-    if (startsEarly_ && !calls(kernel_, "awaitPredecessor")) line("awaitPredecessor();");
+    if (startsEarly_ && !calls(kernel_.body, "awaitPredecessor")) line("awaitPredecessor();");
     const auto used = symbolsUsedIn(kernel_.body);
     if (used.contains(kernel_.taskIndex)) body_.bind(kernel_.taskIndex, "block", "blockIdx.x");
     if (used.contains(kernel_.threadIndex))
@@ -222,6 +225,11 @@ class KernelPrinter {
   void print(const Index& of, const Statement& s) { defineLanes(s.result, index(of.expr)); }
 
   void print(const Compute& compute, const Statement& s) {
+    const DType coded = isCoded(s.result.dtype) ? s.result.dtype : s.operands[0].dtype;
+    if (compute.opcode == Opcode::Cast && isCoded(coded)) {
+      return defineWhole(s.result, fmt::format("castFloat8<{}>({})", coded == DType::F8E5M2,
+                                               whole(s.operands[0])));
+    }
     if (compute.opcode == Opcode::Cast && isNarrowFloat(s.result.dtype) && lanes_ % 2 == 0) {
       return defineWhole(s.result,
                          fmt::format("narrow<{}, {}>({})", typeName(s.result.dtype),
@@ -411,6 +419,8 @@ void emit(const std::vector<NamedKernel>& kernels, const CudaTarget& target, Cod
   };
   code.source = cuda::kPrelude;
   if (startsEarly) code.source += "\n" + std::string(cuda::kHopperPrelude);
+  if (mentions("castFloat8") || mentions("mma_f8"))
+    code.source += "\n" + std::string(cuda::kFloat8Prelude);
   code.source += "\n#include <math.h>\n#include <stdint.h>\n";
   if (mentions("__half")) code.source += "#include <cuda_fp16.h>\n";
   if (mentions("__nv_bfloat16")) code.source += "#include <cuda_bf16.h>\n";

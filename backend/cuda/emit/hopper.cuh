@@ -175,6 +175,8 @@ HELPER Descriptor describeMatrix(const void* first) {
          (sharedAddress(first) & 0x3FFFF) >> 4;
 }
 
+HELPER Descriptor moveMatrix(unsigned chunks, Descriptor matrix) { return matrix + chunks; }
+
 HELPER void warpgroupFence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 HELPER void warpgroupCommit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int Pending>

@@ -1,18 +1,18 @@
 #include "backend/cuda/hopper/tile_scheduler.h"
 
-#include <algorithm>
-#include <utility>
+#include "backend/cuda/tile/tile_order.h"
 
 namespace salicon::cuda {
 
 using kernel::ArrayId;
 
 TileScheduler::TileScheduler(Lowering& lowering, const Matmul& matmul,
-                             const WarpgroupTiling& tiling, int threads)
+                             const WarpgroupTiling& tiling, int threads, int64_t cachedBytes)
     : lowering_(lowering),
       b_(lowering.b),
       matmul_(matmul),
       tiling_(tiling),
+      cachedBytes_(cachedBytes),
       grid_(matmul.grid(tiling.cluster())),
       allSteps_(ceilDiv(matmul.k(), tiling.block.k)) {
   const Expr tiles = elementCount(grid_);
@@ -41,28 +41,9 @@ std::vector<WorkspaceNeeds> TileScheduler::workspacesFor(const Matmul& matmul,
                           {max(slots, 0), tiling.clusterBlocks, tiling.block.m * tiling.block.n}});
 }
 
-// Neighbouring workers share a tile of the larger operand, which then leaves memory only once. If
-// the smaller one would not stay in the cache, they go over a band of it at a time.
 void TileScheduler::locate(Item& item, Expr tile) const {
-  constexpr int64_t kCachedBytes = 16 << 20;
-  constexpr int64_t kNarrowestBand = 8;
   const Tile cluster = tiling_.cluster();
-  const bool downRows = upperBound(matmul_.n()) > upperBound(matmul_.m());
-  const Expr fast = grid_[downRows ? 1 : 2];
-  const Expr slow = grid_[downRows ? 2 : 1];
-  const int64_t tileBytes =
-      (downRows ? cluster.m : cluster.n) * upperBound(matmul_.k()) * bytesOf(matmul_.operandType());
-  const int64_t band = std::max(kCachedBytes / tileBytes, kNarrowestBand);
-
-  Coordinates at = unflatten(tile, Shape{grid_[0], slow, fast});
-  if (band < upperBound(fast)) {
-    const Expr within = mod(tile, slow * fast);
-    const Expr start = b_.bind("band", floorDiv(within, slow * band) * band, fast);
-    const Expr width = b_.bind("lastInBand", min(band, fast - start) - 1, band) + 1;
-    const Expr inBand = mod(within, slow * band);
-    at = {at[0], floorDiv(inBand, width), start + mod(inBand, width)};
-  }
-  if (downRows) std::swap(at[1], at[2]);
+  const Coordinates at = tileAt(b_, matmul_, cluster, tile, cachedBytes_);
   item.batch = b_.bind("matrix", at[0], grid_[0]);
   item.firstRow = b_.bind("down", at[1], grid_[1]) * cluster.m + rank() * tiling_.block.m;
   item.firstColumn = b_.bind("across", at[2], grid_[2]) * cluster.n;
@@ -84,7 +65,7 @@ void TileScheduler::forEachItem(Expr first, int stride,
       item.position = positionAfter(item.index * allSteps_);
       locate(item, b_.bind("tile", item.index * workers_ + worker_, tiles));
       body(item);
-    });
+    }, kernel::LoopKind::Rolled);
   }
 
   const Expr whole = floorDiv(tiles, workers_);
@@ -109,7 +90,7 @@ void TileScheduler::forEachItem(Expr first, int stride,
     const Expr tile = min(i, whole) * workers_ + select(isPart, item.streamedTile, worker_);
     locate(item, b_.bind("tile", tile, tiles));
     body(item);
-  });
+  }, kernel::LoopKind::Rolled);
 }
 
 Expr TileScheduler::firstKOf(const Item& item, Expr step) const {
@@ -145,7 +126,7 @@ void TileScheduler::finish(const Item& item, ArrayId accumulators, int threads,
       b_.unroll("i", vectors, [&](Expr i) { own(i) = partial(first, i); });
       b_.loop("owner", owners - 1, [&](Expr next) {
         b_.unroll("i", vectors, [&](Expr i) { own(i) += partial(first + 1 + next, i); });
-      });
+      }, kernel::LoopKind::Rolled);
     });
   });
   b_.when(b_.holds("writes", isWhole), write);

@@ -30,9 +30,9 @@ class TileScheduler {
     Expr streamedTile;
   };
 
-  /// Launches the kernel.
+  /// Launches the kernel. `cachedBytes` is as for `tileAt`.
   TileScheduler(Lowering& lowering, const Matmul& matmul, const WarpgroupTiling& tiling,
-                int threads);
+                int threads, int64_t cachedBytes);
 
   static std::vector<WorkspaceNeeds> workspacesFor(const Matmul& matmul,
                                                    const WarpgroupTiling& tiling);
@@ -59,6 +59,7 @@ class TileScheduler {
   kernel::Builder& b_;
   const Matmul& matmul_;
   WarpgroupTiling tiling_;
+  int64_t cachedBytes_;
   Shape grid_;
   Expr allSteps_;
   Expr worker_;

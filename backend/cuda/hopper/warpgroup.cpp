@@ -7,6 +7,16 @@ using kernel::Builder;
 using kernel::Intrinsic;
 using kernel::Vector;
 
+namespace {
+
+Vector moved(const Vector& descriptor, Expr chunks) {
+  if (chunks == 0) return descriptor;
+  return descriptor.builder->define(Intrinsic{.name = "moveMatrix", .indices = {chunks}},
+                                    {descriptor}, DType::U64, 1);
+}
+
+}  // namespace
+
 SwizzledRing::SwizzledRing(Builder& b, const std::string& name, int stages, int64_t lines,
                            int64_t lineBytes)
     : b_(b),
@@ -26,18 +36,18 @@ Address SwizzledRing::lineAt(Expr position, Expr line, Expr slab) const {
 }
 
 Vector SwizzledRing::describe(Expr position, Expr line, Expr slab) const {
-  const Intrinsic call{"describeMatrix",
-                       {swizzleBytes(), layout_.lines * swizzleBytes()},
-                       {lineAt(position, line, slab)}};
-  return b_.define(call, {}, DType::U64, 1);
+  // Only the last sum changes from step to step.
+  const Intrinsic call{
+      "describeMatrix", {swizzleBytes(), layout_.lines * swizzleBytes()}, {lineAt(0, line, slab)}};
+  const Expr stage = mod(position, layout_.stages) * (stageBytes() / kVectorBytes);
+  return moved(b_.define(call, {}, DType::U64, 1), stage);
 }
 
 // The hardware swizzles the address that it has computed, so a step within a line is a plain sum.
 Vector SwizzledRing::advance(const Vector& descriptor, Expr lines, Expr bytes) const {
   const Expr slabs = floorDiv(bytes, swizzleBytes());
   const Expr step = (slabs * layout_.lines + lines) * swizzleBytes() + mod(bytes, swizzleBytes());
-  if (step == 0) return descriptor;
-  return descriptor + cast(b_.index(floorDiv(step, kVectorBytes), 1), DType::U64);
+  return moved(descriptor, floorDiv(step, kVectorBytes));
 }
 
 void startMultiplying(Builder& b, const std::function<void()>& body) {

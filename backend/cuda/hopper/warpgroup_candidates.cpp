@@ -42,6 +42,10 @@ constexpr std::array kTileShapes = std::to_array<TileShape>({
     {64, 32, 64, 1},
 });
 
+/// Twice this many accumulators fill a thread's registers.
+constexpr int64_t kMostPromoted = 64;
+constexpr double kDrainCycles = 150;
+
 class WarpgroupCandidates {
  public:
   WarpgroupCandidates(const Group& group, const Matmul& matmul, const CudaTarget& target)
@@ -65,6 +69,8 @@ class WarpgroupCandidates {
                                      (!isBox(kLongLine / bytes_) && isBox(kShortLine / bytes_));
         if (needsShortLines != (line == kShortLine)) continue;
         if (!isBox(tiling.block.k) && tiling.block.m > 2 * kWarpgroupRows) continue;
+        tiling.promotesSums = matmul_.operandType() == DType::F8E4M3FN;
+        if (tiling.promotesSums && tiling.accumulators() > kMostPromoted) continue;
         tiling.stages = stagesFor(tiling);
         all.push_back(tiling);
         tiling.clusterBlocks = 2;
@@ -146,7 +152,11 @@ class WarpgroupCandidates {
     // Each of a fetching producer's warps has a scheduler, and no other warp hides its latencies.
     const double chunks =
         isBox(block.k) ? 0 : real(block.m * line) / kVectorBytes / kWarpgroupThreads;
-    return rates_.overlap({rates_.tensorCycles(block.m, block.n, line, /*usesWarpgroups=*/true),
+    const double multiplying = rates_.tensorCycles(block.m, block.n, line, /*usesWarpgroups=*/true);
+    // While one warpgroup promotes its sums, only another can keep the tensor cores busy.
+    const double ofOne =
+        multiplying / tiling.consumersInATeam() + kDrainCycles + 2 * real(tiling.accumulators());
+    return rates_.overlap({tiling.promotesSums ? std::max(multiplying, ofOne) : multiplying,
                            real(read + (block.m + block.n) * line) / kSharedBytesPerCycle,
                            real(fetched) / rates_.cacheBytesPerCycle(busy),
                            chunks * kInstructionsForAChunk * 2 * kIntegerIssueCycles,
@@ -154,7 +164,6 @@ class WarpgroupCandidates {
   }
 
   double cycles(const WarpgroupTiling& tiling) const {
-    constexpr double kDrainCycles = 150;
     constexpr double kClusterCycles = 400;
     const double latency = rates_.sustained.latency;
     const int64_t tiles = tilesOf(tiling);

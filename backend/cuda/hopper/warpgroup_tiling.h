@@ -20,22 +20,29 @@ struct WarpgroupTiling : Tiling {
   int teams = 1;
   /// The blocks of a cluster take neighbouring tiles along M, and share the right operand's copies.
   int clusterBlocks = 1;
+  /// Each step has accumulators of its own, which are then added to the others. Tensor cores keep
+  /// only about 14 bits of a sum of 8-bit floats' products.
+  bool promotesSums = false;
 
   int consumersInATeam() const { return partsIn(block, registers); }
   int consumers() const { return teams * consumersInATeam(); }
   /// Of one thread.
   int64_t accumulators() const { return registers.m * registers.n / kWarpgroupThreads; }
   /// Whether the consumers need more than an even share of the registers.
-  bool starvesProducer() const { return consumers() > 1 && accumulators() > 64; }
+  bool starvesProducer() const {
+    return consumers() > 1 && accumulators() > (promotesSums ? 32 : 64);
+  }
   Tile cluster() const { return {block.m * clusterBlocks, block.n, block.k}; }
 
   static WarpgroupTiling from(const Config& config) {
     return {Tiling::from(config), static_cast<int>(config["teams"]),
-            static_cast<int>(config["cluster"])};
+            static_cast<int>(config["cluster"]), config["promotes"] != 0};
   }
   Config config() const {
     Config all = Tiling::config();
-    all.settings.insert(all.settings.end(), {{"teams", {teams}}, {"cluster", {clusterBlocks}}});
+    all.settings.insert(
+        all.settings.end(),
+        {{"teams", {teams}}, {"cluster", {clusterBlocks}}, {"promotes", {promotesSums ? 1 : 0}}});
     return all;
   }
 };

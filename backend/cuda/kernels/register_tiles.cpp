@@ -21,7 +21,7 @@ constexpr int kLanes = kVectorBytes / 4;
 
 class RegisterTiles {
  public:
-  RegisterTiles(Lowering& lowering, const Tiling& tiling)
+  RegisterTiles(Lowering& lowering, const Tiling& tiling, const CudaTarget& target)
       : lowering_(lowering),
         b_(lowering.b),
         matmul_(lowering.group.anchor),
@@ -30,7 +30,7 @@ class RegisterTiles {
         threads_(partsIn(block_, own_)),
         lhsPitch_(block_.m + kLanes),
         lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, kLanes)),
-        tile_(lowering, matmul_, tiling, threads_),
+        tile_(lowering, matmul_, tiling, threads_, target),
         lhs_(b_.declare("lhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * lhsPitch_)),
         rhs_(b_.declare("rhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * block_.n)),
         nextLhs_(declareShare("next_lhs", block_.m)),
@@ -200,8 +200,8 @@ KernelCandidates registerTilesCandidates(const KernelRequest& request, const Cud
   return std::move(candidates).take();
 }
 
-void lowerRegisterTiles(Lowering& lowering, const Config& config, const CudaTarget& /*target*/) {
-  RegisterTiles(lowering, Tiling::from(config)).build();
+void lowerRegisterTiles(Lowering& lowering, const Config& config, const CudaTarget& target) {
+  RegisterTiles(lowering, Tiling::from(config), target).build();
 }
 
 }  // namespace

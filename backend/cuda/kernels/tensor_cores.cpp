@@ -36,7 +36,7 @@ class TensorCores {
         threads_(partsIn(block_, warp_) * kWarpThreads),
         route_{.copiesAsynchronously = target.archs.back() >= 80,
                .holds = accumulatorsPerThread(warp_) <= kMaxAccumulatorsBesideChunks},
-        tile_(lowering, matmul_, tiling, threads_),
+        tile_(lowering, matmul_, tiling, threads_, target),
         writesThroughShared_(rowsAreMisaligned(lowering, matmul_, directRun())),
         shared_(b_.declare("staged", Space::Shared, DType::U32, sharedWords())),
         lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, kVectorBytes / bytesOf(operandType_))),

@@ -9,6 +9,7 @@
 #include "backend/cuda/hopper/warpgroup_candidates.h"
 #include "backend/cuda/kernels/templates.h"
 #include "backend/cuda/tile/block_tile.h"
+#include "backend/cuda/tile/rates.h"
 
 namespace salicon::cuda {
 namespace {
@@ -17,7 +18,7 @@ class WarpgroupTiles {
   using Item = TileScheduler::Item;
 
  public:
-  WarpgroupTiles(Lowering& lowering, const WarpgroupTiling& tiling)
+  WarpgroupTiles(Lowering& lowering, const WarpgroupTiling& tiling, const CudaTarget& target)
       : lowering_(lowering),
         b_(lowering.b),
         matmul_(lowering.group.anchor),
@@ -25,7 +26,7 @@ class WarpgroupTiles {
         roles_{.consumers = tiling.consumers(),
                .consumersInATeam = tiling.consumersInATeam(),
                .clusterBlocks = tiling.clusterBlocks},
-        scheduler_(lowering, matmul_, tiling, roles_.threads()),
+        scheduler_(lowering, matmul_, tiling, roles_.threads(), ratesOf(target).cachedBytes()),
         writesThroughShared_(rowsAreMisaligned(lowering, matmul_, directRun())),
         accumulators_{&b_,
                       b_.declare("accumulators", kernel::Space::Register, matmul_.accumulator(),
@@ -86,24 +87,14 @@ class WarpgroupTiles {
         if (each->fetch) each->fetch(step)();
       }
       if (fetches()) pipeline_.commit(step.position);
-    });
+    }, kernel::LoopKind::Rolled);
   }
 
   /// `firstRow` is the warpgroup's, within the block's tile.
   void consume(const Item& item, Expr team, Expr firstRow) {
     // A stage's barrier tells only the parity of its phase, so a team may not run laps ahead.
     if (order_) order_->wait(team, floorDiv(item.index + 1, 2));
-    const auto before = [&](Expr step) { return item.position + step + 2 * tiling_.stages - 1; };
-    b_.loop("step", item.steps, [&](Expr step) {
-      pipeline_.wait(item.position + step);
-      if (fetches()) b_.emit(kernel::Intrinsic{"fenceAsyncProxy"});
-      multiply(item.position + step, firstRow, less(0, step));
-      awaitMultiplying(b_, 1);
-      b_.when(less(0, step), [&] { pipeline_.release(before(step)); });
-    });
-    if (order_) order_->arrive(1 - team);
-    awaitMultiplying(b_, 0, {accumulators_.array});
-    pipeline_.release(before(item.steps));
+    tiling_.promotesSums ? sumEachStep(item, team, firstRow) : sumAllSteps(item, team, firstRow);
 
     const Expr warp = mod(floorDiv(b_.thread(), kWarpThreads), kWarpgroupWarps);
     const Expr warpRow = item.firstRow + firstRow + warp * kFragmentRows;
@@ -112,7 +103,38 @@ class WarpgroupTiles {
     });
   }
 
-  void multiply(Expr position, Expr firstRow, Expr accumulates) {
+  /// A step's stage is released once the next step's `wgmma` have started.
+  void sumAllSteps(const Item& item, Expr team, Expr firstRow) {
+    const auto before = [&](Expr step) { return item.position + step + 2 * tiling_.stages - 1; };
+    b_.loop("step", item.steps, [&](Expr step) {
+      multiply(item.position + step, firstRow, accumulators_.array, less(0, step));
+      awaitMultiplying(b_, 1);
+      b_.when(less(0, step), [&] { pipeline_.release(before(step)); });
+    }, kernel::LoopKind::Rolled);
+    if (order_) order_->arrive(1 - team);
+    awaitMultiplying(b_, 0, {accumulators_.array});
+    pipeline_.release(before(item.steps));
+  }
+
+  void sumEachStep(const Item& item, Expr team, Expr firstRow) {
+    const int64_t count = tiling_.accumulators();
+    const kernel::ArrayId sums = b_.declare("sums", kernel::Space::Register, DType::F32, count);
+    const auto total = [&](Expr i) { return b_.vectorAt(accumulators_.array, i, 1); };
+    b_.unroll("i", count, [&](Expr i) { total(i) = b_.literal(Scalar::of(DType::F32, 0), 1); });
+    b_.loop("step", item.steps, [&](Expr step) {
+      multiply(item.position + step, firstRow, sums, 0);
+      awaitMultiplying(b_, 0, {sums});
+      pipeline_.release(item.position + step);
+      b_.unroll("i", count, [&](Expr i) { total(i) += b_.vectorAt(sums, i, 1); });
+      pinRegisters(b_, accumulators_.array);
+    }, kernel::LoopKind::Rolled);
+    if (order_) order_->arrive(1 - team);
+  }
+
+  /// Waits for a stage, and starts multiplying it.
+  void multiply(Expr position, Expr firstRow, kernel::ArrayId sums, Expr accumulates) {
+    pipeline_.wait(position);
+    if (fetches()) b_.emit(kernel::Intrinsic{"fenceAsyncProxy"});
     const int64_t termsInASlice = kFragmentBytes / bytesOf(matmul_.operandType());
     const kernel::Vector lhs =
         lhs_.isTransposed ? lhs_.ring.describe(position, 0, floorDiv(firstRow, kWarpgroupRows))
@@ -126,14 +148,13 @@ class WarpgroupTiles {
               lhs_.isTransposed
                   ? lhs_.ring.advance(lhs, k * termsInASlice, i * lhs_.ring.swizzleBytes())
                   : lhs_.ring.advance(lhs, i * kWarpgroupRows, k * kFragmentBytes);
-          b_.emit(
-              kernel::WarpgroupMultiply{.address = {accumulators_.array, i * tiling_.block.n / 2},
-                                        .n = static_cast<int>(tiling_.block.n),
-                                        .lhsType = matmul_.lhsType(),
-                                        .rhsType = matmul_.rhsType(),
-                                        .transposesLhs = lhs_.isTransposed,
-                                        .accumulates = k > 0 ? always() : accumulates},
-              {left, right});
+          b_.emit(kernel::WarpgroupMultiply{.address = {sums, i * tiling_.block.n / 2},
+                                            .n = static_cast<int>(tiling_.block.n),
+                                            .lhsType = matmul_.lhsType(),
+                                            .rhsType = matmul_.rhsType(),
+                                            .transposesLhs = lhs_.isTransposed,
+                                            .accumulates = k > 0 ? always() : accumulates},
+                  {left, right});
         }
       }
     });
@@ -199,8 +220,8 @@ class WarpgroupTiles {
   std::optional<Mbarriers> order_;
 };
 
-void lowerWarpgroupTiles(Lowering& lowering, const Config& config, const CudaTarget& /*target*/) {
-  WarpgroupTiles(lowering, WarpgroupTiling::from(config)).build();
+void lowerWarpgroupTiles(Lowering& lowering, const Config& config, const CudaTarget& target) {
+  WarpgroupTiles(lowering, WarpgroupTiling::from(config), target).build();
 }
 
 }  // namespace

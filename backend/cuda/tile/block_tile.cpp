@@ -1,9 +1,10 @@
 #include "backend/cuda/tile/block_tile.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "backend/cuda/tile/per_thread.h"
+#include "backend/cuda/tile/rates.h"
+#include "backend/cuda/tile/tile_order.h"
 
 namespace salicon::cuda {
 
@@ -11,19 +12,15 @@ using kernel::Address;
 using kernel::ArrayId;
 using kernel::Builder;
 
-BlockTile::BlockTile(Lowering& lowering, const Matmul& matmul, const Tiling& tiling, int threads)
+BlockTile::BlockTile(Lowering& lowering, const Matmul& matmul, const Tiling& tiling, int threads,
+                     const CudaTarget& target)
     : lowering_(lowering), tiling_(tiling), threads_(threads) {
   Builder& b = lowering.b;
-  Shape grid = matmul.grid(tiling_.block);
-  b.launch(elementCount(grid) * tiling_.splits, threads);
+  b.launch(elementCount(matmul.grid(tiling_.block)) * tiling_.splits, threads);
   index_ = floorDiv(b.task(), tiling_.splits);
   share_ = mod(b.task(), tiling_.splits);
 
-  // Neighbouring blocks share a tile of the larger operand, which then leaves memory only once.
-  const bool downRows = matmul.n().bounds().max > matmul.m().bounds().max;
-  if (downRows) std::swap(grid[1], grid[2]);
-  Coordinates at = unflatten(index_, grid);
-  if (downRows) std::swap(at[1], at[2]);
+  const Coordinates at = tileAt(b, matmul, tiling_.block, index_, ratesOf(target).cachedBytes());
   batch_ = at[0];
   firstRow_ = at[1] * tiling_.block.m;
   firstColumn_ = at[2] * tiling_.block.n;

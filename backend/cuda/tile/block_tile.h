@@ -4,6 +4,7 @@
 
 #include "backend/common/matmul.h"
 #include "backend/cuda/tile/tiling.h"
+#include "ir/plan/target.h"
 
 namespace salicon::cuda {
 
@@ -11,7 +12,8 @@ namespace salicon::cuda {
 class BlockTile {
  public:
   /// Launches a block for each tile and share.
-  BlockTile(Lowering& lowering, const Matmul& matmul, const Tiling& tiling, int threads);
+  BlockTile(Lowering& lowering, const Matmul& matmul, const Tiling& tiling, int threads,
+            const CudaTarget& target);
 
   Expr batch() const { return batch_; }
   Expr firstRow() const { return firstRow_; }

@@ -46,6 +46,7 @@ int64_t sharedBytesLimit(const CudaTarget& target) {
 }
 
 bool hasTensorCoresFor(DType operandType, const CudaTarget& target) {
+  if (operandType == DType::F8E4M3FN) return target.archs.front() >= 89;
   const bool needsAmpere =
       operandType == DType::BF16 || operandType == DType::F32 || operandType == DType::U8;
   return operandType == DType::F16 || (needsAmpere && target.archs.front() >= 80);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 namespace salicon::cuda {
 namespace {
@@ -66,8 +65,10 @@ double Rates::scalarCycles(int64_t multiplyAdds) const {
 double Rates::overlap(std::initializer_list<double> times) const {
   // What a unit adds falls quickly as it has time to spare.
   const double longest = std::max(times);
-  const double squares = std::inner_product(times.begin(), times.end(), times.begin(), 0.0);
-  return longest == 0 ? 0 : longest + sustained.exposure * (squares / longest - longest);
+  if (longest == 0) return 0;
+  double beside = -1;
+  for (const double time : times) beside += time * time * time / (longest * longest * longest);
+  return longest * (1 + sustained.exposure * beside);
 }
 
 double Rates::kernelSeconds(double cycles, double bytes) const {

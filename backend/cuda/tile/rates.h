@@ -47,6 +47,8 @@ struct Rates {
   Sustained sustained;
 
   double secondsFor(double cycles) const { return cycles / (peak.gigahertz * 1e9); }
+  /// What can stay in the cache while other data streams through it.
+  int64_t cachedBytes() const { return static_cast<int64_t>(peak.cacheMebibytes * (1 << 20) / 3); }
   /// For one of `readers` multiprocessors.
   double cacheBytesPerCycle(double readers) const;
   /// The cycles of a multiprocessor's tensor cores for a tile whose K is `lineBytes` long.

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "backend/cuda/tile/staged_tile.h"
+#include "backend/cuda/tile/tile_order.h"
 #include "ir/graph/viewed.h"
 
 namespace salicon::cuda {
@@ -77,6 +78,7 @@ MatmulWork::MatmulWork(const Group& group, const Matmul& matmul)
   // An image is smaller than its windows.
   lhsBytes = std::min(size(matmul.lhs()), size(Viewed(matmul.lhs()).source)) * bytes;
   rhsBytes = size(matmul.rhs()) * bytes;
+  narrowestBands = real(std::min(upperBound(matmul.m()), upperBound(matmul.n()))) / kNarrowestBand;
 
   // Storage types are chosen later. A layer's results are mostly stored as its operands are.
   const auto storedBytes = [&](Value value) {
@@ -101,12 +103,11 @@ MatmulWork::MatmulWork(const Group& group, const Matmul& matmul)
 }
 
 double MatmulWork::memoryBytes(const Rates& rates) const {
+  const double cached = real(rates.cachedBytes());
   const auto [smaller, larger] = std::minmax(lhsBytes, rhsBytes);
-  const double bands = std::max(smaller / (rates.peak.cacheMebibytes * (1 << 20) / 2), 1.0);
+  const double bands = std::ceil(std::min(smaller / cached, narrowestBands));
   // What is written last is still in the cache when the kernel ends.
-  const double written = results * epilogueBytes;
-  return smaller + larger * bands + written -
-         std::min(written, rates.peak.cacheMebibytes * (1 << 20) / 4);
+  return smaller + larger * bands + std::max(results * epilogueBytes - cached, 0.0);
 }
 
 double MatmulWork::epilogueCycles(const Rates& rates, const Tile& tile, double busy,

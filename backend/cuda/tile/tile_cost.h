@@ -41,6 +41,8 @@ struct MatmulWork {
 
   double lhsBytes = 0;
   double rhsBytes = 0;
+  /// See `tileAt`.
+  double narrowestBands = 1;
   /// For each result: what its epilogue reads and writes, and the instructions that it takes.
   double epilogueBytes = 0;
   double epilogueInstructions = 0;
