@@ -6,6 +6,7 @@
 #include <map>
 
 #include "backend/common/kernel_comment.h"
+#include "backend/common/loop_counters.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/llvm/emit.h"
 #include "backend/cuda/cuda.h"
@@ -44,11 +45,14 @@ Code generateCode(const Plan& plan, const Target& target) {
   std::map<std::string, size_t> indexByText;
   const auto callFor = [&](const Launch& launch, const KernelCandidate& candidate) -> KernelCall {
     Lowering lowering(plan, launch);
+    const std::vector<kernel::ArrayId> counters = declareCounters(lowering.b, launch);
     if (elementCount(launch.group.results[0]->shape()) != 0) {
       std::visit([&](const auto& machine) { lower(lowering, candidate, machine); }, target);
     }
     kernel::Kernel kernel = std::move(lowering.b).finish();
     if (std::holds_alternative<CudaTarget>(target)) cuda::shortenNarrowMath(kernel);
+    const std::vector<Expr> dimensions = dimensionsOf(kernel);
+    readCounters(kernel, launch, counters);
     const auto [found, isNew] = indexByText.try_emplace(kernel::toString(kernel), kernels.size());
     if (isNew)
       kernels.push_back({symbolFor(kernels.size(), originsOf(launch.group)), std::move(kernel)});
@@ -57,7 +61,7 @@ Code generateCode(const Plan& plan, const Target& target) {
     return {.symbol = named.symbol,
             .tasks = named.kernel.tasks,
             .threads = named.kernel.threads,
-            .dimensions = dimensionsOf(named.kernel),
+            .dimensions = dimensions,
             .tensorMaps = named.kernel.tensorMaps,
             .persistentBlocks = named.kernel.persistentBlocks,
             .clusterBlocks = named.kernel.clusterBlocks};

@@ -98,6 +98,7 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
 
   phase = Phase::Bufferize;
   addOnPlan("build-steps", buildSteps);
+  if (options.hooks.countsLoops) addOnPlan("add-loop-counters", addLoopCounters);
   addOnPlan("place-buffers", placeBuffers);
 
   phase = Phase::Finish;

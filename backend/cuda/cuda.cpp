@@ -26,6 +26,7 @@ TargetHooks targetHooks(const CudaTarget& target) {
   };
   hooks.hasFloat8 = cuda::hasTensorCoresFor(DType::F8E4M3FN, target);
   hooks.mergesMatmuls = true;
+  hooks.countsLoops = true;
   hooks.channelsTogether = [&](Value, DType operandType) {
     return isNarrowFloat(operandType) && cuda::hasTensorCoresFor(operandType, target)
                ? cuda::kVectorBytes / bytesOf(operandType)

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "backend/package/c_text.h"
+#include "backend/package/device_control.h"
 #include "backend/package/overwritten_state.h"
 #include "backend/package/ports.h"
 #include "backend/package/program.h"
@@ -38,7 +39,8 @@ class EntryWriter {
  public:
   EntryWriter(const TargetPlan& planned, const EntryPlan& entry, CArrays& arrays,
               EntryTables& tables, Numbering& numbering)
-      : entry_(entry),
+      : planned_(planned),
+        entry_(entry),
         plan_(planned.plan),
         calls_(planned.code.calls),
         graph_(entry.graph()),
@@ -232,36 +234,77 @@ class EntryWriter {
       overwritesState |= overwritten_.contains(place.buffer);
       changesVariables_ |= plan_.buffers[place.buffer].region == Region::Variables;
     }
+    for (const LoopCounter& counter : step.counters) arguments.push_back(argument(counter.buffer));
     tables_.maxArguments = std::max(tables_.maxArguments, arguments.size());
     tables_.maxDimensions = std::max(tables_.maxDimensions, call.dimensions.size());
     tables_.maxTensorMaps = std::max(tables_.maxTensorMaps, call.tensorMaps.size());
     const size_t firstMap = tables_.tensorMaps.size();
     for (const auto& map : call.tensorMaps) tables_.tensorMaps.push_back(tensorMap(map));
-    return braced({std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
-                   fmt::to_string(overwritesState), std::to_string(call.tensorMaps.size()),
-                   arrays_.addCounted("SaliconArgument", arguments),
-                   slots(slotRows(call.dimensions)), std::to_string(numbering_.launches),
-                   std::to_string(firstMap), cString(describeNodes(step.group)),
-                   slot(flopsOf(step.group)), slot(bytesTouchedBy(plan_, step)),
-                   step.external ? cudnnCall(*step.external) : "NULL"});
+    return braced(
+        {std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
+         fmt::to_string(overwritesState), fmt::to_string(call.tasks.bounds().min > 0),
+         std::to_string(call.tensorMaps.size()), arrays_.addCounted("SaliconArgument", arguments),
+         slots(slotRows(call.dimensions)), std::to_string(numbering_.launches),
+         std::to_string(firstMap), cString(describeNodes(step.group)), slot(flopsOf(step.group)),
+         slot(bytesTouchedBy(plan_, step)), step.external ? cudnnCall(*step.external) : "NULL"});
   }
 
   /// The runtime sees a launch for each kernel, under its guard. They all have one index.
   void addLaunch(const Launch& step, int stepIndex, Rows& rows) {
+    std::vector<Expr> conditions;
     Expr otherwise = always();
-    for (size_t i = 0; const KernelCall& call : calls_[stepIndex]) {
-      const Expr guard = step.kernels[i++].guard;
-      const Expr condition = both(otherwise, guard);
+    for (const KernelCandidate& kernel : step.kernels) {
+      conditions.push_back(both(otherwise, kernel.guard));
+      otherwise = both(otherwise, negate(kernel.guard));
+    }
+    const bool allBranch = std::ranges::count(conditions, always()) == 0;
+    for (size_t i = 0; i < conditions.size(); ++i) {
       const std::string row =
-          braced({"kSaliconLaunch", ".launch = " + launch(step, stepIndex, call)});
-      rows.push_back(condition == always() ? row : ifStep(condition, stepList({row})));
-      otherwise = both(otherwise, negate(guard));
+          braced({"kSaliconLaunch", ".launch = " + launch(step, stepIndex, calls_[stepIndex][i])});
+      const size_t alternatives = allBranch && i == 0 ? conditions.size() : 0;
+      rows.push_back(
+          conditions[i] == always() ? row : ifStep(conditions[i], stepList({row}), alternatives));
     }
     ++numbering_.launches;
   }
 
-  std::string ifStep(Expr condition, const std::string& body) {
-    return braced({"kSaliconIf", ".branch = " + braced({slot(condition), body})});
+  /// Such a step need not have a kernel at all.
+  bool isNeverLaunched(int stepIndex) const {
+    return calls_[stepIndex].back().tasks.bounds().max <= 0;
+  }
+
+  std::string ifStep(Expr condition, const std::string& body, size_t alternatives,
+                     bool isVariant = false) {
+    const Rows fields = {slot(condition), body, std::to_string(alternatives),
+                         fmt::to_string(isVariant)};
+    return braced({"kSaliconIf", ".branch = " + braced(fields)});
+  }
+
+  std::string readStep(const ReadScalar& step, int index, int end) {
+    size_t armsAfter = 0;
+    const bool isCuda = std::holds_alternative<CudaTarget>(planned_.target);
+    if (const auto arms = isCuda ? armsDecidedBy(planned_, entry_, index, end) : std::nullopt) {
+      tables_.hasDecisions = true;
+      armsAfter = 1;
+      for (int launch = index + 1; launch < *arms; ++launch) {
+        if (!isNeverLaunched(launch)) armsAfter += calls_[launch].size();
+      }
+    }
+    const Rows fields = {slot(step.symbol), scalar(step.from, DType::I64),
+                         cString(toString(step.origin)), std::to_string(armsAfter)};
+    return braced({"kSaliconRead", ".read = " + braced(fields)});
+  }
+
+  std::string loopStep(const LoopStep& step, int index, const std::string& body) {
+    Rows condition;
+    if (step.condition) condition.push_back(scalar(*step.condition, DType::Bool));
+    Rows counter;
+    if (isCountedOnDevice(planned_, index)) counter.push_back(argument(*step.counter));
+    tables_.hasDecisions |= !counter.empty();
+    const Rows fields = {slot(step.index), slot(step.tripCount),
+                         arrays_.add("SaliconScalar", condition), body,
+                         arrays_.add("SaliconArgument", counter)};
+    return braced({"kSaliconLoop", ".loop = " + braced(fields)});
   }
 
   std::string requireStep(const ShapeGuard& required) {
@@ -273,7 +316,7 @@ class EntryWriter {
   }
 
   /// The plan's list is flat, and the runtime's is a tree.
-  Rows steps(size_t next, size_t end) {
+  Rows steps(size_t next, size_t end, bool areVariants = false) {
     Rows rows;
     const auto body = [&](int count) {
       next += count;
@@ -283,23 +326,16 @@ class EntryWriter {
       const auto index = static_cast<int>(next);
       const auto addStep = Overloaded{
           [&](const Launch& step) {
-            // Such a step need not have a kernel at all.
-            if (calls_[index].back().tasks.bounds().max > 0) addLaunch(step, index, rows);
+            if (!isNeverLaunched(index)) addLaunch(step, index, rows);
           },
           [&](const ReadScalar& step) {
-            const Rows fields = {slot(step.symbol), scalar(step.from, DType::I64),
-                                 cString(toString(step.origin))};
-            rows.push_back(braced({"kSaliconRead", ".read = " + braced(fields)}));
+            rows.push_back(readStep(step, index, static_cast<int>(end)));
           },
           [&](const ShapeGuard& step) { rows.push_back(requireStep(step)); },
-          [&](const IfStep& step) { rows.push_back(ifStep(step.condition, body(step.steps))); },
-          [&](const LoopStep& step) {
-            Rows condition;
-            if (step.condition) condition.push_back(scalar(*step.condition, DType::Bool));
-            const Rows fields = {slot(step.index), slot(step.tripCount),
-                                 arrays_.add("SaliconScalar", condition), body(step.steps)};
-            rows.push_back(braced({"kSaliconLoop", ".loop = " + braced(fields)}));
+          [&](const IfStep& step) {
+            rows.push_back(ifStep(step.condition, body(step.steps), 0, areVariants));
           },
+          [&](const LoopStep& step) { rows.push_back(loopStep(step, index, body(step.steps))); },
       };
       std::visit(addStep, plan_.steps[next++]);
     }
@@ -307,7 +343,7 @@ class EntryWriter {
   }
 
   std::string allSteps() {
-    Rows rows = steps(entry_.firstStep, entry_.endStep);
+    Rows rows = steps(entry_.firstStep, entry_.endStep, !entry_.variants.empty());
     for (const ShapeGuard& each : agreements_) {
       if (dependsOnData(graph_, each.condition)) rows.push_back(requireStep(each));
     }
@@ -340,6 +376,7 @@ class EntryWriter {
     return arrays_.add("SaliconSymbol", rows);
   }
 
+  const TargetPlan& planned_;
   const EntryPlan& entry_;
   const Plan& plan_;
   const std::vector<std::vector<KernelCall>>& calls_;

@@ -15,6 +15,7 @@ struct EntryTables {
   /// The first call of each kernel that they launch. They refer to them by position.
   std::vector<KernelCall> kernels;
   Rows tensorMaps;
+  bool hasDecisions = false;
   size_t externalCallCount = 0;
   size_t maxPorts = 0;
   size_t maxProgramLength = 0;

@@ -202,6 +202,7 @@ const SaliconLibrary kSaliconLibrary = {{{}, kSaliconTablesVersion, kPlans, {}}}
         fmt::format(".maxDimensions = {}", entries.maxDimensions),
         ".tensorMaps = " + arrays_.addCounted("SaliconTensorMap", entries.tensorMaps),
         fmt::format(".maxTensorMaps = {}", entries.maxTensorMaps),
+        fmt::format(".hasDecisions = {}", entries.hasDecisions),
         fmt::format(".cudnn = {}, .externalCallCount = {}",
                     entries.externalCallCount > 0 ? "&kSaliconCudnn" : "NULL",
                     entries.externalCallCount),

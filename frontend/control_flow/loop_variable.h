@@ -21,6 +21,7 @@ class LoopVariable {
 
   /// Whether its memory grows with the trip count.
   bool grows() const;
+  bool isCounter() const { return role_ == Role::Counter; }
   /// Gives up the guess that it counts evenly. False if there was none.
   bool doubtCounter();
   /// Gives up the guess that a sequence is only appended to, and carries it whole, as a stack.

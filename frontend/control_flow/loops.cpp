@@ -149,7 +149,9 @@ class LoopBuilder {
 
     Expr done = tripCount;
     const Value count = results.carried[own - 1];
-    if (loop_.condition || isCapped) {
+    // The host must wait to learn the count, so it is bound only if a result depends on it.
+    const bool isCounted = needsRoom() || std::ranges::any_of(variables_, &LoopVariable::isCounter);
+    if ((loop_.condition || isCapped) && isCounted) {
       done = needsRoom() ? node_.bindExtent(count, tripCount)
                          : b_.bindDim(count, "iterations", {0, tripCount.bounds().max});
     }

@@ -16,6 +16,14 @@ void addSymbol(std::vector<Expr>& symbols, Expr symbol) {
   if (std::ranges::count(symbols, symbol) == 0) symbols.push_back(symbol);
 }
 
+/// Whether each element is sure to be 0 or 1.
+bool isBit(Value value) {
+  if (value->dtype() == DType::Bool) return true;
+  const bool keepsValues = value->isMap(Opcode::Cast) || value->as<Materialize>() ||
+                           (value->as<View>() && !value->asView<Pad>());
+  return keepsValues && isBit(value->operands[0]);
+}
+
 /// Appends an IfStep or a LoopStep, and the steps that it governs.
 void appendUnder(Plan& plan, auto head, const std::function<void()>& appendBody) {
   const size_t position = plan.steps.size();
@@ -53,7 +61,9 @@ class GraphSteps {
       } else if (const auto* bind = group.anchor ? group.anchor->as<BindDim>() : nullptr) {
         addSymbol(entry_.symbols, bind->symbol);
         plan_.steps.emplace_back(
-            ReadScalar{bind->symbol, use(group.sources[0]), group.anchor->origin()});
+            ReadScalar{bind->symbol, use(group.sources[0]), group.anchor->origin(),
+                       isBit(group.sources[0]) && bind->symbol.bounds().min <= 0 &&
+                           bind->symbol.bounds().max >= 1});
         require(group.anchor);
       } else {
         appendLaunch(std::move(group));

@@ -33,11 +33,13 @@ std::vector<Life> livesOf(const Plan& plan) {
       for (size_t i = 0; i < launch.arguments.size(); ++i) {
         touch(launch.arguments[i].buffer, i < launch.group.sources.size());
       }
+      for (const LoopCounter& counter : launch.counters) touch(counter.buffer, true);
       if (launch.external) touch(launch.external->workspace, false);
     };
     std::visit(Overloaded{touchAll, [&](const ReadScalar& read) { touch(read.from.buffer, true); },
                           [&](const LoopStep& repeat) {
                             if (repeat.condition) touch(repeat.condition->buffer, true);
+                            if (repeat.counter) touch(*repeat.counter, false);
                           },
                           [](const auto&) {}},
                plan.steps[now]);
@@ -51,6 +53,7 @@ std::vector<Life> livesOf(const Plan& plan) {
       int& last = lives[repeat->condition->buffer].last;
       last = std::max(last, loop.last);
     }
+    if (repeat->counter) lives[*repeat->counter].last = loop.last;
     for (Life& life : lives) {
       const bool isLocal = loop.first <= life.first && life.last <= loop.last && !life.startsRead;
       if (!life.meets(loop) || isLocal) continue;

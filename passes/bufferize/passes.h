@@ -14,6 +14,10 @@ void shareStorage(Partition& partition);
 /// lifetime.
 void buildSteps(Plan& plan);
 
+/// Gives a LoopCounter to each loop that a condition ends, or that is too long for a GPU's graph to
+/// unroll.
+void addLoopCounters(Plan& plan);
+
 /// Gives every buffer its offset. Buffers alive at the same step do not overlap.
 void placeBuffers(Plan& plan);
 

@@ -93,7 +93,37 @@ typedef struct Launch {
 salicon_status queueLaunch(Queue* queue, const Launch* launch);
 salicon_status queueWait(Queue* queue);
 
-/// Between these two come the steps of one run of the entry. A queue may hold their launches back,
-/// to start them all at once, and then drops them if the steps' `status` is a failure.
-salicon_status queueGather(Queue* queue, size_t entry);
-salicon_status queueRelease(Queue* queue, salicon_status status);
+/// Prepares to gather the launches of runs. The context has chosen its external calls by then.
+salicon_status queuePrepare(Queue* queue, salicon_context* context);
+
+/// Between these two come the steps of one run of the entry. With `mayGather`, a queue may hold
+/// their launches back to start many at once. It drops what it holds if `status` is a failure.
+void queueBeginSteps(Queue* queue, size_t entry, bool mayGather);
+salicon_status queueEndSteps(Queue* queue, salicon_status status);
+/// Starts the launches so far, before the steps do anything else on the stream.
+salicon_status queueFlush(Queue* queue);
+
+/// Whether `queueLaunch` does the step's external call in this run.
+bool queueHoldsCall(const Queue* queue, const SaliconLaunch* step);
+
+/// Whether the device decides a loop, or the arms of a read, in this run. The steps then give it
+/// each Decision, and walk each body once.
+bool queueDecides(const Queue* queue, const SaliconStep* step);
+
+typedef enum DecisionKind { kChoosesArm, kEntersLoop, kRepeatsLoop } DecisionKind;
+enum { kArms = 2 };
+
+typedef struct Decision {
+  DecisionKind kind;
+  const SaliconStep* step;
+  /// What the read would fetch, or the loop's condition if it has one.
+  const void* value;
+  /// For each arm, bit 0 says whether it is taken if the value is 0, and bit 1 if it is 1.
+  uint32_t masks[kArms];
+  int64_t tripCount;
+  void* counter;
+  /// Null, or the status word, which ends the loop once it is set.
+  const void* status;
+} Decision;
+
+salicon_status queueDecide(Queue* queue, const Decision* decision);

@@ -171,7 +171,8 @@ static salicon_status acquire(salicon_context* context, const salicon_options* o
   TRY(queueCreate(context->device, options, &context->queue, &context->error));
   context->seed = options->seed;
   TRY(resetState(context));
-  return context->plan->cudnn ? context->plan->cudnn->choose(context) : SALICON_OK;
+  if (context->plan->cudnn) TRY(context->plan->cudnn->choose(context));
+  return options->flags & SALICON_NO_GRAPH ? SALICON_OK : queuePrepare(context->queue, context);
 }
 
 static void release(salicon_context* context) {

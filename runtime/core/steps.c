@@ -19,11 +19,15 @@ void* addressOf(const salicon_context* context, const SaliconArgument* argument)
   return (void*)((uintptr_t)base + argument->offset);
 }
 
+static const void* addressOfScalar(const salicon_context* context, const SaliconScalar* scalar) {
+  return (const char*)addressOf(context, &scalar->buffer) + context->values[scalar->offset];
+}
+
 /// A failed check ends the run here: the zero that it yields could keep a loop going for ever.
 static salicon_status fetch(salicon_context* context, const SaliconScalar* scalar, void* value,
                             size_t bytes) {
-  const char* buffer = addressOf(context, &scalar->buffer);
-  TRY(queueCopyOut(context->queue, value, buffer + context->values[scalar->offset], bytes));
+  TRY(queueFlush(context->queue));
+  TRY(queueCopyOut(context->queue, value, addressOfScalar(context, scalar), bytes));
   return awaitChecks(context);
 }
 
@@ -33,8 +37,11 @@ static bool isCudnns(const salicon_context* context, const SaliconLaunch* step) 
 }
 
 static salicon_status startLaunch(salicon_context* context, const Launch* launch) {
-  return isCudnns(context, launch->step) ? context->plan->cudnn->run(context, launch->step)
-                                         : queueLaunch(context->queue, launch);
+  if (!isCudnns(context, launch->step) || queueHoldsCall(context->queue, launch->step)) {
+    return queueLaunch(context->queue, launch);
+  }
+  TRY(queueFlush(context->queue));
+  return context->plan->cudnn->run(context, launch->step, context->stream, &context->error);
 }
 
 typedef struct Observed {
@@ -112,6 +119,43 @@ static salicon_status loop(salicon_context* context, const SaliconEntry* entry,
   return SALICON_OK;
 }
 
+static salicon_status loopOnDevice(salicon_context* context, const SaliconEntry* entry,
+                                   const SaliconStep* step) {
+  const SaliconLoop* repeat = &step->loop;
+  Decision decision = {kEntersLoop, step, .tripCount = context->values[repeat->tripCount],
+                       .counter = addressOf(context, repeat->counter)};
+  if (decision.tripCount <= 0) return SALICON_OK;
+  if (repeat->condition) {
+    decision.value = addressOfScalar(context, repeat->condition);
+    if (context->plan->checkCount > 0) decision.status = statusWord(context);
+  }
+  TRY(queueDecide(context->queue, &decision));
+  setSymbol(entry, context->values, repeat->index, -1);
+  TRY(walk(context, entry, repeat->body));
+  decision.kind = kRepeatsLoop;
+  return queueDecide(context->queue, &decision);
+}
+
+/// Takes a read, its arms and the steps between.
+static salicon_status branchOnDevice(salicon_context* context, const SaliconEntry* entry,
+                                     const SaliconStep* step) {
+  const SaliconRead* read = &step->read;
+  const SaliconStep* arms = step + read->armsAfter;
+  Decision decision = {kChoosesArm, step, addressOfScalar(context, &read->from)};
+  for (int value = 0; value <= 1; ++value) {
+    setSymbol(entry, context->values, read->symbol, value);
+    for (size_t arm = 0; arm < kArms; ++arm) {
+      if (context->values[arms[arm].branch.condition]) decision.masks[arm] |= 1U << value;
+    }
+  }
+  TRY(queueDecide(context->queue, &decision));
+  TRY(walk(context, entry, (SaliconSteps){step + 1, read->armsAfter - 1}));
+  for (size_t arm = 0; arm < kArms; ++arm) {
+    if (decision.masks[arm] != 0) TRY(walk(context, entry, arms[arm].branch.body));
+  }
+  return SALICON_OK;
+}
+
 static salicon_status take(salicon_context* context, const SaliconEntry* entry,
                            const SaliconStep* step) {
   switch (step->kind) {
@@ -122,7 +166,9 @@ static salicon_status take(salicon_context* context, const SaliconEntry* entry,
     case kSaliconGuard:
       return checkShapeGuard(entry, context->values, &step->guard, &context->error);
     case kSaliconLoop:
-      return loop(context, entry, &step->loop);
+      return step->loop.counter && queueDecides(context->queue, step)
+                 ? loopOnDevice(context, entry, step)
+                 : loop(context, entry, &step->loop);
     case kSaliconIf:
       break;
   }
@@ -133,18 +179,24 @@ static salicon_status take(salicon_context* context, const SaliconEntry* entry,
 static salicon_status walk(salicon_context* context, const SaliconEntry* entry,
                            SaliconSteps steps) {
   for (size_t index = 0; index < steps.count; ++index) {
-    TRY(take(context, entry, &steps.items[index]));
+    const SaliconStep* step = &steps.items[index];
+    if (step->kind == kSaliconRead && step->read.armsAfter > 0 &&
+        queueDecides(context->queue, step)) {
+      TRY(branchOnDevice(context, entry, step));
+      index += step->read.armsAfter + kArms - 1;
+    } else {
+      TRY(take(context, entry, step));
+    }
   }
   return SALICON_OK;
 }
 
 salicon_status walkSteps(salicon_context* context, const SaliconEntry* entry) {
-  // An observer waits for each kernel, and cuDNN launches its own at once. A graph cannot be
-  // launched into a capture, where the kernels join the caller's own graph.
-  if (!context->observer && !context->callsCudnn && !context->isCaptured) {
-    TRY(queueGather(context->queue, (size_t)(entry - context->plan->entries)));
-  }
-  return queueRelease(context->queue, walk(context, entry, entry->steps));
+  // An observer waits for each kernel. A graph cannot be launched into a capture, where the kernels
+  // join the caller's own graph.
+  queueBeginSteps(context->queue, (size_t)(entry - context->plan->entries),
+                  !context->observer && !context->isCaptured);
+  return queueEndSteps(context->queue, walk(context, entry, entry->steps));
 }
 
 salicon_status saliconObserve(salicon_context* context, salicon_observer* observer, void* user) {

@@ -192,6 +192,7 @@ typedef struct SaliconLaunch {
   uint32_t threads;
   /// Whether it writes any of the plan's `overwritten`.
   bool overwritesState;
+  bool alwaysHasTasks;
   uint16_t tensorMapCount;
   const SaliconArgument* arguments;
   size_t argumentCount;
@@ -213,12 +214,24 @@ typedef struct SaliconRead {
   SaliconScalar from;
   /// The ONNX node.
   const char* origin;
+  /// Unless 0, the symbol is 0 or 1, and nothing mentions it but the conditions of two neighbouring
+  /// branches, its arms. The first is this many steps further on.
+  uint32_t armsAfter;
 } SaliconRead;
 
 typedef struct SaliconIf {
   SaliconSlot condition;
   SaliconSteps body;
+  /// If over 1, it is the first of so many branches that each hold one kernel of the same launch. A
+  /// run takes exactly one of them.
+  uint32_t alternatives;
+  /// It holds all that its entry does for some shapes.
+  bool isVariant;
 } SaliconIf;
+
+/// A CUDA graph unrolls a loop to this many nodes at most, as even one that is switched off costs a
+/// little.
+enum { kSaliconMostUnrolled = 2048 };
 
 typedef struct SaliconLoop {
   SaliconSlot index;
@@ -226,6 +239,9 @@ typedef struct SaliconLoop {
   /// Null, or a byte that ends the loop if it is 0 before an iteration.
   const SaliconScalar* condition;
   SaliconSteps body;
+  /// Null, or an int64_t. Then only kernels mention the index, and one that is given -1 for it
+  /// loads it from here.
+  const SaliconArgument* counter;
 } SaliconLoop;
 
 typedef enum SaliconStepKind {
@@ -277,7 +293,8 @@ typedef struct SaliconCudnn {
   salicon_status (*choose)(salicon_context* context);
   void (*release)(salicon_context* context);
   bool (*takes)(const salicon_context* context, const SaliconLaunch* step);
-  salicon_status (*run)(salicon_context* context, const SaliconLaunch* step);
+  salicon_status (*run)(salicon_context* context, const SaliconLaunch* step, void* stream,
+                        salicon_message* why);
 } SaliconCudnn;
 
 extern const SaliconCudnn kSaliconCudnn __attribute__((visibility("hidden")));
@@ -356,6 +373,9 @@ typedef struct SaliconPlan {
   uint64_t storedWeightsBytes;
   const SaliconRange* weightRanges;
   size_t weightRangeCount;
+
+  /// CUDA: whether any read has arms, or any loop a counter.
+  bool hasDecisions;
 } SaliconPlan;
 
 /// A library of version 1 has only a SaliconPlan, with the address of its entries in place of this.

@@ -206,13 +206,44 @@ salicon_status queueWait(Queue* queue) {
   return SALICON_OK;
 }
 
-salicon_status queueGather(Queue* queue, size_t entry) {
+// The host takes every step as it comes.
+
+salicon_status queuePrepare(Queue* queue, salicon_context* context) {
   (void)queue;
-  (void)entry;
+  (void)context;
   return SALICON_OK;
 }
 
-salicon_status queueRelease(Queue* queue, salicon_status status) {
+void queueBeginSteps(Queue* queue, size_t entry, bool mayGather) {
+  (void)queue;
+  (void)entry;
+  (void)mayGather;
+}
+
+salicon_status queueEndSteps(Queue* queue, salicon_status status) {
   (void)queue;
   return status;
+}
+
+salicon_status queueFlush(Queue* queue) {
+  (void)queue;
+  return SALICON_OK;
+}
+
+bool queueHoldsCall(const Queue* queue, const SaliconLaunch* step) {
+  (void)queue;
+  (void)step;
+  return false;
+}
+
+bool queueDecides(const Queue* queue, const SaliconStep* step) {
+  (void)queue;
+  (void)step;
+  return false;
+}
+
+salicon_status queueDecide(Queue* queue, const Decision* decision) {
+  (void)queue;
+  (void)decision;
+  return SALICON_UNSUPPORTED;
 }

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "runtime/core/status.h"
-#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/control.h"
 
 const bool kDeviceHasOwnMemory = true;
 
@@ -75,6 +75,7 @@ static salicon_status load(Device* device, const unsigned char* weights, salicon
   const uint64_t bytes = device->plan->info.weights_bytes;
   if (bytes > 0) TRY(deviceAllocate(device, bytes, &device->weights, why));
   TRY(loadKernels(device, why));
+  if (device->plan->hasDecisions) loadControlKernels(device);
   for (size_t index = 0; index < device->plan->weightRangeCount; ++index) {
     const SaliconRange* range = &device->plan->weightRanges[index];
     TRY(deviceFill(device, (char*)device->weights + range->to, range->bytes, weights + range->from,
@@ -110,6 +111,7 @@ void deviceClose(Device* device) {
       if (device->uploads) device->driver.cuStreamDestroy(device->uploads);
       if (device->weights) deviceFree(device, device->weights, device->plan->info.weights_bytes);
       if (device->module) device->driver.cuModuleUnload(device->module);
+      if (device->control) device->driver.cuModuleUnload(device->control);
       deviceLeave(device, visit);
     }
     device->driver.cuDevicePrimaryCtxRelease(device->gpu.handle);

@@ -33,6 +33,9 @@ static salicon_status loadFunctions(int cudaVersion, const char* path, Driver* d
   SALICON_DRIVER_FUNCTIONS(LOAD)
   SALICON_DRIVER_FUNCTIONS(REQUIRE)
   SALICON_OPTIONAL_FUNCTIONS(LOAD)
+#define HAS(function) &&driver->function
+  driver->hasGraphExtensions = CUDA_VERSION >= 12030 SALICON_GRAPH_EXTENSIONS(HAS);
+#undef HAS
 #undef REQUIRE
 #undef LOAD
   dlclose(library);

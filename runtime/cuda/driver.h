@@ -35,6 +35,11 @@
   X(cuStreamSynchronize)               \
   X(cuStreamDestroy)                   \
   X(cuStreamIsCapturing)               \
+  X(cuStreamBeginCapture)              \
+  X(cuStreamEndCapture)                \
+  X(cuGraphGetNodes)                   \
+  X(cuGraphNodeGetType)                \
+  X(cuGraphAddChildGraphNode)          \
   X(cuGraphCreate)                     \
   X(cuGraphAddKernelNode)              \
   X(cuGraphInstantiate)                \
@@ -45,21 +50,40 @@
   X(cuGraphExecDestroy)                \
   X(cuGraphDestroy)                    \
   X(cuLaunchHostFunc)                  \
-  X(cuLaunchKernel)
+  X(cuLaunchKernelEx)
 
 // Only some plans use these, so each is null if the driver lacks it.
 #define SALICON_OPTIONAL_FUNCTIONS(X) \
   X(cuTensorMapEncodeTiled)           \
-  X(cuTensorMapEncodeIm2col)
+  X(cuTensorMapEncodeIm2col)          \
+  SALICON_GRAPH_EXTENSIONS(X)
+
+#if CUDA_VERSION >= 12030
+#define SALICON_GRAPH_EXTENSIONS(X) \
+  X(cuGraphAddNode_v2)              \
+  X(cuGraphConditionalHandleCreate)
+#else
+#define SALICON_GRAPH_EXTENSIONS(X)
+#endif
 
 typedef struct Driver {
   /// The newest CUDA that it supports, as 13000 for 13.0.
   int version;
+  bool hasGraphExtensions;
 #define SALICON_DECLARE(function) __typeof__ (&(function))(function);
   SALICON_DRIVER_FUNCTIONS(SALICON_DECLARE)
   SALICON_OPTIONAL_FUNCTIONS(SALICON_DECLARE)
 #undef SALICON_DECLARE
 } Driver;
+
+/// CUDA 12.3 brought programmatic edges, which a caller's capture of our launches needs too.
+static inline bool hasProgrammaticEdges(const Driver* driver) {
+  return driver->version >= 12030 && driver->hasGraphExtensions;
+}
+
+static inline bool hasConditionalNodes(const Driver* driver) {
+  return hasProgrammaticEdges(driver) && driver->version >= 12040;
+}
 
 /// Returns from the calling function unless `call` gives CUDA_SUCCESS.
 #define TRY_DRIVER(call)                     \

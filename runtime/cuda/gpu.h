@@ -14,10 +14,19 @@ struct Device {
   int ordinal;
   CUcontext context;
   CUmodule module;
+  /// Null unless graphs may have conditional nodes. See control.h.
+  CUmodule control;
+  CUfunction chooseArm;
+  CUfunction testLoop;
   void* weights;
   CUstream uploads;
   /// One for each of the plan's kernels.
   CUfunction functions[];
 };
+
+/// Whether it has programmatic dependent launch.
+static inline bool overlapsKernels(const Device* device) {
+  return device->gpu.capability >= 90 && hasProgrammaticEdges(&device->driver);
+}
 
 static inline CUdeviceptr toDevicePointer(const void* memory) { return (uintptr_t)memory; }

@@ -74,3 +74,24 @@ CUresult describeLaunch(Launcher* launcher, const Launch* launch, CUDA_KERNEL_NO
                                       .kernelParams = launcher->parameters};
   return CUDA_SUCCESS;
 }
+
+CUresult launchNow(Launcher* launcher, const Launch* launch, CUstream stream, bool followsKernel) {
+  const Device* device = launcher->device;
+  CUDA_KERNEL_NODE_PARAMS kernel;
+  TRY_DRIVER(describeLaunch(launcher, launch, &kernel));
+  CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+  const bool overlaps = followsKernel && overlapsKernels(device) &&
+                        device->plan->kernels[launch->step->kernel].awaitsPredecessor;
+  const CUlaunchConfig config = {.gridDimX = kernel.gridDimX,
+                                 .gridDimY = 1,
+                                 .gridDimZ = 1,
+                                 .blockDimX = kernel.blockDimX,
+                                 .blockDimY = 1,
+                                 .blockDimZ = 1,
+                                 .sharedMemBytes = kernel.sharedMemBytes,
+                                 .hStream = stream,
+                                 .attrs = &overlap,
+                                 .numAttrs = overlaps};
+  return device->driver.cuLaunchKernelEx(&config, kernel.func, kernel.kernelParams, NULL);
+}

@@ -15,11 +15,16 @@ struct Queue {
   Bounce* bounce;
   /// Pinned. Null unless the library has checks.
   uint32_t* capturedStatus;
-  /// One for each entry, which is null if a graph cannot hold its steps.
-  Replay** replays;
-  /// The one that is gathering launches, or null.
-  Replay* gathering;
   Launcher* launcher;
+  /// Both are null in a context without graphs. The second has an item for each entry.
+  Captures* captures;
+  Graphs* graphs;
+  /// Its `graphs` is null unless a run is gathering launches.
+  Replay replay;
+  /// Whether steps are being taken, and whether their last work on the stream was a kernel. Only
+  /// then may the next kernel start early: other work promises nothing to one that does.
+  bool isInSteps;
+  bool followsKernel;
 };
 
 static const Driver* driverOf(const Queue* queue) { return &queue->device->driver; }
@@ -45,9 +50,8 @@ salicon_status queueCreate(Device* device, const salicon_options* options, Queue
   if (!queue) return outOfHostMemory(why);
   queue->device = device;
   queue->why = why;
-  queue->replays = (Replay**)calloc(plan->info.entry_count, sizeof(Replay*));
   queue->launcher = launcherCreate(device);
-  if (!queue->replays || !queue->launcher) return outOfHostMemory(why);
+  if (!queue->launcher) return outOfHostMemory(why);
   // A blocking stream, so that `run` comes after whatever the default stream is writing.
   TRY(check(queue, device->driver.cuStreamCreate(&queue->ownStream, CU_STREAM_DEFAULT),
             "creating a stream"));
@@ -63,24 +67,33 @@ salicon_status queueCreate(Device* device, const salicon_options* options, Queue
     queue->capturedStatus = word;
     *queue->capturedStatus = 0;
   }
-  if (options->flags & SALICON_NO_GRAPH) return SALICON_OK;
+  return SALICON_OK;
+}
+
+salicon_status queuePrepare(Queue* queue, salicon_context* context) {
+  const SaliconPlan* plan = queue->device->plan;
+  queue->captures = capturesCreate(queue->device, context);
+  queue->graphs = calloc(plan->info.entry_count, sizeof(Graphs));
+  if (!queue->captures || !queue->graphs) return outOfHostMemory(queue->why);
   for (size_t entry = 0; entry < plan->info.entry_count; ++entry) {
-    const CUresult made = replayCreate(device, queue->launcher, &plan->entries[entry],
-                                       queue->stream, &queue->replays[entry]);
+    const CUresult made =
+        graphsCreate(queue->device, queue->launcher, queue->captures, &plan->entries[entry],
+                     queue->ownStream, &queue->graphs[entry]);
     TRY(check(queue, made, "building the CUDA graph"));
   }
   return SALICON_OK;
 }
 
 void queueDestroy(Queue* queue) {
-  for (size_t entry = 0; queue->replays && entry < queue->device->plan->info.entry_count; ++entry) {
-    if (queue->replays[entry]) replayDestroy(queue->replays[entry]);
+  for (size_t entry = 0; queue->graphs && entry < queue->device->plan->info.entry_count; ++entry) {
+    graphsDestroy(queue->device, &queue->graphs[entry]);
   }
+  if (queue->captures) capturesDestroy(queue->captures);
   if (queue->bounce) bounceDestroy(queue->bounce);
   if (queue->capturedStatus) driverOf(queue)->cuMemFreeHost(queue->capturedStatus);
   if (queue->ownStream) driverOf(queue)->cuStreamDestroy(queue->ownStream);
   if (queue->launcher) launcherDestroy(queue->launcher);
-  free((void*)queue->replays);
+  free(queue->graphs);
   free(queue);
 }
 
@@ -125,18 +138,34 @@ salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes) {
   return check(queue, result, "clearing GPU memory");
 }
 
-salicon_status queueGather(Queue* queue, size_t entry) {
-  if (!queue->replays[entry]) return SALICON_OK;
-  queue->gathering = queue->replays[entry];
-  replayStart(queue->gathering);
-  return SALICON_OK;
+void queueBeginSteps(Queue* queue, size_t entry, bool mayGather) {
+  queue->isInSteps = true;
+  Graphs* graphs = mayGather && queue->graphs ? &queue->graphs[entry] : NULL;
+  queue->replay = (Replay){queue->device, queue->launcher, graphs, queue->stream};
 }
 
-salicon_status queueRelease(Queue* queue, salicon_status status) {
-  Replay* replay = queue->gathering;
-  queue->gathering = NULL;
-  if (!replay || status != SALICON_OK) return status;
-  return check(queue, replayFinish(replay, queue->stream), "the run");
+salicon_status queueFlush(Queue* queue) {
+  queue->followsKernel = false;
+  return check(queue, replayFlush(&queue->replay), "the run");
+}
+
+salicon_status queueEndSteps(Queue* queue, salicon_status status) {
+  if (status == SALICON_OK) status = queueFlush(queue);
+  queue->replay = (Replay){0};
+  queue->isInSteps = queue->followsKernel = false;
+  return status;
+}
+
+bool queueHoldsCall(const Queue* queue, const SaliconLaunch* step) {
+  return queue->replay.graphs && replayHoldsCall(&queue->replay, step);
+}
+
+bool queueDecides(const Queue* queue, const SaliconStep* step) {
+  return queue->replay.graphs && replayDecides(&queue->replay, step);
+}
+
+salicon_status queueDecide(Queue* queue, const Decision* decision) {
+  return check(queue, replayDecision(&queue->replay, decision), "the run");
 }
 
 salicon_status queueLaunch(Queue* queue, const Launch* launch) {
@@ -144,17 +173,14 @@ salicon_status queueLaunch(Queue* queue, const Launch* launch) {
   if (launch->tasks > INT32_MAX) {
     return fail(queue->why, SALICON_INVALID_SHAPE, "%s needs more blocks than a grid has", symbol);
   }
-  if (queue->gathering) return check(queue, replayAdd(queue->gathering, launch), symbol);
-  CUDA_KERNEL_NODE_PARAMS kernel;
-  TRY(check(queue, describeLaunch(queue->launcher, launch, &kernel), symbol));
-  const CUresult result = driverOf(queue)->cuLaunchKernel(
-      kernel.func, kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ, kernel.blockDimX,
-      kernel.blockDimY, kernel.blockDimZ, kernel.sharedMemBytes, queue->stream, kernel.kernelParams,
-      NULL);
+  if (queue->replay.graphs) return check(queue, replayLaunch(&queue->replay, launch), symbol);
+  const CUresult result = launchNow(queue->launcher, launch, queue->stream, queue->followsKernel);
+  queue->followsKernel = queue->isInSteps;
   return check(queue, result, symbol);
 }
 
 salicon_status queueWait(Queue* queue) {
+  queue->followsKernel = false;
   TRY(check(queue, driverOf(queue)->cuStreamSynchronize(queue->stream), "the run"));
   if (queue->bounce) bounceRewind(queue->bounce);
   return SALICON_OK;

@@ -1,141 +1,125 @@
 #include "runtime/cuda/replay.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "runtime/core/program.h"
+/// What a node is sought for: a launch, or else a decision.
+typedef struct Wanted {
+  const SaliconLaunch* launch;
+  const SaliconStep* step;
+  DecisionKind decision;
+} Wanted;
 
-/// A node that is switched off still costs a little, so a loop unrolls to this many at most.
-enum { kMostNodesOfLoop = 2048 };
-
-typedef struct Node {
-  CUgraphNode handle;
-  /// As the executable graph has them. The launch's arrays are the node's own.
-  bool isEnabled;
-  Launch launch;
-} Node;
-
-struct Replay {
-  const Device* device;
-  CUgraph graph;
-  CUgraphExec executable;
-  Launcher* launcher;
-  /// The first node that this run has not reached.
-  size_t next;
-  size_t nodeCount;
-  Node nodes[];
-};
-
-static int64_t maxTripCount(const SaliconEntry* entry, const SaliconLoop* loop) {
-  const int64_t last = entry->symbols[loop->index].max;
-  return last < kMostNodesOfLoop ? last + 1 : kMostNodesOfLoop + 1;
-}
-
-/// Adds the steps' launches to `count`, and to `nodes` unless that is null. Says whether a graph
-/// can hold the steps.
-static bool unroll(const SaliconEntry* entry, SaliconSteps steps, Node* nodes, size_t* count) {
-  for (const SaliconStep* step = steps.items; step != steps.items + steps.count; ++step) {
-    if (step->kind == kSaliconIf && !unroll(entry, step->branch.body, nodes, count)) return false;
-    if (step->kind == kSaliconLaunch) {
-      if (nodes) nodes[*count].launch.step = &step->launch;
-      ++*count;
-    }
-    if (step->kind != kSaliconLoop) continue;
-    const size_t limit = *count + kMostNodesOfLoop;
-    for (int64_t iteration = 0; iteration < maxTripCount(entry, &step->loop); ++iteration) {
-      if (!unroll(entry, step->loop.body, nodes, count) || *count > limit) return false;
-    }
+static bool serves(const Link* link, Wanted wanted) {
+  if (!wanted.launch) {
+    return link->kind == kDecisionLink && link->step == wanted.step &&
+           link->decision == wanted.decision;
   }
-  return true;
-}
-
-/// The node starts with null pointers and no task. Every run sets it or switches it off.
-static CUresult addNode(Replay* replay, Node* node) {
-  Launch* launch = &node->launch;
-  launch->arguments = (void**)calloc(launch->step->argumentCount + 1, sizeof(void*));
-  launch->dimensions = calloc(launch->step->dimensions.count + 1, sizeof(int64_t));
-  if (!launch->arguments || !launch->dimensions) return CUDA_ERROR_OUT_OF_MEMORY;
-  node->isEnabled = true;
-
-  CUDA_KERNEL_NODE_PARAMS kernel;
-  TRY_DRIVER(describeLaunch(replay->launcher, launch, &kernel));
-  const bool isFirst = node == replay->nodes;
-  return replay->device->driver.cuGraphAddKernelNode(
-      &node->handle, replay->graph, isFirst ? NULL : &node[-1].handle, isFirst ? 0 : 1, &kernel);
-}
-
-CUresult replayCreate(const Device* device, Launcher* launcher, const SaliconEntry* entry,
-                      CUstream stream, Replay** result) {
-  *result = NULL;
-  size_t count = 0;
-  if (waitsForData(entry->steps)) return CUDA_SUCCESS;
-  if (!unroll(entry, entry->steps, NULL, &count) || count == 0) return CUDA_SUCCESS;
-  Replay* replay = calloc(1, sizeof(Replay) + count * sizeof(Node));
-  if (!replay) return CUDA_ERROR_OUT_OF_MEMORY;
-  *result = replay;
-  replay->device = device;
-  replay->launcher = launcher;
-  unroll(entry, entry->steps, replay->nodes, &replay->nodeCount);
-
-  const Driver* driver = &device->driver;
-  TRY_DRIVER(driver->cuGraphCreate(&replay->graph, 0));
-  for (size_t index = 0; index < count; ++index) TRY_DRIVER(addNode(replay, &replay->nodes[index]));
-  TRY_DRIVER(driver->cuGraphInstantiate(&replay->executable, replay->graph, 0));
-  // Otherwise the first run would do this, and might find no memory for it.
-  TRY_DRIVER(driver->cuGraphUpload(replay->executable, stream));
-  return driver->cuStreamSynchronize(stream);
-}
-
-void replayDestroy(Replay* replay) {
-  const Driver* driver = &replay->device->driver;
-  if (replay->executable) driver->cuGraphExecDestroy(replay->executable);
-  if (replay->graph) driver->cuGraphDestroy(replay->graph);
-  for (size_t index = 0; index < replay->nodeCount; ++index) {
-    free((void*)replay->nodes[index].launch.arguments);
-    free(replay->nodes[index].launch.dimensions);
+  for (uint32_t index = 0; index < link->alternatives; ++index) {
+    if (launchOf(link, index) == wanted.launch) return true;
   }
-  free(replay);
+  return false;
 }
 
-/// Moves on by one node.
+/// Within a graph, a run's launches are the chain with some left out, so the first match always
+/// leaves enough. Only a loop that the host runs goes round to the start. Returns the chain's count
+/// if there is none.
+static size_t find(const Replay* replay, Wanted wanted) {
+  const Chain* chain = &replay->graphs->chain;
+  for (size_t index = replay->next; index < chain->count; ++index) {
+    if (serves(&chain->links[index], wanted)) return index;
+  }
+  for (size_t index = 0; index < replay->next; ++index) {
+    if (serves(&chain->links[index], wanted)) return index;
+  }
+  return chain->count;
+}
+
+bool replayDecides(const Replay* replay, const SaliconStep* step) {
+  const DecisionKind kind = step->kind == kSaliconLoop ? kEntersLoop : kChoosesArm;
+  return find(replay, (Wanted){.step = step, .decision = kind}) < replay->graphs->chain.count;
+}
+
+bool replayHoldsCall(const Replay* replay, const SaliconLaunch* step) {
+  return find(replay, (Wanted){step}) < replay->graphs->chain.count;
+}
+
+/// Moves on by one node. Only a kernel can be switched off: a conditional node is off with its
+/// decision, and a call is certain.
 static CUresult pass(Replay* replay, bool isEnabled) {
-  Node* node = &replay->nodes[replay->next++];
-  if (node->isEnabled == isEnabled) return CUDA_SUCCESS;
-  TRY_DRIVER(
-      replay->device->driver.cuGraphNodeSetEnabled(replay->executable, node->handle, isEnabled));
+  const LinkKind kind = replay->graphs->chain.links[replay->next].kind;
+  Node* node = &replay->graphs->nodes[replay->next++];
+  if (node->isEnabled == isEnabled || (kind != kKernelLink && kind != kDecisionLink))
+    return CUDA_SUCCESS;
+  TRY_DRIVER(replay->device->driver.cuGraphNodeSetEnabled(node->segment->executable, node->handle,
+                                                          isEnabled));
   node->isEnabled = isEnabled;
   return CUDA_SUCCESS;
 }
 
-void replayStart(Replay* replay) { replay->next = 0; }
+CUresult replayFlush(Replay* replay) {
+  const Segment* segment = replay->open;
+  if (!segment) return CUDA_SUCCESS;
+  replay->open = NULL;
+  while (replay->next < segment->end) TRY_DRIVER(pass(replay, false));
+  return replay->device->driver.cuGraphLaunch(segment->executable, replay->stream);
+}
 
-CUresult replayAdd(Replay* replay, const Launch* launch) {
-  // A run's launches are the chain with some left out, so the first match always leaves enough.
-  while (replay->nodes[replay->next].launch.step != launch->step) TRY_DRIVER(pass(replay, false));
-  Node* node = &replay->nodes[replay->next];
-  TRY_DRIVER(pass(replay, true));
+/// Moves past the wanted node, which is then switched on in the open graph.
+static CUresult reach(Replay* replay, Wanted wanted, size_t* found) {
+  const size_t index = *found = find(replay, wanted);
+  if (index == replay->graphs->chain.count) return CUDA_ERROR_NOT_FOUND;
+  Segment* segment = replay->graphs->nodes[index].segment;
+  if (segment != replay->open || index < replay->next) {
+    TRY_DRIVER(replayFlush(replay));
+    replay->open = segment;
+    replay->next = segment->first;
+  }
+  while (replay->next < index) TRY_DRIVER(pass(replay, false));
+  return pass(replay, true);
+}
 
+/// The driver copies the values, and launches that are already enqueued keep their old ones.
+static CUresult update(const Replay* replay, const Node* node,
+                       const CUDA_KERNEL_NODE_PARAMS* kernel) {
+  return replay->device->driver.cuGraphExecKernelNodeSetParams(node->segment->executable,
+                                                               node->handle, kernel);
+}
+
+CUresult replayLaunch(Replay* replay, const Launch* launch) {
+  size_t index = 0;
+  TRY_DRIVER(reach(replay, (Wanted){launch->step}, &index));
+  if (replay->graphs->chain.links[index].kind == kCallLink) return CUDA_SUCCESS;
+
+  Node* node = &replay->graphs->nodes[index];
   Launch* held = &node->launch;
   const size_t argumentBytes = launch->step->argumentCount * sizeof(void*);
   const size_t dimensionBytes = launch->step->dimensions.count * sizeof(int64_t);
-  if (held->tasks == launch->tasks &&
+  if (held->step == launch->step && held->tasks == launch->tasks &&
       memcmp((void*)held->arguments, (void*)launch->arguments, argumentBytes) == 0 &&
       memcmp(held->dimensions, launch->dimensions, dimensionBytes) == 0) {
     return CUDA_SUCCESS;
   }
-  // The driver copies the values, and launches that are already enqueued keep their old ones.
   CUDA_KERNEL_NODE_PARAMS kernel;
   TRY_DRIVER(describeLaunch(replay->launcher, launch, &kernel));
-  TRY_DRIVER(replay->device->driver.cuGraphExecKernelNodeSetParams(replay->executable, node->handle,
-                                                                   &kernel));
+  TRY_DRIVER(update(replay, node, &kernel));
+  held->step = launch->step;
   held->tasks = launch->tasks;
   memcpy((void*)held->arguments, (void*)launch->arguments, argumentBytes);
   memcpy(held->dimensions, launch->dimensions, dimensionBytes);
   return CUDA_SUCCESS;
 }
 
-CUresult replayFinish(Replay* replay, CUstream stream) {
-  if (replay->next == 0) return CUDA_SUCCESS;
-  while (replay->next < replay->nodeCount) TRY_DRIVER(pass(replay, false));
-  return replay->device->driver.cuGraphLaunch(replay->executable, stream);
+CUresult replayDecision(Replay* replay, const Decision* decision) {
+  size_t index = 0;
+  TRY_DRIVER(reach(replay, (Wanted){.step = decision->step, .decision = decision->kind}, &index));
+  Node* node = &replay->graphs->nodes[index];
+  const Node* control = &replay->graphs->nodes[replay->graphs->chain.links[index].control];
+  ControlArguments arguments = controlArguments(decision, &control->conditions);
+  if (memcmp(&arguments, &node->arguments, sizeof arguments) == 0) return CUDA_SUCCESS;
+  void* parameters[kControlWords];
+  const CUDA_KERNEL_NODE_PARAMS kernel =
+      describeDecision(replay->device, decision->kind, &arguments, parameters);
+  TRY_DRIVER(update(replay, node, &kernel));
+  node->arguments = arguments;
+  return CUDA_SUCCESS;
 }

@@ -1,19 +1,26 @@
 #pragma once
 
-#include "runtime/cuda/launcher.h"
+#include "runtime/cuda/graphs.h"
 
-/// An entry's steps as one CUDA graph: a chain with a node for every launch that any run could
-/// make. A run walks the steps as always, but its launches only bring their nodes up to date, and
-/// switch off those that they pass over. So new pointers and shapes need no new graph.
-typedef struct Replay Replay;
+/// One run through an entry's graphs. It walks the steps as always, but its launches only bring
+/// their nodes up to date, and switch off those that they pass over. So new pointers and shapes
+/// need no new graph. A graph is launched when the run leaves it, or goes back in it.
+typedef struct Replay {
+  const Device* device;
+  Launcher* launcher;
+  Graphs* graphs;
+  CUstream stream;
+  /// The graph that has work to do and is yet to be launched, or null.
+  Segment* open;
+  /// The first node that the run has not reached.
+  size_t next;
+} Replay;
 
-/// Sets `replay` to null if a step waits for data, or if a loop is too long to unroll. Whatever it
-/// sets it to must be destroyed, even if it fails. The graph is uploaded on `stream`.
-CUresult replayCreate(const Device* device, Launcher* launcher, const SaliconEntry* entry,
-                      CUstream stream, Replay** replay);
-void replayDestroy(Replay* replay);
+/// Whether the graphs have a node for the step's decision, or for the external call.
+bool replayDecides(const Replay* replay, const SaliconStep* step);
+bool replayHoldsCall(const Replay* replay, const SaliconLaunch* step);
 
-/// A run calls these three in turn, with its launches in order. Nothing runs before the last.
-void replayStart(Replay* replay);
-CUresult replayAdd(Replay* replay, const Launch* launch);
-CUresult replayFinish(Replay* replay, CUstream stream);
+CUresult replayLaunch(Replay* replay, const Launch* launch);
+CUresult replayDecision(Replay* replay, const Decision* decision);
+/// Launches the open graph. It is for the places where the chain is cut.
+CUresult replayFlush(Replay* replay);

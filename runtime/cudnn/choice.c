@@ -38,10 +38,10 @@ static char* elementAt(const salicon_context* context, const SaliconConvolutionT
 }
 
 static cudnnStatus_t execute(salicon_context* context, const SaliconConvolution* convolution,
-                             Choice choice) {
+                             Choice choice, void* stream) {
   const Choices* choices = context->choices;
   // Every time, since a new stream can have the address of one that has been destroyed.
-  TRY_CUDNN(choices->cudnn.cudnnSetStream(choices->cudnn.handle, context->stream));
+  TRY_CUDNN(choices->cudnn.cudnnSetStream(choices->cudnn.handle, stream));
   void* addresses[kSaliconConvolutionTensors] = {0};
   for (int64_t id = 0; id < kSaliconConvolutionTensors; ++id) {
     if (hasTensor(convolution, id))
@@ -51,18 +51,24 @@ static cudnnStatus_t execute(salicon_context* context, const SaliconConvolution*
                       addressOf(context, &convolution->workspace));
 }
 
-static salicon_status runChoice(salicon_context* context, const SaliconLaunch* step,
-                                Choice choice) {
-  const cudnnStatus_t status = execute(context, step->externalCall, choice);
+static salicon_status runOn(salicon_context* context, const SaliconLaunch* step, Choice choice,
+                            void* stream, salicon_message* why) {
+  const cudnnStatus_t status = execute(context, step->externalCall, choice, stream);
   if (status == CUDNN_STATUS_SUCCESS) return SALICON_OK;
   const Choices* choices = context->choices;
-  return fail(&context->error, SALICON_DEVICE_ERROR, "cuDNN failed in %s: %s", step->nodes,
+  return fail(why, SALICON_DEVICE_ERROR, "cuDNN failed in %s: %s", step->nodes,
               choices->cudnn.cudnnGetErrorString(status));
 }
 
-static salicon_status run(salicon_context* context, const SaliconLaunch* step) {
+static salicon_status runChoice(salicon_context* context, const SaliconLaunch* step,
+                                Choice choice) {
+  return runOn(context, step, choice, context->stream, &context->error);
+}
+
+static salicon_status run(salicon_context* context, const SaliconLaunch* step, void* stream,
+                          salicon_message* why) {
   const Choices* choices = context->choices;
-  return runChoice(context, step, choices->items[step->externalCall->index]);
+  return runOn(context, step, choices->items[step->externalCall->index], stream, why);
 }
 
 /// The time of one launch among several, on the host's clock, so that the cost of the call counts

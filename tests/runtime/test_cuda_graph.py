@@ -228,22 +228,24 @@ def test_each_step_of_decoding_replays_the_graph(cuda):
             assert (counters["graph_launches"], counters["host_waits"]) == (1, 1)
 
 
-@pytest.mark.parametrize(("most", "graph_launches"), [(6, 1), (5000, 0)])
-def test_a_loop_over_a_dimension_is_unrolled_unless_it_is_long(cuda, most, graph_launches):
+@pytest.mark.parametrize("most", [6, 5000])
+def test_a_loop_over_a_dimension_is_unrolled_or_if_long_is_counted_by_the_gpu(cuda, most):
     with compile_model(RECURRENCE, cuda, "--dim", f"T=1..{most}", simulate=True) as model:
         for iterations in (6, 2, 5):
             x = np.linspace(-1, 1, 3 * iterations, dtype=np.float32).reshape(iterations, 3)
             inputs = {"start": np.ones(3, np.float32), "x": x}
             (last,), counters = counted_run(model, inputs)
             np.testing.assert_allclose(last, reference_outputs(RECURRENCE, inputs)[0], atol=1e-5)
-            assert counters["graph_launches"] == graph_launches
+            assert counters["graph_launches"] == 1
+            kernels = {kernel["name"] for kernel in counters["kernels"]}
+            assert ("test_loop" in kernels) == (most == 5000)
 
 
-def test_a_run_that_waits_for_data_launches_its_kernels_one_by_one(cuda):
+def test_a_run_that_waits_for_a_size_launches_a_graph_after_the_wait(cuda):
     with compile_model(COUNT, cuda, "--dim", "count=0..8", simulate=True) as model:
         outputs, counters = counted_run(model, {"count": 3, "scale": np.ones(1, np.float32)})
     assert outputs[0].tolist() == [0, 1, 2]
-    assert counters["graph_launches"] == 0 < counters["launches"]
+    assert (counters["graph_launches"], counters["host_waits"]) == (1, 2)
 
 
 def test_a_failure_in_any_driver_call_is_a_status_and_leaks_nothing(cuda, gpu):

@@ -330,8 +330,12 @@ class KernelPrinter {
   }
 
   void print(const Bind& bind, const Statement& s) {
-    body_.bind(bind.symbol, FunctionText::nameOf(bind.symbol),
-               s.operands.empty() ? index(bind.expr) : element(s.operands[0]));
+    // A plan's symbol, such as a loop's index, may have any name.
+    const std::string& name = bind.symbol.name();
+    body_.bind(
+        bind.symbol,
+        name.starts_with('%') ? FunctionText::nameOf(bind.symbol) : identifiers_.add("dim", name),
+        s.operands.empty() ? index(bind.expr) : element(s.operands[0]));
   }
 
   void print(const Loop& loop, const Statement& s) {

@@ -1,5 +1,6 @@
 // Stands in for libcudnn.so.9 beside the simulator. It keeps every attribute, and computes on the
 // host what the descriptors say. CUDNN_DOUBLE names a way to misbehave.
+// In a capture it launches a kernel instead, whose PTX is the file DOUBLE_KERNEL.
 //
 // With CUDNN_REAL, the path of NVIDIA's libcudnn_graph.so.9, each descriptor is made there too, and
 // that library decides what is valid and which engines exist. It needs no GPU for this, given the
@@ -15,10 +16,14 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <map>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "double_kernel.h"
 
 namespace {
 
@@ -134,6 +139,71 @@ void transfer(const Descriptor& tensor, CUdeviceptr address, Values& values, boo
   }
 }
 
+CUdeviceptr addressOf(const Descriptor& tensor, const Descriptor& pack) {
+  const std::vector<int64_t>& ids = pack.attributes.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  const size_t index =
+      std::ranges::find(ids, tensor.number(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin();
+  return pack.attributes.at(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(index);
+}
+
+KernelProblem problemOf(const Descriptor& graph, const Descriptor& pack) {
+  const auto describe = [&](const Descriptor& tensor) {
+    KernelTensor result{addressOf(tensor, pack)};
+    std::ranges::copy(tensor.attributes.at(CUDNN_ATTR_TENSOR_DIMENSIONS), result.shape);
+    std::ranges::copy(tensor.attributes.at(CUDNN_ATTR_TENSOR_STRIDES), result.strides);
+    return result;
+  };
+  KernelProblem problem{};
+  const Descriptor* output = nullptr;
+  for (const int64_t each : graph.attributes.at(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
+    const Descriptor& operation = *reinterpret_cast<Descriptor*>(each);
+    if (!output) {
+      problem.image = describe(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X));
+      problem.filters = describe(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W));
+      const auto& window =
+          operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC).attributes;
+      std::ranges::copy(window.at(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES), problem.strides);
+      std::ranges::copy(window.at(CUDNN_ATTR_CONVOLUTION_DILATIONS), problem.dilations);
+      std::ranges::copy(window.at(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS), problem.before);
+      output = &operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y);
+      continue;
+    }
+    const Descriptor& function = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
+    if (function.number(CUDNN_ATTR_POINTWISE_MODE) == CUDNN_POINTWISE_RELU_FWD) {
+      problem.hasRelu = 1;
+    } else {
+      problem.terms[problem.termCount++] =
+          describe(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_BDESC));
+    }
+    output = &operation.part(CUDNN_ATTR_OPERATION_POINTWISE_YDESC);
+  }
+  problem.result = describe(*output);
+  problem.isHalf = output->number(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_HALF;
+  return problem;
+}
+
+/// A call on a stream that is being captured.
+Status enqueue(const Descriptor& graph, const Descriptor& pack) {
+  if (is("fails later") || (is("waits") && cuStreamSynchronize(currentStream) != CUDA_SUCCESS))
+    return CUDNN_STATUS_INTERNAL_ERROR;
+  const CUdeviceptr workspace = pack.number(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
+  if (is("copies")) cuMemcpyHtoDAsync(workspace, &workspace, sizeof workspace, currentStream);
+  cuMemsetD8Async(workspace, 0xFF, 1 << 20, currentStream);
+
+  std::string ptx;
+  std::getline(std::ifstream(DOUBLE_KERNEL), ptx, '\0');
+  CUmodule module = nullptr;
+  CUfunction kernel = nullptr;
+  cuModuleLoadData(&module, ptx.c_str());
+  cuModuleGetFunction(&kernel, module, "convolve");
+  KernelProblem problem = problemOf(graph, pack);
+  void* parameters[] = {&problem};
+  const auto [images, filters, rows, columns] = problem.result.shape;
+  const CUresult result = cuLaunchKernel(kernel, images, filters, 1, rows, columns, 1, 0,
+                                         currentStream, parameters, nullptr);
+  return result == CUDA_SUCCESS ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_INTERNAL_ERROR;
+}
+
 class Execution {
  public:
   explicit Execution(const Descriptor& pack) : pack_(pack) {}
@@ -150,11 +220,7 @@ class Execution {
 
  private:
   void move(const Descriptor& tensor, Values& values, bool stores) const {
-    const std::vector<int64_t>& ids = pack_.attributes.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-    const size_t index =
-        std::ranges::find(ids, tensor.number(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin();
-    const CUdeviceptr address =
-        pack_.attributes.at(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(index);
+    const CUdeviceptr address = addressOf(tensor, pack_);
     if (address % tensor.number(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) != 0) std::abort();
     const bool isHalf = tensor.number(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_HALF;
     (isHalf ? transfer<_Float16> : transfer<float>)(tensor, address, values, stores);
@@ -335,6 +401,12 @@ Status cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t plan,
   const Descriptor& pack = own(variantPack);
   if (!own(plan).isFinal || !pack.isFinal) return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
   if (is("fails")) return CUDNN_STATUS_INTERNAL_ERROR;
+  const Descriptor& graph = own(plan)
+                                .part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
+                                .part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuStreamIsCapturing(currentStream, &capture);
+  if (capture != CU_STREAM_CAPTURE_STATUS_NONE) return enqueue(graph, pack);
   if (is("slow")) usleep(50'000);
   const Purpose purpose = purposeOf(pack);
   if (purpose == Purpose::Timing) return CUDNN_STATUS_SUCCESS;
@@ -346,9 +418,6 @@ Status cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t plan,
     return CUDNN_STATUS_INTERNAL_ERROR;
   }
   Execution execution(pack);
-  const Descriptor& graph = own(plan)
-                                .part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
-                                .part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
   for (const int64_t operation : graph.attributes.at(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
     execution.run(*reinterpret_cast<Descriptor*>(operation));
   }

@@ -88,8 +88,12 @@ def toolkit(cuda):
 @pytest.fixture(scope="module")
 def bench(toolkit, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cudnn")
+    kernel = folder / "double_kernel.ptx"
+    source = Path(__file__).with_name("double_kernel.cu")
+    subprocess.run(["nvcc", "--ptx", "-arch=sm_75", source, "-o", kernel], check=True)
     command = [
         "c++",
+        f'-DDOUBLE_KERNEL="{kernel}"',
         "-std=c++20",
         "-shared",
         "-fPIC",
@@ -114,7 +118,9 @@ def real_cudnn(toolkit):
 def test_cudnn_runs_what_it_is_faster_at_within_the_planned_memory(bench, precision):
     choices, counters, errors = bench.run(precision)
     assert all(winner == "cuDNN" and "and the kernel" in why for winner, why in choices)
-    assert counters["launches"] < 5 and counters["allocations_in_run"] == 0
+    launches = {kernel["name"]: kernel["launches"] for kernel in counters["kernels"]}
+    assert launches.pop("convolve") == OFFERS and sum(launches.values()) < 5
+    assert (counters["graph_launches"], counters["allocations_in_run"]) == (1, 0)
     report = json.loads((bench.folder / f"{precision}.json").read_text())
     assert counters["allocated_bytes"] == report["total_bytes"]
     assert "0 descriptors are left" in errors
@@ -137,6 +143,14 @@ def test_the_kernels_run_as_one_graph_when_cudnn_is_no_use(bench, behaviour, rea
     assert all(winner == "a kernel" and reason in why for winner, why in choices)
     assert counters["graph_launches"] == 1
     assert behaviour == "broken" or "0 descriptors are left" in errors
+
+
+@pytest.mark.parametrize("behaviour", ["waits", pytest.param("copies", marks=pytest.mark.slow)])
+def test_a_call_that_cannot_be_captured_runs_between_two_graphs(bench, behaviour):
+    choices, counters, _ = bench.run(CUDNN_DOUBLE=behaviour)
+    assert all(winner == "cuDNN" for winner, _ in choices)
+    assert counters["graph_launches"] == 2
+    assert "convolve" not in [kernel["name"] for kernel in counters["kernels"]]
 
 
 def test_an_engine_whose_relu_drops_a_nan_is_passed_over(bench):

@@ -104,6 +104,60 @@ TEST_F(Streams, AGraphKeepsItsArgumentsAndCountsEachNodeThatRuns) {
   EXPECT_EQ(cuGraphNodeSetEnabled(executable, nodes[1], 1), CUDA_ERROR_INVALID_VALUE);
 }
 
+TEST_F(Streams, AConditionalNodeRunsItsBodyByItsDefaultAndHasOneInstance) {
+  CUcontext context = nullptr;
+  check(cuCtxGetCurrent(&context));
+  void* arguments[] = {&words_};
+  const CUDA_KERNEL_NODE_PARAMS kernel{increment_, 1, 1, 1, 1, 1, 1, 0, arguments};
+  for (const unsigned initial : {0U, 1U}) {
+    CUgraph graph = nullptr;
+    CUgraphExec executable = nullptr;
+    CUgraphNode branch = nullptr;
+    CUgraphNode inner = nullptr;
+    CUgraphNodeParams node{.type = CU_GRAPH_NODE_TYPE_CONDITIONAL};
+    node.conditional = {.type = CU_GRAPH_COND_TYPE_IF, .size = 1, .ctx = context};
+    check(cuGraphCreate(&graph, 0));
+    check(cuGraphConditionalHandleCreate(&node.conditional.handle, graph, context, initial,
+                                         CU_GRAPH_COND_ASSIGN_DEFAULT));
+    expectError(cuGraphInstantiate(&executable, graph, 0), CUDA_ERROR_INVALID_VALUE, {"no node"});
+    check(cuGraphAddNode_v2(&branch, graph, nullptr, nullptr, 0, &node));
+    check(cuGraphAddKernelNode(&inner, node.conditional.phGraph_out[0], nullptr, 0, &kernel));
+    expectError(cuGraphAddNode_v2(&inner, graph, &branch, nullptr, 1, &node),
+                CUDA_ERROR_INVALID_VALUE, {"another node's"});
+    check(cuGraphInstantiate(&executable, graph, 0));
+    check(cuGraphLaunch(executable, nullptr));
+    EXPECT_THAT(words(), ElementsAre(initial, 0));
+    EXPECT_EQ(cuGraphNodeSetEnabled(executable, branch, 0), CUDA_ERROR_INVALID_VALUE);
+    expectError(cuGraphInstantiate(&executable, graph, 0), CUDA_ERROR_NOT_SUPPORTED,
+                {"one instance"});
+  }
+}
+
+TEST_F(Streams, AProgrammaticEdgeNeedsAKernelThatWaitsAndKeepsBothItsNodesOn) {
+  void* arguments[] = {&words_};
+  const CUDA_KERNEL_NODE_PARAMS kernel{increment_, 1, 1, 1, 1, 1, 1, 0, arguments};
+  CUgraph graph = nullptr;
+  std::array<CUgraphNode, 2> nodes{};
+  check(cuGraphCreate(&graph, 0));
+  check(cuGraphAddKernelNode(nodes.data(), graph, nullptr, 0, &kernel));
+  const CUgraphEdgeData edge{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                             .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  CUgraphNodeParams second{.type = CU_GRAPH_NODE_TYPE_KERNEL};
+  second.kernel = {increment_, 1, 1, 1, 1, 1, 1, 0, arguments};
+  const auto add = [&] {
+    return cuGraphAddNode_v2(&nodes[1], graph, nodes.data(), &edge, 1, &second);
+  };
+  expectError(add(), CUDA_ERROR_NOT_SUPPORTED, {"no griddepcontrol.wait"});
+  second.kernel.func = loadPtx("griddepcontrol.wait;");
+  check(add());
+  CUgraphExec executable = nullptr;
+  check(cuGraphInstantiate(&executable, graph, 0));
+  for (CUgraphNode node : nodes) {
+    expectError(cuGraphNodeSetEnabled(executable, node, 0), CUDA_ERROR_NOT_SUPPORTED,
+                {"programmatic edge"});
+  }
+}
+
 TEST_F(Streams, CapturedWorkRunsOnlyWithItsGraph) {
   CUstream stream = newStream();
   CUgraph graph = nullptr;

@@ -49,11 +49,11 @@ const Gpu& Driver::gpu() const {
   return caller().gpuOfLibrary ? *caller().gpuOfLibrary : *initialGpu;
 }
 
-void Driver::submit(CUstream stream, Work work, bool isKernel) {
+void Driver::submit(CUstream stream, CUgraphNodeType type, Work work) {
   checkStream(stream);
   const auto capture = captures.find(stream);
   if (capture == captures.end()) return work(*this, stream);
-  capture->second.nodes.push_back({newHandle<CUgraphNode>(), std::move(work), isKernel});
+  capture->second.nodes.push_back({newHandle<CUgraphNode>(), type, std::move(work)});
 }
 
 bool Driver::dependsOnCapture(CUstream stream, CUstream captured) {

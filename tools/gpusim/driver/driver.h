@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "tools/gpusim/driver/gpu.h"
+#include "tools/gpusim/driver/graph.h"
 #include "tools/gpusim/driver/module.h"
 #include "tools/gpusim/driver/streams.h"
 #include "tools/gpusim/driver/work.h"
@@ -35,6 +36,7 @@ struct Activity {
   uint64_t pageableCopies = 0;
   uint64_t graphLaunches = 0;
   uint64_t graphUpdates = 0;
+  uint64_t programmaticLaunches = 0;
   uint64_t transferHazards = 0;
   std::map<std::string, Counters> ofKernel;
 };
@@ -82,7 +84,7 @@ struct Driver {
   }
 
   /// Does the work now, unless the stream is being captured.
-  void submit(CUstream stream, Work work, bool isKernel = false);
+  void submit(CUstream stream, CUgraphNodeType type, Work work);
   /// Each of these throws, and spoils the captures that the call would disturb. The first is for
   /// any use of a stream, the second for a use that cannot be captured, and the third for what
   /// cuda.h calls a potentially unsafe call.

@@ -1,5 +1,6 @@
-// Driver calls that build, capture, change and launch graphs.
+// Driver calls that capture, instantiate, change and launch graphs.
 #include <algorithm>
+#include <cstring>
 
 #include "tools/gpusim/driver/driver.h"
 
@@ -11,48 +12,74 @@ ExecutableGraph& findExecutable(Driver& driver, CUgraphExec handle) {
   return lookUp(driver.executableGraphs, handle, "executable graph");
 }
 
+/// A node among its neighbours.
+struct NodePlace {
+  std::vector<Graph::Node>* chain = nullptr;
+  std::vector<Graph::Node>::iterator node;
+
+  bool hasProgrammaticEdge() const {
+    return node->isProgrammatic || (node + 1 != chain->end() && node[1].isProgrammatic);
+  }
+};
+
+/// A child graph's nodes are copies, which have no names.
+NodePlace search(std::vector<Graph::Node>& nodes, CUgraphNode handle) {
+  const auto node = std::ranges::lower_bound(nodes, handle, {}, &Graph::Node::handle);
+  if (node != nodes.end() && node->handle == handle) return {&nodes, node};
+  for (Graph::Node& each : nodes) {
+    if (!each.bodyGraph) continue;
+    if (const NodePlace place = search(each.body, handle); place.chain) return place;
+  }
+  return {};
+}
+
 /// An executable graph's nodes are named by those of its original, which must still exist.
-Graph::Node& findNode(Driver& driver, CUgraphExec graph, CUgraphNode handle) {
+NodePlace findNode(Driver& driver, CUgraphExec graph, CUgraphNode handle) {
   ExecutableGraph& executable = findExecutable(driver, graph);
-  const auto node = std::ranges::lower_bound(executable.nodes, handle, {}, &Graph::Node::handle);
-  if (node == executable.nodes.end() || node->handle != handle ||
-      !driver.graphs.contains(executable.original)) {
+  const NodePlace place = search(executable.nodes, handle);
+  if (!place.chain || !driver.graphs.contains(executable.original)) {
     fail(CUDA_ERROR_INVALID_VALUE, "the node is not in the graph that was instantiated");
   }
   ++driver.activity.graphUpdates;
-  return *node;
+  return place;
+}
+
+/// Copies the nodes with their bodies, and adds all their conditions to the executable's.
+std::vector<Graph::Node> instantiate(const Driver& driver, const Graph& graph,
+                                     ExecutableGraph& executable) {
+  for (const auto& [handle, condition] : graph.conditions) {
+    if (!condition.hasNode) fail(CUDA_ERROR_INVALID_VALUE, "a conditional handle has no node");
+    executable.conditions[handle] = condition;
+  }
+  std::vector<Graph::Node> nodes = graph.nodes;
+  for (Graph::Node& node : nodes) {
+    if (node.bodyGraph)
+      node.body = instantiate(driver, driver.graphs.at(*node.bodyGraph), executable);
+  }
+  return nodes;
+}
+
+void runNodes(Driver& driver, const std::vector<Graph::Node>& nodes, CUstream stream) {
+  for (const Graph::Node& node : nodes) {
+    const auto holds = [&] {
+      uint32_t word = 0;
+      std::memcpy(&word, driver.memory.hostRange(node.condition, sizeof word), sizeof word);
+      return word != 0;
+    };
+    if (node.type == CU_GRAPH_NODE_TYPE_GRAPH) {
+      runNodes(driver, node.body, stream);
+    } else if (node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL) {
+      for (bool isDue = holds(); isDue; isDue = node.repeats && holds()) {
+        runNodes(driver, node.body, stream);
+      }
+    } else if (node.isEnabled) {
+      if (node.isProgrammatic) ++driver.activity.programmaticLaunches;
+      node.work(driver, stream);
+    }
+  }
 }
 
 }  // namespace
-
-CUresult cuGraphCreate(CUgraph* graph, unsigned int flags) {
-  return driverCall(__func__, Needs::Context, [&](Driver& driver) {
-    if (flags != 0) fail(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
-    required(graph) = driver.newHandle<CUgraph>();
-    driver.graphs[*graph];
-  });
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-  return driverCall(__func__, Needs::Context, [&](Driver& driver) {
-    lookUp(driver.graphs, graph, "graph");
-    driver.graphs.erase(graph);
-  });
-}
-
-CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies,
-                              size_t dependencyCount, const CUDA_KERNEL_NODE_PARAMS* launch) {
-  return driverCall(__func__, Needs::Context, [&](Driver& driver) {
-    std::vector<Graph::Node>& nodes = lookUp(driver.graphs, graph, "graph").nodes;
-    if (dependencyCount != std::min<size_t>(nodes.size(), 1) ||
-        (dependencyCount == 1 && required(dependencies) != nodes.back().handle)) {
-      fail(CUDA_ERROR_NOT_SUPPORTED, "a node must depend on the one before it, and on no other");
-    }
-    Work work = prepareLaunch(driver, required(launch));
-    required(node) = driver.newHandle<CUgraphNode>();
-    nodes.push_back({*node, std::move(work), true});
-  });
-}
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
@@ -101,8 +128,15 @@ CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned lon
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
     if (flags != 0) fail(CUDA_ERROR_NOT_SUPPORTED, "flags are not simulated");
     const Graph& original = lookUp(driver.graphs, graph, "graph");
+    if (original.isBody) fail(CUDA_ERROR_INVALID_VALUE, "the graph belongs to a conditional node");
+    const auto isTwin = [&](const auto& other) { return other.second.original == graph; };
+    if (!original.conditions.empty() && std::ranges::any_of(driver.executableGraphs, isTwin)) {
+      fail(CUDA_ERROR_NOT_SUPPORTED, "a graph with conditional nodes has one instance at a time");
+    }
+    ExecutableGraph instance{{}, graph};
+    instance.nodes = instantiate(driver, original, instance);
     required(executable) = driver.newHandle<CUgraphExec>();
-    driver.executableGraphs[*executable] = {original, graph};
+    driver.executableGraphs[*executable] = std::move(instance);
   });
 }
 
@@ -116,15 +150,27 @@ CUresult cuGraphExecDestroy(CUgraphExec graph) {
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec graph, CUgraphNode handle,
                                         const CUDA_KERNEL_NODE_PARAMS* launch) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
-    Graph::Node& node = findNode(driver, graph, handle);
-    if (!node.isKernel) fail(CUDA_ERROR_INVALID_VALUE, "the node is not a kernel");
+    Graph::Node& node = *findNode(driver, graph, handle).node;
+    if (node.type != CU_GRAPH_NODE_TYPE_KERNEL)
+      fail(CUDA_ERROR_INVALID_VALUE, "the node is not a kernel");
+    if (node.isProgrammatic) checkProgrammatic(driver, required(launch).func);
     node.work = prepareLaunch(driver, required(launch));
   });
 }
 
 CUresult cuGraphNodeSetEnabled(CUgraphExec graph, CUgraphNode handle, unsigned int isEnabled) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
-    findNode(driver, graph, handle).isEnabled = isEnabled != 0;
+    const NodePlace place = findNode(driver, graph, handle);
+    const CUgraphNodeType type = place.node->type;
+    if (type != CU_GRAPH_NODE_TYPE_KERNEL && type != CU_GRAPH_NODE_TYPE_MEMCPY &&
+        type != CU_GRAPH_NODE_TYPE_MEMSET) {
+      fail(CUDA_ERROR_INVALID_VALUE, "only a kernel, a copy or a fill can be switched off");
+    }
+    if (isEnabled == 0 && place.hasProgrammaticEdge()) {
+      fail(CUDA_ERROR_NOT_SUPPORTED,
+           "the node has a programmatic edge, which means nothing once it is switched off");
+    }
+    place.node->isEnabled = isEnabled != 0;
   });
 }
 
@@ -141,9 +187,12 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
     driver.checkNotCaptured(stream);
     ++driver.activity.graphLaunches;
     driver.streams.makeStreamWait(stream, executable.latestLaunch);
-    for (const Graph::Node& node : executable.nodes) {
-      if (node.isEnabled) node.work(driver, stream);
+    for (const auto& [address, condition] : executable.conditions) {
+      // With no default its value is undefined, so the worst is assumed.
+      const uint32_t initial = condition.initial.value_or(~0U);
+      std::memcpy(driver.memory.hostRange(address, sizeof initial), &initial, sizeof initial);
     }
+    runNodes(driver, executable.nodes, stream);
     executable.latestLaunch = driver.streams.progressOf(stream);
   });
 }

@@ -122,15 +122,17 @@ template <typename To, typename From>
 CUresult copy(const char* name, To to, From from, size_t bytes,
               std::optional<CUstream> stream = std::nullopt) {
   return driverCall(name, Needs::Context, [&](Driver& driver) {
-    driver.submit(stream.value_or(nullptr), [=](Driver& device, CUstream carrier) {
-      if (bytes == 0) return;
-      if (isPageable(device, to) || isPageable(device, from)) ++device.activity.pageableCopies;
-      Transfer transfer(device, bytes);
-      const void* source = transfer.reach(from, false);
-      std::memmove(transfer.reach(to, true), source, bytes);
-      transfer.finish(carrier, name);
-      if constexpr (std::is_pointer_v<To>) holdBack(device, carrier, to, bytes);
-    });
+    driver.submit(stream.value_or(nullptr), CU_GRAPH_NODE_TYPE_MEMCPY,
+                  [=](Driver& device, CUstream carrier) {
+                    if (bytes == 0) return;
+                    if (isPageable(device, to) || isPageable(device, from))
+                      ++device.activity.pageableCopies;
+                    Transfer transfer(device, bytes);
+                    const void* source = transfer.reach(from, false);
+                    std::memmove(transfer.reach(to, true), source, bytes);
+                    transfer.finish(carrier, name);
+                    if constexpr (std::is_pointer_v<To>) holdBack(device, carrier, to, bytes);
+                  });
     if (!stream && std::is_pointer_v<To>) driver.waitOnHost(driver.streams.progressOf(nullptr));
   });
 }
@@ -139,7 +141,7 @@ template <typename T>
 CUresult fill(const char* name, CUdeviceptr to, T value, size_t count, CUstream stream = nullptr) {
   return driverCall(name, Needs::Context, [&](Driver& driver) {
     if (to % sizeof(T) != 0) fail(CUDA_ERROR_INVALID_VALUE, "{:#x} is misaligned", to);
-    driver.submit(stream, [=](Driver& device, CUstream carrier) {
+    driver.submit(stream, CU_GRAPH_NODE_TYPE_MEMSET, [=](Driver& device, CUstream carrier) {
       if (count == 0) return;
       Transfer transfer(device, std::min(count, SIZE_MAX / sizeof(T)) * sizeof(T));
       std::fill_n(reinterpret_cast<T*>(transfer.reach(to, true)), count, value);

@@ -38,6 +38,23 @@ Function loadFunction(const ptx::Function& source, const Symbols& symbols, int a
           kDefaultSharedBytes - staticBytes};
 }
 
+/// What a driver links into a module. A condition's handle is the address of its word here.
+const ptx::Module& driverFunctions() {
+  static const auto* const kModule = new ptx::Module(ptx::parse(R"(
+.version 8.3
+.target sm_75
+.address_size 64
+.func cudaGraphSetConditional(.param .b64 handle, .param .b32 value) {
+  .reg .b64 %address;
+  .reg .b32 %word;
+  ld.param.u64 %address, [handle];
+  ld.param.u32 %word, [value];
+  st.global.u32 [%address], %word;
+  ret;
+})"));
+  return *kModule;
+}
+
 void load(const ptx::Module& source, Module& module, DeviceMemory& memory) {
   Symbols symbols;
   for (const ptx::Variable& variable : source.variables) {
@@ -49,8 +66,10 @@ void load(const ptx::Module& source, Module& module, DeviceMemory& memory) {
   for (const ptx::Variable& variable : source.variables) {
     if (variable.space != Space::Shared) initialise(variable, symbols, memory);
   }
-  for (const ptx::Function& function : source.functions)
-    symbols.functions[function.name] = &function;
+  for (const ptx::Module* each : {&driverFunctions(), &source}) {
+    for (const ptx::Function& function : each->functions)
+      symbols.functions[function.name] = &function;
+  }
   for (const ptx::Function& function : source.functions) {
     if (!function.isKernel) continue;
     module.functions.emplace(function.name, loadFunction(function, symbols, source.architecture));

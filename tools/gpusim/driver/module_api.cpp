@@ -204,9 +204,31 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned int gridX, unsigned int grid
                         unsigned int blockZ, unsigned int dynamicSharedBytes, CUstream stream,
                         void** arguments, void** extra) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
-    driver.submit(stream,
+    driver.submit(stream, CU_GRAPH_NODE_TYPE_KERNEL,
                   prepareLaunch(driver, {handle, gridX, gridY, gridZ, blockX, blockY, blockZ,
-                                         dynamicSharedBytes, arguments, extra}),
-                  true);
+                                         dynamicSharedBytes, arguments, extra}));
+  });
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** arguments,
+                          void** extra) {
+  return driverCall(__func__, Needs::Context, [&](Driver& driver) {
+    const CUlaunchConfig& it = required(config);
+    bool isProgrammatic = false;
+    for (const CUlaunchAttribute& attribute : std::span(it.attrs, it.numAttrs)) {
+      if (attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+        fail(CUDA_ERROR_NOT_SUPPORTED, "launch attribute {} is not simulated",
+             static_cast<int>(attribute.id));
+      }
+      isProgrammatic = attribute.value.programmaticStreamSerializationAllowed != 0;
+    }
+    if (isProgrammatic) checkProgrammatic(driver, handle);
+    const Work launch =
+        prepareLaunch(driver, {handle, it.gridDimX, it.gridDimY, it.gridDimZ, it.blockDimX,
+                               it.blockDimY, it.blockDimZ, it.sharedMemBytes, arguments, extra});
+    driver.submit(it.hStream, CU_GRAPH_NODE_TYPE_KERNEL, [=](Driver& device, CUstream stream) {
+      if (isProgrammatic) ++device.activity.programmaticLaunches;
+      launch(device, stream);
+    });
   });
 }

@@ -35,7 +35,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int /*flags*
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
   return driverCall(__func__, Needs::Context, [&](Driver& driver) {
     if (!function) fail(CUDA_ERROR_INVALID_VALUE, "the function is null");
-    driver.submit(stream, [=](Driver&, CUstream) { function(data); });
+    driver.submit(stream, CU_GRAPH_NODE_TYPE_HOST, [=](Driver&, CUstream) { function(data); });
   });
 }
 

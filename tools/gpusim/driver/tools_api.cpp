@@ -27,6 +27,7 @@ std::string countersJson(const Driver& driver) {
       {"pageable_copies", activity.pageableCopies},
       {"graph_launches", activity.graphLaunches},
       {"graph_updates", activity.graphUpdates},
+      {"programmatic_launches", activity.programmaticLaunches},
   };
   std::string json = "{";
   for (const auto& [name, count] : counts) json += fmt::format(R"("{}": {}, )", name, count);
