@@ -1,4 +1,4 @@
-"""Branches and loops on data are nodes of the one graph, or on an old driver cut it into several."""
+"""Branches and loops on data are nodes of the one graph, or else cut it into several."""
 
 import contextlib
 import functools
@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import salicon
-from support import compile_model, reference_outputs
+from support import compile_model, reference_outputs, relative_error
+from support.counted import random_inputs, with_weights
 from support.toolkit import cuda_12_nvcc
 
 BRANCH = """
@@ -42,8 +43,10 @@ until (float[8, 2] rows, int64[8] order, float limit) => (float[2] total)
 
 # Node 3 links to one that is out of range, whose zero would lead on for ever.
 CYCLE = """
-cycle (int64 start) => (int64 end) <int64[4] links = {0, 2, 2, 7}, int64 goal = {2}, bool yes = {1}> {
-    end = Loop ("", yes, start) <body = step (int64 i, bool on, int64 at) => (bool more, int64 next) {
+cycle (int64 start) => (int64 end)
+    <int64[4] links = {0, 2, 2, 7}, int64 goal = {2}, bool yes = {1}> {
+    end = Loop ("", yes, start) <body = step (int64 i, bool on, int64 at)
+        => (bool more, int64 next) {
         next = Gather(links, at)
         arrived = Equal(next, goal)
         more = Not(arrived)
@@ -152,3 +155,28 @@ def test_a_driver_before_12_4_gets_no_conditional_node(cuda, monkeypatch):
         monkeypatch.setenv("SALICON_SIM_DRIVER", driver)
         with salicon.load(compiled.path, simulate=True) as model:
             assert checked_run(model, BRANCH, branch_inputs(3, 1)) == counts
+
+
+@pytest.mark.slow
+def test_hoppers_kernels_run_in_a_loop_that_the_gpu_counts(cuda, monkeypatch):
+    monkeypatch.delenv("SALICON_SIM_ARCH", raising=False)
+    text = with_weights(
+        """g (float[2048, 512] start, float[T, 512] x) => (float[2048, 512] last) {
+            last = Scan <num_scan_inputs = 1, body = step (float[2048, 512] old, float[512] row)
+                => (float[2048, 512] new) {
+                product = MatMul(old, w)
+                sum = Add(product, row)
+                new = Relu(sum)
+            }> (start, x)
+        }""",
+        w=(512, 512),
+    )
+    inputs = random_inputs(start=(2048, 512), x=(2, 512))
+    flags = ["--arch=sm_90a", "--precision=fp16", "--dim=T=1..2100"]
+    with compile_model(text, cuda, *flags, simulate=True) as model:
+        model.simulator.reset_counters()
+        (last,) = model.run(inputs)
+        counters = model.simulator.counters()
+    assert relative_error(last, reference_outputs(text, inputs)[0]) < 5e-3
+    assert (counters["graph_launches"], counters["hazards"]) == (1, 0)
+    assert any(kernel["template"].startswith("warpgroup") for kernel in model.report["kernels"])

@@ -124,6 +124,17 @@ def test_kernels_are_listed_with_their_configurations_and_the_cost_model_is_repl
         replay(lambda cycles: 1 / cycles, tmp_path / "disagrees")
 
 
+def test_each_way_to_launch_is_checked_beside_a_plainer_one(dry_run, tmp_path):
+    jobs = passed(dry_run("kernels", "--only=^launches"), "kernels")
+    assert len(jobs) == 5
+    for job in jobs.values():
+        assert len(job["microseconds"]) > 1
+        assert job["microseconds"].keys() == job["differences"].keys()
+    assert (
+        "| launches: conditional nodes | on the GPU |" in (tmp_path / "out/results.md").read_text()
+    )
+
+
 def test_counters_and_instructions_are_recorded_and_replayed(dry_run, tmp_path):
     dry_run("counters", "--only=instructions")
     record = dry_run("counters", "--only=GEMM 128x2304|softmax")

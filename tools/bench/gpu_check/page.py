@@ -93,6 +93,15 @@ def _kernels(record: Record) -> list[str]:
     return lines
 
 
+def _launches(record: Record) -> list[str]:
+    rows = (
+        [name, way, difference, job.get("microseconds", {}).get(way)]
+        for name, job in record.jobs("kernels", "differences").items()
+        for way, difference in job["differences"].items()
+    )
+    return _table("Launches", ["Case", "Way", "Difference from the CPU", "A run (µs)"], rows)
+
+
 def _sanitizers(record: Record) -> list[str]:
     jobs = record.jobs("sanitizers", "identical_runs")
     tools = list(dict.fromkeys(tool for job in jobs.values() for tool in job.get("tools", {})))
@@ -137,6 +146,7 @@ def markdown(record: Record) -> str:
         _comparisons("Models", record.jobs("models", "errors")),
         _comparisons("Operators", record.jobs("kernels", "errors")),
         _kernels(record),
+        _launches(record),
         _sanitizers(record),
         _counters(record),
         _problems(record),

@@ -11,6 +11,13 @@ from bench.gpu_check.workloads.cases import BATCHES, MODELS, Case
 from bench.gpu_check.workloads.operators import Attention, Convolution, Gemm, Operator, Softmax
 
 SAMPLE_SHARDS = 12
+LAUNCH_CHECKS = (
+    "plans",
+    "tensor maps",
+    "dependent launch",
+    "conditional nodes",
+    "cuDNN in the graph",
+)
 # These need a whole checkout, another ONNX or CUTLASS, or would start this script again.
 _LEFT_OUT = re.compile(r"conformance|tools/(packaging|bench)|test_readme|test_beside_cutlass")
 
@@ -116,6 +123,7 @@ def _models(selection: Selection) -> list[Job]:
 def _kernels(selection: Selection) -> list[Job]:
     profiled = selection.cases(["resnet50", "bert", "vit", "gpt2_decoding"])
     return [
+        *(Job(f"launches: {name}", "launches", (name,)) for name in LAUNCH_CHECKS),
         *(Job(f"kernels of {c}", "profile", (c,)) for c in profiled if c.precision != "tf32"),
         *(Job(str(each), "operator", (each,)) for each in TIMED_OPERATORS),
     ]

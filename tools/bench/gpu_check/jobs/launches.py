@@ -1,0 +1,219 @@
+"""Checks the ways in which a run starts its kernels, and times each beside a plainer one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import byref, c_int
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+import salicon
+from bench.gpu_check.engines import ours
+from bench.gpu_check.engines.driver import Driver
+from bench.gpu_check.engines.timing import Clock, Engine, StandInClock
+from bench.gpu_check.session import Session, Skipped, run
+from bench.gpu_check.workloads.operators import parse_model
+from bench.measure import relative_error
+
+REPEATS = 200
+LIMIT = 3e-2
+CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+HOPPER = 90
+FIRST_WITH_CONDITIONAL_NODES = (12, 4)
+
+# It adds row after row until the sum passes a limit, with a branch in each iteration.
+SEARCH = """
+search (float[64, 32] rows, int64[64] order, float limit) => (float[32] total)
+    <int64 most = {64}, bool yes = {1}, float zero = {0}> {
+  start = ReduceMean <keepdims = 0> (rows, first_axis)
+  total = Loop (most, yes, start) <body = step (int64 i, bool on, float[32] sum)
+      => (bool more, float[32] next) {
+    which = Gather (order, i)
+    row = Gather (rows, which)
+    mean = ReduceMean <keepdims = 0> (row)
+    positive = Greater (mean, zero)
+    next = If (positive) <
+      then_branch = add () => (float[32] added) { added = Add (sum, row) },
+      else_branch = subtract () => (float[32] lessened) { lessened = Sub (sum, row) }
+    >
+    level = ReduceMean <keepdims = 0> (next)
+    more = Less (level, limit)
+  }>
+}"""
+
+
+@dataclass(frozen=True)
+class Contender:
+    flags: Sequence[str] = ()
+    kind: type[ours.TimedModel] = ours.TimedModel
+
+
+@dataclass
+class _Bench:
+    session: Session
+    driver: Driver = field(default_factory=Driver)
+
+    @property
+    def capability(self) -> int:
+        major, minor = c_int(), c_int()
+        self.driver.call("cuDeviceGetAttribute", byref(major), CAPABILITY_MAJOR, 0)
+        self.driver.call("cuDeviceGetAttribute", byref(minor), CAPABILITY_MINOR, 0)
+        return 10 * major.value + minor.value
+
+    def _compile(self, name: str, target: str, flags: Sequence[str]) -> Path:
+        library = self.session.folder / name / "libmodel.so"
+        model = self.session.folder / "model.onnx"
+        run("saliconc", model, "-o", library, "--target", target, *flags)
+        return library
+
+    def compare(
+        self,
+        model: onnx.ModelProto,
+        flags: Sequence[str],
+        runs: Sequence[ours.Arrays],
+        contenders: Mapping[str, Contender],
+    ) -> dict[str, ours.TimedModel]:
+        """Each contender takes the runs in turn on tensors of their own, and times the last."""
+        onnx.save(model, self.session.folder / "model.onnx")
+        with salicon.load(self._compile("cpu", "cpu", flags), threads=1) as reference:
+            expected = [reference.run(inputs)[0] for inputs in runs]
+        stream = self.driver.create_stream()
+        models: dict[str, ours.TimedModel] = {}
+        timed: dict[str, Engine] = {}
+        errors: dict[str, float] = {}
+        for name, contender in contenders.items():
+            library = self._compile(str(len(models)), "cuda", [*flags, *contender.flags])
+            with self.session.alone():
+                models[name] = contender.kind(library)
+            engines = [models[name].engine(self.driver, stream, inputs, None) for inputs in runs]
+            results = [engine.checked_result() for engine in engines]
+            errors[name] = max(map(relative_error, results, expected))
+            self.session.record(differences=errors)
+            if not errors[name] < LIMIT:
+                raise AssertionError(f"{name} differs from the CPU target by {errors[name]:.1e}")
+            for _ in range(1 if self.session.dry_run else REPEATS):
+                for engine, first in zip(engines, results, strict=True):
+                    if engine.checked_result().tobytes() != first.tobytes():
+                        raise AssertionError(f"{name} does not repeat its result")
+            timed[name] = engines[-1]
+        clock = (StandInClock if self.driver.is_simulator else Clock)(self.driver, stream)
+        with self.session.alone():
+            self.session.record(microseconds=clock.microseconds(timed))
+        return models
+
+
+def _draw(*shape: int, deviation: float = 1) -> NDArray[np.float32]:
+    return np.random.default_rng(shape).normal(0, deviation, shape).astype(np.float32)
+
+
+def _stack(port: str, layer: str, count: int, weights: tuple[int, ...]) -> onnx.ModelProto:
+    """`layer` makes `{y}` from `{x}` and the weights `w`."""
+    layers = "\n".join(layer.format(x=f"x{index}", y=f"x{index + 1}") for index in range(count))
+    deviation = (weights[0] / np.prod(weights)) ** 0.5
+    graph = f"stack ({port} x0) => (float[] x{count}) {{ {layers} }}"
+    return parse_model(graph, {"w": _draw(*weights, deviation=deviation)})
+
+
+def _products(
+    bench: _Bench, precision: str, contenders: Mapping[str, Contender]
+) -> dict[str, ours.TimedModel]:
+    width, most = (128, 128) if bench.session.dry_run else (1024, 4096)
+    layer = "p{y} = MatMul ({x}, w)  {y} = Tanh (p{y})"
+    model = _stack(f"float[N, {width}]", layer, 3, (width, width))
+    runs = [{"x0": _draw(rows, width)} for rows in (3, most // 2 + 1, most)]
+    return bench.compare(
+        model, [f"--dim=N=1..{most}", f"--precision={precision}"], runs, contenders
+    )
+
+
+def _plans(bench: _Bench) -> None:
+    """An old GPU in the list changes nothing for this one."""
+    own = f"sm_{bench.capability}"
+    contenders = {arch: Contender([f"--arch={arch}"]) for arch in (f"sm_75,{own}", own)}
+    models = _products(bench, "bf16", contenders).values()
+    inputs = {"x0": _draw(5, int(next(iter(models)).inputs[0].shape[1]))}
+    if len({model.run(inputs)[0].tobytes() for model in models}) != 1:
+        raise AssertionError("the GPU did not take its own plan")
+
+
+def _tensor_maps(bench: _Bench) -> None:
+    """They follow new pointers and shapes, in a graph and out of one."""
+    if bench.capability != HOPPER:
+        raise Skipped("the GPU is not an sm_90")
+    both = ["--arch=sm_80,sm_90a"]
+    contenders = {
+        "sm_90a": Contender(both),
+        "sm_90a, no graph": Contender(both, ours.ModelWithoutGraph),
+        "sm_90": Contender(["--arch=sm_90"]),
+    }
+    _products(bench, "fp16", contenders)
+
+
+def _dependent_launch(bench: _Bench) -> None:
+    """Short kernels that overwrite one another's inputs. Those for sm_80 do not start early."""
+    if bench.capability < HOPPER:
+        raise Skipped("the GPU is older than sm_90")
+    count = 2 if bench.session.dry_run else 32
+    layer = "p{y} = MatMul ({x}, w)  {y} = LayerNormalization (p{y}, gain)"
+    model = _stack("float[16, 64]", layer, count, (64, 64))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(64, np.float32), "gain"))
+    contenders = {
+        "early": Contender(),
+        "early, no graph": Contender(kind=ours.ModelWithoutGraph),
+        "full dependencies": Contender(["--arch=sm_80"]),
+    }
+    bench.compare(model, [], [{"x0": _draw(16, 64)}, {"x0": -_draw(16, 64)}], contenders)
+
+
+def _conditional_nodes(bench: _Bench) -> None:
+    runs = [
+        {"rows": _draw(64, 32), "order": np.arange(64)[::-1].copy(), "limit": np.array(limit, "f")}
+        for limit in (-1, 2, 1e9)
+    ]
+    model = parse_model(SEARCH, {"first_axis": np.array([0])})
+    contenders = {"on the GPU": Contender(), "on the host": Contender(kind=ours.ModelWithoutGraph)}
+    searcher = bench.compare(model, [], runs, contenders)["on the GPU"]
+
+    # A host that decides the loop meets the failed check in `enqueue`, and otherwise in `wait`.
+    faulty = runs[-1] | {"order": np.full(64, 64)}
+    inputs = {name: bench.driver.upload(array) for name, array in faulty.items()}
+    stage = "enqueue"
+    try:
+        searcher.enqueue(inputs, [bench.driver.upload(_draw(32))], bench.driver.create_stream())
+        stage = "wait"
+        searcher.wait()
+    except salicon.Error as error:
+        if error.status != salicon.Status.CHECK_FAILED:
+            raise
+    else:
+        raise AssertionError("an index out of range was not reported")
+    version = tuple(map(int, bench.driver.version().split(".")))
+    if stage == "enqueue" and version >= FIRST_WITH_CONDITIONAL_NODES:
+        raise AssertionError("the driver refused the conditional nodes")
+
+
+def _cudnn(bench: _Bench) -> None:
+    """The first convolution reads the caller's tensor, and the others may be captured."""
+    batch, channels, side = (1, 8, 6) if bench.session.dry_run else (8, 64, 56)
+    layer = "c{y} = Conv <pads = [1, 1, 1, 1]> ({x}, w)  {y} = Relu (c{y})"
+    shape = (batch, channels, side, side)
+    model = _stack(f"float{list(shape)}", layer, 4, (channels, channels, 3, 3))
+    flags = ["--cudnn", "--precision=tf32"]
+    contenders = {"graph": Contender(flags), "no graph": Contender(flags, ours.ModelWithoutGraph)}
+    models = bench.compare(model, [], [{"x0": _draw(*shape)}, {"x0": -_draw(*shape)}], contenders)
+    bench.session.record(cudnn=[runner for runner, _, _ in models["graph"].choices()])
+
+
+CHECKS: dict[str, Callable[[_Bench], None]] = {
+    "plans": _plans,
+    "tensor maps": _tensor_maps,
+    "dependent launch": _dependent_launch,
+    "conditional nodes": _conditional_nodes,
+    "cuDNN in the graph": _cudnn,
+}
+
+
+def check(session: Session, name: str) -> None:
+    CHECKS[name](_Bench(session))
