@@ -29,6 +29,7 @@ class TilingSearch {
         gpu_(typicalGpu(target)),
         sharedLimit_(sharedBytesLimit(target)),
         cost_(shape, target),
+        isCopied_(shape.isLikelyCopied()),
         rows_(upperBound(shape.rows())),
         keys_(upperBound(shape.keys())) {
     const Attention& op = shape.op();
@@ -61,10 +62,15 @@ class TilingSearch {
     }
   }
 
-  /// A team with fewer than four keys each is a whole warp, or its stores would share banks.
+  /// A team with fewer than four keys each is a whole warp, or its stores would share banks. Only
+  /// the widest heads have no room for that.
   void addScalarTilings() {
     for (const int64_t rows : {1, 2, 4, 8}) {
-      for (const auto& [team, keys] : {std::pair{8, 4}, {8, 8}, {16, 4}, {32, 1}, {32, 2}}) {
+      for (const auto& [team, keys] :
+           {std::pair{8, 4}, {8, 8}, {16, 4}, {16, 1}, {32, 1}, {32, 2}}) {
+        if (team * keys < kWarpThreads &&
+            kWarpThreads * shape_.bytesOfARow() < sharedLimit_ * 3 / 4)
+          continue;
         for (int64_t teams = kWarpThreads / team; teams * team <= kMostThreads; teams *= 2) {
           for (const int keyGroups : {1, 2, 4}) {
             if (keyGroups > 1 && keyGroups * teams * team > 4 * int64_t{kWarpThreads}) continue;
@@ -80,11 +86,11 @@ class TilingSearch {
   /// Adds its stages and splits, unless a smaller tile would hold all the rows or keys as well.
   void add(AttentionTiling tiling) {
     constexpr int kMostSplits = 16;
+    constexpr int64_t kFewestKeys = 16;
     constexpr int64_t kMostKeys = 128;
     const int64_t fewestRows = tiling.usesTensorCores ? kFragmentRows : 1;
-    const int64_t fewestKeys = tiling.usesTensorCores ? 16 : 32;
     if (tiling.block.m > std::max(2 * rows_ - 1, fewestRows)) return;
-    if (tiling.block.n > std::clamp(2 * keys_ - 1, fewestKeys, kMostKeys)) return;
+    if (tiling.block.n > std::clamp(2 * keys_ - 1, kFewestKeys, kMostKeys)) return;
     tiling.holdsQueries = tiling.usesTensorCores;
     if (registersOf(tiling) > kMostTileRegisters) tiling.holdsQueries = false;
     if (registersOf(tiling) > kMostTileRegisters) return;
@@ -114,8 +120,12 @@ class TilingSearch {
                              : tiling.holdsQueries   ? rows * memory.queries.chunks + 16
                                                      : 16;
     // A mask is loaded before it is applied.
-    const int64_t mask = cost_.masks().loads ? scores / 2 : 0;
-    return scores + rows * memory.width / tiling.team() + operands + mask;
+    const int64_t mask = cost_.masks().loads ? scores * 3 / 4 : 0;
+    // Chunks may pass through registers, or have addresses that are not evenly spaced.
+    const bool isEven = std::has_single_bit<uint64_t>(memory.keys.chunks * memory.values.chunks);
+    const int64_t fetching =
+        (gpu_.copiesAsynchronously() && isCopied_ ? 0 : 16) + (isEven ? 0 : 32);
+    return scores + rows * memory.width / tiling.team() + operands + mask + fetching;
   }
 
   AttentionDemands demandsOf(const AttentionTiling& tiling, const AttentionMemory& memory) const {
@@ -168,6 +178,7 @@ class TilingSearch {
   Gpu gpu_;
   int64_t sharedLimit_;
   AttentionCost cost_;
+  bool isCopied_;
   int64_t rows_;
   int64_t keys_;
   std::vector<Estimate> whole_;

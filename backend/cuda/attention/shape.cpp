@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cuda/tile/rates.h"
+#include "ir/graph/viewed.h"
 
 namespace salicon::cuda {
 namespace {
@@ -30,6 +31,16 @@ AttentionShape AttentionShape::withOneQuery() const {
   AttentionShape shape = *this;
   shape.extents_.end()[-2] = 1;
   return shape;
+}
+
+bool AttentionShape::isLikelyCopied() const {
+  const DType element = op().operandType;
+  return std::ranges::all_of(matricesOf(node_), [&](Value operand) {
+    const Value source = Viewed(operand).source;
+    const bool isStoredOtherwise = source->as<Input>() && source->dtype() != element;
+    return !isStoredOtherwise &&
+           isMultipleOf(operand->shape().back(), kVectorBytes / bytesOf(element));
+  });
 }
 
 Coordinates AttentionShape::ofRow(Expr head, Expr row, Expr last) const {

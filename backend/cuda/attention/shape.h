@@ -36,6 +36,10 @@ class AttentionShape {
   /// The heads whose keys and values differ, at most.
   int64_t keyHeads() const { return upperBound(AttentionShape(node_).heads()); }
 
+  /// Whether its matrices can probably be copied 16 bytes at a time, with no conversion. Layouts
+  /// and storage types are chosen later, and decide.
+  bool isLikelyCopied() const;
+
   /// The position among the queries, the masks or the results.
   Coordinates ofRow(Expr head, Expr row, Expr last) const;
   /// The position among the keys or the values.

@@ -7,19 +7,11 @@
 #include "backend/cuda/attention/cost.h"
 #include "backend/cuda/attention/head_loader.h"
 #include "backend/cuda/tile/tile_cost.h"
-#include "ir/graph/viewed.h"
 
 namespace salicon::cuda {
 namespace {
 
 constexpr int64_t kElementBytes = 2;
-
-/// Whether bulk copies are likely to read the operand. Layouts are chosen later, and decide.
-bool isLikelyBox(Value operand, DType element) {
-  const Value source = Viewed(operand).source;
-  const bool isStoredOtherwise = source->as<Input>() && source->dtype() != element;
-  return !isStoredOtherwise && isMultipleOf(operand->shape().back(), kVectorBytes / kElementBytes);
-}
 
 class WarpgroupTilings {
  public:
@@ -29,9 +21,7 @@ class WarpgroupTilings {
         cost_(shape, target),
         depth_(swizzledColumns(shape.depth())),
         width_(swizzledColumns(shape.width())),
-        areBoxes_(std::ranges::all_of(matricesOf(shape.node()), [&](Value operand) {
-          return isLikelyBox(operand, shape.op().operandType);
-        })) {}
+        areBoxes_(shape.isLikelyCopied()) {}
 
   KernelCandidates candidates() const {
     KernelCandidates all;

@@ -109,8 +109,10 @@ class KernelPrinter {
 
   /// A persistent block has a multiprocessor to itself, and with it all the registers.
   std::string attributes() const {
-    std::string text = fmt::format("__launch_bounds__({}{})", kernel_.threads,
-                                   kernel_.persistentBlocks > 0 ? ", 1" : "");
+    const bool takesAllRegisters =
+        kernel_.persistentBlocks > 0 || calls(kernel_.body, "takeAllRegisters");
+    std::string text =
+        fmt::format("__launch_bounds__({}{})", kernel_.threads, takesAllRegisters ? ", 1" : "");
     if (kernel_.clusterBlocks == 1) return text;
     return text + fmt::format(" __cluster_dims__({}, 1, 1)", kernel_.clusterBlocks);
   }

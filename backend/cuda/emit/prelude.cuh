@@ -13,6 +13,10 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vec {
 
 extern __shared__ __align__(128) unsigned char dynamicShared[];
 
+// A kernel that calls this has launch bounds that ask for one resident block. Without those, ptxas
+// may spill a few registers so that another block fits.
+HELPER void takeAllRegisters() {}
+
 template <typename To, typename From>
 HELPER To bitcast(From from) {
   To to;

@@ -60,12 +60,15 @@ void TileScheduler::forEachItem(Expr first, int stride,
   const auto positionAfter = [&](Expr steps) { return b_.bind("position", mod(steps, lap), lap); };
   if (tiling_.splits == 1) {
     const Expr items = b_.bind("items", ceilDiv(tiles - worker_, workers_), tiles + 1);
-    return b_.loop("item", ceilDiv(items - first, stride), [&](Expr i) {
-      Item item{.index = b_.bind("taken", first + i * stride, tiles), .steps = allSteps_};
-      item.position = positionAfter(item.index * allSteps_);
-      locate(item, b_.bind("tile", item.index * workers_ + worker_, tiles));
-      body(item);
-    }, kernel::LoopKind::Rolled);
+    return b_.loop(
+        "item", ceilDiv(items - first, stride),
+        [&](Expr i) {
+          Item item{.index = b_.bind("taken", first + i * stride, tiles), .steps = allSteps_};
+          item.position = positionAfter(item.index * allSteps_);
+          locate(item, b_.bind("tile", item.index * workers_ + worker_, tiles));
+          body(item);
+        },
+        kernel::LoopKind::Rolled);
   }
 
   const Expr whole = floorDiv(tiles, workers_);
@@ -77,20 +80,23 @@ void TileScheduler::forEachItem(Expr first, int stride,
   // A share is no longer than a tile, so it has parts of two at most.
   const Expr parts = b_.bind(
       "parts", less(begin, end) * (ceilDiv(end, allSteps_) - floorDiv(begin, allSteps_)), 3);
-  b_.loop("item", whole + parts, [&](Expr i) {
-    const Expr isPart = lessEqual(whole, i);
-    Item item{.index = i};
-    item.streamedTile = b_.bind("streamed", isPart * (floorDiv(begin, allSteps_) + i - whole),
-                                min(tiles, workers_));
-    const Expr start = item.streamedTile * allSteps_;
-    item.firstStep = b_.bind("firstStep", isPart * max(begin - start, 0), allSteps_);
-    const Expr endStep = select(isPart, min(end - start, allSteps_), allSteps_);
-    item.steps = b_.bind("lastStep", endStep - item.firstStep - 1, allSteps_) + 1;
-    item.position = positionAfter(min(i, whole) * allSteps_ + max(start - begin, 0));
-    const Expr tile = min(i, whole) * workers_ + select(isPart, item.streamedTile, worker_);
-    locate(item, b_.bind("tile", tile, tiles));
-    body(item);
-  }, kernel::LoopKind::Rolled);
+  b_.loop(
+      "item", whole + parts,
+      [&](Expr i) {
+        const Expr isPart = lessEqual(whole, i);
+        Item item{.index = i};
+        item.streamedTile = b_.bind("streamed", isPart * (floorDiv(begin, allSteps_) + i - whole),
+                                    min(tiles, workers_));
+        const Expr start = item.streamedTile * allSteps_;
+        item.firstStep = b_.bind("firstStep", isPart * max(begin - start, 0), allSteps_);
+        const Expr endStep = select(isPart, min(end - start, allSteps_), allSteps_);
+        item.steps = b_.bind("lastStep", endStep - item.firstStep - 1, allSteps_) + 1;
+        item.position = positionAfter(min(i, whole) * allSteps_ + max(start - begin, 0));
+        const Expr tile = min(i, whole) * workers_ + select(isPart, item.streamedTile, worker_);
+        locate(item, b_.bind("tile", tile, tiles));
+        body(item);
+      },
+      kernel::LoopKind::Rolled);
 }
 
 Expr TileScheduler::firstKOf(const Item& item, Expr step) const {
@@ -124,9 +130,12 @@ void TileScheduler::finish(const Item& item, ArrayId accumulators, int threads,
     // Its own part is read back with the rest, since the sums would need registers of their own.
     b_.when(b_.holds("last", isLast), [&] {
       b_.unroll("i", vectors, [&](Expr i) { own(i) = partial(first, i); });
-      b_.loop("owner", owners - 1, [&](Expr next) {
-        b_.unroll("i", vectors, [&](Expr i) { own(i) += partial(first + 1 + next, i); });
-      }, kernel::LoopKind::Rolled);
+      b_.loop(
+          "owner", owners - 1,
+          [&](Expr next) {
+            b_.unroll("i", vectors, [&](Expr i) { own(i) += partial(first + 1 + next, i); });
+          },
+          kernel::LoopKind::Rolled);
     });
   });
   b_.when(b_.holds("writes", isWhole), write);

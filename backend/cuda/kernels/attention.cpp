@@ -3,6 +3,8 @@
 // A block keeps its queries and walks the keys and values a tile at a time, with an online softmax.
 // Where queries are few, groups of warps share out each tile's keys. Where blocks would be few,
 // several split the keys, and the last to finish merges their results.
+#include <bit>
+
 #include "backend/cuda/attention/block_matmuls.h"
 #include "backend/cuda/attention/block_tilings.h"
 #include "backend/cuda/attention/tile_softmax.h"
@@ -36,6 +38,7 @@ class FlashAttention {
         softmax_(lowering, shape, tile_, matmuls_->scores) {}
 
   void build() {
+    b_.emit(kernel::Intrinsic{"takeAllRegisters"});
     const IndexRange tiles = shape_.keyTilesOf(tile_, tiling_.block.n);
     const Expr stepsInAShare = ceilDiv(tiles.end - tiles.first, tiling_.splits);
     const Expr first = tiles.first + share() * stepsInAShare;
@@ -93,25 +96,37 @@ class FlashAttention {
     staged_.queries.fetch(0, source, {})();
   }
 
-  MaskedIndex ofKey(Value matrices, Expr key, Expr columns, int lanes) const {
-    return {positionIn(matrices, shape_.ofKey(tile_.head, key, columns)),
-            both(less(key, shape_.keys()), less(columns, matrices->shape().back())), lanes};
-  }
-
   void fetchKeys(Expr step, Expr tile) {
-    const Expr first = firstKeyOf(tile);
-    const auto source = [&](Expr line, Expr columns, int lanes) {
-      return ofKey(operand(1), first + matmuls_->keyStagedAt(line), columns, lanes);
-    };
-    staged_.keys.fetch(step, source, {})();
+    fetch(memory_.keys, 1, step, tile, [&](Expr line) { return matmuls_->keyStagedAt(line); });
+  }
+  void fetchValues(Expr step, Expr tile) {
+    fetch(memory_.values, 2, step, tile, [&](Expr line) { return matmuls_->valueStagedAt(line); });
   }
 
-  void fetchValues(Expr step, Expr tile) {
+  /// Where lines are not dealt evenly, each of a thread's chunks takes registers for an address of
+  /// its own. So a loop then fetches a few lines at a time, as if each piece were a stage.
+  void fetch(StagedTile::Layout layout, size_t index, Expr step, Expr tile,
+             const std::function<Expr(Expr line)>& keyAt) {
+    constexpr int64_t kFewestLines = 8;
+    constexpr int64_t kMostChunks = 4;
+    while (!std::has_single_bit<uint64_t>(layout.chunks) && layout.lines > kFewestLines &&
+           layout.lines * layout.chunks > kMostChunks * tiling_.threads()) {
+      layout.lines /= 2;
+      layout.stages *= 2;
+    }
+    const int64_t pieces = tiling_.block.n / layout.lines;
+    const Value matrices = operand(index);
     const Expr first = firstKeyOf(tile);
-    const auto source = [&](Expr line, Expr columns, int lanes) {
-      return ofKey(operand(2), first + matmuls_->valueStagedAt(line), columns, lanes);
+    const auto fetchPiece = [&](Expr piece) {
+      const auto source = [&](Expr line, Expr columns, int lanes) {
+        const Expr key = first + keyAt(piece * layout.lines + line);
+        return MaskedIndex{positionIn(matrices, shape_.ofKey(tile_.head, key, columns)),
+                           both(less(key, shape_.keys()), less(columns, matrices->shape().back())),
+                           lanes};
+      };
+      stage(layout, index).fetch(mod(step, tiling_.stages) * pieces + piece, source, {})();
     };
-    staged_.values.fetch(step, source, {})();
+    b_.loop("piece", pieces, fetchPiece, kernel::LoopKind::Rolled);
   }
 
   void waitForTiles() {
@@ -167,13 +182,16 @@ class FlashAttention {
     });
   }
 
+  /// Eight threads read shared memory together, so they take runs of one row.
   void forEachRunOfResults(const std::function<void(Expr row, Expr columns)>& body) {
     const auto visit = [&](Expr, Expr row, Expr run) {
-      b_.when(less(tile_.firstRow + row, shape_.rows()),
-              [&] { body(row, run * kChunkWords + kernel::lane(kChunkWords)); });
+      b_.when(
+          both(less(tile_.firstRow + row, shape_.rows()), less(run * kChunkWords, shape_.width())),
+          [&] { body(row, run * kChunkWords + kernel::lane(kChunkWords)); });
     };
-    dealToThreads(b_, tiling_.threads(), tiling_.block.m, tilesIn(shape_.width(), kChunkWords),
-                  visit, kernel::LoopKind::Serial);
+    dealToThreads(b_, tiling_.threads(), tiling_.block.m,
+                  tilesIn(shape_.width(), int64_t{8} * kChunkWords) * 8, visit,
+                  kernel::LoopKind::Serial);
   }
 
   PartialAttention mergeGroups(Expr row, Expr columns) {

@@ -73,21 +73,25 @@ class WarpgroupTiles {
   }
 
   void produce(const Item& item) {
-    b_.loop("step", item.steps, [&](Expr index) {
-      const OperandLoader::Step step{item, item.position + index, scheduler_.firstKOf(item, index)};
-      pipeline_.acquire(step.position);
-      const Expr startsCopies = fetches() ? less(b_.thread(), 1) : always();
-      b_.when(copiedBytes() > 0 ? startsCopies : 0, [&] {
-        const kernel::Address barrier = pipeline_.expect(step.position, copiedBytes());
-        for (const OperandLoader* each : {&lhs_, &rhs_}) {
-          if (each->copy) each->copy(step, barrier);
-        }
-      });
-      for (const OperandLoader* each : {&lhs_, &rhs_}) {
-        if (each->fetch) each->fetch(step)();
-      }
-      if (fetches()) pipeline_.commit(step.position);
-    }, kernel::LoopKind::Rolled);
+    b_.loop(
+        "step", item.steps,
+        [&](Expr index) {
+          const OperandLoader::Step step{item, item.position + index,
+                                         scheduler_.firstKOf(item, index)};
+          pipeline_.acquire(step.position);
+          const Expr startsCopies = fetches() ? less(b_.thread(), 1) : always();
+          b_.when(copiedBytes() > 0 ? startsCopies : 0, [&] {
+            const kernel::Address barrier = pipeline_.expect(step.position, copiedBytes());
+            for (const OperandLoader* each : {&lhs_, &rhs_}) {
+              if (each->copy) each->copy(step, barrier);
+            }
+          });
+          for (const OperandLoader* each : {&lhs_, &rhs_}) {
+            if (each->fetch) each->fetch(step)();
+          }
+          if (fetches()) pipeline_.commit(step.position);
+        },
+        kernel::LoopKind::Rolled);
   }
 
   /// `firstRow` is the warpgroup's, within the block's tile.
@@ -106,11 +110,14 @@ class WarpgroupTiles {
   /// A step's stage is released once the next step's `wgmma` have started.
   void sumAllSteps(const Item& item, Expr team, Expr firstRow) {
     const auto before = [&](Expr step) { return item.position + step + 2 * tiling_.stages - 1; };
-    b_.loop("step", item.steps, [&](Expr step) {
-      multiply(item.position + step, firstRow, accumulators_.array, less(0, step));
-      awaitMultiplying(b_, 1);
-      b_.when(less(0, step), [&] { pipeline_.release(before(step)); });
-    }, kernel::LoopKind::Rolled);
+    b_.loop(
+        "step", item.steps,
+        [&](Expr step) {
+          multiply(item.position + step, firstRow, accumulators_.array, less(0, step));
+          awaitMultiplying(b_, 1);
+          b_.when(less(0, step), [&] { pipeline_.release(before(step)); });
+        },
+        kernel::LoopKind::Rolled);
     if (order_) order_->arrive(1 - team);
     awaitMultiplying(b_, 0, {accumulators_.array});
     pipeline_.release(before(item.steps));
@@ -121,13 +128,16 @@ class WarpgroupTiles {
     const kernel::ArrayId sums = b_.declare("sums", kernel::Space::Register, DType::F32, count);
     const auto total = [&](Expr i) { return b_.vectorAt(accumulators_.array, i, 1); };
     b_.unroll("i", count, [&](Expr i) { total(i) = b_.literal(Scalar::of(DType::F32, 0), 1); });
-    b_.loop("step", item.steps, [&](Expr step) {
-      multiply(item.position + step, firstRow, sums, 0);
-      awaitMultiplying(b_, 0, {sums});
-      pipeline_.release(item.position + step);
-      b_.unroll("i", count, [&](Expr i) { total(i) += b_.vectorAt(sums, i, 1); });
-      pinRegisters(b_, accumulators_.array);
-    }, kernel::LoopKind::Rolled);
+    b_.loop(
+        "step", item.steps,
+        [&](Expr step) {
+          multiply(item.position + step, firstRow, sums, 0);
+          awaitMultiplying(b_, 0, {sums});
+          pipeline_.release(item.position + step);
+          b_.unroll("i", count, [&](Expr i) { total(i) += b_.vectorAt(sums, i, 1); });
+          pinRegisters(b_, accumulators_.array);
+        },
+        kernel::LoopKind::Rolled);
     if (order_) order_->arrive(1 - team);
   }
 
