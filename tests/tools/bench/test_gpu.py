@@ -90,7 +90,7 @@ def test_pretrained_resnet50_names_a_photograph(dry_run, tmp_path):
 
 
 def test_the_sanitizers_workloads_repeat_exactly(dry_run):
-    assert len(passed(dry_run("sanitizers"), "sanitizers")) == 4
+    assert len(passed(dry_run("sanitizers"), "sanitizers")) == 5
 
 
 def test_every_kind_of_model_is_checked_and_goes_through_the_timing_code(dry_run):
@@ -126,7 +126,7 @@ def test_kernels_are_listed_with_their_configurations_and_the_cost_model_is_repl
 
 def test_each_way_to_launch_is_checked_beside_a_plainer_one(dry_run, tmp_path):
     jobs = passed(dry_run("kernels", "--only=^launches"), "kernels")
-    assert len(jobs) == 5
+    assert len(jobs) == 6
     for job in jobs.values():
         assert len(job["microseconds"]) > 1
         assert job["microseconds"].keys() == job["differences"].keys()

@@ -14,6 +14,7 @@ SAMPLE_SHARDS = 12
 LAUNCH_CHECKS = (
     "plans",
     "tensor maps",
+    "warpgroup attention",
     "dependent launch",
     "conditional nodes",
     "cuDNN in the graph",
@@ -111,7 +112,7 @@ def _tests(selection: Selection) -> list[Job]:
 
 
 def _sanitizers(_: Selection) -> list[Job]:
-    names = "split-K", "split attention", "decoding", "training step"
+    names = "split-K", "split attention", "fp32 attention", "decoding", "training step"
     return [Job(name, "sanitizers", (name,)) for name in names]
 
 

@@ -151,6 +151,19 @@ def _tensor_maps(bench: _Bench) -> None:
     _products(bench, "fp16", contenders)
 
 
+def _warpgroup_attention(bench: _Bench) -> None:
+    """A block's producer and consumers keep in step over one short tile and over many long ones."""
+    if bench.capability != HOPPER:
+        raise Skipped("the GPU is not an sm_90")
+    heads, longest = (2, 200) if bench.session.dry_run else (16, 2048)
+    graph = f"""attention (float[1, {heads}, N, 128] x) => (float[] y) {{
+      q = Sin (x)  k = Cos (x)  y = Attention <is_causal = 1> (q, k, q)
+    }}"""
+    runs = [{"x": _draw(1, heads, tokens, 128)} for tokens in (3, longest // 2 + 1, longest)]
+    contenders = {arch: Contender([f"--arch={arch}"]) for arch in ("sm_90a", "sm_90")}
+    bench.compare(parse_model(graph, {}), ["--dim=N=1..4096", "--precision=fp16"], runs, contenders)
+
+
 def _dependent_launch(bench: _Bench) -> None:
     """Short kernels that overwrite one another's inputs. Those for sm_80 do not start early."""
     if bench.capability < HOPPER:
@@ -209,6 +222,7 @@ def _cudnn(bench: _Bench) -> None:
 CHECKS: dict[str, Callable[[_Bench], None]] = {
     "plans": _plans,
     "tensor maps": _tensor_maps,
+    "warpgroup attention": _warpgroup_attention,
     "dependent launch": _dependent_launch,
     "conditional nodes": _conditional_nodes,
     "cuDNN in the graph": _cudnn,

@@ -96,6 +96,7 @@ def _training(path: Path) -> Workload:
 WORKLOADS: dict[str, Callable[[Path], Workload]] = {
     "split-K": lambda path: _split(operators.Gemm("fp16", 64, 128, 4096), path),
     "split attention": lambda path: _split(operators.Attention("fp16", 1, 4, 2, 1, 2048, 64), path),
+    "fp32 attention": lambda path: _split(operators.Attention("fp32", 1, 4, 2, 3, 2048, 64), path),
     "decoding": _decoding,
     "training step": _training,
 }
