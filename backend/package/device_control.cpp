@@ -17,7 +17,7 @@ std::vector<Expr> hostExpressionsOf(const TargetPlan& planned, int index) {
   const Plan& plan = planned.plan;
   const auto ofLaunch = [&](const Launch& launch) {
     std::vector<Expr> exprs;
-    for (const KernelCandidate& kernel : launch.kernels) exprs.push_back(kernel.guard);
+    std::ranges::transform(launch.kernels, std::back_inserter(exprs), &KernelCandidate::guard);
     for (const KernelCall& call : planned.code.calls[index]) {
       exprs.push_back(call.tasks);
       for (const kernel::TensorMap& map : call.tensorMaps) {

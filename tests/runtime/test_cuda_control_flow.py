@@ -9,7 +9,7 @@ import pytest
 import salicon
 from support import compile_model, reference_outputs, relative_error
 from support.counted import random_inputs, with_weights
-from support.toolkit import cuda_12_nvcc
+from support.toolkit import nvcc_for_old_drivers
 
 BRANCH = """
 branch (float[N] x, float[N] bias) => (float[N] y) <float zero = {0}> {
@@ -76,7 +76,6 @@ def library(cuda):
 
 
 def refuse_conditional_nodes(compiled):
-    """CUDA 13's kernels need a driver that has them, so this one only says that it cannot."""
     compiled.simulator.inject_failure("cuGraphConditionalHandleCreate", code=801)
     return salicon.load(compiled.path, simulate=True)
 
@@ -146,11 +145,9 @@ def test_enqueue_does_not_wait_for_a_loop(library, gpu):
     assert gpu.download(total).tolist() == [12, 12]
 
 
-@pytest.mark.slow
-def test_a_driver_before_12_4_gets_no_conditional_node(cuda, monkeypatch):
-    compiled = compile_model(
-        BRANCH, cuda, "--dim=N=3", "--arch=sm_80", "--nvcc", cuda_12_nvcc(), simulate=True
-    )
+def test_a_driver_before_12_4_gets_no_conditional_node(library, monkeypatch, tmp_path):
+    monkeypatch.delenv("SALICON_SIM_ARCH", raising=False)
+    compiled = library(BRANCH, "--dim=N=3", "--nvcc", nvcc_for_old_drivers(tmp_path))
     for driver, counts in (("12030", (2, 2)), ("12040", (1, 1))):
         monkeypatch.setenv("SALICON_SIM_DRIVER", driver)
         with salicon.load(compiled.path, simulate=True) as model:

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import salicon
-from support import compile_model, reference_outputs
+from support import compile_library, compile_model, reference_outputs
 from support.counted import with_weights
+from support.toolkit import nvcc_for_old_drivers
 
 NO_GRAPH = 2
 LAYERS = with_weights(
@@ -82,6 +83,16 @@ def test_every_kernel_but_the_first_starts_early_in_each_variant(layers, hopper)
 def test_an_older_gpu_gets_full_dependencies(layers):
     with salicon.load(layers.path, simulate=True) as model:
         assert counted_run(model, 4) == (1, 3, 0)
+
+
+def test_a_driver_before_12_3_gets_full_dependencies(cuda, monkeypatch, tmp_path):
+    flags = ["--arch=sm_90", "--dim=N=4", "--nvcc", nvcc_for_old_drivers(tmp_path)]
+    library = compile_library(LAYERS, cuda, tmp_path / "liblayers.so", *flags)
+    for driver, early in (("12020", 0), ("12030", 2)):
+        monkeypatch.setenv("SALICON_SIM_DRIVER", driver)
+        for kind in (salicon.Model, WithoutGraph):
+            with kind(library, simulate=True) as model:
+                assert counted_run(model, 4)[2] == early
 
 
 def test_a_driver_that_refuses_the_edges_gets_full_dependencies(layers, hopper):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref, c_int
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -19,6 +20,7 @@ from bench.measure import relative_error
 
 REPEATS = 200
 LIMIT = 3e-2
+WIDTH, MOST_ROWS = 512, 4096
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 HOPPER = 90
 FIRST_WITH_CONDITIONAL_NODES = (12, 4)
@@ -119,13 +121,11 @@ def _stack(port: str, layer: str, count: int, weights: tuple[int, ...]) -> onnx.
 def _products(
     bench: _Bench, precision: str, contenders: Mapping[str, Contender]
 ) -> dict[str, ours.TimedModel]:
-    width, most = (128, 128) if bench.session.dry_run else (1024, 4096)
     layer = "p{y} = MatMul ({x}, w)  {y} = Tanh (p{y})"
-    model = _stack(f"float[N, {width}]", layer, 3, (width, width))
-    runs = [{"x0": _draw(rows, width)} for rows in (3, most // 2 + 1, most)]
-    return bench.compare(
-        model, [f"--dim=N=1..{most}", f"--precision={precision}"], runs, contenders
-    )
+    model = _stack(f"float[N, {WIDTH}]", layer, 2, (WIDTH, WIDTH))
+    counts = (3, 9) if bench.session.dry_run else (3, MOST_ROWS // 2 + 1, MOST_ROWS)
+    flags = [f"--dim=N=1..{MOST_ROWS}", f"--precision={precision}"]
+    return bench.compare(model, flags, [{"x0": _draw(rows, WIDTH)} for rows in counts], contenders)
 
 
 def _plans(bench: _Bench) -> None:
@@ -133,7 +133,7 @@ def _plans(bench: _Bench) -> None:
     own = f"sm_{bench.capability}"
     contenders = {arch: Contender([f"--arch={arch}"]) for arch in (f"sm_75,{own}", own)}
     models = _products(bench, "bf16", contenders).values()
-    inputs = {"x0": _draw(5, int(next(iter(models)).inputs[0].shape[1]))}
+    inputs = {"x0": _draw(5, WIDTH)}
     if len({model.run(inputs)[0].tobytes() for model in models}) != 1:
         raise AssertionError("the GPU did not take its own plan")
 
@@ -181,7 +181,7 @@ def _dependent_launch(bench: _Bench) -> None:
 
 
 def _conditional_nodes(bench: _Bench) -> None:
-    runs = [
+    runs: list[dict[str, NDArray[Any]]] = [
         {"rows": _draw(64, 32), "order": np.arange(64)[::-1].copy(), "limit": np.array(limit, "f")}
         for limit in (-1, 2, 1e9)
     ]
