@@ -33,10 +33,12 @@ def cases():
     return {case.name: case for case in found}
 
 
-def _run(case, target, simulate):
+def _run(case, target, simulate, flags):
     prepared = failure = None
     try:
-        prepared = salicon.backend.prepare(case.model, target.upper(), simulate=simulate)
+        prepared = salicon.backend.prepare(
+            case.model, target.upper(), simulate=simulate, flags=flags
+        )
         onnx_cases.compare(case, prepared)
     except Exception as error:
         failure = " ".join(f"{type(error).__name__}: {error}".split())
@@ -44,12 +46,12 @@ def _run(case, target, simulate):
     return Outcome(failure, frozen, len(case.data_sets[0][0]) > len(frozen))
 
 
-def run(names, target, simulate):
+def run(names, target, simulate, flags=()):
     """Each case's Outcome, by its name."""
     # A forked worker would inherit the locks of this process's threads.
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), context) as pool:
-        work = functools.partial(_run, target=target, simulate=simulate)
+        work = functools.partial(_run, target=target, simulate=simulate, flags=flags)
         outcomes = pool.map(work, [cases()[name] for name in names], chunksize=4)
         return dict(zip(names, outcomes, strict=True))
 

@@ -25,3 +25,12 @@ def resources_of(library):
     """Each kernel's registers, and its bytes of stack and of local memory."""
     rows = re.findall(r"REG:(\d+) STACK:(\d+) .*LOCAL:(\d+)", cuobjdump("-res-usage", library))
     return [tuple(map(int, row)) for row in rows]
+
+
+def check_machine_code(library):
+    """No kernel spills, and ptxas has not had to put a wait after each `wgmma`."""
+    assert all(stack == local == 0 for _, stack, local in resources_of(library))
+    for kernel in cuobjdump("-sass", library).split("Function :")[1:]:
+        multiplies = re.findall(r"GMMA.*", kernel)
+        waited_for = [each for each in multiplies if "gsb0" in each]
+        assert not multiplies or len(waited_for) < len(multiplies), kernel.split()[0]

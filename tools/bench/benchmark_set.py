@@ -26,13 +26,14 @@ class Benchmark:
     write: Callable[[Path, int], Inputs]
     batch: int = 1
     limit: float = 1e-4
+    workload: models.Workload | None = None
 
 
 def _exported(workload: models.Workload, batch: int = 1) -> Benchmark:
     def write(path: Path, size: int) -> Inputs:
         return models.export(workload, path, batch=size).inputs
 
-    return Benchmark(write, batch, workload.fp32_limit)
+    return Benchmark(write, batch, workload.fp32_limit, workload)
 
 
 class TextModel(nn.Module):

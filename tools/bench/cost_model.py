@@ -21,9 +21,19 @@ from numpy.typing import NDArray
 
 Figures = NDArray[np.float64]
 
-# Of each member of `Sustained`, in order: the bounds within which it means what it says.
-LEAST = np.array([0.3, 0.2, 0.5, 10, 0.3, 300, 0.02])
-MOST = np.array([1.0, 1.0, 0.95, 56, 4.0, 1200, 1.0])
+# Each member of `Sustained`, in order: the bounds within which it means what it says, and the type
+# whose rows tell it. The fp32 rows are long and bound by arithmetic, so they tell little else.
+MEMBERS = [
+    (0.3, 1.0, "bfloat16"),
+    (0.3, 1.0, "fp8"),
+    (0.2, 1.0, "float32"),
+    (0.5, 0.95, "bfloat16"),
+    (10, 56, "bfloat16"),
+    (0.3, 4.0, "bfloat16"),
+    (300, 1200, "bfloat16"),
+    (0.02, 1.0, "bfloat16"),
+]
+LEAST, MOST, TOLD_BY = map(np.array, zip(*MEMBERS, strict=True))
 
 
 @dataclass(frozen=True)
@@ -75,10 +85,10 @@ def estimator(gpu: str, rows: Sequence[Row]) -> Iterator[Estimator]:
 
 
 def quantising_terms(rows: Sequence[Row]) -> Figures:
-    """A published fp8 time includes a kernel that quantises the left operand. Its time is a sum of
-    multiples of these. They describe that kernel, and are no part of the cost model.
+    """A published fp8 time includes kernels that quantise the input and may scale the result. They
+    take a sum of multiples of these terms, which are no part of the cost model.
     """
-    terms = np.array([[1, min(row.m, 1024), row.m, row.m * row.k] for row in rows], float)
+    terms = np.array([[1, min(it.m, 1024), it.m, it.m * it.k, it.m * it.n] for it in rows], float)
     return terms * np.array([[row.type == "fp8"] for row in rows])
 
 
@@ -103,14 +113,13 @@ def fit(model: Estimator, rows: Sequence[Row]) -> Figures:
         estimates = model.microseconds(figures)
         return float(np.mean(errors(rows, estimates, quantising_costs(rows, estimates))))
 
+    directions = np.eye(len(MEMBERS))[np.isin(TOLD_BY, [row.type for row in rows])]
     best, least = model.figures, loss(model.figures)
     for ratio in (1.4, 1.15, 1.05, 1.02):
         improved = True
         while improved:
             improved = False
-            for factors in np.concatenate(
-                [ratio ** np.eye(len(best)), ratio ** -np.eye(len(best))]
-            ):
+            for factors in ratio ** np.concatenate([directions, -directions]):
                 tried = np.clip(best * factors, LEAST, MOST)
                 if (error := loss(tried)) < least - 1e-4:
                     best, least, improved = tried, error, True

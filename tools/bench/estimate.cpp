@@ -48,13 +48,15 @@ bool staysInCache(const Group& group, const cuda::Rates& gpu) {
   return elements.value() * bytesOf(matmul.operandType()) < 2 * gpu.cachedBytes();
 }
 
+/// The peak of a DRAM that would sustain what the cache does.
 double cacheGigabytes(const cuda::Rates& gpu) {
-  return gpu.sustained.cacheBytesPerCycle * gpu.peak.multiprocessors * gpu.peak.gigahertz;
+  return gpu.sustained.cacheBytesPerCycle * gpu.peak.multiprocessors * gpu.peak.gigahertz /
+         gpu.sustained.memoryShare;
 }
 
 auto figuresOf(cuda::Sustained& it) {
-  return std::tie(it.tensorShare, it.scalarShare, it.memoryShare, it.cacheBytesPerCycle,
-                  it.launchMicroseconds, it.latency, it.exposure);
+  return std::tie(it.tensorShare, it.byteShare, it.scalarShare, it.memoryShare,
+                  it.cacheBytesPerCycle, it.launchMicroseconds, it.latency, it.exposure);
 }
 
 int estimate(std::span<char*> arguments) {

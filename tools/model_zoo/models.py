@@ -49,9 +49,17 @@ class Export:
 
 
 def export(
-    workload: Workload, path: Path, *, batch: int = 1, exporter: Exporter = "torchscript"
+    workload: Workload,
+    path: Path,
+    *,
+    batch: int = 1,
+    exporter: Exporter = "torchscript",
+    open_axes: dict[int, str] | None = None,
 ) -> Export:
-    """The dynamo exporter puts the weights in a second file, whose name adds `.data`."""
+    """The dynamo exporter puts the weights in a second file, whose name adds `.data`.
+
+    `open_axes` names the axes that every input leaves open.
+    """
     network, inputs = workload.build().eval(), workload.inputs(batch)
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Each exporter warns of its own deprecations.
@@ -62,6 +70,7 @@ def export(
             path,
             input_names=list(inputs),
             output_names=["output"],
+            dynamic_axes=dict.fromkeys(inputs, open_axes) if open_axes else None,
             opset_version=18,
             dynamo=exporter == "dynamo",
             do_constant_folding=False,  # Leaves the batch norms for the compiler to fold.

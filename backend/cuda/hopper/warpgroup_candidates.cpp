@@ -152,7 +152,8 @@ class WarpgroupCandidates {
     // Each of a fetching producer's warps has a scheduler, and no other warp hides its latencies.
     const double chunks =
         isBox(block.k) ? 0 : real(block.m * line) / kVectorBytes / kWarpgroupThreads;
-    const double multiplying = rates_.tensorCycles(block.m, block.n, line, /*usesWarpgroups=*/true);
+    const double multiplying =
+        rates_.tensorCycles(block.m, block.n, line, /*usesWarpgroups=*/true, bytes_ == 1);
     // While one warpgroup promotes its sums, only another can keep the tensor cores busy.
     const double ofOne =
         multiplying / tiling.consumersInATeam() + kDrainCycles + 2 * real(tiling.accumulators());

@@ -244,7 +244,8 @@ Demands tensorCoreDemands(const Tile& block, const Tile& warp, int64_t bytes, co
   return {.warps = warps,
           .registers = accumulatorsPerThread(warp) + (warp.m + warp.n) / 2 + kOtherRegisters,
           .elementBytes = bytes,
-          .arithmeticCycles = rates.tensorCycles(block.m, block.n, line, /*usesWarpgroups=*/false),
+          .arithmeticCycles =
+              rates.tensorCycles(block.m, block.n, line, /*usesWarpgroups=*/false, bytes == 1),
           .sharedBytesRead = warps * (warp.m + warp.n) * line};
 }
 

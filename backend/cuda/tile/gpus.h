@@ -14,16 +14,13 @@ inline constexpr int kVectorBytes = 16;
 /// The registers of one multiprocessor.
 inline constexpr int kRegisterFile = 64 << 10;
 
-/// An architecture's limits, and the rough rates of a typical GPU of it. The rates only steer the
-/// choice of tiles.
+/// An architecture's limits, and the size of a typical GPU of it.
 struct Gpu {
   int capability;
   int multiprocessors;
   /// Of one multiprocessor.
   int sharedKibibytes;
   int residentThreads;
-  /// Multiply-adds of F16 into F32 that `mma.sync` does in one cycle of one multiprocessor.
-  int tensorRate;
 
   bool copiesAsynchronously() const { return capability >= 80; }
   /// Whether it has programmatic dependent launch.

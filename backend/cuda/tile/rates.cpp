@@ -6,11 +6,11 @@
 namespace salicon::cuda {
 namespace {
 
-constexpr Sustained kT4{0.6, 0.55, 0.8, 24, 2.0, 600, 0.2};
-constexpr Sustained kA100{0.85, 0.95, 0.75, 32, 2.5, 700, 0.2};
-constexpr Sustained kL4{0.6, 0.35, 0.8, 24, 1.5, 600, 0.2};
-constexpr Sustained kL40S{0.7, 0.6, 0.8, 24, 1.5, 600, 0.2};
-constexpr Sustained kH100{0.9, 0.85, 0.88, 32, 1.5, 700, 0.1};
+constexpr Sustained kT4{0.6, 0.6, 0.49, 0.8, 24, 2.0, 700, 0.15};
+constexpr Sustained kA100{0.95, 0.95, 0.9, 0.72, 33, 3, 700, 0.14};
+constexpr Sustained kL4{0.4, 0.4, 0.3, 0.8, 20, 2.0, 700, 0.15};
+constexpr Sustained kL40S{0.714, 0.452, 0.6, 0.8, 17.4, 1.8, 1100, 0.07};
+constexpr Sustained kH100{0.857, 0.9, 0.78, 0.85, 42, 1.5, 700, 0.09};
 
 }  // namespace
 
@@ -51,11 +51,13 @@ double Rates::cacheBytesPerCycle(double readers) const {
   return std::min(kOfOnePort, sustained.cacheBytesPerCycle * peak.multiprocessors / readers);
 }
 
-double Rates::tensorCycles(int64_t m, int64_t n, int64_t lineBytes, bool usesWarpgroups) const {
+double Rates::tensorCycles(int64_t m, int64_t n, int64_t lineBytes, bool usesWarpgroups,
+                           bool ofBytes) const {
   // From sm_90 on, `mma.sync` cannot keep the tensor cores busy.
   constexpr int kMostByWarps = 1360;
   const int rate = usesWarpgroups ? peak.tensorRate : std::min(peak.tensorRate, kMostByWarps);
-  return static_cast<double>(m * n * lineBytes) / 2 / (rate * sustained.tensorShare);
+  const double share = ofBytes ? sustained.byteShare : sustained.tensorShare;
+  return static_cast<double>(m * n * lineBytes) / 2 / (rate * share);
 }
 
 double Rates::scalarCycles(int64_t multiplyAdds) const {
@@ -72,15 +74,17 @@ double Rates::overlap(std::initializer_list<double> times) const {
 }
 
 double Rates::kernelSeconds(double cycles, double bytes) const {
-  return sustained.launchMicroseconds * 1e-6 +
-         overlap({secondsFor(cycles), bytes / (peak.gigabytes * 1e9 * sustained.memoryShare)});
+  // Nothing streams before the first load has come back, or after the last.
+  const double streaming =
+      secondsFor(2 * sustained.latency) + bytes / (peak.gigabytes * 1e9 * sustained.memoryShare);
+  return sustained.launchMicroseconds * 1e-6 + overlap({secondsFor(cycles), streaming});
 }
 
 Roofline rooflineOf(const CudaTarget& target) {
   const Rates rates = ratesOf(target);
   return {.flops = 2 * rates.peak.multiprocessors / rates.secondsFor(rates.scalarCycles(1)),
           .bytes = rates.peak.gigabytes * 1e9 * rates.sustained.memoryShare,
-          .latency = rates.kernelSeconds(2 * rates.sustained.latency, 0)};
+          .latency = rates.kernelSeconds(0, 0)};
 }
 
 }  // namespace salicon::cuda

@@ -28,6 +28,8 @@ struct Peaks {
 struct Sustained {
   /// Shares of the peaks.
   double tensorShare;
+  /// The same for 8-bit operands, whose peak is twice as high.
+  double byteShare;
   double scalarShare;
   double memoryShare;
   /// From the cache to each multiprocessor in a cycle, while all of them read.
@@ -52,7 +54,8 @@ struct Rates {
   /// For one of `readers` multiprocessors.
   double cacheBytesPerCycle(double readers) const;
   /// The cycles of a multiprocessor's tensor cores for a tile whose K is `lineBytes` long.
-  double tensorCycles(int64_t m, int64_t n, int64_t lineBytes, bool usesWarpgroups) const;
+  double tensorCycles(int64_t m, int64_t n, int64_t lineBytes, bool usesWarpgroups,
+                      bool ofBytes = false) const;
   double scalarCycles(int64_t multiplyAdds) const;
   /// The time of units that work side by side, though never perfectly.
   double overlap(std::initializer_list<double> times) const;

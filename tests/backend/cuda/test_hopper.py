@@ -8,7 +8,7 @@ from onnx import numpy_helper
 
 from support import compile_model, reference_outputs
 from support.counted import random_inputs, run_counted, with_weights
-from support.machine_code import cuobjdump, resources_of
+from support.machine_code import check_machine_code
 from support.tuning import listed_groups, pinned
 
 pytestmark = pytest.mark.usefixtures("cuda")
@@ -71,15 +71,6 @@ class Layers:
                 first, second = ours.run(arrays), ours.run(arrays)
                 assert all(map(np.array_equal, first, second))
         return (folder / "model.cu").read_text().split('extern "C"', 1)[1], counts
-
-
-def check_machine_code(library):
-    """No kernel spills, and ptxas has not had to put a wait after each `wgmma`."""
-    assert all(stack == local == 0 for _, stack, local in resources_of(library))
-    for kernel in cuobjdump("-sass", library).split("Function :")[1:]:
-        multiplies = re.findall(r"GMMA.*", kernel)
-        waited_for = [each for each in multiplies if "gsb0" in each]
-        assert not multiplies or len(waited_for) < len(multiplies), kernel.split()[0]
 
 
 def test_each_schedule_is_right_on_ragged_shapes(tmp_path):

@@ -132,8 +132,8 @@ def surprises_in(name, target, outcome):
             yield f"input '{frozen}' was frozen"
 
 
-def check(names, target, capsys):
-    outcomes = conformance.run(names, target, simulate=not has_gpu())
+def check(names, target, capsys, *flags):
+    outcomes = conformance.run(names, target, bool(flags) or not has_gpu(), flags)
     with capsys.disabled():
         print(f"\n{target}: {conformance.summarise(outcomes)}")
     found = [
@@ -160,3 +160,8 @@ def test_a_case_of_every_operator_on_cuda(cuda, capsys):
 @pytest.mark.slow
 def test_every_case_on_cuda(cuda, capsys):
     check(list(conformance.cases()), cuda, capsys)
+
+
+@pytest.mark.slow
+def test_every_case_on_a_simulated_hopper(cuda, capsys):
+    check(list(conformance.cases()), cuda, capsys, "--arch=sm_90a")
