@@ -1,5 +1,6 @@
 """Times what the benchmark set does not show, on the CPU. Each study prints a table."""
 
+import json
 import os
 import platform
 import runpy
@@ -213,8 +214,27 @@ def compiling(setting: Setting) -> None:
         print_row(name, ours.seconds, theirs, ours.seconds / theirs, memory)
 
 
+def tuning(setting: Setting) -> None:
+    """What `saliconc tune` takes and gains."""
+    print_heading("Model", "Seconds to tune", "Groups changed", "Tuned", "Untuned", "Speed-up")
+    for name in ("resnet50", "mobilenet_v2", "minilm"):
+        path, inputs = prepare(name, None, setting.exports)
+        with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
+            file = Path(folder, "tuning.json")
+            flags = "--target=cpu", f"--threads={setting.threads}"
+            seconds = cost_of(engines.SALICONC, "tune", path, *flags, "-o", file).seconds
+            groups = json.loads(file.read_bytes())["groups"]
+            ours = partial(load_salicon, path, inputs, setting.threads)
+            runs = {"tuned": ours(f"--tuning={file}"), "untuned": ours()}
+        require_close(f"tuned {name}", runs["tuned"], runs["untuned"], 1e-4)
+        changed = sum(each["kernel"] != each["candidates"][0]["kernel"] for each in groups)
+        tuned, untuned = time_interleaved(runs, setting.rounds).values()
+        print_row(name, seconds, f"{changed} of {len(groups)}", tuned, untuned, untuned / tuned)
+
+
 STUDIES = {
-    study.__name__: study for study in (products, dynamic, bf16, int8, decoding, loading, compiling)
+    study.__name__: study
+    for study in (products, dynamic, bf16, int8, decoding, loading, compiling, tuning)
 }
 
 

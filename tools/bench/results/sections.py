@@ -131,6 +131,17 @@ SECTIONS = {
         with three stages. Ours has the tile that the cost model chooses. Instructions are those of
         PTX.""",
     ),
+    "cost-model": Section(
+        "The CUDA cost model",
+        """The relative error of the [cost model](cuda.md#the-cost-model)'s best candidate against
+        published times of NVIDIA's libraries, on the rows that it was not fitted to.""",
+    ),
+    "tuning": Section(
+        "Tuning on the CPU",
+        """[`saliconc tune`](tuning.md) in fp32 on two threads, and then the tuned library in turns
+        with the untuned one.""",
+        Benchmark("studies.py tuning", ()),
+    ),
     "conformance": Section(
         "Conformance",
         "ONNX's own suite. [Operators](operators.md#conformance) says why the other cases fail.",
