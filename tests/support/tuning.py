@@ -24,3 +24,14 @@ def pinned(model, folder, patterns, *flags):
         group["kernel"] = matches[0]
     path.write_text(json.dumps(tuning))
     return (*flags, f"--tuning={path}")
+
+
+def pinned_at_random(model, folder, prefix, random, *flags):
+    """The same, with any candidate that starts with `prefix` for each group that has one."""
+    path, tuning = listed_groups(model, folder, *flags)
+    for group in tuning["groups"]:
+        kernels = [each["kernel"] for each in group["candidates"]]
+        if matches := [kernel for kernel in kernels if kernel.startswith(prefix)]:
+            group["kernel"] = str(random.choice(matches))
+    path.write_text(json.dumps(tuning))
+    return (*flags, f"--tuning={path}")

@@ -6,11 +6,11 @@
 namespace salicon::cuda {
 namespace {
 
-constexpr Sustained kT4{0.6, 0.6, 0.49, 0.8, 24, 2.0, 700, 0.15};
-constexpr Sustained kA100{0.95, 0.95, 0.9, 0.72, 33, 3, 700, 0.14};
-constexpr Sustained kL4{0.4, 0.4, 0.3, 0.8, 20, 2.0, 700, 0.15};
-constexpr Sustained kL40S{0.714, 0.452, 0.6, 0.8, 17.4, 1.8, 1100, 0.07};
-constexpr Sustained kH100{0.857, 0.9, 0.78, 0.85, 42, 1.5, 700, 0.09};
+constexpr Sustained kT4{0.6, 0.6, 0.49, 0.8, 24, 2, 700, 0.15};
+constexpr Sustained kA100{1, 0.95, 0.918, 0.686, 33, 3.15, 812, 0.14};
+constexpr Sustained kL4{0.4, 0.4, 0.3, 0.8, 20, 2, 700, 0.15};
+constexpr Sustained kL40S{0.714, 0.633, 0.6, 0.816, 17.4, 1.8, 1200, 0.07};
+constexpr Sustained kH100{0.857, 0.9, 0.78, 0.776, 48.3, 1.58, 700, 0.09};
 
 }  // namespace
 

@@ -9,7 +9,7 @@ from onnx import numpy_helper
 from support import compile_model, reference_outputs
 from support.counted import random_inputs, run_counted, with_weights
 from support.machine_code import check_machine_code
-from support.tuning import listed_groups, pinned
+from support.tuning import listed_groups, pinned, pinned_at_random
 
 pytestmark = pytest.mark.usefixtures("cuda")
 HOPPER = ("--target=cuda", "--arch=sm_90a")
@@ -49,7 +49,7 @@ class Layers:
         text = f"a = Softsign (x)  z = Conv {attributes} (a, w)  y = Relu (z)"
         self.add(pattern, text, image, w=filters)
 
-    def check(self, folder, *flags, limit=1e-3, sizes=({},)):
+    def check(self, folder, *flags, limit=1e-3, sizes=({},), random=None):
         """Returns the generated source, and the counts of a run at the last of `sizes`."""
         inputs = ", ".join(
             f"float[{', '.join(map(str, shape))}] {name}" for name, shape in self.inputs.items()
@@ -57,7 +57,10 @@ class Layers:
         outputs = ", ".join(f"float[] y{i}" for i in range(len(self.lines)))
         body = "\n".join(self.lines)
         model = with_weights(f"g ({inputs}) => ({outputs}) {{ {body} }}", **self.weights)
-        flags = pinned(model, folder, self.patterns, *HOPPER, *flags)[1:]
+        if random:
+            flags = pinned_at_random(model, folder, "warpgroup", random, *HOPPER, *flags)[1:]
+        else:
+            flags = pinned(model, folder, self.patterns, *HOPPER, *flags)[1:]
         with compile_model(model, "cuda", *flags, "--emit-source", folder, simulate=True) as ours:
             check_machine_code(ours.path)
             for values in sizes:
@@ -199,6 +202,44 @@ def test_open_shapes(tmp_path):
     bounds = ("--dim=n=1..4", "--dim=h=1..64", "--dim=v=1..80")
     source, _ = layers.check(tmp_path, FP16, *bounds, sizes=sizes, limit=2e-3)
     assert "copyPixels" in source
+
+
+def add_random_convolution(layers, random):
+    axes = random.integers(1, 4)
+    taps, strides, dilations = random.integers(1, [[4], [4], [3]], (3, axes))
+    pads = random.integers(0, 3, 2 * axes)
+    sides = (taps - 1) * dilations + random.integers(1, [90, 14, 5][axes - 1], axes)
+    groups = random.choice([1, 1, 2])
+    channels, filters = random.choice([5, 24, 32, 64, 96, 128]), random.choice([8, 21, 64, 136])
+    lists = {"strides": strides, "dilations": dilations, "pads": pads}
+    attributes = ", ".join(f"{name} = {each.tolist()}" for name, each in lists.items())
+    image = (random.choice(["n", "2"]), groups * channels, *sides)
+    image = tuple(each if each == "n" else int(each) for each in image)
+    layers.conv("", image, (groups * filters, channels, *taps), f"{attributes}, group = {groups}")
+
+
+def add_random_matmul(layers, random):
+    m, n, k = (int(random.choice([8, 40, 64, 77, 128, 200, 264])) for _ in range(3))
+    extents = {"p": 2, "q": "n", "m": m, "k": k, "j": 3}
+    lhs = "".join(random.permutation(list(random.choice(["qmk", "pqmk", "qmkj"]))))
+    rhs = "".join(random.permutation([*sorted(set(lhs) & set("pkj")), "o"]))
+    result = "".join(random.permutation([*sorted(set(lhs) & set("pqm")), "o"]))
+    text = f'a = Softsign (x)  z = Einsum <equation = "{lhs},{rhs}->{result}"> (a, w)  y = Relu (z)'
+    layers.add("", text, [extents[it] for it in lhs], w=[extents.get(it, n) for it in rhs])
+
+
+@slow
+@pytest.mark.parametrize(("seed", "precision"), [(0, "fp16"), (1, "tf32")])
+def test_random_layers_on_random_tiles(tmp_path, seed, precision):
+    random, layers = np.random.default_rng(seed), Layers()
+    for _ in range(8):
+        add_random_convolution(layers, random)
+        add_random_matmul(layers, random)
+    flags = (f"--precision={precision}", "--dim=n=1..3")
+    _, counts = layers.check(
+        tmp_path, *flags, sizes=[{"n": 1}, {"n": 3}], random=random, limit=2e-3
+    )
+    assert counts["warpgroup_flops"] == counts["tensor_core_flops"] > 0
 
 
 @slow
