@@ -1,6 +1,7 @@
 #include "backend/common/causality.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "backend/common/attention_operands.h"
 #include "ir/graph/viewed.h"
@@ -41,18 +42,39 @@ bool isTransparent(const Scalar& element) {
   return element.isZero() != (element.dtype == DType::Bool);
 }
 
-/// Whether all elements whose column less their row is `diagonal` have a property.
-bool holdsAlong(const Tensor& mask, int64_t diagonal, bool (*property)(const Scalar&)) {
-  const int64_t columns = mask.extents().back();
-  const int64_t rows = mask.extents().end()[-2];
-  const int64_t endRow = std::min(rows, columns - diagonal);
-  for (int64_t matrix = 0; matrix < mask.size(); matrix += rows * columns) {
-    for (int64_t row = std::max<int64_t>(-diagonal, 0); row < endRow; ++row) {
-      if (!property(mask.at(matrix + row * columns + row + diagonal))) return false;
+/// What all the elements of a constant do that have the same column less row.
+class Diagonals {
+ public:
+  explicit Diagonals(const Tensor& mask)
+      : rows_(mask.extents().end()[-2]), diagonals_(rows_ + mask.extents().back() - 1) {
+    const int64_t columns = mask.extents().back();
+    const int64_t bytes = bytesOf(mask.dtype());
+    for (int64_t line = 0; line * columns < mask.size(); ++line) {
+      // Most masks' rows are the row above moved along by one, and so add only their first element.
+      const int64_t row = line % rows_;
+      const std::byte* first = mask.data() + line * columns * bytes;
+      const bool isMoved = row > 0 && std::memcmp(first + bytes, first - columns * bytes,
+                                                  (columns - 1) * bytes) == 0;
+      for (int64_t column = 0; column < (isMoved ? 1 : columns); ++column) {
+        Diagonal& diagonal = diagonals_[column - row + rows_ - 1];
+        if (!diagonal.hides && !diagonal.isTransparent) continue;
+        const Scalar element = mask.at(line * columns + column);
+        diagonal.hides &= hides(element);
+        diagonal.isTransparent &= isTransparent(element);
+      }
     }
   }
-  return true;
-}
+
+  struct Diagonal {
+    bool hides = true;
+    bool isTransparent = true;
+  };
+  const Diagonal& operator[](int64_t offset) const { return diagonals_[offset + rows_ - 1]; }
+
+ private:
+  int64_t rows_;
+  std::vector<Diagonal> diagonals_;
+};
 
 /// Two conditions on the position of a mask's element.
 struct Visibility {
@@ -69,15 +91,17 @@ Visibility visibilityOf(const Tensor& mask, const Coordinates& at) {
     const Expr diagonal = at.back() - at.end()[-2];
     return both(lessEqual(lowest, diagonal), lessEqual(diagonal, highest));
   };
+  const Diagonals diagonals(mask);
   int64_t lowest = 1 - mask.extents().end()[-2];
   int64_t highest = mask.extents().back() - 1;
-  while (lowest <= highest && holdsAlong(mask, lowest, hides)) ++lowest;
-  while (lowest <= highest && holdsAlong(mask, highest, hides)) --highest;
+  while (lowest <= highest && diagonals[lowest].hides) ++lowest;
+  while (lowest <= highest && diagonals[highest].hides) --highest;
+  if (lowest > highest) return {0, 0};
   // The transparent diagonals around the main one, or around the nearest that shows anything.
   int64_t above = std::min(std::max<int64_t>(lowest, 0), highest);
   int64_t below = above - 1;
-  while (above <= highest && holdsAlong(mask, above, isTransparent)) ++above;
-  while (below >= lowest && holdsAlong(mask, below, isTransparent)) --below;
+  while (above <= highest && diagonals[above].isTransparent) ++above;
+  while (below >= lowest && diagonals[below].isTransparent) --below;
   return {isWithin(lowest, highest), below + 1 < above ? isWithin(below + 1, above - 1) : 0};
 }
 

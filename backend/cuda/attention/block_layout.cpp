@@ -22,7 +22,7 @@ AttentionTiling AttentionTiling::from(const Config& config) {
           config["holds_queries"] != 0, config["one_query"] != 0};
 }
 
-Config AttentionTiling::config() const {
+Config AttentionTiling::toConfig() const {
   Config config = Tiling::config();
   config.settings.insert(config.settings.end(), {{"key_groups", {keyGroups}},
                                                  {"tensor_cores", {usesTensorCores ? 1 : 0}},

@@ -18,7 +18,7 @@ struct AttentionTiling : Tiling {
   bool hasOneQuery = false;
 
   static AttentionTiling from(const Config& config);
-  Config config() const;
+  Config toConfig() const;
 
   int threads() const {
     return static_cast<int>(partsIn(block, registers)) * (usesTensorCores ? kWarpThreads : 1);

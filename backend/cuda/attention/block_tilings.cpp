@@ -88,7 +88,8 @@ class TilingSearch {
     constexpr int kMostSplits = 16;
     constexpr int64_t kFewestKeys = 16;
     constexpr int64_t kMostKeys = 128;
-    const int64_t fewestRows = tiling.usesTensorCores ? kFragmentRows : 1;
+    const int64_t fewestRows =
+        tiling.usesTensorCores ? kFragmentRows : kWarpThreads / tiling.team();
     if (tiling.block.m > std::max(2 * rows_ - 1, fewestRows)) return;
     if (tiling.block.n > std::clamp(2 * keys_ - 1, kFewestKeys, kMostKeys)) return;
     tiling.holdsQueries = tiling.usesTensorCores;
@@ -199,7 +200,7 @@ KernelCandidate decodingCandidate(const AttentionShape& shape, const CudaTarget&
   const bool hasWorkspace = !selectionOf(shape.node()).candidate().needs.workspaces.empty();
   Estimate best = hasWorkspace && search.split() ? *search.split() : search.whole().front();
   best.tiling.hasOneQuery = true;
-  return {.config = best.tiling.config(),
+  return {.config = best.tiling.toConfig(),
           .guard = equal(shape.queries(), 1),
           .estimatedSeconds = best.seconds};
 }
@@ -225,7 +226,7 @@ KernelCandidates attentionCandidates(const KernelRequest& request, const CudaTar
     if (tiling.splits > 1)
       needs.workspaces = splitWorkspaces(partialResultsOf(shape, tiling.splits));
     candidates.push_back(
-        {.config = estimate.tiling.config(),
+        {.config = estimate.tiling.toConfig(),
          .needs = std::move(needs),
          .utilization = utilizationOf(upperBound(shape.tileCount(tiling.block.m)) * tiling.splits),
          .estimatedSeconds = estimate.seconds});

@@ -29,7 +29,7 @@ class WarpgroupTilings {
       for (const int64_t keys : {128, 48, 64, 80, 96, 112, 144, 160, 176}) {
         const std::optional<WarpgroupAttentionTiling> tiling = fit(consumers, keys);
         if (!tiling) continue;
-        all.push_back({.config = tiling->config(),
+        all.push_back({.config = tiling->toConfig(),
                        .needs = attentionNeeds(shape_),
                        .utilization = utilizationOf(cost_.tiles(tiling->block.m)),
                        .estimatedSeconds = cost_.seconds(demandsOf(*tiling))});

@@ -16,7 +16,7 @@ struct WarpgroupAttentionTiling : Tiling {
   static WarpgroupAttentionTiling from(const Config& config) {
     return {Tiling::from(config), static_cast<int>(config["query_stages"])};
   }
-  Config config() const {
+  Config toConfig() const {
     Config all = Tiling::config();
     all.settings.push_back({"query_stages", {queryStages}});
     return all;

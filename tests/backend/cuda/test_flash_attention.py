@@ -78,6 +78,20 @@ def test_causal_attention_skips_the_keys_that_it_hides():
     assert counts.shared_excess == 1
 
 
+def test_constant_masks_that_are_not_quite_bands_are_obeyed():
+    behind = np.arange(70)[:, None] - np.arange(200) + 100
+    masks = np.stack([(behind >= 0) & (behind < 40)] * 3)
+    masks[1, 50, 140] = False
+    masks[2, 60, 5] = True
+    calls = "\n".join(f"y{i} = Attention (q, k, v, mask{i})" for i in range(3))
+    model = to_proto(f"""{OPSET}
+    g (float[1, 1, 70, 8] q, float[1, 1, 200, 8] k, float[1, 1, 200, 8] v)
+        => (float[] y0, float[] y1, float[] y2) {{ {calls} }}""")
+    model.graph.initializer.extend(numpy_helper.from_array(masks[i], f"mask{i}") for i in range(3))
+    inputs = random_inputs(q=(1, 1, 70, 8), k=(1, 1, 200, 8), v=(1, 1, 200, 8))
+    check_counted(model, inputs, limit=1e-6)
+
+
 def test_a_mask_of_the_lowest_float_leaves_weights_even():
     text = """
     g (float[16, 16] q, float[16, 40] k, float[40, 16] v, float[16, 40] mask) => (float[] y) {
@@ -120,19 +134,17 @@ def test_a_window_skips_the_keys_on_both_sides():
 
 @pytest.mark.slow
 def test_a_constant_mask_is_read_only_where_it_changes_scores():
-    text = """
-    g (float[1, 1, 1024, 16] q) => (float[] y) { y = Attention (q, q, q, mask) }"""
-    model = to_proto(OPSET + text)
-    mask = np.triu(np.full((1024, 1024), -np.inf, np.float32), 1)
-    np.fill_diagonal(mask, 0.5)
-    model.graph.initializer.append(numpy_helper.from_array(mask, "mask"))
-    plain = text.replace("Attention (q, q, q, mask)", "Attention <is_causal = 1> (q, q, q)")
-    inputs = random_inputs(q=(1, 1, 1024, 16))
-    masked, causal = (
-        check_counted(each, inputs, FP16, limit=2e-3)["global_bytes_requested"]
-        for each in (model, OPSET + plain)
-    )
-    assert 0 < masked - causal < 0.2 * mask.nbytes
+    def bytes_read_with(bias):
+        model = to_proto(
+            OPSET + "g (float[1, 1, 1024, 16] q) => (float[] y) { y = Attention (q, q, q, mask) }"
+        )
+        mask = np.where(np.tri(1024, dtype=bool), bias, -np.inf).astype(np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(mask, "mask"))
+        inputs = random_inputs(q=(1, 1, 1024, 16))
+        return check_counted(model, inputs, FP16, limit=2e-3)["global_bytes_requested"]
+
+    below_the_diagonal = 1024 * 1024 * 4 / 2
+    assert bytes_read_with(0.5) - bytes_read_with(np.eye(1024)) > 0.8 * below_the_diagonal
 
 
 @pytest.mark.slow
@@ -151,6 +163,12 @@ def test_decoding_in_fp32_reads_shared_heads_once_and_fills_the_gpu():
     counts = case.run(model, 1e-6)
     assert model.report["kernels"][0]["tasks"] >= 32
     assert counts["global_bytes_moved"] < 2.2 * 2 * (2 * 2048 * 64 * 4)
+
+
+@pytest.mark.slow
+def test_one_query_of_the_widest_head_fits_the_smallest_gpu():
+    case = AttentionCase(1, 2, 2, 1, 100, 256)
+    case.run(case.compile("--arch=sm_75"), 1e-6)
 
 
 def test_a_decoder_has_a_kernel_for_one_token():
