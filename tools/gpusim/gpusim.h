@@ -14,6 +14,14 @@ void gpusim_reset_counters(void);
 /// The counters as a JSON object. The text lasts until the calling thread's next call of this.
 const char* gpusim_counters_json(void);
 
+/// Starts to record each launch. With `skipsData`, tensor cores compute nothing and bulk copies
+/// move nothing. Only every `clusterStride`th cluster runs. Either leaves wrong values in memory.
+void gpusim_start_profile(int skipsData, unsigned clusterStride);
+
+/// Ends the record, and gives its launches as a JSON list. The text lasts until the calling
+/// thread's next call of this.
+const char* gpusim_finish_profile(void);
+
 /// Makes one later driver call do nothing and return `code`, a CUresult: the first after
 /// `callsToSpare` calls of `function`, or of any function if that is null. A code of 0 cancels.
 void gpusim_inject_failure(const char* function, unsigned long long callsToSpare, int code);

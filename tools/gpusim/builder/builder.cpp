@@ -56,6 +56,7 @@ Instruction& Builder::emit(Handler handler, std::span<const RowIndex> outputs,
   instruction.handler = handler;
   instruction.line = line_;
   instruction.issues = std::exchange(isFirstStep_, false) ? 1 : 0;
+  instruction.operations = isOperation_ ? instruction.issues : 0;
   instruction.outputCount = outputs.size();
   instruction.inputCount = inputs.size();
   std::ranges::copy(inputs, std::ranges::copy(outputs, instruction.rows.begin()).out);

@@ -37,8 +37,9 @@ class Builder {
   explicit Builder(Kernel& kernel) : kernel_(kernel) {}
 
   /// The steps that follow are those of the PTX instruction on `line`.
-  void startInstruction(uint32_t line) {
+  void startInstruction(uint32_t line, bool isOperation) {
     line_ = line;
+    isOperation_ = isOperation;
     isFirstStep_ = true;
   }
 
@@ -80,6 +81,7 @@ class Builder {
   Kernel& kernel_;
   uint32_t line_ = 0;
   bool isFirstStep_ = false;
+  bool isOperation_ = false;
   RowIndex carryFlag_ = kNoRow;
   Value justComputed_;
   uint32_t dynamicSharedAlignment_ = 1;

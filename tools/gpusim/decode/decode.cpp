@@ -14,6 +14,12 @@
 namespace salicon::gpusim {
 namespace {
 
+/// ptxas removes most copies, casts among integers and reads of parameters.
+bool isOperation(std::string_view name) {
+  constexpr std::string_view kFree[] = {"mov.", "cvta.", "cvt.u", "cvt.s", "ld.param."};
+  return std::ranges::none_of(kFree, [&](std::string_view free) { return name.starts_with(free); });
+}
+
 Decoder decoderFor(std::string_view name) {
   static const Opcodes kOpcodes = [] {
     Opcodes opcodes;
@@ -114,7 +120,7 @@ class KernelDecoder {
   }
 
   template <typename T>
-  static const T& lookUp(const Symbols& symbols, Symbols::Table<T> Symbols::* table,
+  static const T& lookUp(const Symbols& symbols, Symbols::Table<T> Symbols::*table,
                          const ptx::Operand& operand) {
     const T* found = symbols.find(table, operand.name);
     if (!found) refuse(fmt::format("'{}' is not defined", operand.name));
@@ -123,7 +129,7 @@ class KernelDecoder {
 
   void decodeInstruction(const ptx::Statement& statement, const Symbols& symbols) {
     current_ = &statement;
-    builder_.startInstruction(statement.line);
+    builder_.startInstruction(statement.line, isOperation(statement.name));
     Operation operation(statement, symbols, builder_);
     // On a branch, .uni only promises that the lanes agree.
     if (operation.name() != "vote") operation.take("uni");

@@ -22,6 +22,7 @@
 #include "tools/gpusim/error.h"
 #include "tools/gpusim/state/counters.h"
 #include "tools/gpusim/state/device_memory.h"
+#include "tools/gpusim/state/profile.h"
 
 namespace salicon::gpusim {
 
@@ -48,6 +49,11 @@ struct Injection {
   CUresult code;
 };
 
+struct Profile {
+  ProfileOptions options;
+  std::vector<std::string> launches;  ///< As JSON.
+};
+
 /// The one device and its primary context.
 struct Driver {
   const Gpu* initialGpu = nullptr;  ///< Set by cuInit, as are the next four.
@@ -72,6 +78,7 @@ struct Driver {
   bool countsTransactions = false;
   uint64_t allocatedBytes = 0;
   Activity activity;
+  std::optional<Profile> profile;
   std::optional<Injection> injection;
 
   /// The GPU as the calling thread sees it.
@@ -119,6 +126,7 @@ struct Caller {
   CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   std::string lastError;
   std::string countersJson;
+  std::string profileJson;
 };
 
 Caller& caller();

@@ -107,16 +107,25 @@ void runKernel(Driver& driver, CUstream stream, const Function& function, const 
                std::span<std::byte> parameters) {
   const Buffers buffers = buffersOf(function.plan, parameters, driver.memory);
   forgetOldContents(buffers, driver.memory);
-  const Outcome outcome = runGrid({.kernel = function.kernel,
-                                   .memory = driver.memory,
-                                   .grid = shape.grid,
-                                   .block = shape.block,
-                                   .dynamicSharedBytes = shape.dynamicSharedBytes,
-                                   .parameters = parameters.data(),
-                                   .buffers = buffers,
-                                   .findsHazards = driver.hazards != HazardPolicy::Ignore,
-                                   .countsTransactions = driver.countsTransactions,
-                                   .hostThreads = driver.hostThreads});
+  Launch launch{.kernel = function.kernel,
+                .memory = driver.memory,
+                .grid = shape.grid,
+                .block = shape.block,
+                .dynamicSharedBytes = shape.dynamicSharedBytes,
+                .parameters = parameters.data(),
+                .buffers = buffers,
+                .findsHazards = driver.hazards != HazardPolicy::Ignore,
+                .countsTransactions = driver.countsTransactions,
+                .hostThreads = driver.hostThreads};
+  if (driver.profile) {
+    launch.profile = driver.profile->options;
+    launch.findsHazards &= !launch.profile->skipsData && launch.profile->clusterStride == 1;
+    launch.countsTransactions = true;
+  }
+  const Outcome outcome = runGrid(launch);
+  if (driver.profile) {
+    driver.profile->launches.push_back(profileJson(launch, outcome.counters, outcome.blocks));
+  }
   Counters& counters = driver.activity.ofKernel[function.kernel.name] += outcome.counters;
   driver.account(stream, fmt::format("kernel '{}'", function.kernel.name), outcome.touched,
                  outcome.hazard, counters.hazards);

@@ -1,4 +1,8 @@
 // The simulator's own calls.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
 #include "tools/gpusim/driver/driver.h"
 #include "tools/gpusim/gpusim.h"
 
@@ -43,6 +47,20 @@ void gpusim_reset_counters() {
     driver.countsTransactions = true;
     driver.activity = {};
   });
+}
+
+void gpusim_start_profile(int skipsData, unsigned clusterStride) {
+  driverCall(__func__, Needs::Tool, [&](Driver& driver) {
+    driver.profile = {.options = {skipsData != 0, std::max(clusterStride, 1U)}};
+  });
+}
+
+const char* gpusim_finish_profile() {
+  driverCall(__func__, Needs::Tool, [](Driver& driver) {
+    const Profile profile = std::exchange(driver.profile, {}).value_or(Profile());
+    caller().profileJson = fmt::format("[{}]", fmt::join(profile.launches, ",\n"));
+  });
+  return caller().profileJson.c_str();
 }
 
 void gpusim_inject_failure(const char* function, unsigned long long callsToSpare, int code) {

@@ -110,6 +110,7 @@ class BlockSlot {
     block_.mbarriers.clear();
     block_.spareRegisters = 0;
     block_.counters = {.blocks = 1};
+    block_.profile = {};
     block_.ordering.startBlock(number);
     sharedChecks_.startBlock();
     if (block_.asyncChecks) asyncChecks_.startBlock();
@@ -128,6 +129,8 @@ class BlockSlot {
     warp.registers = launch_.kernel.registers;
     warp.bulkStores = warp.multiplies = {};
     warp.multiplyFences = 0;
+    warp.operations = warp.roundTrips = 0;
+    warp.isLoading = false;
     warp.watched.assign(launch_.kernel.watchedRegisters, {});
     for (const auto& [row, special] : launch_.kernel.specials) {
       if (differsAmongBlocks(special)) warp.rows[row].fill(valueOf(special, warp, 0));
@@ -145,6 +148,21 @@ class BlockSlot {
   AsyncChecks asyncChecks_{block_};
   std::vector<Warp> warps_;
 };
+
+BlockProfile profileOf(const Block& block) {
+  BlockProfile profile = block.profile;
+  profile.tensorCoreFlops = block.counters.tensorCoreFlops;
+  profile.warpgroupFlops = block.counters.warpgroupFlops;
+  profile.specialFunctions = block.counters.specialFunctions;
+  profile.sharedWavefronts = block.counters.sharedWavefronts;
+  for (Warp& warp : block.warps) {
+    warp.endRoundTrip();
+    profile.operations += warp.operations;
+    profile.busiestWarpOperations = std::max(profile.busiestWarpOperations, warp.operations);
+    profile.busiestWarpRoundTrips = std::max(profile.busiestWarpRoundTrips, warp.roundTrips);
+  }
+  return profile;
+}
 
 /// The work of some blocks, and the most that one of them did.
 struct Tally {
@@ -176,6 +194,7 @@ struct ClusterRunner {
     for (const Block* block : cluster.blocks) {
       if (block->asyncChecks) block->asyncChecks->checkVisits();
       tally.add({block->counters, block->counters.instructions, block->counters.tensorCoreFlops});
+      if (block->launch.profile) ++profiles[profileOf(*block)];
     }
     for (const Block* block : cluster.blocks) {
       if (hazard || !block->hazard) continue;
@@ -188,6 +207,7 @@ struct ClusterRunner {
   Cluster cluster;
   std::deque<BlockSlot> slots;
   Tally tally;
+  BlockProfiles profiles;
   std::optional<Error> hazard;
   uint64_t hazardousCluster = ~uint64_t{0};
 };
@@ -196,6 +216,7 @@ struct ClusterRunner {
 
 Outcome runGrid(const Launch& launch) {
   const uint64_t clusters = launch.clusters().volume();
+  const uint32_t stride = launch.profile ? launch.profile->clusterStride : 1;
   std::atomic<uint64_t> nextCluster = 0;
   std::mutex mutex;
   Releases releases;
@@ -216,9 +237,10 @@ Outcome runGrid(const Launch& launch) {
     uint64_t cluster = 0;
     try {
       ClusterRunner runner(launch, releases, histories);
-      while ((cluster = nextCluster++) < clusters) runner.run(cluster);
+      while ((cluster = nextCluster.fetch_add(stride)) < clusters) runner.run(cluster);
       const std::lock_guard lock(mutex);
       tally.add(runner.tally);
+      for (const auto& [profile, count] : runner.profiles) outcome.blocks[profile] += count;
       read.include(runner.cluster.read);
       written.include(runner.cluster.written);
       if (runner.hazardousCluster < hazardousCluster) outcome.hazard = runner.hazard;

@@ -11,12 +11,13 @@ namespace salicon::gpusim {
 
 struct Outcome {
   Counters counters;
+  BlockProfiles blocks;  ///< Empty unless the launch is profiled.
   /// The first mistake that a GPU would have let pass, in the lowest block that made one.
   std::optional<Error> hazard;
   std::vector<Touch> touched;
 };
 
-/// Runs every block to its end. If any fault, throws the fault of the first of them.
+/// Runs each block to its end. If any fault, throws the fault of the first of them.
 Outcome runGrid(const Launch& launch);
 
 }  // namespace salicon::gpusim

@@ -80,25 +80,32 @@ void runMasked(Warp& warp, const Instruction& instruction) {
 const Instruction* runStraight(Warp& warp, const Instruction* next, uint32_t yieldRank) {
   uint64_t flops = 0;
   uint64_t specialFunctions = 0;
+  uint64_t wideFlops = 0;
   uint64_t issues = 0;
+  uint64_t operations = 0;
+  const auto count = [&](const Instruction& instruction) {
+    flops += instruction.flops;
+    specialFunctions += instruction.specialFunctions;
+    wideFlops += instruction.wideFlops;
+    issues += instruction.issues;
+    operations += instruction.operations;
+  };
   if (warp.active == warp.alive) {
     for (; next->kind <= Instruction::WarpBarrier; ++next) {
-      flops += next->flops;
-      specialFunctions += next->specialFunctions;
-      issues += next->issues;
+      count(*next);
       next->handler(warp, *next);
     }
   } else {
     for (; next->kind == Instruction::Plain && next->rank < yieldRank; ++next) {
-      flops += next->flops;
-      specialFunctions += next->specialFunctions;
-      issues += next->issues;
+      count(*next);
       runMasked(warp, *next);
     }
   }
   warp.block->counters.scalarFlops += flops * std::popcount(warp.active);
   warp.block->counters.specialFunctions += specialFunctions * std::popcount(warp.active);
+  warp.block->profile.wideScalarFlops += wideFlops * std::popcount(warp.active);
   warp.block->counters.instructions += issues;
+  warp.operations += operations;
   return next;
 }
 
@@ -114,8 +121,10 @@ void runPath(Warp& warp, Path path, bool overtakes) {
     if (instruction.rank >= yieldRank || isBlocked(warp, path)) return park(warp, path);
     const auto target = static_cast<uint32_t>(instruction.immediate);
     if (instruction.kind >= Instruction::Barrier && instruction.kind != Instruction::Exit) {
-      warp.block->counters.instructions += instruction.issues;
+      warp.countIssue(instruction);
     }
+    const bool mayRepeat = instruction.hasTarget() && code[target].rank <= instruction.rank;
+    if (mayRepeat || instruction.kind == Instruction::Barrier) warp.endRoundTrip();
     switch (instruction.kind) {
       case Instruction::Jump:
         path.next = target;
@@ -146,7 +155,7 @@ void runPath(Warp& warp, Path path, bool overtakes) {
         forEachLane(path.lanes,
                     [&](uint32_t lane) { path.awaited |= warp.rows[instruction.condition][lane]; });
         if (missingLanes(warp, path) != 0) return park(warp, path);
-        warp.block->counters.instructions += instruction.issues;
+        warp.countIssue(instruction);
         runMasked(warp, instruction);
         ++path.next;
     }
@@ -220,6 +229,7 @@ void timeOut(Warp& warp) {
   Block& block = *warp.block;
   const std::vector<Path> before = warp.paths;
   const uint64_t instructions = block.counters.instructions;
+  const uint64_t operations = warp.operations;
   const uint64_t signals = block.cluster.signals;
   const auto timesOut = [&](const Path& path) {
     const Condition* awaited = warp.instructionAt(path).awaited;
@@ -228,7 +238,7 @@ void timeOut(Warp& warp) {
   for (const Path& path : before) {
     if (!timesOut(path)) continue;
     warp.active = path.lanes;
-    block.counters.instructions += warp.instructionAt(path).issues;
+    warp.countIssue(warp.instructionAt(path));
     runMasked(warp, warp.instructionAt(path));
   }
   release(warp, timesOut);
@@ -236,7 +246,9 @@ void timeOut(Warp& warp) {
   const bool onlySpun =
       block.cluster.signals == signals &&
       std::ranges::is_permutation(warp.paths, before, {}, &Path::next, &Path::next);
-  if (onlySpun) block.counters.instructions = instructions;
+  if (!onlySpun) return;
+  block.counters.instructions = instructions;
+  warp.operations = operations;
 }
 
 void leaveBarrier(Warp& warp) {

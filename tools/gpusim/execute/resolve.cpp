@@ -44,18 +44,24 @@ uintptr_t sectorOf(const std::byte* byte) {
   return reinterpret_cast<uintptr_t>(byte) / kSectorBytes;
 }
 
-void countSector(Block& block, Access::Direction direction, uintptr_t sector) {
+void countSector(Block& block, Access::Direction direction, bool bypassesL1, uintptr_t sector) {
   block.counters.globalBytesMoved += kSectorBytes;
   if (direction != Access::Write) block.cluster.read.insert(sector);
-  if (direction != Access::Read) block.cluster.written.insert(sector);
+  if (direction != Access::Read) {
+    block.cluster.written.insert(sector);
+    block.profile.cacheBytesWritten += kSectorBytes;
+  } else if (bypassesL1) {
+    block.profile.cacheBytesRead += kSectorBytes;
+  }
 }
 
-[[gnu::noinline]] void countSectors(Block& block, Access::Direction direction, LaneMask lanes,
+[[gnu::noinline]] void countSectors(Block& block, const Access& access, LaneMask lanes,
                                     const HostPointers& pointers) {
   DistinctValues sectors;
   forEachLane(lanes, [&](uint32_t lane) {
     const uintptr_t sector = sectorOf(pointers[lane]);
-    if (sectors.insert(sector)) countSector(block, direction, sector);
+    if (!sectors.insert(sector)) return;
+    countSector(block, access.direction, access.instruction.bypassesL1, sector);
   });
 }
 
@@ -118,7 +124,10 @@ void count(Warp& warp, const Access& access, Space space, LaneMask lanes,
   Counters& counters = warp.block->counters;
   if (space == Space::Global) counters.globalBytesRequested += access.bytes * std::popcount(lanes);
   if (!warp.block->launch.countsTransactions) return;
-  if (space == Space::Global) countSectors(*warp.block, access.direction, lanes, pointers);
+  if (space == Space::Global) {
+    countSectors(*warp.block, access, lanes, pointers);
+    warp.isLoading |= access.direction == Access::Read && access.instruction.outputCount != 0;
+  }
   if (space == Space::Shared) countWavefronts(counters, lanes, access.bytes, pointers);
 }
 
@@ -215,7 +224,7 @@ std::byte* resolveSpan(Warp& warp, const Instruction& instruction, uint32_t lane
   block.counters.globalBytesRequested += bytes;
   if (block.launch.countsTransactions) {
     for (uintptr_t sector = sectorOf(host); sector <= sectorOf(host + bytes - 1); ++sector) {
-      countSector(block, direction, sector);
+      countSector(block, direction, /*bypassesL1=*/true, sector);
     }
   }
   // A check takes less than a page of history at a time.

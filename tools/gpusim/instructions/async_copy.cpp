@@ -147,6 +147,7 @@ void decodeLandOnMBarrier(Operation& operation) {
 void decodeStart(Operation& operation) {
   Builder& builder = operation.builder();
   const size_t policies = operation.take("L2::cache_hint") ? 1 : 0;
+  const bool bypassesL1 = operation.take("cg");
   operation.takeMemoryHints();
   if (operation.takeSpace() != Space::Shared || operation.takeSpace() != Space::Global) {
     refuse("this form is not implemented");
@@ -169,6 +170,7 @@ void decodeStart(Operation& operation) {
   }
   const Value to = readSharedAddress(operation, 0);
   emitAccess(builder, handler, operation.address(1, Space::Global), {}, {to, sourceBytes});
+  builder.last().bypassesL1 = bypassesL1;
 }
 
 void decodeCopy(Operation& operation) {

@@ -157,7 +157,7 @@ Transfer transferOf(const Thread& thread, Access::Direction inGlobalMemory) {
           map.swizzleBytes, kTensorAlignment, map.roundsToTensorFloat};
 }
 
-/// Where each chunk of the transfer lies in shared memory.
+/// Where each chunk of the transfer lies in shared memory. There are none if data is skipped.
 std::vector<uint32_t> chunksOf(const Thread& thread, const Transfer& transfer, uint32_t start) {
   const uint32_t available = thread.warp.block->launch.sharedBytes();
   const bool isAligned = start % transfer.alignment == 0;
@@ -168,6 +168,7 @@ std::vector<uint32_t> chunksOf(const Thread& thread, const Transfer& transfer, u
                              isAligned ? "out-of-bounds" : "misaligned", transfer.bytes(), start,
                              available));
   }
+  if (thread.warp.block->launch.skipsData()) return {};
   std::vector<uint32_t> offsets(transfer.bytes() / kChunkBytes);
   for (uint32_t chunk = 0; chunk < offsets.size(); ++chunk) {
     offsets[chunk] = swizzled(start + chunk * kChunkBytes, transfer.swizzleBytes);
@@ -211,13 +212,14 @@ void loadInBulk(const Thread& thread) {
   const SharedPlace destination = placeOf(thread, thread.input(SharedAddress));
   const SharedPlace signalled = placeOf(thread, thread.input(MBarrierAddress));
   const std::vector<uint32_t> offsets = chunksOf(thread, transfer, destination.offset);
-  std::vector<uint32_t> words(transfer.bytes() / sizeof(uint32_t));
+  std::vector<uint32_t> words(offsets.size() * kChunkBytes / sizeof(uint32_t));
   auto* const data = reinterpret_cast<std::byte*>(words.data());
   for (size_t index = 0; index < transfer.rows.size(); ++index) {
     const Transfer::Span row = transfer.rows[index];
     if (row.bytes == 0) continue;
-    std::memcpy(data + index * transfer.rowBytes + row.skippedBytes,
-                resolveRow(thread, Access::Read, row), row.bytes);
+    const std::byte* const from = resolveRow(thread, Access::Read, row);
+    if (offsets.empty()) continue;
+    std::memcpy(data + index * transfer.rowBytes + row.skippedBytes, from, row.bytes);
   }
   if (transfer.roundsToTensorFloat) {
     for (uint32_t& word : words) word = nearestTensorFloat(word, false);
@@ -251,6 +253,7 @@ void storeInBulk(const Thread& thread) {
     const Transfer::Span row = transfer.rows[index];
     if (row.bytes == 0) continue;
     std::byte* const to = resolveRow(thread, Access::Write, row);
+    if (offsets.empty()) continue;
     for (uint32_t done = 0; done < row.bytes; done += kChunkBytes) {
       read.push_back(offsets[(index * transfer.rowBytes + done) / kChunkBytes]);
       std::memcpy(to + done, block.shared + read.back(), std::min(kChunkBytes, row.bytes - done));

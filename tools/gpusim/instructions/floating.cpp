@@ -47,6 +47,7 @@ void decodeElements(Operation& operation, Type type, Type computed, const Lanewi
     }
     const Value result = builder.compute(function, std::span(inputs).first(function.arity));
     builder.last().flops = cost.flops;
+    builder.last().wideFlops = type.isHalf() ? 0 : cost.flops - cost.specialFunctions;
     builder.last().specialFunctions = cost.specialFunctions;
     roundLast(builder, rounding);
     results[element] = narrowFloat(builder, clamp.apply(builder, result), type, rounding);

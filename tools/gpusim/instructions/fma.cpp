@@ -68,7 +68,9 @@ void batchFmas(Kernel& kernel) {
       }
       std::copy_n(instruction.rows.begin(), 4, kernel.fmaRows.emplace_back().begin());
       code.back().flops += instruction.flops;
+      code.back().wideFlops += instruction.wideFlops;
       code.back().issues += instruction.issues;
+      code.back().operations += instruction.operations;
       ++code.back().mode;
     }
     movedTo.push_back(code.size() - 1);

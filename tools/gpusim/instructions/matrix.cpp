@@ -14,8 +14,6 @@
 namespace salicon::gpusim {
 namespace {
 
-constexpr size_t kFlopsOfStep = 2 * 16 * 8;
-
 void requireWholeWarp(const Warp& warp, const Instruction& instruction) {
   if (warp.active == kAllLanes) return;
   warp.fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, instruction, std::countr_zero(warp.active),
@@ -113,10 +111,20 @@ void widenBrains(Halves8 brains, Floats8& floats) {
   floats = std::bit_cast<Floats8>(__builtin_convertvector(brains, Words8) << 16);
 }
 
+/// Counts an `mma` whose K is `tiles` lines long. Says whether its result is wanted.
+bool issueMultiply(Warp& warp, const Instruction& instruction, size_t rows, size_t tiles,
+                   uint32_t operandBytes) {
+  requireWholeWarp(warp, instruction);
+  const uint64_t depth = tiles * sizeof(Halves8) / operandBytes;
+  warp.block->countTensorCoreFlops(2 * rows * kLines * depth, operandBytes);
+  return !warp.block->launch.skipsData();
+}
+
 /// Inputs: 2 * Tiles of A (upper rows, then lower, for each span of depth), Tiles of B, and 4 of C.
 template <typename Format, size_t Tiles>
 void multiply(Warp& warp, const Instruction& instruction) {
-  requireWholeWarp(warp, instruction);
+  if (!issueMultiply(warp, instruction, 2 * kLines, Tiles, sizeof(Halves8) / Format::kDepth))
+    return;
   constexpr size_t kDepth = Tiles * Format::kDepth;
   Floats8 a[2 * Tiles][kLines];
   Floats8 b[kDepth];
@@ -156,7 +164,6 @@ void multiply(Warp& warp, const Instruction& instruction) {
       writePair(lineOf(even, row), lineOf(odd, row), std::bit_cast<Words8>(d[half][row]));
     }
   }
-  warp.block->counters.tensorCoreFlops += kDepth * kFlopsOfStep;
 }
 
 #ifdef __x86_64__
@@ -174,7 +181,7 @@ template <size_t Tiles>
   using Floats16 = float __attribute__((vector_size(64)));
   constexpr __mmask16 kAll = 0xFFFF;
   constexpr size_t kQuarters = 4;
-  requireWholeWarp(warp, instruction);
+  if (!issueMultiply(warp, instruction, 2 * kLines, Tiles, 2)) return;
   Floats8 b[Tiles][kLines];
   for (size_t tile = 0; tile < Tiles; ++tile) {
     NativeHalfFormat::unpackB(warp.input(instruction, 2 * Tiles + tile), b[tile]);
@@ -217,7 +224,6 @@ template <size_t Tiles>
     _mm512_store_ps(lineOf(warp.output(instruction, quarter / 2 * 2 + index % 2), quarter % 2 * 4),
                     sums[quarter][index % 2]);
   }
-  warp.block->counters.tensorCoreFlops += Tiles * NativeHalfFormat::kDepth * kFlopsOfStep;
 }
 #endif
 
@@ -236,7 +242,7 @@ Handler multiplierFor(Type type) {
 /// of `mode` say whether A is signed, whether B is, and whether the sums saturate.
 template <size_t Halves, size_t Tiles>
 void multiplyBytes(Warp& warp, const Instruction& instruction) {
-  requireWholeWarp(warp, instruction);
+  if (!issueMultiply(warp, instruction, Halves * kLines, Tiles, 1)) return;
   constexpr size_t kLineBytes = sizeof(Halves8);
   constexpr size_t kDepth = Tiles * kLineBytes;
   const auto unpack = [&](size_t slot, size_t tile, bool isSigned, int16_t(*lines)[kDepth]) {
@@ -271,20 +277,18 @@ void multiplyBytes(Warp& warp, const Instruction& instruction) {
     }
   }
   for (size_t slot = 0; slot < sums.size(); ++slot) warp.output(instruction, slot) = sums[slot];
-  warp.block->counters.tensorCoreFlops += Halves * kDepth * kFlopsOfStep / 2;
 }
 
 /// m16n8k32 for fp8. Inputs: 4 of A, 2 of B and 4 of C. `type` is A's, and `mode` the kind of B's.
 void multiplyFloat8(Warp& warp, const Instruction& instruction) {
-  requireWholeWarp(warp, instruction);
+  if (!issueMultiply(warp, instruction, 2 * kLines, 2, 1)) return;
   const auto input = [&](size_t slot) { return warp.input(instruction, slot); };
   const std::array a{input(0), input(2), input(1), input(3)};
   const std::array b{input(4), input(5)};
   std::array sums{input(6), input(7), input(8), input(9)};
   const std::array accumulators{&sums[0], &sums[1], &sums[2], &sums[3]};
   const Type typeOfB{static_cast<Type::Kind>(instruction.mode), 8};
-  warp.block->counters.tensorCoreFlops +=
-      multiplyTiles({instruction.type, typeOfB, a, b, accumulators});
+  multiplyTiles({instruction.type, typeOfB, a, b, accumulators});
   for (size_t slot = 0; slot < sums.size(); ++slot) warp.output(instruction, slot) = sums[slot];
 }
 

@@ -135,14 +135,13 @@ void multiplyAll(const TileProduct* product) {
 
 }  // namespace
 
-uint64_t multiplyTiles(const TileProduct& product) {
+void multiplyTiles(const TileProduct& product) {
   static const std::array kOfFloatBytes{vectorised<multiplyAll<32, false>>(),
                                         vectorised<multiplyAll<16, false>>(),
                                         vectorised<multiplyAll<8, false>>()};
   static const auto kOfIntegers = vectorised<multiplyAll<32, true>>();
   const uint32_t bytes = product.typeOfA.bytes();
   (product.typeOfA.isFloat() ? kOfFloatBytes[bytes / 2] : kOfIntegers)(&product);
-  return 2 * product.accumulators.size() * kLanes * (2 * sizeof(Halves8) / bytes);
 }
 
 }  // namespace salicon::gpusim

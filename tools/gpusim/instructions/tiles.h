@@ -47,7 +47,7 @@ struct TileProduct {
   bool saturates = false;
 };
 
-/// Adds A B to the accumulators, in the order of K. Returns the floating-point operations.
-uint64_t multiplyTiles(const TileProduct& product);
+/// Adds A B to the accumulators, in the order of K.
+void multiplyTiles(const TileProduct& product);
 
 }  // namespace salicon::gpusim

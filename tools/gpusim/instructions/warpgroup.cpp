@@ -94,17 +94,13 @@ void readOperand(std::span<const Warp> warps, const Instruction& instruction, si
     SALICON_UNROLL
     for (size_t line = 0; line < kLines; ++line) writeAs(lineOf(tiles[tile], line), lines[line]);
   }
-  if (block.launch.countsTransactions) {
-    block.counters.sharedWavefronts += tiles.size();
-    block.counters.sharedWavefrontsIdeal += tiles.size();
-  }
   if (!block.asyncChecks) return;
   block.asyncChecks->read({warps, instruction, 0, block.ordering.now(Role::Multiplies, first.index),
                            std::span(offsets).first(tiles.size() * kLines)});
 }
 
 /// Multiplies into pairs of fp16 accumulators, through fp32 ones.
-uint64_t multiplyIntoHalves(TileProduct product) {
+void multiplyIntoHalves(TileProduct product) {
   const std::span<Row* const> pairs = product.accumulators;
   std::vector<Row> wide(2 * pairs.size());
   std::vector<Row*> pointers;
@@ -116,14 +112,24 @@ uint64_t multiplyIntoHalves(TileProduct product) {
     pointers.push_back(&wide[index]);
   }
   product.accumulators = pointers;
-  const uint64_t flops = multiplyTiles(product);
+  multiplyTiles(product);
   for (size_t index = 0; index < pairs.size(); ++index) {
     for (uint32_t lane = 0; lane < kLanes; ++lane) {
       (*pairs[index])[lane] = nearestHalf(std::bit_cast<float>(wide[2 * index][lane])) |
                               nearestHalf(std::bit_cast<float>(wide[2 * index + 1][lane])) << 16;
     }
   }
-  return flops;
+}
+
+void countMultiply(Block& block, const WarpgroupMultiply& multiply) {
+  const uint32_t bytes = multiply.a.type.bytes();
+  const uint64_t flops = 2 * TileProduct::kMostRows * multiply.n * (2 * kChunkBytes / bytes);
+  block.countTensorCoreFlops(flops, bytes);
+  block.counters.warpgroupFlops += flops;
+  if (!block.launch.countsTransactions) return;
+  const uint64_t tiles = (multiply.isAInRegisters ? 0 : kTilesOfA) + 2 * multiply.n / kLines;
+  block.counters.sharedWavefronts += tiles;
+  block.counters.sharedWavefrontsIdeal += tiles;
 }
 
 /// Each warp has 16 rows. Its registers of A, and of the accumulators, take turns between the upper
@@ -131,6 +137,8 @@ uint64_t multiplyIntoHalves(TileProduct product) {
 void multiplyInWarpgroup(Warp& first, const Instruction& instruction) {
   Block& block = *first.block;
   const WarpgroupMultiply& multiply = block.launch.kernel.multiplies[instruction.immediate];
+  countMultiply(block, multiply);
+  if (block.launch.skipsData()) return;
   const std::span<Warp> warps = block.warps.subspan(first.index, kWarpgroupWarps);
   const size_t columnBlocks = multiply.n / kLines;
   const size_t rowsOfBlock = multiply.accumulator.isHalf() ? 1 : 2;
@@ -162,10 +170,7 @@ void multiplyInWarpgroup(Warp& first, const Instruction& instruction) {
   const TileProduct product{
       multiply.a.type,  multiply.b.type,   a, tilesOfB, {accumulators.data(), count},
       multiply.negates, multiply.saturates};
-  const uint64_t flops =
-      multiply.accumulator.isHalf() ? multiplyIntoHalves(product) : multiplyTiles(product);
-  block.counters.tensorCoreFlops += flops;
-  block.counters.warpgroupFlops += flops;
+  multiply.accumulator.isHalf() ? multiplyIntoHalves(product) : multiplyTiles(product);
   if (!block.launch.findsHazards) return;
   const uint32_t issuedUntil = block.ordering.tick();
   for (Warp& warp : warps) {

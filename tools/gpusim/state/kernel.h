@@ -62,7 +62,9 @@ struct Instruction {
   Kind kind = Plain;
   uint8_t flops = 0;             ///< For each active lane.
   uint8_t specialFunctions = 0;  ///< Likewise.
+  uint8_t wideFlops = 0;         ///< Those of `flops` that take a lane of fp32 or fp64.
   uint8_t issues = 0;            ///< How many PTX instructions start with this step.
+  uint8_t operations = 0;        ///< Those of them that do more than name a value anew.
   uint8_t outputCount = 0;
   uint8_t inputCount = 0;
   std::array<RowIndex, kMaxRows> rows{};  ///< The outputs, then the inputs.
@@ -73,6 +75,7 @@ struct Instruction {
   Space space = Space::Generic;
   Scope scope = Scope::None;
   bool isNonCoherent = false;  ///< `ld.global.nc`, whose cache does not see the kernel's stores.
+  bool bypassesL1 = false;     ///< `cp.async.cg`.
   bool isMove = false;
   uint8_t mode = 0;  ///< Picks among the handler's variants.
   Type type;

@@ -3,10 +3,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "tools/gpusim/state/buffers.h"
 #include "tools/gpusim/state/kernel.h"
+#include "tools/gpusim/state/profile.h"
 
 namespace salicon::gpusim {
 
@@ -34,7 +36,9 @@ struct Launch {
   bool findsHazards;
   bool countsTransactions;  ///< Sectors and wavefronts, which are costly to count.
   uint32_t hostThreads;
+  std::optional<ProfileOptions> profile;
 
+  bool skipsData() const { return profile && profile->skipsData; }
   uint32_t sharedBytes() const { return kernel.staticSharedBytes + dynamicSharedBytes; }
   Extent cluster() const { return {kernel.clusterSize}; }
   /// How many clusters the grid has along each axis.

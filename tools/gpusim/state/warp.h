@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "tools/gpusim/error.h"
@@ -66,7 +67,14 @@ struct Block {
   std::vector<MBarrier> mbarriers;
   uint32_t spareRegisters = 0;  ///< Given up by `setmaxnreg`, for each lane.
   Counters counters;
+  BlockProfile profile;         ///< What `counters` and the warps do not hold.
   std::optional<Error> hazard;  ///< The first in any block that has run here.
+
+  void countTensorCoreFlops(uint64_t flops, uint32_t operandBytes) {
+    counters.tensorCoreFlops += flops;
+    if (operandBytes == 1) profile.byteFlops += flops;
+    if (operandBytes == 4) profile.tensorFloatFlops += flops;
+  }
 };
 
 /// Lanes of one warp that stand at the same instruction.
@@ -126,7 +134,15 @@ struct Warp {
   AsyncGroups multiplies;
   uint32_t multiplyFences = 0;
   std::vector<WatchedRegister> watched;
+  uint64_t operations = 0;
+  uint64_t roundTrips = 0;
+  bool isLoading = false;  ///< It has read global memory since its last round trip ended.
 
+  void countIssue(const Instruction& instruction) {
+    block->counters.instructions += instruction.issues;
+    operations += instruction.operations;
+  }
+  void endRoundTrip() { roundTrips += std::exchange(isLoading, false) ? 1 : 0; }
   const Instruction& instructionAt(const Path& path) const {
     return block->launch.kernel.code[path.next];
   }
