@@ -1,6 +1,7 @@
 // The CUDA cost model, for cost_model.py. Its arguments are a GPU's name and then TYPE,M,N,K for
 // each matmul. It prints what the GPU sustains, and for each line of such figures that it reads,
-// the microseconds of each matmul's best candidate.
+// the microseconds of each matmul's best candidate. With `--peaks` alone, it prints each GPU's
+// peaks and limits for bench.floors, as a line of JSON.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -59,7 +60,25 @@ auto figuresOf(cuda::Sustained& it) {
                   it.cacheBytesPerCycle, it.launchMicroseconds, it.latency, it.exposure);
 }
 
+int printPeaks() {
+  for (cuda::Rates rates : cuda::knownRates()) {
+    const cuda::Peaks& peak = rates.peak;
+    const cuda::Gpu gpu = cuda::typicalGpu({{rates.capability}, peak.multiprocessors});
+    rates.sustained.tensorShare = 1;
+    const double warpRate = 1 / rates.tensorCycles(1, 1, 2, /*usesWarpgroups=*/false);
+    fmt::print(R"({{"name": "{}", "capability": {}, "multiprocessors": {}, "gigahertz": {}, )"
+               R"("scalar_rate": {}, "tensor_rate": {}, "warp_tensor_rate": {:.0f}, )"
+               R"("gigabytes": {}, "l2_mebibytes": {}, "shared_bytes": {}, )"
+               R"("reserved_bytes": {}, "resident_threads": {}}}{})",
+               rates.name, rates.capability, peak.multiprocessors, peak.gigahertz, peak.scalarRate,
+               peak.tensorRate, warpRate, peak.gigabytes, peak.cacheMebibytes, gpu.sharedBytes(),
+               gpu.reservedBytes(), gpu.residentThreads, '\n');
+  }
+  return EXIT_SUCCESS;
+}
+
 int estimate(std::span<char*> arguments) {
+  if (arguments[0] == std::string_view("--peaks")) return printPeaks();
   const auto gpu = std::ranges::find(cuda::knownRates(), arguments[0], &cuda::Rates::name);
   if (gpu == cuda::knownRates().end()) return EXIT_FAILURE;
   const CudaTarget target{{gpu->capability}, gpu->peak.multiprocessors, gpu->capability == 90};

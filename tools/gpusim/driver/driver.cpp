@@ -49,6 +49,12 @@ const Gpu& Driver::gpu() const {
   return caller().gpuOfLibrary ? *caller().gpuOfLibrary : *initialGpu;
 }
 
+bool Driver::findsHazards() const {
+  const bool isPartial =
+      profile && (profile->options.skipsData || profile->options.clusterStride > 1);
+  return hazards != HazardPolicy::Ignore && !isPartial;
+}
+
 void Driver::submit(CUstream stream, CUgraphNodeType type, Work work) {
   checkStream(stream);
   const auto capture = captures.find(stream);
@@ -104,7 +110,7 @@ void Driver::waitOnHost(const Progress& progress) {
 
 void Driver::account(CUstream stream, const std::string& name, std::span<const Touch> touched,
                      std::optional<Error> hazard, uint64_t& count) {
-  if (hazards == HazardPolicy::Ignore) return;
+  if (!findsHazards()) return;
   if (std::optional<Error> race = streams.add(stream, name, touched)) hazard = std::move(race);
   if (!hazard) return;
   ++count;

@@ -83,6 +83,8 @@ struct Driver {
 
   /// The GPU as the calling thread sees it.
   const Gpu& gpu() const;
+  /// A profile that leaves work out makes the checks meaningless.
+  bool findsHazards() const;
   CUcontext context() { return reinterpret_cast<CUcontext>(this); }
 
   template <typename Handle>

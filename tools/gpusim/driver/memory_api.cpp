@@ -111,7 +111,7 @@ bool isPageable(const Driver& driver, End end) {
 /// A driver may end an asynchronous copy to pageable memory at once, and need not. So the bytes
 /// that have just been copied give way to poison until the host waits for them.
 void holdBack(Driver& driver, CUstream stream, void* host, size_t bytes) {
-  if (driver.hazards == HazardPolicy::Ignore || !isPageable(driver, host)) return;
+  if (!driver.findsHazards() || !isPageable(driver, host)) return;
   auto* to = static_cast<std::byte*>(host);
   driver.arrivals.push_back({driver.streams.progressOf(stream), to, {to, to + bytes}});
   std::memset(to, kPoison, bytes);

@@ -114,12 +114,11 @@ void runKernel(Driver& driver, CUstream stream, const Function& function, const 
                 .dynamicSharedBytes = shape.dynamicSharedBytes,
                 .parameters = parameters.data(),
                 .buffers = buffers,
-                .findsHazards = driver.hazards != HazardPolicy::Ignore,
+                .findsHazards = driver.findsHazards(),
                 .countsTransactions = driver.countsTransactions,
                 .hostThreads = driver.hostThreads};
   if (driver.profile) {
     launch.profile = driver.profile->options;
-    launch.findsHazards &= !launch.profile->skipsData && launch.profile->clusterStride == 1;
     launch.countsTransactions = true;
   }
   const Outcome outcome = runGrid(launch);

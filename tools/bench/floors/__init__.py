@@ -1,0 +1,1 @@
+"""Floors: times that kernels cannot beat on a GPU. docs/cuda.md gives the method."""
