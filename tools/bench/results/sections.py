@@ -131,6 +131,21 @@ SECTIONS = {
         with three stages. Ours has the tile that the cost model chooses. Instructions are those of
         PTX.""",
     ),
+    "cutlass-hopper": Section(
+        "Hopper's counts beside CUTLASS",
+        """Our counts over those of CUTLASS's persistent sm_90a GEMM. Ours is pinned to the same
+        tile, cluster and schedule, with whole tiles. Convolutions are given as their matmuls.
+        Instructions are those of PTX.""",
+    ),
+    "floors": Section(
+        "CUDA floors",
+        """[Floors](cuda.md#floors) on an H100 SXM, over the times that NVIDIA's
+        ai-dynamo/aiconfigurator publishes for it. A floor is not a time: a ratio under 1 says only
+        that the kernel could win. *Cold* charges DRAM for every read, and adds each launch to
+        its kernel. Our rows are evenly spaced in order of published time, among matmuls with M of
+        128 or more and attention with 512 tokens or more. CUTLASS's are all the bf16 rows of 128
+        GFLOP or more, with a tile of 128 x 256 in clusters of 2.""",
+    ),
     "cost-model": Section(
         "The CUDA cost model",
         """The relative error of the [cost model](cuda.md#the-cost-model)'s best candidate against

@@ -120,7 +120,7 @@ class KernelDecoder {
   }
 
   template <typename T>
-  static const T& lookUp(const Symbols& symbols, Symbols::Table<T> Symbols::*table,
+  static const T& lookUp(const Symbols& symbols, Symbols::Table<T> Symbols::* table,
                          const ptx::Operand& operand) {
     const T* found = symbols.find(table, operand.name);
     if (!found) refuse(fmt::format("'{}' is not defined", operand.name));
