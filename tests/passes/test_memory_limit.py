@@ -35,10 +35,11 @@ CENTRED = """
         a = MatMul(x, w1)  h = Tanh(a)  mean = ReduceMean(h, batch)  c = Sub(h, mean)
         t = Tanh(c)  y = MatMul(t, w2)
     }"""
+# The sine keeps it from being fused, and so its scores are in memory.
 ATTENTION = """
     attention (float[1,N,8] x, float[8,8] w1, float[8,8] w2) => (float[1,N,8] y) {
         q = MatMul(x, w1)  k = MatMul(x, w2)  flipped = Transpose<perm = [0, 2, 1]>(k)
-        scores = MatMul(q, flipped)  capped = Tanh(scores)  p = Softmax(capped)  y = MatMul(p, x)
+        scores = MatMul(q, flipped)  bent = Sin(scores)  p = Softmax(bent)  y = MatMul(p, x)
     }"""
 # Each product mixes all rows or all columns, and `kept` waits for the end.
 MIXER = """
