@@ -1,5 +1,8 @@
 """Runs a model on the GPU simulator, for what its counters say of the kernels."""
 
+import faulthandler
+import sys
+
 import numpy as np
 from onnx import numpy_helper
 
@@ -7,6 +10,8 @@ import salicon
 from support.compiler import compile_model, to_proto
 from support.machine import has_gpu
 from support.reference import reference_outputs, relative_error
+
+DEADLOCK_SECONDS = 60
 
 
 def with_weights(text, **shapes):
@@ -38,16 +43,32 @@ class Counts(dict):
         return self["shared_wavefronts"] / self["shared_wavefronts_ideal"]
 
 
+def outputs_on_gpu(library, inputs):
+    """None if this machine has no GPU, or one that the library is not for."""
+    if not has_gpu():
+        return None
+    try:
+        model = salicon.load(library)
+    except salicon.Error as error:
+        if "try: compile it with --arch" in str(error):
+            return None
+        raise
+    # Only the end of its process stops a deadlocked kernel.
+    faulthandler.dump_traceback_later(DEADLOCK_SECONDS, exit=True, file=sys.__stderr__)
+    try:
+        with model:
+            return model.run(inputs)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
 def run_counted(compiled, inputs, expected, limit):
     """Asserts that each output is within `limit`, and returns the counters of that run.
 
-    Where there is a GPU, the library must be right on that too.
+    Where there is a GPU that the library is for, it must be right on that too.
     """
-    if has_gpu():
-        with salicon.load(compiled.path) as on_gpu:
-            errors = [
-                relative_error(*pair) for pair in zip(on_gpu.run(inputs), expected, strict=True)
-            ]
+    if outputs := outputs_on_gpu(compiled.path, inputs):
+        errors = [relative_error(*pair) for pair in zip(outputs, expected, strict=True)]
         assert max(errors) < limit, f"on the GPU: {errors}"
     compiled.simulator.reset_counters()
     errors = [relative_error(*pair) for pair in zip(compiled.run(inputs), expected, strict=True)]

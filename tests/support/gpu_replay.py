@@ -17,6 +17,7 @@ from support.compiler import compile_library
 # These mean the same in PTX as in machine code. Instructions and wavefronts do not quite.
 COUNTER_TOLERANCES = {"global_bytes_moved": 0.1, "tensor_core_flops": 0.01}
 DRIFT = 0.02
+MATMULS = ("tensor_cores", "register_tiles", "warpgroup_tiles", "warpgroup_stream")
 
 
 def _recompile(job, folder):
@@ -49,12 +50,16 @@ def replay_counters(record, folder):
         if counters.source_digest(library.parent) != job["source"]:
             continue
         compared += 1
+        tolerances = dict(COUNTER_TOLERANCES)
+        # ncu counts bulk copies apart, and where they arrive.
+        if job["profiled"].get("bulk_copy_bytes"):
+            del tolerances["global_bytes_moved"]
         for counter, count in counters.count(library).items():
             if (real := job["profiled"].get(counter)) is None:
                 continue
             most = abs(job["counted"][counter] - real) + DRIFT * real
-            if counter in COUNTER_TOLERANCES:
-                most = min(most, COUNTER_TOLERANCES[counter] * real)
+            if counter in tolerances:
+                most = min(most, tolerances[counter] * real)
             assert abs(count - real) <= most, f"{name}: {counter} is {count}, and was {real}"
     if not compared:
         pytest.skip("every kernel that ncu counted has changed since")
@@ -71,11 +76,7 @@ def replay_cost_model(record, folder):
     rows = []
     for index, job in enumerate(record.jobs("kernels", "operator").values()):
         then, *others = job["kernels"].values()
-        if (
-            others
-            or then["template"] not in ("tensor_cores", "register_tiles")
-            or "microseconds" not in job
-        ):
+        if others or then["template"] not in MATMULS or "microseconds" not in job:
             continue
         report = _recompile(job, folder / f"timed{index}").with_name("report.json")
         now, *_ = configurations(json.loads(report.read_text())).values()

@@ -29,6 +29,7 @@ BUDGET = 1200
 # Of the budget, unless that is smaller than the default.
 LONGEST_STAGE = 470 / BUDGET
 DRY_RUN_BUDGET = 6 * BUDGET
+DRY_RUN_PATIENCE = 200
 CLOSING_SECONDS = 5
 
 
@@ -56,9 +57,9 @@ def parse() -> argparse.Namespace:
     return options
 
 
-def choose_jobs(options: argparse.Namespace) -> dict[str, list[Job]]:
+def choose_jobs(options: argparse.Namespace, capability: int) -> dict[str, list[Job]]:
     weights = options.weights and options.weights.resolve()
-    selection = Selection(options.models, options.precisions, options.batch, weights)
+    selection = Selection(options.models, options.precisions, options.batch, weights, capability)
     wanted = options.stages or (["models"] if options.models else STAGES)
     chosen = {
         name: [job for job in stage.jobs(selection) if options.only.search(job.name)]
@@ -118,17 +119,18 @@ def run_stage(name: str, jobs: list[Job], setting: Setting, seconds: float, out:
 
 def main() -> int:
     start, options = time.monotonic(), parse()
-    chosen = choose_jobs(options)
     # So that the jobs, some of which may be stopped, are killed on the way out.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
     with tempfile.TemporaryDirectory(prefix="salicon-gpu-", ignore_cleanup_errors=True) as folder:
         work, cores = Path(folder), len(os.sched_getaffinity(0))
         # More than the cores, since jobs wait for the GPU and for the others to pause.
         setting = Setting(work, host.environment(work, options.simulate), False, cores * 3 // 2)
-        results = Results(options.output, describe_machine(setting), work)
+        machine = describe_machine(setting)
+        chosen = choose_jobs(options, machine["capability"])
+        results = Results(options.output, machine, work)
         budget = options.budget or (DRY_RUN_BUDGET if results.record.simulated else BUDGET)
         if results.record.simulated:
-            setting = dataclasses.replace(setting, dry_run=True, seconds_alone=budget)
+            setting = dataclasses.replace(setting, dry_run=True, patience=DRY_RUN_PATIENCE)
         shares = [STAGES[name].seconds for name in chosen]
         for index, (name, jobs) in enumerate(chosen.items()):
             left = start + budget - CLOSING_SECONDS - time.monotonic()

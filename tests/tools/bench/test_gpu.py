@@ -90,12 +90,14 @@ def test_pretrained_resnet50_names_a_photograph(dry_run, tmp_path):
 
 
 def test_the_sanitizers_workloads_repeat_exactly(dry_run):
-    assert len(passed(dry_run("sanitizers"), "sanitizers")) == 5
+    assert len(passed(dry_run("sanitizers"), "sanitizers")) == 14
 
 
 def test_every_kind_of_model_is_checked_and_goes_through_the_timing_code(dry_run):
-    jobs = passed(dry_run("models", "--batch=32"), "models")
+    only = r"DLPack|batch \d+$|(bert|resnet50) fp16.*sm_90a"
+    jobs = passed(dry_run("models", "--batch=32", "--only", only), "models")
     assert jobs.pop("DLPack")["checks"]
+    assert [job["arch"] for job in jobs.values()][:3] == ["sm_90a", "sm_90a", "sm_90"]
     assert {name.split()[0] for name in jobs} == set(cases.MODELS)
     for job in jobs.values():
         assert job["microseconds"] == dict.fromkeys([OURS, EAGER, COMPILED]), job
@@ -105,7 +107,7 @@ def test_every_kind_of_model_is_checked_and_goes_through_the_timing_code(dry_run
 def test_kernels_are_listed_with_their_configurations_and_the_cost_model_is_replayed(
     dry_run, tmp_path
 ):
-    only = "of bert|GEMM 4096x3072x768|3x3/1 of 32x14.*fp16|causal"
+    only = "^(?!.*sm_90a).*(of bert|GEMM 4096x3072x768|3x3/1 of 32x14.*fp16|causal)"
     record = dry_run("kernels", "--batch=1", "--only", only)
     jobs = passed(record, "kernels")
     assert all(set(job["microseconds"].values()) == {None} for job in jobs.values())
@@ -135,11 +137,19 @@ def test_each_way_to_launch_is_checked_beside_a_plainer_one(dry_run, tmp_path):
     )
 
 
+def test_quantized_gemms_and_tuning_run_for_hopper(dry_run):
+    jobs = passed(dry_run("kernels", "--only=(fp8|int8|tuning) for sm_90a"), "kernels")
+    tuning = jobs.pop("tuning for sm_90a")
+    assert list(tuning["microseconds"]) == ["untuned", "tuned"]
+    assert {group["processor"].split()[0] for group in tuning["groups"]} == {"sm_90a"}
+    assert [list(job["microseconds"]) for job in jobs.values()] == [[OURS, EAGER]] * 2
+
+
 def test_counters_and_instructions_are_recorded_and_replayed(dry_run, tmp_path):
     dry_run("counters", "--only=instructions")
-    record = dry_run("counters", "--only=GEMM 128x2304|softmax")
+    record = dry_run("counters", "--only=GEMM 128x2304|softmax.*fp32$")
     jobs = passed(record, "counters")
-    assert len(jobs) == 3, "the second run adds to the first's record"
+    assert len(jobs) == 4, "the second run adds to the first's record"
 
     gpu_replay.replay_instructions(record)
     words = jobs["instructions"]["words"]

@@ -1,12 +1,14 @@
 """The GPU script's record: its format, its page, and its replay against the simulator."""
 
 import json
+import re
 
 import pytest
 
 from bench.gpu_check import page, publish
 from bench.gpu_check.host import ROOT
 from bench.gpu_check.record import Record
+from bench.gpu_check.workloads.operators import Gemm
 from support import gpu_replay
 
 MACHINE = {"card": "Some card", "simulated": False, "commit": "abc", "date": "2000-01-01"}
@@ -40,6 +42,31 @@ def test_page_names_the_card_and_keeps_times_beside_a_failed_peer():
     assert text.startswith("# Results on Some card\n")
     assert "| net | 0.0002 | 250 | 900 | 500 | 2 |" in text
     assert "| net | Other | it \\| failed |" in text
+
+
+def test_headlines_are_geometric_means_over_the_best_peer_for_each_architecture():
+    record = Record(MACHINE)
+
+    def add(stage, name, arch, speed, **fields):
+        times = {"Salicon": 100.0, "Slow peer": 1e4, "Peer": 100.0 * speed}
+        fields |= {"status": "passed", "errors": {}, "arch": arch, "microseconds": times}
+        record.add(stage, name, fields)
+
+    add("models", "a", "sm_90a", 0.5, batch=1)
+    add("models", "b", "sm_90a", 8, batch=1)
+    add("models", "c", "sm_90", 3, batch=1)
+    add("models", "d", "sm_90a", 5, batch=32)
+    for name, m, speed in [("large", 4096, 0.9), ("small", 16, 0.1)]:
+        add("kernels", name, "sm_90a", speed, operator=Gemm("bf16", m, 4096, 4096).to_fields())
+    add("kernels", "heads", "sm_90a", 0.7, operator={"kind": "Attention"})
+    rows = page.digest(record).split("## Headlines")[1].splitlines()[4:]
+    assert [re.sub(",.*?\\|", " |", row) for row in rows] == [
+        "| Attention | sm_90a | 1 | 0.7 | 0.7 | heads |",
+        "| GEMMs of 16 GFLOP or more | sm_90a | 1 | 0.9 | 0.9 | large |",
+        "| Models at batch 1 | sm_90 | 1 | 3 | 3 | c |",
+        "| Models at batch 1 | sm_90a | 2 | 2 | 0.5 | a |",
+        "| Models at batch 32 | sm_90a | 1 | 5 | 5 | d |",
+    ]
 
 
 def test_a_simulated_record_has_no_time_and_is_never_published(tmp_path):

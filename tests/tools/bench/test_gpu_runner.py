@@ -9,7 +9,7 @@ from bench.gpu_check import host
 from bench.gpu_check.jobs import counters, profile, sanitizers
 from bench.gpu_check.runner import Setting, run_jobs
 from bench.gpu_check.session import Job
-from bench.gpu_check.stages import STAGES
+from bench.gpu_check.stages import STAGES, Selection
 
 JOB = """
 import os, pathlib, time
@@ -34,6 +34,9 @@ def check(session, kind, beats):
         beats.with_name("done").touch()
     if kind == "hangs alone":
         with session.alone():
+            time.sleep(1000)
+    if kind == "deadlocks":
+        with session.first_run():
             time.sleep(1000)
     if kind == "hangs":
         time.sleep(1000)
@@ -70,7 +73,7 @@ def test_the_other_jobs_stand_still_while_one_is_alone(run):
 
 
 def test_a_job_that_fails_or_hangs_keeps_its_results_and_spares_the_rest(run):
-    found = run("hangs alone", "crashes", "raises", "passes", seconds_alone=0.3)
+    found = run("hangs alone", "crashes", "raises", "passes", patience=0.005)
     assert {name: job["status"] for name, job in found.items()} == {
         "hangs alone": "late",
         "crashes": "failed",
@@ -79,6 +82,11 @@ def test_a_job_that_fails_or_hangs_keeps_its_results_and_spares_the_rest(run):
     }
     assert all(job["started"] for job in found.values())
     assert found["raises"]["why"] == "ValueError: wrong"
+
+
+def test_a_deadlock_in_a_first_run_is_cut_short_and_frees_its_place(run):
+    found = run("deadlocks", "passes", seconds=10, processes=1, patience=0.2)
+    assert [job["status"] for job in found.values()] == ["late", "passed"]
 
 
 def test_the_deadline_stops_a_job_and_starts_no_more(run):
@@ -90,6 +98,19 @@ def test_the_deadline_stops_a_job_and_starts_no_more(run):
 def test_each_stage_has_under_eight_minutes_and_all_have_twenty():
     shares = [stage.seconds for stage in STAGES.values()]
     assert max(shares) < 8 * 60 and sum(shares) <= 20 * 60
+
+
+@pytest.mark.parametrize("stage", ["sanitizers", "models", "kernels", "counters"])
+def test_only_a_hopper_also_runs_jobs_for_sm_90a_and_runs_those_first(stage):
+    def jobs(capability):
+        return STAGES[stage].jobs(Selection([], [], [], None, capability))
+
+    assert {job.arch for capability in (80, 89, 120) for job in jobs(capability)} == {None}
+    assert len({job.name for job in jobs(90)}) == len(jobs(90))
+    doubled = {job.module for job in jobs(90) if job.arch}
+    archs = [job.arch for job in jobs(90) if job.module in doubled]
+    assert archs == sorted(archs, key=lambda arch: arch is None)
+    assert set(archs) == {"sm_90a", None}
 
 
 def test_ncus_rows_are_summed_over_kernels():

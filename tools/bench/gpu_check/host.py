@@ -7,6 +7,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 SIMULATOR = ROOT / "build/lib/gpusim/libcuda.so.1"
+# Compute capabilities.
+ADA, HOPPER = 89, 90
 
 
 def _cudnn_wheel(part: str) -> list[Path]:

@@ -1,13 +1,15 @@
 """A record as Markdown."""
 
 import re
-from collections import Counter
+import statistics
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from bench.gpu_check.record import Fields, Record
 
 OURS = "Salicon"
 STATUSES = ("passed", "failed", "late", "skipped")
+LARGE_GEMM_FLOPS = 16e9
 
 
 def _cell(value: object) -> str:
@@ -54,13 +56,39 @@ def _speed_up(times: Fields) -> float | None:
     return float(min(peers) / times[OURS]) if peers and times.get(OURS) else None
 
 
+def _headline_of(job: Fields) -> str | None:
+    """The figure that a job's time counts towards."""
+    if "batch" in job:
+        return f"Models at batch {job['batch']}, over the faster of PyTorch and torch.compile"
+    operator = job.get("operator", {"kind": ""})
+    if operator["kind"] == "Attention":
+        return "Attention, over PyTorch's best"
+    if operator["kind"].endswith("Gemm"):
+        flops = 2 * operator["m"] * operator["n"] * operator["k"]
+        return "GEMMs of 16 GFLOP or more, over cuBLAS" if flops >= LARGE_GEMM_FLOPS else None
+    return None
+
+
+def _headlines(record: Record) -> list[str]:
+    speeds: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for name, job in (record.jobs("models", "errors") | record.jobs("kernels", "errors")).items():
+        if (headline := _headline_of(job)) and (speed := _speed_up(job.get("microseconds", {}))):
+            speeds[headline, job["arch"]][name] = speed
+    rows = []
+    for figure, each in sorted(speeds.items()):
+        least, slowest = min((speed, name) for name, speed in each.items())
+        rows.append([*figure, len(each), statistics.geometric_mean(each.values()), least, slowest])
+    heads = ["Speed of", "For", "Cases timed", "Geometric mean", "Least", "Which is"]
+    return _table("Headlines", heads, rows)
+
+
 def configuration(kernel: Fields) -> str:
     name, chosen = kernel["template"], kernel["config"]
     if "stages" not in chosen:
         return f"{name}, {kernel['tasks']} blocks of {kernel['threads']} threads"
-    axes = 2 if name == "attention" else 3
+    axes = 2 if name.endswith("attention") else 3
     tile = "x".join(map(str, chosen["block_tile"][:axes]))
-    split = f", split {chosen['splits']} ways" if chosen["splits"] > 1 else ""
+    split = f", split {chosen['splits']} ways" if chosen.get("splits", 1) > 1 else ""
     return f"{name} {tile}, {chosen['stages']} stages{split}, {kernel['tasks']} blocks"
 
 
@@ -99,7 +127,9 @@ def _launches(record: Record) -> list[str]:
         for name, job in record.jobs("kernels", "differences").items()
         for way, difference in job["differences"].items()
     )
-    return _table("Launches", ["Case", "Way", "Difference from the CPU", "A run (µs)"], rows)
+    return _table(
+        "Launches and tuning", ["Case", "Way", "Difference from the CPU", "A run (µs)"], rows
+    )
 
 
 def _sanitizers(record: Record) -> list[str]:
@@ -143,6 +173,7 @@ def markdown(record: Record) -> str:
     sections = [
         _introduction(record),
         _summary(record),
+        _headlines(record),
         _comparisons("Models", record.jobs("models", "errors")),
         _comparisons("Operators", record.jobs("kernels", "errors")),
         _kernels(record),
@@ -156,5 +187,5 @@ def markdown(record: Record) -> str:
 
 def digest(record: Record) -> str:
     """What fits at the end of a log."""
-    sections = [_comparisons("Models", record.jobs("models", "errors")), _problems(record)]
-    return "\n".join([*sections[0], *sections[1], *_introduction(record), *_summary(record)])
+    details = [*_comparisons("Models", record.jobs("models", "errors")), *_problems(record)]
+    return "\n".join([*details, *_introduction(record), *_summary(record), *_headlines(record)])

@@ -34,8 +34,8 @@ class Setting:
     environment: Mapping[str, str]
     dry_run: bool
     processes: int
-    # A job that hangs while it is alone holds up all the others.
-    seconds_alone: float = 60
+    # Scales how long a job may be alone. One that hangs there holds up all the others.
+    patience: float = 1
 
 
 def _signal(process: Process, number: int) -> None:
@@ -91,7 +91,7 @@ class _Runner:
         return process
 
     async def _serve(self, job: Job, process: Process) -> None:
-        while await self._listen(job, process):
+        while seconds := await self._listen(job, process):
             assert process.stdin
             async with self._alone:
                 others = self._running - {process}
@@ -99,22 +99,23 @@ class _Runner:
                     for other in others:
                         _signal(other, signal.SIGSTOP)
                     process.stdin.write(b"\n")
-                    await asyncio.wait_for(self._listen(job, process), self._setting.seconds_alone)
+                    limit = seconds * self._setting.patience
+                    await asyncio.wait_for(self._listen(job, process), limit)
                 finally:
                     for other in others:
                         _signal(other, signal.SIGCONT)
         if status := await process.wait():
             self._listener(job.name, {"status": "failed", "why": f"it ended with status {status}"})
 
-    async def _listen(self, job: Job, process: Process) -> bool:
-        """Passes results on until the job starts or stops being alone. False if it has ended."""
+    async def _listen(self, job: Job, process: Process) -> float:
+        """Passes results on until the job asks for seconds alone, stops being alone, or ends."""
         assert process.stdout
         while (line := await process.stdout.readline()).endswith(b"\n"):
             message = json.loads(line)
             if "alone" in message:
-                return True
+                return float(message["alone"])
             self._listener(job.name, message["record"])
-        return False
+        return 0
 
 
 def run_jobs(

@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench.gpu_check.host import ROOT
+from bench.gpu_check.host import ADA, HOPPER, ROOT
 from bench.gpu_check.session import Job
 from bench.gpu_check.workloads.cases import BATCHES, MODELS, Case
-from bench.gpu_check.workloads.operators import Attention, Convolution, Gemm, Operator, Softmax
+from bench.gpu_check.workloads.operators import (
+    Attention,
+    Convolution,
+    Gemm,
+    Operator,
+    QuantizedGemm,
+    Softmax,
+)
 
 SAMPLE_SHARDS = 12
 LAUNCH_CHECKS = (
@@ -19,10 +26,18 @@ LAUNCH_CHECKS = (
     "conditional nodes",
     "cuDNN in the graph",
 )
+# The slow tests of instructions that only some GPUs have, with those GPUs.
+NEWEST_TESTS = {
+    "tests/backend/cuda/test_hopper.py": (HOPPER,),
+    "tests/backend/cuda/test_warpgroup_attention.py": (HOPPER,),
+    "tests/backend/cuda/test_float8.py": (ADA, HOPPER),
+}
+NEWEST_SHARDS = 4
 # These need a whole checkout, another ONNX or CUTLASS, or would start this script again.
 _LEFT_OUT = re.compile(r"conformance|tools/(packaging|bench)|test_readme|test_beside_cutlass")
 
 TIMED_OPERATORS: Sequence[Operator] = (
+    *(QuantizedGemm(precision, 4096, 4096, 4096) for precision in ("fp8", "int8")),
     # BERT's layers at batch 1 and 32.
     *(
         Gemm("fp16", m, n, k)
@@ -77,6 +92,13 @@ class Selection:
     precisions: Sequence[str]
     batches: Sequence[int]
     weights: Path | None
+    capability: int
+
+    def for_hopper(self, jobs: Sequence[Job]) -> list[Job]:
+        """The same jobs for sm_90a, if the GPU runs that."""
+        if self.capability != HOPPER:
+            return []
+        return [replace(job, name=f"{job.name} for sm_90a", arch="sm_90a") for job in jobs]
 
     def cases(self, models: Sequence[str]) -> list[Case]:
         return [
@@ -96,8 +118,18 @@ def _tests(selection: Selection) -> list[Job]:
         if re.search(r"\b(cuda|target)\b", path.read_text(encoding="utf-8"))
     ]
     names = [name for name in names if not _LEFT_OUT.search(name)]
+    newest = [name for name, gpus in NEWEST_TESTS.items() if selection.capability in gpus]
     return [
         Job("photograph", "photograph", (selection.weights,)),
+        *(
+            Job(
+                f"{name} (slow), part {shard + 1}",
+                "pytest_file",
+                (name, "slow", shard, NEWEST_SHARDS),
+            )
+            for name in newest
+            for shard in range(NEWEST_SHARDS)
+        ),
         *(Job(name, "pytest_file", (name, "not slow")) for name in names),
         *(
             Job(f"ONNX's suite, part {shard + 1}", "onnx_suite", (shard, SAMPLE_SHARDS))
@@ -106,35 +138,45 @@ def _tests(selection: Selection) -> list[Job]:
         *(
             Job(f"{name} (slow)", "pytest_file", (name, "slow"))
             for name in names
-            if name.startswith("tests/backend/cuda/")
+            if name.startswith("tests/backend/cuda/") and name not in newest
         ),
     ]
 
 
-def _sanitizers(_: Selection) -> list[Job]:
-    names = "split-K", "split attention", "fp32 attention", "decoding", "training step"
-    return [Job(name, "sanitizers", (name,)) for name in names]
+def _sanitizers(selection: Selection) -> list[Job]:
+    def jobs(*names: str) -> list[Job]:
+        return [Job(name, "sanitizers", (name,)) for name in names]
+
+    warpgroups = jobs("clusters", "stream-K", "im2col", "warpgroup attention")
+    others = jobs("split-K", "split attention", "fp32 attention", "decoding", "training step")
+    return [*selection.for_hopper([*warpgroups, *others]), *others]
 
 
 def _models(selection: Selection) -> list[Job]:
     jobs = [Job(str(case), "model", (case,)) for case in selection.cases(list(MODELS))]
+    jobs = [*selection.for_hopper(jobs), *jobs]
     return jobs if selection.models else [Job("DLPack", "dlpack"), *jobs]
 
 
 def _kernels(selection: Selection) -> list[Job]:
     profiled = selection.cases(["resnet50", "bert", "vit", "gpt2_decoding"])
+    timed = [op for op in TIMED_OPERATORS if op.precision != "fp8" or selection.capability >= ADA]
+    jobs = [
+        *(Job(str(each), "operator", (each,)) for each in timed),
+        *(Job(f"kernels of {c}", "profile", (c,)) for c in profiled if c.precision != "tf32"),
+    ]
+    tuning = [Job("tuning", "tuning")]
     return [
         *(Job(f"launches: {name}", "launches", (name,)) for name in LAUNCH_CHECKS),
-        *(Job(f"kernels of {c}", "profile", (c,)) for c in profiled if c.precision != "tf32"),
-        *(Job(str(each), "operator", (each,)) for each in TIMED_OPERATORS),
+        *selection.for_hopper(jobs),
+        *(selection.for_hopper(tuning) or tuning),
+        *jobs,
     ]
 
 
-def _counters(_: Selection) -> list[Job]:
-    return [
-        Job("instructions", "instructions"),
-        *(Job(f"counters of {each}", "counters", (each,)) for each in COUNTED_OPERATORS),
-    ]
+def _counters(selection: Selection) -> list[Job]:
+    jobs = [Job(f"counters of {each}", "counters", (each,)) for each in COUNTED_OPERATORS]
+    return [Job("instructions", "instructions"), *selection.for_hopper(jobs), *jobs]
 
 
 @dataclass(frozen=True)
@@ -145,9 +187,9 @@ class Stage:
 
 
 STAGES = {
-    "tests": Stage(_tests, 300),
-    "sanitizers": Stage(_sanitizers, 120),
-    "models": Stage(_models, 450),
-    "kernels": Stage(_kernels, 230),
-    "counters": Stage(_counters, 100),
+    "tests": Stage(_tests, 260),
+    "sanitizers": Stage(_sanitizers, 110),
+    "models": Stage(_models, 440),
+    "kernels": Stage(_kernels, 310),
+    "counters": Stage(_counters, 80),
 }

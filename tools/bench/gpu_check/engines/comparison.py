@@ -2,13 +2,13 @@
 
 import contextlib
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.gpu_check.engines import ours
 from bench.gpu_check.engines.driver import Driver
-from bench.gpu_check.engines.pytorch import Mode, Peer, PyTorch
+from bench.gpu_check.engines.pytorch import Function, Mode, Peer, PyTorch
 from bench.gpu_check.engines.timing import Clock, Engine, StandInClock
 from bench.gpu_check.page import OURS
 from bench.gpu_check.record import LONGEST_TEXT
@@ -52,11 +52,19 @@ class Comparison:
         with session.alone() if "--cudnn" in subject.flags else contextlib.nullcontext():
             self.model = ours.TimedModel(built.library)
         engine = self.model.engine(driver, stream, subject.inputs, subject.prompt)
+        with session.first_run():
+            engine.checked_result()
         self._admit(OURS, ours.captured(engine, driver, stream, copies) if copies > 1 else engine)
 
-    def time_beside_eager(self) -> None:
+    def time_beside_eager(
+        self, variants: Mapping[str, Callable[[Function], Function]] | None = None
+    ) -> None:
+        """Each variant is a further peer, whose function it wraps."""
+        device, precision = self._pytorch.device, self._subject.precision
         with self._session.alone():
-            self._add_peer(EAGER, Mode(self._pytorch.device, self._subject.precision))
+            self._add_peer(EAGER, Mode(device, precision))
+            for name, wrap in (variants or {}).items():
+                self._add_peer(name, Mode(device, precision, wrap))
             self._time()
 
     def time_beside_compiled(self) -> None:

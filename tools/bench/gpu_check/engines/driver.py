@@ -13,6 +13,7 @@ import salicon
 
 NON_BLOCKING = 1
 THREAD_LOCAL_CAPTURE = 1
+CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 
 
 class Driver:
@@ -44,6 +45,13 @@ class Driver:
         text = ctypes.create_string_buffer(256)
         self.call("cuDeviceGetName", text, len(text), 0)
         return text.value.decode()
+
+    def capability(self) -> int:
+        """90 for sm_90."""
+        major, minor = c_int(), c_int()
+        self.call("cuDeviceGetAttribute", byref(major), CAPABILITY_MAJOR, 0)
+        self.call("cuDeviceGetAttribute", byref(minor), CAPABILITY_MINOR, 0)
+        return 10 * major.value + minor.value
 
     def version(self) -> str:
         number = c_int()

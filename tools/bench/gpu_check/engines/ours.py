@@ -53,7 +53,7 @@ class TimedModel(salicon.Model):
         """Its launches are calls of `enqueue` from C."""
         shapes = self.output_shapes({name: array.shape for name, array in inputs.items()})
         outputs = [
-            driver.upload(np.full(shape, np.nan, info.dtype))
+            driver.upload(np.full(shape, 0 if info.dtype.kind in "iu" else np.nan, info.dtype))
             for info, shape in zip(self.outputs, shapes, strict=True)
         ]
         arguments = Arguments(gpu=0, stream=stream)

@@ -17,6 +17,8 @@ TYPES = {
     "tf32": torch.float32,
     "fp16": torch.float16,
     "bf16": torch.bfloat16,
+    "fp8": torch.float8_e4m3fn,
+    "int8": torch.int8,
 }
 
 Function = Callable[..., Tensor]
@@ -24,7 +26,7 @@ Function = Callable[..., Tensor]
 
 @dataclass(frozen=True)
 class Mode:
-    """How a peer is to compute. `wrap` is torch.compile, or does nothing."""
+    """How a peer is to compute. `wrap` may compile its function, or pick a backend for it."""
 
     device: str
     precision: str
@@ -89,7 +91,8 @@ class PyTorch:
                 latest[0] = peer.run()
 
         replay = self._capture(run_copies) if self.device == "cuda" else run_copies
-        latest[0].fill_(torch.nan)  # So that a graph which computes nothing shows.
+        # So that a graph which computes nothing shows.
+        latest[0].fill_(torch.nan if latest[0].is_floating_point() else 0)
 
         def launch(launches: int) -> None:
             for _ in range(launches):

@@ -1,9 +1,6 @@
 """Checks the ways in which a run starts its kernels, and times each beside a plainer one."""
 
-from collections.abc import Callable, Mapping, Sequence
-from ctypes import byref, c_int
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,17 +9,12 @@ from numpy.typing import NDArray
 
 import salicon
 from bench.gpu_check.engines import ours
-from bench.gpu_check.engines.driver import Driver
-from bench.gpu_check.engines.timing import Clock, Engine, StandInClock
-from bench.gpu_check.session import Session, Skipped, run
+from bench.gpu_check.engines.contenders import Bench, Contender
+from bench.gpu_check.host import HOPPER
+from bench.gpu_check.session import Session, Skipped
 from bench.gpu_check.workloads.operators import parse_model
-from bench.measure import relative_error
 
-REPEATS = 200
-LIMIT = 3e-2
 WIDTH, MOST_ROWS = 512, 4096
-CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
-HOPPER = 90
 FIRST_WITH_CONDITIONAL_NODES = (12, 4)
 
 # It adds row after row until the sum passes a limit, with a branch in each iteration.
@@ -46,66 +38,6 @@ search (float[64, 32] rows, int64[64] order, float limit) => (float[32] total)
 }"""
 
 
-@dataclass(frozen=True)
-class Contender:
-    flags: Sequence[str] = ()
-    kind: type[ours.TimedModel] = ours.TimedModel
-
-
-@dataclass
-class _Bench:
-    session: Session
-    driver: Driver = field(default_factory=Driver)
-
-    @property
-    def capability(self) -> int:
-        major, minor = c_int(), c_int()
-        self.driver.call("cuDeviceGetAttribute", byref(major), CAPABILITY_MAJOR, 0)
-        self.driver.call("cuDeviceGetAttribute", byref(minor), CAPABILITY_MINOR, 0)
-        return 10 * major.value + minor.value
-
-    def _compile(self, name: str, target: str, flags: Sequence[str]) -> Path:
-        library = self.session.folder / name / "libmodel.so"
-        model = self.session.folder / "model.onnx"
-        run("saliconc", model, "-o", library, "--target", target, *flags)
-        return library
-
-    def compare(
-        self,
-        model: onnx.ModelProto,
-        flags: Sequence[str],
-        runs: Sequence[ours.Arrays],
-        contenders: Mapping[str, Contender],
-    ) -> dict[str, ours.TimedModel]:
-        """Each contender takes the runs in turn on tensors of their own, and times the last."""
-        onnx.save(model, self.session.folder / "model.onnx")
-        with salicon.load(self._compile("cpu", "cpu", flags), threads=1) as reference:
-            expected = [reference.run(inputs)[0] for inputs in runs]
-        stream = self.driver.create_stream()
-        models: dict[str, ours.TimedModel] = {}
-        timed: dict[str, Engine] = {}
-        errors: dict[str, float] = {}
-        for name, contender in contenders.items():
-            library = self._compile(str(len(models)), "cuda", [*flags, *contender.flags])
-            with self.session.alone():
-                models[name] = contender.kind(library)
-            engines = [models[name].engine(self.driver, stream, inputs, None) for inputs in runs]
-            results = [engine.checked_result() for engine in engines]
-            errors[name] = max(map(relative_error, results, expected))
-            self.session.record(differences=errors)
-            if not errors[name] < LIMIT:
-                raise AssertionError(f"{name} differs from the CPU target by {errors[name]:.1e}")
-            for _ in range(1 if self.session.dry_run else REPEATS):
-                for engine, first in zip(engines, results, strict=True):
-                    if engine.checked_result().tobytes() != first.tobytes():
-                        raise AssertionError(f"{name} does not repeat its result")
-            timed[name] = engines[-1]
-        clock = (StandInClock if self.driver.is_simulator else Clock)(self.driver, stream)
-        with self.session.alone():
-            self.session.record(microseconds=clock.microseconds(timed))
-        return models
-
-
 def _draw(*shape: int, deviation: float = 1) -> NDArray[np.float32]:
     return np.random.default_rng(shape).normal(0, deviation, shape).astype(np.float32)
 
@@ -119,7 +51,7 @@ def _stack(port: str, layer: str, count: int, weights: tuple[int, ...]) -> onnx.
 
 
 def _products(
-    bench: _Bench, precision: str, contenders: Mapping[str, Contender]
+    bench: Bench, precision: str, contenders: Mapping[str, Contender]
 ) -> dict[str, ours.TimedModel]:
     layer = "p{y} = MatMul ({x}, w)  {y} = Tanh (p{y})"
     model = _stack(f"float[N, {WIDTH}]", layer, 2, (WIDTH, WIDTH))
@@ -128,9 +60,9 @@ def _products(
     return bench.compare(model, flags, [{"x0": _draw(rows, WIDTH)} for rows in counts], contenders)
 
 
-def _plans(bench: _Bench) -> None:
+def _plans(bench: Bench) -> None:
     """An old GPU in the list changes nothing for this one."""
-    own = f"sm_{bench.capability}"
+    own = f"sm_{bench.driver.capability()}"
     contenders = {arch: Contender([f"--arch={arch}"]) for arch in (f"sm_75,{own}", own)}
     models = _products(bench, "bf16", contenders).values()
     inputs = {"x0": _draw(5, WIDTH)}
@@ -138,9 +70,9 @@ def _plans(bench: _Bench) -> None:
         raise AssertionError("the GPU did not take its own plan")
 
 
-def _tensor_maps(bench: _Bench) -> None:
+def _tensor_maps(bench: Bench) -> None:
     """They follow new pointers and shapes, in a graph and out of one."""
-    if bench.capability != HOPPER:
+    if bench.driver.capability() != HOPPER:
         raise Skipped("the GPU is not an sm_90")
     both = ["--arch=sm_80,sm_90a"]
     contenders = {
@@ -151,9 +83,9 @@ def _tensor_maps(bench: _Bench) -> None:
     _products(bench, "fp16", contenders)
 
 
-def _warpgroup_attention(bench: _Bench) -> None:
+def _warpgroup_attention(bench: Bench) -> None:
     """A block's producer and consumers keep in step over one short tile and over many long ones."""
-    if bench.capability != HOPPER:
+    if bench.driver.capability() != HOPPER:
         raise Skipped("the GPU is not an sm_90")
     heads, longest = (2, 200) if bench.session.dry_run else (16, 2048)
     graph = f"""attention (float[1, {heads}, N, 128] x) => (float[] y) {{
@@ -164,9 +96,9 @@ def _warpgroup_attention(bench: _Bench) -> None:
     bench.compare(parse_model(graph, {}), ["--dim=N=1..4096", "--precision=fp16"], runs, contenders)
 
 
-def _dependent_launch(bench: _Bench) -> None:
+def _dependent_launch(bench: Bench) -> None:
     """Short kernels that overwrite one another's inputs. Those for sm_80 do not start early."""
-    if bench.capability < HOPPER:
+    if bench.driver.capability() < HOPPER:
         raise Skipped("the GPU is older than sm_90")
     count = 2 if bench.session.dry_run else 32
     layer = "p{y} = MatMul ({x}, w)  {y} = LayerNormalization (p{y}, gain)"
@@ -180,7 +112,7 @@ def _dependent_launch(bench: _Bench) -> None:
     bench.compare(model, [], [{"x0": _draw(16, 64)}, {"x0": -_draw(16, 64)}], contenders)
 
 
-def _conditional_nodes(bench: _Bench) -> None:
+def _conditional_nodes(bench: Bench) -> None:
     runs: list[dict[str, NDArray[Any]]] = [
         {"rows": _draw(64, 32), "order": np.arange(64)[::-1].copy(), "limit": np.array(limit, "f")}
         for limit in (-1, 2, 1e9)
@@ -207,7 +139,7 @@ def _conditional_nodes(bench: _Bench) -> None:
         raise AssertionError("the driver refused the conditional nodes")
 
 
-def _cudnn(bench: _Bench) -> None:
+def _cudnn(bench: Bench) -> None:
     """The first convolution reads the caller's tensor, and the others may be captured."""
     batch, channels, side = (1, 8, 6) if bench.session.dry_run else (8, 64, 56)
     layer = "c{y} = Conv <pads = [1, 1, 1, 1]> ({x}, w)  {y} = Relu (c{y})"
@@ -219,7 +151,7 @@ def _cudnn(bench: _Bench) -> None:
     bench.session.record(cudnn=[runner for runner, _, _ in models["graph"].choices()])
 
 
-CHECKS: dict[str, Callable[[_Bench], None]] = {
+CHECKS: dict[str, Callable[[Bench], None]] = {
     "plans": _plans,
     "tensor maps": _tensor_maps,
     "warpgroup attention": _warpgroup_attention,
@@ -230,4 +162,4 @@ CHECKS: dict[str, Callable[[_Bench], None]] = {
 
 
 def check(session: Session, name: str) -> None:
-    CHECKS[name](_Bench(session))
+    CHECKS[name](Bench(session))

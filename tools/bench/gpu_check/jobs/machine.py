@@ -23,6 +23,7 @@ def check(session: Session) -> None:
     run("saliconc", "--version")
     session.record(
         card=driver.name(),
+        capability=driver.capability(),
         simulated=driver.is_simulator,
         driver=driver.version(),
         nvcc=re.findall(r"release ([\d.]+)", run("nvcc", "--version"))[0],

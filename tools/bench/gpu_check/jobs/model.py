@@ -10,6 +10,8 @@ def check(session: Session, case: Case) -> None:
     subject = subjects.build(case, session.folder, small=session.dry_run)
     built = session.compile(subject.model, subject.flags)
     session.record(
+        arch=built.report["arch"],
+        batch=case.batch,
         flags=list(subject.flags),
         launches=len(built.report["kernels"]),
         total_bytes=built.report["total_bytes"],

@@ -33,7 +33,8 @@ def check(session: Session, case: Case) -> None:
     # The profiler may not see inside a graph that was made before it started.
     model = ours.ModelWithoutGraph(built.library)
     engine = model.engine(driver, driver.create_stream(), subject.inputs, subject.prompt)
-    engine.checked_result()
+    with session.first_run():
+        engine.checked_result()
     engine.rewind()
     runs = 1 if session.dry_run else RUNS
     # PyTorch's profiler reads CUPTI, which sees every kernel of the process.

@@ -11,19 +11,27 @@ from bench.gpu_check.session import Session, Skipped
 NO_TESTS = 5
 
 
-def check(session: Session, name: str, marks: str) -> None:
-    results = session.folder / "results.xml"
-    command = [sys.executable, "-m", "pytest", name, "-q", "-m", f"cuda and {marks}"]
-    command += ["-p", "no:cacheprovider", f"--basetemp={session.folder / 'pytest'}"]
-    command += [f"--junitxml={results}"]
-    process = subprocess.run(
-        command,
+def _pytest(*arguments: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments],
         cwd=ROOT,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         errors="replace",
     )
+
+
+def check(session: Session, name: str, marks: str, shard: int = 0, shards: int = 1) -> None:
+    results, marked = session.folder / "results.xml", ("-m", f"cuda and {marks}")
+    tests = [name]
+    if shards > 1:
+        listed = _pytest(name, *marked, "--collect-only", "--verbosity=-1").stdout.splitlines()
+        # A file that cannot be collected is run whole, to say why.
+        tests = [line for line in listed if line.startswith(f"{name}::")][shard::shards] or tests
+    # If a test ends the process, the last line that was printed names it.
+    outputs = "--verbosity=1", f"--basetemp={session.folder / 'pytest'}", f"--junitxml={results}"
+    process = _pytest(*tests, *marked, *outputs)
     printed = process.stdout + process.stderr
     print(printed, file=sys.stderr)
     cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []

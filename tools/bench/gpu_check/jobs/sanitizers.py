@@ -3,6 +3,7 @@
 As a program, this is what compute-sanitizer watches: the runs that a job has left in its folder.
 """
 
+import json
 import pickle
 import re
 import shutil
@@ -11,6 +12,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from numpy.typing import NDArray
 
 import salicon
 from bench.gpu_check.engines import ours
-from bench.gpu_check.session import Session, Skipped
+from bench.gpu_check.session import Session, Skipped, run
 from bench.gpu_check.workloads import operators
 from bench.measure import relative_error
 
@@ -58,6 +60,9 @@ class Workload:
     flags: list[str]
     runs: list[dict[str, NDArray[Any]]]
     must_split: bool = False
+    # A pattern for the candidate to take, and a helper that its source must call.
+    kernel: str | None = None
+    helper: str | None = None
 
 
 def _draw(*shape: int, deviation: float = 1) -> NDArray[Any]:
@@ -68,6 +73,11 @@ def _split(operator: operators.Operator, path: Path) -> Workload:
     """It runs twice, since the second finds the arrival counters as the first left them."""
     operator.write(path)
     return Workload([], [operator.inputs()] * 2, must_split=True)
+
+
+def _pinned(operator: operators.Operator, kernel: str, helper: str, path: Path) -> Workload:
+    operator.write(path)
+    return Workload([], [operator.inputs()] * 2, kernel=kernel, helper=helper)
 
 
 def _decoding(path: Path) -> Workload:
@@ -99,7 +109,40 @@ WORKLOADS: dict[str, Callable[[Path], Workload]] = {
     "fp32 attention": lambda path: _split(operators.Attention("fp32", 1, 4, 2, 3, 2048, 64), path),
     "decoding": _decoding,
     "training step": _training,
+    # More tiles than an H100 has multiprocessors, so that a block takes a second.
+    "clusters": partial(
+        _pinned,
+        operators.Gemm("fp16", 128 * 135, 64, 136),
+        "warpgroup_tiles.*cluster=2",
+        "copyBox<2>",
+    ),
+    "stream-K": partial(
+        _pinned, operators.Gemm("fp16", 200, 128, 4096), "warpgroup_stream", "arrive("
+    ),
+    "im2col": partial(
+        _pinned, operators.Convolution("fp16", 2, 14, 64, 64, 3), "warpgroup_tiles", "copyPixels"
+    ),
+    "warpgroup attention": partial(
+        _pinned,
+        operators.Attention("fp16", 1, 4, 2, 600, 600, 64, causal=True),
+        "warpgroup_attention",
+        "copyBox",
+    ),
 }
+
+
+def _pin(session: Session, path: Path, kernel: str) -> str:
+    """The flag by which the model's one group takes its first candidate that matches."""
+    file = session.folder / "tuning.json"
+    run("saliconc", "tune", path, "-o", file, "--budget=0", "--target=cuda", *session.arch_flags)
+    tuning = json.loads(file.read_text())
+    (group,) = tuning["groups"]
+    matches = [each["kernel"] for each in group["candidates"] if re.match(kernel, each["kernel"])]
+    if not matches:
+        raise AssertionError(f"no candidate is like {kernel}: the case needs another shape")
+    group["kernel"] = matches[0]
+    file.write_text(json.dumps(tuning))
+    return f"--tuning={file}"
 
 
 def _results(model: salicon.Model, runs: list[dict[str, NDArray[Any]]]) -> list[NDArray[Any]]:
@@ -137,12 +180,18 @@ def _watched(folder: Path) -> list[str]:
 def check(session: Session, name: str) -> None:
     path = session.folder / "model.onnx"
     workload = WORKLOADS[name](path)
-    built = session.compile(path, workload.flags)
+    pins = [_pin(session, path, workload.kernel)] if workload.kernel else []
+    built = session.compile(path, [*workload.flags, *pins, f"--emit-source={session.folder}"])
+    _, kernels = next(session.folder.glob("*.cu")).read_text().split('extern "C"', 1)
+    if workload.helper and workload.helper not in kernels:
+        raise AssertionError(f"no kernel calls {workload.helper}: the case needs another shape")
     splits = [each["config"].get("splits", 1) for each in built.report["kernels"]]
     if workload.must_split and max(splits) == 1:
         raise AssertionError("no kernel is split on this GPU: the case needs another shape")
 
     repeats = 2 if session.dry_run else REPEATS
+    with salicon.load(built.library) as model, session.first_run():
+        _results(model, workload.runs)
     with salicon.load(built.library) as model:
         results = _repeat(model, workload, repeats)
     with salicon.load(session.compile(path, workload.flags, "cpu").library, threads=1) as model:

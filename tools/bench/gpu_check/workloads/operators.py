@@ -20,6 +20,8 @@ _TYPES: dict[str, tuple[str, Any]] = {
     "tf32": ("float", np.float32),
     "fp16": ("float16", np.float16),
     "bf16": ("bfloat16", ml_dtypes.bfloat16),
+    "fp8": ("float8e4m3fn", ml_dtypes.float8_e4m3fn),
+    "int8": ("int8", np.int8),
 }
 
 
@@ -48,6 +50,10 @@ class Operator:
     def flags(self) -> list[str]:
         return ["--precision=tf32"] if self.precision == "tf32" else []
 
+    @property
+    def result_type(self) -> str:
+        return _TYPES[self.precision][0]
+
     def inputs(self) -> dict[str, NDArray[Any]]:
         return {name: self._draw(name, shape, 1) for name, shape in self.input_shapes().items()}
 
@@ -58,7 +64,7 @@ class Operator:
     def write(self, path: Path) -> Path:
         kind = _TYPES[self.precision][0]
         ports = ", ".join(f"{kind}{list(v)} {k}" for k, v in self.input_shapes().items())
-        graph = f"operator ({ports}) => ({kind}[] y) {{ {self.nodes()} }}"
+        graph = f"operator ({ports}) => ({self.result_type}[] y) {{ {self.nodes()} }}"
         onnx.save(parse_model(graph, self.weights()), path)
         return path
 
@@ -73,7 +79,8 @@ class Operator:
 
     @staticmethod
     def from_fields(fields: dict[str, Any]) -> "Operator":
-        kinds = {kind.__name__: kind for kind in Operator.__subclasses__()}
+        known: list[type[Operator]] = [*Operator.__subclasses__(), QuantizedGemm]
+        kinds = {kind.__name__: kind for kind in known}
         return kinds[fields["kind"]](**{k: v for k, v in fields.items() if k != "kind"})
 
     def _draw(self, name: str, shape: tuple[int, ...], deviation: float) -> NDArray[Any]:
@@ -98,6 +105,26 @@ class Gemm(Operator):
 
     def weight_shapes(self) -> Shapes:
         return {"w": (self.n, self.k)}
+
+
+@dataclass(frozen=True)
+class QuantizedGemm(Gemm):
+    """From int8 to int32, or from fp8 to fp16."""
+
+    @property
+    def result_type(self) -> str:
+        return "int32" if self.precision == "int8" else "float16"
+
+    def nodes(self) -> str:
+        if self.precision == "int8":
+            return "columns = Transpose (w)  y = MatMulInteger (x, columns)"
+        return """one = Constant <value_float = 1.0> ()  scale = Cast <to = 10> (one)
+            a = DequantizeLinear (x, scale)  b = DequantizeLinear (w, scale)
+            y = Gemm <transB = 1> (a, b)"""
+
+    def _draw(self, name: str, shape: tuple[int, ...], deviation: float) -> NDArray[Any]:
+        """Over many of the type's codes, whatever K is."""
+        return super()._draw(name, shape, 16 if self.precision == "int8" else 1)
 
 
 @dataclass(frozen=True)
