@@ -91,7 +91,8 @@ def test_each_schedule_is_right_on_ragged_shapes(tmp_path):
 @slow
 @pytest.mark.parametrize("result", ["fp16", "fp32"])
 def test_every_tile_is_right(tmp_path, result):
-    sample = with_weights("g (float16[999, 520] x) => (float[] y) { a = Cast <to = 1> (x) y = MatMul (a, w) }", w=(520, 600))  # fmt: skip
+    text = "g (float16[999, 520] x) => (float[] y) { a = Cast <to = 1> (x) y = MatMul (a, w) }"
+    sample = with_weights(text, w=(520, 600))
     (group,) = listed_groups(sample, tmp_path, *HOPPER, FP16)[1]["groups"]
     kernels = [each["kernel"] for each in group["candidates"]]
     layers = Layers()
@@ -245,7 +246,8 @@ def test_random_layers_on_random_tiles(tmp_path, seed, precision):
 @slow
 def test_bytes_are_multiplied_exactly(tmp_path):
     random = np.random.default_rng(0)
-    model = with_weights("""g (uint8[200, 400] x, uint8[2, 128, 9, 9] image) => (int32[] y, int32[] z) {
+    model = with_weights("""g (uint8[200, 400] x, uint8[2, 128, 9, 9] image)
+        => (int32[] y, int32[] z) {
       y = MatMulInteger (x, w)
       z = ConvInteger <pads = [1, 1, 1, 1]> (image, filters)
     }""")
