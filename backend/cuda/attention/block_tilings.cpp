@@ -126,7 +126,9 @@ class TilingSearch {
     const bool isEven = std::has_single_bit<uint64_t>(memory.keys.chunks * memory.values.chunks);
     const int64_t fetching =
         (gpu_.copiesAsynchronously() && isCopied_ ? 0 : 16) + (isEven ? 0 : 32);
-    return scores + rows * memory.width / tiling.team() + operands + mask + fetching;
+    // Operands of TF32 are rounded into registers of their own.
+    const int64_t rounded = tiling.usesTensorCores && shape_.op().allowsTF32 ? 4 * rows : 0;
+    return scores + rows * memory.width / tiling.team() + operands + rounded + mask + fetching;
   }
 
   AttentionDemands demandsOf(const AttentionTiling& tiling, const AttentionMemory& memory) const {

@@ -71,9 +71,9 @@ class FlashAttention {
 
   // Tiles.
 
+  DType element() const { return tiling_.usesTensorCores ? shape_.op().operandType : DType::F32; }
   StagedTile stage(const StagedTile::Layout& layout, size_t index) const {
-    const DType element = tiling_.usesTensorCores ? shape_.op().operandType : DType::F32;
-    return {lowering_, layout, operand(index), element, tiling_.threads()};
+    return {lowering_, layout, operand(index), element(), tiling_.threads()};
   }
 
   /// With one stage, a tile's values arrive while its keys are read, and the next keys while the
@@ -103,19 +103,23 @@ class FlashAttention {
     fetch(memory_.values, 2, step, tile, [&](Expr line) { return matmuls_->valueStagedAt(line); });
   }
 
-  /// Where lines are not dealt evenly, each of a thread's chunks takes registers for an address of
-  /// its own. So a loop then fetches a few lines at a time, as if each piece were a stage.
+  /// Each of a thread's chunks takes registers if it is converted, and for an address of its own if
+  /// lines are not dealt evenly. A loop then fetches a few lines at a time, as if each were a
+  /// stage.
   void fetch(StagedTile::Layout layout, size_t index, Expr step, Expr tile,
              const std::function<Expr(Expr line)>& keyAt) {
     constexpr int64_t kFewestLines = 8;
     constexpr int64_t kMostChunks = 4;
-    while (!std::has_single_bit<uint64_t>(layout.chunks) && layout.lines > kFewestLines &&
+    const Value matrices = operand(index);
+    const auto stored = lowering_.reader.locate(matrices, {Coordinates(matrices->rank())});
+    const bool isCopied = stored && b_.array(stored->array).dtype == element();
+    const bool takesRegisters = !isCopied || !std::has_single_bit<uint64_t>(layout.chunks);
+    while (takesRegisters && layout.lines > kFewestLines &&
            layout.lines * layout.chunks > kMostChunks * tiling_.threads()) {
       layout.lines /= 2;
       layout.stages *= 2;
     }
     const int64_t pieces = tiling_.block.n / layout.lines;
-    const Value matrices = operand(index);
     const Expr first = firstKeyOf(tile);
     const auto fetchPiece = [&](Expr piece) {
       const auto source = [&](Expr line, Expr columns, int lanes) {
