@@ -12,7 +12,7 @@ add_custom_target(salicon_tests)
 enable_testing()
 
 foreach(folder ir frontend passes runtime backend tools/options tools/report tools/tuning
-    tools/compiler tools/tensor_files tools/saliconc tools/gpusim tools/bench tools/fuzz/files tools/packaging)
+    tools/compiler tools/tensor_files tools/saliconc tools/gpusim tools/bench/cost_model tools/fuzz/files tools/packaging)
   add_subdirectory(${folder})
 endforeach()
 if(SALICON_TESTS)

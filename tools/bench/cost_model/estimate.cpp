@@ -1,4 +1,4 @@
-// The CUDA cost model, for cost_model.py. Its arguments are a GPU's name and then TYPE,M,N,K for
+// The CUDA cost model, for __main__.py. Its arguments are a GPU's name and then TYPE,M,N,K for
 // each matmul. It prints what the GPU sustains, and for each line of such figures that it reads,
 // the microseconds of each matmul's best candidate. With `--peaks` alone, it prints each GPU's
 // peaks and limits for bench.floors, as a line of JSON.

@@ -1,0 +1,1 @@
+"""The CUDA cost model beside published times."""
