@@ -216,7 +216,7 @@ def compiling(setting: Setting) -> None:
 
 def tuning(setting: Setting) -> None:
     """What `saliconc tune` takes and gains."""
-    print_heading("Model", "Seconds to tune", "Groups changed", "Tuned", "Untuned", "Speed-up")
+    print_heading("Model", "Seconds to tune", "Candidates timed", "Groups changed", "Speed-up")
     for name in ("resnet50", "mobilenet_v2", "minilm"):
         path, inputs = prepare(name, None, setting.exports)
         with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
@@ -227,9 +227,14 @@ def tuning(setting: Setting) -> None:
             ours = partial(load_salicon, path, inputs, setting.threads)
             runs = {"tuned": ours(f"--tuning={file}"), "untuned": ours()}
         require_close(f"tuned {name}", runs["tuned"], runs["untuned"], 1e-4)
+        timed = sum("ratio" in candidate for each in groups for candidate in each["candidates"])
         changed = sum(each["kernel"] != each["candidates"][0]["kernel"] for each in groups)
-        tuned, untuned = time_interleaved(runs, setting.rounds).values()
-        print_row(name, seconds, f"{changed} of {len(groups)}", tuned, untuned, untuned / tuned)
+        # With no change the two libraries have the same bytes, and a ratio would be only noise.
+        speed = "the same library"
+        if changed:
+            tuned, untuned = time_interleaved(runs, 4 * setting.rounds).values()
+            speed = f"{untuned / tuned:.2f}"
+        print_row(name, seconds, str(timed), f"{changed} of {len(groups)}", speed)
 
 
 STUDIES = {
