@@ -12,11 +12,12 @@ add_custom_target(salicon_tests)
 enable_testing()
 
 foreach(folder ir frontend passes runtime backend tools/options tools/report tools/tuning
-    tools/compiler tools/tensor_files tools/saliconc tools/gpusim tools/bench/cost_model tools/fuzz/files tools/packaging)
+    tools/compiler tools/tensor_files tools/saliconc tools/gpusim tools/fuzz/files tools/packaging)
   add_subdirectory(${folder})
 endforeach()
 if(SALICON_TESTS)
   find_package(GTest REQUIRED)
+  add_subdirectory(tools/bench/cost_model)
   foreach(folder ir frontend passes runtime tools/compiler tools/gpusim)
     add_subdirectory(tests/${folder})
   endforeach()

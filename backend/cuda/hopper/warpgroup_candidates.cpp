@@ -85,7 +85,7 @@ class WarpgroupCandidates {
     Needs needs = tensorCoreNeeds(matmul_);
     needs.workspaces = TileScheduler::workspacesFor(matmul_, tiling);
     const int64_t blocks = tilesOf(tiling) * tiling.splits * tiling.clusterBlocks;
-    return {.config = tiling.config(),
+    return {.config = tiling.wholeConfig(),
             .needs = std::move(needs),
             .utilization = utilizationOf(blocks),
             .estimatedSeconds = rates_.kernelSeconds(cycles(tiling), work_.memoryBytes(rates_))};

@@ -38,8 +38,8 @@ struct WarpgroupTiling : Tiling {
     return {Tiling::from(config), static_cast<int>(config["teams"]),
             static_cast<int>(config["cluster"]), config["promotes"] != 0};
   }
-  Config config() const {
-    Config all = Tiling::config();
+  Config wholeConfig() const {
+    Config all = config();
     all.settings.insert(
         all.settings.end(),
         {{"teams", {teams}}, {"cluster", {clusterBlocks}}, {"promotes", {promotesSums ? 1 : 0}}});

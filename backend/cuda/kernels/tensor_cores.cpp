@@ -14,7 +14,6 @@
 namespace salicon::cuda {
 namespace {
 
-using kernel::Address;
 using kernel::ArrayId;
 using kernel::Builder;
 using kernel::Space;

@@ -1,3 +1,2 @@
-add_executable(salicon-estimate EXCLUDE_FROM_ALL estimate.cpp)
+add_executable(salicon-estimate estimate.cpp)
 target_link_libraries(salicon-estimate PRIVATE salicon_backend_cuda salicon_ir)
-add_dependencies(salicon_tests salicon-estimate)

@@ -89,7 +89,8 @@ def quantising_terms(rows: Sequence[Row]) -> Figures:
     take a sum of multiples of these terms, which are no part of the cost model.
     """
     terms = np.array([[1, min(it.m, 1024), it.m, it.m * it.k, it.m * it.n] for it in rows], float)
-    return terms * np.array([[row.type == "fp8"] for row in rows])
+    terms[[row.type != "fp8" for row in rows]] = 0
+    return terms
 
 
 def published(rows: Sequence[Row]) -> Figures:
@@ -99,7 +100,8 @@ def published(rows: Sequence[Row]) -> Figures:
 def quantising_costs(rows: Sequence[Row], estimates: Figures) -> Figures:
     """The multiples of those terms that leave the least relative error."""
     times = published(rows)
-    return np.linalg.lstsq(quantising_terms(rows) / times[:, None], 1 - estimates / times)[0]
+    costs, *_ = np.linalg.lstsq(quantising_terms(rows) / times[:, None], 1 - estimates / times)
+    return costs.astype(np.float64)
 
 
 def errors(rows: Sequence[Row], estimates: Figures, quantising: Figures) -> Figures:
