@@ -97,6 +97,8 @@ class WarpgroupCandidates {
     constexpr int64_t kVastSteps = 512;
     const int64_t steps = stepsOf(whole);
     if (whole.teams > 1 || (!matmul_.k().isConstant() && steps < kVastSteps)) return std::nullopt;
+    // Dealing out an open number of tiles takes more registers than such a producer has.
+    if (whole.starvesProducer() && !isStatic(matmul_.grid(whole.block))) return std::nullopt;
     std::optional<WarpgroupTiling> best;
     double least = cycles(whole);
     WarpgroupTiling tried = whole;

@@ -46,7 +46,12 @@ class WarpgroupAttention {
         weights_(b_.declare("weights", kernel::Space::Register, DType::U32, tiling.block.n / 4)) {
     roles_.allThreadsProduce = !queries_.isBox() || !keys_.isBox() || !values_.isBox();
     if (roles_.consumers == 1) return;
-    roles_.producerRegisters = producerRegisters(roles_.consumers, roles_.allThreadsProduce);
+    // Finding its tiles at an open shape takes registers too, where two consumers can spare them.
+    constexpr int64_t kModestTiles = 168;
+    const bool isBusy = roles_.consumers == 2 && !shape_.tileCount(tiling.block.m).isConstant() &&
+                        tiling.block.n + results_.tile.n / 2 <= kModestTiles;
+    roles_.producerRegisters =
+        producerRegisters(roles_.consumers, roles_.allThreadsProduce || isBusy);
     turns_.emplace(b_, "turn", roles_.consumers, kWarpgroupWarps);
   }
 
