@@ -15,6 +15,7 @@ from bench.results.record import rows_in
 from support import require_nvcc
 from support.compiler import compile_library, to_file
 from support.counted import with_weights
+from support.tuning import pinned
 
 M, N, K = 256, 256, 512
 
@@ -92,7 +93,9 @@ def layer():
 def test_skipping_data_changes_no_count(tmp_path, name):
     require_nvcc()
     gpu = known_gpus()[name]
-    flags = (f"--arch={gpu.arch}", "--precision=tf32")
+    # With split-K, which block adds up a tile varies from run to run.
+    unsplit = {"y": r"splits=1\b"}
+    flags = pinned(layer(), tmp_path, unsplit, f"--arch={gpu.arch}", "--precision=tf32")
     library = compile_library(layer(), "cuda", tmp_path / "libmodel.so", *flags)
     exact = profile_library(library, gpu)
     assert profile_library(library, gpu, counts_only=True) == exact
