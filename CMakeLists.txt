@@ -15,6 +15,10 @@ foreach(folder ir frontend passes runtime backend tools/options tools/report too
     tools/compiler tools/tensor_files tools/saliconc tools/gpusim tools/fuzz/files tools/packaging)
   add_subdirectory(${folder})
 endforeach()
+# Python could not load a sanitised extension.
+if(NOT SALICON_SANITIZE)
+  add_subdirectory(runtime/python)
+endif()
 if(SALICON_TESTS)
   find_package(GTest REQUIRED)
   add_subdirectory(tools/bench/cost_model)

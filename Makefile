@@ -86,4 +86,4 @@ format:
 	python tools/dev/lint.py --fix
 
 clean:
-	rm -rf build build-wheel
+	rm -rf build build-wheel runtime/python/salicon/*.so

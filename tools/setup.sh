@@ -17,8 +17,8 @@ venv=$cache/venv
 onnx_version=1.24.0
 onnx_sha256=71c1e22aaca5228f64475bdc6b0ae95b71156967fcc0a0792df23ec186d46350
 
-build_packages=(g++ ccache ninja-build python3-venv llvm-19-dev zlib1g-dev libzstd-dev
-  libprotobuf-dev protobuf-compiler libcli11-dev libfmt-dev nlohmann-json3-dev libzip-dev
+build_packages=(g++ ccache ninja-build python3-venv python3-dev llvm-19-dev zlib1g-dev
+  libzstd-dev libprotobuf-dev protobuf-compiler libcli11-dev libfmt-dev nlohmann-json3-dev libzip-dev
   libgtest-dev libgmock-dev librapidcheck-dev)
 # The cross compiler and the emulator test libraries for other processors than this one.
 test_packages=(binutils qemu-user)

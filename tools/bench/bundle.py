@@ -14,7 +14,11 @@ sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
 
 from bench.gpu_check.jobs import machine  # noqa: E402
 
-PROGRAMS = ("build/bin/saliconc", "build/lib/gpusim/libcuda.so.1")
+PROGRAMS = (
+    "build/bin/saliconc",
+    "build/lib/gpusim/libcuda.so.1",
+    "runtime/python/salicon/_call.abi3.so",
+)
 SOURCES = (
     "pyproject.toml",
     "examples",

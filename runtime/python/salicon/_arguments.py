@@ -1,10 +1,9 @@
-"""Hands a caller's tensors to a library: in place wherever that can be done."""
+"""What a caller's values mean as a library's tensors: in place wherever that can be done."""
 
-import ctypes
 import math
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import KeysView, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -14,8 +13,7 @@ from salicon.errors import Error, Status
 from salicon.tensors import (
     DeviceTensor,
     TensorInfo,
-    allocate,
-    describe,
+    byte_count,
     from_memory,
     is_packed,
     to_array,
@@ -23,40 +21,70 @@ from salicon.tensors import (
 )
 
 _Value = TypeVar("_Value")
-Tensors = ctypes.Array[_abi.Tensor]
 Outputs = Sequence[Any] | Mapping[str, Any]
 """Tensors to write into, by position or by name."""
 
-
-def c_array(tensors: Sequence[_abi.Tensor]) -> Tensors:
-    return (_abi.Tensor * len(tensors))(*tensors)
+# The extension reads these three by position.
 
 
-def shapes_of(tensors: Tensors) -> list[tuple[int, ...]]:
-    return [tuple(tensor.shape[: tensor.rank]) for tensor in tensors]
+class Port(NamedTuple):
+    """An input or an output. `dtype` is None if no array holds it as the library does."""
+
+    info: TensorInfo
+    dtype: np.dtype[Any] | None
+    type_code: int
 
 
-def match_inputs(
-    infos: Sequence[TensorInfo], given: Mapping[str, _Value]
-) -> list[tuple[TensorInfo, _Value]]:
-    names = [info.name for info in infos]
-    problems = [f"the model has no input '{name}'" for name in given if name not in names]
-    problems += [f"input '{name}' is missing" for name in names if name not in given]
-    if problems:
-        raise Error(f"{'; '.join(problems)}\n  its inputs are: {', '.join(names) or 'none'}")
-    return [(info, given[info.name]) for info in infos]
+class Signature(NamedTuple):
+    """One entry of a loaded library. The first two fields are addresses."""
+
+    interface: int
+    context: int
+    entry: int
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    adapter: "Adapter"
 
 
-def match_outputs(infos: Sequence[TensorInfo], given: Outputs | None) -> list[Any]:
+class Memory(NamedTuple):
+    """Dense elements, which stay where they are for as long as `owner` lives."""
+
+    owner: object
+    pointer: int
+    capacity: int
+    location: int
+    shape: tuple[int, ...]
+
+
+def ports_of(infos: Sequence[TensorInfo]) -> tuple[Port, ...]:
+    return tuple(
+        Port(info, None if is_packed(info) else info.dtype, info.type_code) for info in infos
+    )
+
+
+def match_inputs(names: KeysView[str], given: Mapping[str, _Value]) -> list[_Value]:
+    """In the model's order."""
+    if given.keys() != names:
+        problems = [f"the model has no input '{name}'" for name in given if name not in names]
+        problems += [f"input '{name}' is missing" for name in names if name not in given]
+        if problems:
+            raise Error(f"{'; '.join(problems)}\n  its inputs are: {', '.join(names) or 'none'}")
+    return [given[name] for name in names]
+
+
+def match_outputs(ports: Sequence[Port], given: Outputs | None) -> list[Any]:
     """In the model's order, with None for each that is not given."""
-    if given is None or isinstance(given, Mapping):
-        for name in (given or {}).keys() - {info.name for info in infos}:
-            raise Error(f"the model has no output '{name}'")
-        return [(given or {}).get(info.name) for info in infos]
-    if not isinstance(given, Sequence):
+    if given is None:
+        return [None] * len(ports)
+    if not isinstance(given, (list, Sequence)):  # A list is known much sooner by its own type.
+        if isinstance(given, Mapping):
+            names = [port.info.name for port in ports]
+            for name in given.keys() - names:
+                raise Error(f"the model has no output '{name}'")
+            return [given.get(name) for name in names]
         given = [given]
-    if len(given) != len(infos):
-        raise Error(f"the model has {len(infos)} outputs, and was given {len(given)}")
+    if len(given) != len(ports):
+        raise Error(f"the model has {len(ports)} outputs, and was given {len(given)}")
     return list(given)
 
 
@@ -67,23 +95,15 @@ def stream_handle(stream: Any) -> int:
     return int(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream or 0)))
 
 
-class Arguments:
-    """The tensors of one call. It keeps their memory alive."""
+class Adapter:
+    """Serves the extension for all but dense NumPy arrays of the right type."""
 
-    def __init__(self, gpu: int, stream: int) -> None:
-        self.gpu, self.stream = gpu, stream
-        self._owners: list[object] = []
+    def __init__(self, gpu: int) -> None:
+        self.gpu = gpu
 
-    def inputs(self, infos: Sequence[TensorInfo], given: Mapping[str, Any]) -> Tensors:
-        return c_array([self.input(*pair) for pair in match_inputs(infos, given)])
-
-    def outputs(self, infos: Sequence[TensorInfo], given: Outputs) -> Tensors:
-        pairs = zip(infos, match_outputs(infos, given), strict=True)
-        return c_array([self.output(*pair) for pair in pairs])
-
-    def input(self, info: TensorInfo, value: Any) -> _abi.Tensor:
+    def input(self, info: TensorInfo, value: Any, stream: int) -> Memory:
         if isinstance(value, DeviceTensor):
-            return describe(info, value.shape, value.pointer, _abi.DEVICE)
+            return _memory(info, None, value.pointer, value.shape, _abi.DEVICE)
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
             # PyTorch lends no tensor that records gradients, and can make a dense copy of any.
             if hasattr(value, "detach") and hasattr(value, "contiguous"):
@@ -91,55 +111,75 @@ class Arguments:
             # DLPack lends the elements without the sign that PyTorch has yet to apply.
             if _is_pytorchs(value):
                 value = value.resolve_neg()
-            lent = self._borrow("input", info, value)
+            lent = _borrow("input", info, value, stream)
             if lent.is_dense or lent.gpu is not None:
                 return self._describe("input", info, lent)
             value = np.from_dlpack(value)
         array = to_array(info, value)
         memory = to_memory(info, array)
-        self._owners.append(memory)
-        return describe(info, array.shape, memory.ctypes.data)
+        return _memory(info, memory, memory.ctypes.data, array.shape)
 
-    def output(self, info: TensorInfo, value: Any) -> _abi.Tensor:
+    def output(self, info: TensorInfo, value: Any, stream: int) -> Memory:
         if isinstance(value, DeviceTensor):
-            return describe(info, value.shape, value.pointer, _abi.DEVICE)
+            return _memory(info, None, value.pointer, value.shape, _abi.DEVICE)
         if is_packed(info):
             raise Error(f"output '{info.name}' is packed, and cannot be written into an array")
         if isinstance(value, np.ndarray):
             _require_type("output", info, str(value.dtype))
             if not (value.flags.c_contiguous and value.flags.writeable):
                 raise Error(f"output '{info.name}' needs an array that is dense and writable")
-            self._owners.append(value)
-            return describe(info, value.shape, value.ctypes.data)
+            return _memory(info, value, value.ctypes.data, value.shape)
         if not hasattr(value, "__dlpack__"):
             raise Error(f"output '{info.name}' needs an array or a tensor to be written into")
-        lent = self._borrow("output", info, value)
+        lent = _borrow("output", info, value, stream)
         if not lent.is_writable:
             raise Error(f"output '{info.name}' is lent read-only or as a copy")
-        tensor = self._describe("output", info, lent)
+        memory = self._describe("output", info, lent)
         if _is_pytorchs(value):
             if value.is_neg():
                 raise Error(f"output '{info.name}' is a negated view\n  try: its resolve_neg()")
             # A backward pass that needs the old elements must fail, as after any write in place.
             sys.modules["torch"].autograd.graph.increment_version(value)
-        return tensor
+        return memory
 
-    def _borrow(self, role: str, info: TensorInfo, value: Any) -> Borrowed:
-        try:
-            lent = borrow(value, self.stream)
-        except (BufferError, RuntimeError) as error:
-            raise Error(f"{role} '{info.name}' cannot be used in place: {error}") from None
-        _require_type(role, info, lent.dtype_name)
-        self._owners.append(lent)
-        return lent
+    def allocate_packed(self, info: TensorInfo, shape: tuple[int, ...]) -> Memory:
+        array = np.empty(byte_count(info, shape), np.uint8)
+        return _memory(info, array, array.ctypes.data, shape)
 
-    def _describe(self, role: str, info: TensorInfo, lent: Borrowed) -> _abi.Tensor:
+    def result(self, info: TensorInfo, given: Any, owner: Any, shape: tuple[int, ...]) -> Any:
+        """For an output that is packed, or that has left some of its room unused."""
+        if given is None:
+            return from_memory(info, owner, shape)
+        if isinstance(given, DeviceTensor):
+            return DeviceTensor(given.pointer, shape)
+        return given.reshape(-1)[: math.prod(shape)].reshape(shape)
+
+    def refuse_shape(self, info: TensorInfo, shape: object, found: object) -> NoReturn:
+        message = f"output '{info.name}' needs a tensor of shape {shape}, not {found}"
+        raise Error(message, Status.INVALID_SHAPE)
+
+    def _describe(self, role: str, info: TensorInfo, lent: Borrowed) -> Memory:
         if not lent.is_dense:
             raise Error(f"{role} '{info.name}' is not dense\n  try: a contiguous copy")
         if lent.gpu not in (None, self.gpu):
             raise Error(f"{role} '{info.name}' is on GPU {lent.gpu}, and the model on {self.gpu}")
         location = _abi.HOST if lent.gpu is None else _abi.DEVICE
-        return describe(info, lent.shape, lent.pointer, location)
+        return _memory(info, lent, lent.pointer, lent.shape, location)
+
+
+def _memory(
+    info: TensorInfo, owner: object, pointer: int, shape: Sequence[int], location: int = _abi.HOST
+) -> Memory:
+    return Memory(owner, int(pointer or 0), int(byte_count(info, shape)), location, tuple(shape))
+
+
+def _borrow(role: str, info: TensorInfo, value: Any, stream: int) -> Borrowed:
+    try:
+        lent = borrow(value, stream)
+    except (BufferError, RuntimeError) as error:
+        raise Error(f"{role} '{info.name}' cannot be used in place: {error}") from None
+    _require_type(role, info, lent.dtype_name)
+    return lent
 
 
 def _is_pytorchs(value: object) -> bool:
@@ -149,30 +189,3 @@ def _is_pytorchs(value: object) -> bool:
 def _require_type(role: str, info: TensorInfo, name: str) -> None:
     if name != str(info.dtype):
         raise Error(f"{role} '{info.name}' has type {name}, and must have type {info.dtype}")
-
-
-class Destination:
-    """Where one output of a run goes: the caller's tensor, or else a new array."""
-
-    def __init__(
-        self, arguments: Arguments, info: TensorInfo, shape: tuple[int, ...], given: Any
-    ) -> None:
-        self._info, self._shape, self._given = info, shape, given
-        if given is None:
-            self._memory = allocate(info, shape)
-            self.tensor = describe(info, shape, self._memory.ctypes.data)
-            return
-        self.tensor = arguments.output(info, given)
-        if (found := tuple(self.tensor.shape[: self.tensor.rank])) != shape:
-            message = f"output '{info.name}' needs a tensor of shape {shape}, not {found}"
-            raise Error(message, Status.INVALID_SHAPE)
-
-    def result(self, shape: tuple[int, ...]) -> Any:
-        """An extent that depends on data may have left some of the room unused."""
-        if self._given is None:
-            return from_memory(self._info, self._memory, shape)
-        if shape == self._shape:
-            return self._given
-        if isinstance(self._given, DeviceTensor):
-            return DeviceTensor(self._given.pointer, shape)
-        return self._given.reshape(-1)[: math.prod(shape)].reshape(shape)

@@ -9,30 +9,29 @@ import tempfile
 import threading
 import warnings
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, KeysView, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from salicon import _abi
 from salicon._arguments import (
-    Arguments,
-    Destination,
+    Adapter,
     Outputs,
-    Tensors,
-    c_array,
+    Signature,
     match_inputs,
     match_outputs,
-    shapes_of,
+    ports_of,
     stream_handle,
 )
+from salicon._call import Call, Failure
 from salicon._library import Library
 from salicon.checkpoints import Skipped, skipped_by
 from salicon.errors import Error, Status
 from salicon.simulator import Simulator, has_driver
-from salicon.tensors import Entry, TensorInfo, describe, read_entry, read_info
+from salicon.tensors import DeviceTensor, Entry, TensorInfo, read_entry, read_info
 
 
 def _ordinal(device: object) -> int:
@@ -91,8 +90,10 @@ class Model:
         self._model = ctypes.c_void_p()
         self._context = ctypes.c_void_p()
         self._lock = threading.Lock()
-        self._enqueued = c_array([])
-        self._in_use: list[object] = []
+        self._is_open = True
+        self._signatures: dict[str, tuple[KeysView[str], Signature]] = {}
+        self._in_use: list[Call] = []
+        self._last_shapes: list[tuple[int, ...]] = []
         self._finalizer = weakref.finalize(self, _release, library, self._model, self._context)
         # At exit a daemon thread may still be inside the library.
         self._finalizer.atexit = False
@@ -103,6 +104,7 @@ class Model:
             options = _abi.Options(device=self._device, threads=threads or 0, seed=seed)
             options.weights_path = None if weights is None else os.fsencode(weights)
             self._create(options)
+            self._signatures = {name: self._signature(each) for name, each in self.entries.items()}
             if info.weights_file:
                 beside = self.path.resolve().with_name(os.fsdecode(info.weights_file))
                 library.hold("weights", Path(weights or beside))
@@ -123,22 +125,19 @@ class Model:
         Inputs are arrays or DLPack tensors, on the host or the GPU. Outputs are new arrays, except
         for the tensors that `out` gives by position or by name. `stream` is a CUDA stream.
         """
-        called = self._entry(entry)
-        arguments = Arguments(self._device, stream_handle(stream))
-        sources = arguments.inputs(called.inputs, inputs)
-        given = match_outputs(called.outputs, out)
-        with self._exclusive():
-            rows = zip(called.outputs, self._output_shapes(called, sources), given, strict=True)
-            destinations = [Destination(arguments, *row) for row in rows]
-            results = c_array([each.tensor for each in destinations])
-            self._finish()
-            if stream is None:
-                self._call(self._interface.run, called, sources, results)
-            else:
-                self._call(self._interface.enqueue, called, sources, results, arguments.stream)
+        names, signature = self._signatures.get(entry) or self._refuse_entry(entry)
+        handle = 0 if stream is None else stream_handle(stream)
+        call = Call(signature, match_inputs(names, inputs), handle)
+        given = match_outputs(signature.outputs, out)
+        # This is `_exclusive` spelled out, which would take longer than a small model's run.
+        with self._lock:
+            self._require_open()
+            if self._in_use:
                 self._finish()
-        pairs = zip(destinations, shapes_of(results), strict=True)
-        return [destination.result(shape) for destination, shape in pairs]
+            try:
+                return call.run(given, stream is not None)
+            except Failure as failure:
+                raise self._error(*failure.args) from None
 
     def reset(self) -> None:
         """Puts the state and the random numbers back as they were when the model was loaded."""
@@ -149,10 +148,10 @@ class Model:
         self, shapes: Mapping[str, Sequence[int]], *, entry: str = "main"
     ) -> list[tuple[int, ...]]:
         """The outputs' shapes for inputs of these. One that depends on data is at its largest."""
-        called = self._entry(entry)
-        sources = c_array([describe(*pair) for pair in match_inputs(called.inputs, shapes)])
+        names, signature = self._signatures.get(entry) or self._refuse_entry(entry)
+        call = Call(signature, [DeviceTensor(0, each) for each in match_inputs(names, shapes)], 0)
         with self._exclusive():
-            return self._output_shapes(called, sources)
+            return call.predict_shapes()
 
     def enqueue(
         self,
@@ -163,20 +162,16 @@ class Model:
         entry: str = "main",
     ) -> None:
         """Starts a run on a CUDA stream, in place on tensors that are held until `wait`."""
-        called = self._entry(entry)
-        arguments = Arguments(self._device, stream_handle(stream))
-        sources = arguments.inputs(called.inputs, inputs)
-        results = arguments.outputs(called.outputs, outputs)
+        call = self._bind(entry, inputs, outputs, stream_handle(stream))
         with self._exclusive():
-            self._call(self._interface.enqueue, called, sources, results, arguments.stream)
-            self._enqueued = results
-            self._in_use.append((arguments, results))
+            call.enqueue()
+            self._in_use.append(call)
 
     def wait(self) -> list[tuple[int, ...]]:
         """Waits for the enqueued runs, and returns the shapes of the last one's outputs."""
         with self._exclusive():
             self._finish()
-            return shapes_of(self._enqueued)
+            return list(self._last_shapes)
 
     def choices(self) -> list[tuple[str, ...]]:
         """For each convolution that `--cudnn` offered: what runs it, its ONNX nodes and why."""
@@ -187,7 +182,8 @@ class Model:
         return [tuple(line.split("\t")) for line in text.splitlines()]
 
     def set_learning_rate(self, rate: float, *, entry: str = "main") -> None:
-        self._on_variables("set_learning_rate", self._entry(entry).index, rate)
+        called = self.entries.get(entry) or self._refuse_entry(entry)
+        self._on_variables("set_learning_rate", called.index, rate)
 
     def read_variable(self, name: str) -> NDArray[Any]:
         """A copy of a trained weight, or of another of `variables`."""
@@ -223,6 +219,7 @@ class Model:
     def close(self) -> None:
         """Frees the model's memory and threads now, rather than when it is collected."""
         with self._lock:
+            self._is_open = False
             self._finalizer()
 
     def __enter__(self) -> "Model":
@@ -255,8 +252,23 @@ class Model:
         self.variables = {_abi.decode(each.name): read_info(each) for each in variables}
         self._raw_names = {_abi.decode(each.name): each.name for each in variables}
 
+    def _signature(self, entry: Entry) -> tuple[KeysView[str], Signature]:
+        """With the names of its inputs."""
+        addresses = ctypes.addressof(self._interface), self._context.value or 0
+        ports = ports_of(entry.inputs), ports_of(entry.outputs)
+        names = dict.fromkeys(info.name for info in entry.inputs).keys()
+        return names, Signature(*addresses, entry.index, *ports, Adapter(self._device))
+
+    def _bind(self, entry: str, inputs: Mapping[str, Any], outputs: Outputs, stream: int) -> Call:
+        names, signature = self._signatures.get(entry) or self._refuse_entry(entry)
+        call = Call(signature, match_inputs(names, inputs), stream)
+        call.bind_outputs(match_outputs(signature.outputs, outputs))
+        return call
+
     def _finish(self) -> None:
         status = self._interface.wait(self._context)
+        if self._in_use:
+            self._last_shapes = self._in_use[-1].shapes()
         self._in_use.clear()
         self._check(status)
 
@@ -276,14 +288,18 @@ class Model:
     @contextlib.contextmanager
     def _exclusive(self) -> Iterator[None]:
         with self._lock:
-            if not self._finalizer.alive:
-                raise Error("the model is closed")
-            yield
+            self._require_open()
+            try:
+                yield
+            except Failure as failure:
+                raise self._error(*failure.args) from None
 
-    def _entry(self, name: str) -> Entry:
-        if name not in self.entries:
-            raise Error(f"the library has no entry '{name}'\n  it has: {', '.join(self.entries)}")
-        return self.entries[name]
+    def _require_open(self) -> None:
+        if not self._is_open:
+            raise Error("the model is closed")
+
+    def _refuse_entry(self, name: str) -> NoReturn:
+        raise Error(f"the library has no entry '{name}'\n  it has: {', '.join(self.entries)}")
 
     def _variable(self, name: str) -> TensorInfo:
         if name not in self.variables:
@@ -297,17 +313,6 @@ class Model:
             raise Error("this library has no variables\n  try: compile it with --train")
         with self._exclusive():
             self._check(getattr(self._interface, function)(self._context, *arguments))
-
-    def _output_shapes(self, entry: Entry, sources: Tensors) -> list[tuple[int, ...]]:
-        results = (_abi.Tensor * len(entry.outputs))()
-        self._call(self._interface.output_shapes, entry, sources, results)
-        return shapes_of(results)
-
-    def _call(
-        self, function: Any, entry: Entry, sources: Tensors, results: Tensors, *rest: int
-    ) -> None:
-        tensors = (sources, len(sources), results, len(results))
-        self._check(function(self._context, entry.index, *tensors, *rest))
 
     def _check(self, status: int) -> None:
         if status != Status.OK:

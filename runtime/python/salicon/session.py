@@ -173,8 +173,8 @@ class InferenceSession:
     def _run_on(
         self, model: Model, output_names: Sequence[str] | None, feed: Mapping[str, Any]
     ) -> list[Any]:
-        names = [each.name for each in model.outputs]
-        for name in set(output_names or ()) - set(names):
+        names = [each.name for each in model.outputs] if output_names else []
+        for name in set(output_names).difference(names) if output_names else ():
             raise Error(f"the model has no output '{name}'\n  its outputs are: {', '.join(names)}")
         results = model.run(feed)
         self._runs += 1

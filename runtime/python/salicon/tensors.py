@@ -126,7 +126,7 @@ def to_array(info: TensorInfo, value: ArrayLike) -> NDArray[Any]:
     return np.require(array, requirements=("C_CONTIGUOUS", "ALIGNED"))
 
 
-def _byte_count(info: TensorInfo, shape: Sequence[int]) -> int:
+def byte_count(info: TensorInfo, shape: Sequence[int]) -> int:
     bits = _SUB_BYTE_BITS.get(info.type_code, 8 * info.dtype.itemsize)
     return (math.prod(shape) * bits + 7) // 8
 
@@ -146,13 +146,6 @@ def to_memory(info: TensorInfo, array: NDArray[Any]) -> NDArray[Any]:
     )
 
 
-def allocate(info: TensorInfo, shape: Sequence[int]) -> NDArray[Any]:
-    """Memory for a library to write an output into."""
-    if is_packed(info):
-        return np.empty(_byte_count(info, shape), np.uint8)
-    return np.empty(shape, info.dtype)
-
-
 def from_memory(info: TensorInfo, memory: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     """The output that a run left at the start of `memory`, without the room to spare."""
     bits = _SUB_BYTE_BITS.get(info.type_code)
@@ -162,12 +155,3 @@ def from_memory(info: TensorInfo, memory: NDArray[Any], shape: tuple[int, ...]) 
     if memory.shape == shape:
         return memory
     return memory.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
-
-
-def describe(
-    info: TensorInfo, shape: Sequence[int], pointer: int = 0, location: int = _abi.HOST
-) -> _abi.Tensor:
-    capacity = _byte_count(info, shape)
-    # The library refuses a rank that is too high before it reads any extent.
-    extents = tuple(shape)[: _abi.MAX_RANK]
-    return _abi.Tensor(pointer, capacity, info.type_code, location, len(shape), extents)

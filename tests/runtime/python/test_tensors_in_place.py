@@ -5,6 +5,7 @@ import ctypes
 import pickle
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -13,8 +14,7 @@ import pytest
 import torch
 
 import salicon
-from salicon import _dlpack
-from salicon._arguments import Arguments
+from salicon import _abi, _dlpack
 from support import compile_library, compile_model
 from support.simulated_gpu import SimulatedGpu
 
@@ -32,9 +32,28 @@ def double():
 
 def test_dense_tensors_are_not_copied(double):
     tensor = torch.ones(3, 3, requires_grad=True)[1:]
-    arguments = Arguments(gpu=0, stream=0)
-    assert arguments.input(double.inputs[0], tensor).data == tensor.data_ptr()
-    assert arguments.input(double.inputs[0], X).data == X.ctypes.data
+    y, places = torch.empty(2, 3), np.empty((2, 6), np.int64)
+    for x, pointer in [(tensor, tensor.data_ptr()), (X, X.ctypes.data)]:
+        call = double._bind("main", {"x": x}, [y, places], stream=0)
+        found = [each.data for each in (_abi.Tensor * 3).from_address(call.address())]
+        assert found == [pointer, y.data_ptr(), places.ctypes.data]
+
+
+def test_a_run_keeps_no_reference_whether_or_not_it_fails(double):
+    x, y, turned = X.copy(), np.empty_like(X), np.empty((3, 2), np.float32)
+    before = [sys.getrefcount(each) for each in (x, y, turned)]
+    for out in [None, {"y": y}, {"y": turned}, {"y": x}, {"y": turned.T}]:
+        with contextlib.suppress(salicon.Error):
+            double.run({"x": x}, out=out)
+    del out
+    assert [sys.getrefcount(each) for each in (x, y, turned)] == before
+    results = [weakref.ref(each) for each in double.run({"x": x})]
+    assert [each() for each in results] == [None, None]
+
+
+def test_an_array_of_the_other_byte_order_is_refused(double):
+    with pytest.raises(salicon.Error, match="has type >f4, and must have type float32"):
+        double.run({"x": X.astype(">f4")})
 
 
 def test_pytorch_tensors_of_any_layout_are_inputs(double):
@@ -84,6 +103,7 @@ def test_outputs_are_written_where_they_are_asked_for(double, convert):
         (np.empty((3, 2), np.float32), r"needs a tensor of shape \(2, 3\), not \(3, 2\)"),
         (np.empty((2, 3)), "has type float64"),
         (np.empty((3, 2), np.float32).T, "dense and writable"),
+        (np.frombuffer(X.tobytes(), np.float32).reshape(2, 3), "dense and writable"),
         (torch.empty(3, 2).T, "is not dense"),
         (torch.empty(2, 3, requires_grad=True), "cannot be used in place"),
         (X, "overlaps input 'x'"),

@@ -52,7 +52,10 @@ def test_tarball(cuda, tmp_path):
     shutil.unpack_archive(pack("TGZ", tmp_path / "packed", ".tar.gz"), tmp_path / "unpacked")
     (prefix,) = (tmp_path / "unpacked").iterdir()
     assert_refers_only_to_itself(prefix)
-    assert_compiles_and_runs(prefix / "bin", tmp_path)
+    alone = assert_compiles_and_runs(prefix / "bin", tmp_path)
+    alone["env"]["PYTHONPATH"] = str(prefix / "lib/python")
+    found = subprocess.check_output([sys.executable, "-c", PYTHON], text=True, **alone)
+    assert Path(found.strip()) == prefix
     command = ["man", "--warnings", "--local-file", prefix / "share/man/man1/saliconc.1"]
     manual = subprocess.run(command, capture_output=True, text=True)
     assert ("--memory-limit" in manual.stdout, manual.stderr) == (True, "")
@@ -82,7 +85,7 @@ print(salicon.cmake_prefix())
 def test_wheel(cuda, tmp_path):
     pip = sys.executable, "-m", "pip"
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
-    (wheel,) = tmp_path.glob("*.whl")
+    (wheel,) = tmp_path.glob("*-cp310-abi3-*.whl")
     python = tmp_path / "venv/bin/python"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", python.parents[1]], check=True)
     subprocess.run([*pip, "--python", python, "install", wheel], check=True)

@@ -16,7 +16,6 @@ from bench.gpu_check.engines.timing import Engine
 from bench.gpu_check.host import ROOT
 from bench.gpu_check.session import run
 from salicon import _abi
-from salicon._arguments import Arguments
 
 Arrays = Mapping[str, NDArray[Any]]
 NO_GRAPH = 2
@@ -56,17 +55,17 @@ class TimedModel(salicon.Model):
             driver.upload(np.full(shape, 0 if info.dtype.kind in "iu" else np.nan, info.dtype))
             for info, shape in zip(self.outputs, shapes, strict=True)
         ]
-        arguments = Arguments(gpu=0, stream=stream)
         uploaded = {name: driver.upload(array) for name, array in inputs.items()}
-        sources = arguments.inputs(self.inputs, uploaded)
-        results = arguments.outputs(self.outputs, outputs)
+        call = self._bind("main", uploaded, outputs, stream)
         loop = self.path.with_name("repeat.so")
         source = Path(__file__).with_name("repeat.c")
         run("cc", "-O2", "-shared", "-fPIC", "-I", ROOT, source, "-o", loop)
         repeat = ctypes.CDLL(str(loop)).repeat
 
         def launch(runs: int) -> None:
-            tensors = sources, c_size_t(len(sources)), results, c_size_t(len(results))
+            sources = c_void_p(call.address())
+            results = c_void_p(call.address() + len(uploaded) * ctypes.sizeof(_abi.Tensor))
+            tensors = sources, c_size_t(len(uploaded)), results, c_size_t(len(outputs))
             self._check(
                 repeat(byref(self._interface), self._context, *tensors, c_void_p(stream), runs)
             )
