@@ -1,7 +1,5 @@
 #include "backend/cpu/llvm/arithmetic.h"
 
-#include <llvm/IR/Module.h>
-
 #include <cmath>
 
 #include "ir/support/error.h"
@@ -71,19 +69,7 @@ Number cast(IRBuilder& ir, Number value, DType from, DType to) {
   return ir.CreateIntCast(value, type, isSigned(from));
 }
 
-/// A function of libm that LLVM has no intrinsic for, on each lane of F64.
-Number callOnLanes(IRBuilder& ir, llvm::StringRef name, Number value) {
-  const llvm::FunctionCallee function = ir.GetInsertBlock()->getModule()->getOrInsertFunction(
-      name, ir.getDoubleTy(), ir.getDoubleTy());
-  if (lanesOf(value) == 1) return ir.CreateCall(function, {value});
-  for (int i = 0; i < lanesOf(value); ++i) {
-    value = ir.CreateInsertElement(value,
-                                   ir.CreateCall(function, {ir.CreateExtractElement(value, i)}), i);
-  }
-  return value;
-}
-
-Number computeFloat(IRBuilder& ir, Opcode opcode, DType dtype, Operands in) {
+Number computeFloat(IRBuilder& ir, Opcode opcode, Operands in) {
   const auto call = [&](intrinsic::ID id) {
     return ir.CreateIntrinsic(id, {in[0]->getType()}, in);
   };
@@ -93,10 +79,14 @@ Number computeFloat(IRBuilder& ir, Opcode opcode, DType dtype, Operands in) {
   };
   switch (opcode) {
     case Opcode::Exp:
+    case Opcode::Log:
+    case Opcode::Pow:
     case Opcode::Tanh:
     case Opcode::Erf:
-      return dtype == DType::F32 ? approximate(ir, opcode, in[0])
-                                 : callOnLanes(ir, infoOf(opcode).name, in[0]);
+    case Opcode::Sin:
+    case Opcode::Cos:
+    case Opcode::Atan:
+      return approximate(ir, opcode, in);
     case Opcode::Neg:
       return ir.CreateFNeg(in[0]);
     case Opcode::Abs:
@@ -109,18 +99,6 @@ Number computeFloat(IRBuilder& ir, Opcode opcode, DType dtype, Operands in) {
       return call(intrinsic::roundeven);
     case Opcode::Sqrt:
       return call(intrinsic::sqrt);
-    case Opcode::Log:
-      return call(intrinsic::log);
-    case Opcode::Sin:
-      return call(intrinsic::sin);
-    case Opcode::Cos:
-      return call(intrinsic::cos);
-    case Opcode::Atan: {
-      const Number wide = ir.CreateFPExt(in[0], valueType(ir, DType::F64, lanesOf(in[0])));
-      return ir.CreateFPTrunc(callOnLanes(ir, "atan", wide), in[0]->getType());
-    }
-    case Opcode::Pow:
-      return call(intrinsic::pow);
     case Opcode::Fma:
       return call(intrinsic::fmuladd);
     case Opcode::Add:
@@ -229,7 +207,7 @@ llvm::Value* compute(IRBuilder& ir, Opcode opcode, DType operandType, DType resu
     return ir.CreateBitCast(operands[0], valueType(ir, resultType, lanesOf(operands[0])));
   }
   if (opcode == Opcode::Select) return ir.CreateSelect(operands[0], operands[1], operands[2]);
-  return isFloat(operandType) ? computeFloat(ir, opcode, operandType, operands)
+  return isFloat(operandType) ? computeFloat(ir, opcode, operands)
                               : computeInteger(ir, opcode, isSigned(operandType), operands);
 }
 
