@@ -62,6 +62,9 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   add("set-precision", with(setPrecision, precision));
   add("inline-composites", with(inlineComposites, hooks));
   add("simplify", simplify);
+  // Before the operands get their narrow types, which are not the same on both sides.
+  ADD("orient-matmuls", orientMatmuls);
+  ADD("split-matmuls", splitMatmuls);
   add("integer-matmuls", with(multiplyAsIntegers, hooks));
   add("float8-matmuls", with(multiplyAsFloat8, hooks));
   add("simplify", simplify);

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "ir/graph/contiguity.h"
 #include "ir/graph/weights.h"
 
 namespace salicon {
 namespace {
+
+constexpr int64_t kLeastReuse = 4;
 
 /// Padding would not give the same zeros if it were applied to the weights before the work on them.
 bool isPadded(Value value) {
@@ -56,13 +59,24 @@ MaskedIndex Matmul::ofResult(Expr batch, Expr row, Expr column, int lanes) const
   return {std::move(at), both(less(row, m()), less(column, n())), lanes};
 }
 
+bool Matmul::rhsLiesAlongN() const {
+  const Expr column = Expr::symbol("%column", {0, upperBound(n()) - 1});
+  return liesAlong(rhs(), ofRhs(0, 0, column, 1).at, column);
+}
+
+int Matmul::axisOf(size_t operand, int label) const {
+  const Axes& labels = operand == 0 ? lhsLabels() : anchor_->as<Contract>()->rhs;
+  return static_cast<int>(std::ranges::find(labels, label) - labels.begin());
+}
+
+bool Matmul::fitsTiles() const {
+  return bytesOf(accumulator()) >= 4 && !parts_.isBatchInnermost() &&
+         n().bounds().max >= kLeastReuse && k().bounds().max > 1 && k().bounds().min > 0;
+}
+
 bool Matmul::suitsTiles() const {
-  constexpr int64_t kLeastReuse = 4;
   // Packing an operand at run time costs as much as a few rows of the matmul.
-  const bool packingPays = isFromWeights(rhs()) || m().bounds().max >= kLeastReuse;
-  return (accumulator() == DType::F32 || accumulator() == DType::I32) &&
-         !parts_.isBatchInnermost() && n().bounds().max >= kLeastReuse && k().bounds().max > 1 &&
-         k().bounds().min > 0 && packingPays;
+  return fitsTiles() && (isFromWeights(rhs()) || m().bounds().max >= kLeastReuse);
 }
 
 bool Matmul::hasComputedWeights() const {

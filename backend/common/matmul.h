@@ -46,7 +46,14 @@ class Matmul {
   /// Masked beyond M and N.
   MaskedIndex ofResult(Expr batch, Expr row, Expr column, int lanes) const;
 
+  /// Whether neighbouring columns of the right operand are expected to be neighbours in memory.
+  bool rhsLiesAlongN() const;
+  /// The axis of an operand, 0 or 1, that has this label.
+  int axisOf(size_t operand, int label) const;
+
   /// Whether a tiled kernel can compute it and has anything to gain.
+  bool fitsTiles() const;
+  /// The same, and packing the right operand pays.
   bool suitsTiles() const;
 
   /// How constant weights are packed already, if its selection was reopened.

@@ -54,14 +54,16 @@ class AxisRelation {
 ValueMap<Axis> findWantedAxes(const Graph& graph) {
   ValueMap<Axis> wanted(graph);
   for (Value node : graph.nodes() | std::views::reverse) {
-    if (const auto* contract = node->as<Contract>()) {
+    if (const auto* contract = node->as<Contract>(); contract && !needsOf(node, 0).innermost) {
       const Contraction parts(node);
       const bool alongBatch = !needsOf(node, 1).panel && parts.isBatchInnermost();
       const Axes& labels = alongBatch ? parts.batch : parts.k;
-      if (labels.empty()) continue;
-      wanted[node->operands[0]] =
-          std::ranges::find(contract->lhs, labels.back()) - contract->lhs.begin();
-    } else if (node->as<Composite>()) {
+      if (!labels.empty()) {
+        wanted[node->operands[0]] =
+            std::ranges::find(contract->lhs, labels.back()) - contract->lhs.begin();
+      }
+    }
+    if (node->as<Contract>() || node->as<Composite>()) {
       for (size_t i = 0; Value operand : node->operands) {
         const Axis axis = needsOf(node, i++).innermost;
         if (axis && operand->shape()[*axis] != 1) wanted[operand] = axis;
@@ -80,7 +82,11 @@ Axis naturalAxis(Value node, const ValueMap<Axis>& innermost) {
   const Axis first = node->operands.empty() ? Axis() : innermost[node->operands[0]];
   return std::visit(
       Overloaded{
-          [&](const Contract&) { return lastLongAxis(node->shape()); },
+          [&](const Contract& contract) {
+            const Axis read = needsOf(node, 0).innermost;
+            const bool isKept = read && contract.lhs[*read] < node->rank();
+            return isKept ? Axis(contract.lhs[*read]) : lastLongAxis(node->shape());
+          },
           [&](const Composite&) { return lastLongAxis(node->shape()); },
           [&](const View&) {
             // A broadcast can be read along any axis, and so prefers none.

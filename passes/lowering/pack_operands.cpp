@@ -48,8 +48,11 @@ class Packer {
  public:
   Packer(Builder& b, Value node)
       : b_(b), contract_(*node->as<Contract>()), needs_(needsOf(node, 1)), parts_(node) {
-    // Without panels, put innermost the axis that the fallback vectorises.
-    order_ = !needs_.panel && parts_.isBatchInnermost()
+    // Without panels, put innermost the axis that the kernel vectorises.
+    const bool isAlongBatch = needs_.innermost
+                                  ? contains(parts_.batch, contract_.rhs[*needs_.innermost])
+                                  : parts_.isBatchInnermost();
+    order_ = !needs_.panel && isAlongBatch
                  ? axesInOrder(contract_.rhs, {parts_.n, parts_.k, parts_.batch})
                  : axesInOrder(contract_.rhs, {parts_.batch, parts_.n, parts_.k});
   }

@@ -19,7 +19,7 @@ from support.operator_model import OperatorModel
             "Conv",
             [(1, 64, 104, 104), (64, 1, 3, 3)],
             {"group": 64, "pads": [1] * 4},
-            "general",
+            "stencil",
             "depthwise",
         ),
         ("Softmax", [(64, 64)], {}, "rows", "rows"),

@@ -55,6 +55,23 @@ def test_a_transposed_convolution_keeps_what_is_not_finite_within_its_window(tar
     model.check(target)
 
 
+def test_col2im_sums_the_windows_that_cover_each_pixel(target):
+    model = OperatorModel()
+    for window, strides, dilations, pads in [
+        ((3, 3), (1, 1), (1, 1), (1, 1, 1, 1)),
+        ((3, 2), (2, 3), (1, 1), (0, 2, 1, 0)),
+        ((2, 3), (1, 2), (3, 2), (2, 0, 0, 1)),
+        ((1, 5), (4, 2), (1, 1), (0, 0, 0, 0)),
+    ]:
+        image = np.array([8, 11])
+        span = (np.array(window) - 1) * dilations + 1
+        count = ((image + pads[:2] + pads[2:] - span) // strides + 1).prod()
+        columns = model.random_input(2, 3 * window[0] * window[1], count)
+        attributes = {"strides": strides, "dilations": dilations, "pads": pads}
+        model.output("Col2Im", columns, image, np.array(window), **attributes)
+    model.check(target)
+
+
 def test_pools_match_onnxruntime(target):
     model = OperatorModel()
     image = model.random_input(2, 3, 7, 8)

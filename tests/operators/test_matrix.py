@@ -52,3 +52,22 @@ def test_grouped_matmul_takes_few_rows_and_many(target):
         model.output("GroupedMatMul", x, model.random(4, 18, 24), chosen, transB=1)
     compiled = model.check(target, "--dim", "tokens=0..64", by_specification=True)
     assert compiled.report["arena_bytes"] < 64 * 2 * 24 * 18 * 4 / 4
+
+
+def test_einsum_multiplies_in_the_cheapest_order(target):
+    model = OperatorModel()
+    operands = (model.random_input(*each) for each in [(60, 2), (2, 60), (60, 60)])
+    model.output("Einsum", *operands, equation="ij,jk,kl->il")
+    kernels = model.check(target, tolerance=1e-4).report["kernels"]
+    assert sum(each["flops"] for each in kernels) == 2 * (2 * 2 * 60 * 60)
+
+
+def test_einsum_takes_any_number_of_terms(target):
+    model = OperatorModel()
+    letters = "abcdefghijk"
+    terms = [letters[i : i + 2] for i in range(10)]
+    operands = (model.random_input(2 + i % 3, 2 + (i + 1) % 3) for i in range(10))
+    model.output("Einsum", *operands, equation=",".join(terms) + "->kfa")
+    x, y = model.random_input(5, 6), model.random_input(5, 7)
+    model.output("Einsum", x, model.random(4, 6, 7), y, equation="bi,oij,bj->bo")
+    model.check(target, tolerance=1e-4)

@@ -44,7 +44,7 @@ ATTENTION = """
 # Each product mixes all rows or all columns, and `kept` waits for the end.
 MIXER = """
     mixer (float[N,N] x) => (float[N,N] y) {
-        kept = MatMul(x, x)  a = MatMul(kept, kept)  s = Softmax(a)  b = MatMul(s, s)
+        kept = MatMul(x, x)  a = MatMul(kept, kept)  s = Tanh(a)  b = MatMul(s, s)
         c = MatMul(b, b)  y = MatMul(c, kept)
     }"""
 

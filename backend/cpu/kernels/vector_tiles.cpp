@@ -3,10 +3,11 @@
 // A tile of accumulators stays in vector registers while each index of K adds a row of the packed
 // right operand times one broadcast element of the left. The left operand is read in place, through
 // its windows and padding, so a convolution copies nothing. Narrow operands go two or four indices
-// of K at a time, by the processor's dot products.
+// of K at a time, by the processor's dot products. A right operand that few rows read, and whose
+// columns are neighbours, is not packed but read in place too.
 #include <algorithm>
 
-#include "backend/cpu/kernels/runs.h"
+#include "backend/cpu/kernels/cycles.h"
 #include "backend/cpu/kernels/vector_tiles_candidates.h"
 
 namespace salicon::cpu {
@@ -67,7 +68,8 @@ class VectorTiles {
         matmul_(lowering.group.anchor),
         block_(tileIn(config, "block_tile")),
         tile_(tileIn(config, "register_tile")),
-        lanes_(lanesFor(target, matmul_.n().bounds().max)),
+        lanes_(accumulatorLanes(matmul_, matmul_.n(), target)),
+        isPacked_(matmul_.rhsNeeds().panel.has_value()),
         vectors_(tile_.n / lanes_),
         slabs_(stepsOf(matmul_, tile_), block_.k / tile_.k),
         accumulators_(
@@ -79,7 +81,9 @@ class VectorTiles {
       return b_.declare(name, Space::Register, matmul_.accumulator(), block_.k * width);
     };
     const bool convertsRhs = matmul_.rhsNeeds().isComputed || isNarrow(matmul_.rhs());
-    if (convertsRhs && tilesPerTask() > 1) staged_ = scratch("staged", tile_.n);
+    if ((convertsRhs && tilesPerTask() > 1) || (!isPacked_ && stagesRhs(matmul_, block_, tile_))) {
+      staged_ = scratch("staged", tile_.n);
+    }
     if (isNarrow(matmul_.lhs()) && tile_.k > 1 && tile_.m * 2 <= tile_.n) {
       widened_ = scratch("widened", tile_.m);
     }
@@ -97,12 +101,16 @@ class VectorTiles {
         Shape{byColumns ? panels : rowBlocks, matmul_.batches(), byColumns ? rowBlocks : panels});
     batch_ = task[1];
     firstRow_ = task[byColumns ? 2 : 0] * block_.m;
-    firstColumn_ = task[byColumns ? 0 : 2] * block_.n;
+    const Expr firstColumn = task[byColumns ? 0 : 2] * block_.n;
 
     const Expr tiles = min(tilesPerTask(), ceilDiv(matmul_.m() - firstRow_, tile_.m));
+    const Expr strips = min(block_.n / tile_.n, ceilDiv(matmul_.n() - firstColumn, tile_.n));
     b_.loop("slab", slabs_.count(), [&](Expr slab) {
-      if (staged_) stage(slab);
-      b_.loop("tile", tiles, [&](Expr tile) { computeTile(slab, tile); });
+      b_.loop("strip", block_.n == tile_.n ? 1 : strips, [&](Expr strip) {
+        firstColumn_ = firstColumn + strip * tile_.n;
+        if (staged_) stage(slab);
+        b_.loop("tile", tiles, [&](Expr tile) { computeTile(slab, strip, tile); });
+      });
     });
   }
 
@@ -138,8 +146,9 @@ class VectorTiles {
   Expr firstKOf(Expr slab, Expr step) const { return (slabs_.firstStep(slab) + step) * tile_.k; }
 
   Vector readRhs(Expr k, int64_t vector) {
-    return lowering_.reader.read(matmul_.rhs(),
-                                 matmul_.ofRhs(batch_, k, columnsOf(vector), lanes_));
+    MaskedIndex maskedIndex = matmul_.ofRhs(batch_, k, columnsOf(vector), lanes_);
+    if (!isPacked_) maskedIndex.mask = less(columnsOf(vector), matmul_.n());
+    return lowering_.reader.read(matmul_.rhs(), maskedIndex);
   }
 
   Ref stagedAt(Expr step, int64_t k, int64_t vector) const {
@@ -171,9 +180,10 @@ class VectorTiles {
     });
   }
 
-  void computeTile(Expr slab, Expr tile) {
+  void computeTile(Expr slab, Expr strip, Expr tile) {
     const auto partialAt = [&](Expr row, Expr vector) {
-      return b_.vectorAt(partial_, (tile * tile_.m + row) * vectors_ + vector, lanes_);
+      const Expr inBlock = strip * block_.m + tile * tile_.m + row;
+      return b_.vectorAt(partial_, inBlock * vectors_ + vector, lanes_);
     };
     const Expr firstRow = firstRow_ + tile * tile_.m;
     if (widened_) widen(slab, firstRow);
@@ -184,7 +194,7 @@ class VectorTiles {
     });
 
     forEachStep(slab, [&](Expr step) {
-      prefetchNextSlab(slab, tile, step);
+      if (isPacked_) prefetchNextSlab(slab, tile, step);
       if (matmul_.lhsNeeds().alignmentOfK > 1)
         return addDotProducts(firstRow, firstKOf(slab, step));
       for (int64_t i = 0; i < tile_.k; ++i) addOuterProduct(firstRow, slab, step, i);
@@ -279,13 +289,15 @@ class VectorTiles {
   Tile block_;
   Tile tile_;
   int lanes_;
+  bool isPacked_;
   int64_t vectors_;
   Slabs slabs_;
   kernel::ArrayId accumulators_;
   /// The accumulators of a task's tiles between one slab and the next.
   kernel::ArrayId partial_;
-  /// A slab of a right operand that is computed or narrow, and a tile's rows of a narrow left one.
-  /// The second is at most half the size of the first, which bounds a thread's scratch.
+  /// A slab of a right operand that is computed, narrow or spread out, and a tile's rows of a
+  /// narrow left one. The second is at most half the size of the first, which bounds a thread's
+  /// scratch.
   std::optional<kernel::ArrayId> staged_;
   std::optional<kernel::ArrayId> widened_;
   Expr batch_;

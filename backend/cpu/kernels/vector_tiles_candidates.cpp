@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "backend/cpu/kernels/runs.h"
+#include "backend/cpu/kernels/cycles.h"
 #include "ir/eval/evaluator.h"
 #include "ir/graph/viewed.h"
 #include "ir/graph/weights.h"
@@ -12,8 +12,6 @@
 namespace salicon::cpu {
 namespace {
 
-/// Of a typical core. It only turns cycles into seconds.
-constexpr double kCyclesPerSecond = 3e9;
 /// Each row of a tile needs a pointer in a general register.
 constexpr int64_t kMostRows = 8;
 
@@ -85,12 +83,41 @@ int64_t stepOfK(const Matmul& matmul, int64_t together) {
 
 /// A task is a column of tiles. They share a slab of the right operand, which must stay in the
 /// second-level cache along with the next slab and the rows of the left.
-Tile blockFor(int64_t m, const Tile& registers, int64_t together, const CpuTarget& target) {
+Tile blockFor(const Matmul& matmul, const Tile& registers, int64_t together,
+              const CpuTarget& target) {
   constexpr int64_t kMostTiles = 16;
-  const int64_t tiles = tilesIn(m, registers.m);
-  const int64_t tilesPerTask = tilesIn(tiles, tilesIn(tiles, kMostTiles));
+  const int64_t tiles = tilesIn(upperBound(matmul.m()), registers.m);
+  const int64_t tilesPerTask = evenShare(tiles, kMostTiles);
   const int64_t slabBytes = target.cacheBytes / 8;
-  return {tilesPerTask * registers.m, registers.n, slabBytes / (registers.n * 4) * together};
+  return {tilesPerTask * registers.m, registers.n,
+          slabBytes / (registers.n * bytesOf(matmul.accumulator())) * together};
+}
+
+bool hasLongRows(const Matmul& matmul, const Tile& registers) {
+  return upperBound(matmul.n()) > 2 * registers.n;
+}
+
+/// A large matrix that is read once comes from memory fastest a few long pieces of rows at a time.
+Tile blockInPlace(const Matmul& matmul, const Tile& registers, const CpuTarget& target) {
+  constexpr int64_t kStreams = 8;
+  constexpr int64_t kLongestPieceBytes = 4 << 10;
+  constexpr int64_t kWantedTasks = 4;
+  const Tile block = blockFor(matmul, registers, 1, target);
+  const int64_t bytes = bytesOf(matmul.accumulator());
+  if (!hasLongRows(matmul, registers) || stagesRhs(matmul, block, registers) ||
+      upperBound(matmul.batches() * matmul.k() * matmul.n()) <= target.cacheBytes / bytes) {
+    return block;
+  }
+  const int64_t strips = tilesIn(upperBound(matmul.n()), registers.n);
+  const int64_t tasks = tilesIn(kWantedTasks, upperBound(matmul.batches()));
+  const int64_t most = std::min(kLongestPieceBytes / (registers.n * bytes), tilesIn(strips, tasks));
+  return {block.m, evenShare(strips, most) * registers.n, kStreams};
+}
+
+/// For one pass over the right operand, a vector at a time.
+double cyclesToCopyRhs(const Matmul& matmul, int64_t lanes) {
+  return real(upperBound(elementCount(matmul.rhs()->shape()))) / real(lanes) *
+         (matmul.rhsLiesAlongN() ? kCopyCycles : kScatteredCycles * real(lanes));
 }
 
 }  // namespace
@@ -100,16 +127,20 @@ Roofline rooflineOf(const CpuTarget& target) {
   return {.flops = kCyclesPerSecond * target.vectorBytes, .bytes = kCyclesPerSecond * 10};
 }
 
+bool stagesRhs(const Matmul& matmul, const Tile& block, const Tile& registers) {
+  return hasLongRows(matmul, registers) && block.m > 2 * registers.m;
+}
+
 bool multipliesBytes(const Matmul& matmul, const CpuTarget& target) {
   return matmul.suitsTiles() && (target.dotsBytes || (isX86(target) && hasSevenBitWeights(matmul)));
 }
 
 KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTarget& target) {
   const std::optional<Matmul> matmul = Matmul::of(request.group);
-  if (!matmul || !matmul->suitsTiles()) return {};
+  if (!matmul || !matmul->fitsTiles()) return {};
   const int64_t m = upperBound(matmul->m());
   const int64_t n = upperBound(matmul->n());
-  const int64_t lanes = lanesFor(target, n);
+  const int64_t lanes = accumulatorLanes(*matmul, matmul->n(), target);
   const bool computesRhs = matmul->hasComputedWeights();
   const int64_t together = computesRhs ? 1 : termsInDotProduct(matmul->operandType(), target);
   const int spare = spareRegisters(matmul->operandType(), together, target);
@@ -125,6 +156,11 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
   const auto steps = static_cast<double>(upperBound(matmul->batches())) *
                      static_cast<double>(tilesIn(upperBound(matmul->k()), together));
   const double fusedSeconds = rooflineOf(target).secondsBesideMatmul(request.group);
+  const bool isLive = !isFromWeights(matmul->rhs());
+  const bool readsInPlace = isLive && together == 1 && matmul->rhsLiesAlongN();
+  const double copying = isLive ? cyclesToCopyRhs(*matmul, lanes) : 0;
+  // A packed copy is written to memory and read again, by a kernel of its own.
+  const double packing = isLive ? 2 * copying + kLaunchCycles : 0;
 
   KernelCandidates candidates;
   for (int64_t vectors = 1; vectors <= 4; ++vectors) {
@@ -137,11 +173,21 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
       const Tile registers{height, vectors * lanes, step};
       const int64_t tiles = tilesIn(m, registers.m) * tilesIn(n, registers.n);
       const double cycles = static_cast<double>(tiles) * cyclesPerStep(height, vectors) * steps;
-      candidates.push_back(
-          {.config = {{settingOf("block_tile", blockFor(m, registers, together, target)),
-                       settingOf("register_tile", registers)}},
-           .needs = {{lhs, {.panel = Panel{registers.n, together}, .isComputed = computesRhs}}},
-           .estimatedSeconds = cycles / kCyclesPerSecond + fusedSeconds});
+      const auto add = [&](const Tile& block, const OperandNeeds& rhs, double extraCycles) {
+        candidates.push_back(
+            {.config = {{settingOf("block_tile", block), settingOf("register_tile", registers)}},
+             .needs = {{lhs, rhs}},
+             .estimatedSeconds = (cycles + extraCycles) / kCyclesPerSecond + fusedSeconds});
+      };
+      if (matmul->suitsTiles()) {
+        add(blockFor(*matmul, registers, together, target),
+            {.panel = Panel{registers.n, together}, .isComputed = computesRhs}, packing);
+      }
+      if (readsInPlace) {
+        const Tile block = blockInPlace(*matmul, registers, target);
+        add(block, {.innermost = matmul->axisOf(1, matmul->parts().n.back())},
+            hasLongRows(*matmul, registers) ? real(tilesIn(m, block.m)) * copying : 0);
+      }
     }
   }
   return candidates;

@@ -1,4 +1,4 @@
-// Matmuls and implicit-GEMM convolutions in F32 and I32.
+// Matmuls and implicit-GEMM convolutions in types of 32 and 64 bits.
 //
 // Each thread keeps a tile of results in registers and adds outer products to it from shared
 // memory. The next step's operands are fetched into registers before the arithmetic and put in the
@@ -17,8 +17,6 @@ using kernel::Builder;
 using kernel::Space;
 using kernel::Vector;
 
-constexpr int kLanes = kVectorBytes / 4;
-
 class RegisterTiles {
  public:
   RegisterTiles(Lowering& lowering, const Tiling& tiling, const CudaTarget& target)
@@ -27,9 +25,10 @@ class RegisterTiles {
         matmul_(lowering.group.anchor),
         block_(tiling.block),
         own_(tiling.registers),
+        lanes_(kVectorBytes / bytesOf(matmul_.accumulator())),
         threads_(partsIn(block_, own_)),
-        lhsPitch_(block_.m + kLanes),
-        lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, kLanes)),
+        lhsPitch_(block_.m + lanes_),
+        lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, lanes_)),
         tile_(lowering, matmul_, tiling, threads_, target),
         lhs_(b_.declare("lhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * lhsPitch_)),
         rhs_(b_.declare("rhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * block_.n)),
@@ -54,56 +53,56 @@ class RegisterTiles {
  private:
   /// Registers for one thread's share of an operand's tile.
   ArrayId declareShare(const std::string& name, int64_t width) {
-    const int64_t vectors = tilesIn(width * block_.k / kLanes, threads_);
-    return b_.declare(name, Space::Register, matmul_.accumulator(), vectors * kLanes);
+    const int64_t vectors = tilesIn(width * block_.k / lanes_, threads_);
+    return b_.declare(name, Space::Register, matmul_.accumulator(), vectors * lanes_);
   }
 
   kernel::Ref vectorOf(ArrayId array, Expr index) const {
-    return b_.vectorAt(array, index, kLanes);
+    return b_.vectorAt(array, index, lanes_);
   }
-  static Expr lanesOf(Expr vector) { return vector * kLanes + kernel::lane(kLanes); }
+  Expr lanesOf(Expr vector) const { return vector * lanes_ + kernel::lane(lanes_); }
 
   Expr stagedK(Expr step, Expr k) const { return mod(step, 2) * block_.k + k; }
 
-  // A thread's rows and columns come in runs of four that lie a whole block of threads apart, so
+  // A thread's rows and columns come in vectors that lie a whole block of threads apart, so
   // that a warp's vector loads from shared memory touch each bank once.
   int64_t threadColumns() const { return block_.n / own_.n; }
   Expr firstOfRowRun(Expr run) const {
-    return (run * (block_.m / own_.m) + floorDiv(b_.thread(), threadColumns())) * kLanes;
+    return (run * (block_.m / own_.m) + floorDiv(b_.thread(), threadColumns())) * lanes_;
   }
   Expr columnsOfRun(Expr run) const {
     return lanesOf(run * threadColumns() + mod(b_.thread(), threadColumns()));
   }
   kernel::Ref accumulator(Expr row, Expr columnRun) const {
-    return vectorOf(accumulators_, row * (own_.n / kLanes) + columnRun);
+    return vectorOf(accumulators_, row * (own_.n / lanes_) + columnRun);
   }
 
   /// The lanes run along M or along K, whichever is contiguous in memory.
   void dealLhs(const std::function<void(Expr iteration, Expr row, Expr k)>& body) {
     if (lhsLiesAlongRows_) {
       dealToThreads(
-          b_, threads_, block_.k, block_.m / kLanes,
+          b_, threads_, block_.k, block_.m / lanes_,
           [&](Expr iteration, Expr k, Expr vector) { body(iteration, lanesOf(vector), k); });
     } else {
       dealToThreads(
-          b_, threads_, block_.m, block_.k / kLanes,
+          b_, threads_, block_.m, block_.k / lanes_,
           [&](Expr iteration, Expr row, Expr vector) { body(iteration, row, lanesOf(vector)); });
     }
   }
   void dealRhs(const std::function<void(Expr iteration, Expr k, Expr vector)>& body) {
-    dealToThreads(b_, threads_, block_.k, block_.n / kLanes, body);
+    dealToThreads(b_, threads_, block_.k, block_.n / lanes_, body);
   }
 
   void fetch(Expr step) {
     const Expr firstK = tile_.firstKOf(step);
     dealLhs([&](Expr iteration, Expr row, Expr k) {
       const MaskedIndex run =
-          matmul_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstK + k, kLanes);
+          matmul_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstK + k, lanes_);
       vectorOf(nextLhs_, iteration) = lowering_.reader.readOr(matmul_.lhs(), run, 0);
     });
     dealRhs([&](Expr iteration, Expr k, Expr vector) {
       MaskedIndex run =
-          matmul_.ofRhs(tile_.batch(), firstK + k, tile_.firstColumn() + lanesOf(vector), kLanes);
+          matmul_.ofRhs(tile_.batch(), firstK + k, tile_.firstColumn() + lanesOf(vector), lanes_);
       run.mask = less(firstK + k, matmul_.k());
       vectorOf(nextRhs_, iteration) = lowering_.reader.readOr(matmul_.rhs(), run, 0);
     });
@@ -122,26 +121,26 @@ class RegisterTiles {
 
   void multiply(Expr k) {
     const ArrayId column = b_.declare("column", Space::Register, matmul_.accumulator(), own_.m);
-    b_.unroll("run", own_.m / kLanes, [&](Expr run) {
+    b_.unroll("run", own_.m / lanes_, [&](Expr run) {
       vectorOf(column, run) =
-          b_.load(Builder::run(lhs_, k * lhsPitch_ + firstOfRowRun(run), kLanes), kLanes);
+          b_.load(Builder::run(lhs_, k * lhsPitch_ + firstOfRowRun(run), lanes_), lanes_);
     });
-    b_.unroll("run", own_.n / kLanes, [&](Expr run) {
-      const Vector rhs = b_.load({rhs_, k * block_.n + columnsOfRun(run)}, kLanes);
+    b_.unroll("run", own_.n / lanes_, [&](Expr run) {
+      const Vector rhs = b_.load({rhs_, k * block_.n + columnsOfRun(run)}, lanes_);
       b_.unroll("row", own_.m, [&](Expr row) {
-        const Vector lhs = b_.load({column, row}, kLanes);
+        const Vector lhs = b_.load({column, row}, lanes_);
         accumulator(row, run) = fma(lhs, rhs, accumulator(row, run));
       });
     });
   }
 
   void writeResults() {
-    const Shape pieces{own_.m / kLanes, kLanes, own_.n / kLanes};
+    const Shape pieces{own_.m / lanes_, lanes_, own_.n / lanes_};
     b_.loopNest("i", pieces, elementCount(pieces).value(), [&](const Coordinates& at) {
       const Expr row = tile_.firstRow() + firstOfRowRun(at[0]) + at[1];
       lowering_.writer.write(
-          matmul_.ofResult(tile_.batch(), row, tile_.firstColumn() + columnsOfRun(at[2]), kLanes),
-          accumulator(at[0] * kLanes + at[1], at[2]));
+          matmul_.ofResult(tile_.batch(), row, tile_.firstColumn() + columnsOfRun(at[2]), lanes_),
+          accumulator(at[0] * lanes_ + at[1], at[2]));
     });
   }
 
@@ -150,6 +149,7 @@ class RegisterTiles {
   Matmul matmul_;
   Tile block_;
   Tile own_;
+  int lanes_;
   int threads_;
   /// Padded, so that the transposing stores of a warp fall in different banks.
   int64_t lhsPitch_;
@@ -174,14 +174,15 @@ constexpr std::array kRegisterTilings = std::to_array<Tiling>({
     {{16, 64, 16}, {4, 4}},
 });
 
-Demands registerTileDemands(const Tile& block, const Tile& own, const Rates& rates) {
+Demands registerTileDemands(const Tile& block, const Tile& own, int64_t bytes, const Rates& rates) {
   const int64_t threads = partsIn(block, own);
+  const int64_t words = bytes / kWordBytes;
   // About half of a warp's reads of shared memory are broadcasts.
   return {.warps = threads / kWarpThreads,
-          .registers = own.m * own.n + 2 * (own.m + own.n) + kOtherRegisters / 2,
-          .elementBytes = kWordBytes,
-          .arithmeticCycles = rates.scalarCycles(block.m * block.n * block.k),
-          .sharedBytesRead = threads * (own.m + own.n) * block.k * kWordBytes / 2};
+          .registers = (own.m * own.n + 2 * (own.m + own.n)) * words + kOtherRegisters / 2,
+          .elementBytes = bytes,
+          .arithmeticCycles = rates.scalarCycles(block.m * block.n * block.k * words),
+          .sharedBytesRead = threads * (own.m + own.n) * block.k * bytes / 2};
 }
 
 KernelCandidates registerTilesCandidates(const KernelRequest& request, const CudaTarget& target) {
@@ -194,8 +195,9 @@ KernelCandidates registerTilesCandidates(const KernelRequest& request, const Cud
     tiling.stages = 2;
     const OperandNeeds rhs{.panel = Panel{tiling.block.n, 1},
                            .isComputed = matmul->hasComputedWeights()};
-    candidates.add(tiling, registerTileDemands(tiling.block, tiling.registers, candidates.rates()),
-                   {{{}, rhs}});
+    const Demands demands = registerTileDemands(tiling.block, tiling.registers,
+                                                bytesOf(matmul->accumulator()), candidates.rates());
+    candidates.add(tiling, demands, {{{}, rhs}});
   }
   return std::move(candidates).take();
 }

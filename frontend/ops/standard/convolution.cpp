@@ -1,4 +1,3 @@
-#include "frontend/node/conditions.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/standard/operators.h"
 #include "frontend/ops/standard/transposed_convolution.h"
@@ -64,7 +63,34 @@ Value importConvTranspose(const OnnxNode& node, Builder& b) {
   return addBias(node, b, result);
 }
 
-/// One axis at a time, each pixel sums the elements of the windows that cover it.
+/// Turns the axes [taps, windows] at `axis` into [terms, phases, positions], where pixel
+/// `position * stride + phase` of the padded image is the sum of its terms. It is all views.
+Value alignWindows(Builder& b, Value columns, int axis, const Windows& windows, int i,
+                   Expr positions) {
+  const int64_t stride = windows.strides[i];
+  int64_t dilation = windows.dilations[i];
+  if (stride > 1 && dilation > 1) {
+    const Value spread = b.padAxis(withAxis(b, columns, axis + 1), axis + 1, 0, dilation - 1);
+    columns = b.slice(mergeAxes(b, spread, axis), axis, 0, windows.span(i));
+    dilation = 1;
+  }
+  const Expr taps = columns->shape()[axis];
+  const int64_t terms = ceilDiv(taps, stride).value();
+  Shape split = columns->shape();
+  split[axis] = stride;
+  split.insert(split.begin() + axis, terms);
+  columns = b.reshape(b.padAxis(columns, axis, 0, terms * stride - taps), split);
+
+  // Term t of a position comes from the window that starts t earlier: the diagonal of the terms,
+  // backwards, and a window over the windows.
+  columns = b.padAxis(reverse(b, columns, axis), axis + 2, (terms - 1) * dilation,
+                      positions - split[axis + 2]);
+  columns = b.view(columns, Window{axis + 2, terms, 1, dilation});
+  columns = mergeAxes(b, moveAxis(b, columns, columns->rank() - 1, axis + 1), axis);
+  return b.slice(columns, axis, 0, terms, terms + 1);
+}
+
+/// Each pixel sums the elements of the windows that cover it.
 Value importCol2Im(const OnnxNode& node, Builder& b) {
   const Value columns = node.input(0, 3);
   const Shape shape = checkedShape(b, node.expressionsOf(1));
@@ -73,29 +99,23 @@ Value importCol2Im(const OnnxNode& node, Builder& b) {
   const int spatial = windows.count();
   const Shape window = toShape(sizes);
   Shape split{columns->shape()[0], floorDiv(columns->shape()[1], elementCount(window))};
-  Shape paired = split;
   Axes order{0, 1};
   split.insert(split.end(), window.begin(), window.end());
   for (int i = 0; i < spatial; ++i) {
     split.push_back(windows.positions(i, shape[i]));
-    paired.push_back(window[i] * split.back());
     order.insert(order.end(), {2 + i, 2 + spatial + i});
   }
-  Value image = b.reshape(b.permute(b.reshape(columns, split), order), paired);
+  Value terms = b.permute(b.reshape(columns, split), order);
+  Axes summed;
   for (int i = 0; i < spatial; ++i) {
-    const Expr count = split[2 + spatial + i];
-    const Value pixels = alignAt(b, b.iota(shape[i], windows.before[i]), 0, 2);
-    const Value start = b.sub(pixels, b.iota(window[i], 0, windows.dilations[i]));
-    const Value stride = b.dimension(windows.strides[i]);
-    const Value which = b.div(start, stride);
-    const Value isWindow = isEqual(b, b.mul(b.max(which, 0.0), stride), start);
-    const Value covers = bothOf(b, isWindow, b.less(which, b.dimension(count)));
-    const Value own = b.add(b.iota(window[i], 0, count), which);
-    const Value index = b.select(covers, own, b.dimension(paired[2 + i]));
-    const Value terms = b.gather(b.padAxis(image, 2 + i, 0, 1), index, 2 + i);
-    image = b.reduce(terms->dtype() == DType::Bool ? Opcode::Max : Opcode::Add, terms, {3 + i});
+    summed.push_back(2 + 2 * i);
+    const Expr padded = windows.before[i] + shape[i] + windows.after[i];
+    terms = alignWindows(b, terms, summed.back(), windows, i, ceilDiv(padded, windows.strides[i]));
+    // The pixels of an axis are its positions and phases, without the padding.
+    terms = mergeAxes(b, moveAxis(b, terms, 3 + 2 * i, 4 + 2 * i), 3 + 2 * i);
+    terms = b.slice(terms, 3 + 2 * i, windows.before[i], shape[i]);
   }
-  return image;
+  return b.reduce(terms->dtype() == DType::Bool ? Opcode::Max : Opcode::Add, terms, summed);
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cctype>
 
 #include "frontend/node/conditions.h"
 #include "frontend/node/indices.h"
@@ -93,129 +92,13 @@ Value importDet(const OnnxNode& node, Builder& b) {
   return b.cast(b.reshape(b.loop(size, initial, eliminate).carried[2], batch), x->dtype());
 }
 
-/// An Einsum's operand, with a letter for each axis. The axes of an ellipsis get the characters
-/// just below 'A', aligned to the right, so that they sort first.
-struct Term {
-  Value value;
-  std::string letters;
-};
-
-bool has(const std::string& letters, char letter) { return letters.find(letter) != letters.npos; }
-
-std::string expandEllipsis(std::string letters, int count) {
-  const size_t position = letters.find("...");
-  if (position != letters.npos) letters.erase(position, 3);
-  if (!std::ranges::all_of(letters, [](unsigned char c) { return std::isalpha(c) != 0; })) {
-    refuse("'{}' in the equation is not a list of letters", letters);
-  }
-  for (int i = 1; position != letters.npos && i <= count; ++i) {
-    letters.insert(position, 1, static_cast<char>('A' - i));
-  }
-  return letters;
-}
-
-Axes labelsOf(const std::string& letters, const std::string& all) {
-  Axes labels;
-  for (char letter : letters) labels.push_back(static_cast<int>(all.find(letter)));
-  return labels;
-}
-
-/// Keeps only the diagonal of two axes that share a letter, and sums the axes not in `needed`.
-Term narrow(Builder& b, Term term, const std::string& needed) {
-  for (int axis = term.value->rank() - 1; axis >= 0; --axis) {
-    const auto first = static_cast<int>(term.letters.find(term.letters[axis]));
-    if (first == axis && has(needed, term.letters[axis])) continue;
-    Value value = term.value;
-    if (first != axis) {
-      const Value onDiagonal =
-          b.map(Opcode::Equal, {positionsAlong(b, value, first), positionsAlong(b, value, axis)});
-      value = b.select(onDiagonal, value, b.scalar(value->dtype(), 0));
-    }
-    term.value = b.reduce(Opcode::Add, value, {axis});
-    term.letters.erase(axis, 1);
-  }
-  return term;
-}
-
-/// Broadcasts the axes of extent 1 whose letter is longer in `other`.
-Value stretch(Builder& b, const Term& term, const Term& other) {
-  Shape shape = term.value->shape();
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const size_t match = other.letters.find(term.letters[axis]);
-    if (shape[axis] == 1 && match != std::string::npos) shape[axis] = other.value->shape()[match];
-  }
-  return b.broadcast(term.value, shape);
-}
-
-/// The result's axes are in the order of `needed`.
-Term multiply(Builder& b, Term lhs, Term rhs, const std::string& needed) {
-  lhs = narrow(b, lhs, needed + rhs.letters);
-  rhs = narrow(b, rhs, needed + lhs.letters);
-  std::string kept;
-  for (char letter : needed) {
-    if (!has(kept, letter) && has(lhs.letters + rhs.letters, letter)) kept += letter;
-  }
-  std::string all = kept;
-  for (char letter : lhs.letters) {
-    if (!has(all, letter)) all += letter;
-  }
-  return {b.contract(stretch(b, lhs, rhs), labelsOf(lhs.letters, all), stretch(b, rhs, lhs),
-                     labelsOf(rhs.letters, all), static_cast<int>(kept.size())),
-          kept};
-}
-
-std::vector<Term> parseTerms(const std::string& text, const std::vector<Value>& inputs) {
-  requireLength("the equation's list of terms", std::ranges::count(text, ',') + 1, inputs.size());
-  std::vector<Term> terms;
-  size_t start = 0;
-  for (Value input : inputs) {
-    const std::string written = text.substr(start, text.find(',', start) - start);
-    start += written.size() + 1;
-    const int unnamed = input->rank() + 3 - static_cast<int>(written.size());
-    terms.push_back({input, expandEllipsis(written, unnamed)});
-    if (std::ssize(terms.back().letters) != input->rank()) {
-      refuse("'{}' in the equation does not suit {}", written, toString(input->type));
-    }
-  }
-  return terms;
-}
-
-Value importEinsum(const OnnxNode& node, Builder& b) {
-  std::string equation = node.text("equation");
-  std::erase(equation, ' ');
-  const size_t arrow = equation.find("->");
-  const std::vector<Term> terms = parseTerms(equation.substr(0, arrow), node.inputs());
-
-  std::string used;
-  for (const Term& term : terms) used += term.letters;
-  const int ellipsis = used.empty() ? 0 : std::max('A' - std::ranges::min(used), 0);
-  std::string result =
-      expandEllipsis(arrow == equation.npos ? "..." : equation.substr(arrow + 2), ellipsis);
-  for (char letter = 'A'; arrow == equation.npos && letter <= 'z'; ++letter) {
-    if (std::ranges::count(used, letter) == 1) result += letter;
-  }
-  for (char letter : result) {
-    if (!has(used, letter) || std::ranges::count(result, letter) > 1) {
-      refuse("the equation's result repeats '{}', or no operand has it", letter);
-    }
-  }
-
-  Term product = terms[0];
-  for (size_t next = 1; next < terms.size(); ++next) {
-    std::string needed = result;
-    for (size_t later = next + 1; later < terms.size(); ++later) needed += terms[later].letters;
-    product = multiply(b, product, terms[next], needed);
-  }
-  product = narrow(b, product, result);
-  return b.permute(product.value, labelsOf(result, product.letters));
-}
-
 }  // namespace
 
 Operators matrixOperators() {
   return {
-      {"Det", importDet},       {"Einsum", importEinsum},
-      {"Gemm", importGemm},     {"GroupedMatMul", importGroupedMatMul},
+      {"Det", importDet},
+      {"Gemm", importGemm},
+      {"GroupedMatMul", importGroupedMatMul},
       {"MatMul", importMatMul},
   };
 }

@@ -13,6 +13,7 @@ const Operators& standardOperators() {
       castOperators,
       controlFlowOperators,
       convolutionOperators,
+      einsumOperators,
       elementwiseOperators,
       generatorOperators,
       ggufOperators,

@@ -10,6 +10,7 @@ Operators attentionOperators();
 Operators castOperators();
 Operators controlFlowOperators();
 Operators convolutionOperators();
+Operators einsumOperators();
 Operators elementwiseOperators();
 Operators generatorOperators();
 Operators ggufOperators();

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "backend/common/matmul.h"
+#include "backend/cpu/kernels/runs.h"
+
+// What the CPU's templates for contractions share, so that their estimates can be compared.
+namespace salicon::cpu {
+
+/// Of a typical core. It only turns cycles into seconds.
+inline constexpr double kCyclesPerSecond = 3e9;
+/// To start one more kernel and wait for it.
+inline constexpr double kLaunchCycles = 1000;
+/// To load a vector that is not in the nearest cache, and store it.
+inline constexpr double kCopyCycles = 2;
+/// For each lane of an access whose lanes are no neighbours.
+inline constexpr double kScatteredCycles = 1.5;
+
+inline double real(int64_t count) { return static_cast<double>(count); }
+
+/// The least size that cuts `count` into as few pieces as a size of `most` does.
+inline int64_t evenShare(int64_t count, int64_t most) {
+  return tilesIn(count, tilesIn(count, most));
+}
+
+/// The lanes of a register of accumulators that runs along `extent`.
+inline int accumulatorLanes(const Matmul& matmul, Expr extent, const CpuTarget& target) {
+  return std::min(lanesFor(target, upperBound(extent)),
+                  target.vectorBytes / bytesOf(matmul.accumulator()));
+}
+
+}  // namespace salicon::cpu
