@@ -36,32 +36,6 @@ Value lookUp(Builder& b, Value table, Value indices) {
   return b.gather(table, safeIndices(b, indices, table->shape()[0]), 0);
 }
 
-Value flatIndex(Builder& b, const std::vector<Value>& positions, const Shape& shape) {
-  // Each term is scaled before it is broadcast, so that only the terms need to be stored.
-  Value index = nullptr;
-  for (size_t axis = 0; axis < positions.size(); ++axis) {
-    const Expr stride =
-        elementCount(std::span(shape).subspan(axis + 1, positions.size() - axis - 1));
-    const Value term = stride == 1 ? positions[axis] : b.mul(positions[axis], b.dimension(stride));
-    index = index ? b.add(index, term) : term;
-  }
-  return index ? index : b.dimension(0);
-}
-
-Value gatherPositions(Builder& b, Value data, const std::vector<Value>& positions,
-                      const Shape& shape) {
-  const Value index = b.broadcast(flatIndex(b, positions, data->shape()), shape);
-  return b.gather(mergeLeadingAxes(b, data, positions.size()), index, 0);
-}
-
-Value takeAlong(Builder& b, Value data, Value indices, int axis) {
-  std::vector<Value> positions(data->rank());
-  for (int other = 0; other < data->rank(); ++other) {
-    positions[other] = other == axis ? indices : positionsAlong(b, indices, other);
-  }
-  return gatherPositions(b, data, positions, indices->shape());
-}
-
 Value positionsWhere(Builder& b, Value condition, Expr count) {
   const int axis = condition->rank() - 1;
   const bool isShort = condition->shape()[axis].bounds().max <= INT32_MAX;

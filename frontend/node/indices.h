@@ -1,6 +1,7 @@
 #pragma once
 
 #include "frontend/node/operator.h"
+#include "ir/graph/indexing.h"
 
 // Addressing tensors by indices that are data.
 namespace salicon::frontend {
@@ -17,16 +18,6 @@ Value safeIndices(Builder& b, Value indices, Expr extent);
 
 /// The rows of a table that `indices` name, which are checked.
 Value lookUp(Builder& b, Value table, Value indices);
-
-/// The row-major index among the leading axes of `shape`, from a tensor of positions for each.
-Value flatIndex(Builder& b, const std::vector<Value>& positions, const Shape& shape);
-
-/// Gathers along the leading axes of `data`, with positions for each that broadcast to `shape`.
-Value gatherPositions(Builder& b, Value data, const std::vector<Value>& positions,
-                      const Shape& shape);
-
-/// Each result is the data at the result's own position, but with its index along `axis`.
-Value takeAlong(Builder& b, Value data, Value indices, int axis);
 
 /// For each line along the last axis, the positions at which a condition holds, in order. A line
 /// has room for `count` of them, and is filled up with 0.

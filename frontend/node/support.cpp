@@ -4,10 +4,6 @@
 
 namespace salicon::frontend {
 
-Value positionsAlong(Builder& b, Value value, int axis) {
-  return alignAt(b, b.iota(value->shape()[axis]), axis, value->rank());
-}
-
 Value widen(Builder& b, Value value) { return b.cast(value, computeType(value->dtype())); }
 
 Value widenToFloat(Builder& b, Value x) {

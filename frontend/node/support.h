@@ -2,12 +2,10 @@
 
 #include "frontend/node/operator.h"
 #include "ir/graph/axes.h"
+#include "ir/graph/indexing.h"
 
 // Small constructions that several families of operators share.
 namespace salicon::frontend {
-
-/// The position along `axis`, ready to broadcast against `value`.
-Value positionsAlong(Builder& b, Value value, int axis);
 
 /// The value in the type that arithmetic on it is done in, so that a formula rounds only once.
 Value widen(Builder& b, Value value);

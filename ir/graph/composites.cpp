@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "ir/graph/builder.h"
-#include "ir/graph/sorting.h"
+#include "ir/graph/definitions.h"
 #include "ir/support/error.h"
 
 namespace salicon {
@@ -162,10 +162,6 @@ Value define(Builder& b, const Attention& attention, const std::vector<Value>& o
     weights = b.select(b.map(Opcode::Equal, {weights, weights}), weights, b.scalar(wide, 0));
   }
   return b.matmul(b.cast(weights, values->dtype()), values);
-}
-
-Value define(Builder& b, const Sort& sort, const std::vector<Value>& operands) {
-  return sortedPositions(b, operands[0], sort);
 }
 
 /// Two more operands are a *fallback*: their product is the same result by a slower way, and stands

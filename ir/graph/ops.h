@@ -91,6 +91,9 @@ struct Scatter {
   std::optional<Opcode> combiner;
   /// A promise that no two updates meet, so that they may apply at once.
   bool distinct = false;
+  /// A promise that the updates that meet are neighbours along the axis, so that each such group
+  /// may apply at once with the others.
+  bool grouped = false;
   bool operator==(const Scatter&) const = default;
 };
 
@@ -240,7 +243,52 @@ struct Attention {
 struct Sort {
   int axis = 0;
   bool descending = false;
+  /// Only this many are wanted, from the first. It is at most the axis's extent.
+  std::optional<Expr> count;
   bool operator==(const Sort&) const = default;
+};
+
+/// A pass of a merge sort. Operands: keys [lines, n], and integer positions among them, [lines, n].
+/// Each `run` of the positions is in a Sort's order, and is lower than those of the next. The result
+/// is the same with runs twice as long.
+struct MergeRuns {
+  int64_t run = 1;
+  bool descending = false;
+  bool operator==(const MergeRuns&) const = default;
+};
+
+/// Operands: ascending lines [lines, n] that are not empty, and values [lines, m]. For each value,
+/// how many elements of its line are at most that, as I64.
+struct SearchSorted {
+  bool operator==(const SearchSorted&) const = default;
+};
+
+/// The first `count` positions at which a vector of Bools holds, as I64, filled up with 0.
+struct NonZero {
+  Expr count;
+  bool operator==(const NonZero&) const = default;
+};
+
+/// Goes through the boxes of each class of each image from the best score down, and keeps those
+/// that no kept box overlaps. Operands: lower and upper corners [images, n, 2], scores [images,
+/// classes, n], and scalars: the I64 limit on boxes to keep, the intersection over union above which
+/// boxes overlap, and optionally what a score must exceed. The result is I32 [images, classes, 1 +
+/// most]: how many it keeps, their numbers, and zeros.
+struct NonMaxSuppression {
+  /// A second limit, which is at most `n`.
+  Expr most;
+  bool operator==(const NonMaxSuppression&) const = default;
+};
+
+/// [samples, trees]: the value of the leaf that each sample reaches in each decision tree. A node
+/// has four children, for a feature that is NaN, less than its threshold, greater and equal. A leaf
+/// is its own child.
+struct TreeLookup {
+  /// Samples [samples, features], each tree's root, and the nodes' tables. Indices are I32.
+  enum Operand : uint8_t { kSamples, kRoots, kFeatures, kThresholds, kChildren, kValues, kOperands };
+  /// The most branches on any path.
+  int64_t depth = 0;
+  bool operator==(const TreeLookup&) const = default;
 };
 
 /// Multiplies its first operand by a small constant matrix along each of a few axes. Two more
@@ -258,7 +306,7 @@ struct Transform {
 };
 
 using CompositeKind =
-    std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort, Transform>;
+    std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort, MergeRuns, SearchSorted, NonZero, NonMaxSuppression, TreeLookup, Transform>;
 
 /// An operation that passes may recognise by its kind. Its meaning is its body, which has one
 /// input for each operand and one output.

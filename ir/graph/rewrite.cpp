@@ -31,14 +31,18 @@ void forEachExpression(Op& op, const std::function<void(Expr&)>& visit) {
       [&](Reshape& step) { visitAll(step.shape); }, [&](Broadcast& step) { visitAll(step.shape); },
       [&](Slice& step) { visit(step.start), visit(step.count); },
       [&](Pad& step) { visitAll(step.before), visitAll(step.after); }, [](auto&) {}};
+  const auto visitKind =
+      Overloaded{[&](Convolution& conv) { visitAll(conv.padBefore), visitAll(conv.padAfter); },
+                 [&](Sort& sort) {
+                   if (sort.count) visit(*sort.count);
+                 },
+                 [&](NonZero& nonZero) { visit(nonZero.count); },
+                 [&](NonMaxSuppression& nms) { visit(nms.most); }, [](auto&) {}};
   std::visit(Overloaded{[&](Iota& iota) { visit(iota.start), visit(iota.step); },
                         [&](View& view) { std::visit(visitStep, view.step); },
                         [&](If& branch) { visit(branch.condition); },
                         [&](Loop& loop) { visit(loop.tripCount); },
-                        [&](Composite& composite) {
-                          if (auto* conv = std::get_if<Convolution>(&composite.kind))
-                            visitAll(conv->padBefore), visitAll(conv->padAfter);
-                        },
+                        [&](Composite& composite) { std::visit(visitKind, composite.kind); },
                         [](auto&) {}},
              op);
 }

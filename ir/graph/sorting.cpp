@@ -1,16 +1,14 @@
-// Sorting in primitives whose order of work does not depend on the data, so that it runs in
-// parallel, and gives the same result, on every target.
-
-#include "ir/graph/sorting.h"
-
+// The meaning of Sort and MergeRuns, in primitives whose order of work does not depend on the data.
 #include <algorithm>
+#include <cmath>
 
+#include "ir/graph/definitions.h"
 #include "ir/support/error.h"
 
 namespace salicon {
 namespace {
 
-/// Up to here, comparing every pair in one kernel beats a kernel for each stage of a network.
+/// Up to here, comparing every pair needs no Loop, and so can be folded.
 constexpr int64_t kLongestRanked = 256;
 
 struct Element {
@@ -78,7 +76,8 @@ Value byNetwork(Builder& b, Value lines, bool descending) {
 
 }  // namespace
 
-Value sortedPositions(Builder& b, Value keys, const Sort& sort) {
+Value define(Builder& b, const Sort& sort, const std::vector<Value>& operands) {
+  const Value keys = operands.at(0);
   if (sort.axis < 0 || sort.axis >= keys->rank()) {
     refuse("axis {} is out of range for rank {}", sort.axis, keys->rank());
   }
@@ -90,7 +89,32 @@ Value sortedPositions(Builder& b, Value keys, const Sort& sort) {
   const Value positions = length.bounds().max <= kLongestRanked
                               ? byRanks(b, lines, sort.descending)
                               : byNetwork(b, lines, sort.descending);
-  return b.permute(b.reshape(positions, moved->shape()), inversePermutation(order));
+  const Value all = b.permute(b.reshape(positions, moved->shape()), inversePermutation(order));
+  return b.slice(all, sort.axis, 0, sort.count.value_or(length));
+}
+
+/// Whatever order the positions had, each pair of runs ends as a Sort of its keys would leave it.
+Value define(Builder& b, const MergeRuns& merge, const std::vector<Value>& operands) {
+  const Value keys = operands.at(0);
+  if (keys->rank() != 2 || operands.at(1)->shape() != keys->shape() || merge.run < 1) {
+    refuse("these are not runs of positions among keys");
+  }
+  return b.cast(sortedInRuns(b, keys, 2 * merge.run, merge.descending), operands[1]->dtype());
+}
+
+Value sortedInRuns(Builder& b, Value keys, int64_t run, bool descending) {
+  const auto [lines, length] = std::pair(keys->shape()[0], keys->shape()[1]);
+  const Expr runs = ceilDiv(length, run);
+  // What fills the last run sorts no earlier than any key, and so stays behind them all.
+  if (keys->dtype() == DType::Bool) keys = b.cast(keys, DType::U8);
+  const DType dtype = keys->dtype();
+  const Scalar last = isFloat(dtype) && !descending
+                          ? Scalar::of(dtype, NAN)
+                          : identityOf(descending ? Opcode::Max : Opcode::Min, dtype);
+  const Value padded = b.view(keys, Pad{{0, 0}, {0, runs * run - length}, last});
+  const Value within = b.composite(Sort{2, descending}, {b.reshape(padded, {lines, runs, run})});
+  const Value positions = b.add(within, b.reshape(b.iota(runs, 0, run), {runs, 1}));
+  return b.slice(b.reshape(positions, padded->shape()), 1, 0, length);
 }
 
 }  // namespace salicon

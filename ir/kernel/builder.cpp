@@ -99,6 +99,10 @@ Vector Builder::arrive(const Address& counter, Expr blocks) {
   return define(Arrive{counter, blocks, barrier_}, {}, DType::Bool, 1);
 }
 
+Vector Builder::atomicAdd(const Address& address, const Operand& term) {
+  return define(AtomicAdd{address}, {term.materialize(*this, DType::I32, 1)}, DType::I32, 1);
+}
+
 Vector Builder::loadMatrices(const Address& address, bool transposed) {
   return define(LoadMatrices{address, transposed}, {}, DType::U32, 4);
 }
@@ -130,6 +134,15 @@ void Builder::loop(const std::string& name, Expr extent, const LoopBody& body, L
   if (extent.bounds().max <= 1) return when(less(0, extent), [&] { body(0); });
   const Expr index = newSymbol(name, extent);
   append(Loop{kind, index, extent}, {}, collect([&] { body(index); }));
+}
+
+void Builder::loopWhile(const std::string& name, Expr extent,
+                        const std::function<Vector(Expr)>& body) {
+  const auto iteration = [&](Expr index) {
+    const Vector goesOn = body(index);
+    if (!index.isConstant()) emit(Break{negate(holds("goes_on", goesOn))});
+  };
+  loop(name, extent, iteration, LoopKind::Rolled);
 }
 
 void Builder::loopNest(const std::string& name, const Shape& shape, int64_t unrolled,
@@ -168,7 +181,7 @@ Kernel Builder::dryRun(const std::function<void()>& body) {
 Kernel Builder::finish() && {
   eliminateDeadCode(kernel_);
   forEachStatement(kernel_.body, [&](const Statement& statement) {
-    if (!statement.as<Store>() && !statement.as<Arrive>()) return;
+    if (!statement.as<Store>() && !statement.as<Arrive>() && !statement.as<AtomicAdd>()) return;
     const ArrayId id = addressesOf(statement).front().array;
     if (array(id).space != Space::Global) return;
     std::get<BufferParameter>(kernel_.parameters.at(id)).isWritten = true;

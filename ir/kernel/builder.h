@@ -51,6 +51,7 @@ class Builder {
   Ref variable(const std::string& name, const Vector& initial);
 
   Vector arrive(const Address& counter, Expr blocks);
+  Vector atomicAdd(const Address& address, const Operand& term);
   Vector loadMatrices(const Address& address, bool transposed = false);
   void barrier() { emit(barrier_); }
 
@@ -61,7 +62,7 @@ class Builder {
     append(std::move(instruction), std::move(operands));
   }
 
-  /// A symbol for a scalar or an expression. Where it is used, it must lie in `0..extent-1`.
+  /// A symbol for an integer scalar or an expression. Where it is used, it must lie in `0..extent-1`.
   Expr bind(const std::string& name, const Vector& value, Expr extent);
   Expr bind(const std::string& name, Expr expr, Expr extent);
   /// A Bool scalar as a condition, for a branch or a mask.
@@ -73,6 +74,9 @@ class Builder {
   void unroll(const std::string& name, int64_t extent, const LoopBody& body) {
     loop(name, extent, body, LoopKind::Unrolled);
   }
+  /// A loop that ends early, after the first iteration whose body returns a Bool that is false.
+  void loopWhile(const std::string& name, Expr extent,
+                 const std::function<Vector(Expr index)>& body);
   /// One loop an axis. The innermost ones are unrolled while they make at most `unrolled`
   /// iterations.
   void loopNest(const std::string& name, const Shape& shape, int64_t unrolled,

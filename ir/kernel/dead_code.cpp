@@ -32,7 +32,7 @@ class Liveness {
     if (const auto* store = statement.as<Store>()) return isLive(store->address.array);
     if (const auto* copy = statement.as<AsyncCopy>()) return isLive(copy->to.array);
     if (const auto* bind = statement.as<Bind>()) return symbols_.contains(bind->symbol);
-    return statement.result.id < 0 || statement.as<Arrive>() ||
+    return statement.result.id < 0 || statement.as<Arrive>() || statement.as<AtomicAdd>() ||
            values_.contains(statement.result.id);
   }
 

@@ -43,6 +43,7 @@ std::vector<Expr> expressionsOf(const Statement& statement) {
                         [&](const Bind& bind) { exprs = {bind.expr}; },
                         [&](const Loop& loop) { exprs = {loop.extent}; },
                         [&](const If& branch) { exprs = {branch.condition}; },
+                        [&](const Break& exit) { exprs = {exit.condition}; },
                         [&](const Barrier& barrier) { exprs = {barrier.id}; },
                         [&](const Arrive& arrive) { exprs = {arrive.blocks, arrive.barrier.id}; },
                         [&](const WarpgroupMultiply& multiply) { exprs = {multiply.accumulates}; },

@@ -100,6 +100,18 @@ struct Arrive {
 struct Shuffle {
   int distance = 0;
 };
+/// A U32 with a bit for each place where a Bool holds, from the lowest: on the CPU its operand's
+/// lanes, of which there are at most 32, and on CUDA the threads of the warp, which all take part.
+struct Ballot {};
+/// The set bits of an unsigned integer, as the same type.
+struct CountBits {};
+/// Operands: an unsigned integer, and by how many bits, which are fewer than it has.
+struct ShiftRight {};
+/// CUDA only. Adds an I32 to memory as one indivisible step, and gives what was there. Threads take
+/// their turns in any order, which must not show in a kernel's results.
+struct AtomicAdd {
+  Address address;
+};
 /// `ldmatrix`: four 8x8 matrices of 16-bit elements, as four U32. Thread `t` of the warp gives the
 /// address of row `t % 8` of matrix `t / 8`.
 struct LoadMatrices {
@@ -133,6 +145,10 @@ struct Loop {
   Expr extent;
 };
 struct If {
+  Expr condition;
+};
+/// Leaves the innermost Loop if the condition holds. That loop is not Unrolled.
+struct Break {
   Expr condition;
 };
 /// `cp.async`: starts copying 16 bytes to shared memory, or zeros if `from` is masked.
@@ -179,7 +195,7 @@ struct Intrinsic {
 
 using Instruction =
     std::variant<Literal, Index, Compute, Load, Join, Extract, Reinterpret, PowerOfTwo, Arrive,
-                 Shuffle, LoadMatrices, MatrixMultiply, DotProduct, Store, Bind, Loop, If, Barrier,
+                 Shuffle, Ballot, CountBits, ShiftRight, AtomicAdd, LoadMatrices, MatrixMultiply, DotProduct, Store, Bind, Loop, If, Break, Barrier,
                  AsyncCopy, AsyncCommit, AsyncWait, Prefetch, WarpgroupMultiply, Intrinsic>;
 
 struct Statement;

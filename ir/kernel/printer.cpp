@@ -46,6 +46,10 @@ std::string head(const Instruction& instruction) {
           [](const Join&) { return Text("join"); },
           [](const Extract& extract) { return fmt::format("extract[{}]", extract.first); },
           [](const Shuffle& shuffle) { return fmt::format("shuffle[{}]", shuffle.distance); },
+          [](const Ballot&) { return Text("ballot"); },
+          [](const CountBits&) { return Text("count_bits"); },
+          [](const ShiftRight&) { return Text("shift_right"); },
+          [](const AtomicAdd&) { return Text("atomic_add"); },
           [](const Reinterpret&) { return Text("reinterpret"); },
           [](const PowerOfTwo&) { return Text("power_of_two"); },
           [](const Arrive& arrive) {
@@ -71,6 +75,7 @@ std::string head(const Instruction& instruction) {
                                toString(loop.index), toString(loop.extent));
           },
           [](const If& branch) { return "if " + toString(branch.condition); },
+          [](const Break& exit) { return "break if " + toString(exit.condition); },
           [](const Barrier& barrier) { return "barrier" + barrierText(barrier); },
           [](const AsyncCopy&) { return Text("async_copy"); },
           [](const AsyncCommit&) { return Text("async_commit"); },

@@ -66,8 +66,17 @@ Vector operator<=(const Operand& lhs, const Operand& rhs) {
 Vector operator&(const Operand& lhs, const Operand& rhs) {
   return compute(Opcode::And, {lhs, rhs});
 }
+Vector operator|(const Operand& lhs, const Operand& rhs) { return compute(Opcode::Or, {lhs, rhs}); }
+Vector operator^(const Operand& lhs, const Operand& rhs) {
+  return compute(Opcode::Xor, {lhs, rhs});
+}
+Vector operator>>(const Vector& value, const Operand& bits) {
+  const Vector by = cast(bits.materialize(*value.builder, value.dtype, value.lanes), value.dtype);
+  return value.builder->define(ShiftRight{}, {value, by}, value.dtype, value.lanes);
+}
 Vector operator!(const Vector& value) { return compute(Opcode::Not, {value}); }
 
+Vector min(const Operand& lhs, const Operand& rhs) { return compute(Opcode::Min, {lhs, rhs}); }
 Vector max(const Operand& lhs, const Operand& rhs) { return compute(Opcode::Max, {lhs, rhs}); }
 Vector fma(const Operand& a, const Operand& b, const Operand& c) {
   return compute(Opcode::Fma, {a, b, c});
@@ -141,6 +150,14 @@ Vector reduceLanes(Opcode combiner, Vector value) {
 
 Vector shuffle(const Vector& value, int distance) {
   return value.builder->define(Shuffle{distance}, {value}, value.dtype, value.lanes);
+}
+
+Vector ballot(const Vector& condition) {
+  return condition.builder->define(Ballot{}, {condition}, DType::U32, 1);
+}
+
+Vector countBits(const Vector& value) {
+  return value.builder->define(CountBits{}, {value}, value.dtype, value.lanes);
 }
 
 Vector matrixMultiply(DType operandType, const Vector& lhs, const Vector& rhs,

@@ -74,9 +74,14 @@ Vector operator==(const Operand& lhs, const Operand& rhs);
 Vector operator<(const Operand& lhs, const Operand& rhs);
 Vector operator<=(const Operand& lhs, const Operand& rhs);
 Vector operator&(const Operand& lhs, const Operand& rhs);
+Vector operator|(const Operand& lhs, const Operand& rhs);
+Vector operator^(const Operand& lhs, const Operand& rhs);
+/// See ShiftRight.
+Vector operator>>(const Vector& value, const Operand& bits);
 Vector operator!(const Vector& value);
 
-/// Passes on a NaN from either operand.
+/// Both pass on a NaN from either operand.
+Vector min(const Operand& lhs, const Operand& rhs);
 Vector max(const Operand& lhs, const Operand& rhs);
 /// `a * b + c`. The operators are never fused into one.
 Vector fma(const Operand& a, const Operand& b, const Operand& c);
@@ -107,6 +112,8 @@ Vector reduceLanes(Opcode combiner, Vector value);
 
 // See the statements of these names.
 Vector shuffle(const Vector& value, int distance);
+Vector ballot(const Vector& condition);
+Vector countBits(const Vector& value);
 Vector matrixMultiply(DType operandType, const Vector& lhs, const Vector& rhs,
                       const Vector& accumulators);
 Vector dotProduct(const Vector& lhs, const Vector& rhs, const Vector& accumulators);

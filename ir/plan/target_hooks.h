@@ -40,6 +40,10 @@ struct TargetHooks {
   bool mergesMatmuls = false;
   /// Whether it can run a loop without the host, if the plan has a LoopCounter for it.
   bool countsLoops = false;
+  /// Whether it has so many threads that a Scatter's updates are worth sorting by their indices.
+  bool groupsScatters = false;
+  /// If positive, a Sort that no template takes is done in runs of this length, which are merged.
+  int64_t sortedRun = 0;
   /// The multiple of channels in which it reads an image, given what the operands may be rounded
   /// to.
   std::function<int64_t(Value convolution, DType operandType)> channelsTogether = [](Value, DType) {

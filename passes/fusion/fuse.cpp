@@ -58,6 +58,10 @@ bool rereads(Value node, size_t operand) {
   if (node->as<Gather>()) return operand == 0;
   if (node->asComposite<Attention>()) return true;
   if (node->asComposite<Transform>()) return operand > 0;
+  if (node->asComposite<Sort>() || node->asComposite<MergeRuns>()) return true;
+  if (node->asComposite<TreeLookup>()) return true;
+  if (node->asComposite<SearchSorted>()) return operand == 0;
+  if (node->asComposite<NonMaxSuppression>()) return operand == 2;
   if (!node->as<Contract>()) return false;
   const Contraction parts(node);
   return !(operand == 0 ? parts.n : parts.m).empty();

@@ -115,7 +115,13 @@ std::optional<OperandAxes> separate(Value node, int axis) {
             return only(from);
           },
           [&](const Contract& contract) { return byLabel(contract, axis); },
-          [&](const Composite& composite) { return throughBody(*composite.body, axis); },
+          [&](const Composite& composite) {
+            if (const auto* sort = node->asComposite<Sort>()) return alike(sort->axis != axis);
+            if (node->asComposite<SearchSorted>()) {
+              return axis == 0 ? alike(true) : OperandAxes{std::nullopt, axis};
+            }
+            return throughBody(*composite.body, axis);
+          },
           [](const auto&) { return Separation(); },
       },
       node->op);

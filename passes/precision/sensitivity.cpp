@@ -64,6 +64,10 @@ std::optional<Hazard> hazardOfComparison(Value node, const Uses& uses) {
 
 std::optional<Hazard> hazardOf(Value node, size_t operand, const Uses& uses) {
   if (node->asComposite<Sort>()) return Hazard::Ranking;
+  if (node->asComposite<SearchSorted>() || node->asComposite<NonMaxSuppression>() ||
+      node->asComposite<TreeLookup>()) {
+    return Hazard::Jump;
+  }
   if (!node->as<Map>()) return std::nullopt;
   switch (node->as<Map>()->opcode) {
     case Opcode::Equal:

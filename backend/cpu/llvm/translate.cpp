@@ -125,10 +125,13 @@ class Translator {
       ir_.SetInsertPoint(top);
       llvm::PHINode* counter = ir_.CreatePHI(ir_.getInt64Ty(), 2, index.name());
       counter->addIncoming(first, before);
+      llvm::BasicBlock* done = llvm::BasicBlock::Create(module_.getContext(), "done");
+      loopExits_.push_back(done);
       translateBlock(body, index, counter);
+      loopExits_.pop_back();
       llvm::Value* next = ir_.CreateNSWAdd(counter, ir_.getInt64(1));
       counter->addIncoming(next, ir_.GetInsertBlock());
-      llvm::BasicBlock* done = newBlock("done");
+      done->insertInto(function_);
       ir_.CreateCondBr(ir_.CreateICmpNE(next, end), top, done);
       ir_.SetInsertPoint(done);
     });
@@ -146,9 +149,17 @@ class Translator {
     when(indices_.condition(branch.condition), [&] { translateBlock(s.body); });
   }
 
+  void translate(const Break& exit, const Statement&) {
+    llvm::BasicBlock* rest = newBlock("rest");
+    ir_.CreateCondBr(indices_.condition(exit.condition), loopExits_.back(), rest);
+    ir_.SetInsertPoint(rest);
+  }
+
   void translate(const Bind& bind, const Statement& s) {
+    if (s.operands.empty()) return indices_.bind(bind.symbol, indices_.scalar(bind.expr));
+    const SsaValue& value = s.operands[0];
     indices_.bind(bind.symbol,
-                  s.operands.empty() ? indices_.scalar(bind.expr) : valueOf(s.operands[0]));
+                  ir_.CreateIntCast(valueOf(value), ir_.getInt64Ty(), isSigned(value.dtype)));
   }
 
   // Values.
@@ -171,6 +182,20 @@ class Translator {
     for (const SsaValue& operand : s.operands) operands.push_back(valueOf(operand));
     values_[s.result.id] =
         compute(ir_, of.opcode, s.operands.back().dtype, s.result.dtype, operands);
+  }
+
+  void translate(const Ballot&, const Statement& s) {
+    llvm::Value* bits =
+        ir_.CreateBitCast(valueOf(s.operands[0]), ir_.getIntNTy(s.operands[0].lanes));
+    values_[s.result.id] = ir_.CreateZExt(bits, ir_.getInt32Ty());
+  }
+
+  void translate(const CountBits&, const Statement& s) {
+    values_[s.result.id] = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, valueOf(s.operands[0]));
+  }
+
+  void translate(const ShiftRight&, const Statement& s) {
+    values_[s.result.id] = ir_.CreateLShr(valueOf(s.operands[0]), valueOf(s.operands[1]));
   }
 
   void translate(const DotProduct&, const Statement& s) {
@@ -347,6 +372,7 @@ class Translator {
   int64_t stackBytes_ = 0;
   int64_t scratchBytes_ = 0;
   std::map<int, llvm::Value*> values_;
+  std::vector<llvm::BasicBlock*> loopExits_;
   /// These are within their bounds even where a mask is false, which an index from data is not.
   std::set<Expr, Expr::Order> loopIndices_;
 };

@@ -137,15 +137,15 @@ class KernelPrinter {
   }
 
   /// No two of a step's buffers overlap unless both are only read, so all may be `restrict`. But
-  /// that would also let a store move past the fence before an arrival. And it promises that
-  /// nothing else writes the buffer while the kernel runs, which the kernel before it may.
+  /// that would also let a store move past the fence before an arrival, or past a barrier behind
+  /// which another thread reads a workspace. And it promises that nothing else writes the buffer while the kernel runs, which the kernel before it may.
   std::string declare(const BufferParameter& buffer) {
     bool arrives = false;
     forEachStatement(kernel_.body, [&](const Statement& statement) {
       arrives |= statement.as<Arrive>() != nullptr;
     });
     const bool isShared =
-        (buffer.isWritten && arrives) || (startsEarly_ && buffer.role != "weights");
+        (buffer.isWritten && (arrives || buffer.role == "workspace")) || (startsEarly_ && buffer.role != "weights");
     arrayNames_[buffer.array] = identifiers_.add(buffer.role, buffer.tensor);
     return fmt::format("{}{}* {}{}", buffer.isWritten ? "" : "const ",
                        typeName(kernel_.arrays[buffer.array].dtype),
@@ -304,6 +304,26 @@ class KernelPrinter {
     defineLanes(s.result, fmt::format("shuffle({}, {})", element(s.operands[0]), shuffle.distance));
   }
 
+  void print(const Ballot&, const Statement& s) {
+    defineWhole(s.result, fmt::format("__ballot_sync(0xFFFFFFFFU, {})", element(s.operands[0])));
+  }
+
+  void print(const CountBits&, const Statement& s) {
+    defineLanes(s.result, fmt::format("__popc{}({})", bytesOf(s.result.dtype) == 8 ? "ll" : "",
+                                      element(s.operands[0])));
+  }
+
+  void print(const ShiftRight&, const Statement& s) {
+    defineLanes(s.result, fmt::format("{} >> {}", element(s.operands[0]), element(s.operands[1])));
+  }
+
+  void print(const AtomicAdd& add, const Statement& s) {
+    const std::string call =
+        fmt::format("atomicAdd(&{}, {})", place(add.address), element(s.operands[0]));
+    const Expr mask = add.address.mask;
+    defineWhole(s.result, mask == always() ? call : fmt::format("{} ? {} : 0", index(mask), call));
+  }
+
   void print(const Reinterpret&, const Statement& s) {
     defineWhole(s.result, fmt::format("bitcast<{}>({})", typeOf(s.result), whole(s.operands[0])));
   }
@@ -353,6 +373,8 @@ class KernelPrinter {
   void print(const If& branch, const Statement& s) {
     printBody(s, fmt::format("if ({})", index(branch.condition)));
   }
+
+  void print(const Break& exit, const Statement&) { line("if ({}) break;", index(exit.condition)); }
 
   std::string namedBarrier(const Barrier& barrier) {
     return fmt::format("{}, {}", index(barrier.id), barrier.threads);

@@ -50,6 +50,11 @@ std::vector<Spelling> spellingsFor(const TensorType& type) {
       {"gelu", Composite{Gelu{}}},
       {"attention", Composite{Attention{}}},
       {"sort", Composite{Sort{}}},
+      {"merge_runs", Composite{MergeRuns{}}},
+      {"search_sorted", Composite{SearchSorted{}}},
+      {"non_zero", Composite{NonZero{}}},
+      {"non_max_suppression", Composite{NonMaxSuppression{}}},
+      {"tree_lookup", Composite{TreeLookup{}}},
       {"transform", Composite{Transform{}}},
   };
   for (Opcode opcode : allOpcodes()) spellings.push_back({infoOf(opcode).name, Map{opcode}});

@@ -39,7 +39,7 @@ void fields(auto& /*f*/, Map& /*x*/) {}
 void fields(auto& f, Concat& x) { f("axis", x.axis); }
 void fields(auto& f, Gather& x) { f("axis", x.axis); }
 void fields(auto& f, Scatter& x) {
-  f("axis", x.axis); f("combiner", x.combiner); f("distinct", x.distinct);
+  f("axis", x.axis); f("combiner", x.combiner); f("distinct", x.distinct); f("grouped", x.grouped);
 }
 void fields(auto& f, Check& x) { f("", x.message); f("guards_step", x.guardsStep); }
 void fields(auto& f, Reduce& x) { f("", x.combiner); f("", x.axes); f("accumulator", x.accumulator); }
@@ -84,7 +84,14 @@ void fields(auto& f, Attention& x) {
   f("zeroes_masked_rows", x.zeroesMaskedRows); f("operand_type", x.operandType);
   f("cap", x.cap); f("sinks", x.hasSinks); f("tf32", x.allowsTF32);
 }
-void fields(auto& f, Sort& x) { f("axis", x.axis); f("descending", x.descending); }
+void fields(auto& f, Sort& x) {
+  f("axis", x.axis); f("descending", x.descending); f("count", x.count);
+}
+void fields(auto& f, MergeRuns& x) { f("run", x.run); f("descending", x.descending); }
+void fields(auto& /*f*/, SearchSorted& /*x*/) {}
+void fields(auto& f, NonZero& x) { f("count", x.count); }
+void fields(auto& f, NonMaxSuppression& x) { f("most", x.most); }
+void fields(auto& f, TreeLookup& x) { f("depth", x.depth); }
 void fields(auto& f, Transform& x) { f("", x.factors); }
 
 void fields(auto& f, Transform::Factor& x) { f("axis", x.axis); f("matrix", x.rows); }
