@@ -60,6 +60,9 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   phase = Phase::Select;
   // Which composites have a template depends on their precision.
   add("set-precision", with(setPrecision, precision));
+  if (options.hooks.groupsScatters) add("group-scatters", groupScatters);
+  // Grouping makes Sorts, and one that is inlined is a Loop of hundreds of launches.
+  if (options.hooks.sortedRun > 0) add("split-sorts", with(splitSorts, hooks));
   add("inline-composites", with(inlineComposites, hooks));
   add("simplify", simplify);
   // Before the operands get their narrow types, which are not the same on both sides.

@@ -27,6 +27,8 @@ TargetHooks targetHooks(const CudaTarget& target) {
   hooks.hasFloat8 = cuda::hasTensorCoresFor(DType::F8E4M3FN, target);
   hooks.mergesMatmuls = true;
   hooks.countsLoops = true;
+  hooks.groupsScatters = true;
+  hooks.sortedRun = 1024;
   hooks.channelsTogether = [&](Value, DType operandType) {
     return isNarrowFloat(operandType) && cuda::hasTensorCoresFor(operandType, target)
                ? cuda::kVectorBytes / bytesOf(operandType)

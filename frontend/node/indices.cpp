@@ -36,17 +36,4 @@ Value lookUp(Builder& b, Value table, Value indices) {
   return b.gather(table, safeIndices(b, indices, table->shape()[0]), 0);
 }
 
-Value positionsWhere(Builder& b, Value condition, Expr count) {
-  const int axis = condition->rank() - 1;
-  const bool isShort = condition->shape()[axis].bounds().max <= INT32_MAX;
-  const Value sofar =
-      b.scan(Opcode::Add, b.cast(condition, isShort ? DType::I32 : DType::I64), axis);
-  const Value places = onlyWhere(b, condition, b.sub(b.cast(sofar, DType::I64), 1.0), -1);
-  Shape shape = condition->shape();
-  shape[axis] = count;
-  return b.scatter(b.broadcast(b.scalar(DType::I64, 0), shape), places,
-                   b.broadcast(positionsAlong(b, condition, axis), condition->shape()),
-                   {.axis = axis, .distinct = true});
-}
-
 }  // namespace salicon::frontend

@@ -19,8 +19,4 @@ Value safeIndices(Builder& b, Value indices, Expr extent);
 /// The rows of a table that `indices` name, which are checked.
 Value lookUp(Builder& b, Value table, Value indices);
 
-/// For each line along the last axis, the positions at which a condition holds, in order. A line
-/// has room for `count` of them, and is filled up with 0.
-Value positionsWhere(Builder& b, Value condition, Expr count);
-
 }  // namespace salicon::frontend

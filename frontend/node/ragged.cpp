@@ -93,7 +93,7 @@ Value itemAt(Builder& b, const Sequence& sequence, Expr position) {
 
 Value unpaddedPositions(Builder& b, Value sizes, Expr capacity, Expr total) {
   const Value isUsed = b.less(b.iota(capacity), withAxis(b, sizes, 1));
-  return positionsWhere(b, mergeAxes(b, isUsed, 0), total);
+  return b.composite(NonZero{total}, {mergeAxes(b, isUsed, 0)});
 }
 
 }  // namespace salicon::frontend

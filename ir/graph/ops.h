@@ -249,8 +249,8 @@ struct Sort {
 };
 
 /// A pass of a merge sort. Operands: keys [lines, n], and integer positions among them, [lines, n].
-/// Each `run` of the positions is in a Sort's order, and is lower than those of the next. The result
-/// is the same with runs twice as long.
+/// Each `run` of the positions is in a Sort's order, and is lower than those of the next. The
+/// result is the same with runs twice as long.
 struct MergeRuns {
   int64_t run = 1;
   bool descending = false;
@@ -271,9 +271,9 @@ struct NonZero {
 
 /// Goes through the boxes of each class of each image from the best score down, and keeps those
 /// that no kept box overlaps. Operands: lower and upper corners [images, n, 2], scores [images,
-/// classes, n], and scalars: the I64 limit on boxes to keep, the intersection over union above which
-/// boxes overlap, and optionally what a score must exceed. The result is I32 [images, classes, 1 +
-/// most]: how many it keeps, their numbers, and zeros.
+/// classes, n], and scalars: the I64 limit on boxes to keep, the intersection over union above
+/// which boxes overlap, and optionally what a score must exceed. The result is I32 [images,
+/// classes, 1 + most]: how many it keeps, their numbers, and zeros.
 struct NonMaxSuppression {
   /// A second limit, which is at most `n`.
   Expr most;
@@ -285,7 +285,15 @@ struct NonMaxSuppression {
 /// is its own child.
 struct TreeLookup {
   /// Samples [samples, features], each tree's root, and the nodes' tables. Indices are I32.
-  enum Operand : uint8_t { kSamples, kRoots, kFeatures, kThresholds, kChildren, kValues, kOperands };
+  enum Operand : uint8_t {
+    kSamples,
+    kRoots,
+    kFeatures,
+    kThresholds,
+    kChildren,
+    kValues,
+    kOperands
+  };
   /// The most branches on any path.
   int64_t depth = 0;
   bool operator==(const TreeLookup&) const = default;
@@ -306,7 +314,8 @@ struct Transform {
 };
 
 using CompositeKind =
-    std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort, MergeRuns, SearchSorted, NonZero, NonMaxSuppression, TreeLookup, Transform>;
+    std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort, MergeRuns,
+                 SearchSorted, NonZero, NonMaxSuppression, TreeLookup, Transform>;
 
 /// An operation that passes may recognise by its kind. Its meaning is its body, which has one
 /// input for each operand and one output.

@@ -62,7 +62,8 @@ class Builder {
     append(std::move(instruction), std::move(operands));
   }
 
-  /// A symbol for an integer scalar or an expression. Where it is used, it must lie in `0..extent-1`.
+  /// A symbol for an integer scalar or an expression. Where it is used, it must lie in
+  /// `0..extent-1`.
   Expr bind(const std::string& name, const Vector& value, Expr extent);
   Expr bind(const std::string& name, Expr expr, Expr extent);
   /// A Bool scalar as a condition, for a branch or a mask.

@@ -195,8 +195,9 @@ struct Intrinsic {
 
 using Instruction =
     std::variant<Literal, Index, Compute, Load, Join, Extract, Reinterpret, PowerOfTwo, Arrive,
-                 Shuffle, Ballot, CountBits, ShiftRight, AtomicAdd, LoadMatrices, MatrixMultiply, DotProduct, Store, Bind, Loop, If, Break, Barrier,
-                 AsyncCopy, AsyncCommit, AsyncWait, Prefetch, WarpgroupMultiply, Intrinsic>;
+                 Shuffle, Ballot, CountBits, ShiftRight, AtomicAdd, LoadMatrices, MatrixMultiply,
+                 DotProduct, Store, Bind, Loop, If, Break, Barrier, AsyncCopy, AsyncCommit,
+                 AsyncWait, Prefetch, WarpgroupMultiply, Intrinsic>;
 
 struct Statement;
 using Block = std::vector<Statement>;

@@ -76,6 +76,20 @@ Value mapBeforeBroadcast(Builder& b, Value node, std::vector<Value> in) {
   return b.broadcast(b.mapLike(node, std::move(in)), node->shape());
 }
 
+/// Checks each element once, rather than each of its copies, if it is sure to have one.
+Value checkBeforeBroadcast(Builder& b, Value node, const std::vector<Value>& in) {
+  if (!std::ranges::all_of(in, &Node::asView<Broadcast>)) return nullptr;
+  const Value value = in[1]->operands[0];
+  if (in[0]->operands[0]->shape() != value->shape()) return nullptr;
+  for (int axis = 0; axis < node->rank(); ++axis) {
+    const Expr extent = node->shape()[axis];
+    if (value->shape()[axis] != extent && extent.bounds().min < 1) return nullptr;
+  }
+  const Value checked =
+      b.graph().append(node->op, {in[0]->operands[0], value}, value->type, node->attributes);
+  return b.broadcast(checked, node->shape());
+}
+
 /// Looks rows up in a quantised table before they are dequantised, rather than after all are.
 Value gatherBeforeMap(Builder& b, Value table, Value indices, int axis) {
   if (!table->as<Map>() || table->foldable) return b.gather(table, indices, axis);
@@ -94,6 +108,7 @@ Value simplifyNode(Builder& b, Value node, const std::vector<Value>& operands) {
       isFromWeights(operands[0])) {
     return gatherBeforeMap(b, operands[0], operands[1], node->as<Gather>()->axis);
   }
+  if (node->as<Check>()) return checkBeforeBroadcast(b, node, operands);
   if (node->as<Map>()) {
     const Value simpler = simplifyArithmetic(b, node, operands);
     return simpler ? simpler : mapBeforeBroadcast(b, node, operands);

@@ -91,40 +91,41 @@ std::optional<OperandAxes> separate(Value node, int axis) {
   const auto alike = [&](bool holds) -> Separation {
     return holds ? Separation(OperandAxes(node->operands.size(), axis)) : std::nullopt;
   };
-  return std::visit(
-      Overloaded{
-          [&](const Map&) { return alike(true); },
-          [&](const Check&) { return alike(true); },
-          [&](const Materialize&) { return alike(!node->operands[0]->foldable); },
-          [&](const View&) { return throughView(node, axis); },
-          [&](const Concat& concat) { return alike(concat.axis != axis); },
-          [&](const Scan& scan) { return alike(scan.axis != axis); },
-          [&](const Scatter& scatter) {
-            return alike(scatter.axis != axis &&
-                         node->operands[2]->shape()[axis] == node->shape()[axis]);
-          },
-          [&](const Gather& gather) -> Separation {
-            const int rank = node->operands[1]->rank();
-            if (axis < gather.axis) return OperandAxes{axis, std::nullopt};
-            if (axis < gather.axis + rank) return OperandAxes{std::nullopt, axis - gather.axis};
-            return OperandAxes{axis - rank + 1, std::nullopt};
-          },
-          [&](const Reduce& reduce) {
-            int from = axis;
-            for (const int dropped : reduce.axes) from += dropped <= from ? 1 : 0;
-            return only(from);
-          },
-          [&](const Contract& contract) { return byLabel(contract, axis); },
-          [&](const Composite& composite) {
-            if (const auto* sort = node->asComposite<Sort>()) return alike(sort->axis != axis);
-            if (node->asComposite<SearchSorted>()) {
-              return axis == 0 ? alike(true) : OperandAxes{std::nullopt, axis};
-            }
-            return throughBody(*composite.body, axis);
-          },
-          [](const auto&) { return Separation(); },
-      },
-      node->op);
+  return std::visit(Overloaded{
+                        [&](const Map&) { return alike(true); },
+                        [&](const Check&) { return alike(true); },
+                        [&](const Materialize&) { return alike(!node->operands[0]->foldable); },
+                        [&](const View&) { return throughView(node, axis); },
+                        [&](const Concat& concat) { return alike(concat.axis != axis); },
+                        [&](const Scan& scan) { return alike(scan.axis != axis); },
+                        [&](const Scatter& scatter) {
+                          return alike(scatter.axis != axis &&
+                                       node->operands[2]->shape()[axis] == node->shape()[axis]);
+                        },
+                        [&](const Gather& gather) -> Separation {
+                          const int rank = node->operands[1]->rank();
+                          if (axis < gather.axis) return OperandAxes{axis, std::nullopt};
+                          if (axis < gather.axis + rank)
+                            return OperandAxes{std::nullopt, axis - gather.axis};
+                          return OperandAxes{axis - rank + 1, std::nullopt};
+                        },
+                        [&](const Reduce& reduce) {
+                          int from = axis;
+                          for (const int dropped : reduce.axes) from += dropped <= from ? 1 : 0;
+                          return only(from);
+                        },
+                        [&](const Contract& contract) { return byLabel(contract, axis); },
+                        [&](const Composite& composite) {
+                          if (const auto* sort = node->asComposite<Sort>())
+                            return alike(sort->axis != axis);
+                          if (node->asComposite<SearchSorted>()) {
+                            return axis == 0 ? alike(true) : OperandAxes{std::nullopt, axis};
+                          }
+                          return throughBody(*composite.body, axis);
+                        },
+                        [](const auto&) { return Separation(); },
+                    },
+                    node->op);
 }
 
 std::vector<OperandAxes> separateTerms(Value node) {

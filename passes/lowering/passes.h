@@ -16,6 +16,12 @@ Graph applyWinograd(const Graph& graph, const TargetHooks& hooks);
 /// image with more. An image of very few takes in the taps along its last axis as channels too.
 Graph padChannels(const Graph& graph, const TargetHooks& hooks, Precision precision);
 
+/// Sorts the updates of a Scatter with few long lines by their indices, and makes it `grouped`.
+Graph groupScatters(const Graph& graph);
+
+/// Makes a merge sort of a Sort that no template takes: see TargetHooks::sortedRun.
+Graph splitSorts(const Graph& graph, const TargetHooks& hooks);
+
 /// Copies a contraction's left operand where its kernel could not read it well in place: see
 /// OperandNeeds. One whose K grows is selected again.
 Graph alignK(const Graph& graph, const TargetHooks& hooks);

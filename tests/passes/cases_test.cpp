@@ -32,6 +32,8 @@ PipelineOptions eagerOptions(Precision precision) {
   hooks.winogradTile = [](Value node) { return std::vector<int64_t>(node->rank() - 2, 2); };
   hooks.multipliesBytes = [](Value) { return true; };
   hooks.mergesMatmuls = true;
+  hooks.groupsScatters = true;
+  hooks.sortedRun = 4;
   hooks.channelsTogether = [](Value, DType) { return 8; };
   // Any launch of a matmul whose M is open has a kernel for one row too.
   hooks.candidates = [all = hooks.candidates](const KernelRequest& request) {

@@ -1,4 +1,4 @@
-// Scans and Scatters, whose work along one axis has an order.
+// Scans, whose work along one axis has an order.
 #include "backend/common/lines.h"
 
 #include "backend/cpu/kernels/templates.h"

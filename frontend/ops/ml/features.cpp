@@ -1,6 +1,5 @@
 // Operators that prepare features for a model: those of ai.onnx.ml, and TfIdfVectorizer.
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <map>
 
@@ -25,12 +24,9 @@ Value searchIn(Builder& b, const std::map<Key, int64_t>& dictionary, Value x) {
     values.push_back(value);
   }
   const Value keys = tableOf(b, sorted, x->dtype());
-  Value position = b.broadcast(b.dimension(0), x->shape());
-  for (auto step = static_cast<int64_t>(std::bit_floor(sorted.size() - 1)); step > 0; step /= 2) {
-    const Value moved = b.add(position, b.dimension(step));
-    const Value further = b.min(moved, b.dimension(std::ssize(sorted) - 1));
-    position = b.select(isAtMost(b, b.gather(keys, further, 0), x), further, position);
-  }
+  const Value row = b.reshape(x, {1, elementCount(x->shape())});
+  const Value count = b.composite(SearchSorted{}, {withAxis(b, keys, 0), row});
+  const Value position = b.reshape(b.max(b.sub(count, 1.0), 0.0), x->shape());
   const Value isFound = isEqual(b, b.gather(keys, position, 0), x);
   return onlyWhere(b, isFound, b.gather(tableOf(b, values), position, 0), -1);
 }

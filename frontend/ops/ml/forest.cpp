@@ -4,7 +4,6 @@
 #include <set>
 
 #include "frontend/node/conditions.h"
-#include "frontend/node/indices.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/ml/classical.h"
 #include "ir/types/limits.h"
@@ -113,88 +112,98 @@ Integers Forest::leavesOf(int64_t root) const {
   return leaves;
 }
 
-Value Forest::descend(Builder& b, Value samples, const Integers& roots) const {
+Value Forest::lookUp(Builder& b, Value samples, const Integers& roots, Value values) const {
   Integers features;
   Reals thresholds;
   Integers children;
   for (const Entry& entry : nodes_) {
     features.push_back(entry.feature);
     thresholds.push_back(entry.threshold);
-    children.insert(children.end(), entry.children.begin(), entry.children.end());
+    const auto [ifLess, ifEqual, ifGreater, ifNaN] = entry.children;
+    children.insert(children.end(), {ifNaN, ifLess, ifGreater, ifEqual});
   }
   const int64_t last = std::ranges::max(features);
   b.require(less(last, samples->shape()[1]),
             fmt::format("a tree tests feature {}, and the samples are {}", last,
                         toString(samples->type)));
-  const auto step = [&](Expr /*iteration*/, const Builder::Values& carried) -> Builder::LoopValues {
-    const Value node = b.cast(carried[0], DType::I64);
-    const Value feature = b.cast(b.gather(tableOf(b, features, DType::I32), node, 0), DType::I64);
-    const Value x = takeAlong(b, samples, feature, 1);
-    const Value threshold = b.gather(tableOf(b, thresholds, x->dtype()), node, 0);
-    Value outcome = onlyWhere(b, b.less(threshold, x), b.dimension(2), 3);
-    outcome = onlyWhere(b, isFalse(b, isEqual(b, x, threshold)), outcome, 1);
-    outcome = onlyWhere(b, isFalse(b, b.less(x, threshold)), outcome, 0);
-    const Value edge = b.add(b.mul(node, 4.0), outcome);
-    return {{b.gather(tableOf(b, children, DType::I32), edge, 0)}};
-  };
-  const Value start =
-      b.broadcast(tableOf(b, roots, DType::I32), {samples->shape()[0], std::ssize(roots)});
-  return b.cast(b.loop(depth(), {start}, step).carried[0], DType::I64);
+  return b.composite(
+      TreeLookup{depth()},
+      {samples, tableOf(b, roots, DType::I32), tableOf(b, features, DType::I32),
+       tableOf(b, thresholds, samples->dtype()), tableOf(b, children, DType::I32), values});
 }
 
-// A boosted tree votes for one target, and a random forest's for all of them. So a leaf has a
-// weight only for each target that its own tree votes for, and a target reads only the trees that
-// do.
-Value Forest::predict(Builder& b, Value samples, const Integers& roots, int64_t targets,
-                      Opcode combiner) const {
-  if (roots.empty() || targets < 1) refuse("it has {} trees and {} targets", roots.size(), targets);
-  const DType dtype = samples->dtype();
-  const double none = identityOf(combiner, dtype).toDouble();
-  struct Voter {
-    int64_t tree;
-    int64_t slot;
-  };
-  std::map<int64_t, std::vector<Voter>> voters;
-  Integers firstWeight(nodes_.size(), 0);
-  Reals weights{none};
-  int64_t most = 1;
-  for (int64_t tree = 0; tree < std::ssize(roots); ++tree) {
-    const Integers leaves = leavesOf(roots[tree]);
-    std::map<int64_t, int64_t> slots;
-    for (int64_t leaf : leaves) {
-      for (const auto& vote : nodes_[leaf].votes) slots.emplace(vote.first, std::ssize(slots));
+// A target with fewer trees than others fills up with one more, a leaf that has no vote.
+Value Forest::combineSingleVotes(Builder& b, Value samples, const std::vector<Integers>& voters,
+                                 Opcode combiner) const {
+  Forest padded = *this;
+  const int64_t abstainer = padded.addLeaf();
+  const int64_t most =
+      std::max<int64_t>(std::ssize(std::ranges::max(voters, {}, &Integers::size)), 1);
+  requireModestTable({std::ssize(voters), most});
+  Integers roots;
+  for (const Integers& own : voters) {
+    roots.insert(roots.end(), own.begin(), own.end());
+    roots.insert(roots.end(), most - own.size(), abstainer);
+  }
+  Reals weights(padded.nodes_.size(), identityOf(combiner, samples->dtype()).toDouble());
+  for (size_t node = 0; node < nodes_.size(); ++node) {
+    for (const auto& [target, weight] : nodes_[node].votes) {
+      weights[node] = combine(combiner, weights[node], weight);
     }
-    for (const auto& [target, slot] : slots) {
-      if (target < 0 || target >= targets)
-        refuse("a leaf votes for target {} of {}", target, targets);
-      voters[target].push_back({tree, slot});
-      most = std::max(most, std::ssize(voters[target]));
-    }
-    for (int64_t leaf : leaves) {
-      if (firstWeight[leaf] > 0) refuse("two of its trees share a node");
-      firstWeight[leaf] = std::ssize(weights);
-      const auto own = weights.insert(weights.end(), slots.size(), none);
+  }
+  const Value votes = padded.lookUp(b, samples, roots, tableOf(b, weights, samples->dtype()));
+  return b.reduce(combiner, b.reshape(votes, {samples->shape()[0], std::ssize(voters), most}), {2});
+}
+
+// The nodes that have no votes share the first row.
+Value Forest::combineRowsOfVotes(Builder& b, Value samples, const Integers& roots, int64_t targets,
+                                 Opcode combiner) const {
+  const double none = identityOf(combiner, samples->dtype()).toDouble();
+  const auto votes = [](const Entry& entry) { return !entry.votes.empty(); };
+  requireModestTable({std::ranges::count_if(nodes_, votes) + 1, targets});
+  Integers rows(nodes_.size(), 0);
+  Reals weights(targets, none);
+  for (int64_t root : roots) {
+    for (int64_t leaf : leavesOf(root)) {
+      if (!votes(nodes_[leaf])) continue;
+      rows[leaf] = std::ssize(weights) / targets;
+      const auto own = weights.insert(weights.end(), targets, none);
       for (const auto& [target, weight] : nodes_[leaf].votes) {
-        own[slots[target]] = combine(combiner, own[slots[target]], weight);
+        own[target] = combine(combiner, own[target], weight);
       }
     }
   }
+  const Value table = matrixOf(b, weights, std::ssize(weights) / targets, samples->dtype());
+  const Value reached = lookUp(b, samples, roots, tableOf(b, rows, DType::I32));
+  return b.reduce(combiner, b.gather(table, b.cast(reached, DType::I64), 0), {1});
+}
 
-  // A target with fewer voters than others fills up with slots that lead before the table, to
-  // `none`.
-  requireModestTable({targets, most});
-  Integers trees(targets * most, 0);
-  Integers slots(targets * most, -std::ssize(weights));
-  for (const auto& [target, own] : voters) {
-    for (int64_t i = 0; i < std::ssize(own); ++i) {
-      trees[target * most + i] = own[i].tree;
-      slots[target * most + i] = own[i].slot;
+// A boosted tree votes for one target, so its leaf is one weight. A random forest's votes for all
+// of them, so its leaf is a row of a table.
+Value Forest::predict(Builder& b, Value samples, const Integers& roots, int64_t targets,
+                      Opcode combiner) const {
+  if (roots.empty() || targets < 1) refuse("it has {} trees and {} targets", roots.size(), targets);
+  requireModestTable({targets, 4});
+  std::vector<Integers> voters(targets);
+  std::vector<bool> isTaken(nodes_.size());
+  bool votesAreSingle = true;
+  for (int64_t root : roots) {
+    std::set<int64_t> own;
+    for (int64_t leaf : leavesOf(root)) {
+      if (isTaken[leaf]) refuse("two of its trees share a node");
+      isTaken[leaf] = true;
+      for (const auto& [target, weight] : nodes_[leaf].votes) {
+        if (target < 0 || target >= targets)
+          refuse("a leaf votes for target {} of {}", target, targets);
+        own.insert(target);
+      }
     }
+    for (int64_t target : own) voters[target].push_back(root);
+    votesAreSingle &= own.size() <= 1;
   }
-  const Value first = b.gather(tableOf(b, firstWeight), descend(b, samples, roots), 0);
-  const Value chosen = b.gather(first, b.reshape(tableOf(b, trees), {targets, most}), 1);
-  const Value index = b.max(b.add(chosen, b.reshape(tableOf(b, slots), {targets, most})), 0.0);
-  const Value total = b.reduce(combiner, b.gather(tableOf(b, weights, dtype), index, 0), {2});
+  const Value total = votesAreSingle ? combineSingleVotes(b, samples, voters, combiner)
+                                     : combineRowsOfVotes(b, samples, roots, targets, combiner);
+  const double none = identityOf(combiner, samples->dtype()).toDouble();
   return combiner == Opcode::Add ? total : onlyWhere(b, isFalse(b, isEqual(b, total, none)), total);
 }
 

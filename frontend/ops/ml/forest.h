@@ -9,7 +9,7 @@ namespace salicon::frontend {
 
 /// Decision trees in one form, whatever ONNX encoded them as. A branch compares a feature with its
 /// threshold, and has a child for each of the four outcomes. So every kind of comparison, missing
-/// values and sets are one table, and all the trees of all the samples descend together in a Loop.
+/// values and sets are one table, which a TreeLookup walks.
 class Forest {
  public:
   /// In the order of ONNX's numbers.
@@ -49,7 +49,13 @@ class Forest {
   /// The most branches on any path. Refuses a cycle.
   int64_t depth() const;
   Integers leavesOf(int64_t root) const;
-  Value descend(Builder& b, Value samples, const Integers& roots) const;
+  /// [samples, roots]: the element of `values` for the leaf that is reached.
+  Value lookUp(Builder& b, Value samples, const Integers& roots, Value values) const;
+  /// Both give [samples, targets]. `voters` has the roots of the trees that vote for each target.
+  Value combineSingleVotes(Builder& b, Value samples, const std::vector<Integers>& voters,
+                           Opcode combiner) const;
+  Value combineRowsOfVotes(Builder& b, Value samples, const Integers& roots, int64_t targets,
+                           Opcode combiner) const;
 
   std::vector<Entry> nodes_;
 };

@@ -82,11 +82,11 @@ Value importMultinomial(const OnnxNode& node, Builder& b) {
   b.require(less(0, classes), "there are no classes to choose from");
   const Value weights =
       b.map(Opcode::Exp, {b.sub(logits, b.reduce(Opcode::Max, logits, {1}, true))});
-  const Value totals = b.reshape(b.scan(Opcode::Add, weights, 1), {rows, 1, classes});
-  const Shape shape = checkedShape(b, {rows, node.integer("sample_size", 1), 1});
+  const Value totals = b.scan(Opcode::Add, weights, 1);
+  const Shape shape = checkedShape(b, {rows, node.integer("sample_size", 1)});
   const Value unit = Generator(node, b).uniform(shape, logits->dtype());
-  const Value point = b.mul(unit, b.slice(totals, 2, classes - 1, 1));
-  return b.cast(countAlong(b, isAtMost(b, totals, point), {2}), node.dtype("dtype", DType::I32));
+  const Value point = b.mul(unit, b.slice(totals, 1, classes - 1, 1));
+  return b.cast(b.composite(SearchSorted{}, {totals, point}), node.dtype("dtype", DType::I32));
 }
 
 Results importDropout(const OnnxNode& node, Builder& b) {

@@ -1,6 +1,4 @@
 // Operators that choose elements by their values, so that data decides their results' extents.
-#include <cmath>
-
 #include "frontend/node/conditions.h"
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
@@ -14,7 +12,7 @@ Value flattened(Builder& b, Value x) { return mergeLeadingAxes(b, x, x->rank());
 /// The positions at which a vector of conditions holds. Their number is the node's own extent.
 Value chosenPositions(const OnnxNode& node, Builder& b, Value condition) {
   const Expr count = node.bindExtent(countAlong(b, condition, {0}), condition->shape()[0]);
-  return positionsWhere(b, condition, count);
+  return b.composite(NonZero{count}, {condition});
 }
 
 Value importNonZero(const OnnxNode& node, Builder& b) {
@@ -49,43 +47,6 @@ Expr countOfTop(const OnnxNode& node, Builder& b, Expr extent) {
   return node.bindExtent(checkedIndices(b, count, extent + 1, "K is out of range"), extent);
 }
 
-/// The element of each block of [lines, blocks, size] that would be sorted first.
-Value leadersOf(Builder& b, Value blocks, bool largest) {
-  if (largest || !isFloat(blocks->dtype()))
-    return b.reduce(largest ? Opcode::Max : Opcode::Min, blocks, {2});
-  // NaN is sorted last, and a minimum would pass it on.
-  const Value isNumber = isEqual(b, blocks, blocks);
-  const Value least = b.reduce(Opcode::Min, onlyWhere(b, isNumber, blocks, INFINITY), {2});
-  return onlyWhere(b, anyAlong(b, isNumber, {2}), least, NAN);
-}
-
-/// The first `count` positions of each line of a matrix, once it is sorted.
-///
-/// They all lie in the `count` blocks whose own leaders come first. So choosing few of many takes
-/// two such choices among about sqrt(count * length), and not a sort of the whole line.
-Value topPositions(Builder& b, Value x, Expr count, bool largest) {
-  constexpr int64_t kLongestSorted = 256;
-  constexpr int64_t kSmallestBlock = 4;
-  const auto [lines, length] = std::pair(x->shape()[0], x->shape()[1]);
-  if (count == 1 && largest) return positionOfExtreme(b, Opcode::Max, x, 1, false);
-  const int64_t share = length.bounds().max / std::max<int64_t>(count.bounds().max, 1);
-  const auto size = static_cast<int64_t>(std::sqrt(share));
-  if (length.bounds().max <= kLongestSorted || size < kSmallestBlock || count == 0) {
-    return b.slice(b.composite(Sort{1, largest}, {x}), 1, 0, count);
-  }
-  const Expr blocks = ceilDiv(length, size);
-  const double last = largest ? -INFINITY : isFloat(x->dtype()) ? NAN : INFINITY;
-  const Value padded = b.pad(x, {0, 0}, {0, max(blocks * size - length, 0)}, last);
-  const Value leaders = leadersOf(b, b.reshape(padded, {lines, blocks, size}), largest);
-  const Expr chosen = min(count, blocks);
-  const Value best = topPositions(b, leaders, chosen, largest);
-  // Back in their own order, which is what settles ties.
-  const Value ordered = takeAlong(b, best, b.composite(Sort{1}, {best}), 1);
-  const Value starts = withAxis(b, b.mul(ordered, b.dimension(size)), 2);
-  const Value places = b.reshape(b.add(starts, b.iota(size)), {lines, chosen * size});
-  return takeAlong(b, places, topPositions(b, takeAlong(b, padded, places, 1), count, largest), 1);
-}
-
 Results importTopK(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0, 1);
   const int axis = node.axis(x->rank(), -1);
@@ -94,12 +55,12 @@ Results importTopK(const OnnxNode& node, Builder& b) {
   b.require(
       both(lessEqual(0, count), lessEqual(count, extent)),
       fmt::format("K is {}, and the axis has {} elements", toString(count), toString(extent)));
-  const Value moved = moveAxis(b, x, axis, x->rank() - 1);
-  Shape shape = moved->shape();
-  shape.back() = count;
-  const Value top =
-      topPositions(b, mergeLeadingAxes(b, moved, x->rank() - 1), count, node.flag("largest", true));
-  const Value positions = moveAxis(b, b.reshape(top, shape), x->rank() - 1, axis);
+  const bool largest = node.flag("largest", true);
+  // Across the innermost axis, a reduction has a vector of lines where a Sort would have one.
+  const bool isAcross = elementCount(std::span(x->shape()).subspan(axis + 1)) != 1;
+  const Value positions = count == 1 && largest && isAcross
+                              ? positionOfExtreme(b, Opcode::Max, x, axis, false)
+                              : b.composite(Sort{axis, largest, count}, {x});
   return std::vector{takeAlong(b, x, positions, axis), positions};
 }
 
