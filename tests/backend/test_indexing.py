@@ -60,11 +60,11 @@ def test_a_scatter_add_gives_no_block_of_a_gpu_much_of_the_work():
     assert max(each["busiest_block_instructions"] for each in kernels) < 2 * 4096
 
 
-def test_a_dictionary_of_any_size_is_searched(target):
+def test_a_dictionary_is_indexed_if_its_keys_are_close_and_searched_if_not(target):
     model = OperatorModel(domains={"ai.onnx.ml": 3})
     x = model.input(np.arange(-3, 3010).reshape(23, 131))
-    for size in [1, 2, 7, 1000]:
-        keys, values = range(0, 3 * size, 3), range(size)
+    for size, step in [(1, 1), (1000, 3), (2, 50), (7, 2**59), (100, 31)]:
+        keys, values = range(-1, step * size - 1, step), range(size)
         model.output("ai.onnx.ml.LabelEncoder", x, keys_int64s=keys, values_int64s=values)
     model.check(target)
 

@@ -79,6 +79,16 @@ TEST_F(KernelTest, KeepsAStoreThatOnlyTheNextIterationReads) {
               HasSubstr("    v2: 1xf16 = load data[%i + 4]\n    store previous[0] v2\n"));
 }
 
+TEST_F(KernelTest, ALoopEndsOnItsConditionUnlessItHasOneIteration) {
+  const ArrayId counts = b.addBuffer("counts", DType::I32);
+  const auto countUp = [&](Expr) { return b.atomicAdd({counts, 0}, 1) < 9; };
+  b.loopWhile("once", 1, countUp);
+  b.loopWhile("i", 4, countUp);
+  const std::string text = toString(std::move(b).finish());
+  EXPECT_THAT(text, HasSubstr("  v1: 1xi32 = atomic_add counts[0] v0\n  rolled %i < 4\n"));
+  EXPECT_THAT(text, HasSubstr("    break if "));
+}
+
 TEST_F(KernelTest, KeepsAnArrivalWhoseResultIsUnused) {
   b.arrive({b.addBuffer("counter", DType::U32), 0}, 2);
   EXPECT_THAT(toString(std::move(b).finish()), HasSubstr("arrive[2] counter[0]"));

@@ -24,7 +24,9 @@ KernelCandidates lookupCandidates(const KernelRequest& request, const CpuTarget&
 }
 
 void lowerLookupKernel(Lowering& lowering, const Config& /*config*/, const CpuTarget& /*target*/) {
-  lowerLookup(lowering, {.ways = 8, .share = 64});
+  // A search has its ways in vectors, and trees have theirs in the general registers.
+  const int ways = lowering.group.anchor->asComposite<TreeLookup>() ? 8 : 32;
+  lowerLookup(lowering, {.ways = ways, .share = 512 / ways});
 }
 
 KernelCandidates nonZeroCandidates(const KernelRequest& request, const CpuTarget& /*target*/) {

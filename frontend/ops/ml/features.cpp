@@ -13,10 +13,28 @@
 namespace salicon::frontend {
 namespace {
 
+/// A table with a place for each integer from the lowest key to the highest, and a -1 after them.
+/// Null if the keys are too far apart for that.
+Value indexIn(Builder& b, const std::map<int64_t, int64_t>& dictionary, Value x) {
+  constexpr uint64_t kMostPlacesPerKey = 8;
+  const int64_t lowest = dictionary.begin()->first;
+  const uint64_t span = static_cast<uint64_t>(dictionary.rbegin()->first) - lowest;
+  if (span / kMostPlacesPerKey >= dictionary.size()) return nullptr;
+  Integers table(span + 2, -1);
+  for (const auto& [key, value] : dictionary) table[key - lowest] = value;
+  // The difference wraps, so what lies below the lowest key is past the table too.
+  const Value first = b.constant(Tensor::of(Scalar::ofInteger(DType::U64, lowest)));
+  const Value place = b.min(b.sub(b.cast(x, DType::U64), first), static_cast<double>(span + 1));
+  return b.gather(tableOf(b, table), b.cast(place, DType::I64), 0);
+}
+
 /// What a dictionary holds for each element of `x`, or -1 where it has no such key.
 template <typename Key>
 Value searchIn(Builder& b, const std::map<Key, int64_t>& dictionary, Value x) {
   if (dictionary.empty()) return b.broadcast(b.dimension(-1), x->shape());
+  if constexpr (std::is_integral_v<Key>) {
+    if (const Value found = indexIn(b, dictionary, x)) return found;
+  }
   std::vector<Key> sorted;
   Integers values;
   for (const auto& [key, value] : dictionary) {
