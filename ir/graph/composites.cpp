@@ -208,8 +208,9 @@ Value Builder::composite(CompositeKind kind, std::vector<Value> operands) {
   const Value result = std::visit([&](const auto& of) { return define(inner, of, inputs); }, kind);
   body->addOutput("result", result);
   for (const ShapeGuard& shapeGuard : body->shapeGuards()) {
-    graph().addShapeGuard(shapeGuard);
+    if (!body->binderOf(shapeGuard.condition)) graph().addShapeGuard(shapeGuard);
   }
+  symbolUses_ = std::move(inner.symbolUses_);
   return append(Composite{std::move(kind), std::move(body)}, std::move(operands), result->type);
 }
 

@@ -11,6 +11,10 @@ Value define(Builder& b, const SearchSorted& search, const std::vector<Value>& o
 Value define(Builder& b, const NonZero& nonZero, const std::vector<Value>& operands);
 Value define(Builder& b, const NonMaxSuppression& nms, const std::vector<Value>& operands);
 Value define(Builder& b, const TreeLookup& lookup, const std::vector<Value>& operands);
+Value define(Builder& b, const Determinant& determinant, const std::vector<Value>& operands);
+Value define(Builder& b, const Fourier& fourier, const std::vector<Value>& operands);
+Value define(Builder& b, const Recurrence& op, const std::vector<Value>& operands);
+Value define(Builder& b, const RoiAlign& pooling, const std::vector<Value>& operands);
 
 /// The I64 positions that put each `run` of each line of a matrix in order by itself.
 Value sortedInRuns(Builder& b, Value keys, int64_t run, bool descending);

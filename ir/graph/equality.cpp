@@ -48,6 +48,11 @@ bool Constant::operator==(const Constant& other) const {
           std::memcmp(tensor.data(), other.tensor.data(), tensor.bytes()) == 0);
 }
 
+bool Recurrence::Direction::operator==(const Direction& other) const {
+  return isReversed == other.isReversed &&
+         (cell == other.cell || areSameGraphs(*cell, *other.cell));
+}
+
 bool Composite::operator==(const Composite& other) const {
   return kind == other.kind && selection == other.selection &&
          (body == other.body || areSameGraphs(*body, *other.body));

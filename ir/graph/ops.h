@@ -313,9 +313,69 @@ struct Transform {
   bool operator==(const Transform&) const = default;
 };
 
-using CompositeKind =
-    std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort, MergeRuns,
-                 SearchSorted, NonZero, NonMaxSuppression, TreeLookup, Transform>;
+/// The discrete Fourier transform of [outer, length, inner, 2] along axis 1, not scaled. The last
+/// axis holds a real and an imaginary part. A length that is not fixed must be a power of two.
+struct Fourier {
+  /// The templates take no length with a larger prime factor.
+  static constexpr int kLargestPrime = 13;
+  /// The roots, [length, 2], are exp(-2 pi i n / length), which spares a kernel computing them. The
+  /// factors are optional: complex numbers of the signal's shape, which multiply it first.
+  enum Operand : uint8_t { kSignal, kRoots, kFactors };
+  bool inverse = false;
+  bool operator==(const Fourier&) const = default;
+};
+
+/// The steps of a recurrent layer. In each, the hidden state is multiplied by each gate's weights,
+/// and a *cell* then gives each unit its next states.
+///
+/// Each direction has these operands: what the input feeds the gates, [steps, batch, gates * size],
+/// the weights [gates, size, size], each first state [batch, size], and its cell's parameters, each
+/// [size]. The sequences' I64 lengths, [batch, 1], may come last: outside its length a sequence
+/// keeps its states and gives 0. The result is [steps + states, directions, batch, size]: the
+/// hidden state of each step, and then the last value of each state.
+struct Recurrence {
+  struct Direction {
+    /// Maps of scalars, from the inputs that CellInput lists to the next states, the hidden one
+    /// first. With late gates, one more output is what their weights multiply.
+    std::shared_ptr<const Graph> cell;
+    bool isReversed = false;
+    bool operator==(const Direction& other) const;
+  };
+  std::vector<Direction> directions;
+  int gates = 1;
+  /// So many of the last gates wait for the others, as a GRU's candidate does for its reset gate.
+  int lateGates = 0;
+  int states = 1;
+  /// As in a Contract.
+  DType operandType = DType::F32;
+  bool operator==(const Recurrence&) const = default;
+};
+
+/// Of each matrix of [count, size, size].
+struct Determinant {
+  bool operator==(const Determinant&) const = default;
+};
+
+/// Pools bilinear samples in each bin of each region. Operands: images [N, C, H, W], the regions'
+/// corners [regions, 4] as x, y, x, y, and their images' I64 numbers. The result is [regions, rows,
+/// columns, C], of the corners' type.
+struct RoiAlign {
+  int64_t rows = 1;
+  int64_t columns = 1;
+  /// The samples along each side of a bin. If 0, they are about a pixel apart.
+  int64_t samples = 0;
+  /// From the corners' units to pixels.
+  double scale = 1;
+  /// Whether pixels' centres are at halves. If not, a region is at least a pixel wide.
+  bool shifts = false;
+  /// Otherwise it takes the largest weighted pixel.
+  bool averages = false;
+  bool operator==(const RoiAlign&) const = default;
+};
+
+using CompositeKind = std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort,
+                                   MergeRuns, SearchSorted, NonZero, NonMaxSuppression, TreeLookup,
+                                   Transform, Fourier, Recurrence, Determinant, RoiAlign>;
 
 /// An operation that passes may recognise by its kind. Its meaning is its body, which has one
 /// input for each operand and one output.

@@ -51,7 +51,15 @@ struct Needs {
   /// For the first of the anchor's operands. The others need nothing.
   std::vector<OperandNeeds> operands;
   std::vector<WorkspaceNeeds> workspaces;
+  /// The kernel is launched so many times in a row, which is how all its tasks wait for one
+  /// another. Its workspaces keep their contents meanwhile.
+  Expr launches = 1;
 
+  /// What tells the kernel which of those it is.
+  Expr launchIndex() const {
+    const int64_t last = launches.bounds().max - 1;
+    return last > 0 ? Expr::symbol("launch#" + std::to_string(last), {0, last}) : Expr(0);
+  }
   OperandNeeds operand(size_t i) const {
     return i < operands.size() ? operands[i] : OperandNeeds();
   }
@@ -67,10 +75,13 @@ struct KernelCandidate {
   Expr guard = always();
   /// The share of the target's arithmetic that it can keep busy.
   double utilization = 1;
-  /// At the dimensions' upper bounds. Only its ratio to another candidate's means much.
+  /// For the run that it was asked for. Only its ratio to another candidate's means much.
   double estimatedSeconds = 0;
   /// Its template takes any group, and is for those that no other takes.
   bool isFallback = false;
+  /// Its size classes: kernels that take its place in the runs that their guards admit, the
+  /// smallest first. They use its operands and its workspaces.
+  std::vector<KernelCandidate> smaller;
   bool operator==(const KernelCandidate&) const = default;
 };
 

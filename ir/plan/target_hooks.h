@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/plan/plan.h"
+#include "ir/plan/run_size.h"
 
 namespace salicon {
 
@@ -16,6 +17,10 @@ struct KernelRequest {
   /// Null until its values have their places in memory. From then on a candidate may need nothing.
   const Plan* plan = nullptr;
   const Launch* launch = nullptr;
+  /// For a size class: the run to be fast at, and the kernel of the largest runs. A candidate must
+  /// need the same of the operands as that, and be right for any run that its guard admits.
+  RunSize size;
+  const KernelCandidate* beside = nullptr;
 };
 
 /// What the passes ask of a back end. It answers from shapes and the target's description, and runs
@@ -38,6 +43,8 @@ struct TargetHooks {
   bool hasFloat8 = false;
   /// Whether matmuls of one operand with several weights are better done as one.
   bool mergesMatmuls = false;
+  /// Whether its candidates depend on a request's size.
+  bool hasSizeClasses = false;
   /// Whether it can run a loop without the host, if the plan has a LoopCounter for it.
   bool countsLoops = false;
   /// Whether it has so many threads that a Scatter's updates are worth sorting by their indices.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 #include <set>
 
@@ -46,6 +47,24 @@ Expr flopsOf(Value node) {
   if (node->as<Contract>()) return 2 * elementCount(Contraction(node).extents);
   if (node->as<Reduce>()) return elementCount(node->operands[0]->shape());
   if (node->as<Map>() || node->as<Scan>()) return elementCount(node->shape());
+  if (node->asComposite<Fourier>()) {
+    // The customary 5 n log2(n), where each number is two elements.
+    const auto length = static_cast<uint64_t>(std::max<int64_t>(node->shape()[1].bounds().max, 1));
+    return floorDiv(elementCount(node->shape()), 2) * (5 * (std::bit_width(length) - 1));
+  }
+  if (const auto* layer = node->asComposite<Recurrence>()) {
+    return 2 * std::ssize(layer->directions) * elementCount(node->operands[0]->shape()) *
+           node->shape().back();
+  }
+  if (node->asComposite<Determinant>()) {
+    const Shape& shape = node->operands[0]->shape();
+    return floorDiv(2 * elementCount(shape) * shape[1], 3);
+  }
+  if (const auto* pooling = node->asComposite<RoiAlign>()) {
+    // Where data decides the samples, a bin usually has two along each side.
+    const int64_t samples = pooling->samples > 0 ? pooling->samples : 2;
+    return 8 * samples * samples * elementCount(node->shape());
+  }
   Expr flops = 0;
   if (const auto* transform = node->asComposite<Transform>()) {
     Shape shape = node->operands[0]->shape();
@@ -66,7 +85,7 @@ Expr countOperations(const Group& group, bool onWeightsToo) {
     const bool isOnWeights = node->foldable && node != group.anchor;
     if (!skipped.contains(node) && (onWeightsToo || !isOnWeights)) count = count + flopsOf(node);
   }
-  return count;
+  return floorDiv(count, selectionOf(group.anchor).candidate().needs.launches);
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "ir/graph/axes.h"
+#include "ir/graph/fourier.h"
+#include "ir/graph/rewrite.h"
 #include "ir/support/overloaded.h"
 #include "passes/autodiff/rules.h"
 
@@ -47,7 +49,56 @@ Value ofNormalization(Builder& b, Value x, Value y, const Normalization& norm, V
   return b.div(norm.centered ? b.sub(across, mean(g)) : across, deviation);
 }
 
+/// The transform's adjoint is its inverse, unscaled. Only the signal varies.
+Value ofFourier(Builder& b, Value node, const Fourier& fourier, Value g) {
+  const Value back = b.composite(Fourier{!fourier.inverse}, {g, node->operands[Fourier::kRoots]});
+  if (node->operands.size() <= Fourier::kFactors) return back;
+  return complexProduct(b, back, conjugate(b, node->operands[Fourier::kFactors]));
+}
+
+bool hidesControlFlow(Value node) {
+  const auto* composite = node->as<Composite>();
+  return composite && isFloat(node->dtype()) &&
+         std::ranges::any_of(composite->body->nodes(),
+                             [](Value inner) { return inner->as<Loop>() || inner->as<BindDim>(); });
+}
+
+/// The operand of a Concat that a slice takes exactly, or null.
+Value pieceTakenBy(const Slice& slice, Value concat) {
+  if (!concat->as<Concat>() || concat->as<Concat>()->axis != slice.axis || slice.step != 1) {
+    return nullptr;
+  }
+  Expr start = 0;
+  for (Value piece : concat->operands) {
+    if (start == slice.start && piece->shape()[slice.axis] == slice.count) return piece;
+    start = start + piece->shape()[slice.axis];
+  }
+  return nullptr;
+}
+
 }  // namespace
+
+// Not a rewrite, which would merge variables that start out equal.
+Graph exposeControlFlow(const Graph& graph) {
+  Graph result;
+  ValueMap<Value> twins(graph);
+  for (Value node : graph.nodes()) {
+    const std::vector<Value> operands = twinsOf(node->operands, twins);
+    Value& twin = twins[node];
+    if (hidesControlFlow(node)) {
+      twin = inlineGraph(result, *node->as<Composite>()->body, operands, &node->attributes).front();
+    } else if (node->asView<Slice>() && hidesControlFlow(node->operands[0])) {
+      // A composite joins its results, which then need not all be kept.
+      twin = pieceTakenBy(*node->asView<Slice>(), operands[0]);
+    }
+    if (twin) continue;
+    twin = result.append(withBodies(node->op, exposeControlFlow), operands, node->type,
+                         node->attributes);
+  }
+  copyOutputs(graph, twins, result);
+  copyShapeGuards(graph, result);
+  return result;
+}
 
 Value ofComposite(Builder& b, Value node, Value gradient, int operand) {
   const auto wide = [&](Value value) { return b.cast(value, computeType(value->dtype())); };
@@ -60,6 +111,7 @@ Value ofComposite(Builder& b, Value node, Value gradient, int operand) {
           [&](const Normalization& norm) {
             return ofNormalization(b, wide(node->operands[0]), wide(node), norm, wide(gradient));
           },
+          [&](const Fourier& fourier) { return ofFourier(b, node, fourier, gradient); },
           [](const auto&) -> Value { return nullptr; },
       },
       node->as<Composite>()->kind);

@@ -35,10 +35,11 @@ Value seedOf(Builder& b, const Graph& graph, Value scale) {
 
 Differentiated differentiate(Builder& b, const Graph& graph, const std::vector<Value>& inputs,
                              const std::vector<bool>& wanted, Value scale) {
-  reserveSymbols(b, graph);
+  const Graph exposed = gradients::exposeControlFlow(graph);
+  reserveSymbols(b, exposed);
   const Value seed = seedOf(b, graph, scale);
   const std::vector<Value> noConstants;
-  gradients::Sweep sweep(b, noConstants, gradients::keepCarriedValues(graph), inputs, wanted);
+  gradients::Sweep sweep(b, noConstants, gradients::keepCarriedValues(exposed), inputs, wanted);
   sweep.run({seed});
   Differentiated result{sweep.outputs()};
   for (size_t i = 0; i < inputs.size(); ++i) result.gradients.push_back(sweep.takeInput(i));
@@ -48,10 +49,11 @@ Differentiated differentiate(Builder& b, const Graph& graph, const std::vector<V
 Graph addGradients(const Graph& graph, const std::vector<Value>& variables) {
   Graph result;
   Builder b(result);
-  reserveSymbols(b, graph);
+  const Graph exposed = gradients::exposeControlFlow(graph);
+  reserveSymbols(b, exposed);
   std::vector<Value> inputs;
   for (Value input : graph.inputs()) inputs.push_back(b.copy(input, {}));
-  gradients::Sweep sweep(b, variables, gradients::keepCarriedValues(graph), inputs,
+  gradients::Sweep sweep(b, variables, gradients::keepCarriedValues(exposed), inputs,
                          std::vector<bool>(inputs.size()));
   for (size_t i = 0; const Output& output : graph.outputs()) {
     result.addOutput(output.name, sweep.outputs()[i++], output.replaces);

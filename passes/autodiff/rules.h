@@ -18,6 +18,10 @@ Value ofContract(Builder& b, Value node, Value gradient, int operand);
 /// Null where the composite has no better rule than those of its body.
 Value ofComposite(Builder& b, Value node, Value gradient, int operand);
 
+/// The graph with their bodies in place of the composites that hold a Loop or bind a symbol, which
+/// must be seen before the sweep.
+Graph exposeControlFlow(const Graph& graph);
+
 /// `x`, if the value is `1 / (1 + exp(-x))`, or else null.
 Value logitsOf(Value value);
 

@@ -66,7 +66,7 @@ class GraphSteps {
                            bind->symbol.bounds().max >= 1});
         require(group.anchor);
       } else {
-        appendLaunch(std::move(group));
+        appendLaunches(launchOf(std::move(group)));
       }
     }
   }
@@ -179,7 +179,19 @@ class GraphSteps {
     }
   }
 
-  void appendLaunch(Group group) {
+  /// The buffers of a kernel that is launched several times begin with the loop that does that.
+  void appendLaunches(Launch launch) {
+    const Needs needs = selectionOf(launch.group.anchor).candidate().needs;
+    if (needs.launchIndex() != 0) {
+      addSymbol(entry_.symbols, needs.launchIndex());
+      plan_.steps.emplace_back(
+          LoopStep{.index = needs.launchIndex(), .tripCount = needs.launches, .steps = 1});
+      for (const Placement& place : launch.arguments) keep(place, plan_.steps.size());
+    }
+    plan_.steps.emplace_back(std::move(launch));
+  }
+
+  Launch launchOf(Group group) {
     Placements arguments;
     for (Value source : group.sources) arguments.push_back(use(source));
     for (Value result : group.results) arguments.push_back(use(result));
@@ -189,7 +201,7 @@ class GraphSteps {
     const size_t checks = plan_.checks.size();
     std::ranges::copy_if(group.nodes, std::back_inserter(plan_.checks), &Node::as<Check>);
     if (plan_.checks.size() > checks) arguments.push_back(buffers_.statusWord());
-    plan_.steps.emplace_back(Launch{std::move(group), std::move(arguments)});
+    return {std::move(group), std::move(arguments)};
   }
 
   void appendControl(const Group& group) {

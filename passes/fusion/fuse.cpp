@@ -57,7 +57,9 @@ bool rereads(Value node, size_t operand) {
   if (const auto* view = node->as<View>()) return repeatsElements(view->step);
   if (node->as<Gather>()) return operand == 0;
   if (node->asComposite<Attention>()) return true;
-  if (node->asComposite<Transform>()) return operand > 0;
+  if (node->asComposite<Transform>() || node->asComposite<Fourier>()) return operand > 0;
+  if (node->asComposite<Recurrence>()) return true;
+  if (node->asComposite<RoiAlign>()) return operand == 0;
   if (node->asComposite<Sort>() || node->asComposite<MergeRuns>()) return true;
   if (node->asComposite<TreeLookup>()) return true;
   if (node->asComposite<SearchSorted>()) return operand == 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/graph/recurrence.h"
 #include "ir/support/overloaded.h"
 
 namespace salicon {
@@ -85,6 +86,20 @@ Separation throughBody(const Graph& body, int axis) {
   return axes;
 }
 
+/// Only the sequences of a batch are independent.
+Separation throughRecurrence(Value node, int axis) {
+  if (axis != 2) return std::nullopt;
+  const Recurrence& layer = *node->asComposite<Recurrence>();
+  OperandAxes axes(node->operands.size());
+  for (size_t direction = 0; direction < layer.directions.size(); ++direction) {
+    const DirectionOperands own = operandsOf(layer, node->operands, direction);
+    axes[own.first] = 1;
+    for (int state = 0; state < layer.states; ++state) axes[own.first + 2 + state] = 0;
+    if (own.lengths) axes.back() = 0;
+  }
+  return axes;
+}
+
 }  // namespace
 
 std::optional<OperandAxes> separate(Value node, int axis) {
@@ -118,6 +133,8 @@ std::optional<OperandAxes> separate(Value node, int axis) {
                         [&](const Composite& composite) {
                           if (const auto* sort = node->asComposite<Sort>())
                             return alike(sort->axis != axis);
+                          if (node->asComposite<Determinant>()) return alike(true);
+                          if (node->asComposite<Recurrence>()) return throughRecurrence(node, axis);
                           if (node->asComposite<SearchSorted>()) {
                             return axis == 0 ? alike(true) : OperandAxes{std::nullopt, axis};
                           }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/graph/contraction.h"
+#include "ir/graph/recurrence.h"
 #include "ir/graph/rewrite.h"
 #include "ir/graph/viewed.h"
 #include "ir/graph/weights.h"
@@ -146,6 +147,22 @@ class Packer {
   std::map<std::pair<Value, std::vector<Value>>, Value> packed_;
 };
 
+Value packRecurrentWeights(Builder& b, Value node, std::vector<Value> operands) {
+  const Recurrence& layer = *node->asComposite<Recurrence>();
+  for (size_t direction = 0; direction < layer.directions.size(); ++direction) {
+    const size_t position = operandsOf(layer, operands, direction).first + 1;
+    Value& weights = operands[position];
+    const DType original = originalType(weights);
+    const DType dtype = isNarrowFloat(original) ? original : layer.operandType;
+    if (const std::optional<Panel> panel = needsOf(node, position).panel) {
+      weights = storeInPanels(b, weights, *panel, dtype);
+    } else if (weights->foldable) {
+      weights = storeAs(b, weights, dtype);
+    }
+  }
+  return b.copy(node, std::move(operands));
+}
+
 }  // namespace
 
 Graph packOperands(const Graph& graph) {
@@ -155,6 +172,7 @@ Graph packOperands(const Graph& graph) {
     if (node->asView<Slice>() && packed[node->operands[0]]) {
       return b.copy(node, {packed[node->operands[0]]});
     }
+    if (node->asComposite<Recurrence>()) return packRecurrentWeights(b, node, operands);
     const auto* contract = node->as<Contract>();
     if (!contract || node->foldable) return nullptr;
     // Only panels repay a copy at run time.

@@ -44,6 +44,9 @@ Graph setPrecision(const Graph& graph, Precision precision) {
       auto& attention = std::get<Attention>(std::get<Composite>(op).kind);
       attention.operandType = operandTypeFor(given, allowed);
       attention.allowsTF32 = attention.operandType == DType::F32 && allowed == Precision::TF32;
+    } else if (node->asComposite<Recurrence>()) {
+      auto& layer = std::get<Recurrence>(std::get<Composite>(op).kind);
+      layer.operandType = operandTypeFor(node->dtype(), allowed);
     } else if (auto* contract = std::get_if<Contract>(&op);
                contract && node->dtype() == DType::F32) {
       contract->operandType = operandTypeFor(contract->operandType, allowed);

@@ -68,6 +68,8 @@ std::optional<Hazard> hazardOf(Value node, size_t operand, const Uses& uses) {
       node->asComposite<TreeLookup>()) {
     return Hazard::Jump;
   }
+  if (node->asComposite<RoiAlign>() && operand == 1) return Hazard::Jump;
+  if (node->asComposite<Determinant>()) return Hazard::Pole;
   if (!node->as<Map>()) return std::nullopt;
   switch (node->as<Map>()->opcode) {
     case Opcode::Equal:
@@ -102,7 +104,9 @@ std::optional<Hazard> hazardOf(Value node, size_t operand, const Uses& uses) {
   }
 }
 
-bool isContraction(Value node) { return node->as<Contract>() || node->asComposite<Convolution>(); }
+bool isContraction(Value node) {
+  return node->as<Contract>() || node->asComposite<Convolution>() || node->asComposite<Fourier>();
+}
 
 /// What lies before such a node has a scale of its own, which tells nothing of the result's.
 bool rescales(Value node) {

@@ -154,9 +154,10 @@ static bool bindMemory(Call* call, Py_ssize_t port, PyObject* memory) {
 static bool bindValue(Call* call, Py_ssize_t port, PyObject* value) {
   const int fits = bindArray(call, port, value);
   if (fits != 0) return fits == 1;
-  return bindMemory(call, port,
-                    PyObject_CallMethod(call->adapter, port < call->inputCount ? "input" : "output",
-                                        "OOO", fieldOf(call, port, kPortInfo), value, call->stream));
+  return bindMemory(
+      call, port,
+      PyObject_CallMethod(call->adapter, port < call->inputCount ? "input" : "output", "OOO",
+                          fieldOf(call, port, kPortInfo), value, call->stream));
 }
 
 static bool bindValues(Call* call, Py_ssize_t first, Py_ssize_t count, PyObject* values) {
@@ -355,7 +356,8 @@ static PyType_Slot callSlots[] = {
     {Py_tp_methods, callMethods},
     {0},
 };
-static PyType_Spec callSpec = {"salicon._call.Call", sizeof(Call), 0, Py_TPFLAGS_DEFAULT, callSlots};
+static PyType_Spec callSpec = {"salicon._call.Call", sizeof(Call), 0, Py_TPFLAGS_DEFAULT,
+                               callSlots};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "salicon._call", NULL, -1};
 
 static bool fill(PyObject* module) {

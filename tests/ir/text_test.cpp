@@ -57,6 +57,25 @@ TEST(Text, WhatIsPrintedParsesBack) {
   EXPECT_EQ(graph.dimensions()[1], Expr::symbol("past + 1", {0, 5}));
 }
 
+TEST(Text, ARecurrenceIsWrittenWithItsCell) {
+  constexpr const char* kLayer = R"(%0: f32[5, 2, 3] = input("fed")
+%1: f32[1, 3, 3] = input("weights")
+%2: f32[2, 3] = input("first")
+%3: f32[6, 1, 2, 3] = recurrence([{{
+    %0: f32[] = input("sum")
+    %1: f32[] = input("product")
+    %2: f32[] = input("fed")
+    %3: f32[] = input("state")
+    %4: f32[] = tanh %0
+    output("") %4
+  }, reversed}]) %0, %1, %2
+output("y") %3
+)";
+  const Graph graph = parseGraph(kLayer);
+  verify(graph);
+  EXPECT_EQ(toString(graph), kLayer);
+}
+
 TEST(Text, APersonMayNameValuesAndWriteComments) {
   const Graph graph = parseGraph(R"(
     // The largest square.

@@ -1,5 +1,6 @@
 import numpy as np
 
+from support import compile_model
 from support.operator_model import OperatorModel
 
 
@@ -40,6 +41,21 @@ def test_determinants_pivot_and_survive_singular_matrices(target):
     model.output("Det", model.input(np.eye(4, dtype=np.float32)[[[1, 0, 3, 2], [1, 2, 3, 0]]]))
     model.output("Det", model.input(np.float32([[0, 1, 2], [0, 3, 4], [0, 5, 7]])))
     model.check(target, "--dim", "n=1..2", "--dim", "m=1..6")
+
+
+def test_determinants_of_every_size_are_one_kernel_and_pass_on_nan(target):
+    model = OperatorModel()
+    shapes = [(37, 3, np.float32), (3, 8, np.float64), (3, 35, np.float32), (3, 150, np.float64)]
+    inputs = {}
+    for count, size, dtype in shapes:
+        x = inputs[f"x{len(inputs)}"] = model.random(count, size, size, dtype=dtype)
+        x[0, -1, 1], x[1, :, 2] = np.nan, 0
+        model.output("Det", model.input(x))
+    compiled = compile_model(model.proto(), target)
+    assert [kernel["template"] for kernel in compiled.report["kernels"]] == ["determinant"] * 4
+    for x, y in zip(inputs.values(), compiled.run(inputs), strict=True):
+        expected = [np.nan, 0, *np.linalg.det(x[2:].astype(np.float64))]
+        np.testing.assert_allclose(y, expected, rtol=1e-4 if x.dtype == np.float32 else 1e-11)
 
 
 def test_grouped_matmul_takes_few_rows_and_many(target):

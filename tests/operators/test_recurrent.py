@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from support import compile_model
+from support.counted import check_counted, random_inputs, with_weights
 from support.operator_model import OperatorModel
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -74,3 +75,59 @@ def test_a_long_sequence_takes_no_more_kernels_than_a_short_one():
         return len(compile_model(source, "cpu").report["kernels"])
 
     assert kernels(1000) == kernels(3)
+
+
+def wide_layer(kind, size, batch, shape=None, **attributes):
+    model = OperatorModel()
+    directions = 2 if attributes.get("direction") == "bidirectional" else 1
+    width = GATES[kind] * size
+    operands = [
+        model.input(model.random(3, batch, FEATURES), shape),
+        model.random(directions, width, FEATURES),
+        model.random(directions, width, size) / np.float32(size**0.5),
+        model.random(directions, 2 * width),
+        model.input(np.arange(batch, dtype=np.int32) % 3 + 1, shape and shape[1:2]),
+    ]
+    results = 3 if kind == "LSTM" else 2
+    model.output(kind, *operands, hidden_size=size, results=results, **attributes)
+    return model
+
+
+def is_stepwise(compiled):
+    (kernel,) = (each for each in compiled.report["kernels"] if each["template"] == "recurrence")
+    return kernel["config"]["stepwise"] == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "batch", "attributes"),
+    [
+        ("LSTM", 131, 11, {"direction": "bidirectional"}),
+        ("GRU", 152, 2, {"direction": "reverse"}),
+        ("GRU", 150, 1, {"linear_before_reset": 1}),
+        ("RNN", 260, 70, {}),
+    ],
+)
+def test_a_wide_layer_shares_each_step_among_tasks(target, kind, size, batch, attributes):
+    model = wide_layer(kind, size, batch, ["steps", "batch", FEATURES], **attributes)
+    assert is_stepwise(model.check(target, "--dim=steps=1..5", f"--dim=batch=1..{batch}"))
+
+
+def test_a_narrow_layer_runs_whole_sequences_in_one_task(target):
+    assert not is_stepwise(wide_layer("LSTM", 45, 6, direction="bidirectional").check(target))
+
+
+@pytest.mark.parametrize("size", [72, 136])
+def test_recurrent_weights_take_the_precision(target, size):
+    exact = wide_layer("LSTM", size, 2).check(target)
+    rounded = wide_layer("LSTM", size, 2).check(target, "--precision=fp16", tolerance=1e-2)
+    assert rounded.report["weights_bytes"] < exact.report["weights_bytes"] - 4 * size * size
+
+
+@pytest.mark.parametrize(("size", "for_a_step"), [(32, 0), (128, 1)])
+def test_an_lstm_takes_at_most_one_launch_a_step(cuda, size, for_a_step):
+    source = f"""g (float[20,2,4] x) => (float[] y) {{
+      y = LSTM<direction = "bidirectional", hidden_size = {size}>(x, w, r)
+    }}"""
+    model = with_weights(source, w=(2, 4 * size, 4), r=(2, 4 * size, size))
+    counts = check_counted(model, random_inputs(x=(20, 2, 4)), limit=1e-5)
+    assert counts["launches"] <= 20 * for_a_step + 3

@@ -58,3 +58,20 @@ def test_deformable_convolutions_take_groups_and_masks(target):
     model.output("DeformConv", x, filters, offsets, model.random(6), mask, group=2, **geometry)
     model.output("DeformConv", x, model.random(3, 4, 3, 2), offsets, **geometry)
     model.check(target, by_specification=True)
+
+
+def test_regions_are_pooled_by_one_kernel_that_waits_for_nothing(target):
+    model = OperatorModel()
+    image = model.random(2, 48, 12, 10)
+    image[0, 3, 11, 9] = np.inf
+    corners = model.input(np.float32([[1, 2, 7, 9], [0.5, 0.5, 4.5, 4.5], [6, 1, 2, 0]]))
+    images = model.input(np.int64([1, 0, 1]))
+    model.output("RoiAlign", model.input(image), corners, images, output_height=4, output_width=4)
+    templates = [kernel["template"] for kernel in model.check(target).report["kernels"]]
+    assert templates[1:] == ["roi_align"]
+
+
+def test_grid_samples_of_many_channels_match_onnxruntime(target):
+    model = OperatorModel()
+    model.output("GridSample", model.random_input(2, 20, 7, 6), model.random_input(2, 5, 9, 2))
+    model.check(target)

@@ -122,11 +122,11 @@ Real errorFunction(Real x) {
   if (x.isDouble()) {
     const Real size = x.abs().atMost(6);
     const Real square = size * size;
-    const Real near = square.polynomial(
-        {-7.795898826998504e-10, 1.3720064546775592e-08, -1.620848380187118e-07,
-         1.6447424703317288e-06, -1.4924736907419654e-05, 0.00012055294904839707,
-         -0.0008548325975389692, 0.0052239776071164225, -0.02686617064323777, 0.11283791670945006,
-         -0.37612638903183543, 0.12837916709551256});
+    const Real near =
+        square.polynomial({-7.795898826998504e-10, 1.3720064546775592e-08, -1.620848380187118e-07,
+                           1.6447424703317288e-06, -1.4924736907419654e-05, 0.00012055294904839707,
+                           -0.0008548325975389692, 0.0052239776071164225, -0.02686617064323777,
+                           0.11283791670945006, -0.37612638903183543, 0.12837916709551256});
     const Real beyond = size - 2;
     const Real scaledComplement =
         (beyond / (size + 2))
@@ -143,9 +143,9 @@ Real errorFunction(Real x) {
   // erfc(x) = (1 + e)^-8 for a polynomial e. Squaring e itself keeps the digits near 0, and the
   // division rounds once near 1, where GELU's 1 + erf(x) cancels.
   const Real size = x.abs();
-  Real e =
-      size * size.polynomial({5.80614464e-06, -1.31039757e-05, 6.54785962e-05, 0.000203645903,
-                              0.00138426259, 0.00334582148, 0.0245489855, 0.0895238061, 0.141047407});
+  Real e = size *
+           size.polynomial({5.80614464e-06, -1.31039757e-05, 6.54785962e-05, 0.000203645903,
+                            0.00138426259, 0.00334582148, 0.0245489855, 0.0895238061, 0.141047407});
   for (int squaring = 0; squaring < 3; ++squaring) e = e.times(e, e + e);
   return saturating(x, 3.92, e / (e + 1));
 }
@@ -183,11 +183,11 @@ Real logarithm(Real x) {
   const auto [n, f] = splitPositive(x);
   const Real s = f / (f + 2);
   const Real z = s * s;
-  const Real tail =
-      x.isDouble() ? z.polynomial({0.14617807153462828, 0.15331611722050653, 0.18182892432537032,
-                                   0.22222211089379493, 0.28571428626253836, 0.3999999999989889,
-                                   0.666666666666667})
-                   : z.polynomial({0.295809859, 0.399887577, 0.666666851});
+  const Real tail = x.isDouble()
+                        ? z.polynomial({0.14617807153462828, 0.15331611722050653,
+                                        0.18182892432537032, 0.22222211089379493,
+                                        0.28571428626253836, 0.3999999999989889, 0.666666666666667})
+                        : z.polynomial({0.295809859, 0.399887577, 0.666666851});
   // 2s = f - s * f, so the rounding of s touches only a correction to f.
   const auto [high, low] = ln2For(x);
   const Real excess = z.times(tail, -f);
@@ -312,12 +312,11 @@ Real sineOrCosine(Real x, bool isCosine) {
           ? z.polynomial({1.5917988979397204e-10, -2.505112989645018e-08, 2.7557316093198404e-06,
                           -0.00019841269836740532, 0.008333333333330936, -0.16666666666666666})
           : z.polynomial({-0.000195876391, 0.0083327471, -0.166666647});
-  const Real cosine =
-      x.isDouble()
-          ? z.polynomial({-1.1382544645349108e-11, 2.087614504941318e-09, -2.755731726587808e-07,
-                          2.48015872987544e-05, -0.0013888888888887389, 0.041666666666666664, -0.5,
-                          1})
-          : z.polynomial({2.45476898e-05, -0.00138883019, 0.0416666647, -0.5, 1});
+  const Real cosine = x.isDouble()
+                          ? z.polynomial({-1.1382544645349108e-11, 2.087614504941318e-09,
+                                          -2.755731726587808e-07, 2.48015872987544e-05,
+                                          -0.0013888888888887389, 0.041666666666666664, -0.5, 1})
+                          : z.polynomial({2.45476898e-05, -0.00138883019, 0.0416666647, -0.5, 1});
   const Real sine = (z * sineTail).times(r, r);
 
   llvm::Value* bits = x.bits();

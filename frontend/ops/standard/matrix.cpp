@@ -61,8 +61,6 @@ Value importGroupedMatMul(const OnnxNode& node, Builder& b) {
   return b.add(result, b.gather(bias, chosen, 0));
 }
 
-/// Gaussian elimination with partial pivoting. A pivot's row is not moved, but marked as used; each
-/// unused row above it would have been one exchange of neighbours, and so changes the sign.
 Value importDet(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0, 2);
   const Shape batch(x->shape().begin(), x->shape().end() - 2);
@@ -70,26 +68,7 @@ Value importDet(const OnnxNode& node, Builder& b) {
   const Expr size = x->shape().back();
   const Value matrices = b.conform(mergeLeadingAxes(b, widen(b, x), batch.size()),
                                    {count, size, size}, "the extents of a square matrix");
-  const auto eliminate = [&](Expr index, const Builder::Values& carried) -> Builder::LoopValues {
-    const auto [rest, isUnused, product] = std::tuple(carried[0], carried[1], carried[2]);
-    const Value column = b.slice(rest, 2, index, 1);
-    const Value sizes = onlyWhere(b, isUnused, b.map(Opcode::Abs, {column}), -1);
-    const Value chosen = positionOfExtreme(b, Opcode::Max, sizes, 1, false);
-    const Value row = takeAlong(b, rest, b.broadcast(chosen, {count, 1, size}), 1);
-    const Value pivot = b.slice(row, 2, index, 1);
-    const Value rows = positionsAlong(b, rest, 1);
-    const Value isChosen = isEqual(b, rows, chosen);
-    const Value stays = bothOf(b, isUnused, isFalse(b, isChosen));
-    const Value flips =
-        onlyWhere(b, bothOf(b, isUnused, b.less(rows, chosen)), b.scalar(rest->dtype(), -1), 1);
-    const Value sign = b.reduce(Opcode::Mul, flips, {1}, true);
-    const Value isNeeded = bothOf(b, stays, b.cast(pivot, DType::Bool));
-    const Value factors = onlyWhere(b, isNeeded, b.div(column, pivot));
-    return {{b.sub(rest, b.mul(factors, row)), stays, b.mul(product, b.mul(sign, pivot))}};
-  };
-  const Builder::Values initial{matrices, b.broadcast(b.scalar(DType::Bool, 1), {count, size, 1}),
-                                b.broadcast(b.scalar(matrices->dtype(), 1), {count, 1, 1})};
-  return b.cast(b.reshape(b.loop(size, initial, eliminate).carried[2], batch), x->dtype());
+  return b.cast(b.reshape(b.composite(Determinant{}, {matrices}), batch), x->dtype());
 }
 
 }  // namespace

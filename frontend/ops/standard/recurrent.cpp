@@ -1,8 +1,7 @@
-// RNN, GRU and LSTM. Each direction is one product over all of its inputs, and then a Loop.
+// RNN, GRU and LSTM. Each direction is one product over all of its inputs, and then a Recurrence.
 #include <algorithm>
 #include <cctype>
 
-#include "frontend/node/conditions.h"
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/standard/activation.h"
@@ -12,7 +11,7 @@ namespace salicon::frontend {
 namespace {
 
 using Values = Builder::Values;
-using Activation = std::function<Value(Value)>;
+using Activation = std::function<Value(Builder&, Value)>;
 
 enum Operand : uint8_t {
   kInput,
@@ -36,55 +35,52 @@ class Supply {
   size_t used_ = 0;
 };
 
-Activation activationNamed(Builder& b, const std::string& written, Supply& alphas, Supply& betas) {
+Value hyperbolicTangent(Builder& b, Value x) { return b.map(Opcode::Tanh, {x}); }
+
+Activation activationNamed(const std::string& written, Supply& alphas, Supply& betas) {
   std::string name = written;
   for (char& letter : name)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  const auto tanh = [&b](Value x) { return b.map(Opcode::Tanh, {x}); };
-  if (name == "tanh") return tanh;
-  if (name == "sigmoid") return [&b](Value x) { return logistic(b, x); };
-  if (name == "relu") return [&b](Value x) { return b.max(x, 0.0); };
-  if (name == "softsign") return [&b](Value x) { return smoothSign(b, x); };
-  if (name == "softplus") return [&b](Value x) { return smoothRamp(b, x); };
+  if (name == "tanh") return hyperbolicTangent;
+  if (name == "sigmoid") return logistic;
+  if (name == "relu") return [](Builder& b, Value x) { return b.max(x, 0.0); };
+  if (name == "softsign") return smoothSign;
+  if (name == "softplus") return smoothRamp;
 
   const double alpha = alphas.next(name == "leakyrelu" ? 0.01 : name == "hardsigmoid" ? 0.2 : 1);
-  if (name == "leakyrelu") return [&b, alpha](Value x) { return scaledBelowZero(b, x, alpha); };
-  if (name == "thresholdedrelu") return [&b, alpha](Value x) { return zeroUpTo(b, x, alpha); };
-  if (name == "elu") return [&b, alpha](Value x) { return exponentialBelowZero(b, x, x, alpha); };
+  if (name == "leakyrelu") return [=](Builder& b, Value x) { return scaledBelowZero(b, x, alpha); };
+  if (name == "thresholdedrelu") return [=](Builder& b, Value x) { return zeroUpTo(b, x, alpha); };
+  if (name == "elu") {
+    return [=](Builder& b, Value x) { return exponentialBelowZero(b, x, x, alpha); };
+  }
 
   const double beta = betas.next(name == "hardsigmoid" ? 0.5 : name == "affine" ? 0 : 1);
-  if (name == "hardsigmoid") return [=, &b](Value x) { return hardLogistic(b, x, alpha, beta); };
-  if (name == "affine") return [=, &b](Value x) { return b.add(b.mul(x, alpha), beta); };
-  if (name == "scaledtanh") return [=, &b](Value x) { return b.mul(tanh(b.mul(x, beta)), alpha); };
+  if (name == "hardsigmoid") {
+    return [=](Builder& b, Value x) { return hardLogistic(b, x, alpha, beta); };
+  }
+  if (name == "affine") return [=](Builder& b, Value x) { return b.add(b.mul(x, alpha), beta); };
+  if (name == "scaledtanh") {
+    return [=](Builder& b, Value x) { return b.mul(hyperbolicTangent(b, b.mul(x, beta)), alpha); };
+  }
   refuse("'{}' is not an activation of recurrent layers", written);
 }
 
-/// One direction's parameters, as a cell uses them.
+/// The scalars that one unit has in one step. See CellInput.
 struct Cell {
   const OnnxNode& node;
   Builder& b;
-  Expr size;
   std::span<const Activation> activations;
-  /// [gates * size, size]
-  Value recurrence;
-  /// Null if absent. The bias has the input's gates and then the recurrence's.
-  Value bias;
-  Value peepholes;
-
-  /// Some gates of a tensor that has them all along its last axis.
-  Value gates(Value all, int first, int count = 1) const {
-    return b.slice(all, all->rank() - 1, first * size, count * size);
-  }
-
-  /// The state's share in some gates.
-  Value recur(Value hidden, int first, int count) const {
-    return b.contract(hidden, {0, 2}, b.slice(recurrence, 0, first * size, count * size), {1, 2},
-                      2);
-  }
+  /// For each gate: the state's share, the input's, and both together.
+  Values products;
+  Values fed;
+  Values sums;
+  Values states;
+  /// An LSTM's peepholes, or the bias that a GRU's reset gate scales. They may be absent.
+  Values parameters;
 
   Value activate(int which, Value x) const {
-    return activations[which](node.has("clip") ? clamp(b, x, -node.real("clip"), node.real("clip"))
-                                               : x);
+    return activations[which](
+        b, node.has("clip") ? clamp(b, x, -node.real("clip"), node.real("clip")) : x);
   }
 };
 
@@ -92,49 +88,43 @@ struct Kind {
   int gates;
   int states;
   std::vector<std::string> activations;
-  /// The next states, of which the first is the output. `fed` is the input's share in the gates.
-  Values (*step)(const Cell& cell, Value fed, const Values& states);
+  /// The outputs of a Recurrence's cell.
+  Values (*step)(const Cell& cell);
 };
 
-Values stepRNN(const Cell& cell, Value fed, const Values& states) {
-  return {cell.activate(0, cell.b.add(cell.recur(states[0], 0, 1), fed))};
-}
+Values stepRNN(const Cell& cell) { return {cell.activate(0, cell.sums[0])}; }
 
 /// The gates are update, reset and candidate.
-Values stepGRU(const Cell& cell, Value fed, const Values& states) {
+Values stepGRU(const Cell& cell) {
   Builder& b = cell.b;
-  const Value hidden = states[0];
+  const Value hidden = cell.states[0];
   const bool resetsLast = cell.node.flag("linear_before_reset");
-  const Value recurred = cell.recur(hidden, 0, resetsLast ? 3 : 2);
-  const auto gate = [&](int index) {
-    const Value own = cell.gates(recurred, index);
-    return cell.activate(0, b.add(own, cell.gates(fed, index)));
-  };
-  const Value update = gate(0);
-  const Value reset = gate(1);
-  Value memory = resetsLast ? cell.gates(recurred, 2) : cell.recur(b.mul(reset, hidden), 2, 1);
-  if (resetsLast && cell.bias) memory = b.add(memory, cell.gates(cell.bias, 5));
+  const Value update = cell.activate(0, b.add(cell.products[0], cell.fed[0]));
+  const Value reset = cell.activate(0, b.add(cell.products[1], cell.fed[1]));
+  Value memory = cell.products[2];
+  if (!cell.parameters.empty()) memory = b.add(memory, cell.parameters[0]);
   if (resetsLast) memory = b.mul(reset, memory);
-  const Value candidate = cell.activate(1, b.add(memory, cell.gates(fed, 2)));
+  const Value candidate = cell.activate(1, b.add(memory, cell.fed[2]));
   const Value fresh = b.mul(b.sub(1.0, update), candidate);
-  return {b.add(fresh, b.mul(update, hidden))};
+  const Value next = b.add(fresh, b.mul(update, hidden));
+  return resetsLast ? Values{next} : Values{next, b.mul(reset, hidden)};
 }
 
 /// The gates are input, output, forget and candidate.
-Values stepLSTM(const Cell& cell, Value fed, const Values& states) {
+Values stepLSTM(const Cell& cell) {
   Builder& b = cell.b;
-  const Value sums = b.add(cell.recur(states[0], 0, 4), fed);
+  const Value before = cell.states[1];
   const auto gate = [&](int index, Value seen) {
-    Value sum = cell.gates(sums, index);
-    if (cell.peepholes) sum = b.add(sum, b.mul(seen, cell.gates(cell.peepholes, index)));
-    return cell.activate(0, sum);
+    const Value sum = cell.sums[index];
+    return cell.activate(
+        0, cell.parameters.empty() ? sum : b.add(sum, b.mul(seen, cell.parameters[index])));
   };
-  const Value input = gate(0, states[1]);
-  const Value forget = cell.node.flag("input_forget") ? b.sub(1.0, input) : gate(2, states[1]);
-  const Value added = b.mul(input, cell.activate(1, cell.gates(sums, 3)));
-  const Value memory = b.add(b.mul(forget, states[1]), added);
+  const Value input = gate(0, before);
+  const Value forget = cell.node.flag("input_forget") ? b.sub(1.0, input) : gate(2, before);
+  const Value added = b.mul(input, cell.activate(1, cell.sums[3]));
+  const Value memory = b.add(b.mul(forget, before), added);
   const Value output = gate(1, memory);
-  return {b.mul(output, cell.activations[2](memory)), memory};
+  return {b.mul(output, cell.activations[2](b, memory)), memory};
 }
 
 /// A layer's operands, checked, widened, and with time and directions before the batch.
@@ -160,21 +150,32 @@ class Layer {
       requireLength("attribute 'activations'", names.size(), needed);
     }
     for (size_t i = 0; i < needed; ++i) {
-      activations_.push_back(activationNamed(b, names[i % names.size()], alphas, betas));
+      activations_.push_back(activationNamed(names[i % names.size()], alphas, betas));
     }
   }
 
   /// The outputs of all steps, and then the last of each state.
   Values results() const {
-    std::vector<Values> parts(1 + kind_.states);
+    Recurrence recurrence{.gates = kind_.gates,
+                          .lateGates = isGRU() && !resetsLast() ? 1 : 0,
+                          .states = kind_.states,
+                          .operandType = input_->dtype()};
+    Values operands;
     for (int direction = 0; direction < directions_; ++direction) {
-      const Values own = run(direction);
-      parts[0].push_back(b_.reshape(own[0], {steps(), 1, batch(), size_}));
-      for (int i = 1; i <= kind_.states; ++i) parts[i].push_back(alignAt(b_, own[i], 1, 3));
+      const size_t parameters = addOperands(operands, direction);
+      recurrence.directions.push_back(
+          {cellOf(direction, parameters), direction == 1 || direction_ == "reverse"});
     }
-    Values results{b_.concat(parts[0], 1)};
+    if (node_.hasInput(kLengths)) {
+      operands.push_back(checkedIndices(b_, b_.reshape(node_.input(kLengths), {batch(), 1}),
+                                        steps() + 1, "a sequence's length is out of range"));
+    }
+    const Value rows = b_.composite(std::move(recurrence), std::move(operands));
+    Values results{b_.slice(rows, 0, 0, steps())};
     if (node_.flag("layout")) results[0] = b_.permute(results[0], {2, 0, 1, 3});
-    for (int i = 1; i <= kind_.states; ++i) results.push_back(swapLayout(b_.concat(parts[i], 0)));
+    for (int i = 0; i < kind_.states; ++i) {
+      results.push_back(swapLayout(rowOf(b_, rows, 0, steps() + i)));
+    }
     for (Value& result : results) result = b_.cast(result, node_.input(kInput)->dtype());
     return results;
   }
@@ -182,6 +183,13 @@ class Layer {
  private:
   Expr steps() const { return input_->shape()[0]; }
   Expr batch() const { return input_->shape()[1]; }
+  bool isGRU() const { return kind_.gates == 3; }
+  bool resetsLast() const { return isGRU() && node_.flag("linear_before_reset"); }
+
+  /// Some gates of a vector that has them all.
+  Value gatesOf(Value all, int first, int count = 1) const {
+    return b_.slice(all, 0, first * size_, count * size_);
+  }
 
   Value withRank(int index, size_t rank) const {
     requireLength(fmt::format("the shape of input {}", index), node_.input(index)->rank(), rank);
@@ -204,53 +212,51 @@ class Layer {
   }
 
   /// The input's share in the gates at every step, with all of the bias that can be added early.
-  Value feed(const Cell& cell, int direction) const {
+  Value feed(Value bias, int direction) const {
     const int gates = kind_.gates;
     const Value weights = partOf(kWeights, direction, {gates * size_, input_->shape()[2]});
     const Value product = b_.contract(input_, {0, 1, 3}, weights, {2, 3}, 3);
-    if (!cell.bias) return product;
-    const bool isGRU = gates == 3;
-    const int early = isGRU && node_.flag("linear_before_reset") ? gates - 1 : gates;
-    const Value recurrent =
-        b_.pad(cell.gates(cell.bias, gates, early), {0}, {(gates - early) * size_});
-    return b_.add(product, b_.add(cell.gates(cell.bias, 0, gates), recurrent));
+    if (!bias) return product;
+    const int early = resetsLast() ? gates - 1 : gates;
+    const Value recurrent = b_.pad(gatesOf(bias, gates, early), {0}, {(gates - early) * size_});
+    return b_.add(product, b_.add(gatesOf(bias, 0, gates), recurrent));
   }
 
-  /// Outside its own length, a sequence keeps its state and its output is 0. So a backward pass
-  /// starts at each sequence's own end.
-  Values run(int direction) const {
-    const size_t count = kind_.activations.size();
-    const bool isLSTM = kind_.states == 2;
-    const Cell cell{node_,
-                    b_,
-                    size_,
-                    std::span(activations_).subspan(direction * count, count),
-                    partOf(kRecurrence, direction, {kind_.gates * size_, size_}),
-                    partOf(kBias, direction, {2 * kind_.gates * size_}),
-                    isLSTM ? partOf(kPeepholes, direction, {3 * size_}) : nullptr};
-    const Value fed = feed(cell, direction);
-    Values initial;
+  /// Appends a Recurrence's operands for one direction, and returns how many are parameters.
+  size_t addOperands(Values& operands, int direction) const {
+    const Value weights = partOf(kRecurrence, direction, {kind_.gates * size_, size_});
+    // The bias has the input's gates and then the recurrence's.
+    const Value bias = partOf(kBias, direction, {2 * kind_.gates * size_});
+    const Value peepholes =
+        kind_.states == 2 ? partOf(kPeepholes, direction, {3 * size_}) : nullptr;
+    operands.push_back(feed(bias, direction));
+    operands.push_back(b_.reshape(weights, {kind_.gates, size_, size_}));
     for (int i = 0; i < kind_.states; ++i) {
       const Value given = partOf(kFirstState + i, direction, {batch(), size_});
-      initial.push_back(given ? given : b_.broadcast(b_.scalar(fed->dtype(), 0), {batch(), size_}));
+      operands.push_back(given ? given
+                               : b_.broadcast(b_.scalar(input_->dtype(), 0), {batch(), size_}));
     }
-    const Value lengths = node_.hasInput(kLengths)
-                              ? checkedIndices(b_, b_.reshape(node_.input(kLengths), {batch(), 1}),
-                                               steps() + 1, "a sequence's length is out of range")
-                              : nullptr;
+    const size_t before = operands.size();
+    if (bias && resetsLast()) operands.push_back(gatesOf(bias, 5));
+    for (int gate = 0; peepholes && gate < 3; ++gate) operands.push_back(gatesOf(peepholes, gate));
+    return operands.size() - before;
+  }
 
-    const bool backwards = direction == 1 || direction_ == "reverse";
-    const auto step = [&](Expr iteration, const Values& states) -> Builder::LoopValues {
-      const Expr time = backwards ? steps() - 1 - iteration : iteration;
-      Values next = kind_.step(cell, rowOf(b_, fed, 0, time), states);
-      if (!lengths) return {next, {next[0]}};
-      const Value isInside = b_.less(b_.dimension(time), lengths);
-      for (size_t i = 0; i < next.size(); ++i) next[i] = b_.select(isInside, next[i], states[i]);
-      return {next, {onlyWhere(b_, isInside, next[0])}};
-    };
-    auto [results, stacked] = b_.loop(steps(), initial, step);
-    results.insert(results.begin(), backwards ? reverse(b_, stacked[0], 0) : stacked[0]);
-    return results;
+  std::shared_ptr<const Graph> cellOf(int direction, size_t parameters) const {
+    auto graph = std::make_shared<Graph>();
+    Builder b(*graph);
+    const size_t count = kind_.activations.size();
+    Cell cell{node_, b, std::span(activations_).subspan(direction * count, count)};
+    const auto input = [&](const char* name) { return b.input(name, {input_->dtype(), {}}); };
+    for (int gate = 0; gate < kind_.gates; ++gate) {
+      cell.sums.push_back(input("sum"));
+      cell.products.push_back(input("product"));
+      cell.fed.push_back(input("fed"));
+    }
+    for (int i = 0; i < kind_.states; ++i) cell.states.push_back(input("state"));
+    for (size_t i = 0; i < parameters; ++i) cell.parameters.push_back(input("parameter"));
+    for (Value output : kind_.step(cell)) graph->addOutput("", output);
+    return graph;
   }
 
   const OnnxNode& node_;

@@ -1,5 +1,4 @@
-// Operators that read an image at positions that are data. Along each axis a position becomes a few
-// *taps*, each an index and a weight, and a result combines the pixels of all the axes' taps.
+// Operators that read an image at positions that are data, through taps (ir/graph/taps.h).
 #include <cmath>
 
 #include "frontend/node/conditions.h"
@@ -7,55 +6,10 @@
 #include "frontend/node/support.h"
 #include "frontend/ops/standard/operators.h"
 #include "frontend/ops/standard/windows.h"
+#include "ir/graph/taps.h"
 
 namespace salicon::frontend {
 namespace {
-
-/// Both are [points..., taps] and floating-point. An index is a whole number, which is clamped to
-/// the axis when it is used. A tap of weight 0 gives 0, whatever its pixel holds.
-struct Taps {
-  Value indices;
-  Value weights;
-};
-
-Value real(Builder& b, Expr extent, Value like) {
-  return b.cast(b.dimension(extent), like->dtype());
-}
-
-/// 0, 1, ... in the type of `like`.
-Value ramp(Builder& b, Expr count, Value like) { return b.cast(b.iota(count), like->dtype()); }
-
-Value withNewLastAxis(Builder& b, Value value) { return alignAt(b, value, 0, value->rank() + 1); }
-
-/// Combines the taps of `pixels` [images..., spatial..., C] into [points..., C]. The positions
-/// along the leading axes, and the taps, have every axis of the points, at its full extent or at 1.
-Value combineTaps(Builder& b, Opcode combiner, Value pixels, const std::vector<Value>& images,
-                  const std::vector<Taps>& taps) {
-  const int points = taps[0].indices->rank() - 1;
-  const int rank = points + static_cast<int>(taps.size());
-  const auto spread = [&](Value table, int i, int toRank) {
-    Shape shape = table->shape();
-    shape.insert(shape.end() - 1, i, 1);
-    return alignAt(b, b.reshape(table, shape), 0, toRank);
-  };
-  std::vector<Value> positions;
-  positions.reserve(images.size() + taps.size());
-  for (Value image : images) positions.push_back(alignAt(b, image, 0, rank));
-  for (int i = 0; i < std::ssize(taps); ++i) {
-    const Expr extent = pixels->shape()[positions.size()];
-    b.require(less(0, extent), "the image is empty");
-    const Value index = b.max(b.cast(taps[i].indices, DType::I64), 0.0);
-    positions.push_back(spread(b.min(index, b.dimension(extent - 1)), i, rank));
-  }
-  Value terms = b.gather(mergeLeadingAxes(b, pixels, positions.size()),
-                         flatIndex(b, positions, pixels->shape()), 0);
-  terms = b.cast(terms, taps[0].weights->dtype());
-  for (int i = 0; i < std::ssize(taps); ++i) {
-    const Value weights = spread(taps[i].weights, i, rank + 1);
-    terms = b.select(isEqual(b, weights, 0.0), weights, b.mul(terms, weights));
-  }
-  return b.reduce(combiner, terms, axesBetween(points, rank));
-}
 
 Value channelsLast(Builder& b, Value image) { return moveAxis(b, image, 1, image->rank() - 1); }
 Value channelsFirst(Builder& b, Value image) { return moveAxis(b, image, image->rank() - 1, 1); }
@@ -63,16 +17,6 @@ Value channelsFirst(Builder& b, Value image) { return moveAxis(b, image, image->
 Taps nearestTaps(Builder& b, Value position) {
   const Value index = withNewLastAxis(b, b.map(Opcode::Round, {position}));
   return {index, b.broadcast(b.scalar(position->dtype(), 1), index->shape())};
-}
-
-Taps linearTaps(Builder& b, Value position) {
-  position = withNewLastAxis(b, position);
-  const Value below = b.map(Opcode::Floor, {position});
-  const Value fraction = b.sub(position, below);
-  const Value offsets = ramp(b, 2, position);
-  const Value indices = b.add(below, offsets);
-  const Value isBelow = isEqual(b, offsets, 0.0);
-  return {indices, b.select(isBelow, b.sub(1.0, fraction), fraction)};
 }
 
 /// Keys' cubic.
@@ -88,18 +32,13 @@ Taps cubicTaps(Builder& b, Value position) {
   return {b.add(below, offsets), b.select(b.less(d, 1.0), near, far)};
 }
 
-Value isBetween(Builder& b, Value x, double lowest, Expr highest) {
-  const Value fromLowest = isAtMost(b, lowest, x);
-  return bothOf(b, fromLowest, isAtMost(b, x, real(b, highest, x)));
-}
-
 Taps zeroOutside(Builder& b, const Taps& taps, Expr extent) {
   return {taps.indices, onlyWhere(b, isBetween(b, taps.indices, 0, extent - 1), taps.weights)};
 }
 
 /// Folds a position into the interval of this length that starts at `low`.
 Value reflect(Builder& b, Value x, double low, Expr length) {
-  const Value period = real(b, max(2 * length, 1), x);
+  const Value period = extentAs(b, max(2 * length, 1), x);
   const Value phase = b.map(Opcode::Rem, {b.map(Opcode::Abs, {b.sub(x, low)}), period});
   return b.add(b.min(phase, b.sub(period, phase)), low);
 }
@@ -130,7 +69,7 @@ Value importGridSample(const OnnxNode& node, Builder& b) {
     const Expr length = alignsCorners ? extent - 1 : extent;
     const double low = alignsCorners ? 0 : -0.5;
     const Value unit = b.mul(b.add(rowOf(b, grid, spatial + 1, spatial - 1 - i), 1.0), 0.5);
-    const Value position = b.add(b.mul(unit, real(b, length, grid)), low);
+    const Value position = b.add(b.mul(unit, extentAs(b, length, grid)), low);
     Taps own = (mode == "nearest"          ? nearestTaps
                 : mode.ends_with("linear") ? linearTaps
                                            : cubicTaps)(b, position);
@@ -138,98 +77,48 @@ Value importGridSample(const OnnxNode& node, Builder& b) {
     if (padding == "reflection") own.indices = reflect(b, own.indices, low, length);
     taps.push_back(own);
   }
-  const Value pixels = channelsLast(b, image);
-  const Value sampled = combineTaps(b, Opcode::Add, pixels, {b.iota(shape[0])}, taps);
-  return b.cast(channelsFirst(b, sampled), image->dtype());
+  // With a pixel's channels together in memory, a tap reads them as vectors. That repays moving
+  // them there and back unless they are few, or the points are.
+  constexpr int64_t kFewestChannels = 8;
+  const auto mostElements = [](Value all) { return elementCount(all->shape()).bounds().max; };
+  const bool movesChannels =
+      image->shape()[1].bounds().max >= kFewestChannels &&
+      mostElements(grid) * 4 >= mostElements(image) / image->shape()[1].bounds().max;
+  const auto moved = [&](Value value) { return movesChannels ? b.materialize(value) : value; };
+  const Value sampled =
+      combineTaps(b, Opcode::Add, moved(channelsLast(b, image)), {b.iota(shape[0])}, taps);
+  return channelsFirst(b, moved(b.cast(sampled, image->dtype())));
 }
 
-/// Regions [count, width], as a function from a column to its elements [count, 1, 1].
-auto columnsOf(const OnnxNode& node, Builder& b, int64_t width) {
+void requireRegions(const OnnxNode& node, int64_t width) {
   const Value regions = node.input(1);
-  if (node.input(0)->rank() != 4 || regions->rank() != 2 || regions->shape()[1] != width) {
-    refuse("regions of {} do not suit an image of {}", toString(regions->shape()),
-           toString(node.input(0)->shape()));
-  }
-  return [&b, wide = widen(b, regions)](int column) {
-    return alignAt(b, rowOf(b, wide, 1, column), 0, 3);
-  };
-}
-
-/// An extent for the largest of some whole numbers: at least 1, and at most `most`.
-Expr extentForLargest(Builder& b, Value counts, int64_t most) {
-  const Value largest = b.reduce(Opcode::Max, b.cast(counts, DType::I64), allAxes(counts->rank()));
-  return b.bindDim(clamp(b, largest, 1, static_cast<double>(most)), "samples", {1, most});
-}
-
-/// Turns [regions, bins, taps] into the taps along one axis for points [regions, rows, columns].
-Taps forBinsAlong(Builder& b, const Taps& taps, int axis) {
-  Shape shape{taps.weights->shape()[0], 1, 1,
-              elementCount(std::span(taps.weights->shape()).subspan(2))};
-  shape[1 + axis] = taps.weights->shape()[1];
-  return {b.reshape(taps.indices, shape), b.reshape(taps.weights, shape)};
-}
-
-/// The taps of all the samples in each bin of each region, along one axis.
-Taps alignedTaps(const OnnxNode& node, Builder& b, Value start, Value size, int64_t bins,
-                 Expr extent, bool averages) {
-  const int64_t ratio = node.integer("sampling_ratio", 0);
-  const Value binSize = b.div(size, static_cast<double>(bins));
-  const Value binStart = b.add(start, b.mul(binSize, alignAt(b, ramp(b, bins, start), 1, 3)));
-  const Value count = ratio > 0 ? b.scalar(start->dtype(), static_cast<double>(ratio))
-                                : b.map(Opcode::Ceil, {binSize});
-  const Value spacing = b.div(binSize, count);
-  Value samples = nullptr;
-  if (ratio > 0) {
-    samples = ramp(b, ratio, start);
-  } else {
-    // A bin may be of any size. Its samples are about a pixel apart, and those outside the image
-    // are all 0, so it is enough to take them from just before the image to just after it.
-    const Value outside = b.map(Opcode::Floor, {b.sub(b.div(b.sub(-1.0, binStart), spacing), 1.0)});
-    const Value skipped = b.max(b.min(outside, b.sub(count, 1.0)), 0.0);
-    samples = b.add(skipped, ramp(b, extentForLargest(b, count, extent.bounds().max + 7), start));
-  }
-  // A bin that has run out of samples repeats its last one, which a maximum does not notice.
-  const Value position =
-      b.add(binStart, b.mul(b.add(b.min(samples, b.sub(count, 1.0)), 0.5), spacing));
-  const Value exists = b.less(averages ? samples : b.scalar(start->dtype(), 0), count);
-  const Value counts = bothOf(b, exists, isBetween(b, position, -1, extent));
-  const Value inside = b.max(position, 0.0);
-  Taps taps = linearTaps(b, b.min(inside, real(b, extent - 1, start)));
-  if (averages) taps.weights = b.div(taps.weights, withNewLastAxis(b, count));
-  taps.weights = onlyWhere(b, withNewLastAxis(b, counts), taps.weights);
-  return taps;
+  if (node.input(0)->rank() == 4 && regions->rank() == 2 && regions->shape()[1] == width) return;
+  refuse("regions of {} do not suit an image of {}", toString(regions->shape()),
+         toString(node.input(0)->shape()));
 }
 
 Value importRoiAlign(const OnnxNode& node, Builder& b) {
   const Value image = node.input(0);
-  const auto column = columnsOf(node, b, 4);
-  const bool averages = node.choice("mode", {"avg", "max"}) == "avg";
-  const bool shifts =
-      node.opset() >= 16 && node.choice("coordinate_transformation_mode",
-                                        {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  const auto edge = [&](int index) {
-    return b.sub(b.mul(column(index), node.real("spatial_scale", 1)), shifts ? 0.5 : 0.0);
-  };
-  std::vector<Taps> taps;
-  for (int axis = 0; axis < 2; ++axis) {
-    const int64_t bins = node.integer(axis == 0 ? "output_height" : "output_width", 1);
-    if (bins < 1) refuse("its output has {} bins, but needs at least 1", bins);
-    const Value start = edge(1 - axis);
-    const Value size = b.sub(edge(3 - axis), start);
-    const Taps own = alignedTaps(node, b, start, shifts ? size : b.max(size, 1.0), bins,
-                                 image->shape()[2 + axis], averages);
-    taps.push_back(forBinsAlong(b, own, axis));
-  }
+  requireRegions(node, 4);
+  const RoiAlign pooling{.rows = node.integer("output_height", 1),
+                         .columns = node.integer("output_width", 1),
+                         .samples = std::max<int64_t>(node.integer("sampling_ratio", 0), 0),
+                         .scale = node.real("spatial_scale", 1),
+                         .shifts = node.opset() >= 16 &&
+                                   node.choice("coordinate_transformation_mode",
+                                               {"half_pixel", "output_half_pixel"}) == "half_pixel",
+                         .averages = node.choice("mode", {"avg", "max"}) == "avg"};
   const Value images = checkedIndices(b, b.reshape(node.input(2), {node.input(1)->shape()[0]}),
                                       image->shape()[0], "a region's image is out of range");
-  const Value pooled =
-      combineTaps(b, averages ? Opcode::Add : Opcode::Max, channelsLast(b, image), {images}, taps);
+  const Value pooled = b.composite(pooling, {image, widen(b, node.input(1)), images});
   return b.cast(channelsFirst(b, pooled), image->dtype());
 }
 
 Value importMaxRoiPool(const OnnxNode& node, Builder& b) {
   const Value image = node.input(0);
-  const auto column = columnsOf(node, b, 5);
+  requireRegions(node, 5);
+  const Value regions = widen(b, node.input(1));
+  const auto column = [&](int index) { return alignAt(b, rowOf(b, regions, 1, index), 0, 3); };
   const Integers bins = node.integers("pooled_shape");
   requireLength("attribute 'pooled_shape'", bins.size(), 2);
   const auto edge = [&](int index) {
@@ -249,7 +138,7 @@ Value importMaxRoiPool(const OnnxNode& node, Builder& b) {
     const Value bin = alignAt(b, ramp(b, bins[axis], start), 1, 3);
     const auto border = [&](Opcode rounding, Value which) {
       const Value inside = b.max(b.add(b.map(rounding, {b.mul(which, binSize)}), start), 0.0);
-      return b.min(inside, real(b, extent, start));
+      return b.min(inside, extentAs(b, extent, start));
     };
     const Value first = border(Opcode::Floor, bin);
     const Value end = border(Opcode::Ceil, b.add(bin, 1.0));

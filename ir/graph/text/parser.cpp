@@ -123,16 +123,10 @@ class Parser {
   }
 
   void readBodies(Op& op) {
-    const auto body = [&] {
-      in_.require("{");
-      auto graph = std::make_shared<const Graph>(statements());
-      in_.require("}");
-      return graph;
-    };
-    if (auto* loop = std::get_if<Loop>(&op)) loop->body = body();
+    if (auto* loop = std::get_if<Loop>(&op)) read(loop->body);
     if (auto* branch = std::get_if<If>(&op)) {
-      branch->ifTrue = body();
-      branch->ifFalse = body();
+      read(branch->ifTrue);
+      read(branch->ifFalse);
     }
   }
 
@@ -193,6 +187,11 @@ class Parser {
   template <typename Item>
   void read(std::optional<Item>& item) {
     read(item.emplace());
+  }
+  void read(std::shared_ptr<const Graph>& graph) {
+    in_.require("{");
+    graph = std::make_shared<const Graph>(statements());
+    in_.require("}");
   }
   void read(std::shared_ptr<const Tensor>& shared) {
     auto tensor = std::make_shared<Tensor>();

@@ -122,6 +122,9 @@ class Printer {
   std::string write(const std::shared_ptr<const Tensor>& tensor) {
     return tensor ? write(*tensor) : "";
   }
+  std::string write(const std::shared_ptr<const Graph>& cell) {
+    return cell ? "{\n" + graph(*cell, "    ") + "  }" : "";
+  }
   static std::string write(const std::string& text) { return quoted(text); }
   static std::string write(DType dtype) { return std::string(toString(dtype)); }
   static std::string write(Opcode opcode) { return std::string(infoOf(opcode).name); }

@@ -56,6 +56,10 @@ std::vector<Spelling> spellingsFor(const TensorType& type) {
       {"non_max_suppression", Composite{NonMaxSuppression{}}},
       {"tree_lookup", Composite{TreeLookup{}}},
       {"transform", Composite{Transform{}}},
+      {"fourier", Composite{Fourier{}}},
+      {"recurrence", Composite{Recurrence{}}},
+      {"determinant", Composite{Determinant{}}},
+      {"roi_align", Composite{RoiAlign{}}},
   };
   for (Opcode opcode : allOpcodes()) spellings.push_back({infoOf(opcode).name, Map{opcode}});
   return spellings;

@@ -93,8 +93,19 @@ void fields(auto& f, NonZero& x) { f("count", x.count); }
 void fields(auto& f, NonMaxSuppression& x) { f("most", x.most); }
 void fields(auto& f, TreeLookup& x) { f("depth", x.depth); }
 void fields(auto& f, Transform& x) { f("", x.factors); }
+void fields(auto& f, Fourier& x) { f("inverse", x.inverse); }
+void fields(auto& f, Recurrence& x) {
+  f("", x.directions); f("gates", x.gates); f("late_gates", x.lateGates); f("states", x.states);
+  f("operand_type", x.operandType);
+}
+void fields(auto& /*f*/, Determinant& /*x*/) {}
+void fields(auto& f, RoiAlign& x) {
+  f("rows", x.rows); f("columns", x.columns); f("samples", x.samples); f("scale", x.scale);
+  f("shifts", x.shifts); f("averages", x.averages);
+}
 
 void fields(auto& f, Transform::Factor& x) { f("axis", x.axis); f("matrix", x.rows); }
+void fields(auto& f, Recurrence::Direction& x) { f("", x.cell); f("reversed", x.isReversed); }
 void fields(auto& f, Panel& x) { f("", x.n); f("", x.k); }
 void fields(auto& f, OperandNeeds& x) {
   f("innermost", x.innermost); f("storage", x.storage); f("converts_once", x.convertsOnce);
@@ -104,8 +115,9 @@ void fields(auto& f, OperandNeeds& x) {
 void fields(auto& f, WorkspaceNeeds& x) { f("", x.name); f("", x.type); f("stays_zero", x.staysZero); }
 void fields(auto& f, KernelCandidate& x) {
   f("", x.kernelTemplate); f("config", x.config); f("operands", x.needs.operands);
-  f("workspaces", x.needs.workspaces); f("guard", x.guard); f("utilization", x.utilization);
-  f("seconds", x.estimatedSeconds); f("fallback", x.isFallback);
+  f("workspaces", x.needs.workspaces); f("launches", x.needs.launches);
+  f("guard", x.guard); f("utilization", x.utilization);
+  f("seconds", x.estimatedSeconds); f("fallback", x.isFallback); f("smaller", x.smaller);
 }
 // clang-format on
 

@@ -180,6 +180,19 @@ def test_recurrent_layers_and_attention():
     check_gradients(m.proto())
 
 
+def test_transforms_determinants_and_regions():
+    m = OperatorModel()
+    for length, inverse in [(40, 0), (300, 1), (131, 0)]:
+        m.output("DFT", weights(2, length, 2) / length**0.5, inverse=inverse)
+    m.output("STFT", weights(1, 100, 1) / 8, 20, weights(48))
+    m.output("Det", weights(2, 3, 3))
+    corners = m.node(
+        "Cast", np.float32([[0.2, 1, 4, 4.7], [1, 0, 3, 2]]), to=onnx.TensorProto.DOUBLE
+    )
+    m.output("RoiAlign", weights(1, 2, 6, 5), corners, integers(0, 0), output_height=2)
+    check_gradients(m.proto())
+
+
 def with_weights(text, **shapes):
     model = to_proto(text)
     model.graph.initializer.extend(

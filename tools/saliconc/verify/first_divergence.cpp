@@ -69,6 +69,8 @@ bool roundsOperands(Value anchor) {
   if (const auto* attention = anchor->asComposite<Attention>()) {
     return isNarrowFloat(attention->operandType) || attention->allowsTF32;
   }
+  if (const auto* layer = anchor->asComposite<Recurrence>())
+    return isNarrowFloat(layer->operandType);
   const auto* contract = anchor->as<Contract>();
   return contract && (isNarrowFloat(contract->operandType) || contract->allowsTF32);
 }
@@ -132,6 +134,8 @@ class Search {
     Tensor elements;
     /// Unset if it depends on an extent that the evaluator binds later than the plan does.
     std::optional<StoredValue> place;
+    /// Of a kernel that is launched several times. Its result is whole only after the last.
+    int64_t launchesLeft = 1;
   };
 
   const Launch& launchAt(size_t step) const { return std::get<Launch>(plan_.steps[step]); }
@@ -151,8 +155,10 @@ class Search {
       if (valueOf(code_.calls[step].back().tasks).value_or(1) <= 0) continue;
       const Tensor elements = computed.elements();
       const Placement& placement = launchAt(step).arguments[argumentOf(step, result)];
-      expected_[writer->second].push_back(
-          {elements, locate(plan_, placement, elements.extents(), valueOf)});
+      const Expr launches = selectionOf(launchAt(step).group.anchor).candidate().needs.launches;
+      expected_[writer->second].push_back({elements,
+                                           locate(plan_, placement, elements.extents(), valueOf),
+                                           valueOf(launches).value_or(1)});
     }
   }
 
@@ -161,8 +167,8 @@ class Search {
     const int64_t iteration = launchCounts_[step]++;
     for (size_t result = 0; result < launchAt(step).group.results.size(); ++result) {
       std::deque<Expectation>& queue = expected_[{step, result}];
-      if (queue.empty()) continue;
-      const auto [expected, place] = std::move(queue.front());
+      if (queue.empty() || --queue.front().launchesLeft > 0) continue;
+      const auto [expected, place, launchesLeft] = std::move(queue.front());
       queue.pop_front();
       if (!place) continue;
       // In its own type, an infinity that narrow storage has made is not the reference's rounding.
