@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/common/matmul.h"
+#include "backend/common/producer.h"
 #include "ir/plan/work.h"
 
 namespace salicon {
@@ -44,6 +44,7 @@ KernelCandidates fallbackCandidates(const Group& group) {
   if (group.anchor && group.anchor->as<Composite>()) return {};
   const std::optional<Matmul> matmul = Matmul::of(group);
   if (!matmul) return {KernelCandidate()};
+  if (producerIn(group)) return {};
   const int64_t reuse =
       std::min({upperBound(matmul->m()), upperBound(matmul->n()), kUntiledSlowdown});
   return {{.utilization = 1.0 / static_cast<double>(reuse)}};

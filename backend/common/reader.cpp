@@ -100,14 +100,24 @@ Vector Reader::readOr(Value value, const MaskedIndex& maskedIndex, double fill) 
   return evaluateOr(value, maskedIndex, maskedIndex.mask, Scalar::of(value->dtype(), fill));
 }
 
+Vector Reader::readGiven(Value value, const MaskedIndex& maskedIndex, Value producer,
+                         const Vector& produced) {
+  given_ = producer;
+  givenElements_ = produced;
+  const Vector elements = read(value, maskedIndex);
+  given_ = nullptr;
+  return elements;
+}
+
 std::vector<Vector> Reader::computeResults(const MaskedIndex& maskedIndex,
                                            std::optional<Vector> anchor) {
   known_.clear();
-  anchor_ = anchor;
+  given_ = group_.anchor;
+  givenElements_ = anchor;
   std::vector<Vector> results;
   results.reserve(group_.results.size());
   for (Value result : group_.results) results.push_back(evaluate(result, maskedIndex));
-  anchor_.reset();
+  given_ = nullptr;
   return results;
 }
 
@@ -117,7 +127,7 @@ Vector Reader::literal(const Scalar& value, int lanes) {
 
 Vector Reader::evaluate(Value value, const MaskedIndex& maskedIndex) {
   if (maskedIndex.mask == 0) return literal(Scalar::of(value->dtype(), 0), maskedIndex.lanes);
-  if (value == group_.anchor) return anchor_.value();
+  if (value == given_) return givenElements_.value();
   for (auto [known, end] = known_.equal_range(value); known != end; ++known) {
     const MaskedIndex& other = known->second.maskedIndex;
     if (other.at == maskedIndex.at && other.mask == maskedIndex.mask &&

@@ -29,6 +29,10 @@ class Reader {
   /// Masked lanes hold `fill`.
   kernel::Vector readOr(Value value, const MaskedIndex& maskedIndex, double fill);
 
+  /// For a value that follows a Producer element by element, given that one's matching elements.
+  kernel::Vector readGiven(Value value, const MaskedIndex& maskedIndex, Value producer,
+                           const kernel::Vector& produced);
+
   /// Where the elements are, if reading them is a plain load that gives 0 where it is masked.
   /// The array's type may be narrower than the value's.
   std::optional<kernel::Address> locate(Value value, const MaskedIndex& maskedIndex) const;
@@ -75,7 +79,9 @@ class Reader {
 
   // These hold for one call, so that no value outlives the block that defines it.
   std::multimap<Value, Known> known_;
-  std::optional<kernel::Vector> anchor_;
+  /// The anchor or a Producer, whose elements the template has computed.
+  Value given_ = nullptr;
+  std::optional<kernel::Vector> givenElements_;
 };
 
 }  // namespace salicon

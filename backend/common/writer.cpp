@@ -44,16 +44,20 @@ std::function<void()> Writer::compute(const MaskedIndex& maskedIndex,
   };
 }
 
+const Shape& Writer::shape() const {
+  return (group_.anchor ? group_.anchor : group_.results[0])->shape();
+}
+
+int64_t Writer::strideAlong(int axis) const {
+  if (shape()[axis] == 1) return std::numeric_limits<int64_t>::max();
+  MaskedIndex step{Coordinates(shape().size())};
+  step.at[axis] = 1;
+  return reader_.addressOf(group_.results[0], toResult(step)).offset.bounds().max;
+}
+
 Axes Writer::traversal() const {
-  const Shape& shape = (group_.anchor ? group_.anchor : group_.results[0])->shape();
-  const auto stride = [&](int axis) {
-    if (shape[axis] == 1) return std::numeric_limits<int64_t>::max();
-    MaskedIndex step{Coordinates(shape.size())};
-    step.at[axis] = 1;
-    return reader_.addressOf(group_.results[0], toResult(step)).offset.bounds().max;
-  };
-  Axes order = allAxes(static_cast<int>(shape.size()));
-  std::ranges::stable_sort(order, std::greater{}, stride);
+  Axes order = allAxes(static_cast<int>(shape().size()));
+  std::ranges::stable_sort(order, std::greater{}, [&](int axis) { return strideAlong(axis); });
   return order;
 }
 

@@ -19,8 +19,11 @@ class Writer {
 
   /// The axes of those positions in the order that walks the first result's memory forwards.
   Axes traversal() const;
+  /// The most elements by which a step along one of them moves in that memory.
+  int64_t strideAlong(int axis) const;
 
  private:
+  const Shape& shape() const;
   MaskedIndex toResult(MaskedIndex maskedIndex) const;
 
   kernel::Builder& b_;

@@ -69,10 +69,26 @@ bool rereads(Value node, size_t operand) {
   return !(operand == 0 ? parts.n : parts.m).empty();
 }
 
+bool computesProducer(Value node) {
+  return node->as<Contract>() && selectionOf(node).isMade() && needsOf(node, 0).isComputed;
+}
+
+/// Whether it is a matmul whose weights are packed for one index of K at a time.
+bool canBeProducer(Value anchor) {
+  const OperandNeeds weights = needsOf(anchor, 1);
+  return anchor->as<Contract>() && selectionOf(anchor).isMade() && isFloat(anchor->dtype()) &&
+         weights.panel && weights.panel->k == 1 && !weights.isComputed;
+}
+
 class Fusion {
  public:
   explicit Fusion(const Graph& graph)
-      : graph_(graph), uses_(graph), stored_(graph), inEpilogue_(graph), updatesInPlace_(graph) {
+      : graph_(graph),
+        uses_(graph),
+        stored_(graph),
+        inEpilogue_(graph),
+        anchorOf_(graph),
+        updatesInPlace_(graph) {
     for (Value node : graph.nodes()) {
       stored_[node] = uses_.isOutput(node) || node->as<Input>() || node->as<Materialize>() ||
                       (node->as<Constant>() && !isLiteral(node)) || isControl(node) ||
@@ -90,6 +106,9 @@ class Fusion {
     // Of two anchors that meet, as at a residual Add, the later one takes what follows.
     for (Value node : graph.nodes() | std::views::reverse) {
       if (isAnchor(node)) growEpilogue(node);
+    }
+    for (Value node : graph.nodes()) {
+      if (computesProducer(node)) takeProducer(node);
     }
     storeWhatWouldBeRecomputed();
   }
@@ -141,7 +160,23 @@ class Fusion {
       if (waiting.empty()) complete = region.size();
     }
     for (size_t i = 0; i < complete; ++i) inEpilogue_[region[i]] = true;
+    if (!stored_[region[complete - 1]]) anchorOf_[region[complete - 1]] = anchor;
     stored_[region[complete - 1]] = true;
+  }
+
+  /// Makes the matmul before a Contract the first stage of its group, if nothing else reads it.
+  void takeProducer(Value consumer) {
+    Value value = consumer->operands[0];
+    if (value == consumer->operands[1]) return;
+    while (uses_.hasOneUser(value) && !stored_[value] && value->as<View>()) {
+      // Only the padding under the windows is the consumer's to fill in.
+      const Value user = uses_.users(value).front();
+      if (value->asView<Pad>() && !user->asView<Window>()) return;
+      value = value->operands[0];
+    }
+    if (uses_.hasOneUser(value) && anchorOf_[value] && canBeProducer(anchorOf_[value])) {
+      stored_[value] = false;
+    }
   }
 
   /// How a value is read. Reads with the same site are in one kernel, at the same coordinates.
@@ -158,7 +193,7 @@ class Fusion {
     int sites = 0;
     for (Value node : graph_.nodes() | std::views::reverse) {
       Demand own = demands[node];
-      for (size_t i = 0; i < node->operands.size(); ++i) {
+      for (size_t i = node->as<Contract>() ? 1 : 0; i < node->operands.size(); ++i) {
         if (needsOf(node, i).isComputed) isDoneOnReading[node->operands[i]] = true;
       }
       if (isDoneOnReading[node]) {
@@ -188,7 +223,7 @@ class Fusion {
     for (std::vector<Value> pending = results; !pending.empty();) {
       const Value node = pending.back();
       pending.pop_back();
-      if (isAnchor(node)) group.anchor = node;
+      if (isAnchor(node) && (!group.anchor || group.anchor->id < node->id)) group.anchor = node;
       for (Value operand : node->operands) {
         if (nodes.contains(operand)) continue;
         if (!stored_[operand]) {
@@ -225,6 +260,8 @@ class Fusion {
   Uses uses_;
   ValueMap<bool> stored_;
   ValueMap<bool> inEpilogue_;
+  /// For a value that is stored only because an epilogue ends there.
+  ValueMap<Value> anchorOf_;
   /// Its kernel may write only part of it, or must come last, and so has no other result.
   ValueMap<bool> updatesInPlace_;
 };

@@ -77,3 +77,54 @@ def test_one_stencil_serves_every_size_in_range(target, precision, limit):
             model.run(inputs), reference_outputs(m.proto(), inputs), strict=True
         ):
             assert relative_error(actual, expected) < limit, (n, h, w)
+
+
+def expand(m, image, channels, expanded, window=1):
+    filters = m.random(expanded, channels, window, window) / channels
+    result = m.node("Conv", image, filters, m.random(expanded), pads=[window // 2] * 4)
+    return m.node("Mul", result, m.node("Sigmoid", result))
+
+
+def stages(compiled):
+    """The number of convolutions in each stencil."""
+    kernels = [each for each in compiled.report["kernels"] if each["template"] == "stencil"]
+    return [[node["op"] for node in each["nodes"]].count("Conv") for each in kernels]
+
+
+@pytest.mark.parametrize(
+    ("shape", "expanded", "window", "attributes"),
+    [
+        ((1, 8, 56, 56), 96, 3, {"pads": [1] * 4, "strides": [2, 2]}),
+        ((2, 5, 45, 61), 53, 5, {"pads": [2, 0, 3, 4], "strides": [2, 2]}),
+        ((1, 4, 300, 11), 96, 3, {"strides": [3, 2]}),
+        ((1, 6, 70, 70), 48, 3, {"pads": [2] * 4, "dilations": [2, 2]}),
+    ],
+)
+def test_a_stencil_computes_the_large_image_that_only_it_reads(shape, expanded, window, attributes):
+    m = OperatorModel()
+    image = expand(m, m.random_input(*shape), shape[1], expanded)
+    result = convolve(m, image, expanded, (expanded, 1, window, window), attributes)
+    m.output("Conv", m.node("Relu", result), m.random(8, expanded, 1, 1) / expanded)
+    assert stages(m.check("cpu", tolerance=1e-4)) == [2]
+
+
+def test_an_image_that_another_node_reads_is_stored():
+    m = OperatorModel()
+    image = expand(m, m.random_input(1, 8, 56, 56), 8, 96)
+    m.output("Conv", image, m.random(96, 1, 3, 3), group=96, pads=[1] * 4, strides=[2, 2])
+    m.output("GlobalMaxPool", image)
+    assert stages(m.check("cpu", tolerance=1e-4)) == [1]
+
+
+@pytest.mark.parametrize("window", [1, 3])
+def test_two_stages_serve_every_size_in_range(window):
+    m = OperatorModel()
+    image = expand(m, m.input(m.random(1, 3, 1, 1), ["n", 3, "h", "w"]), 3, 40, window)
+    m.output("Conv", image, m.random(40, 1, 3, 3), group=40, pads=[1] * 4, strides=[2, 2])
+    model = compile_model(m.proto(), "cpu", "--dim=n=1..2", "--dim=h=1..200", "--dim=w=1..200")
+    assert stages(model) == [2]
+    assert model.report["arena_bytes"] < 2 * 200 * 200 * 40 * 4 / 2
+    for n, h, w in [(1, 1, 1), (2, 9, 17), (1, 35, 4), (2, 200, 199)]:
+        inputs = {"x0": m.random(n, 3, h, w)}
+        (expected,) = reference_outputs(m.proto(), inputs)
+        assert relative_error(model.run(inputs)[0], expected) < 1e-5, (n, h, w)

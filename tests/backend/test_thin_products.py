@@ -79,3 +79,24 @@ def test_thin_products_serve_every_size_in_range(target):
         expected = x["a"] @ x["v"], x["u"] @ x["a"], x["p"] @ x["p"]
         for actual, wanted in zip(model.run(x), expected, strict=True):
             assert relative_error(actual, wanted) < 1e-5, (m, k, d)
+
+
+def test_results_that_lie_along_m_are_written_transposed():
+    m = OperatorModel()
+    for shape in [(2, 5, 9, 37), (1, 5, 23, 7)]:
+        image, residual = m.random_input(*shape), m.random_input(shape[0], 21, *shape[2:])
+        m.output("Add", m.node("Conv", image, m.random(21, 5, 1, 1), m.random(21)), residual)
+        m.output("ConvTranspose", image, m.random(5, 9, 2, 3), strides=[2, 3])
+    for dtype in (np.float32, np.float64):
+        product = m.node(
+            "MatMul", m.random_input(130, 9, dtype=dtype), m.random(9, 70, dtype=dtype)
+        )
+        m.output("Transpose", product)
+    m.check("cpu")
+
+
+def test_a_matmul_of_one_panel_has_tasks_for_several_threads():
+    m = OperatorModel()
+    m.output("MatMul", m.random_input(49, 300), m.random(300, 16))
+    (kernel,) = m.check("cpu", tolerance=1e-4).report["kernels"]
+    assert kernel["tasks"] > 1

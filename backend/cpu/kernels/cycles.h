@@ -17,6 +17,13 @@ inline constexpr double kScatteredCycles = 1.5;
 
 inline double real(int64_t count) { return static_cast<double>(count); }
 
+/// Cycles for one term of a tile, on a core with two FMA units of four cycles' latency. Loads
+/// overlap with the arithmetic, but not perfectly, and a vector comes from further than a scalar.
+inline double cyclesPerStep(int64_t rows, int64_t vectors) {
+  return std::max(0.5 * static_cast<double>(rows * vectors), 4.0) +
+         0.2 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) + 0.5;
+}
+
 /// The least size that cuts `count` into as few pieces as a size of `most` does.
 inline int64_t evenShare(int64_t count, int64_t most) {
   return tilesIn(count, tilesIn(count, most));

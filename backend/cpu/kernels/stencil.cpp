@@ -1,13 +1,13 @@
 // Convolutions with few filters in a group, of any rank: depthwise ones, blurs and FIR filters.
 //
-// A task copies the pixels under its block of results to scratch, with their padding and in the
-// accumulators' type. The loops over the taps then need no masks, and every offset is a constant.
-// Neighbouring results in a tile load the pixels that their windows share only once.
+// A task stages the pixels under its block of results in scratch, with their padding and in the
+// accumulators' type, so that the loops over the taps need no masks. It may compute them there, if
+// they come from a matmul. Small windows are read in place instead. Neighbouring results in a tile
+// load the pixels that their windows share only once.
 #include <algorithm>
 #include <map>
 
-#include "backend/cpu/kernels/cycles.h"
-#include "backend/cpu/kernels/stencil_tiling.h"
+#include "backend/cpu/kernels/stencil_staging.h"
 
 namespace salicon::cpu {
 namespace {
@@ -20,20 +20,19 @@ constexpr int64_t kUnrolledProducts = 128;
 
 class Stencil {
  public:
-  Stencil(Lowering& lowering, const Config& config)
+  Stencil(Lowering& lowering, const Config& config, const CpuTarget& target)
       : lowering_(lowering),
         b_(lowering.b),
         matmul_(lowering.group.anchor),
         windows_(Windowed::of(matmul_).value()),
         tiling_(StencilTiling::from(config, matmul_, windows_)),
-        box_(windows_, tiling_),
         lanes_(tiling_.lanes),
         run_(tiling_.tile[tiling_.runLabel]),
         vectors_(tiling_.tile[tiling_.laneLabel] / lanes_),
         filters_(matmul_.n().value()),
         inBlock_{tiling_.rowLabel, tiling_.runLabel, tiling_.laneLabel},
-        staged_(b_.declare("staged", Space::Register, matmul_.accumulator(), box_.size())),
         accumulators_(declareTiles("accumulators", 1)) {
+    if (tiling_.pixels != Pixels::InPlace) staging_.emplace(lowering, windows_, tiling_, target);
     if (!windows_.channels().empty()) {
       partial_ = declareTiles("partial", elementCount(tilesOfBlock()).value());
     }
@@ -44,9 +43,14 @@ class Stencil {
     const Shape channels = pick(tiling_.extents, windows_.channels());
     b_.loop("channel", elementCount(channels), [&](Expr channel) {
       matmul_.parts().place(corner_, windows_.channels(), channel);
-      stage();
-      b_.loopNest("tile", tiles_, 0, [&](const Coordinates& tile) {
-        computeTile(tile, less(0, channel), lessEqual(elementCount(channels) - 1, channel));
+      b_.loop("row", tiles_[0], [&](Expr row) {
+        if (staging_) {
+          staging_->stageFor(inImage(corner_), row, tiles_[1] * run_, tiles_[2] * vectors_);
+        }
+        b_.loopNest("tile", {tiles_[1], tiles_[2]}, 0, [&](const Coordinates& tile) {
+          computeTile({row, tile[0], tile[1]}, less(0, channel),
+                      lessEqual(elementCount(channels) - 1, channel));
+        });
       });
     });
   }
@@ -97,39 +101,21 @@ class Stencil {
     return windows_.inImage(point);
   }
 
-  /// Copies as much of the box as the task's tiles read.
-  void stage() {
-    Shape lines = toShape(box_.extents);
-    for (size_t i = 0; i + 1 < inBlock_.size(); ++i) {
-      const int label = inBlock_[i];
-      if (label == tiling_.none) continue;
-      Expr& extent = lines[windows_.axisOf(label)];
-      extent = extent -
-               (tiling_.block[label] - tiles_[i] * tiling_.tile[label]) * windows_.strideOf(label);
-    }
-    const Expr vectors =
-        (box_.lineLength - tiling_.block[tiling_.laneLabel]) / lanes_ + tiles_.back() * vectors_;
-    const Coordinates corner = inImage(corner_);
-    b_.loopNest("line", lines, 0, [&](const Coordinates& line) {
-      b_.loopNest("vector", {vectors}, 8, [&](const Coordinates& vector) {
-        Coordinates pixel = line;
-        pixel[box_.laneAxis] =
-            line[box_.laneAxis] + (vector[0] * lanes_ + kernel::lane(lanes_)) * box_.laneStride;
-        MaskedIndex index{.lanes = lanes_};
-        for (size_t axis = 0; axis < pixel.size(); ++axis) {
-          index.at.push_back(corner[axis] + pixel[axis]);
-          index.mask = both(index.mask, less(index.at[axis], windows_.image()->shape()[axis]));
-        }
-        b_.store({staged_, box_.offsetOf(pixel)},
-                 cast(lowering_.reader.read(windows_.image(), index), matmul_.accumulator()));
-      });
-    });
+  Vector readPixels(const Coordinates& pixel) {
+    if (!staging_) return readImage(lowering_, windows_.image(), pixel, lanes_);
+    Coordinates inBox = inImage(corner_);
+    for (size_t axis = 0; axis < pixel.size(); ++axis) inBox[axis] = pixel[axis] - inBox[axis];
+    return staging_->at(inBox);
   }
 
   void computeTile(const Coordinates& tile, Expr continues, Expr isLast) {
     Coordinates first = corner_;
     for (size_t i = 0; int label : inBlock_) {
-      first[label] = first[label] + tile[i++] * tiling_.tile[label];
+      const int64_t size = tiling_.tile[label];
+      Expr index = floorDiv(first[label], size) + tile[i++];
+      // The symbol's bounds prove that only a tile's outer pixels can be padding.
+      if (!staging_) index = b_.bind("tile", index, ceilDiv(tiling_.extents[label], size));
+      first[label] = index * size;
     }
     const auto forEachVector = [&](const std::function<void(kernel::Ref, kernel::Ref)>& body) {
       for (int64_t i = 0; partial_ && i < tileVectors(); ++i) {
@@ -142,7 +128,9 @@ class Stencil {
 
     Axes taps = windows_.taps();
     std::erase(taps, tiling_.sharedTap);
-    const int64_t unrolled = kUnrolledProducts / (tileVectors() * sharedTaps());
+    // Unrolled, the addresses of pixels in place are worked out once for all a block's vectors.
+    const int64_t unrolled =
+        staging_ ? kUnrolledProducts / (tileVectors() * sharedTaps()) : matmul_.k().value();
     b_.loopNest("tap", pick(tiling_.extents, taps), unrolled, [&](const Coordinates& tap) {
       Coordinates point = first;
       for (size_t i = 0; i < taps.size(); ++i) point[taps[i]] = tap[i];
@@ -157,17 +145,8 @@ class Stencil {
 
   /// Goes pixel by pixel along the run, and adds each to all the results whose windows hold it.
   void addLineOfTaps(const Coordinates& point) {
-    Coordinates pixel = inImage(point);
-    for (size_t axis = 0; Expr corner : inImage(corner_)) {
-      pixel[axis] = pixel[axis] - corner;
-      ++axis;
-    }
-    const Expr first = box_.offsetOf(pixel);
-    const auto stepAlong = [&](int label) -> int64_t {
-      if (label == tiling_.none) return 0;
-      Coordinates step(pixel.size());
-      step[windows_.axisOf(label)] = windows_.strideOf(label);
-      return box_.offsetOf(step).value();
+    const auto stepAlong = [&](int label) {
+      return label == tiling_.none ? 0 : windows_.strideOf(label);
     };
     const int64_t tapStep = stepAlong(tiling_.sharedTap);
     const int64_t runStep = stepAlong(tiling_.runLabel);
@@ -181,8 +160,11 @@ class Stencil {
     std::vector<std::vector<Vector>> weights(sharedTaps());
     for (const auto& [offset, pairs] : readers) {
       for (int64_t v = 0; v < vectors_; ++v) {
-        const Vector x =
-            b_.load(kernel::Builder::run(staged_, first + offset + v * lanes_, lanes_), lanes_);
+        Coordinates at = point;
+        at[tiling_.laneLabel] = at[tiling_.laneLabel] + v * lanes_ + kernel::lane(lanes_);
+        at[tiling_.sharedTap] = pairs[0].first;
+        at[tiling_.runLabel] = at[tiling_.runLabel] + pairs[0].second;
+        const Vector x = readPixels(inImage(at));
         for (const auto& [tap, position] : pairs) {
           if (weights[tap].empty()) weights[tap] = readWeights(point, tap);
           for (int64_t filter = 0; filter < filters_; ++filter) {
@@ -235,14 +217,13 @@ class Stencil {
   Matmul matmul_;
   Windowed windows_;
   StencilTiling tiling_;
-  StagedBox box_;
   int lanes_;
   int64_t run_;
   int64_t vectors_;
   int64_t filters_;
   /// The labels of a block's rows, runs and vectors.
   Axes inBlock_;
-  kernel::ArrayId staged_;
+  std::optional<StencilStaging> staging_;
   kernel::ArrayId accumulators_;
   /// The accumulators of a block's tiles between one channel and the next.
   std::optional<kernel::ArrayId> partial_;
@@ -252,8 +233,8 @@ class Stencil {
   Shape tiles_;
 };
 
-void lowerStencil(Lowering& lowering, const Config& config, const CpuTarget& /*target*/) {
-  Stencil(lowering, config).build();
+void lowerStencil(Lowering& lowering, const Config& config, const CpuTarget& target) {
+  Stencil(lowering, config, target).build();
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "backend/cpu/kernels/cycles.h"
+#include "backend/cpu/kernels/shuffles.h"
 #include "backend/cpu/kernels/vector_tiles_candidates.h"
 
 namespace salicon::cpu {
@@ -21,6 +22,9 @@ using kernel::Vector;
 constexpr int64_t kCacheLineBytes = 64;
 /// Loops over K this short, such as over an image's three colours, are unrolled.
 constexpr int64_t kShortK = 4;
+/// Results are written along M if that fills part of a vector, and a few cache lines hold one.
+constexpr int64_t kShortestTransposedLine = 6;
+constexpr int64_t kLongestTransposedStride = 16;
 
 /// The axes of K, counted in steps of the register tile's K.
 Shape stepsOf(const Matmul& matmul, const Tile& tile) {
@@ -74,8 +78,9 @@ class VectorTiles {
         slabs_(stepsOf(matmul_, tile_), block_.k / tile_.k),
         accumulators_(
             b_.declare("accumulators", Space::Register, matmul_.accumulator(), tile_.m * tile_.n)),
-        partial_(
-            b_.declare("partial", Space::Register, matmul_.accumulator(), block_.m * block_.n)) {
+        isTransposed_(resultsLieAlongM()),
+        partial_(b_.declare("partial", Space::Register, matmul_.accumulator(),
+                            block_.m * block_.n + (isTransposed_ ? lanes_ * tile_.n : 0))) {
     if (matmul_.lhsNeeds().alignmentOfK > 1) return;
     const auto scratch = [&](const std::string& name, int64_t width) {
       return b_.declare(name, Space::Register, matmul_.accumulator(), block_.k * width);
@@ -110,6 +115,7 @@ class VectorTiles {
         firstColumn_ = firstColumn + strip * tile_.n;
         if (staged_) stage(slab);
         b_.loop("tile", tiles, [&](Expr tile) { computeTile(slab, strip, tile); });
+        if (isTransposed_) b_.when(isLast(slab), [&] { writeTransposed(strip); });
       });
     });
   }
@@ -200,12 +206,62 @@ class VectorTiles {
       for (int64_t i = 0; i < tile_.k; ++i) addOuterProduct(firstRow, slab, step, i);
     });
 
-    const Expr isLast = lessEqual(slabs_.count() - 1, slab);
-    b_.when(negate(isLast), [&] {
+    const Expr writes = isTransposed_ ? 0 : isLast(slab);
+    b_.when(negate(writes), [&] {
       forEachVector(
           [&](Expr row, Expr vector) { partialAt(row, vector) = accumulator(row, vector); });
     });
-    b_.when(isLast, [&] { writeTile(firstRow); });
+    b_.when(writes, [&] { writeTile(firstRow); });
+  }
+
+  Expr isLast(Expr slab) const { return lessEqual(slabs_.count() - 1, slab); }
+
+  /// As those of a convolution do that gives a model's output.
+  bool resultsLieAlongM() const {
+    const Axes& m = matmul_.parts().m;
+    if (m.empty() || upperBound(matmul_.parts().extents[m.back()]) < kShortestTransposedLine) {
+      return false;
+    }
+    const int64_t rowStep = lowering_.writer.strideAlong(m.back());
+    return rowStep <= kLongestTransposedStride &&
+           rowStep < lowering_.writer.strideAlong(matmul_.parts().n.back());
+  }
+
+  /// Goes through the lines of M's last axis that the task has a part of, a square at a time.
+  void writeTransposed(Expr strip) {
+    const Axes& m = matmul_.parts().m;
+    const Expr length = matmul_.parts().extents[m.back()];
+    const Expr endRow = min(firstRow_ + block_.m, matmul_.m());
+    const Expr firstLine = floorDiv(firstRow_, length);
+    const kernel::ArrayId square =
+        b_.declare("square", Space::Register, matmul_.accumulator(), lanes_ * lanes_);
+    b_.loop("vector", vectors_, [&](Expr vector) {
+      b_.loop("line", ceilDiv(endRow, length) - firstLine, [&](Expr next) {
+        const Expr line = b_.bind("line", firstLine + next, floorDiv(matmul_.m(), length));
+        const Expr begin = b_.bind("begin", max(firstRow_ - line * length, 0), length);
+        const Expr end = b_.bind("end", min(endRow - line * length, length), length + 1);
+        b_.loop("square", ceilDiv(end - begin, lanes_), [&](Expr i) {
+          const Expr first = b_.bind("first", begin + i * lanes_, length);
+          std::vector<Vector> rows(lanes_);
+          for (int row = 0; row < lanes_; ++row) {
+            const Expr inBlock = strip * block_.m + line * length + first - firstRow_ + row;
+            rows[row] = b_.vectorAt(partial_, inBlock * vectors_ + vector, lanes_);
+          }
+          rows = transposed(std::move(rows));
+          for (int column = 0; column < lanes_; ++column) {
+            b_.vectorAt(square, column, lanes_) = rows[column];
+          }
+          const Expr firstColumn = firstColumn_ + vector * lanes_;
+          b_.loop("column", min(lanes_, matmul_.n() - firstColumn), [&](Expr column) {
+            MaskedIndex index =
+                matmul_.ofResult(batch_, line * length, firstColumn + column, lanes_);
+            index.at[m.back()] = first + kernel::lane(lanes_);
+            index.mask = less(index.at[m.back()], end);
+            lowering_.writer.write(index, b_.vectorAt(square, column, lanes_));
+          });
+        });
+      });
+    });
   }
 
   /// Rows past the end repeat the last one, which costs less than masking them.
@@ -293,6 +349,8 @@ class VectorTiles {
   int64_t vectors_;
   Slabs slabs_;
   kernel::ArrayId accumulators_;
+  /// Whether the results wait in `partial_`, to be written with vectors along M.
+  bool isTransposed_;
   /// The accumulators of a task's tiles between one slab and the next.
   kernel::ArrayId partial_;
   /// A slab of a right operand that is computed, narrow or spread out, and a tile's rows of a

@@ -15,13 +15,6 @@ namespace {
 /// Each row of a tile needs a pointer in a general register.
 constexpr int64_t kMostRows = 8;
 
-/// Cycles for one term of a tile, on a core with two FMA units of four cycles' latency. Loads
-/// overlap with the arithmetic, but not perfectly, and a vector comes from further than a scalar.
-double cyclesPerStep(int64_t rows, int64_t vectors) {
-  return std::max(0.5 * static_cast<double>(rows * vectors), 4.0) +
-         0.2 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) + 0.5;
-}
-
 /// x86 without VNNI sums two products of bytes with saturation, which weights of seven bits never
 /// reach. onnxruntime's quantiser writes those when it is asked to reduce their range.
 bool hasSevenBitWeights(const Matmul& matmul) {
@@ -81,13 +74,33 @@ int64_t stepOfK(const Matmul& matmul, int64_t together) {
                                       : 1;
 }
 
+/// Long columns of tiles fetch the fewest slabs, but a few tasks are not shared evenly by threads.
+int64_t tilesInATask(int64_t tiles, int64_t columns) {
+  constexpr int64_t kMostTiles = 16;
+  constexpr double kTilesToFetchASlab = 0.5;
+  const auto cost = [&](int64_t share) {
+    const int64_t tasks = columns * tilesIn(tiles, share);
+    double waited = 0;
+    // Few threads are more likely than many.
+    for (const int64_t threads : {1, 2, 2, 4, 8}) {
+      waited += real(tilesIn(tasks, threads) * threads) / (threads > 2 ? real(threads) : 1);
+    }
+    return waited * (real(tiles) / real(tilesIn(tiles, share)) + kTilesToFetchASlab);
+  };
+  int64_t best = evenShare(tiles, kMostTiles);
+  for (int64_t most = best - 1; most > 1; --most) {
+    if (const int64_t share = evenShare(tiles, most); cost(share) < cost(best)) best = share;
+  }
+  return best;
+}
+
 /// A task is a column of tiles. They share a slab of the right operand, which must stay in the
 /// second-level cache along with the next slab and the rows of the left.
 Tile blockFor(const Matmul& matmul, const Tile& registers, int64_t together,
               const CpuTarget& target) {
-  constexpr int64_t kMostTiles = 16;
-  const int64_t tiles = tilesIn(upperBound(matmul.m()), registers.m);
-  const int64_t tilesPerTask = evenShare(tiles, kMostTiles);
+  const int64_t tilesPerTask =
+      tilesInATask(tilesIn(upperBound(matmul.m()), registers.m),
+                   upperBound(matmul.batches()) * tilesIn(upperBound(matmul.n()), registers.n));
   const int64_t slabBytes = target.cacheBytes / 8;
   return {tilesPerTask * registers.m, registers.n,
           slabBytes / (registers.n * bytesOf(matmul.accumulator())) * together};

@@ -19,6 +19,7 @@ using kernel::Loop;
 /// Masked loads are pointed at this many zeros. They are never written, so they take no memory.
 constexpr int64_t kZerosBytes = 1 << 20;
 constexpr int64_t kWidestVectorBytes = 512;
+constexpr int64_t kSharedChoiceElements = 1 << 14;
 constexpr llvm::StringRef kZerosName = "salicon_zeros";
 /// Only an array on the stack can stay in registers, and only a small one does. The others are in
 /// the thread's scratch, since the caller's stack may be small.
@@ -258,11 +259,12 @@ class Translator {
   /// A pointer to `offset`, or into the zeros if the mask, which all lanes share, is false.
   ///
   /// The terms of loops inside the mask are added after the choice, which then leaves those loops.
-  /// So the padding of a convolution costs nothing in its loop over channels.
+  /// So the padding of a convolution costs nothing in its loop over channels. The low digits of
+  /// the constant term are added after it too, so that neighbours under one mask share it.
   llvm::Value* pointerOrZeros(const Address& address, Expr offset) {
     if (address.mask == always()) return pointerTo(address, offset);
     const int64_t capacity = (kZerosBytes - kWidestVectorBytes) / bytesOf(dtypeAt(address));
-    Expr inner = 0;
+    Expr inner = mod(offset.kind() == ExprKind::Sum ? offset.offset() : 0, kSharedChoiceElements);
     for (Expr symbol : offset.symbols()) {
       const Expr term = symbol * strideOf(offset, symbol).value_or(0);
       if (indices_.depthOf(symbol) > indices_.depthOf(address.mask) && term.bounds().min >= 0 &&
