@@ -128,3 +128,19 @@ def test_two_stages_serve_every_size_in_range(window):
         inputs = {"x0": m.random(n, 3, h, w)}
         (expected,) = reference_outputs(m.proto(), inputs)
         assert relative_error(model.run(inputs)[0], expected) < 1e-5, (n, h, w)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window", "attributes"),
+    [
+        ((1, 32, 23, 31), (3, 13), {"pads": [1, 6, 1, 6]}),
+        ((1, 3, 8001), (25,), {"pads": [24, 0], "dilations": [2]}),
+        ((1, 16, 5, 14, 61), (3, 3, 3), {"pads": [1] * 6, "strides": [1, 1, 2]}),
+    ],
+)
+def test_a_gpu_shares_loads_in_any_window_and_width(cuda, shape, window, attributes):
+    m = OperatorModel()
+    image = m.random_input(*shape)
+    m.output("Relu", convolve(m, image, shape[1], (shape[1], 1, *window), attributes))
+    kernels = m.check(cuda, "--arch=sm_75", tolerance=1e-4).report["kernels"]
+    assert kernels[-1]["template"] == "depthwise"
