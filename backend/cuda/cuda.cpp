@@ -28,7 +28,7 @@ TargetHooks targetHooks(const CudaTarget& target) {
   hooks.mergesMatmuls = true;
   hooks.countsLoops = true;
   hooks.groupsScatters = true;
-  hooks.sortedRun = 1024;
+  hooks.sortedRun = 2048;
   hooks.channelsTogether = [&](Value, DType operandType) {
     return isNarrowFloat(operandType) && cuda::hasTensorCoresFor(operandType, target)
                ? cuda::kVectorBytes / bytesOf(operandType)

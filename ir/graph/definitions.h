@@ -16,6 +16,9 @@ Value define(Builder& b, const Fourier& fourier, const std::vector<Value>& opera
 Value define(Builder& b, const Recurrence& op, const std::vector<Value>& operands);
 Value define(Builder& b, const RoiAlign& pooling, const std::vector<Value>& operands);
 
+/// How often a vector of Bools holds up to and at each position, as I64.
+Value runningCount(Builder& b, Value condition);
+
 /// The I64 positions that put each `run` of each line of a matrix in order by itself.
 Value sortedInRuns(Builder& b, Value keys, int64_t run, bool descending);
 

@@ -23,12 +23,16 @@ Value define(Builder& b, const SearchSorted& /*search*/, const std::vector<Value
   return count;
 }
 
+Value runningCount(Builder& b, Value condition) {
+  const DType counter = condition->shape()[0].bounds().max <= INT32_MAX ? DType::I32 : DType::I64;
+  return b.cast(b.scan(Opcode::Add, b.cast(condition, counter), 0), DType::I64);
+}
+
 Value define(Builder& b, const NonZero& nonZero, const std::vector<Value>& operands) {
   const Value condition = operands.at(0);
   if (condition->rank() != 1) refuse("{} is not a vector", toString(condition->type));
   const Expr length = condition->shape()[0];
-  const DType counter = length.bounds().max <= INT32_MAX ? DType::I32 : DType::I64;
-  const Value sofar = b.cast(b.scan(Opcode::Add, b.cast(condition, counter), 0), DType::I64);
+  const Value sofar = runningCount(b, condition);
   const Value places = b.select(condition, b.sub(sofar, 1.0), b.dimension(-1));
   return b.scatter(b.broadcast(b.dimension(0), {nonZero.count}), places, b.iota(length),
                    {.distinct = true});

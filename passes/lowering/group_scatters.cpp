@@ -58,7 +58,9 @@ SortedUpdates sortUpdates(Builder& b, Scatter how, Value indices, Value updates,
 }
 
 Scalar neutralFor(std::optional<Opcode> combiner, DType dtype) {
-  if (!combiner || combiner == Opcode::Or) return Scalar::of(dtype, 0);
+  // Adding the positive zero would change a negative one.
+  if (!combiner || combiner == Opcode::Add || combiner == Opcode::Or)
+    return Scalar::of(dtype, -0.0);
   return combiner == Opcode::And ? Scalar::ofInteger(dtype, -1) : identityOf(*combiner, dtype);
 }
 
@@ -71,12 +73,21 @@ Value applyInTiles(Builder& b, Value data, const SortedUpdates& sorted) {
   const auto tile =
       static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::sqrt(length.bounds().max))));
   const Expr tiles = ceilDiv(length, tile);
-  const Value own = b.div(b.iota(length), static_cast<double>(tile));
-  const Value earlier = b.mul(b.max(b.sub(own, 1.0), 0.0), static_cast<double>(tile));
-  const Value tileOf = alignAt(b, own, axis, sorted.order->rank());
-  const Value continues =
-      b.map(Opcode::Equal, {sorted.indices, b.gather(sorted.indices, earlier, axis)});
-  const Value isLate = b.map(Opcode::And, {continues, b.less(0.0, tileOf)});
+  const auto firstsOf = [&](Value value) { return b.slice(value, axis, 0, tiles, tile); };
+  const auto spread = [&](Value ofTiles) {
+    Shape shape = ofTiles->shape();
+    shape.insert(shape.begin() + axis + 1, tile);
+    const Value repeated = b.broadcast(withAxis(b, ofTiles, axis + 1), shape);
+    return b.slice(mergeAxes(b, repeated, axis), axis, 0, length);
+  };
+  // The first tile follows one whose index is out of range.
+  const Value firsts = firstsOf(sorted.indices);
+  std::vector<Expr> before(firsts->rank(), 0);
+  before[axis] = 1;
+  const Value earlier =
+      b.slice(b.pad(firsts, before, Shape(firsts->rank(), 0), -1), axis, 0, tiles);
+  const Value isLate = b.map(Opcode::Equal, {sorted.indices, spread(earlier)});
+  const Value tileOf = spread(positionsAlong(b, firsts, axis));
   const Value none = b.dimension(-1);
 
   Shape shape = sorted.updates->shape();
@@ -85,8 +96,8 @@ Value applyInTiles(Builder& b, Value data, const SortedUpdates& sorted) {
   const Value totals = sorted.applyTo(b, b.broadcast(neutral, shape),
                                       b.select(isLate, tileOf, none), min(tile, length));
   data = sorted.applyTo(b, data, b.select(isLate, none, sorted.indices));
-  const auto atTiles = [&](Value value) { return b.slice(value, axis, 0, tiles, tile); };
-  const Value targets = b.select(atTiles(isLate), atTiles(sorted.indices), none);
+  // A tile without such updates has a total that changes nothing, if there is a combiner.
+  const Value targets = sorted.how.combiner ? firsts : b.select(firstsOf(isLate), firsts, none);
   return b.scatter(data, alignAt(b, targets, 0, data->rank()), totals, sorted.how);
 }
 

@@ -7,15 +7,34 @@
 namespace salicon {
 namespace {
 
+/// The passes that only some runs of an open length need come a few at a time, under an If.
+Value mergeAll(Builder& b, Value lines, Value positions, MergeRuns merge) {
+  constexpr int kPassesTogether = 3;
+  const Expr length = lines->shape()[1];
+  const auto mergeRest = [&]() -> Builder::Values {
+    MergeRuns next = merge;
+    Value merged = positions;
+    for (int pass = 0; pass < kPassesTogether && next.run < length.bounds().max; ++pass) {
+      merged = b.composite(next, {lines, merged});
+      next.run *= 2;
+    }
+    return {mergeAll(b, lines, merged, next)};
+  };
+  if (merge.run >= length.bounds().max) return positions;
+  // An If that merges nothing takes a launch to copy.
+  const bool isWorthSkipping =
+      merge.run >= length.bounds().min && 4 * merge.run < length.bounds().max;
+  if (!isWorthSkipping) return mergeRest()[0];
+  return b.branch(less(merge.run, length), mergeRest, [&] { return std::vector{positions}; })[0];
+}
+
 Value mergeSort(Builder& b, Value keys, const Sort& sort, int64_t run) {
   const int last = keys->rank() - 1;
   const Value moved = moveAxis(b, keys, sort.axis, last);
   const Value lines = mergeLeadingAxes(b, moved, last);
   const Expr length = lines->shape()[1];
-  Value positions = b.cast(sortedInRuns(b, lines, run, sort.descending), DType::I32);
-  for (; run < length.bounds().max; run *= 2) {
-    positions = b.composite(MergeRuns{run, sort.descending}, {lines, positions});
-  }
+  const Value inRuns = b.cast(sortedInRuns(b, lines, run, sort.descending), DType::I32);
+  const Value positions = mergeAll(b, lines, inRuns, {run, sort.descending});
   const Value all = moveAxis(b, b.reshape(positions, moved->shape()), last, sort.axis);
   return b.cast(b.slice(all, sort.axis, 0, sort.count.value_or(length)), DType::I64);
 }

@@ -33,6 +33,17 @@ def test_long_scatters_with_a_popular_index_match_onnxruntime(target, reduction)
     model.check(target)
 
 
+def test_long_scatters_take_every_type(target):
+    model = OperatorModel()
+    indices = model.input(skewed_indices(300, 40))
+    for dtype, reduction in [(bool, "add"), (bool, "mul"), (np.int8, "min"), (np.float64, "add")]:
+        x, updates = (model.input((model.random(n) * 2).round().astype(dtype)) for n in [40, 300])
+        model.output("ScatterElements", x, indices, updates, reduction=reduction)
+    halves = [model.random_input(n, dtype=np.float16) for n in [40, 300]]
+    model.output("ScatterElements", halves[0], indices, halves[1])
+    model.check(target, tolerance=0)
+
+
 def test_a_scatter_of_any_length_repeats_exactly_and_adds_short_groups_in_order(target):
     model = compile_model(SCATTER_ROWS, target, "--dim=n=0..2500")
     random = np.random.default_rng(0)

@@ -40,10 +40,11 @@ def top_k(dtype, largest):
     ("dtype", "largest", "longest", "most"),
     [
         (np.float32, 1, 9000, 70),
-        (np.float32, 0, 4500, 4500),
+        (np.float32, 0, 8300, 8300),
         (np.float64, 0, 9000, 3),
         (np.int64, 1, 2100, 2100),
         (np.int8, 1, 30, 30),
+        (np.int8, 0, 200, 200),
     ],
 )
 def test_any_count_of_any_length_is_a_stable_sorts_start(target, dtype, largest, longest, most):

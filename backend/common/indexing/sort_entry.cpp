@@ -43,6 +43,14 @@ Vector SortEntry::precedes(const SortEntry& other) const {
   return select(words[0] == other.words[0], byLast, byFirst);
 }
 
+SortEntry select(const Vector& condition, const SortEntry& ifTrue, const SortEntry& ifFalse) {
+  SortEntry chosen = ifTrue;
+  for (size_t i = 0; i < chosen.words.size(); ++i) {
+    chosen.words[i] = select(condition, ifTrue.words[i], ifFalse.words[i]);
+  }
+  return chosen;
+}
+
 SortEntry SortEntries::load(kernel::Builder& b, Expr index, int lanes, Expr mask) const {
   SortEntry entry;
   for (int word = 0; word < words; ++word) {

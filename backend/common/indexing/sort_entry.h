@@ -31,6 +31,9 @@ struct SortEntry {
   kernel::Vector precedes(const SortEntry& other) const;
 };
 
+SortEntry select(const kernel::Vector& condition, const SortEntry& ifTrue,
+                 const SortEntry& ifFalse);
+
 /// Entries in an array of U64, with a plane for each of their words.
 struct SortEntries {
   kernel::ArrayId array = 0;

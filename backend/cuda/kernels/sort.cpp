@@ -94,7 +94,7 @@ class SortKernel {
     const int64_t capacity =
         powerOfTwoFrom(std::min({roomy, upperBound(length_), BlockSorter::kLargestCapacity}));
     const int64_t perBlock = upperBound(length_) / upperBound(parts_);
-    const int threads = std::clamp<int64_t>(powerOfTwoFrom(std::max(capacity / 2, perBlock / 8)),
+    const int threads = std::clamp<int64_t>(powerOfTwoFrom(std::max(capacity, perBlock) / 8),
                                             kWarpThreads, 16 * kWarpThreads);
     const Expr lines = elementCount(lines_);
     b.launch(lines * parts_ * less(0, wanted_), threads);

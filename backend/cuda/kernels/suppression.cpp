@@ -51,7 +51,7 @@ class SuppressionKernel {
         const Vector isUnseen = after.precedes(entry);
         return {entry, isUnseen & line_.takesPart(score, box)};
       };
-      const Expr count = sorter_.sortFirst({boxes_, unseen}, wanted);
+      const Expr count = sorter_.sortFirst({boxes_, unseen, /*leavesSomeOut=*/true}, wanted);
       b_.loopWhile("peers", ceilDiv(count, kWarpThreads), [&](Expr peers) {
         suppressAmong(peers * kWarpThreads, count);
         return hasRoom();

@@ -55,6 +55,18 @@ void BlockSorter::forEachItem(const List& list, const std::function<void(const I
 Expr BlockSorter::sortFirst(const List& list, Expr wanted) {
   // What an earlier call left may still be in use.
   b_.barrier();
+  Expr count = list.length;
+  if (list.leavesSomeOut || upperBound(count) > capacity_) {
+    count = gatherFirst(list, wanted);
+  } else {
+    forEach(count, [&](Expr i) { entries_.store(b_, i, list.at(i).entry); });
+    b_.barrier();
+  }
+  sort(count);
+  return count;
+}
+
+Expr BlockSorter::gatherFirst(const List& list, Expr wanted) {
   b_.store({agreed_, kGathered, less(b_.thread(), 1)}, b_.literal(Scalar::of(DType::I32, 0), 1));
   const SortEntry cutoff = findCutoff(list, wanted);
   b_.barrier();
@@ -65,9 +77,7 @@ Expr BlockSorter::sortFirst(const List& list, Expr wanted) {
     });
   });
   b_.barrier();
-  const Expr count = b_.bind("gathered", b_.load({agreed_, kGathered}, 1), capacity_ + 1);
-  sort(count);
-  return count;
+  return b_.bind("gathered", b_.load({agreed_, kGathered}, 1), capacity_ + 1);
 }
 
 /// A pass tallies one more byte of the entries that start as the cutoff does. The bytes that it has
@@ -147,42 +157,95 @@ void BlockSorter::chooseBucket(const Vector& before, Expr wanted) {
   }
 }
 
-/// The lower of each pair takes the entry that comes first, so a partner past the end can be left
-/// out. The first step of a level compares a run with the next one backwards.
+/// A bitonic network, in which a thread holds some neighbouring entries in registers. An entry's
+/// partner is in the same thread, in the same warp, or else comes through shared memory. Only the
+/// levels that `count` needs are run, on a power of two of entries of which the last are all ones.
 void BlockSorter::sort(Expr count) {
   const int mostLevels = std::countr_zero<uint64_t>(capacity_);
+  const int64_t each = std::max<int64_t>(capacity_ / threads_, 1);
+  const int64_t holders = capacity_ / each;
+  const Expr first = b_.thread() * each;
   Expr needed = 0;
   for (int level = 0; level < mostLevels; ++level) needed = needed + less(1 << level, count);
   const Expr levels = b_.bind("levels", needed, mostLevels + 1);
-  const auto powerOfTwo = [&](Expr exponent) {
-    const Vector most = b_.literal(Scalar::ofInteger(DType::U32, capacity_), 1);
-    return most >> b_.index(mostLevels - exponent, 1);
-  };
-  const Expr pairs = b_.bind("pairs", powerOfTwo(levels) >> 1, capacity_ / 2 + 1);
-  const auto exchange = [&](Expr level, Expr step) {
-    const Vector distance = powerOfTwo(level - step);
-    const Vector partnerBits = select(less(0, step), distance, distance * 2 - 1);
-    forEach(pairs, [&](Expr pair) {
-      const Vector index = cast(b_.index(pair, 1), DType::U32);
-      const Vector within = index & (distance - 1);
-      const Vector lowIndex = index * 2 - within;
-      const Expr low = b_.bind("low", lowIndex, capacity_);
-      const Expr high = b_.bind("high", lowIndex ^ partnerBits, capacity_);
-      b_.when(less(high, count), [&] {
-        const SortEntry lower = entries_.load(b_, low);
-        const SortEntry higher = entries_.load(b_, high);
-        b_.when(b_.holds("swaps", higher.precedes(lower)), [&] {
-          entries_.store(b_, low, higher);
-          entries_.store(b_, high, lower);
-        });
-      });
-    });
-    b_.barrier();
-  };
+  const Vector most = b_.literal(Scalar::ofInteger(DType::U32, capacity_), 1);
+  const Expr size = b_.bind("size", most >> b_.index(mostLevels - levels, 1), capacity_ + 1);
+  const Expr warpTakesPart = less(first - mod(first, kWarpThreads * each), size);
+
+  const kernel::ArrayId registers =
+      b_.declare("held", Space::Register, DType::U64, entries_.words * each);
+  const SortEntries held{registers, 0, each, entries_.words};
+  const Vector ones = b_.literal(identityOf(Opcode::Min, DType::U64), 1);
+  for (int64_t i = 0; i < each; ++i) {
+    SortEntry entry = entries_.load(b_, first + i, 1, less(first + i, count));
+    for (Vector& word : entry.words) word = select(less(first + i, count), word, ones);
+    held.store(b_, i, entry);
+  }
+
   const auto merge = [&](Expr level) {
-    b_.loop("step", level + 1, [&](Expr step) { exchange(level, step); }, kernel::LoopKind::Rolled);
+    const auto descends = [&](int64_t i) {
+      const Vector index = cast(b_.index(first + i, 1), DType::U32);
+      return ((index >> b_.index(level + 1, 1)) & 1) == 1;
+    };
+    // Of two entries in different threads, each keeps the one that belongs to it.
+    const auto keepOwn = [&](int64_t apart, const std::function<SortEntry(int64_t)>& partnerOf) {
+      const Vector isHigher = b_.condition(less(0, mod(floorDiv(b_.thread(), apart), 2)), 1);
+      const Vector wantsLater = isHigher ^ descends(0);
+      for (int64_t i = 0; i < each; ++i) {
+        const SortEntry own = held.load(b_, i);
+        const SortEntry partner = partnerOf(i);
+        held.store(b_, i, select(partner.precedes(own) ^ wantsLater, partner, own));
+      }
+    };
+    const auto acrossWarps = [&](int64_t apart) {
+      const Expr partner = b_.thread() + apart - 2 * apart * mod(floorDiv(b_.thread(), apart), 2);
+      b_.barrier();
+      b_.when(warpTakesPart, [&] {
+        for (int64_t i = 0; i < each; ++i) {
+          entries_.store(b_, i * holders + b_.thread(), held.load(b_, i));
+        }
+      });
+      b_.barrier();
+      b_.when(warpTakesPart, [&] {
+        keepOwn(apart, [&](int64_t i) { return entries_.load(b_, i * holders + partner); });
+      });
+    };
+    const auto withinWarp = [&](int64_t apart) {
+      keepOwn(apart, [&](int64_t i) {
+        SortEntry entry = held.load(b_, i);
+        for (Vector& word : entry.words) word = shuffle(word, static_cast<int>(apart));
+        return entry;
+      });
+    };
+    const auto withinThread = [&](int64_t distance) {
+      for (int64_t i = 0; i < each; ++i) {
+        if ((i & distance) != 0) continue;
+        const SortEntry lower = held.load(b_, i);
+        const SortEntry higher = held.load(b_, i + distance);
+        const Vector isReversed = higher.precedes(lower);
+        const Vector swaps = isReversed ^ descends(i);
+        held.store(b_, i, select(swaps, higher, lower));
+        held.store(b_, i + distance, select(swaps, lower, higher));
+      }
+    };
+    for (int step = mostLevels - 1; step >= 0; --step) {
+      const int64_t distance = int64_t{1} << step;
+      const Expr isDue = lessEqual(step, level);
+      if (distance >= kWarpThreads * each) {
+        b_.when(isDue, [&] { acrossWarps(distance / each); });
+      } else {
+        b_.when(both(isDue, warpTakesPart),
+                [&] { distance >= each ? withinWarp(distance / each) : withinThread(distance); });
+      }
+    }
   };
   b_.loop("level", levels, merge, kernel::LoopKind::Rolled);
+
+  b_.barrier();
+  for (int64_t i = 0; i < each; ++i) {
+    b_.when(less(first + i, count), [&] { entries_.store(b_, first + i, held.load(b_, i)); });
+  }
+  b_.barrier();
 }
 
 }  // namespace salicon::cuda

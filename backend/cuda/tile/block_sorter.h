@@ -20,12 +20,13 @@ class BlockSorter {
   struct List {
     Expr length;
     std::function<Item(Expr index)> at;
+    bool leavesSomeOut = false;
   };
 
   /// The most entries that shared memory holds, of either width.
   static constexpr int64_t kLargestCapacity = 2048;
 
-  /// `capacity` is a power of two, and at least 2.
+  /// `capacity` is a power of two, and at least a warp.
   BlockSorter(kernel::Builder& b, int threads, DType keyType, int64_t capacity);
 
   /// Returns how many it sorted: at least `wanted`, or else all that take part. `wanted` is between
@@ -38,6 +39,8 @@ class BlockSorter {
 
  private:
   void forEachItem(const List& list, const std::function<void(const Item&)>& body);
+  /// Leaves them in any order, and returns their number.
+  Expr gatherFirst(const List& list, Expr wanted);
   /// An entry that is at or after `wanted` of the list's, and no more than the capacity of them.
   SortEntry findCutoff(const List& list, Expr wanted);
   void chooseBucket(const kernel::Vector& before, Expr wanted);

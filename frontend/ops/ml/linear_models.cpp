@@ -48,9 +48,10 @@ Value kernels(const OnnxNode& node, Builder& b, int64_t count) {
   const auto [gamma, offset, degree] = std::tuple(parameters[0], parameters[1], parameters[2]);
   const Reals vectors = node.reals("support_vectors");
   if (kind == "RBF") {
-    const Value samples = b.reshape(x, {x->shape()[0], 1, x->shape()[1]});
-    const Value gaps = b.sub(samples, matrixOf(b, vectors, count, x->dtype()));
-    return b.map(Opcode::Exp, {b.mul(b.reduce(Opcode::Add, power(b, gaps, 2), {2}), -gamma)});
+    // With the support vectors innermost, a vector of distances needs no sum across its lanes.
+    const Value columns = b.permute(matrixOf(b, vectors, count, x->dtype()), {1, 0});
+    const Value gaps = b.sub(withAxis(b, x, 2), columns);
+    return b.map(Opcode::Exp, {b.mul(b.reduce(Opcode::Add, power(b, gaps, 2), {1}), -gamma)});
   }
   const Value dots = products(b, x, vectors, count);
   if (kind == "LINEAR") return dots;

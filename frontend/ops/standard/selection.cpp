@@ -3,6 +3,7 @@
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/standard/operators.h"
+#include "ir/graph/definitions.h"
 
 namespace salicon::frontend {
 namespace {
@@ -107,7 +108,7 @@ Results importUnique(const OnnxNode& node, Builder& b) {
   const Value ends = b.slice(b.concat({starts, b.iota(1, count)}, 0), 0, 1, distinct);
   Value firsts = b.gather(order, starts, 0);
   Value counts = b.sub(ends, starts);
-  Value runs = b.sub(b.scan(Opcode::Add, b.cast(isNew, DType::I64), 0), 1.0);
+  Value runs = b.sub(runningCount(b, isNew), 1.0);
   if (!node.flag("sorted", true)) {
     const Value byAppearance = b.composite(Sort{}, {firsts});
     firsts = b.gather(firsts, byAppearance, 0);
