@@ -28,19 +28,29 @@ struct SortedUpdates {
   Value order;
   Value indices;
 
-  /// Applies those from `first` on, each at its element of `targets`.
-  Value applyTo(Builder& b, Value data, Value targets, Expr first = 0) const {
-    const auto fromFirst = [&](Value value) {
-      return b.slice(value, how.axis, first, value->shape()[how.axis] - first);
-    };
-    const Shape leading(updates->shape().begin(), updates->shape().begin() + order->rank());
-    const Value moved = takeAlong(b, updates, fromFirst(b.broadcast(order, leading)), how.axis);
-    return b.scatter(data, alignAt(b, fromFirst(targets), 0, data->rank()), moved, how);
+  /// The updates at these positions along the axis.
+  Value at(Builder& b, Value positions) const {
+    Shape leading(updates->shape().begin(), updates->shape().begin() + order->rank());
+    leading[how.axis] = positions->shape()[how.axis];
+    return takeAlong(b, updates, b.broadcast(positions, leading), how.axis);
+  }
+
+  /// Applies all but those that are `dropped`.
+  Value applyTo(Builder& b, Value data, Value dropped = nullptr) const {
+    const Value targets = dropped ? b.select(dropped, b.dimension(-1), indices) : indices;
+    return b.scatter(data, alignAt(b, targets, 0, data->rank()), at(b, order), how);
   }
 };
 
+/// For each index, the one that lies `steps` further along the axis, or -1 past either end.
+Value shiftedIndices(Builder& b, Value indices, int axis, int64_t steps) {
+  Shape margins(indices->rank(), 0);
+  margins[axis] = 1;
+  return b.slice(b.pad(indices, margins, margins, -1), axis, 1 + steps, indices->shape()[axis]);
+}
+
 SortedUpdates sortUpdates(Builder& b, Scatter how, Value indices, Value updates, Expr extent) {
-  how.grouped = true;
+  (how.combiner ? how.grouped : how.distinct) = true;
   if (indices->asView<Broadcast>()) indices = indices->operands[0];
   Shape shape = indices->shape();
   while (std::ssize(shape) > how.axis + 1 && shape.back() == 1) shape.pop_back();
@@ -57,48 +67,40 @@ SortedUpdates sortUpdates(Builder& b, Scatter how, Value indices, Value updates,
   return {how, updates, order, b.cast(takeAlong(b, indices, order, how.axis), DType::I64)};
 }
 
-Scalar neutralFor(std::optional<Opcode> combiner, DType dtype) {
-  // Adding the positive zero would change a negative one.
-  if (!combiner || combiner == Opcode::Add || combiner == Opcode::Or)
-    return Scalar::of(dtype, -0.0);
-  return combiner == Opcode::And ? Scalar::ofInteger(dtype, -1) : identityOf(*combiner, dtype);
+/// Without a combiner, only the last of a group counts.
+Value applyLasts(Builder& b, Value data, const SortedUpdates& sorted) {
+  const Value next = shiftedIndices(b, sorted.indices, sorted.how.axis, 1);
+  return sorted.applyTo(b, data, b.map(Opcode::Equal, {sorted.indices, next}));
 }
 
 /// One index may have most of the updates, as a padding token has in an embedding's gradient. So
 /// they are cut into tiles, and those whose group spans the whole tile before their own are first
-/// combined tile by tile. Shorter groups apply just as they would have.
+/// reduced tile by tile. Shorter groups apply just as they would have.
 Value applyInTiles(Builder& b, Value data, const SortedUpdates& sorted) {
   const int axis = sorted.how.axis;
   const Expr length = sorted.order->shape()[axis];
   const auto tile =
       static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::sqrt(length.bounds().max))));
   const Expr tiles = ceilDiv(length, tile);
-  const auto firstsOf = [&](Value value) { return b.slice(value, axis, 0, tiles, tile); };
-  const auto spread = [&](Value ofTiles) {
-    Shape shape = ofTiles->shape();
+  const Value firsts = b.slice(sorted.indices, axis, 0, tiles, tile);
+  const auto tiled = [&](Shape shape) {
+    shape[axis] = tiles;
     shape.insert(shape.begin() + axis + 1, tile);
-    const Value repeated = b.broadcast(withAxis(b, ofTiles, axis + 1), shape);
-    return b.slice(mergeAxes(b, repeated, axis), axis, 0, length);
+    return shape;
   };
-  // The first tile follows one whose index is out of range.
-  const Value firsts = firstsOf(sorted.indices);
-  std::vector<Expr> before(firsts->rank(), 0);
-  before[axis] = 1;
-  const Value earlier =
-      b.slice(b.pad(firsts, before, Shape(firsts->rank(), 0), -1), axis, 0, tiles);
-  const Value isLate = b.map(Opcode::Equal, {sorted.indices, spread(earlier)});
-  const Value tileOf = spread(positionsAlong(b, firsts, axis));
-  const Value none = b.dimension(-1);
+  const Value earlier = withAxis(b, shiftedIndices(b, firsts, axis, -1), axis + 1);
+  const Value spread = mergeAxes(b, b.broadcast(earlier, tiled(firsts->shape())), axis);
+  const Value isLate = b.map(Opcode::Equal, {sorted.indices, b.slice(spread, axis, 0, length)});
 
-  Shape shape = sorted.updates->shape();
-  shape[axis] = tiles;
-  const Value neutral = b.constant(Tensor::of(neutralFor(sorted.how.combiner, data->dtype())));
-  const Value totals = sorted.applyTo(b, b.broadcast(neutral, shape),
-                                      b.select(isLate, tileOf, none), min(tile, length));
-  data = sorted.applyTo(b, data, b.select(isLate, none, sorted.indices));
-  // A tile without such updates has a total that changes nothing, if there is a combiner.
-  const Value targets = sorted.how.combiner ? firsts : b.select(firstsOf(isLate), firsts, none);
-  return b.scatter(data, alignAt(b, targets, 0, data->rank()), totals, sorted.how);
+  // The others read the first update, which stays in the cache, and count as nothing.
+  const Opcode combiner = *sorted.how.combiner;
+  const auto padded = [&](Value value) { return b.padAxis(value, axis, 0, tiles * tile - length); };
+  const Value late = sorted.at(b, padded(b.select(isLate, sorted.order, b.dimension(0))));
+  const Value terms = b.select(alignAt(b, padded(isLate), 0, late->rank()), late,
+                               b.constant(Tensor::of(identityOf(combiner, data->dtype()))));
+  const Value totals = b.reduce(combiner, b.reshape(terms, tiled(terms->shape())), {axis + 1});
+  return b.scatter(sorted.applyTo(b, data, isLate), alignAt(b, firsts, 0, data->rank()), totals,
+                   sorted.how);
 }
 
 }  // namespace
@@ -114,8 +116,11 @@ Graph groupScatters(const Graph& graph) {
     }
     const SortedUpdates sorted =
         sortUpdates(b, *how, operands[1], operands[2], node->shape()[how->axis]);
-    return longest <= kLongestUntiledLine ? sorted.applyTo(b, operands[0], sorted.indices)
-                                          : applyInTiles(b, operands[0], sorted);
+    if (!how->combiner) return applyLasts(b, operands[0], sorted);
+    const bool canReduce = how->combiner == Opcode::Add || how->combiner == Opcode::Mul ||
+                           how->combiner == Opcode::Min || how->combiner == Opcode::Max;
+    return longest > kLongestUntiledLine && canReduce ? applyInTiles(b, operands[0], sorted)
+                                                      : sorted.applyTo(b, operands[0]);
   });
 }
 

@@ -16,7 +16,8 @@ Graph applyWinograd(const Graph& graph, const TargetHooks& hooks);
 /// image with more. An image of very few takes in the taps along its last axis as channels too.
 Graph padChannels(const Graph& graph, const TargetHooks& hooks, Precision precision);
 
-/// Sorts the updates of a Scatter with few long lines by their indices, and makes it `grouped`.
+/// Sorts the updates of a Scatter with few long lines by their indices, and makes it `grouped` or
+/// `distinct`.
 Graph groupScatters(const Graph& graph);
 
 /// Makes a merge sort of a Sort that no template takes: see TargetHooks::sortedRun.

@@ -102,7 +102,7 @@ def lopsided_forest(depths, targets_of):
 
 def test_trees_of_all_depths_vote_for_one_target_or_for_several(target):
     model = OperatorModel(domains={"ai.onnx.ml": 3})
-    samples = model.random(70, 5)
+    samples = model.random(71, 5)
     samples[::9, 2] = np.nan
     x = model.input(samples, ["n", 5])
     for targets_of in [lambda tree: [tree % 3], lambda tree: range(tree % 3, 4)]:
@@ -114,6 +114,9 @@ def test_trees_of_all_depths_vote_for_one_target_or_for_several(target):
                 aggregate_function=aggregate,
                 **lopsided_forest([0, 1, 30, 2, 5, 9, 3, 1, 12, 4], targets_of),
             )
+    for depths in [[9], [4, 0, 7]]:
+        forest = lopsided_forest(depths, lambda _: [0])
+        model.output("ai.onnx.ml.TreeEnsembleRegressor", x, n_targets=1, **forest)
     model.check(target, "--dim=n=1..100")
 
 

@@ -44,59 +44,69 @@ void lowerSearch(Lowering& lowering, const LookupMapping& mapping) {
                   search);
 }
 
-/// Descends `ways` trees from `firstTree` on, until all have reached their leaves.
-void descendTrees(Lowering& lowering, Expr sample, Expr firstTree, int ways) {
+/// Goes down for each of these pairs of a sample and a tree, until all have reached their leaves.
+/// One that lies past the end repeats the last.
+void descendTrees(Lowering& lowering, const std::vector<Coordinates>& ways) {
   kernel::Builder& b = lowering.b;
   const Value anchor = lowering.group.anchor;
   const auto read = [&](TreeLookup::Operand operand, Coordinates at) {
     return lowering.reader.read(anchor->operands[operand], {std::move(at)});
   };
-  const Expr trees = anchor->shape()[1];
+  const auto [samples, trees] = std::pair(anchor->shape()[0], anchor->shape()[1]);
   const Expr nodes = anchor->operands[TreeLookup::kFeatures]->shape()[0];
   const Expr features = anchor->operands[TreeLookup::kSamples]->shape()[1];
 
   std::vector<kernel::Ref> reached;
-  reached.reserve(ways);
-  for (int way = 0; way < ways; ++way) {
-    const Vector root = read(TreeLookup::kRoots, {min(firstTree + way, trees - 1)});
+  reached.reserve(ways.size());
+  for (const Coordinates& way : ways) {
+    const Vector root = read(TreeLookup::kRoots, {min(way[1], trees - 1)});
     reached.push_back(b.variable("reached", cast(root, DType::I64)));
   }
   b.loopWhile("level", anchor->asComposite<TreeLookup>()->depth, [&](Expr /*level*/) {
     Vector changes = b.index(0, 1);
-    for (const kernel::Ref& each : reached) {
-      const Vector before = each;
+    for (size_t way = 0; way < ways.size(); ++way) {
+      const Vector before = reached[way];
       const Expr node = b.bind("node", before, nodes);
       const Expr feature = b.bind("feature", read(TreeLookup::kFeatures, {node}), features);
-      const Vector x = read(TreeLookup::kSamples, {sample, feature});
+      const Vector x = read(TreeLookup::kSamples, {min(ways[way][0], samples - 1), feature});
       const Vector threshold = read(TreeLookup::kThresholds, {node});
       const Expr isAtMost = b.bind("at_most", cast(x <= threshold, DType::I64), 2);
       const Expr isAtLeast = b.bind("at_least", cast(threshold <= x, DType::I64), 2);
       const Vector child =
           cast(read(TreeLookup::kChildren, {node * 4 + isAtMost + isAtLeast * 2}), DType::I64);
       changes = changes | (child ^ before);
-      each = child;
+      reached[way] = child;
     }
     return !(changes == 0);
   });
-  for (int way = 0; way < ways; ++way) {
-    b.when(less(firstTree + way, trees), [&] {
+  for (size_t way = 0; way < ways.size(); ++way) {
+    b.when(both(less(ways[way][0], samples), less(ways[way][1], trees)), [&] {
       const Vector value = read(TreeLookup::kValues, {b.bind("leaf", reached[way], nodes)});
-      lowering.writer.write({{sample, firstTree + way}}, value);
+      lowering.writer.write({ways[way]}, value);
     });
   }
 }
 
-/// A thread takes a few trees over a tile of samples, so that both stay in its cache.
+/// A thread takes a few trees over a tile of samples, so that both stay in its cache. Where trees
+/// are too few for its ways, it takes several samples together.
 void lowerTrees(Lowering& lowering, const LookupMapping& mapping) {
   const Shape& shape = lowering.group.anchor->shape();
-  const int ways = std::min<int64_t>(mapping.ways, upperBound(shape[1]));
-  const int64_t tile = std::min(mapping.share, upperBound(shape[0]));
+  const int64_t trees = std::min<int64_t>(mapping.ways, upperBound(shape[1]));
+  const int64_t samples = std::min(mapping.ways / trees, upperBound(shape[0]));
+  const Expr steps = ceilDiv(shape[0], samples);
+  const int64_t tile = std::min(mapping.share, upperBound(steps));
   const auto descendTile = [&](const Coordinates& unit) {
     const Expr first = unit[0] * tile;
-    lowering.b.loop("sample", min(tile, shape[0] - first),
-                    [&](Expr i) { descendTrees(lowering, first + i, unit[1] * ways, ways); });
+    lowering.b.loop("sample", min(tile, steps - first), [&](Expr i) {
+      std::vector<Coordinates> ways;
+      ways.reserve(samples * trees);
+      for (int64_t way = 0; way < samples * trees; ++way) {
+        ways.push_back({(first + i) * samples + way / trees, unit[1] * trees + way % trees});
+      }
+      descendTrees(lowering, ways);
+    });
   };
-  launchOverUnits(lowering.b, {ceilDiv(shape[0], tile), ceilDiv(shape[1], ways)}, mapping.threads,
+  launchOverUnits(lowering.b, {ceilDiv(steps, tile), ceilDiv(shape[1], trees)}, mapping.threads,
                   mapping.share / tile, descendTile);
 }
 

@@ -33,6 +33,7 @@ class SuppressionKernel {
         keptCorners_(lowering.reader.workspaces()[0]),
         struckByKept_(b_.declare("struck_by_kept", Space::Shared, DType::U32, warps_)),
         struckByPeer_(b_.declare("struck_by_peer", Space::Shared, DType::U32, kWarpThreads)),
+        survivorCount_(b_.declare("survivor_count", Space::Shared, DType::U32, 1)),
         keptCount_(b_.variable("kept_count", b_.index(0, 1))) {}
 
   void build() {
@@ -103,20 +104,24 @@ class SuppressionKernel {
     });
     b_.barrier();
 
-    const Vector survivors = chooseSurvivors();
-    const Vector ownBit = b_.literal(Scalar::of(DType::U32, 0x1p31), 1) >> b_.index(31 - member, 1);
-    const Expr rank = kept + b_.bind("earlier", countBits(survivors & (ownBit - 1)), kWarpThreads);
-    const Expr survives = b_.holds("survives", 0 < (survivors & ownBit));
-    b_.when(both(both(less(warp, 1), survives), less(rank, line_.limit())), [&] {
-      keptAt(rank) = kernel::join({own.at.begin(), own.at.end()});
-      line_.writeKept(rank, number);
+    b_.when(less(warp, 1), [&] {
+      const Vector survivors = chooseSurvivors();
+      const Vector highest = b_.literal(Scalar::of(DType::U32, 0x1p31), 1);
+      const Vector ownBit = highest >> b_.index(31 - member, 1);
+      const Expr earlier = b_.bind("earlier", countBits(survivors & (ownBit - 1)), kWarpThreads);
+      const Expr survives = b_.holds("survives", 0 < (survivors & ownBit));
+      b_.when(both(survives, less(kept + earlier, line_.limit())), [&] {
+        keptAt(kept + earlier) = kernel::join({own.at.begin(), own.at.end()});
+        line_.writeKept(kept + earlier, number);
+      });
+      b_.store({survivorCount_, 0, less(member, 1)}, countBits(survivors));
     });
-    const Expr added = b_.bind("added", countBits(survivors), kWarpThreads + 1);
-    keptCount_ = b_.index(min(kept + added, line_.limit()), 1);
     b_.barrier();
+    const Expr added = b_.bind("added", b_.load({survivorCount_, 0}, 1), kWarpThreads + 1);
+    keptCount_ = b_.index(min(kept + added, line_.limit()), 1);
   }
 
-  /// Every thread walks the masks, which spares a barrier.
+  /// For one warp.
   Vector chooseSurvivors() {
     Vector struck = b_.load({struckByKept_, mod(b_.thread(), warps_)}, 1);
     for (int distance = 1; distance < warps_; distance *= 2) {
@@ -150,6 +155,7 @@ class SuppressionKernel {
   /// A mask from each warp, and one of the boxes that each peer overlaps.
   kernel::ArrayId struckByKept_;
   kernel::ArrayId struckByPeer_;
+  kernel::ArrayId survivorCount_;
   Ref keptCount_;
 };
 

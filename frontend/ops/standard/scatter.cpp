@@ -62,8 +62,8 @@ Value scatterWithReduction(const OnnxNode& node, Builder& b, const Scattering& s
     const auto mean = isFloat(data->dtype()) ? meanOfFloats : meanOfIntegers;
     return b.cast(mean(b, scattering, count), data->dtype());
   }
-  const Opcode combiner = name == "add"   ? (isBool ? Opcode::Or : Opcode::Add)
-                          : name == "mul" ? (isBool ? Opcode::And : Opcode::Mul)
+  const Opcode combiner = name == "add"   ? (isBool ? Opcode::Max : Opcode::Add)
+                          : name == "mul" ? (isBool ? Opcode::Min : Opcode::Mul)
                           : name == "max" ? Opcode::Max
                                           : Opcode::Min;
   return b.scatter(data, indices, updates, {axis, combiner});

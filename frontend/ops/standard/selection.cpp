@@ -110,7 +110,8 @@ Results importUnique(const OnnxNode& node, Builder& b) {
   Value counts = b.sub(ends, starts);
   Value runs = b.sub(runningCount(b, isNew), 1.0);
   if (!node.flag("sorted", true)) {
-    const Value byAppearance = b.composite(Sort{}, {firsts});
+    const DType narrowest = count.bounds().max <= INT32_MAX ? DType::I32 : DType::I64;
+    const Value byAppearance = b.composite(Sort{}, {b.cast(firsts, narrowest)});
     firsts = b.gather(firsts, byAppearance, 0);
     counts = b.gather(counts, byAppearance, 0);
     runs = b.gather(placedAt(b, byAppearance, b.iota(distinct)), runs, 0);
