@@ -133,18 +133,14 @@ Value Forest::lookUp(Builder& b, Value samples, const Integers& roots, Value val
 }
 
 // A target with fewer trees than others fills up with one more, a leaf that has no vote.
-Value Forest::combineSingleVotes(Builder& b, Value samples, const std::vector<Integers>& voters,
+Value Forest::combineSingleVotes(Builder& b, Value samples, const Voters& voters, int64_t targets,
                                  Opcode combiner) const {
   Forest padded = *this;
-  const int64_t abstainer = padded.addLeaf();
-  const int64_t most =
-      std::max<int64_t>(std::ssize(std::ranges::max(voters, {}, &Integers::size)), 1);
-  requireModestTable({std::ssize(voters), most});
-  Integers roots;
-  for (const Integers& own : voters) {
-    roots.insert(roots.end(), own.begin(), own.end());
-    roots.insert(roots.end(), most - own.size(), abstainer);
-  }
+  int64_t most = 1;
+  for (const auto& [target, own] : voters) most = std::max(most, std::ssize(own));
+  requireModestTable({targets, most});
+  Integers roots(targets * most, padded.addLeaf());
+  for (const auto& [target, own] : voters) std::ranges::copy(own, roots.begin() + target * most);
   Reals weights(padded.nodes_.size(), identityOf(combiner, samples->dtype()).toDouble());
   for (size_t node = 0; node < nodes_.size(); ++node) {
     for (const auto& [target, weight] : nodes_[node].votes) {
@@ -152,7 +148,7 @@ Value Forest::combineSingleVotes(Builder& b, Value samples, const std::vector<In
     }
   }
   const Value votes = padded.lookUp(b, samples, roots, tableOf(b, weights, samples->dtype()));
-  return b.reduce(combiner, b.reshape(votes, {samples->shape()[0], std::ssize(voters), most}), {2});
+  return b.reduce(combiner, b.reshape(votes, {samples->shape()[0], targets, most}), {2});
 }
 
 // The nodes that have no votes share the first row.
@@ -183,8 +179,7 @@ Value Forest::combineRowsOfVotes(Builder& b, Value samples, const Integers& root
 Value Forest::predict(Builder& b, Value samples, const Integers& roots, int64_t targets,
                       Opcode combiner) const {
   if (roots.empty() || targets < 1) refuse("it has {} trees and {} targets", roots.size(), targets);
-  requireModestTable({targets, 4});
-  std::vector<Integers> voters(targets);
+  Voters voters;
   std::vector<bool> isTaken(nodes_.size());
   bool votesAreSingle = true;
   for (int64_t root : roots) {
@@ -201,7 +196,7 @@ Value Forest::predict(Builder& b, Value samples, const Integers& roots, int64_t 
     for (int64_t target : own) voters[target].push_back(root);
     votesAreSingle &= own.size() <= 1;
   }
-  const Value total = votesAreSingle ? combineSingleVotes(b, samples, voters, combiner)
+  const Value total = votesAreSingle ? combineSingleVotes(b, samples, voters, targets, combiner)
                                      : combineRowsOfVotes(b, samples, roots, targets, combiner);
   const double none = identityOf(combiner, samples->dtype()).toDouble();
   return combiner == Opcode::Add ? total : onlyWhere(b, isFalse(b, isEqual(b, total, none)), total);

@@ -45,14 +45,17 @@ class Forest {
     std::multimap<int64_t, double> votes;
   };
 
+  /// The roots of the trees that vote for each target.
+  using Voters = std::map<int64_t, Integers>;
+
   Entry& at(int64_t node);
   /// The most branches on any path. Refuses a cycle.
   int64_t depth() const;
   Integers leavesOf(int64_t root) const;
   /// [samples, roots]: the element of `values` for the leaf that is reached.
   Value lookUp(Builder& b, Value samples, const Integers& roots, Value values) const;
-  /// Both give [samples, targets]. `voters` has the roots of the trees that vote for each target.
-  Value combineSingleVotes(Builder& b, Value samples, const std::vector<Integers>& voters,
+  /// Both give [samples, targets].
+  Value combineSingleVotes(Builder& b, Value samples, const Voters& voters, int64_t targets,
                            Opcode combiner) const;
   Value combineRowsOfVotes(Builder& b, Value samples, const Integers& roots, int64_t targets,
                            Opcode combiner) const;
