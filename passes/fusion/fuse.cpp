@@ -52,6 +52,27 @@ bool isFree(Value node) {
          comparesPositions(node);
 }
 
+/// The values that a little arithmetic makes of positions and dimensions, such as the indices and
+/// the weights of an open Resize.
+ValueMap<bool> findTables(const Graph& graph) {
+  constexpr int kLongestFormula = 256;
+  // What depends on no dimension has been folded.
+  constexpr int64_t kMostFoldedBytes = 16 << 10;
+  ValueMap<bool> isTable(graph);
+  ValueMap<int> length(graph);
+  for (Value node : graph.nodes()) {
+    const bool isStep = node->as<Map>() || node->as<View>() || node->as<Iota>() ||
+                        (node->as<Constant>() && maxBytes(node->type) <= kMostFoldedBytes);
+    if (!isStep ||
+        !std::ranges::all_of(node->operands, [&](Value in) -> bool { return isTable[in]; }))
+      continue;
+    length[node] = node->as<Map>() ? 1 : 0;
+    for (Value operand : node->operands) length[node] += length[operand];
+    isTable[node] = length[node] <= kLongestFormula;
+  }
+  return isTable;
+}
+
 /// Whether computing the node reads each element of this operand more than once.
 bool rereads(Value node, size_t operand) {
   if (const auto* view = node->as<View>()) return repeatsElements(view->step);
@@ -190,6 +211,7 @@ class Fusion {
     ValueMap<Demand> demands(graph_);
     // Work on weights that a kernel does as it reads them.
     ValueMap<bool> isDoneOnReading(graph_);
+    const ValueMap<bool> isTable = findTables(graph_);
     int sites = 0;
     for (Value node : graph_.nodes() | std::views::reverse) {
       Demand own = demands[node];
@@ -208,8 +230,9 @@ class Fusion {
       for (size_t i = 0; i < node->operands.size(); ++i) {
         const int site = sameCoordinates ? own.site : sites++;
         Demand& demand = demands[node->operands[i]];
-        demand.repeated |=
-            own.repeated || rereads(node, i) || (demand.site >= 0 && demand.site != site);
+        // Two tables compute what they share twice, which costs less than a launch.
+        const bool isShared = demand.site >= 0 && demand.site != site && !isTable[node];
+        demand.repeated |= own.repeated || rereads(node, i) || isShared;
         demand.site = site;
         demand.depth = std::max(demand.depth, own.depth + 1);
       }

@@ -82,3 +82,19 @@ def test_powers_are_within_a_last_place_and_exact_where_they_can_be(dtype, flags
     check(0, np.arange(-15, 16)[:, None], np.arange(7))
     check(0, np.array(2), np.arange(-149, 128))
     check(0, np.arange(1, 2000) ** 2, np.array(0.5))
+
+
+def test_remainders_are_exact(dtype, flags):
+    kind = TYPES[dtype]
+    source = f"g ({kind}[n] x, {kind}[n] y) => ({kind}[n] z) {{ z = Mod <fmod = 1> (x, y) }}"
+    model = compile_model(source, "cpu", "--dim=n=1..1000000", *flags)
+    random = np.random.default_rng(0)
+    divisors = any_bits(dtype, 20_000, 2)
+    multiples = divisors * np.floor(2 ** random.uniform(0, 28, divisors.size)).astype(dtype)
+    pairs = [
+        np.broadcast_arrays(special_values(dtype)[:, None], special_values(dtype)),
+        (any_bits(dtype, 20_000, 1), divisors),
+        *((x, divisors) for x in (multiples, np.nextafter(multiples, 0), multiples * dtype(1.37))),
+    ]
+    x, y = (np.concatenate([each.ravel() for each in side]) for side in zip(*pairs, strict=True))
+    assert_within(0, model.run({"x": x, "y": y})[0], np.fmod(x, y).astype(np.longdouble))

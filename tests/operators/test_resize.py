@@ -84,3 +84,11 @@ def test_opset_10_rounds_up_where_an_axis_shrinks(target):
     for scales in ([1, 1, 0.6, 0.6], [1, 1, 1.7, 0.3]):
         model.output("Resize", x, scales, mode="nearest")
     model.check(target)
+
+
+@pytest.mark.parametrize("antialias", [0, 1])
+def test_an_open_axis_takes_few_kernels_for_its_indices_and_weights(antialias):
+    model = OperatorModel()
+    image = model.input(model.random(1, 2, 30, 41), [1, 2, "h", "w"])
+    model.output("Resize", image, None, None, [1, 2, 12, 20], mode="linear", antialias=antialias)
+    assert len(model.check("cpu", "--dim=h=1..64", "--dim=w=1..64").report["kernels"]) <= 10

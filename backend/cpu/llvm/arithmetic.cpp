@@ -86,6 +86,7 @@ Number computeFloat(IRBuilder& ir, Opcode opcode, Operands in) {
     case Opcode::Sin:
     case Opcode::Cos:
     case Opcode::Atan:
+    case Opcode::Rem:
       return approximate(ir, opcode, in);
     case Opcode::Neg:
       return ir.CreateFNeg(in[0]);
@@ -109,8 +110,6 @@ Number computeFloat(IRBuilder& ir, Opcode opcode, Operands in) {
       return ir.CreateFMul(in[0], in[1]);
     case Opcode::Div:
       return ir.CreateFDiv(in[0], in[1]);
-    case Opcode::Rem:
-      return ir.CreateFRem(in[0], in[1]);
     case Opcode::Min:
       return secondIf(ir.CreateFCmpOLT(in[1], in[0]));
     case Opcode::Max:

@@ -22,9 +22,9 @@ llvm::Value* compute(IRBuilder& ir, Opcode opcode, DType operandType, DType resu
 llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType operandType, llvm::Value* lhs,
                         llvm::Value* rhs, llvm::Value* sums);
 
-/// Exp, Log, Pow, Tanh, Erf, Sin, Cos or Atan as polynomials, which vectorise where calls to libm
-/// would not. Each is within a few units in the last place, and Pow within one. Exp of F32 gives 0
-/// where the result would be subnormal.
+/// Exp, Log, Pow, Tanh, Erf, Sin, Cos, Atan or Rem as formulas, which vectorise where calls to libm
+/// would not. Each is within a few units in the last place, Pow within one, and Rem is exact. Exp
+/// of F32 gives 0 where the result would be subnormal.
 llvm::Value* approximate(IRBuilder& ir, Opcode opcode, llvm::ArrayRef<llvm::Value*> operands);
 
 }  // namespace salicon::cpu

@@ -4,6 +4,7 @@
 #include <llvm/IR/Module.h>
 
 #include <cmath>
+#include <functional>
 #include <numbers>
 
 #include "backend/cpu/llvm/real.h"
@@ -254,8 +255,10 @@ Real raised(Real x, Real y) {
   return result.unless(ir.CreateAnd(isNegative, ir.CreateNot(isWhole)), NAN);
 }
 
-/// `usual`, but a function of libm in the lanes where the condition holds, which must be rare.
-Real withLibmWhere(llvm::Value* condition, llvm::Intrinsic::ID function, Real x, Real usual) {
+/// `usual`, but in the lanes where the condition holds, which must be rare, what libm gives for
+/// `x`. `callLibm` takes one element of that, and the number of its lane unless it is a scalar.
+Real withLibmWhere(llvm::Value* condition, Real x, Real usual,
+                   const std::function<llvm::Value*(llvm::Value*, llvm::Value*)>& callLibm) {
   IRBuilder& ir = x.ir();
   const auto newBlock = [&](llvm::StringRef name) {
     return llvm::BasicBlock::Create(ir.getContext(), name, ir.GetInsertBlock()->getParent());
@@ -272,7 +275,7 @@ Real withLibmWhere(llvm::Value* condition, llvm::Intrinsic::ID function, Real x,
   if (vector) {
     llvm::PHINode* lane = ir.CreatePHI(ir.getInt32Ty(), 2);
     llvm::PHINode* sofar = ir.CreatePHI(x.value()->getType(), 2);
-    llvm::Value* own = ir.CreateUnaryIntrinsic(function, ir.CreateExtractElement(sofar, lane));
+    llvm::Value* own = callLibm(ir.CreateExtractElement(sofar, lane), lane);
     exact = ir.CreateInsertElement(sofar, own, lane);
     llvm::Value* next = ir.CreateAdd(lane, ir.getInt32(1));
     lane->addIncoming(ir.getInt32(0), before);
@@ -281,7 +284,7 @@ Real withLibmWhere(llvm::Value* condition, llvm::Intrinsic::ID function, Real x,
     sofar->addIncoming(exact, eachLane);
     ir.CreateCondBr(ir.CreateICmpEQ(next, ir.getInt32(vector->getNumElements())), after, eachLane);
   } else {
-    exact = ir.CreateUnaryIntrinsic(function, x.value());
+    exact = callLibm(x.value(), nullptr);
     ir.CreateBr(after);
   }
 
@@ -327,8 +330,33 @@ Real sineOrCosine(Real x, bool isCosine) {
   if (!isCosine) flips = ir.CreateXor(flips, bits);
   flips = ir.CreateAnd(flips, x.like(-0.0).bits());
   const Real usual = x.withBits(ir.CreateXor(chosen.bits(), flips));
-  return withLibmWhere(size > 0x1p20, isCosine ? llvm::Intrinsic::cos : llvm::Intrinsic::sin, x,
-                       usual);
+  return withLibmWhere(size > 0x1p20, x, usual, [&](llvm::Value* element, llvm::Value* /*lane*/) {
+    return ir.CreateUnaryIntrinsic(isCosine ? llvm::Intrinsic::cos : llvm::Intrinsic::sin, element);
+  });
+}
+
+/// C's `fmod`. A quotient of up to 26 bits times the divisor is exact in F64, or in a pair of them.
+/// Rounding may have made that quotient one too large.
+Real remainderOf(Real x, Real y) {
+  IRBuilder& ir = x.ir();
+  const Real dividend = x.abs().widened();
+  const Real divisor = y.abs().widened();
+  const Real quotient = (dividend / divisor).floor();
+  Real rest = (-quotient).times(divisor, dividend);
+  if (x.isDouble()) {
+    const RealPair taken = RealPair::product(quotient, divisor);
+    rest = (dividend - taken.high) - taken.low;
+    llvm::Value* isTooFar = rest < 0;
+    rest = rest.unless(isTooFar, rest + divisor);
+  }
+  llvm::Value* isUsual = quotient < 0x1p26;
+  isUsual = ir.CreateAnd(isUsual, divisor > 0x1p-900);
+  isUsual = ir.CreateAnd(isUsual, divisor < 0x1p900);
+  const Real usual = (x.isDouble() ? rest : rest.narrowed()).withSignOf(x);
+  return withLibmWhere(
+      ir.CreateNot(isUsual), x, usual, [&](llvm::Value* element, llvm::Value* lane) {
+        return ir.CreateFRem(element, lane ? ir.CreateExtractElement(y.value(), lane) : y.value());
+      });
 }
 
 /// Beyond 1, it is pi / 2 less that of the reciprocal.
@@ -363,6 +391,8 @@ llvm::Value* approximate(IRBuilder& ir, Opcode opcode, llvm::ArrayRef<llvm::Valu
       return logarithm(x).value();
     case Opcode::Pow:
       return raised(x, Real(ir, operands[1])).value();
+    case Opcode::Rem:
+      return remainderOf(x, Real(ir, operands[1])).value();
     case Opcode::Tanh:
       return hyperbolicTangent(x).value();
     case Opcode::Erf:

@@ -191,6 +191,8 @@ class Sampler {
         method_(method),
         stretch_(stretch),
         real_(dtype == DType::F64 || outgrowsFloats(stretch) ? DType::F64 : DType::F32),
+        table_(method.antialias && method.mode != "nearest" ? Shape{stretch.to, 2 * reach()}
+                                                            : Shape{stretch.to}),
         positions_(sourcePositions()) {}
 
   Value sample(Value x) const {
@@ -200,12 +202,24 @@ class Sampler {
 
   /// Fills the results whose position lies beyond the source.
   Value extrapolate(Value y) const {
-    return b_.select(along(y, isInside(positions_)), y,
-                     b_.scalar(y->dtype(), method_.extrapolation));
+    const Value positions = table_.size() == 1 ? positions_ : rowOf(b_, positions_, 1, 0);
+    return b_.select(along(y, isInside(positions, b_.cast(b_.dimension(stretch_.from - 1), real_))),
+                     y, b_.scalar(y->dtype(), method_.extrapolation));
   }
 
  private:
-  Value real(Expr expr) const { return b_.cast(b_.dimension(expr), real_); }
+  /// Everything has the whole table's shape, because what is computed and then broadcast is stored,
+  /// and for an open extent that would take a launch for each step of the arithmetic.
+  Value counting(Expr start, Expr step) const {
+    return b_.reshape(b_.iota(elementCount(table_), start, step), table_);
+  }
+  Value real(Expr expr) const { return b_.cast(counting(expr, 0), real_); }
+  /// A table's row, by Div, or its column, by Rem.
+  Value coordinate(Opcode which) const {
+    const Value flat = counting(0, 1);
+    return b_.cast(table_.size() == 1 ? flat : b_.map(which, {flat, counting(table_[1], 0)}),
+                   real_);
+  }
   Value along(Value x, Value vector) const { return alignAt(b_, vector, stretch_.axis, x->rank()); }
 
   /// Multiplies before it divides, so that a position that is a whole number comes out exact.
@@ -220,7 +234,7 @@ class Sampler {
     if (stretch_.scale || !isRepeat(method_, 1)) return usual;
     const Expr stays = equal(stretch_.numerator, stretch_.denominator);
     return stays == 0 ? usual
-                      : b_.select(b_.cast(b_.dimension(stays), DType::Bool), unchanged, usual);
+                      : b_.select(b_.cast(counting(stays, 0), DType::Bool), unchanged, usual);
   }
 
   Value ifSeveral(Value several, Value single) const {
@@ -229,7 +243,7 @@ class Sampler {
 
   Value sourcePositions() const {
     const std::string& kind = method_.coordinates;
-    const Value index = b_.cast(b_.iota(stretch_.to), real_);
+    const Value index = coordinate(Opcode::Div);
     if (kind == "asymmetric") return unscale(index);
     if (kind == "align_corners" || method_.crops()) {
       const Value last = real(stretch_.from - 1);
@@ -259,15 +273,17 @@ class Sampler {
     return b_.map(Opcode::Ceil, {b_.sub(positions_, 0.5)});
   }
 
-  Value isInside(Value position) const {
+  Value isInside(Value position, Value last) const {
     const Value fromZero = b_.map(Opcode::LessEqual, 0.0, position);
-    const Value toLast = b_.map(Opcode::LessEqual, {position, real(stretch_.from - 1)});
+    const Value toLast = b_.map(Opcode::LessEqual, {position, last});
     return b_.map(Opcode::And, {fromZero, toLast});
   }
 
   Value elementsAt(Value x, Value position) const {
     const Value index = b_.max(b_.cast(position, DType::I64), 0.0);
-    return b_.gather(x, b_.min(index, b_.dimension(stretch_.from - 1)), stretch_.axis);
+    const Value inside = b_.min(index, b_.dimension(stretch_.from - 1));
+    // Each is read for every element of the other axes.
+    return b_.gather(x, inside->foldable ? inside : b_.materialize(inside), stretch_.axis);
   }
 
   /// The weight of a source element at this distance: a triangle, or Keys' cubic.
@@ -285,7 +301,8 @@ class Sampler {
 
   Value weightOf(Value tap, Value offset) const {
     const Value weight = filter(b_.map(Opcode::Abs, {offset}));
-    return method_.excludeOutside ? b_.mul(weight, b_.cast(isInside(tap), real_)) : weight;
+    if (!method_.excludeOutside) return weight;
+    return b_.mul(weight, b_.cast(isInside(tap, real(stretch_.from - 1)), real_));
   }
 
   Value interpolate(Value x) const {
@@ -311,17 +328,20 @@ class Sampler {
     return sum;
   }
 
-  /// The filter widens as much as the axis shrinks, so its taps are an axis, which is reduced.
-  Value antialias(Value x) const {
+  /// With antialiasing, the filter widens as much as the axis shrinks.
+  Expr reach() const {
     const Expr shrunk = stretch_.scale
                             ? static_cast<int64_t>(std::ceil(support() / *stretch_.scale))
                             : ceilDiv(support() * stretch_.denominator, max(stretch_.numerator, 1));
-    const Expr reach = max(shrunk, support());
-    const Value centers = alignAt(b_, positions_, 0, 2);
-    const Value below = b_.map(Opcode::Floor, {centers});
-    const Value taps = b_.add(below, b_.cast(b_.iota(2 * reach, 1 - reach), real_));
+    return max(shrunk, support());
+  }
+
+  /// Its taps are an axis, which is reduced.
+  Value antialias(Value x) const {
+    const Value below = b_.map(Opcode::Floor, {positions_});
+    const Value taps = b_.add(below, b_.add(coordinate(Opcode::Rem), real(1 - reach())));
     const Value width = b_.max(unscale(b_.scalar(real_, 1)), 1.0);
-    Value weights = weightOf(taps, b_.div(b_.sub(taps, centers), width));
+    Value weights = weightOf(taps, b_.div(b_.sub(taps, positions_), width));
     weights = unlessUnchanged(weights, b_.scalar(real_, 1));
     weights = b_.cast(b_.div(weights, b_.reduce(Opcode::Add, weights, {1}, true)), x->dtype());
     const Value elements = elementsAt(x, unlessUnchanged(taps, below));
@@ -332,6 +352,8 @@ class Sampler {
   const Method& method_;
   Stretch stretch_;
   DType real_;
+  /// Of indices and weights: [results], or with antialiasing [results, taps].
+  Shape table_;
   /// Where each result lies in the source.
   Value positions_;
 };

@@ -79,7 +79,7 @@ Value importGridSample(const OnnxNode& node, Builder& b) {
   }
   // With a pixel's channels together in memory, a tap reads them as vectors. That repays moving
   // them there and back unless they are few, or the points are.
-  constexpr int64_t kFewestChannels = 8;
+  constexpr int64_t kFewestChannels = 2;
   const auto mostElements = [](Value all) { return elementCount(all->shape()).bounds().max; };
   const bool movesChannels =
       image->shape()[1].bounds().max >= kFewestChannels &&
