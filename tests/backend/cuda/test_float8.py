@@ -44,7 +44,7 @@ def check(layer, *flags, limit=1e-5):
     with compile_model(model, "cuda", *flags, simulate=True) as compiled:
         assert all(stack == local == 0 for _, stack, local in resources_of(compiled.path))
         # On hardware, tensor cores keep about 14 bits of each short sum.
-        counts = run_counted(compiled, inputs, expected, max(limit, 5e-4))
+        counts = run_counted(compiled, inputs, expected, limit, gpu_limit=max(limit, 5e-4))
         return counts, compiled.report
 
 
