@@ -17,6 +17,15 @@ from model_zoo.weights import seeded
 
 SEQUENCE = 128
 MINILM_SIZES = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
+# Those of SmolLM2-135M.
+LLAMA_SIZES = {
+    "hidden_size": 576,
+    "num_hidden_layers": 30,
+    "intermediate_size": 1536,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "vocab_size": 49152,
+}
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,25 @@ def _text(kind: str, head: str = "AutoModel", **sizes: int) -> Benchmark:
     return _exported(models.Workload(partial(TextModel, kind, head, **sizes), inputs))
 
 
+class WhisperEncoder(nn.Module):
+    """That of Whisper tiny, which is the configuration's default, for 30 seconds of sound."""
+
+    def __init__(self) -> None:
+        from transformers.models.whisper import modeling_whisper
+
+        super().__init__()
+        torch.manual_seed(0)
+        self.network = modeling_whisper.WhisperEncoder(modeling_whisper.WhisperConfig())
+
+    def forward(self, features: Tensor) -> Tensor:
+        output: Tensor = self.network(features)[0]
+        return output
+
+
+def _sound(batch: int) -> dict[str, Tensor]:
+    return {"features": torch.randn(batch, 80, 3000, generator=seeded(0))}
+
+
 def _image(name: str) -> Benchmark:
     return _exported(models.untrained(partial(timm.create_model, name)))
 
@@ -90,6 +118,8 @@ OTHERS = {
     "efficientnet": _image("efficientnet_b0"),
     "convnext": _image("convnext_tiny"),
     "swin": _image("swin_tiny_patch4_window7_224"),
+    "whisper": _exported(models.Workload(WhisperEncoder, _sound)),
+    "llama": _text("llama", "AutoModelForCausalLM", **LLAMA_SIZES),
 }
 
 BENCHMARKS = BENCHMARK_SET | OTHERS

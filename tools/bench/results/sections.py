@@ -46,8 +46,9 @@ SECTIONS = {
     ),
     "untuned": Section(
         "Models that were not tuned on",
-        "Milliseconds at batch 1, on two threads. They show whether a gain is general.",
-        Benchmark("cpu.py densenet efficientnet convnext swin resnet18 --rounds 3", ENGINES),
+        """Milliseconds at batch 1, on two threads. They show whether a gain is general. `whisper`
+        is the encoder of Whisper tiny, and `llama` has the shape of SmolLM2-135M.""",
+        Benchmark("cpu.py densenet efficientnet convnext swin resnet18 whisper llama --rounds 3", ENGINES),
     ),
     "matmuls": Section(
         "Large matmuls",
@@ -153,7 +154,7 @@ SECTIONS = {
     ),
     "tuning": Section(
         "Tuning on the CPU",
-        """[`saliconc tune`](tuning.md) in fp32 on two threads, and then the tuned library in turns
+        """[`saliconc tune`](tuning.md) in fp32 on two threads, and then the tuned library interleaved
         with the untuned one.""",
         Benchmark("studies.py tuning", ()),
     ),
