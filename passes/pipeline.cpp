@@ -79,6 +79,7 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   add("select-kernels", with(selectKernels, hooks));
 
   phase = Phase::Lower;
+  ADD("separate-windows", separateWindows);
   ADD("split-reductions", splitReductions);
   ADD("split-scans", splitScans);
   add("align-k", with(alignK, hooks));

@@ -1,5 +1,7 @@
 #include "backend/common/attention_operands.h"
 
+#include "backend/common/causality.h"
+
 namespace salicon {
 
 using kernel::Vector;
@@ -22,6 +24,13 @@ Vector readBroadcast(Lowering& lowering, Value operand, MaskedIndex maskedIndex)
   maskedIndex.at = positionIn(operand, std::move(maskedIndex.at));
   const Vector elements = lowering.reader.read(operand, maskedIndex);
   return elements.dtype == DType::Bool ? elements : cast(elements, DType::F32);
+}
+
+Vector readMask(Lowering& lowering, Value mask, const MaskedIndex& maskedIndex) {
+  const std::optional<Expr> shows = conditionOf(mask, positionIn(mask, maskedIndex.at));
+  if (!shows) return readBroadcast(lowering, mask, maskedIndex);
+  const Vector condition = lowering.b.condition(*shows, maskedIndex.lanes);
+  return mask->dtype() == DType::Bool ? condition : select(condition, 0, kHidden);
 }
 
 Vector applyMask(const Attention& attention, const Vector& scores, const Vector& mask,

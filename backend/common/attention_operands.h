@@ -34,6 +34,9 @@ kernel::Vector scaleAndCap(const Attention& attention, const kernel::Vector& pro
 /// The elements of a mask or of the sinks, at a position among the Attention's own axes.
 kernel::Vector readBroadcast(Lowering& lowering, Value operand, MaskedIndex maskedIndex);
 
+/// The same for a mask, which is computed from the position if that is all it depends on.
+kernel::Vector readMask(Lowering& lowering, Value mask, const MaskedIndex& maskedIndex);
+
 /// The scores, times `scale`, after a mask with these elements.
 kernel::Vector applyMask(const Attention& attention, const kernel::Vector& scores,
                          const kernel::Vector& mask, double scale = 1);

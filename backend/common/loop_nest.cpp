@@ -51,9 +51,18 @@ std::vector<LoopNest> LoopNest::of(Lowering& lowering) {
   return {nest};
 }
 
+LoopNest LoopNest::withRowsOf(int64_t length) const {
+  LoopNest nest = *this;
+  nest.results_.back() = floorDiv(results_.back(), length);
+  nest.results_.emplace_back(length);
+  nest.order_.push_back(order_.back());
+  return nest;
+}
+
 Coordinates LoopNest::logical(const Coordinates& result) const {
   Coordinates position(rank_);
-  for (size_t i = 0; i < order_.size(); ++i) position[order_[i]] = result[i];
+  for (size_t i = 0; i < order_.size(); ++i)
+    position[order_[i]] = position[order_[i]] * results_[i] + result[i];
   return position;
 }
 
@@ -97,9 +106,8 @@ void LoopNest::write(const MaskedIndex& result, std::optional<Vector> total) con
   lowering_->writer.write(maskedIndex, total);
 }
 
-void lowerLoopNests(Lowering& lowering, int threads,
-                    const std::function<Mapping(const LoopNest&)>& map) {
-  const std::vector<LoopNest> nests = LoopNest::of(lowering);
+void lowerLoopNests(Lowering& lowering, int threads, const std::function<Mapping(LoopNest&)>& map) {
+  std::vector<LoopNest> nests = LoopNest::of(lowering);
   std::vector<Mapping> mappings(nests.size());
   std::ranges::transform(nests, mappings.begin(), map);
   launchAll(lowering.b, mappings, threads);

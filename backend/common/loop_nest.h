@@ -16,6 +16,9 @@ class LoopNest {
  public:
   static std::vector<LoopNest> of(Lowering& lowering);
 
+  /// The same work, with the innermost results as two axes, of which the last has `length`.
+  LoopNest withRowsOf(int64_t length) const;
+
   const Shape& results() const { return results_; }
   const Shape& terms() const { return terms_; }
   bool reduces() const { return combiner_.has_value(); }
@@ -51,7 +54,6 @@ class LoopNest {
 };
 
 /// Builds one kernel for all the group's loop nests, each laid out as `map` says.
-void lowerLoopNests(Lowering& lowering, int threads,
-                    const std::function<Mapping(const LoopNest&)>& map);
+void lowerLoopNests(Lowering& lowering, int threads, const std::function<Mapping(LoopNest&)>& map);
 
 }  // namespace salicon

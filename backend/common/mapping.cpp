@@ -2,19 +2,21 @@
 
 namespace salicon {
 
-int countScatteredAccesses(kernel::Builder& b, const Mapping& mapping, int threads) {
+std::vector<ScatteredAccess> scatteredAccessesOf(kernel::Builder& b, const Mapping& mapping,
+                                                 int threads) {
   const kernel::Kernel trial = b.dryRun([&] { launchAll(b, {mapping}, threads); });
-  int count = 0;
+  std::vector<ScatteredAccess> accesses;
   kernel::forEachStatement(trial.body, [&](const kernel::Statement& statement) {
-    if (statement.as<kernel::Join>()) ++count;
+    if (statement.as<kernel::Join>()) accesses.push_back({0, statement.lanes()});
     for (const kernel::Address& address : kernel::addressesOf(statement)) {
       const std::optional<int64_t> stride =
           strideOf(address.offset, kernel::lane(statement.lanes()));
-      const bool isGlobal = trial.arrays[address.array].space == kernel::Space::Global;
-      if (isGlobal && stride != 0 && stride != 1) ++count;
+      const kernel::Array& array = trial.arrays[address.array];
+      if (array.space == kernel::Space::Global && stride != 0 && stride != 1)
+        accesses.push_back({address.offset, statement.lanes(), bytesOf(array.dtype)});
     }
   });
-  return count;
+  return accesses;
 }
 
 void launchAll(kernel::Builder& b, const std::vector<Mapping>& mappings, int threads) {

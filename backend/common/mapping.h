@@ -14,8 +14,19 @@ struct Mapping {
   std::function<void(Expr task)> build;
 };
 
-/// How many of a mapping's loads and stores would reach memory one lane at a time.
-int countScatteredAccesses(kernel::Builder& b, const Mapping& mapping, int threads = 1);
+/// A load or a store whose lanes are not neighbours.
+struct ScatteredAccess {
+  /// It is 0 where data says where they are.
+  Expr offset;
+  int lanes = 1;
+  int elementBytes = 1;
+};
+
+std::vector<ScatteredAccess> scatteredAccessesOf(kernel::Builder& b, const Mapping& mapping,
+                                                 int threads = 1);
+inline int countScatteredAccesses(kernel::Builder& b, const Mapping& mapping, int threads = 1) {
+  return static_cast<int>(scatteredAccessesOf(b, mapping, threads).size());
+}
 
 /// Launches the mappings' tasks one after another, as one kernel.
 void launchAll(kernel::Builder& b, const std::vector<Mapping>& mappings, int threads);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "ir/graph/rewrite.h"
 #include "passes/lowering/passes.h"
@@ -32,10 +33,12 @@ Value reduceInParts(Builder& b, Value value, const Reduce& reduce) {
 
   const int axis = inner.front();
   const Expr length = value->shape()[axis];
-  const auto block = static_cast<int64_t>(
-      std::bit_floor(static_cast<uint64_t>(length.bounds().max / kLeastExtent)));
+  // A short run has one part, of its own length.
+  const auto longest = static_cast<int64_t>(std::bit_ceil(
+      static_cast<uint64_t>(std::sqrt(static_cast<double>(length.bounds().max * kLeastExtent)))));
+  const Expr block = min(longest, length);
   Shape blocked = value->shape();
-  blocked[axis] = ceilDiv(length, block);
+  blocked[axis] = ceilDiv(length, longest);
   Pad pad{Shape(value->rank(), 0), Shape(value->rank(), 0),
           identityOf(reduce.combiner, value->dtype())};
   pad.after[axis] = blocked[axis] * block - length;

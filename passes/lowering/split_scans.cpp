@@ -4,9 +4,9 @@
 namespace salicon {
 namespace {
 
-constexpr int64_t kBlock = 128;
-/// With this many lines there is work for every thread already.
-constexpr int64_t kEnoughLines = 4096;
+constexpr int64_t kBlock = 1024;
+/// With this many lines there is work for every core, or warp, already.
+constexpr int64_t kEnoughLines = 256;
 
 /// Each block is scanned alone, and then gains the total of the blocks before it.
 Value scanInBlocks(Builder& b, Value value, const Scan& scan) {
@@ -25,12 +25,14 @@ Value scanInBlocks(Builder& b, Value value, const Scan& scan) {
     return b.view(source, pad);
   };
   const Expr blocks = ceilDiv(length, kBlock);
+  // A short run has one block, of its own length.
+  const Expr block = max(min(kBlock, length), 1);
   blocked[axis] = blocks;
-  blocked.insert(blocked.begin() + axis + 1, kBlock);
+  blocked.insert(blocked.begin() + axis + 1, block);
   const Value whole =
-      padded(b.cast(value, computeType(value->dtype())), 0, blocks * kBlock - length);
+      padded(b.cast(value, computeType(value->dtype())), 0, blocks * block - length);
   const Value local = b.scan(scan.combiner, b.reshape(whole, blocked), axis + 1);
-  const Value totals = scanInBlocks(b, b.slice(local, axis + 1, kBlock - 1, 1), scan);
+  const Value totals = scanInBlocks(b, b.slice(local, axis + 1, block - 1, 1), scan);
   const Value earlier = b.slice(padded(totals, 1, 0), axis, 0, blocks);
   const Value joined = b.reshape(b.map(scan.combiner, {earlier, local}), whole->shape());
   return b.cast(b.slice(joined, axis, 0, length), value->dtype());

@@ -6,7 +6,7 @@
 namespace salicon {
 
 /// Fuses the graph, and records the best of the back end's candidates for each group whose anchor
-/// is a Contract or a Composite with no selection yet.
+/// is a Contract or a Composite with no selection yet. An open shape gets size classes.
 Graph selectKernels(const Graph& graph, const TargetHooks& hooks);
 
 /// Gives each launch its kernels: the one that was selected for its anchor, or else the best that

@@ -7,21 +7,18 @@
 namespace salicon {
 namespace {
 
-/// A guarded kernel costs its code and, on CUDA, a node of the graph in every run. That pays where
-/// runs are known to be small: state that grows is a cache, which most runs extend by one token. A
-/// variant serves them better still.
-bool wantsGuardedKernels(const EntryPlan& entry) {
-  const Graph& graph = entry.graph();
-  return entry.variants.empty() && std::ranges::any_of(graph.outputs(), [&](const Output& output) {
-           return output.replaces && output.value->type != graph.inputs()[*output.replaces]->type;
-         });
+/// Such state is a cache, which most runs extend by one token.
+bool hasGrowingState(const Graph& graph) {
+  return std::ranges::any_of(graph.outputs(), [&](const Output& output) {
+    return output.replaces && output.value->type != graph.inputs()[*output.replaces]->type;
+  });
 }
 
 KernelCandidates kernelsFor(const Plan& plan, const Launch& launch, const TargetHooks& hooks,
-                            bool wantsGuarded) {
+                            bool decodes) {
   const KernelCandidate& selected = selectionOf(launch.group.anchor).candidate();
   const bool isSettled = !selected.kernelTemplate.empty() && !selected.isFallback;
-  if (isSettled && !wantsGuarded) return {selected};
+  if (isSettled && isStatic(launch.group.anchor->shape())) return {selected};
 
   // It is too late to pack an operand or to plan a workspace.
   KernelCandidates candidates = hooks.candidates({launch.group, &plan, &launch});
@@ -29,10 +26,12 @@ KernelCandidates kernelsFor(const Plan& plan, const Launch& launch, const Target
   const KernelCandidate* unguarded = isSettled ? &selected : bestOf(candidates);
   expect(unguarded != nullptr, "no template takes a launch");
 
+  // Only in a decoder are several dimensions often at their least together.
   KernelCandidates kernels;
   std::ranges::copy_if(candidates, std::back_inserter(kernels), [&](const KernelCandidate& it) {
-    return wantsGuarded && it.guard != always();
+    return it.guard != always() && (decodes || it.guard.symbols().size() == 1);
   });
+  std::ranges::copy(unguarded->smaller, std::back_inserter(kernels));
   kernels.push_back(*unguarded);
   return kernels;
 }
@@ -41,10 +40,10 @@ KernelCandidates kernelsFor(const Plan& plan, const Launch& launch, const Target
 
 void selectLaunchKernels(Plan& plan, const TargetHooks& hooks) {
   for (const EntryPlan& entry : plan.entries) {
-    const bool wantsGuarded = wantsGuardedKernels(entry);
+    const bool decodes = hasGrowingState(entry.graph());
     for (int step = entry.firstStep; step < entry.endStep; ++step) {
       auto* launch = std::get_if<Launch>(&plan.steps[step]);
-      if (launch) launch->kernels = kernelsFor(plan, *launch, hooks, wantsGuarded);
+      if (launch) launch->kernels = kernelsFor(plan, *launch, hooks, decodes);
     }
   }
 }

@@ -6,6 +6,7 @@
 #include "ir/support/error.h"
 #include "passes/fusion/passes.h"
 #include "passes/selection/passes.h"
+#include "passes/selection/size_classes.h"
 
 namespace salicon {
 
@@ -44,7 +45,7 @@ Graph selectKernels(const Graph& graph, const TargetHooks& hooks) {
     const KernelCandidates candidates = hooks.candidates({*groupOf[node]});
     const KernelCandidate* best = bestOf(candidates);
     expect(best != nullptr, "no template takes a group");
-    *selection = Selection(*best);
+    *selection = Selection(withSizeClasses(*best, *groupOf[node], hooks));
   });
 }
 

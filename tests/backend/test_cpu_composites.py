@@ -84,3 +84,33 @@ def test_winograd_transforms_filters_that_only_a_run_knows():
     assert sum(kernel["flops"] for kernel in model.report["kernels"]) < 0.6 * direct
     inputs = {each.name: random.standard_normal(each.shape, np.float32) for each in model.inputs}
     assert relative_error(model.run(inputs)[0], reference_outputs(to_proto(text), inputs)[0]) < 1e-5
+
+
+def test_a_row_too_long_for_the_scratch_is_still_one_kernel():
+    m = OperatorModel()
+    x = m.input(m.random(2, 40_001) * 4 + 1)
+    m.output("Softmax", x)
+    m.output("LogSoftmax", x)
+    m.output("LayerNormalization", x, m.random(40_001))
+    assert len(m.check("cpu", tolerance=1e-4).report["kernels"]) == 3
+
+
+def test_attention_takes_any_number_of_keys_in_parts():
+    model = compile_model(ATTENTION, "cpu", "--dim=n=1..300", "--dim=m=1..20000")
+    assert model.report["arena_bytes"] < 4 * 300 * 20000 * 4, "it stores scores"
+    reference, random = ReferenceEvaluator(to_proto(ATTENTION)), np.random.default_rng(0)
+    for n, m in ((1, 700), (3, 256), (2, 257), (20, 132), (70, 133), (300, 280)):
+        shapes = {"q": (2, 4, n, 12), "k": (2, 2, m, 12), "v": (2, 2, m, 20), "bias": (n, m)}
+        inputs = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+        # The largest score keeps growing, and whole parts are hidden.
+        inputs["bias"] += np.arange(m, dtype=np.float32) / 8
+        inputs["bias"][0, : m - 1] = -np.inf
+        for ours, theirs in zip(model.run(inputs), reference.run(None, inputs), strict=True):
+            assert relative_error(ours, theirs) < 1e-5, (n, m)
+
+
+def test_one_query_reads_keys_that_were_given_transposed():
+    m = OperatorModel()
+    scores = m.node("MatMul", m.random_input(3, 1, 24), m.random_input(3, 24, 301))
+    m.output("MatMul", m.node("Softmax", m.node("Mul", scores, 0.2)), m.random_input(3, 301, 40))
+    assert [kernel["template"] for kernel in m.check("cpu").report["kernels"]] == ["attention"]

@@ -23,7 +23,7 @@ from support.operator_model import OperatorModel
             "depthwise",
         ),
         ("Softmax", [(64, 64)], {}, "rows", "rows"),
-        ("Transpose", [(64, 64)], {}, "general", "transpose"),
+        ("Transpose", [(64, 64)], {}, "transpose", "transpose"),
         ("Neg", [(64,)], {}, "general", "general"),
     ],
 )

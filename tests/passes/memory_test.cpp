@@ -73,7 +73,7 @@ TEST(Slicing, AnyRegionOfARandomNetworkKeepsItsResults) {
   EXPECT_GT(summed, 100);
 }
 
-TEST(Slicing, AStretchEndsAtStatisticsOverItsAxis) {
+TEST(Slicing, ARegionEndsAtStatisticsOverItsAxis) {
   const Graph graph = simplify(parse(R"((float[8,4] x) => (float[8,4] y) {
       a = Exp(x)  axes = Constant<value_ints = [0]>()  m = ReduceMax(a, axes)  y = Div(a, m) })"));
   const Value exp = *std::ranges::find_if(graph.nodes(), &Node::as<Map>);

@@ -62,14 +62,15 @@ def outputs_on_gpu(library, inputs):
         faulthandler.cancel_dump_traceback_later()
 
 
-def run_counted(compiled, inputs, expected, limit):
+def run_counted(compiled, inputs, expected, limit, gpu_limit=None):
     """Asserts that each output is within `limit`, and returns the counters of that run.
 
-    Where there is a GPU that the library is for, it must be right on that too.
+    Where there is a GPU that the library is for, it must be right on that too, within `gpu_limit`
+    if that is given.
     """
     if outputs := outputs_on_gpu(compiled.path, inputs):
         errors = [relative_error(*pair) for pair in zip(outputs, expected, strict=True)]
-        assert max(errors) < limit, f"on the GPU: {errors}"
+        assert max(errors) < (gpu_limit or limit), f"on the GPU: {errors}"
     compiled.simulator.reset_counters()
     errors = [relative_error(*pair) for pair in zip(compiled.run(inputs), expected, strict=True)]
     assert max(errors) < limit, errors

@@ -23,7 +23,7 @@ def pinned(model, folder, patterns, *flags):
         assert matches, f"no candidate of {node} is like {pattern}: {kernels}"
         group["kernel"] = matches[0]
     path.write_text(json.dumps(tuning))
-    return (*flags, f"--tuning={path}")
+    return (*flags, f"--tuning={path}", "--no-size-classes")
 
 
 def pinned_at_random(model, folder, prefix, random, *flags):
@@ -34,4 +34,4 @@ def pinned_at_random(model, folder, prefix, random, *flags):
         if matches := [kernel for kernel in kernels if kernel.startswith(prefix)]:
             group["kernel"] = str(random.choice(matches))
     path.write_text(json.dumps(tuning))
-    return (*flags, f"--tuning={path}")
+    return (*flags, f"--tuning={path}", "--no-size-classes")

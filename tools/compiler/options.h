@@ -42,6 +42,7 @@ struct CompileOptions {
   std::optional<int64_t> memoryLimit;
   bool externalWeights = false;
   bool callsCudnn = false;
+  bool hasSizeClasses = true;
   /// May be null. A compile notes in it which of its groups it has met.
   std::shared_ptr<Tuning> tuning;
   /// Each of these two is written unless it is empty.

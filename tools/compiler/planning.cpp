@@ -119,10 +119,12 @@ Entry importEntry(const CompileOptions& options, const EntryOptions& entry) {
 
 PipelineOptions pipelineFor(const CompileOptions& options, const Target& target) {
   TargetHooks hooks = hooksFor(target, options.callsCudnn);
+  hooks.hasSizeClasses &= options.hasSizeClasses;
   if (options.tuning) {
     hooks.candidates = [&, untuned = hooks.candidates](const KernelRequest& request) {
       KernelCandidates candidates = untuned(request);
-      options.tuning->revise(target, request.group, candidates);
+      // What was timed is the largest run.
+      if (!request.beside) options.tuning->revise(target, request.group, candidates);
       return candidates;
     };
   }

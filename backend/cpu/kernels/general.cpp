@@ -2,7 +2,9 @@
 // terms of a reduction, whichever keeps more lanes busy and more accesses contiguous.
 #include <algorithm>
 #include <limits>
+#include <set>
 
+#include "backend/common/lane_pattern.h"
 #include "backend/common/loop_nest.h"
 #include "backend/cpu/kernels/runs.h"
 #include "backend/cpu/kernels/templates.h"
@@ -95,15 +97,35 @@ Candidate alongTerms(Builder& b, const LoopNest& nest, const Runs& runs) {
           runs.lanes};
 }
 
-/// Several registers of accumulators, so that each step need not wait for the one before it.
-Runs withMoreAccumulators(Runs runs) {
-  for (const int registers : {4, 2}) {
-    if (runs.lanes > 1 && isMultipleOf(runs.length, int64_t{runs.lanes} * registers)) {
-      runs.lanes *= registers;
-      break;
-    }
+/// What a mapping's accesses that are not runs add to each of its vector operations.
+double costOfScattering(Builder& b, const Candidate& candidate, const CpuTarget& target) {
+  double cost = 0;
+  for (const auto& [offset, lanes, bytes] : scatteredAccessesOf(b, candidate.mapping)) {
+    const auto pattern = LanePattern::of(offset, lanes, target.vectorBytes / bytes);
+    cost += 0.5 * (pattern ? static_cast<double>(pattern->windows.size()) : candidate.lanes);
   }
-  return runs;
+  return cost;
+}
+
+/// The constants that an offset divides its lanes by, where a reshape has merged two axes.
+void addPeriods(Expr offset, Expr lane, std::set<int64_t>& periods) {
+  if (!offset.dependsOn(lane)) return;
+  const bool divides = offset.kind() == ExprKind::Mod || offset.kind() == ExprKind::FloorDiv;
+  if (divides && offset.operands()[1].isConstant()) periods.insert(offset.operands()[1].value());
+  for (Expr operand : offset.operands()) addPeriods(operand, lane, periods);
+}
+
+/// The nest with its innermost results cut where a source's rows end, if vectors would span those.
+LoopNest alongRowsOfSources(Builder& b, const LoopNest& nest, const CpuTarget& target) {
+  if (nest.results().empty()) return nest;
+  const Runs runs(nest.results(), 1, target);
+  std::set<int64_t> periods;
+  for (const ScatteredAccess& access : scatteredAccessesOf(b, alongResults(b, nest, runs).mapping))
+    addPeriods(access.offset, kernel::lane(access.lanes), periods);
+  for (const int64_t period : periods) {
+    if (period > runs.lanes && isMultipleOf(runs.length, period)) return nest.withRowsOf(period);
+  }
+  return nest;
 }
 
 Mapping bestMapping(Builder& b, const LoopNest& nest, const CpuTarget& target) {
@@ -113,10 +135,10 @@ Mapping bestMapping(Builder& b, const LoopNest& nest, const CpuTarget& target) {
   double bestCost = std::numeric_limits<double>::infinity();
   // `unrolled` is the same mapping with more in flight, which pays if no access is scattered.
   const auto consider = [&](const Candidate& candidate, const Candidate& unrolled) {
-    const int scattered = countScatteredAccesses(b, candidate.mapping);
-    const double cost = candidate.operations * (1 + 0.5 * scattered * candidate.lanes);
+    const double scattering = costOfScattering(b, candidate, target);
+    const double cost = candidate.operations * (1 + scattering);
     if (cost >= kClearGain * bestCost) return;
-    best = (scattered == 0 ? unrolled : candidate).mapping;
+    best = (scattering == 0 ? unrolled : candidate).mapping;
     bestCost = cost;
   };
   const Shape& results = nest.results();
@@ -124,11 +146,12 @@ Mapping bestMapping(Builder& b, const LoopNest& nest, const CpuTarget& target) {
     const Runs runs(results, axes, target);
     const Candidate plain = alongResults(b, nest, runs);
     const int64_t neighbours = axes == 1 ? neighboursFor(nest, runs) : 1;
-    consider(plain, neighbours > 1 ? alongResults(b, nest, runs, neighbours) : plain);
+    const bool isLong = upperBound(elementCount(nest.terms())) > kUnrolledTerms;
+    consider(plain, alongResults(b, nest, isLong ? runs.widened(8) : runs, neighbours));
   }
   for (size_t axes = 1; axes <= nest.terms().size(); ++axes) {
     const Runs runs(nest.terms(), axes, target);
-    consider(alongTerms(b, nest, runs), alongTerms(b, nest, withMoreAccumulators(runs)));
+    consider(alongTerms(b, nest, runs), alongTerms(b, nest, runs.widened(4)));
   }
   return best;
 }
@@ -138,8 +161,10 @@ KernelCandidates generalCandidates(const KernelRequest& request, const CpuTarget
 }
 
 void lowerGeneral(Lowering& lowering, const Config& /*config*/, const CpuTarget& target) {
-  lowerLoopNests(lowering, 1,
-                 [&](const LoopNest& nest) { return bestMapping(lowering.b, nest, target); });
+  lowerLoopNests(lowering, 1, [&](LoopNest& nest) {
+    nest = alongRowsOfSources(lowering.b, nest, target);
+    return bestMapping(lowering.b, nest, target);
+  });
 }
 
 }  // namespace

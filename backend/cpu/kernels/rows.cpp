@@ -1,5 +1,5 @@
 // Softmax and normalization on the CPU. A row is computed once into scratch, where the passes that
-// follow find it.
+// follow find it. A row too long for that is computed again in each pass.
 #include "backend/common/row.h"
 #include "backend/cpu/kernels/runs.h"
 #include "backend/cpu/kernels/templates.h"
@@ -11,20 +11,19 @@ using kernel::Builder;
 using kernel::Space;
 using kernel::Vector;
 
-/// A longer row would take too much of a thread's scratch. A shorter one is mostly the combining of
-/// lanes.
-constexpr int64_t kLongestRow = 32 << 10;
+/// A longer row would take too much of a thread's scratch.
+constexpr int64_t kLongestHeldRow = 32 << 10;
+/// A longer one is worth sharing among threads. A shorter one is mostly the combining of lanes.
+constexpr int64_t kLongestRow = 1 << 20;
 constexpr int64_t kShortestRow = 16;
 
 class ScratchRow : public Row {
  public:
   ScratchRow(Lowering& lowering, const Runs& runs, Coordinates position)
-      : lowering_(lowering),
-        b_(lowering.b),
-        runs_(runs),
-        position_(std::move(position)),
-        row_(b_.declare("row", Space::Register, DType::F32,
-                        upperBound(runs.vectors()) * runs.lanes)) {}
+      : lowering_(lowering), b_(lowering.b), runs_(runs), position_(std::move(position)) {
+    if (upperBound(runs.length) > kLongestHeldRow) return;
+    row_ = b_.declare("row", Space::Register, DType::F32, upperBound(runs.vectors()) * runs.lanes);
+  }
 
   void map(Elementwise function) override {
     pending_ = pending_ ? compose(pending_, std::move(function)) : std::move(function);
@@ -40,7 +39,7 @@ class ScratchRow : public Row {
     const Vector identity = b_.literal(identityOf(combiner, DType::F32), lanes);
     const auto accumulate = [&](Expr way, const MaskedIndex& at) {
       const Vector x = read(at);
-      if (pending_ || !isInScratch_) scratchAt(at) = x;
+      if (row_ && (pending_ || !isInScratch_)) scratchAt(at) = x;
       const Vector value = select(at.mask, term(x), identity);
       accumulator(way) = kernel::compute(combiner, {accumulator(way), value});
     };
@@ -53,8 +52,8 @@ class ScratchRow : public Row {
     });
     runs_.walk(b_, position_, rounds * ways, ways,
                [&](const MaskedIndex& at) { accumulate(0, at); });
-    isInScratch_ = true;
-    pending_ = nullptr;
+    isInScratch_ = row_.has_value();
+    if (isInScratch_) pending_ = nullptr;
 
     Vector all = accumulator(0);
     for (int64_t way = 1; way < ways; ++way)
@@ -68,7 +67,7 @@ class ScratchRow : public Row {
   }
 
  private:
-  kernel::Ref scratchAt(const MaskedIndex& at) { return b_.at({row_, at.at.back()}, at.lanes); }
+  kernel::Ref scratchAt(const MaskedIndex& at) { return b_.at({*row_, at.at.back()}, at.lanes); }
 
   Vector read(const MaskedIndex& at) {
     const Vector x = isInScratch_ ? scratchAt(at).load()
@@ -80,7 +79,7 @@ class ScratchRow : public Row {
   Builder& b_;
   const Runs& runs_;
   Coordinates position_;
-  kernel::ArrayId row_;
+  std::optional<kernel::ArrayId> row_;
   bool isInScratch_ = false;
   /// The maps that the next pass applies as it reads.
   Elementwise pending_;

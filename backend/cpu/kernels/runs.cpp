@@ -18,6 +18,20 @@ Runs::Runs(const Shape& box, size_t mergedAxes, const CpuTarget& target)
       length(elementCount(merged)),
       lanes(length == 1 ? 1 : lanesFor(target, length.bounds().max)) {}
 
+Runs Runs::widened(int mostRegisters) const {
+  // A masked last vector may cost as much as a whole one.
+  constexpr int64_t kFewestBeforeAMask = 4;
+  Runs wide = *this;
+  for (int registers = mostRegisters; registers > 1; registers /= 2) {
+    wide.lanes = lanes * registers;
+    if (lanes > 1 && (isMultipleOf(length, wide.lanes) ||
+                      upperBound(length) >= kFewestBeforeAMask * wide.lanes)) {
+      return wide;
+    }
+  }
+  return *this;
+}
+
 MaskedIndex Runs::select(Coordinates outerPosition, Expr index, bool isWhole) const {
   const Expr along = index * lanes + kernel::lane(lanes);
   for (Expr coordinate : unflatten(along, merged)) outerPosition.push_back(coordinate);

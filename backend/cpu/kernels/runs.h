@@ -22,6 +22,10 @@ struct Runs {
 
   Runs(const Shape& box, size_t mergedAxes, const CpuTarget& target);
 
+  /// With several registers in a vector, where the runs are long: an accumulator then has several
+  /// sums in flight, and a step across the runs takes several lines of the cache.
+  Runs widened(int mostRegisters) const;
+
   Expr vectors() const { return ceilDiv(length, lanes); }
 
   /// The lanes of the vector at `index` in the run at `outerPosition`.

@@ -1,24 +1,22 @@
 #pragma once
 
+#include <functional>
+#include <vector>
+
 #include "ir/kernel/vector.h"
 
+// Moves of lanes among vectors in registers.
 namespace salicon::cpu {
 
-/// The columns of a square whose rows these are. Each round interleaves the two halves.
-inline std::vector<kernel::Vector> transposed(std::vector<kernel::Vector> rows) {
-  const auto size = static_cast<int>(rows.size());
-  for (int round = 1; round < size; round *= 2) {
-    std::vector<kernel::Vector> next(size);
-    for (int row = 0; row < size; ++row) {
-      std::vector<kernel::Vector> lanes(size);
-      for (int lane = 0; lane < size; ++lane) {
-        lanes[lane] = extract(rows[row / 2 + lane % 2 * size / 2], row % 2 * size / 2 + lane / 2);
-      }
-      next[row] = join(lanes);
-    }
-    rows = std::move(next);
-  }
-  return rows;
-}
+using Vectors = std::vector<kernel::Vector>;
+
+/// Lane `i` of vector `j` becomes lane `j` of vector `i`. There are as many vectors as lanes.
+Vectors transposeSquare(Vectors vectors);
+
+/// The same for any number of vectors, with the result's rows packed into as many again.
+Vectors interleave(const Vectors& vectors);
+
+/// Lane `i` is the sum of the lanes of vector `i`. There are as many vectors as lanes.
+kernel::Vector sumOfEach(Vectors vectors);
 
 }  // namespace salicon::cpu

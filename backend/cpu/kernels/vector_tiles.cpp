@@ -247,7 +247,7 @@ class VectorTiles {
             const Expr inBlock = strip * block_.m + line * length + first - firstRow_ + row;
             rows[row] = b_.vectorAt(partial_, inBlock * vectors_ + vector, lanes_);
           }
-          rows = transposed(std::move(rows));
+          rows = transposeSquare(std::move(rows));
           for (int column = 0; column < lanes_; ++column) {
             b_.vectorAt(square, column, lanes_) = rows[column];
           }

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "backend/cpu/llvm/index_scope.h"
+#include "backend/cpu/llvm/shuffled_access.h"
 #include "ir/support/error.h"
 
 namespace salicon::cpu {
@@ -18,7 +19,7 @@ using kernel::Loop;
 
 /// Masked loads are pointed at this many zeros. They are never written, so they take no memory.
 constexpr int64_t kZerosBytes = 1 << 20;
-constexpr int64_t kWidestVectorBytes = 512;
+constexpr int64_t kWidestVectorBytes = 2048;
 constexpr int64_t kSharedChoiceElements = 1 << 14;
 constexpr llvm::StringRef kZerosName = "salicon_zeros";
 /// Only an array on the stack can stay in registers, and only a small one does. The others are in
@@ -205,15 +206,9 @@ class Translator {
   }
 
   void translate(const Join&, const Statement& s) {
-    llvm::Value* joined = llvm::PoisonValue::get(valueType(ir_, s.result.dtype, s.lanes()));
-    for (uint64_t next = 0; const SsaValue& piece : s.operands) {
-      for (int i = 0; i < piece.lanes; ++i) {
-        llvm::Value* element =
-            piece.lanes == 1 ? valueOf(piece) : ir_.CreateExtractElement(valueOf(piece), i);
-        joined = ir_.CreateInsertElement(joined, element, next++);
-      }
-    }
-    values_[s.result.id] = joined;
+    llvm::SmallVector<llvm::Value*> pieces;
+    for (const SsaValue& piece : s.operands) pieces.push_back(valueOf(piece));
+    values_[s.result.id] = joinLanes(ir_, pieces);
   }
 
   void translate(const Extract& extract, const Statement& s) {
@@ -291,6 +286,32 @@ class Translator {
     return {address.array, narrowed(address.offset), narrowed(address.mask)};
   }
 
+  /// Nothing unless the lanes' elements lie close together. The caller sets `pointerTo`, and sees
+  /// to the part of the mask that the lanes share.
+  std::optional<ShuffledAccess> shuffled(const Address& address, int lanes) {
+    const int bytes = bytesOf(dtypeAt(address));
+    auto pattern = LanePattern::of(address.offset, lanes, target_.vectorBytes / bytes);
+    if (!pattern) return std::nullopt;
+    ShuffledAccess access{ir_, std::move(*pattern), alignmentAt(address)};
+    const Expr varying = partOfMask(address.mask, lanes, true);
+    if (varying == always()) return access;
+    if (!access.isOneToOne() || !masksAnyElements()) return std::nullopt;
+    access.mask = indices_.condition(varying, lanes);
+    return access;
+  }
+
+  /// The conditions that differ from lane to lane, or the others.
+  static Expr partOfMask(Expr mask, int lanes, bool varies) {
+    Expr part = always();
+    for (Expr each : mask.kind() == ExprKind::All ? mask.operands() : std::vector{mask}) {
+      if (each.dependsOn(lane(lanes)) == varies) part = both(part, each);
+    }
+    return part;
+  }
+
+  /// Only with AVX-512 does a masked access cost no more than a plain one.
+  bool masksAnyElements() const { return target_.vectorBytes == 64; }
+
   llvm::Value* load(const Address& address, int lanes) {
     if (needsHalves(address, lanes)) {
       return llvm::concatenateVectors(ir_, {load(halfOf(address, lanes, 0), lanes / 2),
@@ -310,6 +331,13 @@ class Translator {
     }
     if (sharesMask && stride == 1) {
       return ir_.CreateAlignedLoad(type, pointerOrZeros(address, first), alignment);
+    }
+    if (auto access = stride == 1 ? std::nullopt : shuffled(address, lanes)) {
+      const Address shared{address.array, 0, partOfMask(address.mask, lanes, false)};
+      access->pointerTo = [&](int64_t distance) {
+        return pointerOrZeros(shared, first + distance);
+      };
+      return access->load(type->getScalarType());
     }
     llvm::Value* mask = indices_.condition(address.mask, lanes);
     if (stride == 1) {
@@ -334,6 +362,11 @@ class Translator {
     } else if (llvm::Value* mask = indices_.condition(address.mask, lanes);
                strideOf(address.offset, lane(lanes)) == 1) {
       ir_.CreateMaskedStore(value, pointerTo(address, first), alignment, mask);
+    } else if (auto access = shuffled(address, lanes);
+               access && access->isOneToOne() && (access->isDense() || masksAnyElements())) {
+      access->pointerTo = [&](int64_t distance) { return pointerTo(address, first + distance); };
+      when(indices_.condition(partOfMask(address.mask, lanes, false)),
+           [&] { access->store(value); });
     } else {
       ir_.CreateMaskedScatter(value, pointersTo(address, lanes), alignment, mask);
     }

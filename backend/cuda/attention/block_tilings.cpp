@@ -24,14 +24,15 @@ struct Estimate {
 
 class TilingSearch {
  public:
-  TilingSearch(const AttentionShape& shape, const CudaTarget& target)
+  TilingSearch(const AttentionShape& shape, const CudaTarget& target, const RunSize& size = {})
       : shape_(shape),
         gpu_(typicalGpu(target)),
         sharedLimit_(sharedBytesLimit(target)),
-        cost_(shape, target),
+        cost_(shape, size, target),
         isCopied_(shape.isLikelyCopied()),
-        rows_(upperBound(shape.rows())),
-        keys_(upperBound(shape.keys())) {
+        maySplit_(size.isLargest()),
+        rows_(size(shape.rows())),
+        keys_(size(shape.keys())) {
     const Attention& op = shape.op();
     const bool mayRound = isNarrowFloat(op.operandType) || op.allowsTF32;
     if (mayRound && hasTensorCoresFor(op.operandType, target)) addFragmentTilings();
@@ -99,7 +100,7 @@ class TilingSearch {
     const int64_t steps = tilesIn(keys_, tiling.block.n);
     const int64_t tiles = cost_.tiles(tiling.block.m);
     const int64_t mostSplits =
-        tiles > kMostSplitTiles ? 1 : std::clamp<int64_t>(steps / 2, 1, kMostSplits);
+        !maySplit_ || tiles > kMostSplitTiles ? 1 : std::clamp<int64_t>(steps / 2, 1, kMostSplits);
     for (tiling.stages = 1; tiling.stages <= std::min<int64_t>(steps, 2); ++tiling.stages) {
       const AttentionMemory memory(shape_, tiling);
       if (memory.words * kWordBytes > sharedLimit_) continue;
@@ -182,16 +183,17 @@ class TilingSearch {
   int64_t sharedLimit_;
   AttentionCost cost_;
   bool isCopied_;
+  bool maySplit_;
   int64_t rows_;
   int64_t keys_;
   std::vector<Estimate> whole_;
   std::vector<Estimate> split_;
 };
 
-/// Whether a run may have one query, though others have more.
+/// Whether a run may have one query for many keys, though others have more.
 bool mayDecode(const AttentionShape& shape) {
   const auto [fewest, most] = shape.queries().bounds();
-  return fewest <= 1 && most > 1;
+  return fewest <= 1 && most > 1 && shape.keys() != shape.queries();
 }
 
 /// The kernel for runs with one query. It comes too late to plan a workspace, so it splits its keys
@@ -218,7 +220,7 @@ KernelCandidates attentionCandidates(const KernelRequest& request, const CudaTar
     return mayDecode(shape) ? KernelCandidates{decodingCandidate(shape, target)}
                             : KernelCandidates();
   }
-  const TilingSearch search(shape, target);
+  const TilingSearch search(shape, target, request.size);
   if (search.whole().empty()) return {};
 
   KernelCandidates candidates;
@@ -234,14 +236,17 @@ KernelCandidates attentionCandidates(const KernelRequest& request, const CudaTar
          .estimatedSeconds = estimate.seconds});
   };
   if (search.split()) add(*search.split());
-  std::ranges::for_each(search.whole() | std::views::take(kMostCandidates), add);
-  return withDecodingWorkspace(std::move(candidates), anchor, target);
+  // A size class's estimates are set beside those of other sizes, so it lists them all.
+  const size_t count = request.beside ? search.whole().size() : kMostCandidates;
+  std::ranges::for_each(search.whole() | std::views::take(count), add);
+  return withDecodingWorkspace(std::move(candidates), request, target);
 }
 
-KernelCandidates withDecodingWorkspace(KernelCandidates candidates, Value attention,
+KernelCandidates withDecodingWorkspace(KernelCandidates candidates, const KernelRequest& request,
                                        const CudaTarget& target) {
+  const Value attention = request.group.anchor;
   const AttentionShape shape(attention);
-  if (!mayDecode(shape)) return candidates;
+  if (request.beside || !mayDecode(shape)) return candidates;
   const AttentionShape one = shape.withOneQuery();
   const TilingSearch search(one, target);
   if (!search.split()) return candidates;

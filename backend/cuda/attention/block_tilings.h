@@ -11,7 +11,7 @@ KernelCandidates attentionCandidates(const KernelRequest& request, const CudaTar
 /// Makes room in the candidates' workspaces for the splits of the kernel that a decoder gets for
 /// its runs of one query. Where the keys are appended to a cache, one with no workspace gets a
 /// twin.
-KernelCandidates withDecodingWorkspace(KernelCandidates candidates, Value attention,
+KernelCandidates withDecodingWorkspace(KernelCandidates candidates, const KernelRequest& request,
                                        const CudaTarget& target);
 
 }  // namespace salicon::cuda

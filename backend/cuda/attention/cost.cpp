@@ -19,28 +19,31 @@ double instructionsOfAScore(const Attention& op, const MaskUse& masks) {
 
 }  // namespace
 
-AttentionCost::AttentionCost(const AttentionShape& shape, const CudaTarget& target)
+AttentionCost::AttentionCost(const AttentionShape& shape, const RunSize& size,
+                             const CudaTarget& target)
     : rates_(ratesOf(target)),
-      heads_(upperBound(shape.heads())),
-      rows_(upperBound(shape.rows())),
-      rowsOfAQuery_(tilesIn(rows_, upperBound(shape.queries()))),
-      keys_(upperBound(shape.keys())),
+      heads_(size(shape.heads())),
+      rows_(size(shape.rows())),
+      rowsOfAQuery_(tilesIn(rows_, size(shape.queries()))),
+      keys_(size(shape.keys())),
       bytesOfARow_(real(shape.bytesOfARow())),
       masks_(maskUseOf(shape.node())),
       instructionsOfAScore_(instructionsOfAScore(shape.op(), masks_)) {
   constexpr int kSamples = 16;
-  const Expr query = Expr::symbol("%query", {0, upperBound(shape.queries())});
+  const Expr query = Expr::symbol("%query", {0, size(shape.queries())});
   const IndexRange seen = keysSeenBy(shape.node(), {query, query + 1});
   for (int i = 0; i < kSamples; ++i) {
     const Expr count = substitute(max(seen.end - seen.first, 1), [&](Expr symbol) {
-      const int64_t most = symbol.bounds().max;
+      const int64_t most = size(symbol);
       return Expr(symbol == query ? most * (2 * i + 1) / (2 * int64_t{kSamples}) : most);
     });
     meanSeen_ += real(upperBound(count)) / kSamples;
     mostSeen_ = std::max(mostSeen_, real(upperBound(count)));
   }
-  const double keysRead = std::min(real(keys_), mostSeen_ + real(upperBound(shape.queries())));
-  memoryBytes_ = (real(heads_ * rows_) + real(shape.keyHeads()) * keysRead) * bytesOfARow_;
+  const double keysRead = std::min(real(keys_), mostSeen_ + real(size(shape.queries())));
+  memoryBytes_ =
+      (real(heads_ * rows_) + real(size(AttentionShape(shape.node()).heads())) * keysRead) *
+      bytesOfARow_;
 }
 
 double AttentionCost::seconds(const AttentionDemands& demands) const {

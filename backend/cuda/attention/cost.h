@@ -3,9 +3,9 @@
 #include "backend/common/tile.h"
 #include "backend/cuda/attention/tile_softmax.h"
 #include "backend/cuda/tile/rates.h"
+#include "ir/plan/run_size.h"
 
-// The cost model for attention. It estimates the time of the busiest multiprocessor, at the
-// dimensions' upper bounds.
+// The cost model for attention. It estimates the time of the busiest multiprocessor.
 namespace salicon::cuda {
 
 /// What one block needs, and what one tile of keys asks of its multiprocessor.
@@ -32,7 +32,7 @@ struct AttentionDemands {
 
 class AttentionCost {
  public:
-  AttentionCost(const AttentionShape& shape, const CudaTarget& target);
+  AttentionCost(const AttentionShape& shape, const RunSize& size, const CudaTarget& target);
 
   const Rates& rates() const { return rates_; }
   const MaskUse& masks() const { return masks_; }

@@ -71,13 +71,6 @@ Coordinates TileSoftmax::positionOf(Expr row, Expr keys) const {
   return shape_.ofRow(tile_.head, min(tile_.firstRow + row, max(shape_.rows() - 1, 0)), keys);
 }
 
-Vector TileSoftmax::readMask(Value mask, const MaskedIndex& index) const {
-  const std::optional<Expr> shows = conditionOf(mask, positionIn(mask, index.at));
-  if (!shows) return readBroadcast(lowering_, mask, index);
-  const Vector condition = b_.condition(*shows, index.lanes);
-  return mask->dtype() == DType::Bool ? condition : select(condition, 0, kHidden);
-}
-
 // The short form of tanh is within 2e-7 of it, and the cap multiplies that.
 Vector TileSoftmax::scoresOf(const Vector& products) const {
   constexpr double kLargestShortCap = 256;
@@ -115,7 +108,7 @@ void TileSoftmax::applyMasks(Expr firstKey, int64_t keyCount) {
     const double scale = i == 0 && scalesWithMask ? op_.scale : 1;
     b_.when(applies[i], [&] {
       replace([&](const Vector& scores, const MaskedIndex& at) {
-        return applyMask(op_, scores, readMask(masks[i], at), scale);
+        return applyMask(op_, scores, readMask(lowering_, masks[i], at), scale);
       });
     });
   }

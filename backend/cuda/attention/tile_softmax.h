@@ -30,7 +30,6 @@ class TileSoftmax {
  private:
   bool roundsWeights() const { return isNarrowFloat(op_.operandType) || op_.allowsTF32; }
   kernel::Vector scoresOf(const kernel::Vector& products) const;
-  kernel::Vector readMask(Value mask, const MaskedIndex& index) const;
   void applyMasks(Expr firstKey, int64_t keyCount);
   kernel::Vector exponential(const kernel::Vector& shifted) const;
   void exponentiate(const kernel::Vector& shift);

@@ -15,10 +15,11 @@ constexpr int64_t kElementBytes = 2;
 
 class WarpgroupTilings {
  public:
-  WarpgroupTilings(const AttentionShape& shape, const CudaTarget& target)
+  WarpgroupTilings(const AttentionShape& shape, const RunSize& size, const CudaTarget& target)
       : shape_(shape),
+        size_(size),
         gpu_(typicalGpu(target)),
-        cost_(shape, target),
+        cost_(shape, size, target),
         depth_(swizzledColumns(shape.depth())),
         width_(swizzledColumns(shape.width())),
         areBoxes_(shape.isLikelyCopied()) {}
@@ -50,7 +51,7 @@ class WarpgroupTilings {
     constexpr int64_t kForBarriers = 1024;
     constexpr int64_t kMostStages = 3;
     const int64_t rows = consumers * kWarpgroupRows;
-    if (rows - kWarpgroupRows >= upperBound(shape_.rows())) return std::nullopt;
+    if (rows - kWarpgroupRows >= size_(shape_.rows())) return std::nullopt;
     if (!areBoxes_ && keys > kWarpgroupRows && keys % kWarpgroupRows != 0) return std::nullopt;
     // The scores, the weights before them, the results, and a mask as it is loaded.
     const int64_t registers =
@@ -101,6 +102,7 @@ class WarpgroupTilings {
   }
 
   const AttentionShape& shape_;
+  RunSize size_;
   Gpu gpu_;
   AttentionCost cost_;
   int64_t depth_;
@@ -120,7 +122,8 @@ KernelCandidates warpgroupAttentionCandidates(const KernelRequest& request,
       upperBound(shape.rows()) <= kFragmentRows) {
     return {};
   }
-  return withDecodingWorkspace(WarpgroupTilings(shape, target).candidates(), anchor, target);
+  return withDecodingWorkspace(WarpgroupTilings(shape, request.size, target).candidates(), request,
+                               target);
 }
 
 }  // namespace salicon::cuda

@@ -32,9 +32,9 @@ TileScheduler::TileScheduler(Lowering& lowering, const Matmul& matmul,
 }
 
 std::vector<WorkspaceNeeds> TileScheduler::workspacesFor(const Matmul& matmul,
-                                                         const WarpgroupTiling& tiling) {
+                                                         const WarpgroupTiling& tiling,
+                                                         Expr tiles) {
   if (tiling.splits == 1) return {};
-  const Expr tiles = elementCount(matmul.grid(tiling.cluster()));
   const int workers = kMostPersistentBlocks / tiling.clusterBlocks;
   const Expr slots = min(tiles * tiling.splits, workers) + min(tiles, workers - 1) - 1;
   return splitWorkspaces({matmul.accumulator(),

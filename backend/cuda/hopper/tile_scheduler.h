@@ -35,7 +35,7 @@ class TileScheduler {
                 int threads, int64_t cachedBytes);
 
   static std::vector<WorkspaceNeeds> workspacesFor(const Matmul& matmul,
-                                                   const WarpgroupTiling& tiling);
+                                                   const WarpgroupTiling& tiling, Expr tiles);
 
   /// The block's place in its cluster.
   Expr rank() const { return mod(b_.task(), tiling_.clusterBlocks); }

@@ -28,7 +28,7 @@ constexpr std::array kTileShapes = std::to_array<TileShape>({
     {256, 64, 128, 1},
     {128, 64, 64, 1},
     {128, 32, 64, 1},
-    // They take turns.
+    // Ping-pong: one multiplies while the other writes.
     {128, 128, 128, 2},
     {64, 256, 64, 2},
     {128, 64, 128, 2},
@@ -48,57 +48,60 @@ constexpr double kDrainCycles = 150;
 
 class WarpgroupCandidates {
  public:
-  WarpgroupCandidates(const Group& group, const Matmul& matmul, const CudaTarget& target)
-      : group_(group),
+  WarpgroupCandidates(const KernelRequest& request, const Matmul& matmul, const CudaTarget& target)
+      : group_(request.group),
+        size_(request.size),
         matmul_(matmul),
         gpu_(typicalGpu(target)),
         rates_(ratesOf(target)),
-        work_(group, matmul),
+        work_(request, matmul),
         bytes_(bytesOf(matmul.operandType())) {}
 
   /// Every tiling that fits, with whole tiles.
   std::vector<WarpgroupTiling> tilings() const {
     std::vector<WarpgroupTiling> all;
     const Panel panel = tensorCorePanel(matmul_);
+    // A short line is for where a long one would not do.
+    const bool needsShortLines =
+        panel.k * bytes_ < kLongLine || (!isBox(kLongLine / bytes_) && isBox(kShortLine / bytes_));
+    const int64_t k = (needsShortLines ? kShortLine : kLongLine) / bytes_;
     for (const TileShape& shape : kTileShapes) {
-      for (const int64_t line : {kLongLine, kShortLine}) {
-        WarpgroupTiling tiling{{{shape.m, shape.n, line / bytes_}, {shape.rows, shape.n}},
-                               shape.teams};
-        // A short line is for where a long one would not do.
-        const bool needsShortLines = panel.k * bytes_ < kLongLine ||
-                                     (!isBox(kLongLine / bytes_) && isBox(kShortLine / bytes_));
-        if (needsShortLines != (line == kShortLine)) continue;
-        if (!isBox(tiling.block.k) && tiling.block.m > 2 * kWarpgroupRows) continue;
-        tiling.promotesSums = matmul_.operandType() == DType::F8E4M3FN;
-        if (tiling.promotesSums && tiling.accumulators() > kMostPromoted) continue;
-        tiling.stages = stagesFor(tiling);
+      WarpgroupTiling tiling{{{shape.m, shape.n, k}, {shape.rows, shape.n}}, shape.teams};
+      if (!isBox(k) && shape.m > 2 * kWarpgroupRows) continue;
+      tiling.promotesSums = matmul_.operandType() == DType::F8E4M3FN;
+      if (tiling.promotesSums && tiling.accumulators() > kMostPromoted) continue;
+      tiling.stages = stagesFor(tiling);
+      all.push_back(tiling);
+      tiling.clusterBlocks = 2;
+      // Size classes share a node of the graph only if none has clusters.
+      if (shape.n % (2 * panel.n) == 0 && size_.isLargest() && upperBound(matmul_.m()) > shape.m)
         all.push_back(tiling);
-        tiling.clusterBlocks = 2;
-        if (shape.n % (2 * panel.n) == 0 && upperBound(matmul_.m()) > shape.m)
-          all.push_back(tiling);
-      }
     }
     return all;
   }
 
   KernelCandidate candidate(const WarpgroupTiling& tiling) const {
     Needs needs = tensorCoreNeeds(matmul_);
-    needs.workspaces = TileScheduler::workspacesFor(matmul_, tiling);
+    const Expr tiles = elementCount(matmul_.grid(tiling.cluster()));
+    needs.workspaces = TileScheduler::workspacesFor(matmul_, tiling, min(tiles, tilesOf(tiling)));
     const int64_t blocks = tilesOf(tiling) * tiling.splits * tiling.clusterBlocks;
     return {.config = tiling.wholeConfig(),
             .needs = std::move(needs),
+            .guard = tiling.splits > 1 ? lessEqual(tiles, tilesOf(tiling)) : always(),
             .utilization = utilizationOf(blocks),
             .estimatedSeconds = rates_.kernelSeconds(cycles(tiling), work_.memoryBytes(rates_))};
   }
 
-  /// The tiling with its best stream-K, if that has fewer cycles.
-  std::optional<WarpgroupTiling> streamed(const WarpgroupTiling& whole) const {
+  /// The tiling with its best stream-K, if that has fewer cycles. A size class also gets those that
+  /// may be best for its smaller runs.
+  std::vector<WarpgroupTiling> streamed(const WarpgroupTiling& whole) const {
     // An open K is mostly far below its bound, unless it is as vast as a weight's gradient's.
     constexpr int64_t kVastSteps = 512;
     const int64_t steps = stepsOf(whole);
-    if (whole.teams > 1 || (!matmul_.k().isConstant() && steps < kVastSteps)) return std::nullopt;
+    if (whole.teams > 1 || (!matmul_.k().isConstant() && steps < kVastSteps)) return {};
     // Dealing out an open number of tiles takes more registers than such a producer has.
-    if (whole.starvesProducer() && !isStatic(matmul_.grid(whole.block))) return std::nullopt;
+    if (whole.starvesProducer() && !isStatic(matmul_.grid(whole.block))) return {};
+    std::vector<WarpgroupTiling> all;
     std::optional<WarpgroupTiling> best;
     double least = cycles(whole);
     WarpgroupTiling tried = whole;
@@ -106,15 +109,17 @@ class WarpgroupCandidates {
          tried.splits += 1 + tried.splits / 8) {
       if (const double cost = cycles(tried); cost < least)
         std::tie(best, least) = std::pair(tried, cost);
+      if (!size_.isLargest() && (tried.splits == 4 || tried.splits == 8)) all.push_back(tried);
     }
-    return best;
+    if (best) all.push_back(*best);
+    return all;
   }
 
  private:
   int64_t tilesOf(const WarpgroupTiling& tiling) const {
     const Tile tile = tiling.cluster();
-    return upperBound(matmul_.batches()) * tilesIn(upperBound(matmul_.m()), tile.m) *
-           tilesIn(upperBound(matmul_.n()), tile.n);
+    return size_(matmul_.batches()) * tilesIn(size_(matmul_.m()), tile.m) *
+           tilesIn(size_(matmul_.n()), tile.n);
   }
   int64_t stepsOf(const WarpgroupTiling& tiling) const {
     return tilesIn(upperBound(matmul_.k()), tiling.block.k);
@@ -206,6 +211,7 @@ class WarpgroupCandidates {
   }
 
   const Group& group_;
+  RunSize size_;
   const Matmul& matmul_;
   Gpu gpu_;
   Rates rates_;
@@ -221,11 +227,11 @@ KernelCandidates warpgroupCandidates(const KernelRequest& request, const CudaTar
       !usesTensorCores(*matmul, target) || matmul->hasComputedWeights()) {
     return {};
   }
-  const WarpgroupCandidates model(request.group, *matmul, target);
+  const WarpgroupCandidates model(request, *matmul, target);
   KernelCandidates candidates;
   for (const WarpgroupTiling& whole : model.tilings()) {
-    if (const auto tiling = streams ? model.streamed(whole) : whole)
-      candidates.push_back(model.candidate(*tiling));
+    for (const WarpgroupTiling& tiling : streams ? model.streamed(whole) : std::vector{whole})
+      candidates.push_back(model.candidate(tiling));
   }
   return candidates;
 }

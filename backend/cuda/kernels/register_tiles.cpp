@@ -188,12 +188,13 @@ Demands registerTileDemands(const Tile& block, const Tile& own, int64_t bytes, c
 KernelCandidates registerTilesCandidates(const KernelRequest& request, const CudaTarget& target) {
   const std::optional<Matmul> matmul = Matmul::of(request.group);
   if (!matmul || !fillsTiles(*matmul) || usesTensorCores(*matmul, target)) return {};
-  const std::optional<Panel> shared = matmul->sharedPanel();
-  TiledCandidates candidates(request.group, *matmul, target);
+  const std::optional<Panel> shared =
+      request.beside ? request.beside->needs.operand(1).panel : matmul->sharedPanel();
+  TiledCandidates candidates(request, *matmul, target);
   for (Tiling tiling : kRegisterTilings) {
-    if (shared && shared->n != tiling.block.n) continue;
+    if (shared && shared->n % tiling.block.n != 0) continue;
     tiling.stages = 2;
-    const OperandNeeds rhs{.panel = Panel{tiling.block.n, 1},
+    const OperandNeeds rhs{.panel = Panel{shared ? shared->n : tiling.block.n, 1},
                            .isComputed = matmul->hasComputedWeights()};
     const Demands demands = registerTileDemands(tiling.block, tiling.registers,
                                                 bytesOf(matmul->accumulator()), candidates.rates());

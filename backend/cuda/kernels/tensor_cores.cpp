@@ -256,7 +256,7 @@ KernelCandidates tensorCoresCandidates(const KernelRequest& request, const CudaT
   const Needs needs = tensorCoreNeeds(*matmul);
   const bool isAsynchronous =
       typicalGpu(target).copiesAsynchronously() && !matmul->hasComputedWeights();
-  TiledCandidates candidates(request.group, *matmul, target);
+  TiledCandidates candidates(request, *matmul, target);
   for (Tiling tiling : kTensorCoreTilings) {
     for (const int64_t line : {kShortLine, kLongLine}) {
       // The largest tiles leave no registers for a long line's addresses, or for chunks in passing.

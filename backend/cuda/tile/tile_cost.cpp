@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <set>
@@ -71,14 +72,16 @@ Needs tensorCoreNeeds(const Matmul& matmul) {
            {.panel = tensorCorePanel(matmul), .isComputed = matmul.hasComputedWeights()}}};
 }
 
-MatmulWork::MatmulWork(const Group& group, const Matmul& matmul)
-    : results(real(upperBound(elementCount(group.anchor->shape())))) {
-  const auto size = [](Value value) { return real(upperBound(elementCount(value->shape()))); };
+MatmulWork::MatmulWork(const KernelRequest& request, const Matmul& matmul) {
+  const Group& group = request.group;
+  const auto size = [&](Value value) { return real(request.size(elementCount(value->shape()))); };
+  results = size(group.anchor);
   const double bytes = bytesOf(matmul.operandType());
   // An image is smaller than its windows.
   lhsBytes = std::min(size(matmul.lhs()), size(Viewed(matmul.lhs()).source)) * bytes;
   rhsBytes = size(matmul.rhs()) * bytes;
-  narrowestBands = real(std::min(upperBound(matmul.m()), upperBound(matmul.n()))) / kNarrowestBand;
+  narrowestBands =
+      real(std::min(request.size(matmul.m()), request.size(matmul.n()))) / kNarrowestBand;
 
   // Storage types are chosen later. A layer's results are mostly stored as its operands are.
   const auto storedBytes = [&](Value value) {
@@ -117,11 +120,13 @@ double MatmulWork::epilogueCycles(const Rates& rates, const Tile& tile, double b
                         elements * epilogueBytes / rates.cacheBytesPerCycle(busy)});
 }
 
-TiledCandidates::TiledCandidates(const Group& group, const Matmul& matmul, const CudaTarget& target)
+TiledCandidates::TiledCandidates(const KernelRequest& request, const Matmul& matmul,
+                                 const CudaTarget& target)
     : matmul_(matmul),
+      size_(request.size),
       gpu_(typicalGpu(target)),
       rates_(ratesOf(target)),
-      work_(group, matmul),
+      work_(request, matmul),
       sharedLimit_(sharedBytesLimit(target)) {}
 
 double TiledCandidates::cycles(const Tiling& tiling, const Demands& demands, int64_t instructions,
@@ -155,7 +160,7 @@ double TiledCandidates::cycles(const Tiling& tiling, const Demands& demands, int
 void TiledCandidates::add(const Tiling& tiling, const Demands& demands, const Needs& ofOperands) {
   const Tile& block = tiling.block;
   const Expr allTiles = elementCount(matmul_.grid(block));
-  const int64_t tiles = upperBound(allTiles);
+  const int64_t tiles = size_(allTiles);
   const int64_t steps = tilesIn(matmul_.k().bounds().max, block.k);
   const int64_t instructions =
       otherInstructions(matmul_, block, demands.elementBytes, demands.warps);
@@ -169,12 +174,13 @@ void TiledCandidates::add(const Tiling& tiling, const Demands& demands, const Ne
   const auto append = [&](const Tiling& chosen, double cost) {
     Needs needs = ofOperands;
     if (chosen.splits > 1) {
-      needs.workspaces =
-          splitWorkspaces({matmul_.accumulator(), {allTiles, chosen.splits, block.m * block.n}});
+      needs.workspaces = splitWorkspaces(
+          {matmul_.accumulator(), {min(allTiles, tiles), chosen.splits, block.m * block.n}});
     }
     candidates_.push_back(
         {.config = chosen.config(),
          .needs = std::move(needs),
+         .guard = chosen.splits > 1 ? lessEqual(allTiles, tiles) : always(),
          .utilization = utilizationOf(tiles * chosen.splits),
          .estimatedSeconds = rates_.kernelSeconds(cost, work_.memoryBytes(rates_))});
   };
@@ -186,7 +192,9 @@ void TiledCandidates::add(const Tiling& tiling, const Demands& demands, const Ne
     tried.stages = share == 1 ? 1 : static_cast<int>(std::min<int64_t>(tiling.stages, share + 1));
     if (tried.stages * stageBytes(block, demands.elementBytes) > sharedLimit_) continue;
     const double cost = cycles(tried, demands, instructions, tiles, share);
-    if (tried.splits == 1) append(tried, cost);
+    // A size class may want a split that is best only for its smaller runs.
+    if (tried.splits == 1 || (!size_.isLargest() && std::has_single_bit<unsigned>(tried.splits)))
+      append(tried, cost);
     if (cost < least) std::tie(best, least) = std::pair(tried, cost);
   }
   if (best.splits > 1) append(best, least);

@@ -3,6 +3,7 @@
 #include "backend/common/matmul.h"
 #include "backend/cuda/tile/rates.h"
 #include "backend/cuda/tile/tiling.h"
+#include "ir/plan/target_hooks.h"
 
 // The cost model for tiled matmuls. It estimates the cycles of the busiest multiprocessor, and the
 // bytes that DRAM must move.
@@ -35,9 +36,9 @@ Panel tensorCorePanel(const Matmul& matmul);
 /// Their needs, but for workspaces.
 Needs tensorCoreNeeds(const Matmul& matmul);
 
-/// What a matmul's group costs however it is tiled, at the dimensions' upper bounds.
+/// What a matmul's group costs however it is tiled.
 struct MatmulWork {
-  MatmulWork(const Group& group, const Matmul& matmul);
+  MatmulWork(const KernelRequest& request, const Matmul& matmul);
 
   double lhsBytes = 0;
   double rhsBytes = 0;
@@ -67,7 +68,7 @@ struct Demands {
 /// Gathers the candidates of a template that has a block for each tile.
 class TiledCandidates {
  public:
-  TiledCandidates(const Group& group, const Matmul& matmul, const CudaTarget& target);
+  TiledCandidates(const KernelRequest& request, const Matmul& matmul, const CudaTarget& target);
 
   const Rates& rates() const { return rates_; }
 
@@ -82,6 +83,7 @@ class TiledCandidates {
                 int64_t steps) const;
 
   const Matmul& matmul_;
+  RunSize size_;
   Gpu gpu_;
   Rates rates_;
   MatmulWork work_;

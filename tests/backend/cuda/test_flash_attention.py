@@ -14,8 +14,8 @@ pytestmark = pytest.mark.usefixtures("cuda")
 OPSET = '<ir_version: 10, opset_import: ["" : 23]>\n'
 FP16 = "--precision=fp16"
 TF32 = "--precision=tf32", "--arch=sm_80"
-# Tiles are chosen for the upper bounds, so this gives a small run the tiles of a large one.
-LARGE_BATCH = "--dim=batch=1..256"
+# These give a small run the tiles of a large one.
+LARGE_BATCH = "--dim=batch=1..256", "--no-size-classes"
 
 
 def attention(queries, keys, width, attributes=""):
@@ -110,7 +110,7 @@ def test_a_mask_of_the_lowest_float_leaves_weights_even():
 
 def test_fp32_is_fused_and_loses_no_accuracy():
     case = AttentionCase("batch", 2, 2, 256, 256, 64)
-    model = case.compile(LARGE_BATCH, "--arch=sm_90")
+    model = case.compile(*LARGE_BATCH, "--arch=sm_90")
     counts = case.run(model, 1e-6, batch=1)
     assert model.report["arena_bytes"] == 0
     assert counts.shared_excess < 1.02
@@ -128,7 +128,7 @@ def test_tf32_is_fused_on_tensor_cores():
 @pytest.mark.slow
 def test_a_window_skips_the_keys_on_both_sides():
     case = AttentionCase("batch", 1, 1, 1024, 1024, 16, causal=True, window=100, cap=2)
-    counts = case.run(case.compile(FP16, LARGE_BATCH), 2e-3, batch=1)
+    counts = case.run(case.compile(FP16, *LARGE_BATCH), 2e-3, batch=1)
     assert counts["tensor_core_flops"] < 0.3 * 2 * 1024 * 1024 * (16 + 16)
 
 

@@ -11,12 +11,14 @@ from support.counted import run_counted
 from support.machine_code import cuobjdump, resources_of
 
 pytestmark = pytest.mark.usefixtures("cuda")
-# Tiles are chosen for the upper bounds, so these give a small run the tiles of a large one.
 OPEN = "--dim=batch=1..16", "--dim=n=1..2048"
 
 
 def compile_for_hopper(case, *flags):
-    model = case.compile("--arch=sm_90a", *flags, template="warpgroup_attention")
+    """A small run takes the tiles of the largest."""
+    model = case.compile(
+        "--arch=sm_90a", "--no-size-classes", *flags, template="warpgroup_attention"
+    )
     # Where ptxas serialises `wgmma`, it waits for each, and never leaves a group in flight.
     assert "WARPGROUP.DEPBAR.LE gsb0, 0x1" in cuobjdump("-sass", model.path)
     return model
@@ -127,6 +129,7 @@ def test_a_prompt_and_then_a_token_against_a_cache_of_fp32(depth, keeps_cache):
       y, more_keys, more_values = Attention <is_causal = 1> (q, q, q, "", keys, values)
     }}"""
     flags = ["--arch=sm_90a", "--precision=fp16", "--dim=n=1..4096", "--dim=past=0..4096"]
+    flags.append("--no-size-classes")
     flags += ["--state=more_keys=keys", "--state=more_values=values"] * keeps_cache
     model = compile_model(text, "cuda", *flags, simulate=True)
     assert "warpgroup_attention" in [kernel["template"] for kernel in model.report["kernels"]]

@@ -240,6 +240,12 @@ constexpr Flag kFlags[] = {
          [](const FlagTexts& texts, CompileOptions& options, EntryOptions&) {
            options.tuning = std::make_shared<Tuning>(readTuning(texts[0]));
          }},
+    {.name = "no-size-classes",
+     .help = "Choose kernels for the largest shapes alone, which compiles sooner",
+     .arity = Arity::Switch,
+     .pythonType = "bool",
+     .read = [](const FlagTexts&, CompileOptions& options,
+                EntryOptions&) { options.hasSizeClasses = false; }},
     {.name = "cudnn",
      .help = "Let cuDNN run the convolutions that it is faster at",
      .arity = Arity::Switch,
