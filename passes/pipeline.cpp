@@ -91,6 +91,8 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   add("fold-constants", with(foldConstants, std::cref(options.folding)));
   addWhole("pack-sub-byte-ports", packSubBytePorts);
   ADD("pack-sub-byte-weights", packSubByteWeights);
+  // Late, since other passes take an If's results to have the same shapes in both bodies.
+  addWhole("sink-state-updates", sinkStateUpdates);
   ADD("separate-storage", separateStorage);
 
   phase = Phase::Fuse;

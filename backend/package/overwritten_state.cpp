@@ -18,7 +18,14 @@ bool extends(Value next, Value old) {
   while (next->as<Concat>() || next->as<Materialize>() || next->isMap(Opcode::Cast)) {
     next = next->operands[0];
   }
-  return next == old;
+  const If* branch = next->as<Result>() ? next->operands[0]->as<If>() : nullptr;
+  if (!branch) return next == old;
+  const auto extendsInBody = [&](const Graph& body) {
+    const auto& [name, value, replaces] = body.outputs()[next->as<Result>()->index];
+    return replaces && next->operands[0]->operands[*replaces] == old &&
+           extends(value, body.inputs()[*replaces]);
+  };
+  return extendsInBody(*branch->ifTrue) && extendsInBody(*branch->ifFalse);
 }
 
 void addOverwritten(const Plan& plan, const EntryPlan& entry, std::set<BufferId>& buffers) {

@@ -36,12 +36,6 @@ Expr boundOutside(const Graph& body, Expr extent) {
   return body.binderOf(extent) ? Expr(extent.bounds().max) : extent;
 }
 
-/// The clamps change no value, and give the choice tight bounds.
-Expr eitherExtent(Expr condition, const std::array<Expr, 2>& extents) {
-  const auto [first, second] = extents;
-  return max(min(select(condition, first, second), max(first, second)), min(first, second));
-}
-
 }  // namespace
 
 Builder::FramePointer Builder::newFrame() {
@@ -210,7 +204,7 @@ Builder::Values Builder::branch(Expr condition, const std::function<Values()>& i
 
   size_t passedOut = count;
   for (const auto& [i, axis, extents, isPassedOut] : cuts) {
-    Expr extent = eitherExtent(condition, extents);
+    Expr extent = eitherExtent(condition, extents[0], extents[1]);
     if (isPassedOut)
       extent = bindDim(results[passedOut++], attributes_.origin.name, extent.bounds());
     results[i] = slice(results[i], axis, 0, extent);

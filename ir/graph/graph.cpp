@@ -96,11 +96,23 @@ DType originalType(Value value) {
   return value->dtype();
 }
 
+Expr eitherExtent(Expr condition, Expr ifTrue, Expr ifFalse) {
+  if (ifTrue == ifFalse) return ifTrue;
+  // The clamps change no value, and give the choice tight bounds.
+  return max(min(select(condition, ifTrue, ifFalse), max(ifTrue, ifFalse)), min(ifTrue, ifFalse));
+}
+
 TensorType resultType(Value control, int index) {
   const Output& output = bodiesOf(control->op).at(0)->outputs().at(index);
   TensorType type = output.value->type;
   if (const auto* loop = control->as<Loop>(); loop && !output.replaces) {
     type.shape.insert(type.shape.begin(), loop->tripCount);
+  }
+  if (const auto* branch = control->as<If>(); branch && output.replaces) {
+    const Shape& otherwise = branch->ifFalse->outputs().at(index).value->shape();
+    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+      type.shape[axis] = eitherExtent(branch->condition, type.shape[axis], otherwise.at(axis));
+    }
   }
   return type;
 }

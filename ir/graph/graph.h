@@ -83,6 +83,8 @@ std::vector<Expr> symbolsOf(Value node);
 
 /// The type of an If or a Loop itself, which is no tensor.
 inline TensorType noTensor() { return {DType::Bool, {0}}; }
+/// The extent of an If's result, from those that its bodies give.
+Expr eitherExtent(Expr condition, Expr ifTrue, Expr ifFalse);
 /// The type of one result of an If or a Loop.
 TensorType resultType(Value control, int index);
 

@@ -153,7 +153,8 @@ struct BindDim {
 // A body has an input for each operand of its If or Loop, and may mention the symbols around it.
 // The node itself is no tensor: Result nodes take its results.
 
-/// Runs one of two bodies, whose outputs have the same types.
+/// Runs one of two bodies, whose outputs have the same types. An output that replaces an input
+/// takes that operand's memory, and may have other extents in each body.
 struct If {
   Expr condition;
   std::shared_ptr<const Graph> ifTrue;

@@ -65,17 +65,19 @@ void verifyGraph(const Graph& graph, std::vector<Expr> symbols);
 
 void verifyBodies(Value node, std::vector<Expr> symbols) {
   if (const auto* loop = node->as<Loop>()) symbols.push_back(loop->index);
-  const auto typeOf = [](const Output& output) { return output.value->type; };
+  const auto areAlike = [](const Output& a, const Output& b) {
+    return a.replaces == b.replaces && a.value->dtype() == b.value->dtype() &&
+           (a.replaces ? a.value->rank() == b.value->rank() : a.value->type == b.value->type);
+  };
   for (const Graph* body : bodiesOf(node->op)) {
     if (!std::ranges::equal(node->operands, body->inputs(), {}, &Node::type, &Node::type)) {
       refuse("its operands differ from its body's inputs");
     }
-    if (!std::ranges::equal(body->outputs(), bodiesOf(node->op)[0]->outputs(), {}, typeOf,
-                            typeOf)) {
+    if (!std::ranges::equal(body->outputs(), bodiesOf(node->op)[0]->outputs(), areAlike)) {
       refuse("its bodies' outputs differ");
     }
     for (const auto& [name, value, replaces] : body->outputs()) {
-      if (replaces && value->type != body->inputs().at(*replaces)->type) {
+      if (node->as<Loop>() && replaces && value->type != body->inputs().at(*replaces)->type) {
         refuse("a carried value changes its type");
       }
     }

@@ -168,8 +168,12 @@ class HazardCheck {
     const auto index = static_cast<int>(std::ranges::find(inputs, value) - inputs.begin());
     const bool isReadInEachIteration =
         scope.control->as<Loop>() && !scope.graph->replacementOf(index);
+    // The steps of an If's other body do not run before these.
+    int start = scope.first;
+    for (const Graph* body : bodiesOf(scope.control->op))
+      start = std::min(start, scopes_.at(body).first);
     checkIntact(scope.control->operands[index], place,
-                isReadInEachIteration ? scope.last + 1 : scope.first);
+                isReadInEachIteration ? scope.last + 1 : start);
   }
 
   /// The same, wherever it was written. A Concat or a copy that has no launch lies where its

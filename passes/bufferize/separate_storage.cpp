@@ -10,9 +10,15 @@ namespace {
 /// Whether the value is in an input's or a weight's buffer, which must not be overwritten.
 bool isGiven(Value value) { return value->as<Input>() || value->as<Constant>(); }
 
-/// Whether the output's old elements can stay where they are in the input that it replaces.
+/// Whether the output is made where the input is that it replaces, with no copy.
 bool keepsInput(const Graph& graph, const Output& output) {
   const Value input = graph.inputs()[*output.replaces];
+  if (const auto* result = output.value->as<Result>()) {
+    const Value control = output.value->operands[0];
+    const If* branch = control->as<If>();
+    const auto replaced = branch ? branch->ifTrue->outputs()[result->index].replaces : std::nullopt;
+    return replaced && control->operands[*replaced] == input;
+  }
   return output.value == input ||
          (output.value->as<Concat>() && output.value->operands[0] == input);
 }
@@ -21,7 +27,8 @@ bool keepsInput(const Graph& graph, const Output& output) {
 
 /// Adds the copies that let buffers be assigned without conflict. Afterwards each output, and each
 /// operand that its user overwrites, is a computed value that serves no other such purpose. An
-/// output that replaces an input is that input, appends to it, or is a Materialize node at the end.
+/// output that replaces an input is that input, appends to it, is left to an If's bodies, or is a
+/// Materialize node at the end.
 ///
 /// Not a rewrite, which would merge the copies again.
 Graph separateStorage(const Graph& graph) {

@@ -9,4 +9,8 @@ namespace salicon {
 /// unused captures. It enters bodies itself.
 Graph pruneControlFlow(const Graph& graph);
 
+/// Where an If gives state or a carried value its new value, and nothing else reads the old one,
+/// has the If's bodies replace it. It enters bodies itself.
+Graph sinkStateUpdates(const Graph& graph);
+
 }  // namespace salicon

@@ -23,11 +23,17 @@ salicon_status allocateBackup(salicon_context* context) {
   return context->rollback.backup ? SALICON_OK : outOfHostMemory(&context->error);
 }
 
-void resetBackup(salicon_context* context) {
+salicon_status resetBackup(salicon_context* context) {
   Rollback* rollback = &context->rollback;
-  if (rollback->backup) memset(rollback->backup, 0, 2 * overwrittenBytes(context->plan));
   rollback->runs = 0;
   rollback->isLost = false;
+  if (!rollback->backup) return SALICON_OK;
+  memset(rollback->backup, 0, 2 * overwrittenBytes(context->plan));
+  for (size_t index = 0; index < context->plan->overwrittenCount; ++index) {
+    const SaliconArgument* state = &context->plan->overwritten[index];
+    TRY(queueClear(context->queue, context->state + state->offset, state->bytes));
+  }
+  return SALICON_OK;
 }
 
 salicon_status checkStateIsSound(salicon_context* context) {

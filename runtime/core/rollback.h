@@ -7,8 +7,8 @@
 
 /// Allocates the copy, which `free` releases.
 salicon_status allocateBackup(salicon_context* context);
-/// For state that has just been zeroed.
-void resetBackup(salicon_context* context);
+/// Zeroes the copy, and the state that it holds, even if that starts empty: it is copied whole.
+salicon_status resetBackup(salicon_context* context);
 
 /// Refuses a run that would go on from lost state.
 salicon_status checkStateIsSound(salicon_context* context);

@@ -11,11 +11,12 @@ salicon_status resetState(salicon_context* context) {
   for (size_t index = 0; index < context->plan->maxHeld; ++index) {
     context->held[index] = context->committed[index] = kUnbound;
   }
-  resetBackup(context);
-  if (context->plan->zeroedStateBytes == 0) return SALICON_OK;
+  const bool clears = context->plan->zeroedStateBytes > 0;
+  if (!clears && context->plan->overwrittenCount == 0) return SALICON_OK;
   Queue* queue = context->queue;
   useStream(context, queueOwnStream(queue));
-  TRY(queueClear(queue, context->state, context->plan->zeroedStateBytes));
+  TRY(resetBackup(context));
+  if (clears) TRY(queueClear(queue, context->state, context->plan->zeroedStateBytes));
   if (context->plan->hasSeed) {
     TRY(queueCopyIn(queue, context->state + context->plan->seedOffset, &context->seed,
                     sizeof context->seed));

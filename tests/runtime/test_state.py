@@ -161,6 +161,78 @@ def test_a_branch_that_returns_an_empty_batch_keeps_the_state(batch):
         np.testing.assert_array_equal(y, expected, strict=True)
 
 
+MERGED_DECODER = """
+g (float[b, n] x, float[b, k] heard, bool cached, float[b, p] own, float[b, m] cross)
+    => (float[] y, float[] new_own, float[] new_cross) {
+  y, new_own, new_cross = If (cached) <
+    then_branch = t () => (float[] a, float[] joined, float[] none) {
+      doubled = Add (x, x)
+      joined = Concat <axis = 1> (own, doubled)
+      both = Concat <axis = 1> (joined, cross)
+      a = Neg (both)
+      none = Constant <value = float[0, 1] {}> ()
+    },
+    else_branch = e () => (float[] c, float[] first, float[] squared) {
+      first = Add (x, x)
+      squared = Mul (heard, heard)
+      all = Concat <axis = 1> (first, squared)
+      c = Neg (all)
+    }>
+}"""
+
+
+@pytest.mark.parametrize("batch", ["--dim=b=2", "--dim=b=1..2", "--dim=b=1..2 --tune-for=n=1"])
+def test_the_branches_of_a_merged_decoder_update_its_caches_in_place(target, batch):
+    flags = [*batch.split(), "--dim=n=1..4", "--dim=k=1..5", "--dim=p=0..8", "--dim=m=0..5"]
+    model = compile_model(MERGED_DECODER, target, *flags, "--state=new_*=*")
+    rng = np.random.default_rng(0)
+    own = cross = None
+    for cached, tokens, frames in [(0, 3, 5), (1, 1, 1), (1, 2, 1), (0, 1, 2), (1, 1, 5)]:
+        x, heard = (rng.standard_normal((2, count), np.float32) for count in (tokens, frames))
+        own, cross = (np.hstack([own, 2 * x]), cross) if cached else (2 * x, heard * heard)
+        (y,) = model.run({"x": x, "heard": heard, "cached": np.array(bool(cached))})
+        np.testing.assert_array_equal(y, -np.hstack([own, cross]), strict=True)
+    assert not any("Output" in str(kernel["nodes"]) for kernel in model.report["kernels"])
+
+
+@pytest.mark.parametrize("total", ["Neg (old)", "Neg (x)"], ids=["read later", "read within"])
+def test_a_branch_that_replaces_state_spoils_no_reader_of_the_old_value(target, total):
+    text = f"""g (float[3] x, bool go, float[3] old, float[3] old2)
+        => (float[3] y, float[3] new, float[3] new2) {{
+      new, new2, seen = If (go) <
+        then_branch = t () => (float[] a, float[] b, float[] c) {{
+          a = Add (old2, x) b = Identity (old) c = Neg (old2) }},
+        else_branch = e () => (float[] d, float[] f, float[] h) {{
+          d = Identity (old) f = Mul (old2, x) h = Abs (old2) }}>
+      total = {total}
+      y = Sum (seen, total, new)
+    }}"""
+    model = compile_model(text, target, "--state=new*=old*")
+    old, old2, x = np.zeros(3), np.zeros(3), np.array([1, 2, 3], np.float32)
+    for go in (True, True, False, True, False):
+        new, new2, seen = (old2 + x, old, -old2) if go else (old, old2 * x, abs(old2))
+        expected = seen - (old if "old" in total else x) + new
+        np.testing.assert_array_equal(model.run({"x": x, "go": np.array(go)})[0], expected)
+        old, old2 = new, new2
+
+
+def test_a_cache_that_a_branch_appends_to_survives_a_failed_run(target):
+    text = """g (float[1, 64] x, bool go, int64[1] i, float[p, 64] old)
+        => (float[] y, float[] new) {
+      new, total = If (go) <
+        then_branch = t () => (float[] a, float[] b) {
+          a = Concat <axis = 0> (old, x) b = ReduceSum (a) },
+        else_branch = e () => (float[] c, float[] d) { c = Identity (old) d = ReduceSum (old) }>
+      y = Gather (total, i)
+    }"""
+    model = compile_model(text, target, "--dim=p=0..1000", "--state=new=old")
+    feed = {"x": np.ones((1, 64), np.float32), "go": np.array(True)}
+    assert model.run(feed | {"i": [0]})[0].item() == 64
+    with pytest.raises(salicon.Error, match="Gather"):
+        model.run(feed | {"i": [9]})
+    assert model.run(feed | {"i": [0]})[0].item() == 128
+
+
 def test_a_cache_that_would_start_with_zeros_is_refused(tmp_path):
     flags = [each.replace("past=0", "past=1") for each in CACHE_FLAGS]
     refused = saliconc(to_file(CACHE, tmp_path), *flags, status=1, cwd=tmp_path)
