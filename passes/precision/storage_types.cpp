@@ -10,7 +10,8 @@ bool isLayerWithWeights(Value anchor) {
   return anchor && anchor->as<Contract>() && isFromWeights(anchor->operands[1]);
 }
 
-/// The results and the operands of the nodes that `--keep-fp32` names, through any views.
+/// The results and the operands of the nodes that `--keep-fp32` names, through any views. So are
+/// the results of Scatters that combine their updates in memory, and of those that overwrite them.
 ValueMap<bool> findKeptInFp32(const Graph& graph) {
   ValueMap<bool> isKept(graph);
   for (Value node : graph.nodes()) {
@@ -19,6 +20,10 @@ ValueMap<bool> findKeptInFp32(const Graph& graph) {
   for (Value node : graph.nodes() | std::views::reverse) {
     if (!node->attributes.keepsFp32 && !(node->as<View>() && isKept[node])) continue;
     for (Value operand : node->operands) isKept[operand] = true;
+  }
+  for (Value node : graph.nodes()) {
+    const auto* scatter = node->as<Scatter>();
+    if (scatter && (scatter->combiner || isKept[node->operands[0]])) isKept[node] = true;
   }
   return isKept;
 }

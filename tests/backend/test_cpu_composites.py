@@ -95,6 +95,16 @@ def test_a_row_too_long_for_the_scratch_is_still_one_kernel():
     assert len(m.check("cpu", tolerance=1e-4).report["kernels"]) == 3
 
 
+def test_the_statistics_of_a_long_flat_row_are_accurate():
+    text = """g (float[1,1048576] x, float[1048576] scale) => (float[1,1048576] y) {
+      y = LayerNormalization(x, scale)
+    }"""
+    x = np.where(np.random.default_rng(0).random((1, 1 << 20)) < 0.99, 200.7, 190).astype("f")
+    (y,) = compile_model(text, "cpu").run({"x": x, "scale": np.ones(1 << 20, "f")})
+    exact = x.astype(np.float64)
+    assert relative_error(y, (exact - exact.mean()) / np.sqrt(exact.var() + 1e-5)) < 2e-4
+
+
 def test_attention_takes_any_number_of_keys_in_parts():
     model = compile_model(ATTENTION, "cpu", "--dim=n=1..300", "--dim=m=1..20000")
     assert model.report["arena_bytes"] < 4 * 300 * 20000 * 4, "it stores scores"

@@ -33,6 +33,21 @@ def test_long_scatters_with_a_popular_index_match_onnxruntime(target, reduction)
     model.check(target)
 
 
+def test_a_scatter_adds_in_fp32_though_a_matmul_rounds_its_result(target):
+    text = """g (float[8,32] x, int64[1,1] i, float[1,32] u, float[32,32] w) => (float[8,32] y) {
+      places = Constant<value = int64[2] {30, 1}>()
+      rows = Constant<value = int64[2] {30, 32}>()
+      all_i = Expand(i, places)
+      all_u = Expand(u, rows)
+      sums = ScatterND<reduction = "add">(x, all_i, all_u)
+      y = MatMul(sums, w)
+    }"""
+    model = compile_model(text, target, "--precision=fp16")
+    x, u = np.full((8, 32), 2048, np.float32), np.ones((1, 32), np.float32)
+    (y,) = model.run({"x": x, "i": [[0]], "u": u, "w": np.eye(32, dtype=np.float32)})
+    assert y[:2, 0].tolist() == [2078, 2048]
+
+
 def test_long_scatters_take_every_type(target):
     model = OperatorModel()
     indices = model.input(skewed_indices(300, 40))

@@ -29,6 +29,14 @@ def pointwise(m, image, channels, rank):
     return m.node("Conv", image, m.random(channels, channels, *[1] * (rank - 2)) / channels)
 
 
+def test_a_stencil_stays_within_padding_that_is_stored(target):
+    m = OperatorModel()
+    padded = m.node("Pad", m.random_input(1, 1, 20, 37), [0, 0, 1, 1] * 2)
+    m.output("Identity", padded)
+    m.output("Conv", padded, m.random_input(1, 1, 3, 3))
+    m.check(target)
+
+
 @pytest.mark.parametrize("live", [False, True])
 def test_stencils_read_an_input_as_it_lies(target, live):
     m = OperatorModel()

@@ -6,7 +6,9 @@ import numpy as np
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+import salicon
 from support.compiler import compile_model
+from support.guard_pages import run_guarded
 from support.reference import reference_outputs
 
 
@@ -77,7 +79,10 @@ class OperatorModel:
         else:
             expected = reference_outputs(model, self._inputs)
         compiled = compiler(model, target, *flags)
-        results = zip(self._labels, compiled.run(self._inputs), expected, strict=True)
+        inputs = self._inputs
+        is_in_this_process = target == "cpu" and isinstance(compiled, salicon.Model)
+        actual = run_guarded(compiled, inputs) if is_in_this_process else compiled.run(inputs)
+        results = zip(self._labels, actual, expected, strict=True)
         wrong = [label for label, *pair in results if not _agree(*pair, tolerance)]
         assert not wrong, "\n".join(wrong)
         return compiled

@@ -16,6 +16,8 @@ constexpr int64_t kLongestHeldRow = 32 << 10;
 /// A longer one is worth sharing among threads. A shorter one is mostly the combining of lanes.
 constexpr int64_t kLongestRow = 1 << 20;
 constexpr int64_t kShortestRow = 16;
+/// A long row is summed in parts, since a sum's rounding error grows with its number of terms.
+constexpr int64_t kRoundsInAPart = 64;
 
 class ScratchRow : public Row {
  public:
@@ -43,22 +45,39 @@ class ScratchRow : public Row {
       const Vector value = select(at.mask, term(x), identity);
       accumulator(way) = kernel::compute(combiner, {accumulator(way), value});
     };
-    b_.unroll("way", ways, [&](Expr way) { accumulator(way) = identity; });
-    const Expr rounds = floorDiv(runs_.length, ways * lanes);
-    b_.loop("round", rounds, [&](Expr round) {
-      b_.unroll("way", ways, [&](Expr way) {
-        accumulate(way, runs_.select(position_, round * ways + way, true));
+    const auto clear = [&] {
+      b_.unroll("way", ways, [&](Expr way) { accumulator(way) = identity; });
+    };
+    const auto combineWith = [&](const Vector& earlier) {
+      Vector all = accumulator(0);
+      for (int64_t way = 1; way < ways; ++way)
+        all = kernel::compute(combiner, {all, accumulator(way)});
+      return kernel::compute(combiner, {earlier, all});
+    };
+    const auto takeRounds = [&](Expr first, Expr count) {
+      b_.loop("round", count, [&](Expr round) {
+        b_.unroll("way", ways, [&](Expr way) {
+          accumulate(way, runs_.select(position_, (first + round) * ways + way, true));
+        });
       });
+    };
+    const kernel::ArrayId ofParts = b_.declare("of_parts", Space::Register, DType::F32, lanes);
+    kernel::Ref total = b_.vectorAt(ofParts, 0, lanes);
+    total = identity;
+    const Expr rounds = floorDiv(runs_.length, ways * lanes);
+    const Expr parts = floorDiv(rounds, kRoundsInAPart);
+    b_.loop("part", parts, [&](Expr part) {
+      clear();
+      takeRounds(part * kRoundsInAPart, kRoundsInAPart);
+      total = combineWith(total);
     });
+    clear();
+    takeRounds(parts * kRoundsInAPart, mod(rounds, kRoundsInAPart));
     runs_.walk(b_, position_, rounds * ways, ways,
                [&](const MaskedIndex& at) { accumulate(0, at); });
     isInScratch_ = row_.has_value();
     if (isInScratch_) pending_ = nullptr;
-
-    Vector all = accumulator(0);
-    for (int64_t way = 1; way < ways; ++way)
-      all = kernel::compute(combiner, {all, accumulator(way)});
-    return broadcast(reduceLanes(combiner, all), lanes);
+    return broadcast(reduceLanes(combiner, combineWith(total)), lanes);
   }
 
   void write() {

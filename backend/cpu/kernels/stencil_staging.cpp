@@ -1,5 +1,7 @@
 #include "backend/cpu/kernels/stencil_staging.h"
 
+#include <algorithm>
+
 #include "backend/cpu/kernels/cycles.h"
 
 namespace salicon::cpu {
@@ -14,8 +16,9 @@ Coordinates movedBy(Coordinates position, const Coordinates& step) {
 
 kernel::Vector readImage(Lowering& lowering, Value image, const Coordinates& pixel, int lanes) {
   MaskedIndex index{.at = pixel, .lanes = lanes};
-  // Padding has its own test of the ends.
-  const auto* pad = image->asView<Pad>();
+  // Padding has its own test of the ends, unless it is read from memory.
+  const bool isStored = std::ranges::count(lowering.group.sources, image) != 0;
+  const auto* pad = isStored ? nullptr : image->asView<Pad>();
   for (size_t axis = 0; axis < pixel.size(); ++axis) {
     if (pad && pad->after[axis].bounds().min > 0) continue;
     index.mask = both(index.mask, less(pixel[axis], image->shape()[axis]));

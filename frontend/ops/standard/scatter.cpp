@@ -138,8 +138,8 @@ Operators scatterOperators() {
       {"Scatter", importScatterElements},
       {"ScatterElements", importScatterElements},
       {"ScatterND", importScatterND,
-       "The indices' last extent is fixed. Without a reduction, it is unspecified which of two "
-       "updates to one place stays"},
+       "The indices' last extent is fixed. Without a reduction, each element that two updates "
+       "reach may keep either, from run to run"},
       {"TensorScatter", importTensorScatter},
   };
 }

@@ -56,6 +56,7 @@ class Options(_EntryFlags, total=False):
     nvcc: StrPath
     state: Mapping[str, str]
     tuning: StrPath
+    no_size_classes: bool
     cudnn: bool
     weights: Literal["embedded", "external"]
     report: StrPath
@@ -82,6 +83,7 @@ FLAGS = {
     "assume": "--assume",
     "state": "--state",
     "tuning": "--tuning",
+    "no_size_classes": "--no-size-classes",
     "cudnn": "--cudnn",
     "weights": "--weights",
     "report": "--report",

@@ -53,7 +53,8 @@ def test_a_history_that_the_loss_does_not_read_costs_nothing():
     assert costs(history=True) == costs(history=False)
 
 
-RECURRENCE = """g (float[6, 4, 40] xs, float[4, 40] start, float[40, 40] w) => (float[] last) {
+RECURRENCE = """g (float[6, 512, 200] xs, float[512, 200] start, float[200, 200] w)
+    => (float[] last) {
   last = Scan (start, xs) <num_scan_inputs = 1, body = iteration (h, x) => (next) {
     product = MatMul (h, w)
     sum = Add (product, x)

@@ -48,7 +48,9 @@ SECTIONS = {
         "Models that were not tuned on",
         """Milliseconds at batch 1, on two threads. They show whether a gain is general. `whisper`
         is the encoder of Whisper tiny, and `llama` has the shape of SmolLM2-135M.""",
-        Benchmark("cpu.py densenet efficientnet convnext swin resnet18 whisper llama --rounds 3", ENGINES),
+        Benchmark(
+            "cpu.py densenet efficientnet convnext swin resnet18 whisper llama --rounds 3", ENGINES
+        ),
     ),
     "matmuls": Section(
         "Large matmuls",
