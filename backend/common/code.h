@@ -38,6 +38,8 @@ struct KernelCall {
   /// It touches no buffer before `griddepcontrol.wait`, so it may start while the kernel before it
   /// still runs.
   bool awaitsPredecessor = false;
+  /// The part of the CUDA source that it is in.
+  int part = 0;
 
   bool operator==(const KernelCall&) const = default;
 };
@@ -47,6 +49,8 @@ struct Code {
   std::vector<std::vector<KernelCall>> calls;
   /// CUDA C++ for nvcc, or the LLVM IR that `object` was compiled from.
   std::string source;
+  /// CUDA source may be compiled whole, or once with each value of SALICON_PART below this.
+  int parts = 1;
   /// For the CPU, a position-independent ELF object that needs only libc and libm.
   std::string object;
   /// For the CPU, the most scratch that a kernel needs.

@@ -38,7 +38,7 @@ std::string generateBlobs(const Library& library, const Workspace& workspace) {
   for (size_t index = 0; library.isCuda() && index < library.plans.size(); ++index) {
     const auto& [target, plan, code] = library.plans[index];
     const std::string fatbin =
-        compileFatbin(code.source, std::get<CudaTarget>(target), library.toolchain);
+        compileFatbins(code.source, code.parts, std::get<CudaTarget>(target), library.toolchain);
     // cuobjdump and profilers look in this section, for fatbins with no gap between them.
     constexpr int64_t kFatbinAlignment = 8;
     text += includeBlob(".nv_fatbin", fatbinSymbol(index), kFatbinAlignment,

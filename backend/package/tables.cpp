@@ -175,7 +175,7 @@ const SaliconLibrary kSaliconLibrary = {{{}, kSaliconTablesVersion, kPlans, {}}}
     declarations_ += fmt::format("extern const unsigned char {}[];\n", fatbinSymbol(index));
     Rows archs;
     for (const int arch : cuda->archs) archs.push_back(std::to_string(arch));
-    return fmt::format(".fatbin = {}, .archs = {}, .isArchSpecific = {}, .cudaVersion = {}",
+    return fmt::format(".fatbins = {}, .archs = {}, .isArchSpecific = {}, .cudaVersion = {}",
                        fatbinSymbol(index), arrays_.addCounted("int", archs), cuda->isArchSpecific,
                        library_.toolchain.cudaVersion);
   }
@@ -185,6 +185,8 @@ const SaliconLibrary kSaliconLibrary = {{{}, kSaliconTablesVersion, kPlans, {}}}
     expect(variablesOf(planned.plan) == variablesOf(library_.plans.front().plan),
            "all plans lay out the variables alike");
     const EntryTables entries = generateEntries(planned, arrays_);
+    Rows parts;
+    for (const KernelCall& call : entries.kernels) parts.push_back(cInteger(call.part));
     const Rows fields = {
         ".info = " + info({&planned, 1}, archName(planned.target)),
         ".entries = " + arrays_.add("SaliconEntry", entries.initialisers),
@@ -206,6 +208,8 @@ const SaliconLibrary kSaliconLibrary = {{{}, kSaliconTablesVersion, kPlans, {}}}
         fmt::format(".cudnn = {}, .externalCallCount = {}",
                     entries.externalCallCount > 0 ? "&kSaliconCudnn" : "NULL",
                     entries.externalCallCount),
+        fmt::format(".fatbinCount = {}", planned.code.parts),
+        ".fatbinOfKernel = " + arrays_.add("uint8_t", parts),
         targetFields(index),
     };
     return fmt::format("{{\n  {}}}", fmt::join(fields, ",\n  "));

@@ -28,7 +28,7 @@ Command flagsFor(const CudaTarget& target) {
   return flags;
 }
 
-/// Architectures are compiled side by side, and so are the kernels of each.
+/// Parts and architectures are compiled side by side, and so are the kernels of each.
 Command parallelFlags(const Toolchain& toolchain) {
   constexpr int kFirstToSplit = 12020;
   Command flags = {"--threads=0"};
@@ -55,8 +55,8 @@ void checkNvcc(const CudaTarget& target, const Toolchain& toolchain) {
       .withOption({"nvcc", "PATH"});
 }
 
-std::string compileFatbin(const std::string& source, const CudaTarget& target,
-                          const Toolchain& toolchain) {
+std::string compileFatbins(const std::string& source, int parts, const CudaTarget& target,
+                           const Toolchain& toolchain) {
   checkNvcc(target, toolchain);
   Command command = {toolchain.nvcc};
   append(command, flagsFor(target));
@@ -69,11 +69,19 @@ std::string compileFatbin(const std::string& source, const CudaTarget& target,
   }
   return cached(key, [&] {
     Workspace workspace;
-    const std::string fatbin = workspace.file("kernels.fatbin");
+    workspace.write("kernels.cu", source);
     Command whole = command;
-    append(whole, {"-o", fatbin, workspace.write("kernels.cu", source)});
+    append(whole, {"--output-directory", workspace.folder().string()});
+    for (int part = 0; part < parts; ++part) {
+      whole.push_back(
+          workspace.write(fmt::format("part{}.cu", part),
+                          fmt::format("#define SALICON_PART {}\n#include \"kernels.cu\"\n", part)));
+    }
     runToolOn(workspace, whole);
-    return readFile(fatbin);
+    std::string fatbins;
+    for (int part = 0; part < parts; ++part)
+      fatbins += readFile(workspace.file(fmt::format("part{}.fatbin", part)));
+    return fatbins;
   });
 }
 

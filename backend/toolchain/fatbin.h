@@ -12,9 +12,10 @@ std::string formatCudaVersion(int version);
 /// Throws Error if nvcc is too old for the target.
 void checkNvcc(const CudaTarget& target, const Toolchain& toolchain);
 
-/// Machine code for each of the target's architectures, and PTX for the first and the last. It
-/// comes from the cache if this nvcc has compiled this source before.
-std::string compileFatbin(const std::string& source, const CudaTarget& target,
-                          const Toolchain& toolchain);
+/// A fatbin for each part of the source, one after another. Each has machine code for the target's
+/// architectures, and PTX for the first and the last. They come from the cache if this nvcc has
+/// compiled this source before.
+std::string compileFatbins(const std::string& source, int parts, const CudaTarget& target,
+                           const Toolchain& toolchain);
 
 }  // namespace salicon

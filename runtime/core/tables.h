@@ -107,7 +107,7 @@ typedef void SaliconCpuKernel(void* const* arguments, const int64_t* dimensions,
 
 typedef struct SaliconKernel {
   const char* symbol;
-  /// Null for CUDA, where the symbol is looked up in the fatbin.
+  /// Null for CUDA, where the symbol is looked up in a fatbin.
   SaliconCpuKernel* function;
   /// CUDA: the dynamic shared memory of a block.
   uint32_t sharedBytes;
@@ -117,7 +117,7 @@ typedef struct SaliconKernel {
   bool awaitsPredecessor;
 } SaliconKernel;
 
-enum { kSaliconMostMapAxes = 5 };
+enum { kSaliconMostFatbins = 8, kSaliconMostMapAxes = 5 };
 
 /// What a CUtensorMap is encoded from. See ir/kernel/tensor_map.h.
 typedef struct SaliconTensorMap {
@@ -346,9 +346,9 @@ typedef struct SaliconPlan {
   /// CPU: the x86-64 microarchitecture level that the kernels need, or 0.
   int x86Level;
 
-  /// CUDA: the kernels, the ascending compute capabilities that they have machine code for, and
-  /// the version of the toolkit that built them, as 13000 for 13.0.
-  const unsigned char* fatbin;
+  /// CUDA: the kernels' fatbins, one after another, the ascending compute capabilities that they
+  /// have machine code for, and the version of the toolkit that built them, as 13000 for 13.0.
+  const unsigned char* fatbins;
   const int* archs;
   size_t archCount;
   int cudaVersion;
@@ -376,6 +376,10 @@ typedef struct SaliconPlan {
 
   /// CUDA: whether any read has arms, or any loop a counter.
   bool hasDecisions;
+
+  /// CUDA: how many fatbins there are, and which of them holds each kernel.
+  size_t fatbinCount;
+  const uint8_t* fatbinOfKernel;
 } SaliconPlan;
 
 /// A library of version 1 has only a SaliconPlan, with the address of its entries in place of this.

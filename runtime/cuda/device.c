@@ -2,6 +2,7 @@
 // their pointers and streams are valid here.
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "runtime/core/status.h"
@@ -28,16 +29,32 @@ salicon_status deviceChoosePlan(const SaliconLibrary* library, const salicon_opt
   return checkCompatible(*plan, &driver, &gpu, why);
 }
 
+static uint64_t bytesOfFatbin(const unsigned char* fatbin) {
+  struct {
+    uint32_t magic;
+    uint16_t version;
+    uint16_t headerBytes;
+    uint64_t bytes;
+  } header;
+  memcpy(&header, fatbin, sizeof header);
+  return header.headerBytes + header.bytes;
+}
+
 /// The driver loads a kernel when it is first looked up, so this is where a bad one shows.
 static salicon_status loadKernels(Device* device, salicon_message* why) {
   if (device->plan->kernelCount == 0) return SALICON_OK;
   const Driver* driver = &device->driver;
-  TRY(driverCheck(driver, driver->cuModuleLoadData(&device->module, device->plan->fatbin),
-                  "loading the kernels", why));
+  const unsigned char* fatbin = device->plan->fatbins;
+  for (size_t index = 0; index < device->plan->fatbinCount; ++index) {
+    TRY(driverCheck(driver, driver->cuModuleLoadData(&device->modules[index], fatbin),
+                    "loading the kernels", why));
+    fatbin += bytesOfFatbin(fatbin);
+  }
   for (size_t index = 0; index < device->plan->kernelCount; ++index) {
     const SaliconKernel* kernel = &device->plan->kernels[index];
     CUfunction* function = &device->functions[index];
-    CUresult result = driver->cuModuleGetFunction(function, device->module, kernel->symbol);
+    CUmodule module = device->modules[device->plan->fatbinOfKernel[index]];
+    CUresult result = driver->cuModuleGetFunction(function, module, kernel->symbol);
     if (result == CUDA_SUCCESS && kernel->sharedBytes > 0) {
       result = driver->cuFuncSetAttribute(
           *function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)kernel->sharedBytes);
@@ -110,7 +127,9 @@ void deviceClose(Device* device) {
     if (deviceEnter(device, &visit, NULL) == SALICON_OK) {
       if (device->uploads) device->driver.cuStreamDestroy(device->uploads);
       if (device->weights) deviceFree(device, device->weights, device->plan->info.weights_bytes);
-      if (device->module) device->driver.cuModuleUnload(device->module);
+      for (size_t index = 0; index < kSaliconMostFatbins && device->modules[index]; ++index) {
+        device->driver.cuModuleUnload(device->modules[index]);
+      }
       if (device->control) device->driver.cuModuleUnload(device->control);
       deviceLeave(device, visit);
     }

@@ -13,7 +13,7 @@ struct Device {
   Gpu gpu;
   int ordinal;
   CUcontext context;
-  CUmodule module;
+  CUmodule modules[kSaliconMostFatbins];
   /// Null unless graphs may have conditional nodes. See control.h.
   CUmodule control;
   CUfunction chooseArm;

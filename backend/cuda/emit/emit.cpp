@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <ranges>
 
@@ -13,6 +14,7 @@
 #include "backend/cuda/emit/wgmma_syntax.h"
 #include "backend/cuda/tile/gpus.h"
 #include "ir/support/error.h"
+#include "runtime/core/tables.h"
 
 namespace salicon {
 namespace cuda {
@@ -429,18 +431,49 @@ class KernelPrinter {
 }  // namespace
 }  // namespace cuda
 
+namespace {
+
+/// nvcc's front end takes one core, and a second or two for this much source. More goes in parts.
+constexpr size_t kLeastLettersInAPart = 100'000;
+
+std::string joinParts(const std::vector<std::string>& parts) {
+  if (parts.size() == 1) return parts.front();
+  std::string text;
+  for (int index = 0; const std::string& part : parts) {
+    text += fmt::format("\n#if !defined(SALICON_PART) || SALICON_PART == {}\n{}\n#endif\n", index++,
+                        part);
+  }
+  return text;
+}
+
+}  // namespace
+
 void emit(const std::vector<NamedKernel>& kernels, const CudaTarget& target, Code& code) {
   const bool startsEarly = cuda::typicalGpu(target).startsKernelsEarly();
-  std::string functions = cuda::wgmmaHelpers(kernels);
+  std::vector<std::string> texts;
+  size_t total = 0;
   for (const NamedKernel& named : kernels) {
-    functions +=
-        "\n" + named.comment + cuda::KernelPrinter(named.kernel, startsEarly).print(named.symbol);
+    texts.push_back("\n" + named.comment +
+                    cuda::KernelPrinter(named.kernel, startsEarly).print(named.symbol));
+    total += texts.back().size();
+  }
+  // The parts do not depend on this machine's cores, since the library must not.
+  const size_t wanted =
+      std::bit_floor(std::clamp<size_t>(total / kLeastLettersInAPart, 1, kSaliconMostFatbins));
+  std::vector<std::string> parts(1);
+  for (size_t index = 0, before = 0; const NamedKernel& named : kernels) {
+    if (before * wanted >= parts.size() * total) parts.emplace_back();
+    parts.back() += texts[index];
+    before += texts[index++].size();
     for (KernelCall& call : code.calls | std::views::join) {
       if (call.symbol != named.symbol) continue;
       call.sharedBytes = cuda::dynamicSharedBytes(named.kernel);
       call.awaitsPredecessor = startsEarly;
+      call.part = static_cast<int>(parts.size()) - 1;
     }
   }
+  code.parts = static_cast<int>(parts.size());
+  const std::string functions = cuda::wgmmaHelpers(kernels) + joinParts(parts);
 
   // Each of the narrow floats' headers costs nvcc a quarter of a second.
   const auto mentions = [&](std::string_view word) {

@@ -1,9 +1,7 @@
 """What a library and its header are made of."""
 
 import re
-import shutil
 import subprocess
-import sysconfig
 
 import numpy as np
 import onnx
@@ -12,6 +10,8 @@ import pytest
 import salicon
 from support import compile_library
 from support.compiler import to_proto
+from support.machine_code import cuobjdump
+from support.operator_model import OperatorModel
 from support.tiny_models import AFFINE, PICK
 
 
@@ -55,10 +55,20 @@ def test_a_library_is_the_same_bytes_from_any_folder(library, target, tmp_path, 
     assert sorted(path.name for path in folder.iterdir()) == ["affine.h", "libaffine.so"]
 
 
+def test_long_cuda_source_is_compiled_in_parts_that_repeat_exactly(cuda, tmp_path, monkeypatch):
+    m = OperatorModel()
+    for size in range(8, 56):
+        m.output("Conv", m.random_input(1, 16, size, 9), m.random(24, 16, 3, 3) / 12, pads=[1] * 4)
+    built = m.check(cuda, "--arch=sm_80")
+    assert len(re.findall(r"sm_80\.cubin", cuobjdump("--list-elf", built.path))) > 1
+    monkeypatch.setenv("SALICON_KERNEL_CACHE", "")
+    again = compile_library(m.proto(), cuda, tmp_path / "libmodel.so", "--arch=sm_80")
+    assert again.read_bytes() == built.path.read_bytes()
+
+
 def test_a_library_has_machine_code_for_each_arch_and_ptx_for_the_ends(cuda, tmp_path):
     library = compile_library(PICK, cuda, tmp_path / "libpick.so", "--arch", "sm_90,sm_75,sm_80")
-    packaged = f"{sysconfig.get_path('purelib')}/nvidia/cu13/bin/cuobjdump"
-    listing = output_of(shutil.which("cuobjdump") or packaged, "--list-elf", "--list-ptx", library)
+    listing = cuobjdump("--list-elf", library) + cuobjdump("--list-ptx", library)
     assert sorted(re.findall(r"sm_(\d+)\.cubin", listing)) == ["75", "80", "90"]
     assert set(re.findall(r"sm_(\d+)\.ptx", listing)) >= {"75", "90"}
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <utility>
 
 #include "tools/gpusim/driver/library.h"
@@ -18,8 +19,12 @@ const SaliconPlan* planHolding(const void* image) {
   const auto plans = library->version < kLeastAddress
                          ? std::span(library->plans, library->planCount)
                          : std::span(&std::as_const(only), 1);
-  const auto found = std::ranges::find(plans, image, &SaliconPlan::fatbin);
-  return found == plans.end() ? nullptr : *found;
+  // A plan's fatbins follow one another, and so do the plans'.
+  const SaliconPlan* found = nullptr;
+  for (const SaliconPlan* plan : plans) {
+    if (std::less_equal<const void*>{}(plan->fatbins, image)) found = plan;
+  }
+  return found;
 }
 
 void addLaunch(const SaliconLaunch& launch, PlannedArguments& planned) {
