@@ -7,6 +7,7 @@ import runpy
 import subprocess
 import sys
 import tempfile
+import timeit
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -174,6 +175,27 @@ def decoding(setting: Setting) -> None:
     print_row("gpt2", 1e3 * count / mine, 1e3 * count / peer, peer / mine)
 
 
+def calls(setting: Setting) -> None:
+    """Microseconds for a call from Python of a model with one small operator."""
+    count = 1000
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+        one (float[n, 16] x) => (float[n, 16] y) { y = Relu (x) }"""
+    path = setting.file("relu.onnx", partial(onnx.save, onnx.parser.parse_model(text)))
+    inputs = {"x": np.ones((4, 16), np.float32)}
+
+    def repeated(run: Run) -> Run:
+        return lambda: timeit.timeit(run, number=count)
+
+    print_heading("Shape", "Salicon", "onnxruntime", "Speed over onnxruntime")
+    for shape, extent in {"Fixed": "4", "Open": "1..64"}.items():
+        runs = {
+            "ours": repeated(load_salicon(path, inputs, setting.threads, f"--dim=n={extent}")),
+            "theirs": repeated(load_onnxruntime(path, inputs, setting.threads)),
+        }
+        ours, theirs = time_interleaved(runs, setting.rounds).values()
+        print_row(shape, 1e3 * ours / count, 1e3 * theirs / count, theirs / ours)
+
+
 def loading(setting: Setting) -> None:
     """From opening the file, which is in the page cache, to the first result, in a new process."""
     print_heading("Model", "Salicon", "onnxruntime", "Time over onnxruntime's")
@@ -239,7 +261,7 @@ def tuning(setting: Setting) -> None:
 
 STUDIES = {
     study.__name__: study
-    for study in (products, dynamic, bf16, int8, decoding, loading, compiling, tuning)
+    for study in (products, dynamic, bf16, int8, decoding, calls, loading, compiling, tuning)
 }
 
 

@@ -49,7 +49,7 @@ SECTIONS = {
         """Milliseconds at batch 1, on two threads. They show whether a gain is general. `whisper`
         is the encoder of Whisper tiny, and `llama` has the shape of SmolLM2-135M.""",
         Benchmark(
-            "cpu.py densenet efficientnet convnext swin resnet18 whisper llama --rounds 3", ENGINES
+            "cpu.py densenet efficientnet convnext swin resnet18 whisper llama --rounds 5", ENGINES
         ),
     ),
     "matmuls": Section(
@@ -78,6 +78,11 @@ SECTIONS = {
         "Decoding",
         "Pretrained GPT-2 in fp32 continues 8 tokens by 32. It is bound by reading its weights.",
         Benchmark("studies.py decoding"),
+    ),
+    "calls": Section(
+        "Calls from Python",
+        "Microseconds for a Relu of 4 x 16 elements, from arrays to a new array.",
+        Benchmark("studies.py calls"),
     ),
     "loading": Section(
         "Time to the first result",
@@ -114,6 +119,16 @@ SECTIONS = {
         library. The tracker carries a history of 195 MiB that its loss does not read. The peak is
         that of a Python process that takes one step on two threads. The CUDA libraries are
         compiled for sm_80, and not run.""",
+    ),
+    "cliffs": Section(
+        "Cliffs on the CPU",
+        """Our time over onnxruntime's on one thread, for the slowest of the
+        [single operators](performance.md#cliffs).""",
+    ),
+    "cliff-floors": Section(
+        "Cliffs on CUDA",
+        """The [single operators](performance.md#cliffs) whose floor on an H100 is over five
+        rooflines and 20 µs, from the simulator's counts. A floor is not a time.""",
     ),
     "cuda": Section(
         "CUDA counts",
