@@ -150,8 +150,8 @@ Value appendUpdating(Graph& graph, Value control, const std::vector<const Update
       body.append(Input{std::to_string(body.inputs().size())}, {}, operand->type,
                   operand->attributes);
     }
-    std::vector<Value> inputs;
-    for (Value operand : control->operands) inputs.push_back(body.inputs()[positionOf(operand)]);
+    std::vector<Value> inputs = control->operands;
+    for (Value& input : inputs) input = body.inputs()[positionOf(input)];
     const std::vector<Value> outputs = inlineGraph(body, bodyOf(branch, holds), inputs);
     for (Value output : outputs) body.addOutput("", output);
     for (const Update* update : updates) {

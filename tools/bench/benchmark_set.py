@@ -74,11 +74,11 @@ class WhisperEncoder(nn.Module):
     """That of Whisper tiny, which is the configuration's default, for 30 seconds of sound."""
 
     def __init__(self) -> None:
-        from transformers.models.whisper import modeling_whisper
+        from transformers.models.whisper import configuration_whisper, modeling_whisper
 
         super().__init__()
         torch.manual_seed(0)
-        self.network = modeling_whisper.WhisperEncoder(modeling_whisper.WhisperConfig())
+        self.network = modeling_whisper.WhisperEncoder(configuration_whisper.WhisperConfig())
 
     def forward(self, features: Tensor) -> Tensor:
         output: Tensor = self.network(features)[0]

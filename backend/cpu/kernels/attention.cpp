@@ -4,6 +4,7 @@
 // Vectors run along the queries for the scores and their softmax. So only the block of queries is
 // transposed, keys and values are read where they are, and no lanes need to be combined.
 #include <algorithm>
+#include <numbers>
 
 #include "backend/common/causality.h"
 #include "backend/common/online_softmax.h"
@@ -24,7 +25,7 @@ constexpr int64_t kScratchBytes = 224 << 10;
 /// The rows of a tile of scores, and of a tile of results.
 constexpr int64_t kKeysInATile = 6;
 constexpr int64_t kQueriesInATile = 4;
-constexpr int64_t kKeysInAPart = 22 * kKeysInATile;
+constexpr int64_t kKeysInAPart = 12 * kKeysInATile;
 
 Expr rowsOf(Value matrices) { return matrices->shape()[matrices->rank() - 2]; }
 
@@ -36,6 +37,23 @@ int64_t queryVectors(Value attention, const CpuTarget& target) {
   return std::min<int64_t>({target.vectorRegisters / 8,
                             upperBound(ceilDiv(rowsOf(attention), lanes)),
                             kScratchBytes / (rows * target.vectorBytes)});
+}
+
+/// `exp` of what is not positive, in two thirds of the instructions. It is 2^n * 2^r for a whole n,
+/// and its error grows with -n, where the weight counts for ever less.
+Vector weightOf(const Vector& exponent) {
+  constexpr int kBias = 127;
+  constexpr double kLeast = -kBias * std::numbers::ln2;
+  // Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
+  constexpr double kRounder = 0x1.8p23 + kBias;
+  const Vector x = select(exponent < kLeast, kLeast, exponent);
+  const Vector rounded = fma(x, std::numbers::log2e, kRounder);
+  const Vector r = fma(x, std::numbers::log2e, kRounder - rounded);
+  Vector power = fma(r, 0.0013264731, 0.00967151276);
+  for (const double term : {0.0555073373, 0.240222421, 0.693146978, 1.0})
+    power = fma(power, r, term);
+  // At the least, these are the bits of 0.
+  return power * bitcast(bitcast(rounded, DType::U32) * (1 << 23), DType::F32);
 }
 
 class AttentionCode {
@@ -226,7 +244,7 @@ class AttentionCode {
     }
     b_.loop("key", count, [&](Expr key) {
       for (int64_t v = 0; v < vectors; ++v) {
-        const Vector weight = exp(at(scores_, key, v) - shifts[v]);
+        const Vector weight = weightOf(at(scores_, key, v) - shifts[v]);
         at(scores_, key, v) = weight;
         rowSum(v) += weight;
       }

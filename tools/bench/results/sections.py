@@ -171,8 +171,8 @@ SECTIONS = {
     ),
     "tuning": Section(
         "Tuning on the CPU",
-        """[`saliconc tune`](tuning.md) in fp32 on two threads, and then the tuned library interleaved
-        with the untuned one.""",
+        """[`saliconc tune`](tuning.md) in fp32 on two threads, and then the tuned library
+        interleaved with the untuned one.""",
         Benchmark("studies.py tuning", ()),
     ),
     "conformance": Section(
