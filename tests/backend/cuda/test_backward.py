@@ -69,7 +69,9 @@ def test_backward_convolutions_are_tiled_split_and_coalesced(flags, schedule, li
     ("precision", "limit"), [pytest.param("model", 1e-5, marks=pytest.mark.slow), ("fp16", 2e-3)]
 )
 def test_a_sum_over_an_open_batch_is_split_even_where_some_blocks_get_no_term(precision, limit):
-    model, compiled = compile_layers("--dim=batch=1..1024", f"--precision={precision}")
+    model, compiled = compile_layers(
+        "--dim=batch=1..1024", f"--precision={precision}", "--no-size-classes"
+    )
     assert np.max(shares_of_sums(compiled.report)) > 16
     for batch in (1, 3):
         inputs = random_inputs(x=(batch, 16, 20, 24))

@@ -30,7 +30,7 @@ def test_every_class_is_right_up_to_its_last_row(precision, limit):
     with compile_model(LAYER, "cuda", *flags, simulate=True) as model:
         (kernel,) = model.report["kernels"]
         seen = set()
-        for batch, seq in ((1, 1), (2, 8), (1, 64), (1, 65), (4, 32), (3, 43), (2, 256), (3, 171)):
+        for batch, seq in ((1, 1), (2, 8), (1, 64), (1, 65), (4, 32), (3, 171), (3, 256), (3, 257)):
             inputs = random_inputs(x=(batch, seq, 512))
             counts = run_counted(model, inputs, reference_outputs(LAYER, inputs), limit)
             seen |= {each["name"] for each in counts["kernels"]}

@@ -80,12 +80,14 @@ OPEN_AXES = {
 
 
 @pytest.mark.parametrize("name", OPEN_AXES)
-def test_hopper_is_right_at_open_shapes(cuda, tmp_path, name):
+@pytest.mark.parametrize("flags", [[], ["--no-size-classes"]], ids=["own class", "largest class"])
+def test_hopper_is_right_at_open_shapes(cuda, tmp_path, name, flags):
+    """The runs are small, so their own class may take `mma.sync`."""
     path, axes = tmp_path / "model.onnx", OPEN_AXES[name]
     names = {axis: each[0] for axis, each in axes.items()}
     whole = models.export(BENCHMARK_SET[name].workload, path, batch=2, open_axes=names).inputs
     bounds = [f"--dim={dimension}={bound}" for dimension, bound, _ in axes.values()]
-    with compile_model(path, cuda, FP16, "--arch=sm_90a", *bounds, simulate=True) as model:
+    with compile_model(path, cuda, FP16, "--arch=sm_90a", *bounds, *flags, simulate=True) as model:
         check_machine_code(model.path)
         for run in range(2):
             box = tuple(slice(axes[i][2][run] if i in axes else None) for i in range(max(axes) + 1))
@@ -93,4 +95,4 @@ def test_hopper_is_right_at_open_shapes(cuda, tmp_path, name):
             counts = run_counted(model, inputs, reference_outputs(path, inputs), 1e-1)
             share = counts["warpgroup_flops"] / counts["tensor_core_flops"]
             print(f"{name}: error {counts['error']:.1e}, {share:.1%} by wgmma")
-    assert share > 0.5
+    assert share > 0.5 or not flags
