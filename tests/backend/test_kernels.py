@@ -60,7 +60,8 @@ def test_an_fp16_convolution_multiplies_on_tensor_cores(cuda, arch):
 def test_an_elementwise_kernel_moves_sixteen_bytes_at_a_time(cuda, tmp_path):
     text = "g (float[3,100] x) => (float[3,100] y) { y = Relu(x) }"
     machine_code = compile_library(text, cuda, tmp_path / "librelu.so").read_bytes()
-    assert b"ld.global.nc.v4." in machine_code
+    # A kernel that may start before its predecessor ends cannot use the read-only cache.
+    assert b"ld.global.nc.v4." in machine_code or b"ld.global.v4." in machine_code
     assert b"st.global.v4." in machine_code
 
 

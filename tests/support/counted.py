@@ -2,6 +2,7 @@
 
 import faulthandler
 import sys
+import weakref
 
 import numpy as np
 from onnx import numpy_helper
@@ -12,6 +13,8 @@ from support.machine import has_gpu
 from support.reference import reference_outputs, relative_error
 
 DEADLOCK_SECONDS = 60
+# Each simulated model's twin, which lasts as long, so that their state goes through the same runs.
+_ON_GPU = weakref.WeakKeyDictionary()
 
 
 def with_weights(text, **shapes):
@@ -43,21 +46,25 @@ class Counts(dict):
         return self["shared_wavefronts"] / self["shared_wavefronts_ideal"]
 
 
-def outputs_on_gpu(library, inputs):
-    """None if this machine has no GPU, or one that the library is not for."""
-    if not has_gpu():
-        return None
+def _load_on_gpu(library):
     try:
-        model = salicon.load(library)
+        return salicon.load(library) if has_gpu() else None
     except salicon.Error as error:
         if "try: compile it with --arch" in str(error):
             return None
         raise
+
+
+def outputs_on_gpu(compiled, inputs):
+    """None if this machine has no GPU, or one that the library is not for."""
+    if compiled not in _ON_GPU:
+        _ON_GPU[compiled] = _load_on_gpu(compiled.path)
+    if not _ON_GPU[compiled]:
+        return None
     # Only the end of its process stops a deadlocked kernel.
     faulthandler.dump_traceback_later(DEADLOCK_SECONDS, exit=True, file=sys.__stderr__)
     try:
-        with model:
-            return model.run(inputs)
+        return _ON_GPU[compiled].run(inputs)
     finally:
         faulthandler.cancel_dump_traceback_later()
 
@@ -68,7 +75,7 @@ def run_counted(compiled, inputs, expected, limit, gpu_limit=None):
     Where there is a GPU that the library is for, it must be right on that too, within `gpu_limit`
     if that is given.
     """
-    if outputs := outputs_on_gpu(compiled.path, inputs):
+    if outputs := outputs_on_gpu(compiled, inputs):
         errors = [relative_error(*pair) for pair in zip(outputs, expected, strict=True)]
         assert max(errors) < (gpu_limit or limit), f"on the GPU: {errors}"
     compiled.simulator.reset_counters()

@@ -109,7 +109,7 @@ def test_heads_that_an_exporter_splits_and_repeats_are_still_boxes():
       keys = Reshape (repeated, six)
       y = Attention (queries, keys, keys)
     }"""
-    model = compile_model(text, "cuda", "--arch=sm_90a", *OPEN, simulate=True)
+    model = compile_model(text, "cuda", "--arch=sm_90a", "--no-size-classes", *OPEN, simulate=True)
     assert not re.search(r"\bLDG", cuobjdump("-sass", model.path))
     case = AttentionCase(2, 6, 2, 150, 150, 64, dtype="float16")
     inputs = case.inputs()

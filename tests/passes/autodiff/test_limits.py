@@ -35,7 +35,9 @@ def steps_with_and_without_a_limit(layer, target, share, *flags):
     )
     free = compile_model(model, "cpu", "--gradients=first,second,third", *flags)
     whole = free if target == "cpu" else compile_model(model, target, "--gradients=*", *flags)
-    limit = whole.report["total_bytes"] - int((1 - share) * whole.report["arena_bytes"])
+    # The CPU's arena has no workspaces, which are the first thing that a GPU would give up.
+    fixed = whole.report["total_bytes"] - whole.report["arena_bytes"]
+    limit = fixed + int(share * free.report["arena_bytes"])
     limited = compile_model(
         model, target, "--gradients=first,second,third", f"--memory-limit={limit}", *flags
     )

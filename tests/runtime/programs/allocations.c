@@ -207,7 +207,11 @@ static void failEachDriverCall(Subject subject) {
     const salicon_status status = use(subject, &why);
     // The call's work is done by the time that it puts back the thread's context and mode.
     const char* failed = SIMULATOR(gpusim_last_error)();
-    if (status == SALICON_OK) CHECK(strstr(failed, "PopCurrent") || strstr(failed, "CaptureMode"));
+    const bool wasLate = strstr(failed, "PopCurrent") || strstr(failed, "CaptureMode");
+    // A graph whose kernels overlap is built again without that.
+    const char* arch = getenv("SALICON_SIM_ARCH");
+    const bool wasRetried = arch && strcmp(arch, "sm_90") == 0 && strstr(failed, "cuGraph");
+    if (status == SALICON_OK) CHECK(wasLate || wasRetried);
     CHECK((status == SALICON_OK) == (why.text[0] == '\0'));
   }
 }
