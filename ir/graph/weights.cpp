@@ -1,5 +1,6 @@
 #include "ir/graph/weights.h"
 
+#include <deque>
 #include <set>
 
 namespace salicon {
@@ -8,9 +9,10 @@ Value keptConstant(Value value) { return isKeptConstant(value) ? value->operands
 
 bool isFromWeights(Value value) {
   std::set<Value> seen;
-  for (std::vector<Value> pending{value}; !pending.empty();) {
-    const Value node = pending.back();
-    pending.pop_back();
+  // Breadth first: depth first would follow a residual stream back through every layer.
+  for (std::deque<Value> pending{value}; !pending.empty();) {
+    const Value node = pending.front();
+    pending.pop_front();
     if (keptConstant(node)->foldable || !seen.insert(node).second) continue;
     if ((!node->as<Map>() && !node->as<View>()) || !isStatic(node->shape()) ||
         !isStatic(expressionsOf(node->op))) {

@@ -30,10 +30,11 @@ document.body.appendChild(document.createElement("output")).textContent = JSON.s
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
     model = to_proto("""
-        chain (float[64,16] x, float[16,32] u, float[32,128] v, float[128,1] w) => (float[64,1] y) {
-            a = MatMul(x, u)  b = MatMul(a, v)  y = MatMul(b, w)
+        chain (float[64,16] x, float[16,16] t, float[16,32] u, float[32,128] v, float[128,1] w)
+            => (float[64,1] y) {
+            s = MatMul(x, t)  a = MatMul(s, u)  b = MatMul(a, v)  y = MatMul(b, w)
         }""")
-    model.graph.node[0].name = NAME
+    model.graph.node[1].name = NAME
     folder = tmp_path_factory.mktemp("page")
     compile_library(model, "cpu", folder / "libchain.so", "--report", folder / "report.html")
     return folder / "report.html"
