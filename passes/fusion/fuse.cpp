@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/graph/contraction.h"
+#include "ir/graph/weights.h"
 #include "passes/fusion/passes.h"
 
 namespace salicon {
@@ -76,7 +77,8 @@ ValueMap<bool> findTables(const Graph& graph) {
 /// Whether computing the node reads each element of this operand more than once.
 bool rereads(Value node, size_t operand) {
   if (const auto* view = node->as<View>()) return repeatsElements(view->step);
-  if (node->as<Gather>()) return operand == 0;
+  // A table of packed weights is unpacked only where it is looked up.
+  if (node->as<Gather>()) return operand == 0 && !isFromWeights(node->operands[0]);
   if (node->asComposite<Attention>()) return true;
   if (node->asComposite<Transform>() || node->asComposite<Fourier>()) return operand > 0;
   if (node->asComposite<Recurrence>()) return true;

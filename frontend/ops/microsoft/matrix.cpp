@@ -3,9 +3,8 @@
 
 #include "frontend/node/support.h"
 #include "frontend/ops/microsoft/operators.h"
+#include "frontend/ops/microsoft/packed_weights.h"
 #include "frontend/ops/standard/quantization.h"
-#include "ir/eval/evaluator.h"
-#include "ir/graph/coded_types.h"
 #include "ir/graph/weights.h"
 
 namespace salicon::frontend {
@@ -26,37 +25,12 @@ Value importFusedMatMul(const OnnxNode& node, Builder& b) {
   return b.mul(b.matmul(lhs, operand(1, "B")), node.real("alpha", 1));
 }
 
-/// The first `count` fields of `bits` bits in each of the rows that the bytes divide into. A byte's
-/// low bits come first.
-Value unpackRows(Builder& b, Value bytes, int64_t rows, int64_t count, int64_t bits) {
-  if (bytes->dtype() != DType::U8) refuse("{} does not hold bytes", toString(bytes->type));
-  const int64_t fields = 8 / bits;
-  const Expr width = floorDiv(elementCount(bytes->shape()), rows);
-  b.require(lessEqual(count, width * fields),
-            fmt::format("{} is too small for {} rows of {} values of {} bits",
-                        toString(bytes->type), rows, count, bits));
-  const TensorType type{bits == 2   ? DType::U2
-                        : bits == 4 ? DType::U4
-                                    : DType::U8,
-                        {rows, width * fields}};
-  Value codes = nullptr;
-  if (bits == 8) {
-    codes = b.reshape(bytes, type.shape);
-  } else if (bytes->foldable) {
-    codes = b.constant(unpack(fold(bytes).data(), type.dtype, toExtents(type.shape)));
-  } else {
-    codes = unpack(b, b.reshape(bytes, {rows * width}), type);
-  }
-  return b.slice(keepNarrow(b, codes), 1, 0, count);
-}
-
 Value importMatMulNBits(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0, 1);
   const int64_t depth = node.positive("K");
   const int64_t columns = node.positive("N");
   const int64_t blockSize = node.positive("block_size");
-  const int64_t bits = node.integer("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) refuse("attribute 'bits' is {}, not 2, 4 or 8", bits);
+  const int64_t bits = checkedBits(node.integer("bits", 4));
   if (node.hasInput(4)) refuse(ErrorCode::UnsupportedOperator, "input 'g_idx' is not supported");
   if (node.flag("weight_prepacked"))
     refuse(ErrorCode::UnsupportedOperator, "attribute 'weight_prepacked' is not supported");

@@ -1,8 +1,12 @@
 // What onnxruntime's quantiser writes for the operators that ONNX has no quantised form of.
 #include "frontend/ops/standard/quantization.h"
+#include "frontend/node/conditions.h"
+#include "frontend/node/indices.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/microsoft/operators.h"
+#include "frontend/ops/microsoft/packed_weights.h"
 #include "frontend/ops/standard/operators.h"
+#include "ir/graph/weights.h"
 
 namespace salicon::frontend {
 namespace {
@@ -74,10 +78,60 @@ Value importQGemm(const OnnxNode& node, Builder& b) {
   return quantize(b, dequantize(b, sums, scale, nullptr), zero, zero->dtype());
 }
 
+/// Only the rows that are looked up are dequantised. An index out of range gives zeros.
+Value importGatherBlockQuantized(const OnnxNode& node, Builder& b) {
+  Value codes = node.input(0, 1);
+  const Value scales = node.input(2);
+  Value zero = node.optionalInput(3);
+  const int rank = codes->rank();
+  const int along = toAxis(node.integer("gather_axis", 0), rank);
+  const int axis = toAxis(node.integer("quantize_axis", 1), rank);
+  const int64_t bits = node.integer("bits", 4);
+  requireLength("the shape of the scales", scales->rank(), rank);
+  if (!isStatic(codes->shape()) || !isStatic(scales->shape()))
+    refuse("its table has an open shape");
+  if (codes->dtype() == DType::U8) {
+    const auto unpacked = [&](Value bytes, Shape shape) {
+      const Expr rows = elementCount(std::span(shape).first(rank - 1));
+      return b.reshape(unpackRows(b, bytes, rows.value(), shape.back().value(), bits), shape);
+    };
+    Shape shape = codes->shape();
+    shape.back() = shape.back() * (8 / checkedBits(bits));
+    if (elementCount(shape) == 0 || elementCount(scales->shape()) == 0)
+      refuse("its table is empty");
+    codes = unpacked(codes, shape);
+    zero = zero ? unpacked(zero, scales->shape()) : b.scalar(DType::U8, 1 << (bits - 1));
+  } else {
+    codes = keepNarrow(b, codes);
+    if (zero) zero = keepNarrow(b, zero);
+  }
+
+  const Shape& shape = codes->shape();
+  if (elementCount(shape) == 0) refuse("its table is empty");
+  const int64_t given = node.integer("block_size", 128);
+  if (given < 0) refuse("attribute 'block_size' is {}", given);
+  const int64_t blockSize = given == 0 ? shape[axis].value() : std::min(given, shape[axis].value());
+  const Value indices = fromFront(b, b.cast(node.input(1), DType::I64), shape[along]);
+  const Value last = b.dimension(shape[along] - 1);
+  const Value rows = b.min(b.max(indices, 0.0), last);
+  const auto lookUpBlocks = [&](Value each) {
+    if (!each || each->rank() == 0) return each;
+    Shape blocks = shape;
+    blocks[axis] = ceilDiv(shape[axis], blockSize);
+    const Value spread = repeatBlocks(b, b.broadcast(each, blocks), axis, blockSize, shape[axis]);
+    return b.gather(spread, rows, along);
+  };
+  const Value real = dequantize(b, b.gather(codes, rows, along),
+                                lookUpBlocks(keepNarrow(b, scales)), lookUpBlocks(zero));
+  const Value isInside = alignAt(b, isEqual(b, rows, indices), along, real->rank());
+  return b.cast(onlyWhere(b, isInside, real), scales->dtype());
+}
+
 }  // namespace
 
 Operators microsoftQuantizationOperators() {
   return {
+      {"com.microsoft.GatherBlockQuantized", importGatherBlockQuantized},
       {"com.microsoft.QGemm", importQGemm},
       quantized("com.microsoft.QLinearAdd", "Add", 2),
       quantized("com.microsoft.QLinearAveragePool", "AveragePool", 1, "No `channels_last`"),
