@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <map>
 
+#include "ir/eval/evaluator.h"
 #include "ir/graph/contraction.h"
 #include "ir/graph/recurrence.h"
 #include "ir/graph/rewrite.h"
@@ -163,14 +165,75 @@ Value packRecurrentWeights(Builder& b, Value node, std::vector<Value> operands) 
   return b.copy(node, std::move(operands));
 }
 
+/// Whether two constant matrices are the same, or with `transposes` each other's transpose.
+bool areEqual(Value lhs, Value rhs, bool transposes) {
+  if (!lhs->foldable || !rhs->foldable || lhs->dtype() != rhs->dtype()) return false;
+  const Tensor left = fold(lhs);
+  const Tensor right = fold(rhs);
+  const int64_t rows = left.extents()[0];
+  const int64_t columns = left.extents()[1];
+  const int64_t bytes = bytesOf(lhs->dtype());
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    const int64_t other = transposes ? i % columns * rows + i / columns : i;
+    if (std::memcmp(left.data() + i * bytes, right.data() + other * bytes, bytes) != 0)
+      return false;
+  }
+  return true;
+}
+
+/// The order that takes a table's axes to those of a matmul's weights, if they are the same, as an
+/// embedding and the output layer that is tied to it are.
+std::optional<Axes> orderIfTied(Value table, Value matmul) {
+  const Value weights = matmul->operands[1];
+  if (weights->rank() != 2) return std::nullopt;
+  const Contraction parts(matmul);
+  if (parts.n.size() != 1 || parts.k.size() != 1) return std::nullopt;
+  const bool transposes = matmul->as<Contract>()->rhs[0] != parts.n[0];
+  const Axes order = transposes ? Axes{1, 0} : Axes{0, 1};
+  const Shape& shape = table->shape();
+  if (pick(shape, order) != weights->shape()) return std::nullopt;
+  // Quantised weights are computed from several tables, and are known by their shape alone. They
+  // are packed exactly, so a wrong guess only slows the lookup.
+  const bool isTied = needsOf(matmul, 1).isComputed
+                          ? keptConstant(Viewed(table).source)->as<Constant>() &&
+                                shape[0].value() > 2 * shape[1].value()
+                          : areEqual(table, weights, transposes);
+  return isTied ? std::optional(order) : std::nullopt;
+}
+
+/// Packs a table as the weights that it is tied to will be, so that the library holds one copy.
+Value lookUpInPacked(Builder& b, Value node, const std::vector<Value>& operands,
+                     const std::vector<Value>& matmuls) {
+  const Value table = node->operands[0];
+  const auto isPad = [](Value view) { return view->asView<Pad>() != nullptr; };
+  if (std::ranges::any_of(Viewed(table).views, isPad)) return nullptr;
+  if (node->foldable || node->attributes.keepsFp32 || table->rank() != 2 || !isFromWeights(table) ||
+      elementCount(table->shape()) == 0) {
+    return nullptr;
+  }
+  for (Value matmul : matmuls) {
+    const std::optional<Axes> order = orderIfTied(table, matmul);
+    if (!order) continue;
+    const Value packed = Packer(b, matmul).pack(b.permute(operands[0], *order));
+    return b.copy(node, {b.permute(packed, *order), operands[1]});
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Graph packOperands(const Graph& graph) {
+  std::vector<Value> matmuls;
+  std::ranges::copy_if(graph.nodes(), std::back_inserter(matmuls),
+                       [](Value node) { return node->as<Contract>() && !node->foldable; });
   // Later slices of weights that a kernel computes read the packed ones, and need no copy.
   ValueMap<Value> packed(graph);
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     if (node->asView<Slice>() && packed[node->operands[0]]) {
       return b.copy(node, {packed[node->operands[0]]});
+    }
+    if (const auto* gather = node->as<Gather>(); gather && gather->axis == 0) {
+      return lookUpInPacked(b, node, operands, matmuls);
     }
     if (node->asComposite<Recurrence>()) return packRecurrentWeights(b, node, operands);
     const auto* contract = node->as<Contract>();

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from ml_dtypes import int4
 
 from support import compile_model
 from support.operator_model import OperatorModel
@@ -161,6 +162,41 @@ def test_only_the_rows_that_are_looked_up_are_dequantised(target):
         real = model.node("DequantizeLinear", table, *parameters, **attributes)
         model.output("Gather", real, model.input(indices))
     assert model.check(target, tolerance=0).report["arena_bytes"] < 4096
+
+
+def test_rows_are_looked_up_in_a_table_of_quantised_blocks(target):
+    model, indices = OperatorModel(), np.array([[3, 99], [-1, 0], [100, -101]])
+    for bits, has_zeros, dtype in [(4, False, "f"), (4, True, "f"), (8, True, "e"), (2, True, "f")]:
+        table = integers(np.uint8, 100, 80 * bits // 8)
+        zeros = integers(np.uint8, 100, -(-3 * bits // 8)) if has_zeros else None
+        operands = table, model.input(indices), scales(100, 3, dtype=dtype), zeros
+        model.output("com.microsoft.GatherBlockQuantized", *operands, bits=bits, block_size=32)
+    for along, axis, blocks in [(0, 0, (7, 40)), (1, 0, (7, 40)), (0, -1, (100, 3))]:
+        table, zeros = (RANDOM.integers(-8, 8, each).astype(int4) for each in [(100, 40), blocks])
+        operands = table, model.input(indices.astype(np.int32) % 40), scales(*blocks), zeros
+        attributes = {"gather_axis": along, "quantize_axis": axis, "block_size": 16}
+        model.output("com.microsoft.GatherBlockQuantized", *operands, **attributes)
+    report = model.check(target, tolerance=1e-3).report
+    assert report["arena_bytes"] < 4096 and report["weights_bytes"] < 50_000
+
+
+@pytest.mark.parametrize("kind", ["same tensor", "transposed copy", "int4"])
+def test_an_embedding_that_is_tied_to_the_output_layer_is_stored_once(target, kind):
+    model = OperatorModel()
+    tokens = model.input(np.array([[3, 1000, 517]]))
+    if kind == "int4":
+        codes, steps = integers(np.uint8, 1001, 2, 16), scales(1001, 2)
+        table = codes.reshape(1001, 32)
+        x = model.node("com.microsoft.GatherBlockQuantized", table, tokens, steps, block_size=32)
+        model.output("com.microsoft.MatMulNBits", x, codes, steps, K=64, N=1001, block_size=32)
+        size = codes.nbytes + steps.nbytes
+    else:
+        table = model.random(1001, 64)
+        given = model.node("Identity", table)
+        weights = model.node("Transpose", given) if kind == "same tensor" else table.T.copy()
+        model.output("MatMul", model.node("Gather", given, tokens), weights)
+        size = table.nbytes
+    assert model.check(target, tolerance=1e-4).report["weights_bytes"] < 1.2 * size
 
 
 def packed_product(model, x, depth, columns, bits, block, zeros=None, bias=None, dtype=np.float32):
