@@ -46,6 +46,8 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   if (!options.hooks.hasFloat8) add("expand-float8", expandFloat8);
   add("simplify", simplify);
   add("raise-composites", raiseComposites);
+  // After raising, whose patterns it would cut through.
+  addWhole("hoist-slices", hoistSlices);
   addWhole("fold-channel-scales", foldChannelScales);
   // After raising, which tells a normalisation's root from any other, and before merging, which
   // keeps matmuls of different precisions apart.

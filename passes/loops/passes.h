@@ -9,6 +9,9 @@ namespace salicon {
 /// unused captures. It enters bodies itself.
 Graph pruneControlFlow(const Graph& graph);
 
+/// Computes only one row of a value, where that is all that its users take of an open extent.
+Graph hoistSlices(const Graph& graph);
+
 /// Where an If gives state or a carried value its new value, and nothing else reads the old one,
 /// has the If's bodies replace it. It enters bodies itself.
 Graph sinkStateUpdates(const Graph& graph);
