@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "frontend/boundary/decoder.h"
 #include "frontend/boundary/inputs.h"
 #include "frontend/boundary/keep_fp32.h"
 #include "frontend/boundary/port_types.h"
@@ -71,6 +72,13 @@ Texts namesOf(const auto& items) {
   return names;
 }
 
+std::optional<Decoder> decoderOf(const onnx::GraphProto& graph, const ImportOptions& options) {
+  if (!options.decoder) return std::nullopt;
+  Texts inputs = namesOf(graph.input());
+  for (const onnx::TensorProto& tensor : graph.initializer()) std::erase(inputs, tensor.name());
+  return Decoder(std::move(inputs), namesOf(graph.output()), headSizesOfCaches(graph), options);
+}
+
 /// Cuts the graph to `--output`, and to the outputs that replace the state which those need.
 void cutToOptions(onnx::GraphProto& graph, const ImportOptions& options,
                   const std::map<std::string, std::string>& state) {
@@ -94,9 +102,11 @@ bool takesItsShapeFromTheExporter(const onnx::NodeProto& node) {
 }
 
 Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
-                  const ImportOptions& options, VaryingShapes* varyingShapes) {
-  if (!options.variables.empty()) untieInitializers(model);
+                  const ImportOptions& given, VaryingShapes* varyingShapes) {
+  if (!given.variables.empty()) untieInitializers(model);
   onnx::GraphProto& main = *model.mutable_graph();
+  const std::optional<Decoder> decoder = decoderOf(main, given);
+  const ImportOptions& options = decoder ? decoder->options() : given;
   Scope scope{checkedOpsets(model)};
   declareFrozenInitializers(main, options);
   // Before the cut, so that the same flags serve with and without `--output`.
@@ -126,7 +136,9 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
     if (scope.values.contains(input.name()) && !options.constants.contains(input.name())) continue;
     declared.push_back(at({"Input", input.name()}, [&] { return declare(input); }));
   }
-  const Inputs inputs = buildInputs(declared, options, otherNames, b);
+  Inputs inputs =
+      buildInputs(decoder ? decoder->declare(declared) : declared, options, otherNames, b);
+  if (decoder) inputs.values.merge(decoder->derivedInputs(declared, b));
   for (const auto& [name, value] : inputs.values) walk.define(name, value, scope);
   size_t checked = 0;
   walk.afterNode = [&](const onnx::NodeProto& node, const Scope& within) {
@@ -149,13 +161,14 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
         refuse("its rank depends on the run, so it cannot be state");
       }
       if (!state.contains(name) || std::ranges::count(options.outputs, name) > 0)
-        graph.addOutput(name, value);
+        graph.addOutput(name, decoder ? decoder->output(b, value) : value);
       if (state.contains(name)) addStateOutput(b, name, value, state.at(name));
     });
   }
   requireEmptyCaches(graph);
   context.random.finish();
   context.variables.finish();
+  if (decoder) graph = decoder->finish(graph);
   if (!options.keptInFp32.empty()) graph = keepInFp32(graph, options.keptInFp32);
   return options.portTypes.empty() ? std::move(graph) : retypePorts(graph, options);
 }

@@ -248,6 +248,12 @@ typedef struct salicon_interface {
   // all names, types and shapes before it changes anything.
   salicon_status (*save)(salicon_context* context, const char* path);
   salicon_status (*load)(salicon_context* context, const char* path, uint32_t flags);
+
+  // An older library lacks what follows, and its `size` ends before it.
+
+  // `wait`, and then rewinds state that only grows, such as a KV cache, to its first `length`
+  // positions. The slot is 0.
+  salicon_status (*truncate)(salicon_context* context, size_t slot, int64_t length);
 } salicon_interface;
 
 // The one symbol that every library exports under the same name, for `dlsym`. Pass

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <initializer_list>
 #include <memory>
 #include <ranges>
@@ -132,6 +133,12 @@ class Context {
   }
   void wait() { call(library_->wait); }
   void reset() { call(library_->reset); }
+  void truncate(int64_t length, size_t slot = 0) {
+    if (library_->size <= offsetof(salicon_interface, truncate)) {
+      throw Error(SALICON_UNSUPPORTED, "this library has no truncate: compile it again");
+    }
+    call(library_->truncate, slot, length);
+  }
 
   void setLearningRate(float rate, size_t entry = 0) {
     call(library_->set_learning_rate, entry, rate);

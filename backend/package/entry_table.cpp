@@ -88,7 +88,13 @@ class EntryWriter {
 
   std::string ports() {
     Rows rows;
-    for (const Port& port : entry_.ports) {
+    for (Port port : entry_.ports) {
+      // One that is taken in chunks has a wider dimension for the caller than for the steps.
+      for (Value input : graph_.inputs()) {
+        const Input& given = *input->as<Input>();
+        if (port.isInput && given.longestInChunks && given.name == port.name)
+          port.type = input->type;
+      }
       const Shape& shape = port.type.shape;
       const std::string exact = size(entry_.shapeOf(port), packedBytes(port.type));
       std::string capacity = exact;

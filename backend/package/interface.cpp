@@ -75,6 +75,7 @@ std::vector<Function> commonFunctions() {
        {context, name, {"const void*", "data"}, bytes}},
       {status, "save", "saliconSave", {context, path}},
       {status, "load", "saliconLoad", {context, path, {"uint32_t", "flags"}}},
+      {status, "truncate", "saliconTruncate", {context, {"size_t", "slot"}, {"int64_t", "length"}}},
   };
 }
 

@@ -55,4 +55,14 @@ std::set<BufferId> overwrittenStateOf(const Plan& plan) {
   return buffers;
 }
 
+bool stateOnlyGrows(const Plan& plan) {
+  return std::ranges::all_of(plan.entries, [](const EntryPlan& entry) {
+    const Graph& graph = entry.graph();
+    return std::ranges::all_of(graph.outputs(), [&](const Output& output) {
+      const Value old = output.replaces ? graph.inputs()[*output.replaces] : nullptr;
+      return !old || old->as<Input>()->seeded || extends(output.value, old);
+    });
+  });
+}
+
 }  // namespace salicon

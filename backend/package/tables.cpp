@@ -210,6 +210,7 @@ const SaliconLibrary kSaliconLibrary = {{{}, kSaliconTablesVersion, kPlans, {}}}
                     entries.externalCallCount),
         fmt::format(".fatbinCount = {}", planned.code.parts),
         ".fatbinOfKernel = " + arrays_.add("uint8_t", parts),
+        fmt::format(".stateOnlyGrows = {}", stateOnlyGrows(planned.plan)),
         targetFields(index),
     };
     return fmt::format("{{\n  {}}}", fmt::join(fields, ",\n  "));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -21,6 +22,8 @@ struct ImportOptions {
   /// `--state`: outputs, and the inputs that they replace. Each `*` in the second name stands for
   /// what the one in its position matched in the first.
   std::vector<std::pair<std::string, std::string>> state;
+  /// `--decoder`: the most tokens of a language model's context.
+  std::optional<int64_t> decoder;
   /// `--output`: the tensors to return in place of the model's own outputs.
   std::vector<std::string> outputs;
   /// `--io-type`: patterns for inputs and outputs, and the types that they take. The last wins.

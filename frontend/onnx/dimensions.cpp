@@ -55,6 +55,29 @@ std::map<std::string, Texts> computedDimensions(const onnx::GraphProto& graph) {
   return computed;
 }
 
+std::map<std::string, int64_t> headSizesOfCaches(const onnx::GraphProto& graph) {
+  std::map<std::string, int64_t> widths;
+  for (const onnx::ValueInfoProto& info : graph.value_info()) {
+    const OutlinedShape shape = declaredShape(info).value_or(OutlinedShape());
+    if (!shape.empty() && shape.back().size) widths[info.name()] = *shape.back().size;
+  }
+  std::map<std::string, int64_t> sizes;
+  for (const onnx::NodeProto& node : graph.node()) {
+    if (node.op_type() != "GroupQueryAttention" || node.input_size() < 5) continue;
+    std::map<std::string, int64_t> integers;
+    for (const onnx::AttributeProto& each : node.attribute()) integers[each.name()] = each.i();
+    const auto count = [&](const char* name) {
+      return std::clamp<int64_t>(integers[name], 1, INT32_MAX);
+    };
+    const int64_t heads =
+        count("num_heads") + (node.input(1).empty() ? 2 * count("kv_num_heads") : 0);
+    const int64_t inAnElement = integers["kv_cache_bit_width"] == 4 ? 2 : 1;
+    if (!widths.contains(node.input(0))) continue;
+    sizes[node.input(3)] = sizes[node.input(4)] = widths[node.input(0)] / heads / inAnElement;
+  }
+  return sizes;
+}
+
 std::set<std::string> boundableNames(const onnx::ModelProto& model) {
   std::set<std::string> names;
   for (const auto& input : model.graph().input()) {

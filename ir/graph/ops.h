@@ -31,6 +31,9 @@ struct Input {
   std::shared_ptr<const Tensor> initial;
   /// It is the variable that a training step's `set_learning_rate` writes.
   bool isLearningRate = false;
+  /// The caller may give so many tokens along its last axis, which a run then takes in chunks of
+  /// that axis's own upper bound. The outputs are those of the last chunk.
+  std::optional<int64_t> longestInChunks;
   bool operator==(const Input&) const = default;
 };
 

@@ -7,9 +7,6 @@
 #include "runtime/core/state.h"
 #include "runtime/core/status.h"
 
-/// CUDA kernels load and store 16 bytes at a time.
-enum { kDeviceTensorAlignment = 16 };
-
 static const char* typeName(int32_t type) {
   static const char* const kNames[] = {
       [SALICON_F32] = "f32",

@@ -2,6 +2,9 @@
 
 #include "runtime/core/handles.h"
 
+/// CUDA kernels load and store 16 bytes at a time.
+enum { kDeviceTensorAlignment = 16 };
+
 /// The arguments of one run.
 typedef struct Call {
   const SaliconPlan* plan;

@@ -98,9 +98,10 @@ static salicon_status allocateScratch(salicon_context* context) {
   context->dimensions = allocateArray(plan->maxDimensions, sizeof(int64_t));
   context->held = allocateArray(plan->maxHeld, sizeof(int64_t));
   context->committed = allocateArray(plan->maxHeld, sizeof(int64_t));
+  context->heldBeforeChunks = allocateArray(plan->maxHeld, sizeof(int64_t));
   const bool isComplete = context->values && context->addresses && context->arguments &&
                           context->tensors && context->dimensions && context->held &&
-                          context->committed;
+                          context->committed && context->heldBeforeChunks;
   return isComplete ? SALICON_OK : outOfHostMemory(&context->error);
 }
 
@@ -231,6 +232,7 @@ void saliconContextDestroy(salicon_context* context) {
   releaseVariables(context);
   free(context->rollback.backup);
   free(context->staging);
+  free(context->heldBeforeChunks);
   free(context->committed);
   free(context->held);
   free(context->dimensions);

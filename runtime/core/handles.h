@@ -78,6 +78,8 @@ struct salicon_context {
   /// are known to have succeeded. A reset leaves them kUnbound.
   int64_t* held;
   int64_t* committed;
+  /// What a prompt that fails after some of its chunks goes back to.
+  int64_t* heldBeforeChunks;
   Rollback rollback;
 
   /// Scratch for one run: the program's results, each port's address as kernels see it, one

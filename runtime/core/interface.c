@@ -23,6 +23,7 @@ const salicon_interface* saliconInterface(void) {
       .write_variable = saliconWriteVariable,
       .save = saliconSave,
       .load = saliconLoad,
+      .truncate = saliconTruncate,
   };
   return &kInterface;
 }

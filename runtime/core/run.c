@@ -1,6 +1,8 @@
 // A run from start to end, the same way for every target. Nothing here allocates.
 #include "runtime/core/run.h"
 
+#include <string.h>
+
 #include "runtime/core/access.h"
 #include "runtime/core/call.h"
 #include "runtime/core/checks.h"
@@ -35,6 +37,39 @@ static salicon_status submit(salicon_context* context, const Call* call, bool wa
   }
   if (context->isCaptured) TRY(captureChecks(context));
   return advanceState(context, entryOf(call));
+}
+
+static salicon_status submitChunks(salicon_context* context, const Call* call, int64_t most,
+                                   bool waits) {
+  const salicon_tensor* whole = call->inputs;
+  const int64_t bytes = entryOf(call)->ports[0].elementBytes;
+  const int64_t step = most - most % (kDeviceTensorAlignment / bytes);
+  salicon_tensor chunk = *whole;
+  Call part = *call;
+  part.inputs = &chunk;
+  for (int64_t first = 0; first < whole->shape[1]; first += step) {
+    chunk.data = (char*)whole->data + first * bytes;
+    chunk.shape[1] = whole->shape[1] - first < step ? whole->shape[1] - first : step;
+    TRY(bindShapes(context, &part));
+    TRY(bindMemory(context, &part));
+    TRY(submit(context, &part, waits));
+  }
+  return SALICON_OK;
+}
+
+/// A decoder's only input may be longer than its dimension's own bound, and then goes in chunks.
+static salicon_status submitWhole(salicon_context* context, const Call* call, bool waits) {
+  const SaliconEntry* entry = entryOf(call);
+  if (call->inputCount != 1 || call->inputs->rank != 2) return submit(context, call, waits);
+  const SaliconSlot slot = entry->ports[0].size.extents[1];
+  if (slot >= entry->dimensionCount || call->inputs->shape[1] <= entry->symbols[slot].max) {
+    return submit(context, call, waits);
+  }
+  const size_t heldBytes = entry->heldCount * sizeof *context->held;
+  memcpy(context->heldBeforeChunks, context->held, heldBytes);
+  const salicon_status status = submitChunks(context, call, entry->symbols[slot].max, waits);
+  if (status != SALICON_OK) memcpy(context->held, context->heldBeforeChunks, heldBytes);
+  return status;
 }
 
 static salicon_status finish(salicon_context* context, bool isLastAbandoned) {
@@ -74,7 +109,7 @@ static salicon_status start(salicon_context* context, const Call* call, void* st
   salicon_status status = admit(context, call);
   if (status == SALICON_OK) {
     context->rollback.includesLast = false;
-    status = submit(context, call, waits);
+    status = submitWhole(context, call, waits);
     if (!context->isCaptured) return status == SALICON_OK ? status : abandon(context, status);
     noteCapture(context);
     if (!wasPending) commitState(context, status == SALICON_OK);
@@ -168,6 +203,13 @@ salicon_status saliconRun(salicon_context* context, size_t entry, const salicon_
 salicon_status saliconReset(salicon_context* context) {
   TRY(enterContext(context));
   return leaveContext(context, reset(context));
+}
+
+salicon_status saliconTruncate(salicon_context* context, size_t slot, int64_t length) {
+  TRY(enterContext(context));
+  salicon_status status = waitForRuns(context);
+  if (status == SALICON_OK) status = truncateState(context, slot, length);
+  return leaveContext(context, status);
 }
 
 static void describeFixed(salicon_tensor* tensors, const salicon_tensor_info* infos,

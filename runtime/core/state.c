@@ -25,6 +25,33 @@ salicon_status resetState(salicon_context* context) {
   return queueWait(queue);
 }
 
+salicon_status truncateState(salicon_context* context, size_t slot, int64_t length) {
+  salicon_message* why = &context->error;
+  if (slot != 0) return fail(why, SALICON_INVALID_ARGUMENT, "there is no slot %zu, only 0", slot);
+  const SaliconEntry* entry = &context->plan->entries[0];
+  size_t growing = 0;
+  size_t found = 0;
+  for (size_t index = 0; index < entry->heldCount; ++index) {
+    if (entry->held[index].next == entry->held[index].symbol) continue;
+    ++growing;
+    found = index;
+  }
+  if (!context->plan->stateOnlyGrows || growing != 1) {
+    return fail(why, SALICON_UNSUPPORTED,
+                "this library's state cannot be rewound, which needs runs that only append to it, "
+                "along one dimension");
+  }
+  const SaliconSymbol* symbol = &entry->symbols[entry->held[found].symbol];
+  const int64_t held = context->held[found] == kUnbound ? symbol->min : context->held[found];
+  if (length < symbol->min || length > held) {
+    return fail(why, SALICON_INVALID_ARGUMENT,
+                "the state has %s=%" PRId64 ", and cannot be truncated to %" PRId64, symbol->name,
+                held, length);
+  }
+  context->held[found] = context->committed[found] = length;
+  return SALICON_OK;
+}
+
 salicon_status bindState(salicon_context* context, const SaliconEntry* entry) {
   for (size_t index = 0; index < entry->heldCount; ++index) {
     const SaliconHeld* dimension = &entry->held[index];

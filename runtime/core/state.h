@@ -8,6 +8,9 @@
 /// Leaves the state as zeros, with no dimension bound. The context has no run pending.
 salicon_status resetState(salicon_context* context);
 
+/// No run is pending.
+salicon_status truncateState(salicon_context* context, size_t slot, int64_t length);
+
 /// Binds the dimensions that the inputs have not, and checks that those that they have agree with
 /// the state.
 salicon_status bindState(salicon_context* context, const SaliconEntry* entry);

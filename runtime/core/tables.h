@@ -380,6 +380,9 @@ typedef struct SaliconPlan {
   /// CUDA: how many fatbins there are, and which of them holds each kernel.
   size_t fatbinCount;
   const uint8_t* fatbinOfKernel;
+
+  /// Whether runs only append to the state, so that a shorter extent gives an earlier state.
+  bool stateOnlyGrows;
 } SaliconPlan;
 
 /// A library of version 1 has only a SaliconPlan, with the address of its entries in place of this.

@@ -102,6 +102,11 @@ bool extend(TargetPlan& earlier, const Target& target, const Code& code) {
 }  // namespace
 
 Entry importEntry(const CompileOptions& options, const EntryOptions& entry) {
+  const TrainingOptions& training = entry.training;
+  if (entry.import.decoder && (training.loss || training.step || !training.gradients.empty())) {
+    refuse(ErrorCode::OptionMismatch,
+           "--decoder is for inference, and cannot go with --loss, --train or --gradients");
+  }
   VaryingShapes varyingShapes;
   Graph graph = addTraining(importModel(entry.model, entry.import, &varyingShapes), entry.training,
                             options.precision);

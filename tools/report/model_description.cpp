@@ -81,6 +81,14 @@ std::string describe(const OutlinedTensor& tensor) {
   return fmt::format("{}: [{}] {}", tensor.name, fmt::join(extents, ", "), tensor.type);
 }
 
+bool isLanguageModel(const ModelOutline& outline) {
+  const auto anyStartsWith = [](const std::vector<OutlinedTensor>& ports, std::string_view word) {
+    return std::ranges::any_of(ports, [&](const auto& it) { return it.name.starts_with(word); });
+  };
+  return anyStartsWith(outline.inputs, "input_ids") && anyStartsWith(outline.inputs, "past") &&
+         !anyStartsWith(outline.inputs, "encoder");
+}
+
 }  // namespace
 
 std::string describeWork(const Graph& graph) {
@@ -101,6 +109,9 @@ std::string describeModel(const std::filesystem::path& path, const ImportOptions
   text += describeOperators(outline);
   text += labelled("weights", formatBytes(outline.weightsBytes) + " in the file");
 
+  if (isLanguageModel(outline)) {
+    text += labelled("to serve", "--decoder 2048\nwith the most tokens of context that you want");
+  }
   ImportOptions fixed = options;
   const std::vector<OptionValue> flags = fixOpenDimensions(outline, fixed);
   if (!flags.empty()) {

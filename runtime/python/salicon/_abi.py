@@ -127,6 +127,7 @@ class Interface(Structure):
         ("write_variable", CFUNCTYPE(c_int32, c_void_p, c_char_p, c_void_p, c_uint64)),
         ("save", CFUNCTYPE(c_int32, c_void_p, c_char_p)),
         ("load", CFUNCTYPE(c_int32, c_void_p, c_char_p, c_uint32)),
+        ("truncate", CFUNCTYPE(c_int32, c_void_p, c_size_t, c_int64)),
     )
 
 

@@ -144,6 +144,15 @@ class Model:
         with self._exclusive():
             self._check(self._interface.reset(self._context))
 
+    def truncate(self, length: int, slot: int = 0) -> None:
+        """Rewinds state that only grows, such as a KV cache, to its first `length` positions."""
+        if not (0 <= length < 1 << 63 and 0 <= slot < 1 << 63):
+            raise Error(f"slot {slot} cannot be truncated to {length}", Status.INVALID_ARGUMENT)
+        with self._exclusive():
+            if self._interface.size <= _abi.Interface.truncate.offset:
+                raise Error("this library has no truncate: compile it again", Status.UNSUPPORTED)
+            self._check(self._interface.truncate(self._context, slot, length))
+
     def output_shapes(
         self, shapes: Mapping[str, Sequence[int]], *, entry: str = "main"
     ) -> list[tuple[int, ...]]:

@@ -55,6 +55,7 @@ class Options(_EntryFlags, total=False):
     memory_limit: int | str
     nvcc: StrPath
     state: Mapping[str, str]
+    decoder: int
     tuning: StrPath
     no_size_classes: bool
     cudnn: bool
@@ -82,6 +83,7 @@ FLAGS = {
     "io_types": "--io-type",
     "assume": "--assume",
     "state": "--state",
+    "decoder": "--decoder",
     "tuning": "--tuning",
     "no_size_classes": "--no-size-classes",
     "cudnn": "--cudnn",

@@ -230,6 +230,16 @@ constexpr Flag kFlags[] = {
              entry.import.state.push_back(parseRenaming("--state", text));
            }
          }},
+    {.name = "decoder",
+     .form = "TOKENS",
+     .help = "Compile a language model that keeps this much context, and takes only new tokens",
+     .pythonType = "int",
+     .read =
+         [](const FlagTexts& texts, CompileOptions& options, EntryOptions& entry) {
+           if (options.entries.size() > 1) refuseUsage("--decoder is for a library of one entry");
+           entry.import.decoder = parseExtent("--decoder", texts[0]);
+           if (entry.import.decoder < 2) refuseUsage("--decoder needs at least 2 tokens");
+         }},
     {.name = "tuning",
      .form = "FILE.json",
      .help = "Use the kernels that `saliconc tune` measured to be faster",

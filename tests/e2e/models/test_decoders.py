@@ -1,0 +1,135 @@
+"""`--decoder` alone, on language models from each exporter, against PyTorch."""
+
+import runpy
+import subprocess
+import sys
+import warnings
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from huggingface_hub import snapshot_download
+
+from e2e.models.test_open_architectures import build
+from support import compile_model, relative_error
+
+pytestmark = pytest.mark.slow
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CHAT = Path(__file__).resolve().parents[3] / "examples/chat/chat.py"
+SIZES = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "vocab_size": 200}
+GROUPED = SIZES | {"intermediate_size": 96, "num_key_value_heads": 2, "head_dim": 16}
+TINY = {
+    "gpt2": SIZES | {"bos_token_id": 1, "eos_token_id": 2},
+    "llama": GROUPED,
+    "qwen3": GROUPED,
+    "gemma2": GROUPED | {"sliding_window": 8},
+}
+
+
+class WithCache(torch.nn.Module):
+    """The ports of Optimum's text-generation-with-past."""
+
+    def __init__(self, network):
+        super().__init__()
+        self.network = network
+
+    def forward(self, input_ids, attention_mask, position_ids, *past):
+        cache = transformers.DynamicCache()
+        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
+            cache.update(keys, values, layer)
+        inputs = {"attention_mask": attention_mask, "position_ids": position_ids}
+        logits = self.network(input_ids, past_key_values=cache, **inputs).logits
+        return logits, *(each for keys, values, *_ in cache for each in (keys, values))
+
+
+def export(network, path, dynamo):
+    heads = getattr(network.config, "num_key_value_heads", network.config.num_attention_heads)
+    parts = [f"{layer}.{part}" for layer in range(2) for part in ("key", "value")]
+    ones = torch.ones(2, 8, dtype=torch.int64)
+    example = (ones[:, :3].clone(), ones, ones[:, :3].cumsum(1) + 4)
+    example += tuple(torch.zeros(2, heads, 5, 16) for _ in parts)
+    names = ["input_ids", "attention_mask", "position_ids"]
+    names += [f"past_key_values.{part}" for part in parts]
+    axes = [{0: "batch", 1: name} for name in ("new", "total", "new")]
+    axes += [{0: "batch", 2: "cached"}] * len(parts)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            WithCache(network).eval(),
+            example,
+            path,
+            input_names=names,
+            output_names=["logits", *(f"present.{part}" for part in parts)],
+            dynamo=dynamo,
+            **{"dynamic_shapes": (*axes[:3], tuple(axes[3:]))}
+            if dynamo
+            else {"dynamic_axes": dict(zip(names, axes, strict=True))},
+        )
+    return path
+
+
+def built_by_genai(source, folder, precision):
+    command = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-i", source]
+    command += ["-o", folder / precision, "-c", folder / "cache", "-p", precision, "-e", "cpu"]
+    subprocess.run(command, check=True, capture_output=True)
+    return folder / precision / "model.onnx"
+
+
+@torch.no_grad()
+def assert_continues_as_pytorch(model, network, prompt, count):
+    tokens, new = list(prompt), list(prompt)
+    rows = []
+    for _ in range(count):
+        rows.append(model.run({"input_ids": [new]})[0].ravel())
+        new = [int(rows[-1].argmax())]
+        tokens += new
+    expected = network.eval()(torch.tensor([tokens[:-1]])).logits[0, -count:].numpy()
+    assert expected.argmax(1).tolist() == tokens[-count:]
+    assert relative_error(np.stack(rows), expected) < 1e-4
+
+
+@pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
+@pytest.mark.parametrize("name", TINY)
+def test_an_export_of_pytorchs_gives_its_greedy_tokens(name, dynamo, target, tmp_path):
+    torch.manual_seed(0)
+    network = build(name, transformers.AutoModelForCausalLM, "eager", **TINY[name])
+    path = export(network, tmp_path / "model.onnx", dynamo)
+    model = compile_model(path, target, "--decoder=100", "--dim=tokens=1..16")
+    assert_continues_as_pytorch(model, network, range(3, 39), 64)
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3"])
+def test_a_build_of_genais_gives_pytorchs_greedy_tokens(name, target, tmp_path):
+    torch.manual_seed(0)
+    network = build(name, transformers.AutoModelForCausalLM, **TINY[name])
+    for each in (network, transformers.AutoTokenizer.from_pretrained(SMOL)):
+        each.save_pretrained(tmp_path / name)
+    model = compile_model(
+        built_by_genai(tmp_path / name, tmp_path, "fp32"), target, "--decoder=700"
+    )
+    assert_continues_as_pytorch(model, network, np.arange(600) % 197, 64)
+
+
+@pytest.fixture(scope="module")
+def smol():
+    return snapshot_download(SMOL, allow_patterns=["config.json", "*token*.json", "*.safetensors"])
+
+
+def test_smollm2_gives_pytorchs_greedy_tokens(smol, tmp_path):
+    model = compile_model(built_by_genai(smol, tmp_path, "fp32"), "cpu", "--decoder=2048")
+    network = transformers.AutoModelForCausalLM.from_pretrained(smol, dtype=torch.float32)
+    prompt = transformers.AutoTokenizer.from_pretrained(smol).encode("The history of the bicycle")
+    assert_continues_as_pytorch(model, network, prompt, 64)
+
+
+def test_smollm2_chats_from_the_builders_default_int4_file(smol, tmp_path, monkeypatch, capsys):
+    model = compile_model(built_by_genai(smol, tmp_path, "int4"), "cpu", "--decoder=2048")
+    questions = "What is the capital of France?\nAnd of Italy?\n"
+    monkeypatch.setattr(sys, "stdin", StringIO(questions))
+    runpy.run_path(str(CHAT))["main"]([str(model.path), smol, "--temperature=0", "--tokens=24"])
+    answers = capsys.readouterr().out
+    assert 0 <= answers.find("Paris") < answers.find("Rome"), answers
