@@ -22,6 +22,8 @@ struct Attributes {
   Origin origin;
   /// `--precision` narrows neither its operands nor its result.
   bool keepsFp32 = false;
+  /// A matmul with quantised weights may round its other operand to int8, in blocks along K.
+  bool allowsInt8 = false;
   /// A number by which `--memory-limit` finds the node that a kernel came from.
   std::optional<int> site;
 };

@@ -23,6 +23,7 @@ class Builder {
   /// The attributes of the nodes that follow: those of the node that they are made from, or else
   /// only an origin.
   void setAttributes(Attributes attributes) { attributes_ = std::move(attributes); }
+  const Attributes& attributes() const { return attributes_; }
   void setOrigin(Origin origin) { setAttributes({std::move(origin)}); }
 
   /// Refuses now if the condition on dimensions never holds, and in a run if it only may not.

@@ -113,7 +113,8 @@ class Search {
     FittedEntry fitted{lowerEntry(copyOf(*chosen.candidate.graph), options),
                        chosen.candidate.trades};
     if (!chosen.start.splits && hasUnsplit_) {
-      fitted.trades.emplace_back("no sums shared among blocks, which need a workspace");
+      fitted.trades.emplace_back(
+          "no sums shared among blocks and no int8 blocks, which need a workspace");
     }
     for (const Variant& values : variants) {
       fitted.entry.variants.push_back(lowerVariant(*chosen.optimized, values, options));

@@ -14,6 +14,9 @@ using kernel::Vector;
 
 /// The keys whose scores are held at once.
 constexpr int64_t kKeysOfAPart = 256;
+constexpr int64_t kKeysAhead = 16;
+/// So many sums keep the multipliers busy.
+constexpr int64_t kMostWidthVectors = 8;
 
 class OneQuery {
  public:
@@ -24,8 +27,7 @@ class OneQuery {
         op_(*anchor_->asComposite<Attention>()),
         position_(std::move(query)),
         lanes_(target.vectorBytes / 4),
-        widthVectors_(
-            std::min<int64_t>(target.vectorRegisters / 4, upperBound(vectorsIn(width())))),
+        widthVectors_(std::min(kMostWidthVectors, upperBound(vectorsIn(width())))),
         query_(scratch("query", upperBound(vectorsIn(headSize())))),
         scores_(scratch("scores", kKeysOfAPart / lanes_)),
         results_(scratch("results", upperBound(columnTiles()) * widthVectors_)) {}
@@ -100,6 +102,21 @@ class OneQuery {
     return address && strideOf(address->offset, lane) == 1;
   }
 
+  /// Asks for a row of the keys or of the values. A cache comes from main memory in each run.
+  void prefetch(size_t operand, Expr key) {
+    constexpr int64_t kLineBytes = 64;
+    constexpr int64_t kMostLines = 16;
+    const Expr lane = kernel::lane(lanes_);
+    const Value matrices = anchor_->operands[operand];
+    const auto row = lowering_.reader.locate(matrices, inMatrix(operand, key, lane, 1));
+    if (!row || strideOf(row->offset, lane) != 1) return;
+    const int64_t line = kLineBytes / bytesOf(b_.array(row->array).dtype);
+    const int64_t length = std::min(upperBound(matrices->shape().back()), kMostLines * line);
+    for (int64_t column = 0; column < length; column += line) {
+      b_.emit(kernel::Prefetch{{row->array, substitute(row->offset, lane, 0) + column}});
+    }
+  }
+
   /// Of the query with a vector of keys. Those past the last give anything.
   Vector productsWith(Expr firstKey) {
     if (keysAreNeighbours()) {
@@ -116,6 +133,8 @@ class OneQuery {
     constexpr int64_t kUnrolledVectors = 8;
     Vectors partial;
     for (int i = 0; i < lanes_; ++i) {
+      prefetch(1, firstKey + i + kKeysAhead);
+      prefetch(2, firstKey + i);
       const Ref sum = b_.variable("products", filled(0));
       b_.loopNest("k", {vectorsIn(headSize())}, kUnrolledVectors, [&](const Coordinates& v) {
         const Vector key = readOrZero(1, min(firstKey + i, keys() - 1), lanesOf(v[0]), headSize());

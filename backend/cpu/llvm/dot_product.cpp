@@ -1,4 +1,5 @@
 // kernel::DotProduct, by the instructions that a target has for it.
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
@@ -37,19 +38,42 @@ llvm::Value* call(IRBuilder& ir, intrinsic::ID id, llvm::ArrayRef<llvm::Type*> o
   return ir.CreateIntrinsic(id, overloads, operands);
 }
 
+/// The sums of neighbouring products, as `type`, in plain arithmetic.
+llvm::Value* sumsOfPairs(IRBuilder& ir, llvm::Value* lhs, llvm::Value* rhs, bool isRhsSigned,
+                         llvm::FixedVectorType* type) {
+  llvm::Type* wide = llvm::VectorType::getDoubleElementsVectorType(type);
+  llvm::Value* products = ir.CreateMul(ir.CreateSExt(ir.CreateBitCast(lhs, rhs->getType()), wide),
+                                       ir.CreateIntCast(rhs, wide, isRhsSigned));
+  const auto every = [&](unsigned first) {
+    return ir.CreateShuffleVector(products,
+                                  llvm::createStrideMask(first, 2, type->getNumElements()));
+  };
+  llvm::Value* even = every(0);
+  return ir.CreateAdd(even, every(1));
+}
+
 }  // namespace
 
 llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType operandType, llvm::Value* lhs,
                         llvm::Value* rhs, llvm::Value* sums) {
-  const unsigned lanes = llvm::cast<llvm::FixedVectorType>(sums->getType())->getNumElements();
+  auto* type = llvm::cast<llvm::FixedVectorType>(sums->getType());
+  const bool sumsPairs = type->getScalarSizeInBits() == 16;
+  const unsigned lanes = type->getNumElements() / (sumsPairs ? 2 : 1);
   lhs = ir.CreateVectorSplat(lanes, ir.CreateBitCast(lhs, ir.getInt32Ty()));
-  if (target.triple.starts_with("aarch64")) {
+  const bool isArm = target.triple.starts_with("aarch64");
+  if (isArm && (sumsPairs || operandType == DType::I16))
+    return ir.CreateAdd(sums, sumsOfPairs(ir, lhs, rhs, !sumsPairs, type));
+  // The instructions take their unsigned bytes first.
+  if (operandType == DType::I8) std::swap(lhs, rhs);
+  if (isArm) {
     const bool isBF16 = operandType == DType::BF16;
-    llvm::Type* terms = isBF16 ? rhs->getType()->getWithNewType(ir.getBFloatTy()) : rhs->getType();
+    llvm::Type* terms = isBF16 ? llvm::FixedVectorType::get(ir.getBFloatTy(), 2 * lanes)
+                               : llvm::FixedVectorType::get(ir.getInt8Ty(), 4 * lanes);
     return call(ir, isBF16 ? intrinsic::aarch64_neon_bfdot : intrinsic::aarch64_neon_usdot,
-                {sums->getType(), terms}, {sums, lhs, rhs});
+                {type, terms}, {sums, lhs, rhs});
   }
   const int width = std::countr_zero(lanes / 4);
+  if (sumsPairs) return ir.CreateAdd(sums, call(ir, kX86BytePairs.at(width), {}, {lhs, rhs}));
   if (operandType == DType::U8 && !target.dotsBytes) {
     // The cost model allows this only for weights whose pairs of products fit I16.
     lhs = call(ir, kX86BytePairs.at(width), {}, {lhs, rhs});

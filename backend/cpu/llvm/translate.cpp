@@ -205,6 +205,11 @@ class Translator {
                                       valueOf(s.operands[1]), valueOf(s.operands[2]));
   }
 
+  void translate(const Reinterpret&, const Statement& s) {
+    values_[s.result.id] =
+        ir_.CreateBitCast(valueOf(s.operands[0]), valueType(ir_, s.result.dtype, s.lanes()));
+  }
+
   void translate(const Join&, const Statement& s) {
     llvm::SmallVector<llvm::Value*> pieces;
     for (const SsaValue& piece : s.operands) pieces.push_back(valueOf(piece));

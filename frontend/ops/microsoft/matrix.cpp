@@ -47,6 +47,10 @@ Value importMatMulNBits(const OnnxNode& node, Builder& b) {
   }
   const Value weights = dequantize(b, unpackRows(b, node.input(1), columns, depth, bits),
                                    spread(unpacked(node.input(2))), zero);
+  constexpr int64_t kInt8Accuracy = 4;
+  Attributes attributes = b.attributes();
+  attributes.allowsInt8 = node.integer("accuracy_level", 0) == kInt8Accuracy;
+  b.setAttributes(attributes);
   const Value product = b.matmul(x, b.permute(b.cast(weights, x->dtype()), {1, 0}));
   return node.hasInput(5) ? b.add(product, node.input(5)) : product;
 }

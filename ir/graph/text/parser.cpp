@@ -106,7 +106,8 @@ class Parser {
       while (in_.accept(","));
     }
     readBodies(op);
-    Attributes attributes{.keepsFp32 = in_.accept("keep_fp32")};
+    Attributes attributes{.keepsFp32 = in_.accept("keep_fp32"),
+                          .allowsInt8 = in_.accept("allow_int8")};
     if (in_.accept("from")) {
       attributes.origin.op = in_.quoted();
       attributes.origin.name = in_.quoted();

@@ -67,6 +67,7 @@ class Printer {
     }
     const auto& [op, name] = node->origin();
     if (node->attributes.keepsFp32) text += " keep_fp32";
+    if (node->attributes.allowsInt8) text += " allow_int8";
     if (options_.origins && !op.empty())
       text += fmt::format(" from {} {}", quoted(op), quoted(name));
     const std::string comment = options_.comment ? options_.comment(node) : "";
