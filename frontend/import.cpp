@@ -72,8 +72,19 @@ Texts namesOf(const auto& items) {
   return names;
 }
 
-std::optional<Decoder> decoderOf(const onnx::GraphProto& graph, const ImportOptions& options) {
+/// A decoder's cache can be rewound, so a window only masks its tokens and evicts none.
+void keepWholeCaches(onnx::GraphProto& graph) {
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    if (qualifiedName(node) != "com.microsoft.GroupQueryAttention") continue;
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.name() == "sliding_window_cache") attribute.set_i(0);
+    }
+  }
+}
+
+std::optional<Decoder> decoderOf(onnx::GraphProto& graph, const ImportOptions& options) {
   if (!options.decoder) return std::nullopt;
+  keepWholeCaches(graph);
   Texts inputs = namesOf(graph.input());
   for (const onnx::TensorProto& tensor : graph.initializer()) std::erase(inputs, tensor.name());
   return Decoder(std::move(inputs), namesOf(graph.output()), headSizesOfCaches(graph), options);

@@ -19,6 +19,7 @@ constexpr std::array kOtherDomains{
     microsoftAttentionOperators,
     microsoftLayerOperators,
     microsoftMatrixOperators,
+    microsoftExpertOperators,
     microsoftQuantizationOperators,
     treeOperators,
 };

@@ -24,7 +24,7 @@ constexpr std::array kHarmless{
     Harmless{"nodes_hitrates_as_tensor",
              {"ai.onnx.ml.TreeEnsembleClassifier", "ai.onnx.ml.TreeEnsembleRegressor"}},
     // Leave to do less than is always done: to round intermediate values, or not to sort.
-    Harmless{"accuracy_level", {"com.microsoft.MatMulNBits"}},
+    Harmless{"accuracy_level", {"com.microsoft.QMoE"}},
     Harmless{"sorted", {"TopK"}},
     Harmless{"stash_type",
              {"GroupNormalization", "LayerNormalization", "Range", "RMSNormalization",
