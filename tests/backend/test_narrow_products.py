@@ -8,17 +8,8 @@ import pytest
 
 from support import compile_library
 from support.operator_model import OperatorModel
-from support.processors import UNSUPPORTED, ForeignModel, needs_qemu
+from support.processors import ARCHS, UNSUPPORTED, ForeignModel, foreign, needs_qemu
 
-ARCHS = [
-    "x86-64-v2",
-    "x86-64-v3",
-    "x86-64-v3+vnni",
-    "x86-64-v4",
-    "x86-64-v4+vnni+bf16",
-    "aarch64",
-    "aarch64+i8mm+bf16",
-]
 RANDOM = np.random.default_rng(0)
 
 
@@ -47,6 +38,12 @@ def add_integer_products(m):
             m.input(np.full((5, 12), 255, np.uint8)),
             np.full((12, 40), extreme, np.int8),
         )
+    for quads in ([32] * 8, [-64, -64, 1, 64, 64, 64, 63, 0], [33, 32, 0, 0, 32, 32, 0, 0]):
+        # So are the sums of two pairs that are four terms apart.
+        weights = np.tile(np.int8(quads)[:, None], (2, 40))
+        m.output("MatMulInteger", m.input(np.full((5, 16), 255, np.uint8)), weights)
+    image, filters = m.input(codes(np.uint8, 1, 16, 6, 5)), codes(np.int8, 24, 16, 3, 3) // 4
+    m.output("ConvInteger", image, filters, np.uint8(9), pads=[1] * 4)
     image, filters = m.input(codes(np.uint8, 1, 3, 6, 5)), codes(np.int8, 24, 3, 3, 3) // 2
     m.output("ConvInteger", image, filters, np.uint8(9), pads=[1] * 4)
     pair = m.input(codes(np.uint8, 2, 7, 10)), m.input(codes(np.uint8, 2, 10, 9))
@@ -103,10 +100,6 @@ def add_quantised_weights(m, rows):
         m.output("MatMul", m.random_input(rows, depth), weights)
     filters = m.node("DequantizeLinear", codes(np.int8, 12, 6, 3, 3), scales(12), axis=0)
     m.output("Conv", m.random_input(1, 12, rows + 2, 3), filters, group=2)
-
-
-def foreign(arch):
-    return lambda model, _target, *flags: ForeignModel(model, arch, *flags)
 
 
 @needs_qemu

@@ -12,6 +12,16 @@ import pytest
 from support.compiler import compile_library, compile_model
 
 ROOT = Path(__file__).resolve().parents[2]
+# One with each kind of dot product.
+ARCHS = [
+    "x86-64-v2",
+    "x86-64-v3",
+    "x86-64-v3+vnni",
+    "x86-64-v4",
+    "x86-64-v4+vnni+bf16",
+    "aarch64",
+    "aarch64+i8mm+bf16",
+]
 UNSUPPORTED = 3
 
 needs_qemu = pytest.mark.skipif(
@@ -53,3 +63,8 @@ class ForeignModel:
             )
             offset += like.nbytes
         return outputs
+
+
+def foreign(arch):
+    """A stand-in for `compile_model`."""
+    return lambda model, _target, *flags: ForeignModel(model, arch, *flags)

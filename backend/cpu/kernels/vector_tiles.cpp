@@ -289,25 +289,37 @@ class VectorTiles {
 
   void addDotProducts(Expr firstRow, Expr firstK) {
     Reader& reader = lowering_.reader;
-    const auto stepK = static_cast<int>(tile_.k);
+    const auto together = static_cast<int>(matmul_.lhsNeeds().alignmentOfK);
+    const int64_t dots = tile_.k / together;
     const DType operandType = matmul_.operandType();
     // A panel has K innermost, and the columns one after another.
     const kernel::Address panel =
         reader.locate(matmul_.rhs(), matmul_.ofRhs(batch_, firstK, firstColumn_, 1)).value();
-    std::vector<Vector> rhs(vectors_);
-    for (int64_t v = 0; v < vectors_; ++v) {
-      const int lanes = lanes_ * stepK;
+    std::vector<Vector> rhs(dots * vectors_);
+    for (int64_t v = 0; v < dots * vectors_; ++v) {
+      const int lanes = lanes_ * together;
       rhs[v] = cast(b_.load(Builder::run(panel.array, panel.offset + v * lanes, lanes), lanes),
                     operandType == DType::U8 ? DType::I8 : operandType);
     }
     b_.unroll("row", tile_.m, [&](Expr row) {
-      const MaskedIndex maskedIndex = ofLhs(firstRow + row, firstK + kernel::lane(stepK), stepK);
-      const std::optional<kernel::Address> address = reader.locate(matmul_.lhs(), maskedIndex);
-      const Vector lhs =
-          cast(address ? b_.load(*address, stepK) : reader.read(matmul_.lhs(), maskedIndex),
-               operandType);
+      std::vector<Vector> lhs(dots);
+      for (int64_t i = 0; i < dots; ++i) {
+        const MaskedIndex index =
+            ofLhs(firstRow + row, firstK + i * together + kernel::lane(together), together);
+        const std::optional<kernel::Address> address = reader.locate(matmul_.lhs(), index);
+        lhs[i] = cast(address ? b_.load(*address, together) : reader.read(matmul_.lhs(), index),
+                      operandType);
+      }
       for (int64_t v = 0; v < vectors_; ++v) {
-        accumulator(row, v) = dotProduct(lhs, rhs[v], accumulator(row, v));
+        if (dots == 1) {
+          accumulator(row, v) = dotProduct(lhs[0], rhs[v], accumulator(row, v));
+          continue;
+        }
+        // The candidate has seen that these fit I16.
+        Vector pairs = b_.literal(Scalar::of(DType::I16, 0), 2 * lanes_);
+        for (int64_t i = 0; i < dots; ++i) pairs = dotProduct(lhs[i], rhs[i * vectors_ + v], pairs);
+        const Vector ones = b_.literal(Scalar::of(DType::I16, 1), 2);
+        accumulator(row, v) = dotProduct(ones, pairs, accumulator(row, v));
       }
     });
   }

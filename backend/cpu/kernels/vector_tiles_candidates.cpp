@@ -8,6 +8,7 @@
 #include "ir/eval/evaluator.h"
 #include "ir/graph/viewed.h"
 #include "ir/graph/weights.h"
+#include "ir/types/quad_sums.h"
 
 namespace salicon::cpu {
 namespace {
@@ -30,6 +31,21 @@ bool hasSevenBitWeights(const Matmul& matmul) {
 }
 
 bool isX86(const CpuTarget& target) { return target.triple.starts_with("x86"); }
+
+/// Whether x86 without VNNI may add the pairs of two dot products of bytes before it widens them,
+/// which saves a fifth of its time. `--quantize` chooses weights that allow it.
+bool sumsQuadsInI16(const Matmul& matmul, const CpuTarget& target) {
+  if (matmul.operandType() != DType::U8 || !isX86(target) || target.dotsBytes) return false;
+  const Value rhs = matmul.rhs();
+  const int axis = matmul.axisOf(1, matmul.parts().k.back());
+  if (!rhs->foldable || rhs->dtype() != DType::I32 || !isMultipleOf(rhs->shape()[axis], 8))
+    return false;
+  const Tensor weights = fold(rhs);
+  const std::span codes(reinterpret_cast<const int32_t*>(weights.data()), weights.size());
+  QuadSums sums(weights.size(), elementCount(std::span(rhs->shape()).subspan(axis + 1)).value());
+  for (int64_t i = 0; i < weights.size(); ++i) sums.add(i, static_cast<float>(codes[i]));
+  return sums.largest() <= QuadSums::kMostInI16;
+}
 
 /// How many terms one instruction multiplies and adds, for each lane.
 int64_t termsInDotProduct(DType operandType, const CpuTarget& target) {
@@ -156,8 +172,9 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
   const int64_t lanes = accumulatorLanes(*matmul, matmul->n(), target);
   const bool computesRhs = matmul->hasComputedWeights();
   const int64_t together = computesRhs ? 1 : termsInDotProduct(matmul->operandType(), target);
-  const int spare = spareRegisters(matmul->operandType(), together, target);
-  const int64_t step = stepOfK(*matmul, together);
+  const int64_t dots = together > 1 && !request.launch && sumsQuadsInI16(*matmul, target) ? 2 : 1;
+  const int64_t spare = spareRegisters(matmul->operandType(), together, target) + dots - 1;
+  const int64_t step = stepOfK(*matmul, together * dots);
   const std::optional<Panel> shared = matmul->sharedPanel();
   // Otherwise an element would be converted again for each panel.
   const OperandNeeds lhs =
@@ -167,7 +184,7 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
                          .alignmentOfK = together}
           : OperandNeeds{.storesPadding = testsPaddingOften(request.group.anchor, matmul->parts())};
   const auto steps = static_cast<double>(upperBound(matmul->batches())) *
-                     static_cast<double>(tilesIn(upperBound(matmul->k()), together));
+                     static_cast<double>(tilesIn(upperBound(matmul->k()), together * dots));
   const double fusedSeconds = rooflineOf(target).secondsBesideMatmul(request.group);
   const bool isLive = !isFromWeights(matmul->rhs());
   const bool readsInPlace = isLive && together == 1 && matmul->rhsLiesAlongN();
@@ -178,14 +195,15 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
   KernelCandidates candidates;
   for (int64_t vectors = 1; vectors <= 4; ++vectors) {
     if (shared && shared->n != vectors * lanes) continue;
-    // Besides its accumulators, a tile holds a row of the right operand and one broadcast of the
-    // left.
+    // Besides its accumulators, a tile holds a row of the right operand and a broadcast of the left
+    // for each dot product.
     const int64_t mostRows =
-        std::min(kMostRows, (target.vectorRegisters - vectors - 1 - spare) / vectors);
+        std::min(kMostRows, (target.vectorRegisters - dots * (vectors + 1) - spare) / vectors);
     for (int64_t height = 1; height <= mostRows; ++height) {
       const Tile registers{height, vectors * lanes, step};
       const int64_t tiles = tilesIn(m, registers.m) * tilesIn(n, registers.n);
-      const double cycles = static_cast<double>(tiles) * cyclesPerStep(height, vectors) * steps;
+      const double cycles =
+          static_cast<double>(tiles) * cyclesPerStep(dots * height, vectors) * steps;
       const auto add = [&](const Tile& block, const OperandNeeds& rhs, double extraCycles) {
         candidates.push_back(
             {.config = {{settingOf("block_tile", block), settingOf("register_tile", registers)}},
