@@ -11,6 +11,8 @@
 #include "frontend/import.h"
 #include "ir/plan/plan.h"
 #include "ir/support/diagnostic.h"
+#include "passes/quantization/quantize.h"
+#include "tools/compiler/calibration.h"
 #include "tools/compiler/training.h"
 #include "tools/options/dimensions.h"
 #include "tools/options/targets.h"
@@ -38,6 +40,9 @@ struct CompileOptions {
   std::vector<EntryOptions> entries = std::vector<EntryOptions>(1);
   TargetRequest target;
   Precision precision = Precision::Model;
+  std::optional<QuantizeOptions> quantize;
+  /// May be null. It serves one model, with one set of these options.
+  std::shared_ptr<Calibration> calibration;
   /// The most that `totalBytes` may be.
   std::optional<int64_t> memoryLimit;
   bool externalWeights = false;

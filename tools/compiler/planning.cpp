@@ -27,11 +27,20 @@ void observe(const CompileOptions& options, std::string_view pass, AnyForm progr
   }
 }
 
-Module importModule(const CompileOptions& options) {
+/// Adds a summary of each entry.
+Module importModule(const CompileOptions& options, EntrySummaries& entrySummaries) {
   Module module;
   for (const EntryOptions& entry : options.entries) {
-    module.entries.push_back(
-        forEntry(entry.name, options.entries.size(), [&] { return importEntry(options, entry); }));
+    Narrowing narrowing;
+    module.entries.push_back(forEntry(entry.name, options.entries.size(), [&] {
+      return importEntry(options, entry, options.isDryRun ? nullptr : &narrowing);
+    }));
+    const Graph& graph = module.entries.back().graph;
+    const std::optional<StepOptions>& step = entry.training.step;
+    entrySummaries.push_back({.memoryLimit = options.memoryLimit,
+                              .training = step ? describeUnreached(graph, *step) : "",
+                              .narrowing = narrowing.summary,
+                              .work = describeWork(graph)});
   }
   if (options.verifyPasses) verify(module);
   return module;
@@ -76,17 +85,6 @@ Module copyOf(const Module& module) {
   return copy;
 }
 
-EntrySummaries describeEntries(const Module& module, const CompileOptions& options) {
-  EntrySummaries entrySummaries;
-  for (size_t i = 0; const Entry& entry : module.entries) {
-    const std::optional<StepOptions>& step = options.entries[i++].training.step;
-    entrySummaries.push_back({.memoryLimit = options.memoryLimit,
-                              .training = step ? describeUnreached(entry.graph, *step) : "",
-                              .work = describeWork(entry.graph)});
-  }
-  return entrySummaries;
-}
-
 /// Has the earlier plan serve the target too, if the target's own has the same kernels and calls.
 bool extend(TargetPlan& earlier, const Target& target, const Code& code) {
   auto* served = std::get_if<CudaTarget>(&earlier.target);
@@ -101,15 +99,16 @@ bool extend(TargetPlan& earlier, const Target& target, const Code& code) {
 
 }  // namespace
 
-Entry importEntry(const CompileOptions& options, const EntryOptions& entry) {
+Entry importEntry(const CompileOptions& options, const EntryOptions& entry, Narrowing* narrowing) {
   const TrainingOptions& training = entry.training;
   if (entry.import.decoder && (training.loss || training.step || !training.gradients.empty())) {
     refuse(ErrorCode::OptionMismatch,
            "--decoder is for inference, and cannot go with --loss, --train or --gradients");
   }
   VaryingShapes varyingShapes;
-  Graph graph = addTraining(importModel(entry.model, entry.import, &varyingShapes), entry.training,
-                            options.precision);
+  Graph graph = importModel(entry.model, entry.import, &varyingShapes);
+  graph = narrow(std::move(graph), options, entry, narrowing);
+  graph = addTraining(std::move(graph), entry.training, options.precision);
   checkPorts(graph);
   const Dimensions dimensions = dimensionsOf(graph, entry.import.dimensions);
   const std::vector<ShapeGuard> assumptions =
@@ -139,8 +138,8 @@ PipelineOptions pipelineFor(const CompileOptions& options, const Target& target)
 }
 
 PlannedLibrary planLibrary(const CompileOptions& options, std::span<const Target> targets) {
-  Module module = importModule(options);
-  const EntrySummaries described = describeEntries(module, options);
+  EntrySummaries described;
+  Module module = importModule(options, described);
   PlannedLibrary library;
   for (const Target& target : targets) {
     EntrySummaries entrySummaries = described;

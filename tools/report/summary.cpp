@@ -14,11 +14,20 @@
 namespace salicon {
 namespace {
 
-std::string countLaunches(const std::vector<LaunchSite>& sites, std::optional<size_t> variant) {
-  int once = 0;
+std::string countLaunches(const Plan& plan, const std::vector<LaunchSite>& sites,
+                          std::optional<size_t> variant) {
+  int64_t once = 0;
   int governed = 0;
   for (const LaunchSite& site : sites) {
-    if (site.variant == variant) ++(site.within.empty() ? once : governed);
+    if (site.variant != variant) continue;
+    // A kernel that is launched several times in a row has a loop of its own.
+    const Value anchor = std::get<Launch>(plan.steps[site.step]).group.anchor;
+    const int64_t times = selectionOf(anchor).candidate().needs.launches.constant().value_or(1);
+    if (site.within.size() == (times > 1 ? 1 : 0)) {
+      once += times;
+    } else {
+      ++governed;
+    }
   }
   return fmt::format("{} in a run", once) +
          (governed == 0 ? "" : fmt::format(" and {} in branches or loops", governed));
@@ -87,16 +96,17 @@ std::string describeInterface(const EntryPlan& entry, const EntrySummary& entryS
     text += labelled("refuses", "some shapes within those ranges:");
     for (const std::string& each : reasons) text += labelled("", each);
   }
-  return text + entrySummary.training;
+  return text + entrySummary.training + entrySummary.narrowing;
 }
 
 std::string describeKernels(const TargetPlan& planned, const EntryPlan& entry) {
   const std::vector<LaunchSite> sites = launchSitesOf(planned.plan, entry);
-  std::string text = labelled("kernels", fmt::format("{}, {} distinct", countLaunches(sites, {}),
-                                                     countDistinctKernels(planned.code, sites)));
+  std::string text =
+      labelled("kernels", fmt::format("{}, {} distinct", countLaunches(planned.plan, sites, {}),
+                                      countDistinctKernels(planned.code, sites)));
   for (size_t index = 0; const VariantPlan& variant : entry.variants) {
-    text += labelled(
-        "variant", fmt::format("{}: {}", toString(variant.values), countLaunches(sites, index++)));
+    text += labelled("variant", fmt::format("{}: {}", toString(variant.values),
+                                            countLaunches(planned.plan, sites, index++)));
   }
   return text;
 }

@@ -14,8 +14,9 @@ struct EntrySummary {
   std::optional<int64_t> memoryLimit;
   /// What was given up to meet the limit, a line each.
   std::vector<std::string> trades;
-  /// Lines of a summary: what it trains, and its arithmetic.
+  /// Lines of a summary: what it trains, what was quantised, and its arithmetic.
   std::string training;
+  std::string narrowing;
   std::string work;
 };
 

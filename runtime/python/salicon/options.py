@@ -52,6 +52,8 @@ class Options(_EntryFlags, total=False):
     target: Literal["auto", "cuda", "cpu"]
     arch: Names
     precision: Literal["model", "tf32", "fp16", "bf16"]
+    quantize: str
+    calibrate: StrPath
     memory_limit: int | str
     nvcc: StrPath
     state: Mapping[str, str]
@@ -78,6 +80,8 @@ FLAGS = {
     "outputs": "--output",
     "keep_fp32": "--keep-fp32",
     "precision": "--precision",
+    "quantize": "--quantize",
+    "calibrate": "--calibrate",
     "memory_limit": "--memory-limit",
     "nvcc": "--nvcc",
     "io_types": "--io-type",

@@ -6,6 +6,7 @@ import sys
 import warnings
 from io import StringIO
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 import pytest
@@ -114,6 +115,16 @@ def test_a_build_of_genais_gives_pytorchs_greedy_tokens(name, target, tmp_path):
     assert_continues_as_pytorch(model, network, np.arange(600) % 197, 64)
 
 
+def test_a_mixture_of_experts_from_genai_gives_pytorchs_greedy_tokens(target, tmp_path):
+    torch.manual_seed(0)
+    experts = {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 8}
+    network = build("gpt_oss", transformers.AutoModelForCausalLM, "eager", **GROUPED, **experts)
+    for each in (network, transformers.AutoTokenizer.from_pretrained(SMOL)):
+        each.save_pretrained(tmp_path / "source")
+    path = built_by_genai(tmp_path / "source", tmp_path, "fp32")
+    assert_continues_as_pytorch(compile_model(path, target, "--decoder=99"), network, range(30), 64)
+
+
 @pytest.fixture(scope="module")
 def smol():
     return snapshot_download(SMOL, allow_patterns=["config.json", "*token*.json", "*.safetensors"])
@@ -133,3 +144,21 @@ def test_smollm2_chats_from_the_builders_default_int4_file(smol, tmp_path, monke
     runpy.run_path(str(CHAT))["main"]([str(model.path), smol, "--temperature=0", "--tokens=24"])
     answers = capsys.readouterr().out
     assert 0 <= answers.find("Paris") < answers.find("Rome"), answers
+
+
+def test_smollm2_is_nearer_itself_from_our_quantiser_than_from_the_builders(smol, tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(smol)
+    text = [tokenizer.encode(" ".join(topics["objects"].split()))[:256]]
+    network = transformers.AutoModelForCausalLM.from_pretrained(smol, dtype=torch.float32)
+    expected = network(torch.tensor(text)).logits[0].detach().log_softmax(1)
+
+    def divergence_and_bytes(path, *flags):
+        model = compile_model(path, "cpu", "--decoder=256", "--output=logits", *flags)
+        actual = torch.tensor(model.run({"input_ids": text})[0][0]).log_softmax(1)
+        return (expected.exp() * (expected - actual)).sum(1).mean(), model.report["weights_bytes"]
+
+    exact = built_by_genai(smol, tmp_path, "fp32")
+    theirs, their_bytes = divergence_and_bytes(built_by_genai(smol, tmp_path, "int4"))
+    ours, our_bytes = divergence_and_bytes(exact, "--quantize=int4")
+    assert ours < 0.8 * theirs and our_bytes <= their_bytes
+    assert divergence_and_bytes(exact, "--quantize=int8")[0] < 0.01

@@ -20,7 +20,8 @@ std::vector<std::filesystem::path> filesReadFor(const CompileFlags& flags,
       files.emplace_back(path);
     }
   }
-  std::ranges::copy(textsOf(flags.given, "tuning"), std::back_inserter(files));
+  for (const char* flag : {"tuning", "calibrate"})
+    std::ranges::copy(textsOf(flags.given, flag), std::back_inserter(files));
   return files;
 }
 

@@ -7,7 +7,9 @@
 
 #include "backend/toolchain/files.h"
 #include "ir/eval/evaluator.h"
+#include "ir/graph/rewrite.h"
 #include "ir/support/error.h"
+#include "tools/compiler/narrowing.h"
 #include "tools/options/text.h"
 #include "tools/options/usage_error.h"
 #include "tools/saliconc/commands/commands.h"
@@ -52,11 +54,14 @@ std::optional<std::string> objectionTo(const Graph& graph, const Extents& values
   return std::nullopt;
 }
 
-double defaultTolerance(const Graph& graph, Precision precision) {
+double defaultTolerance(const Graph& graph, const CompileOptions& options) {
+  const Precision precision = options.precision;
   const auto uses = [&](DType dtype) {
     return std::ranges::count(graph.nodes(), dtype, &Node::dtype) > 0;
   };
   if (precision == Precision::BF16 || uses(DType::BF16)) return 1e-1;
+  // An activation that is near the middle of two steps may go to either.
+  if (roundsToInt8(graph) || (options.quantize && options.calibration)) return 1e-1;
   return precision != Precision::Model || uses(DType::F16) ? 1e-2 : 1e-4;
 }
 
@@ -94,16 +99,32 @@ class Subject {
     options_.verifyPasses = true;
     compileWithProgress(options_);
     library_ = &openLibrary(options_.library);
-    graph_ = importModel(entry().model, entry().import, &varyingShapes_);
-    tolerance_ = {
-        flags.tolerance > 0 ? flags.tolerance : defaultTolerance(graph_, options_.precision),
-        flags.absoluteTolerance};
+    Graph imported = importModel(entry().model, entry().import, &varyingShapes_);
+    if (options_.quantize) unquantized_ = copyOf(imported);
+    graph_ = narrow(std::move(imported), options_, entry(), &narrowing_);
+    tolerance_ = {flags.tolerance > 0 ? flags.tolerance : defaultTolerance(graph_, options_),
+                  flags.absoluteTolerance};
     if (flags.session.simulate && isCuda(*library_)) {
       printNote("running on the simulator, not on a GPU");
     }
   }
 
   const Graph& graph() const { return graph_; }
+  bool isQuantized() const { return unquantized_.has_value(); }
+
+  /// What `--quantize` costs the outputs of these runs, and where.
+  void printCostOfQuantizing(const std::vector<Run>& runs) const {
+    double worst = 0;
+    for (const auto& [where, inputs, outputs] : runs) {
+      const std::vector<Tensor> exact = evaluateLike(unquantized_.value(), outputs, inputs);
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (isFloat(outputs[i].dtype()))
+          worst = std::max(worst, relativeError(outputs[i], exact[i], tolerance_));
+      }
+    }
+    fmt::print("beside the model as it was, the largest relative error is {:.1e}\n{}", worst,
+               describeCostliest(narrowing_.layers));
+  }
 
   /// Runs it, and compares the outputs with `expected` or else with the evaluator's.
   Run check(const SessionFlags& trial, const std::string& where,
@@ -117,7 +138,7 @@ class Subject {
       inputs = evaluatorInputs(graph_, session, trial.seed);
       outputs = session.outputs();
     }
-    if (!expected) expected = evaluateLike(outputs, inputs);
+    if (!expected) expected = evaluateLike(graph_, outputs, inputs);
     double worst = 0;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const double error = relativeError(outputs[i], expected->at(i), tolerance_);
@@ -202,9 +223,9 @@ class Subject {
   }
 
   /// The evaluator gives an output whose rank varies at its largest rank.
-  std::vector<Tensor> evaluateLike(const std::vector<Tensor>& outputs,
+  std::vector<Tensor> evaluateLike(const Graph& graph, const std::vector<Tensor>& outputs,
                                    const std::vector<Tensor>& inputs) const {
-    std::vector<Tensor> results = evaluate(graph_, inputs, Arithmetic::Float64);
+    std::vector<Tensor> results = evaluate(graph, inputs, Arithmetic::Float64);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (varyingShapes_.contains(graph_.outputs()[i].name) &&
           results[i].size() == outputs[i].size()) {
@@ -218,6 +239,8 @@ class Subject {
   CompileOptions options_;
   const salicon_interface* library_ = nullptr;
   Graph graph_;
+  std::optional<Graph> unquantized_;
+  Narrowing narrowing_;
   VaryingShapes varyingShapes_;
   Tolerance tolerance_;
 };
@@ -244,6 +267,7 @@ void verifyAgainstEvaluator(const VerifyFlags& flags) {
   if (runs.empty())
     throw Error(ErrorCode::OptionMismatch, "the model takes none of the shapes that were tried")
         .withOption({"dim", "N", "NAME"});
+  if (subject.isQuantized()) return subject.printCostOfQuantizing(runs);
   if (!flags.skipsOnnxruntime) subject.checkWithOnnxruntime(runs);
 }
 

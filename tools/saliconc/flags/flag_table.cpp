@@ -7,6 +7,7 @@
 #include "tools/options/usage_error.h"
 #include "tools/saliconc/console/messages.h"
 #include "tools/saliconc/flags/flag_values.h"
+#include "tools/saliconc/flags/quantize_values.h"
 #include "tools/saliconc/flags/training_values.h"
 #include "tools/tensor_files/tensor_file.h"
 #include "tools/tuning/tuning_file.h"
@@ -161,18 +162,13 @@ constexpr Flag kFlags[] = {
                 EntryOptions& entry) { entry.import.outputs = parseOutputs(texts); }},
     {.name = "keep-fp32",
      .form = "GLOB[,GLOB]",
-     .help = "Leave these nodes out of --precision",
+     .help = "Leave these nodes out of --precision and --quantize",
      .arity = Arity::CommaList,
      .scope = Scope::Entry,
      .commands = Commands::AlsoVerify,
      .pythonType = "Names",
-     .read =
-         [](const FlagTexts& texts, CompileOptions& options, EntryOptions& entry) {
-           if (options.precision == Precision::Model) {
-             refuseUsage("--keep-fp32 leaves nodes out of --precision, which is not given");
-           }
-           entry.import.keptInFp32 = texts;
-         }},
+     .read = [](const FlagTexts& texts, CompileOptions&,
+                EntryOptions& entry) { entry.import.keptInFp32 = texts; }},
     {.name = "precision",
      .form = "model|tf32|fp16|bf16",
      .help = "What fp32 may be rounded to (model: nothing)",
@@ -182,6 +178,21 @@ constexpr Flag kFlags[] = {
          [](const FlagTexts& texts, CompileOptions& options, EntryOptions&) {
            options.precision = parseChoice("--precision", texts[0], kPrecisions);
          }},
+    {.name = "quantize",
+     .form = "int8|int4|fp8[:group=32,...]",
+     .help = "Round the weights, and with --calibrate the activations too",
+     .commands = Commands::AlsoVerify,
+     .pythonType = "str",
+     .read = [](const FlagTexts& texts, CompileOptions& options,
+                EntryOptions&) { options.quantize = parseQuantize(texts[0]); }},
+    {.name = "calibrate",
+     .form = "FILE.npz",
+     .help = "Real inputs by name, with samples along the first axis",
+     .commands = Commands::AlsoVerify,
+     .recorded = Recorded::No,
+     .pythonType = "StrPath",
+     .read = [](const FlagTexts& texts, CompileOptions& options,
+                EntryOptions&) { options.calibration = readCalibration(texts[0]); }},
     {.name = "memory-limit",
      .form = "2GiB",
      .help = "Trade speed for memory until the total fits, or refuse now",

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 #include <memory>
+#include <ranges>
 
 #include "tools/options/usage_error.h"
 
@@ -32,6 +33,26 @@ void refuseChoice(std::string_view flag, std::string_view text,
   const std::string_view last = words.back();
   words.pop_back();
   refuseUsage("{} is {} or {}, not '{}'", flag, fmt::join(words, ", "), last, text);
+}
+
+std::map<std::string, std::string> parseSettings(std::string_view flag, std::string_view text) {
+  const size_t colon = text.find(':');
+  if (colon == std::string_view::npos) return {};
+  std::vector<std::string> parts;
+  for (const auto part : std::views::split(text.substr(colon + 1), ',')) {
+    parts.emplace_back(part.begin(), part.end());
+  }
+  return parseAssignments(flag, parts);
+}
+
+double parseAmount(std::string_view flag, std::string_view text) {
+  double amount = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
+  if (error != std::errc() || end != std::to_address(text.end()) || !std::isfinite(amount) ||
+      amount < 0) {
+    refuseUsage("{} needs a number that is not negative, not '{}'", flag, text);
+  }
+  return amount;
 }
 
 int64_t parseExtent(std::string_view flag, std::string_view text) {

@@ -37,6 +37,12 @@ Meaning parseChoice(std::string_view flag, std::string_view text,
   refuseChoice(flag, text, std::move(words));
 }
 
+/// What follows the colon of "adam:lr=0.1,beta1=0.8", if there is one.
+std::map<std::string, std::string> parseSettings(std::string_view flag, std::string_view text);
+
+/// "0.5": finite, and not negative.
+double parseAmount(std::string_view flag, std::string_view text);
+
 /// "8"
 int64_t parseExtent(std::string_view flag, std::string_view text);
 

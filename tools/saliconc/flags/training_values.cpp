@@ -3,8 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <ranges>
 
 #include "tools/options/usage_error.h"
@@ -14,16 +12,6 @@ namespace salicon {
 namespace {
 
 constexpr std::string_view kWithClassAxis = "cross-entropy:axis=";
-
-double parseAmount(std::string_view flag, std::string_view text) {
-  double amount = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
-  if (error != std::errc() || end != std::to_address(text.end()) || !std::isfinite(amount) ||
-      amount < 0) {
-    refuseUsage("{} needs a number that is not negative, not '{}'", flag, text);
-  }
-  return amount;
-}
 
 }  // namespace
 
@@ -49,20 +37,14 @@ std::optional<Loss> parseLoss(const std::string& name) {
 }
 
 StepOptions parseOptimizer(const std::string& text) {
-  const size_t colon = text.find(':');
-  const std::string name = text.substr(0, colon);
+  const std::string name = text.substr(0, text.find(':'));
   const auto found = std::ranges::find(optimizers(), name, &Optimizer::name);
   if (found == optimizers().end()) {
     refuseUsage("--train is one of {}, not '{}'",
                 fmt::join(std::views::transform(optimizers(), &Optimizer::name), ", "), name);
   }
   StepOptions step{&*found, found->defaults};
-  if (colon == std::string::npos) return step;
-  std::vector<std::string> parts;
-  for (const auto part : std::views::split(std::string_view(text).substr(colon + 1), ',')) {
-    parts.emplace_back(part.begin(), part.end());
-  }
-  for (const auto& [key, value] : parseAssignments("--train " + name, parts)) {
+  for (const auto& [key, value] : parseSettings("--train " + name, text)) {
     if (!step.settings.contains(key)) {
       refuseUsage("--train {} has no setting '{}'\n  it has: {}", name, key,
                   fmt::join(std::views::keys(step.settings), ", "));

@@ -9,23 +9,12 @@
 #include "backend/package/description.h"
 #include "ir/graph/coded_types.h"
 #include "ir/support/error.h"
+#include "tools/compiler/host_model.h"
 #include "tools/saliconc/console/messages.h"
 #include "tools/saliconc/session/inputs.h"
 
 namespace salicon {
 namespace {
-
-/// `memory` is the tensor itself, or the bytes that pack it.
-salicon_tensor viewOf(const Tensor& tensor, Tensor& memory) {
-  salicon_tensor view = {.data = memory.mutableData(),
-                         .capacity = static_cast<uint64_t>(memory.bytes()),
-                         .type = static_cast<int32_t>(tensor.dtype()),
-                         .location = SALICON_HOST,
-                         .rank = std::ssize(tensor.extents())};
-  // The library refuses a rank that is too high before it reads any extent.
-  std::copy_n(tensor.extents().begin(), std::min<int64_t>(view.rank, SALICON_MAX_RANK), view.shape);
-  return view;
-}
 
 std::vector<int64_t> extentsOf(const salicon_tensor& view) {
   return {view.shape, view.shape + view.rank};
@@ -147,10 +136,7 @@ void Session::reset() {
 std::vector<Tensor> Session::outputs() const {
   std::vector<Tensor> trimmed;
   for (size_t index = 0; index < outputs_.size(); ++index) {
-    const Tensor& buffer = outputs_[index];
-    const std::vector<int64_t> extents = extentsOf(outputViews_[index]);
-    trimmed.push_back(isSubByte(buffer.dtype()) ? unpack(buffer.data(), buffer.dtype(), extents)
-                                                : buffer.reshaped(extents));
+    trimmed.push_back(resultIn(outputs_[index], outputViews_[index]));
   }
   return trimmed;
 }
