@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = [str(ROOT / "tools"), str(ROOT / "runtime/python")]
@@ -145,6 +146,35 @@ def int8(setting: Setting) -> None:
         print_row(f"{name}, {form}", mine, peer, peer / mine)
 
 
+def quantizer(setting: Setting) -> None:
+    """Pretrained networks from `--quantize int8 --calibrate`, and from onnxruntime's quantiser."""
+    calibrating, held_out = np.split(quantised.crops_of_photographs(64), 2)
+    np.savez(samples := setting.exports / "crops.npz", image=calibrating)
+    titles = "Salicon", "onnxruntime", "Speed over onnxruntime", "Error", "onnxruntime's error"
+    print_heading("Model", *titles)
+    for name in ("resnet50.a1_in1k", "mobilenetv2_100.ra_in1k"):
+        source = setting.file(f"{name}.onnx", partial(quantised.export_pretrained, name))
+        feeds = [{"image": each[None]} for each in calibrating]
+        inputs = {"image": held_out[:1].copy()}
+        flags = "--quantize=int8", f"--calibrate={samples}"
+        runs = {"ours": load_salicon(source, inputs, setting.threads, *flags)}
+        for form in ("QDQ", "QOperator"):
+            write = partial(quantised.statically, source, samples=feeds, form=form)
+            path = setting.file(f"{name}-int8-{form}.onnx", write)
+            runs[form] = load_onnxruntime(path, inputs, setting.threads)
+        results: dict[str, list[Any]] = {key: [] for key in ["exact", *runs]}
+        for key, run in {
+            "exact": load_onnxruntime(source, inputs, setting.threads),
+            **runs,
+        }.items():
+            for image in held_out:
+                inputs["image"][0] = image
+                results[key].append(run())
+        error, *theirs = (relative_error(results[key], results["exact"]) for key in runs)
+        mine, *peers = time_interleaved(runs, setting.rounds).values()
+        print_row(name, mine, min(peers), min(peers) / mine, f"{error:.1e}", f"{min(theirs):.1e}")
+
+
 def decoding(setting: Setting) -> None:
     """Pretrained GPT-2 continues a prompt of 8 tokens by 32, as examples/gpt2 does."""
     example = runpy.run_path(str(ROOT / "examples/gpt2/generate.py"))
@@ -261,7 +291,18 @@ def tuning(setting: Setting) -> None:
 
 STUDIES = {
     study.__name__: study
-    for study in (products, dynamic, bf16, int8, decoding, calls, loading, compiling, tuning)
+    for study in (
+        products,
+        dynamic,
+        bf16,
+        int8,
+        quantizer,
+        decoding,
+        calls,
+        loading,
+        compiling,
+        tuning,
+    )
 }
 
 

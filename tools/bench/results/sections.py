@@ -69,6 +69,28 @@ SECTIONS = {
         "Milliseconds. onnxruntime quantised the models, for each channel and with reduced range.",
         Benchmark("studies.py int8"),
     ),
+    "quantizer": Section(
+        "Quantised networks",
+        """Milliseconds for pretrained networks from [`--quantize int8 --calibrate`](quantizing.md),
+        and for the faster of the QDQ and QOperator files of onnxruntime's quantiser, with u8
+        activations, a scale for each channel and reduced range. Both calibrate on 32 crops of five
+        photographs. Errors are relative L2 distances from the logits in fp32, on 32 others.""",
+        Benchmark("studies.py quantizer"),
+    ),
+    "language": Section(
+        "Language models",
+        """Tokens a second of SmolLM2-135M-Instruct with 4-bit weights, on two threads.
+        onnxruntime-genai runs its builder's default file. llama.cpp is built for the processor, has
+        Q4_0 throughout and a cache of fp16, and counts with or without flash attention, whichever
+        is faster. The share is our weights and cache over what PyTorch sums in the same time.""",
+        Benchmark("language.py speed", ("onnxruntime-genai", "llama-cpp-python")),
+    ),
+    "divergence": Section(
+        "Quantised language models",
+        """The mean KL divergence of SmolLM2-135M-Instruct's next token from that in fp32, on four
+        texts of 512 tokens from Python's manual. Four others are the samples of `--calibrate`.""",
+        Benchmark("language.py divergence", ("onnxruntime", "onnxruntime-genai")),
+    ),
     "bf16": Section(
         "bf16",
         "Milliseconds for BERT-base with `--precision bf16`, and without.",
