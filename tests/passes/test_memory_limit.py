@@ -141,11 +141,14 @@ def test_winograd_is_given_up_where_its_filters_do_not_fit():
 
 
 def test_a_table_that_is_looked_up_and_multiplied_by_can_be_held_once():
-    model = with_weights("""tied (int64[8] x, float[1024,64] w) => (float[8,1024] y) {
+    by_rows = with_weights("""tied (int64[8] x, float[1024,64] w) => (float[8,1024] y) {
         rows = Gather(w, x)  flipped = Transpose(w)  y = MatMul(rows, flipped) }""")
-    with compile_model(model, "cpu", "--memory-limit=300KiB") as compiled:
-        assert "nothing is packed" in compiled.report["trades"][0]
-        assert_matches(compiled, model, {"x": np.arange(0, 800, 100)})
+    by_columns = with_weights("""tied (int64[8] x, float[64,1024] w) => (float[8,1024] y) {
+        columns = Gather<axis = 1>(w, x)  rows = Transpose(columns)  y = MatMul(rows, w) }""")
+    for model, needs_trade in [(by_rows, False), (by_columns, True)]:
+        with compile_model(model, "cpu", "--memory-limit=300KiB") as compiled:
+            assert ("nothing is packed" in str(compiled.report["trades"])) == needs_trade
+            assert_matches(compiled, model, {"x": np.arange(0, 800, 100)})
 
 
 def test_a_limit_that_is_met_changes_nothing(tmp_path):

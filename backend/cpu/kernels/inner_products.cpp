@@ -143,6 +143,8 @@ KernelCandidates innerProductsCandidates(const KernelRequest& request, const Cpu
 
   const double steps =
       real(upperBound(matmul->k()) / upperBound(length)) * real(tilesIn(upperBound(length), lanes));
+  // Each load of a row is then masked.
+  const double masking = isPaddedAlong(matmul->lhs(), matmul->axisOf(0, label)) ? 1.5 : 0;
   KernelCandidates candidates;
   for (const int64_t rows : {1, 2, 4, 8}) {
     for (const int64_t columns : {1, 2, 4, 8}) {
@@ -150,7 +152,8 @@ KernelCandidates innerProductsCandidates(const KernelRequest& request, const Cpu
         continue;
       }
       // A multiply-add takes four cycles, and two start in each. So do two loads, at best.
-      const double step = std::max(0.5 * real(rows * columns), 4.0) + 0.4 * real(rows + columns);
+      const double step = std::max(0.5 * real(rows * columns), 4.0) + 0.4 * real(rows + columns) +
+                          masking * real(rows);
       const double tiles = real(upperBound(elementCount(matmul->grid({rows, columns}))));
       const double cycles = tiles * (steps * step + real(rows * columns) * kCyclesToAddLanes);
       candidates.push_back(

@@ -18,6 +18,8 @@ constexpr int64_t kLongestRow = 1 << 20;
 constexpr int64_t kShortestRow = 16;
 /// A long row is summed in parts, since a sum's rounding error grows with its number of terms.
 constexpr int64_t kRoundsInAPart = 64;
+/// So many parts are added up in F64.
+constexpr int64_t kManyParts = 32;
 
 class ScratchRow : public Row {
  public:
@@ -48,11 +50,14 @@ class ScratchRow : public Row {
     const auto clear = [&] {
       b_.unroll("way", ways, [&](Expr way) { accumulator(way) = identity; });
     };
+    const bool sumsParts = combiner == Opcode::Add &&
+                           upperBound(runs_.length) >= kManyParts * kRoundsInAPart * ways * lanes;
+    const DType totalType = sumsParts ? DType::F64 : DType::F32;
     const auto combineWith = [&](const Vector& earlier) {
       Vector all = accumulator(0);
       for (int64_t way = 1; way < ways; ++way)
         all = kernel::compute(combiner, {all, accumulator(way)});
-      return kernel::compute(combiner, {earlier, all});
+      return kernel::compute(combiner, {earlier, cast(all, totalType)});
     };
     const auto takeRounds = [&](Expr first, Expr count) {
       b_.loop("round", count, [&](Expr round) {
@@ -61,9 +66,9 @@ class ScratchRow : public Row {
         });
       });
     };
-    const kernel::ArrayId ofParts = b_.declare("of_parts", Space::Register, DType::F32, lanes);
+    const kernel::ArrayId ofParts = b_.declare("of_parts", Space::Register, totalType, lanes);
     kernel::Ref total = b_.vectorAt(ofParts, 0, lanes);
-    total = identity;
+    total = cast(identity, totalType);
     const Expr rounds = floorDiv(runs_.length, ways * lanes);
     const Expr parts = floorDiv(rounds, kRoundsInAPart);
     b_.loop("part", parts, [&](Expr part) {
@@ -77,7 +82,7 @@ class ScratchRow : public Row {
                [&](const MaskedIndex& at) { accumulate(0, at); });
     isInScratch_ = row_.has_value();
     if (isInScratch_) pending_ = nullptr;
-    return broadcast(reduceLanes(combiner, combineWith(total)), lanes);
+    return broadcast(cast(reduceLanes(combiner, combineWith(total)), DType::F32), lanes);
   }
 
   void write() {

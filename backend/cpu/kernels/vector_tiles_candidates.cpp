@@ -60,16 +60,8 @@ bool testsPaddingOften(Value node, const Contraction& parts) {
   constexpr int64_t kFewestChannels = 8;
   const Axes& labels = node->as<Contract>()->lhs;
   const auto innermost = std::ranges::max_element(labels);
-  if (parts.extents[*innermost].bounds().max < kFewestChannels) return true;
-  Coordinates position = anyPosition(node->operands[0]->shape());
-  const Expr term = position[innermost - labels.begin()];
-  for (Value view : Viewed(node->operands[0]).views) {
-    const auto [coordinates, inside] =
-        sourcePosition(view->as<View>()->step, view->operands[0]->shape(), position);
-    if (inside.dependsOn(term)) return true;
-    position = coordinates;
-  }
-  return false;
+  return parts.extents[*innermost].bounds().max < kFewestChannels ||
+         isPaddedAlong(node->operands[0], static_cast<int>(innermost - labels.begin()));
 }
 
 /// The registers that hold neither accumulators nor operands. Without VNNI, a product waits in one
@@ -154,6 +146,18 @@ double cyclesToCopyRhs(const Matmul& matmul, int64_t lanes) {
 Roofline rooflineOf(const CpuTarget& target) {
   // Two multiply-adds of vectors in a cycle, and what the last-level cache gives.
   return {.flops = kCyclesPerSecond * target.vectorBytes, .bytes = kCyclesPerSecond * 10};
+}
+
+bool isPaddedAlong(Value operand, int axis) {
+  Coordinates position = anyPosition(operand->shape());
+  const Expr term = position[axis];
+  for (Value view : Viewed(operand).views) {
+    const auto [coordinates, inside] =
+        sourcePosition(view->as<View>()->step, view->operands[0]->shape(), position);
+    if (inside.dependsOn(term)) return true;
+    position = coordinates;
+  }
+  return false;
 }
 
 bool stagesRhs(const Matmul& matmul, const Tile& block, const Tile& registers) {
