@@ -75,7 +75,7 @@ SECTIONS = {
         and for the faster of the QDQ and QOperator files of onnxruntime's quantiser, with u8
         activations, a scale for each channel and reduced range. Both calibrate on 32 crops of five
         photographs. Errors are relative L2 distances from the logits in fp32, on 32 others.""",
-        Benchmark("studies.py quantizer"),
+        Benchmark("studies.py quantizer --rounds 10"),
     ),
     "language": Section(
         "Language models",
@@ -83,7 +83,7 @@ SECTIONS = {
         onnxruntime-genai runs its builder's default file. llama.cpp is built for the processor, has
         Q4_0 throughout and a cache of fp16, and counts with or without flash attention, whichever
         is faster. The share is our weights and cache over what PyTorch sums in the same time.""",
-        Benchmark("language.py speed", ("onnxruntime-genai", "llama-cpp-python")),
+        Benchmark("language.py speed --rounds 8", ("onnxruntime-genai", "llama-cpp-python")),
     ),
     "divergence": Section(
         "Quantised language models",
