@@ -60,6 +60,7 @@ std::string describeKept(const std::vector<Origin>& kept) {
   constexpr size_t kMostListed = 6;
   if (kept.empty()) return "";
   std::vector<std::string> names;
+  names.reserve(kept.size());
   for (const Origin& origin : kept) names.push_back(printable(toString(origin)));
   if (names.size() > kMostListed) {
     names.resize(kMostListed);

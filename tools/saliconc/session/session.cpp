@@ -135,6 +135,7 @@ void Session::reset() {
 
 std::vector<Tensor> Session::outputs() const {
   std::vector<Tensor> trimmed;
+  trimmed.reserve(outputs_.size());
   for (size_t index = 0; index < outputs_.size(); ++index) {
     trimmed.push_back(resultIn(outputs_[index], outputViews_[index]));
   }
