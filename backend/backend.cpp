@@ -7,6 +7,7 @@
 
 #include "backend/common/kernel_comment.h"
 #include "backend/common/loop_counters.h"
+#include "backend/common/sequence_grid.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/llvm/emit.h"
 #include "backend/cuda/cuda.h"
@@ -43,14 +44,18 @@ Code generateCode(const Plan& plan, const Target& target) {
   Code code;
   std::vector<NamedKernel> kernels;
   std::map<std::string, size_t> indexByText;
-  const auto callFor = [&](const Launch& launch, const KernelCandidate& candidate) -> KernelCall {
+  const auto callFor = [&](const EntryPlan& entry, const Launch& launch,
+                           const KernelCandidate& candidate) -> KernelCall {
     Lowering lowering(plan, launch);
     const std::vector<kernel::ArrayId> counters = declareCounters(lowering.b, launch);
+    const kernel::ArrayId table =
+        launch.isPerSequence ? lowering.b.addBuffer("sequences", DType::I64) : -1;
     if (elementCount(launch.group.results[0]->shape()) != 0) {
       std::visit([&](const auto& machine) { lower(lowering, candidate, machine); }, target);
     }
     kernel::Kernel kernel = std::move(lowering.b).finish();
     if (std::holds_alternative<CudaTarget>(target)) cuda::shortenNarrowMath(kernel);
+    if (launch.isPerSequence) repeatForEachSequence(kernel, table, plan, entry, launch);
     const std::vector<Expr> dimensions = dimensionsOf(kernel);
     readCounters(kernel, launch, counters);
     const auto [found, isNew] = indexByText.try_emplace(kernel::toString(kernel), kernels.size());
@@ -66,12 +71,14 @@ Code generateCode(const Plan& plan, const Target& target) {
             .persistentBlocks = named.kernel.persistentBlocks,
             .clusterBlocks = named.kernel.clusterBlocks};
   };
-  for (const Step& step : plan.steps) {
-    std::vector<KernelCall>& calls = code.calls.emplace_back();
-    const auto* launch = std::get_if<Launch>(&step);
-    if (!launch) continue;
-    for (const KernelCandidate& candidate : launch->kernels)
-      calls.push_back(callFor(*launch, candidate));
+  for (const EntryPlan& entry : plan.entries) {
+    for (const Step& step : plan.stepsOf(entry)) {
+      std::vector<KernelCall>& calls = code.calls.emplace_back();
+      const auto* launch = std::get_if<Launch>(&step);
+      if (!launch) continue;
+      for (const KernelCandidate& candidate : launch->kernels)
+        calls.push_back(callFor(entry, *launch, candidate));
+    }
   }
   std::visit([&](const auto& machine) { emit(kernels, machine, code); }, target);
   return code;

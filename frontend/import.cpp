@@ -4,15 +4,18 @@
 #include <set>
 
 #include "frontend/boundary/decoder.h"
+#include "frontend/boundary/encoder.h"
 #include "frontend/boundary/inputs.h"
 #include "frontend/boundary/keep_fp32.h"
 #include "frontend/boundary/port_types.h"
 #include "frontend/boundary/state.h"
 #include "frontend/importer/walk.h"
 #include "frontend/onnx/cut.h"
+#include "frontend/onnx/digest.h"
 #include "frontend/onnx/dimensions.h"
 #include "frontend/onnx/model_file.h"
 #include "frontend/onnx/untie.h"
+#include "ir/graph/rewrite.h"
 
 namespace salicon {
 namespace frontend {
@@ -82,12 +85,14 @@ void keepWholeCaches(onnx::GraphProto& graph) {
   }
 }
 
-std::optional<Decoder> decoderOf(onnx::GraphProto& graph, const ImportOptions& options) {
+std::optional<Decoder> decoderOf(onnx::GraphProto& graph, const ImportOptions& options,
+                                 Decoder::Part part) {
   if (!options.decoder) return std::nullopt;
   keepWholeCaches(graph);
   Texts inputs = namesOf(graph.input());
   for (const onnx::TensorProto& tensor : graph.initializer()) std::erase(inputs, tensor.name());
-  return Decoder(std::move(inputs), namesOf(graph.output()), headSizesOfCaches(graph), options);
+  return Decoder(std::move(inputs), namesOf(graph.output()), headSizesOfCaches(graph), options,
+                 part);
 }
 
 /// Cuts the graph to `--output`, and to the outputs that replace the state which those need.
@@ -112,16 +117,19 @@ bool takesItsShapeFromTheExporter(const onnx::NodeProto& node) {
          node.output_size() > 0 && !node.output(0).empty();
 }
 
-Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
-                  const ImportOptions& given, VaryingShapes* varyingShapes) {
+Graph importGraph(onnx::ModelProto& model, const std::filesystem::path& path,
+                  const ImportOptions& given, VaryingShapes* varyingShapes,
+                  Decoder::Part part = Decoder::Part::Step) {
   if (!given.variables.empty()) untieInitializers(model);
   onnx::GraphProto& main = *model.mutable_graph();
-  const std::optional<Decoder> decoder = decoderOf(main, given);
+  const std::optional<Decoder> decoder = decoderOf(main, given, part);
   const ImportOptions& options = decoder ? decoder->options() : given;
   Scope scope{checkedOpsets(model)};
   declareFrozenInitializers(main, options);
   // Before the cut, so that the same flags serve with and without `--output`.
-  const std::set<std::string> otherNames = boundableNames(model);
+  std::set<std::string> otherNames = boundableNames(model);
+  if (part == Decoder::Part::CrossCache)
+    otherNames.insert({Decoder::kPastTokens, Decoder::kNewTokens});
   const auto state = matchState(options, namesOf(main.output()), namesOf(main.input()));
   if (!options.outputs.empty()) cutToOptions(main, options, state);
   for (const onnx::ValueInfoProto& input : main.input()) requireTensor("input", input);
@@ -172,16 +180,64 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
         refuse("its rank depends on the run, so it cannot be state");
       }
       if (!state.contains(name) || std::ranges::count(options.outputs, name) > 0)
-        graph.addOutput(name, decoder ? decoder->output(b, value) : value);
+        decoder ? decoder->addOutput(b, name, value) : graph.addOutput(name, value);
       if (state.contains(name)) addStateOutput(b, name, value, state.at(name));
     });
   }
   requireEmptyCaches(graph);
   context.random.finish();
   context.variables.finish();
-  if (decoder) graph = decoder->finish(graph);
-  if (!options.keptInFp32.empty()) graph = keepInFp32(graph, options.keptInFp32);
-  return options.portTypes.empty() ? std::move(graph) : retypePorts(graph, options);
+  return decoder ? decoder->finish(graph) : std::move(graph);
+}
+
+/// With a batch of 1, and the options that are not for the decoder.
+Graph importEncoder(const ImportOptions& given) {
+  onnx::ModelProto model = readModel(given.encoder);
+  ImportOptions options{.dimensions = given.dimensions, .shapes = given.shapes, .mode = given.mode};
+  if (!boundableNames(model).contains(Decoder::kNewTokens))
+    options.dimensions.erase(Decoder::kNewTokens);
+  for (const onnx::ValueInfoProto& input : model.graph().input()) {
+    const OutlinedShape shape = declaredShape(input).value_or(OutlinedShape());
+    if (shape.size() > 1 && !shape[0].name.empty())
+      options.dimensions.emplace(shape[0].name, Interval{1, 1});
+  }
+  return importGraph(model, given.encoder, options, nullptr);
+}
+
+Graph importWithEncoder(onnx::ModelProto& model, const std::filesystem::path& path,
+                        const ImportOptions& given) {
+  EncoderAndDecoder both{importEncoder(given)};
+  ImportOptions options = given;
+  options.shapes.clear();
+  std::erase_if(options.dimensions, [](const auto& it) { return it.first != Decoder::kNewTokens; });
+  options.dimensions[Decoder::kEncodedLength] = EncoderAndDecoder::lengthOf(both.encoder).bounds();
+  both.step = withoutRedundantNodes(importGraph(model, path, options, nullptr));
+  std::vector graphs{&both.encoder, &both.step};
+  const auto isCrossCache = [&](Value input) {
+    const std::string& name = input->as<Input>()->name;
+    return isFromEncoder(name) && input->rank() > 3;
+  };
+  if (std::ranges::any_of(both.step.inputs(), isCrossCache)) {
+    // Importing has taken the weights out of the first copy.
+    onnx::ModelProto again = readModel(path);
+    graphs.push_back(&both.crossCache.emplace(
+        importGraph(again, path, options, nullptr, Decoder::Part::CrossCache)));
+  }
+  keepInFp32(graphs, given.keptInFp32);
+  if (given.cacheType && isFloat(*given.cacheType)) both.keptAs = given.cacheType;
+  Graph decoding = both.decodingEntry();
+  Graph encoding = both.encodingEntry();
+  retypePorts({&decoding, &encoding}, given);
+  return given.isEncoding ? std::move(encoding) : std::move(decoding);
+}
+
+Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
+                  const ImportOptions& options, VaryingShapes* varyingShapes) {
+  if (!options.encoder.empty()) return importWithEncoder(model, path, options);
+  Graph graph = importGraph(model, path, options, varyingShapes);
+  keepInFp32({&graph}, options.keptInFp32);
+  retypePorts({&graph}, options);
+  return graph;
 }
 
 }  // namespace
@@ -191,6 +247,11 @@ Graph importModel(const std::filesystem::path& path, const ImportOptions& option
                   VaryingShapes* varyingShapes) {
   onnx::ModelProto model = frontend::readModel(path);
   return frontend::importProto(model, path, options, varyingShapes);
+}
+
+uint64_t digestOfWeights(const std::filesystem::path& path) {
+  onnx::ModelProto model = frontend::readModel(path);
+  return frontend::digestOfTensors(model, path);
 }
 
 Graph importText(const std::string& text, const ImportOptions& options) {

@@ -16,6 +16,9 @@ namespace salicon {
 Graph importModel(const std::filesystem::path& path, const ImportOptions& options = {},
                   VaryingShapes* varyingShapes = nullptr);
 
+/// A hash of a model's tensors and their names, which tells it from one that was trained otherwise.
+uint64_t digestOfWeights(const std::filesystem::path& path);
+
 /// Imports a model written in ONNX's text form.
 Graph importText(const std::string& text, const ImportOptions& options = {});
 

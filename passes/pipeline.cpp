@@ -46,6 +46,9 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   if (!options.hooks.hasFloat8) add("expand-float8", expandFloat8);
   add("simplify", simplify);
   add("raise-composites", raiseComposites);
+  ADD("group-heads", groupHeads);
+  // Before slices are hoisted, which stop at a Check, and before the sequences are batched.
+  add("fold-positions", foldPositions);
   // After raising, whose patterns it would cut through.
   addWhole("hoist-slices", hoistSlices);
   addWhole("fold-channel-scales", foldChannelScales);
@@ -59,7 +62,12 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
     addWhole("winograd", with(applyWinograd, hooks));
   }
 
+  // Last, since the passes before it know the patterns of one sequence.
+  addWhole("batch-sequences", batchSequences);
+
   phase = Phase::Select;
+  // Again, for what a variant's dimensions decide, such as that one query sees every key.
+  add("fold-positions", foldPositions);
   // Which composites have a template depends on their precision.
   add("set-precision", with(setPrecision, precision));
   if (options.hooks.groupsScatters) add("group-scatters", groupScatters);
@@ -99,6 +107,8 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
 
   phase = Phase::Fuse;
   addOnPartition("fuse", [](Partition& it) { it.groups = fuse(it.graph); });
+  addOnPartition("merge-launches",
+                 [](Partition& it) { it.groups = mergeLaunches(it.graph, std::move(it.groups)); });
   addOnPartition("order-groups",
                  [](Partition& it) { it.groups = orderGroups(it.graph, std::move(it.groups)); });
   addOnPartition("choose-layouts", [](Partition& it) { it.layouts = chooseLayouts(it.graph); });
@@ -160,6 +170,9 @@ EntryPlan lowerEntry(Graph optimized, const PipelineOptions& options) {
   std::vector<Expr> assumed;
   for (const ShapeGuard& guard : optimized.shapeGuards()) {
     if (guard.isAssumed) assumed.push_back(guard.condition);
+  }
+  if (const auto chunks = Chunks::of(optimized); chunks && Sequences::of(optimized)) {
+    assumed.push_back(lessEqual(elementCount(chunks->input->shape()), chunks->allTokens));
   }
   return {.ports = portsOf(optimized),
           .bounds = UpperBounds(std::move(assumed)),

@@ -119,7 +119,9 @@ enum {
   SALICON_SHAPE_DEPENDS_ON_DATA = 1,
   // An output's rank depends on the run, which sets the real one. `rank` and `shape` here describe
   // it at its largest rank.
-  SALICON_RANK_VARIES = 2
+  SALICON_RANK_VARIES = 2,
+  // The input of `--slots`: a different slot for each of a run's sequences, in host memory.
+  SALICON_NAMES_SLOTS = 4
 };
 
 typedef struct salicon_tensor_info {
@@ -251,9 +253,18 @@ typedef struct salicon_interface {
 
   // An older library lacks what follows, and its `size` ends before it.
 
-  // `wait`, and then rewinds state that only grows, such as a KV cache, to its first `length`
-  // positions. The slot is 0.
+  // These act on the state of one slot, after a `wait`. Without `--slots` there is only slot 0.
+
+  // Rewinds state that only grows, such as a KV cache, to its first `length` positions.
   salicon_status (*truncate)(salicon_context* context, size_t slot, int64_t length);
+  salicon_status (*reset_slot)(salicon_context* context, size_t slot);
+  salicon_status (*copy_slot)(salicon_context* context, size_t from, size_t to);
+  // A saved slot is a safetensors file. Any library of the same model and the same types of state
+  // loads it, if it has room. `load_slot` checks that before it changes anything.
+  salicon_status (*save_slot)(salicon_context* context, size_t slot, const char* path);
+  salicon_status (*load_slot)(salicon_context* context, size_t slot, const char* path);
+  // The positions that such state has.
+  salicon_status (*slot_length)(salicon_context* context, size_t slot, int64_t* length);
 } salicon_interface;
 
 // The one symbol that every library exports under the same name, for `dlsym`. Pass

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <initializer_list>
 #include <memory>
 #include <ranges>
@@ -133,11 +134,22 @@ class Context {
   }
   void wait() { call(library_->wait); }
   void reset() { call(library_->reset); }
+
   void truncate(int64_t length, size_t slot = 0) {
-    if (library_->size <= offsetof(salicon_interface, truncate)) {
-      throw Error(SALICON_UNSUPPORTED, "this library has no truncate: compile it again");
-    }
-    call(library_->truncate, slot, length);
+    call(newer(&salicon_interface::truncate), slot, length);
+  }
+  void resetSlot(size_t slot) { call(newer(&salicon_interface::reset_slot), slot); }
+  void copySlot(size_t from, size_t to) { call(newer(&salicon_interface::copy_slot), from, to); }
+  void saveSlot(const std::string& path, size_t slot = 0) {
+    call(newer(&salicon_interface::save_slot), slot, path.c_str());
+  }
+  void loadSlot(const std::string& path, size_t slot = 0) {
+    call(newer(&salicon_interface::load_slot), slot, path.c_str());
+  }
+  int64_t slotLength(size_t slot = 0) {
+    int64_t length = 0;
+    call(newer(&salicon_interface::slot_length), slot, &length);
+    return length;
   }
 
   void setLearningRate(float rate, size_t entry = 0) {
@@ -161,6 +173,16 @@ class Context {
     std::shared_ptr<salicon_model> model;
     void operator()(salicon_context* context) const { library->context_destroy(context); }
   };
+
+  /// A function that an older library's interface ends before.
+  template <typename Function>
+  Function newer(Function salicon_interface::*member) const {
+    salicon_interface padded{};
+    std::memcpy(&padded, library_, std::min<size_t>(library_->size, sizeof padded));
+    if (!(padded.*member))
+      throw Error(SALICON_UNSUPPORTED, "this library has no slots: compile it again");
+    return padded.*member;
+  }
 
   void call(auto function, auto... arguments) const { check(function(get(), arguments...)); }
 

@@ -10,6 +10,8 @@ from support import require_nvcc
 os.environ["SALICON_VERIFY"] = "1"
 # Has the simulator fail a run for a mistake that a GPU would let pass.
 os.environ.setdefault("SALICON_SIM_HAZARDS", "fail")
+# Keeps onnxruntime from reporting on the tests to its makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -37,11 +37,7 @@ void readCounter(kernel::Kernel& kernel, Expr index, kernel::ArrayId counter) {
   }
   const Expr given = Expr::symbol("given " + index.name(), {-1, index.bounds().max});
   *parameter = kernel::DimensionParameter{given};
-  int lastId = 0;
-  kernel::forEachStatement(kernel.body, [&](const kernel::Statement& statement) {
-    lastId = std::max(lastId, statement.result.id);
-  });
-  const kernel::Block binding = bindIndex(index, given, counter, lastId + 1);
+  const kernel::Block binding = bindIndex(index, given, counter, lastValueId(kernel) + 1);
   kernel.body.insert(firstUse, binding.begin(), binding.end());
   kernel::verify(kernel);
 }

@@ -17,7 +17,7 @@ LoopNest::LoopNest(Lowering& lowering, Value piece, const Shape& shape, const Ax
 std::vector<LoopNest> LoopNest::of(Lowering& lowering) {
   const Value anchor = lowering.group.anchor;
   const Axes order = lowering.writer.traversal();
-  if (!anchor) return {LoopNest(lowering, nullptr, lowering.group.results[0]->shape(), order)};
+  if (!anchor) return {LoopNest(lowering, nullptr, lowering.writer.shape(), order)};
 
   if (const auto* concat = anchor->as<Concat>()) {
     std::vector<LoopNest> nests;

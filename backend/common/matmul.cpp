@@ -79,6 +79,24 @@ bool Matmul::suitsTiles() const {
   return fitsTiles() && (isFromWeights(rhs()) || m().bounds().max >= kLeastReuse);
 }
 
+bool Matmul::sharesParameters(const QuantizedWeights& weights, int64_t run) const {
+  if (!isMultipleOf(k(), run)) return false;
+  const Expr column = Expr::symbol("%column", {0, upperBound(n()) - 1});
+  const Expr block = Expr::symbol("%block", {0, upperBound(k()) / run - 1});
+  const Expr within = Expr::symbol("%within", {0, run - 1});
+  return weights.sharesParameters(ofRhs(0, block * run + within, column, 1).at, within);
+}
+
+kernel::Address Matmul::addressOfCodes(const Reader& reader, const QuantizedWeights& weights,
+                                       Expr kIndex, Expr column) const {
+  const Viewed codes(weights.codes);
+  Value bytes = codes.source;
+  while (!bytes->as<Constant>()) bytes = bytes->operands.at(0);
+  const kernel::Address start = reader.addressOf(bytes, {Coordinates(bytes->rank())});
+  const Expr code = codes.sourceIndex(ofRhs(0, kIndex, column, 1).at);
+  return {start.array, start.offset + floorDiv(code, 8 / weights.bits())};
+}
+
 bool Matmul::hasComputedWeights() const {
   return !rhs()->foldable && isFromWeights(rhs()) && !isPadded(rhs());
 }

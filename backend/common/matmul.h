@@ -3,6 +3,7 @@
 #include "backend/common/lowering.h"
 #include "backend/common/tile.h"
 #include "ir/graph/contraction.h"
+#include "ir/graph/quantized_weights.h"
 
 namespace salicon {
 
@@ -58,6 +59,12 @@ class Matmul {
 
   /// How constant weights are packed already, if its selection was reopened.
   std::optional<Panel> sharedPanel() const;
+
+  /// Whether each aligned run of so many weights along K has one scale and one zero point.
+  bool sharesParameters(const QuantizedWeights& weights, int64_t run) const;
+  /// The bytes that hold a column's packed codes from `kIndex` on.
+  kernel::Address addressOfCodes(const Reader& reader, const QuantizedWeights& weights, Expr kIndex,
+                                 Expr column) const;
 
   /// Whether a kernel may compute the right operand. See OperandNeeds::isComputed.
   bool hasComputedWeights() const;

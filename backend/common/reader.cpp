@@ -1,6 +1,7 @@
 #include "backend/common/reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/support/error.h"
 #include "ir/support/overloaded.h"
@@ -13,8 +14,6 @@ using kernel::Vector;
 
 bool variesByLane(Expr expr, int lanes) { return expr.dependsOn(kernel::lane(lanes)); }
 
-Expr isWithin(Expr index, Expr extent) { return both(lessEqual(0, index), less(index, extent)); }
-
 /// The mask without its conditions on axes that a broadcast repeats, if the rest keep the index
 /// within `shape`. All the rows of a tile then share one load of their bias.
 Expr maskWithin(const MaskedIndex& maskedIndex, const Shape& shape) {
@@ -23,6 +22,8 @@ Expr maskWithin(const MaskedIndex& maskedIndex, const Shape& shape) {
     inside = both(inside, isWithin(maskedIndex.at[axis], shape[axis]));
   return both(maskedIndex.mask, inside) == maskedIndex.mask ? inside : maskedIndex.mask;
 }
+
+}  // namespace
 
 MaskedIndex oneLane(const MaskedIndex& maskedIndex, int index) {
   const auto fix = [&](Expr expr) {
@@ -33,14 +34,14 @@ MaskedIndex oneLane(const MaskedIndex& maskedIndex, int index) {
   return single;
 }
 
-}  // namespace
-
 Reader::Reader(kernel::Builder& b, const Plan& plan, const Launch& launch)
     : b_(b), plan_(plan), group_(launch.group) {
   const auto declare = [&](Value value, bool source) {
     const Placement& place = launch.arguments[arguments_.size()];
     const Buffer& buffer = plan.buffers[place.buffer];
-    const char* role = !source ? "out" : buffer.region == Region::Weights ? "weights" : "in";
+    const char* role = source ? (buffer.region == Region::Weights ? "weights" : "in")
+                       : std::ranges::count(group_.stageResults(), value) > 0 ? "stage"
+                                                                              : "out";
     // Values that are updated in place share a buffer, which is named for the first.
     const std::string& name = buffer.region == Region::Arena ? value->origin().name : buffer.name;
     arguments_[value] = {b.addBuffer(role, buffer.type.dtype, name), &place, source};
@@ -109,16 +110,17 @@ Vector Reader::readGiven(Value value, const MaskedIndex& maskedIndex, Value prod
   return elements;
 }
 
-std::vector<Vector> Reader::computeResults(const MaskedIndex& maskedIndex,
-                                           std::optional<Vector> anchor) {
+std::vector<Vector> Reader::computeResults(std::span<const Value> results,
+                                           const MaskedIndex& maskedIndex, Value anchor,
+                                           std::optional<Vector> elements) {
   known_.clear();
-  given_ = group_.anchor;
-  givenElements_ = anchor;
-  std::vector<Vector> results;
-  results.reserve(group_.results.size());
-  for (Value result : group_.results) results.push_back(evaluate(result, maskedIndex));
+  given_ = anchor;
+  givenElements_ = elements;
+  std::vector<Vector> computed;
+  computed.reserve(results.size());
+  for (Value result : results) computed.push_back(evaluate(result, maskedIndex));
   given_ = nullptr;
-  return results;
+  return computed;
 }
 
 Vector Reader::literal(const Scalar& value, int lanes) {
@@ -135,9 +137,20 @@ Vector Reader::evaluate(Value value, const MaskedIndex& maskedIndex) {
       return known->second.vector;
     }
   }
-  const Vector vector = isSource(value) ? load(value, maskedIndex) : compute(value, maskedIndex);
+  const auto provider = providers_.find(value);
+  const Vector vector = provider != providers_.end() ? ask(provider->second, maskedIndex)
+                        : isSource(value)            ? load(value, maskedIndex)
+                                                     : compute(value, maskedIndex);
   known_.insert({value, {maskedIndex, vector}});
   return vector;
+}
+
+Vector Reader::ask(const Provider& provider, const MaskedIndex& maskedIndex) {
+  // What it reads may be within loops of its own.
+  auto known = std::exchange(known_, {});
+  const Vector elements = provider(maskedIndex);
+  known_ = std::move(known);
+  return elements;
 }
 
 Vector Reader::evaluateOr(Value value, MaskedIndex maskedIndex, Expr inside, const Scalar& fill) {
@@ -210,6 +223,11 @@ Vector Reader::compute(Value node, const MaskedIndex& maskedIndex) {
           [&](const Gather&) { return gather(node, maskedIndex); },
           [&](const Check&) { return check(node, maskedIndex); },
           [&](const Materialize&) { return operand(0); },
+          [&](const Stack&) {
+            MaskedIndex own = maskedIndex;
+            own.at.erase(own.at.begin());
+            return evaluate(node->operands[0], own);
+          },
           [&](const auto&) -> Vector { internalError("a group reads through a second anchor"); },
       },
       node->op);

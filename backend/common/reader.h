@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -15,6 +16,13 @@ struct MaskedIndex {
   Expr mask = always();
   int lanes = 1;
 };
+
+/// The index of one of its lanes.
+MaskedIndex oneLane(const MaskedIndex& maskedIndex, int index);
+
+inline Expr isWithin(Expr index, Expr extent) {
+  return both(lessEqual(0, index), less(index, extent));
+}
 
 /// Reads any value of a group by its logical coordinates. It composes the views' index maps down to
 /// offsets in the step's buffers and computes the Maps on the way, so a template never knows what
@@ -33,13 +41,21 @@ class Reader {
   kernel::Vector readGiven(Value value, const MaskedIndex& maskedIndex, Value producer,
                            const kernel::Vector& produced);
 
+  /// From now on a stage's value is read by this function, which may read others.
+  using Provider = std::function<kernel::Vector(const MaskedIndex&)>;
+  void provide(Value value, Provider provider) { providers_[value] = std::move(provider); }
+  /// From now on a stage's result is read from memory.
+  void noteStored(Value result) { arguments_.at(result).isSource = true; }
+
   /// Where the elements are, if reading them is a plain load that gives 0 where it is masked.
   /// The array's type may be narrower than the value's.
   std::optional<kernel::Address> locate(Value value, const MaskedIndex& maskedIndex) const;
 
-  /// Computes the group's results, given its anchor's elements at the matching position.
-  std::vector<kernel::Vector> computeResults(const MaskedIndex& maskedIndex,
-                                             std::optional<kernel::Vector> anchor);
+  /// Computes some results, given the elements at the matching position of the anchor that they
+  /// follow, if there is one.
+  std::vector<kernel::Vector> computeResults(std::span<const Value> results,
+                                             const MaskedIndex& maskedIndex, Value anchor = nullptr,
+                                             std::optional<kernel::Vector> elements = std::nullopt);
 
   /// The elements of a source or a result.
   kernel::Address addressOf(Value value, const MaskedIndex& maskedIndex) const;
@@ -65,6 +81,7 @@ class Reader {
   kernel::Vector evaluate(Value value, const MaskedIndex& maskedIndex);
   kernel::Vector evaluateOr(Value value, MaskedIndex maskedIndex, Expr inside, const Scalar& fill);
   kernel::Vector compute(Value node, const MaskedIndex& maskedIndex);
+  kernel::Vector ask(const Provider& provider, const MaskedIndex& maskedIndex);
   kernel::Vector load(Value source, const MaskedIndex& maskedIndex);
   kernel::Vector gather(Value node, const MaskedIndex& maskedIndex);
   kernel::Vector check(Value node, const MaskedIndex& maskedIndex);
@@ -76,6 +93,7 @@ class Reader {
   std::map<Value, Argument> arguments_;
   kernel::ArrayId status_ = -1;
   std::vector<kernel::ArrayId> workspaces_;
+  std::map<Value, Provider> providers_;
 
   // These hold for one call, so that no value outlives the block that defines it.
   std::multimap<Value, Known> known_;

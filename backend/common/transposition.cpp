@@ -26,7 +26,7 @@ int Transposition::scatteredLoads(int lanes) const {
     const Expr along = (axes.size() > 1 ? task * lanes : 0) + kernel::lane(lanes);
     const Coordinates at =
         positionOf(Coordinates(batch_.size()), isAlongRows ? along : 0, isAlongRows ? 0 : along);
-    lowering_.reader.computeResults({.at = at, .lanes = lanes}, std::nullopt);
+    lowering_.reader.computeResults(lowering_.group.results, {.at = at, .lanes = lanes});
   };
   const Expr vectors = max(floorDiv(elementCount(axes), lanes), 1);
   return countScatteredAccesses(lowering_.b, {vectors, read});

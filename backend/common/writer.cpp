@@ -26,6 +26,8 @@ MaskedIndex Writer::toResult(MaskedIndex maskedIndex) const {
     const ViewStep back = inverse(view->as<View>()->step, view->operands[0]->shape());
     maskedIndex.at = sourcePosition(back, view->shape(), maskedIndex.at).coordinates;
   }
+  if (const auto* stack = group_.results[0]->as<Stack>())
+    maskedIndex.at.insert(maskedIndex.at.begin(), stack->index);
   return maskedIndex;
 }
 
@@ -36,23 +38,31 @@ void Writer::write(const MaskedIndex& maskedIndex, std::optional<kernel::Vector>
 std::function<void()> Writer::compute(const MaskedIndex& maskedIndex,
                                       std::optional<kernel::Vector> anchor) {
   const MaskedIndex target = toResult(maskedIndex);
-  return [this, target, results = reader_.computeResults(target, anchor)] {
-    for (size_t i = 0; i < results.size(); ++i) {
-      const kernel::Address address = reader_.addressOf(group_.results[i], target);
-      b_.store(address, cast(results[i], b_.array(address.array).dtype));
-    }
-  };
+  return
+      [this, target,
+       results = reader_.computeResults(group_.epilogueResults(), target, group_.anchor, anchor)] {
+        for (size_t i = 0; i < results.size(); ++i) store(group_.results[i], target, results[i]);
+      };
+}
+
+void Writer::store(Value result, const MaskedIndex& maskedIndex, const kernel::Vector& elements) {
+  const kernel::Address address = reader_.addressOf(result, maskedIndex);
+  b_.store(address, cast(elements, b_.array(address.array).dtype));
 }
 
 const Shape& Writer::shape() const {
-  return (group_.anchor ? group_.anchor : group_.results[0])->shape();
+  if (group_.anchor) return group_.anchor->shape();
+  const Value result = group_.results[0];
+  return (result->as<Stack>() ? result->operands[0] : result)->shape();
 }
 
 int64_t Writer::strideAlong(int axis) const {
   if (shape()[axis] == 1) return std::numeric_limits<int64_t>::max();
   MaskedIndex step{Coordinates(shape().size())};
   step.at[axis] = 1;
-  return reader_.addressOf(group_.results[0], toResult(step)).offset.bounds().max;
+  MaskedIndex inResult = toResult(step);
+  if (group_.results[0]->as<Stack>()) inResult.at[0] = 0;
+  return reader_.addressOf(group_.results[0], inResult).offset.bounds().max;
 }
 
 Axes Writer::traversal() const {

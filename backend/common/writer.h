@@ -17,13 +17,17 @@ class Writer {
   std::function<void()> compute(const MaskedIndex& maskedIndex,
                                 std::optional<kernel::Vector> anchor);
 
+  /// Stores elements of any of the group's results as they are, at a position of its own.
+  void store(Value result, const MaskedIndex& maskedIndex, const kernel::Vector& elements);
+
+  /// Of those positions.
+  const Shape& shape() const;
   /// The axes of those positions in the order that walks the first result's memory forwards.
   Axes traversal() const;
   /// The most elements by which a step along one of them moves in that memory.
   int64_t strideAlong(int axis) const;
 
  private:
-  const Shape& shape() const;
   MaskedIndex toResult(MaskedIndex maskedIndex) const;
 
   kernel::Builder& b_;

@@ -26,6 +26,7 @@ TargetHooks targetHooks(const CudaTarget& target) {
   };
   hooks.hasFloat8 = cuda::hasTensorCoresFor(DType::F8E4M3FN, target);
   hooks.mergesMatmuls = true;
+  hooks.plansOneToken = true;
   hooks.hasSizeClasses = true;
   hooks.countsLoops = true;
   hooks.groupsScatters = true;

@@ -11,8 +11,9 @@
 #include "backend/package/overwritten_state.h"
 #include "backend/package/ports.h"
 #include "backend/package/program.h"
-#include "backend/package/upper_bound.h"
+#include "ir/expr/symbolic_bounds.h"
 #include "ir/graph/coded_types.h"
+#include "ir/graph/sequences.h"
 #include "ir/plan/work.h"
 #include "ir/support/error.h"
 #include "ir/support/overloaded.h"
@@ -54,6 +55,7 @@ class EntryWriter {
     tables_.initialisers.push_back(braced({
         ".ports = " + ports(),
         ".held = " + held(),
+        fmt::format(".restartsSequences = {}", restartsSequences(graph_)),
         ".shapeGuards = " + shapeGuards(),
         ".steps = " + allSteps(),
         ".program = " + program(),
@@ -87,20 +89,18 @@ class EntryWriter {
   }
 
   std::string ports() {
+    const std::optional<Chunks> chunks = Chunks::of(graph_);
     Rows rows;
     for (Port port : entry_.ports) {
       // One that is taken in chunks has a wider dimension for the caller than for the steps.
-      for (Value input : graph_.inputs()) {
-        const Input& given = *input->as<Input>();
-        if (port.isInput && given.longestInChunks && given.name == port.name)
-          port.type = input->type;
-      }
+      if (rows.empty() && chunks) port.type = chunks->input->type;
       const Shape& shape = port.type.shape;
       const std::string exact = size(entry_.shapeOf(port), packedBytes(port.type));
       std::string capacity = exact;
       if (dependsOnData(graph_, entry_.shapeOf(port))) {
         Shape upperBound = shape;
-        for (Expr& extent : upperBound) extent = upperBoundOf(graph_, extent);
+        for (Expr& extent : upperBound)
+          extent = knownUpperBound(extent, [&](Expr it) { return dependsOnData(graph_, it); });
         capacity = size({std::ssize(upperBound), upperBound},
                         min(packedBytes({port.type.dtype, upperBound}), portBytes(entry_, port)));
       }
@@ -241,18 +241,21 @@ class EntryWriter {
       changesVariables_ |= plan_.buffers[place.buffer].region == Region::Variables;
     }
     for (const LoopCounter& counter : step.counters) arguments.push_back(argument(counter.buffer));
+    if (step.isPerSequence) arguments.push_back(argument(plan_.sequenceTable.value()));
+    const Expr times = step.isPerSequence ? Sequences::of(graph_).value().count : 1;
     tables_.maxArguments = std::max(tables_.maxArguments, arguments.size());
     tables_.maxDimensions = std::max(tables_.maxDimensions, call.dimensions.size());
     tables_.maxTensorMaps = std::max(tables_.maxTensorMaps, call.tensorMaps.size());
     const size_t firstMap = tables_.tensorMaps.size();
     for (const auto& map : call.tensorMaps) tables_.tensorMaps.push_back(tensorMap(map));
-    return braced(
-        {std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
-         fmt::to_string(overwritesState), fmt::to_string(call.tasks.bounds().min > 0),
-         std::to_string(call.tensorMaps.size()), arrays_.addCounted("SaliconArgument", arguments),
-         slots(slotRows(call.dimensions)), std::to_string(numbering_.launches),
-         std::to_string(firstMap), cString(describeNodes(step.group)), slot(flopsOf(step.group)),
-         slot(bytesTouchedBy(plan_, step)), step.external ? cudnnCall(*step.external) : "NULL"});
+    return braced({std::to_string(kernel->second), slot(call.tasks), std::to_string(call.threads),
+                   fmt::to_string(overwritesState), fmt::to_string(call.tasks.bounds().min > 0),
+                   std::to_string(call.tensorMaps.size()),
+                   arrays_.addCounted("SaliconArgument", arguments),
+                   slots(slotRows(call.dimensions)), std::to_string(numbering_.launches),
+                   std::to_string(firstMap), cString(describeNodes(step.group)),
+                   slot(flopsOf(step.group) * times), slot(bytesTouchedBy(plan_, step) * times),
+                   step.external ? cudnnCall(*step.external) : "NULL"});
   }
 
   /// The runtime sees a launch for each kernel, under its guard. They all have one index.

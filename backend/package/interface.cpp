@@ -76,6 +76,14 @@ std::vector<Function> commonFunctions() {
       {status, "save", "saliconSave", {context, path}},
       {status, "load", "saliconLoad", {context, path, {"uint32_t", "flags"}}},
       {status, "truncate", "saliconTruncate", {context, {"size_t", "slot"}, {"int64_t", "length"}}},
+      {status, "reset_slot", "saliconResetSlot", {context, {"size_t", "slot"}}},
+      {status, "copy_slot", "saliconCopySlot", {context, {"size_t", "from"}, {"size_t", "to"}}},
+      {status, "save_slot", "saliconSaveSlot", {context, {"size_t", "slot"}, path}},
+      {status, "load_slot", "saliconLoadSlot", {context, {"size_t", "slot"}, path}},
+      {status,
+       "slot_length",
+       "saliconSlotLength",
+       {context, {"size_t", "slot"}, {"int64_t*", "length"}}},
   };
 }
 

@@ -46,6 +46,8 @@ struct Library {
   bool externalWeights = false;
   /// What `saliconc inspect` prints of it.
   std::string description;
+  /// Tells the model from others, whatever it was compiled for. A saved slot has it too.
+  uint64_t modelDigest = 0;
 
   const std::vector<EntryPlan>& entries() const { return plans.front().plan.entries; }
   std::vector<Target> targets() const;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/graph/sequences.h"
+
 namespace salicon {
 namespace {
 
@@ -35,7 +37,9 @@ void addOverwritten(const Plan& plan, const EntryPlan& entry, std::set<BufferId>
     const Value old = entry.graph().inputs()[*replaces];
     const Input& input = *old->as<Input>();
     // Any seed is as good as another. A training step that fails keeps what it does not resize.
-    if (input.seeded || extends(next, old) || (isStep && next->type == old->type)) continue;
+    if (input.seeded || elementCount(next->shape()) == 0 || extends(next, old) ||
+        (isStep && next->type == old->type))
+      continue;
     for (const BufferId id : entry.buffers) {
       const Buffer& buffer = plan.buffers[id];
       if (buffer.region == Region::State && buffer.name == input.name && buffer.bytes > 0) {
@@ -50,18 +54,17 @@ void addOverwritten(const Plan& plan, const EntryPlan& entry, std::set<BufferId>
 std::set<BufferId> overwrittenStateOf(const Plan& plan) {
   std::set<BufferId> buffers;
   for (const EntryPlan& entry : plan.entries) {
-    if (canFailPartWay(plan, entry)) addOverwritten(plan, entry, buffers);
+    if (canFailPartWay(plan, entry) && !restartsSequences(entry.graph()))
+      addOverwritten(plan, entry, buffers);
   }
   return buffers;
 }
 
 bool stateOnlyGrows(const Plan& plan) {
-  return std::ranges::all_of(plan.entries, [](const EntryPlan& entry) {
-    const Graph& graph = entry.graph();
-    return std::ranges::all_of(graph.outputs(), [&](const Output& output) {
-      const Value old = output.replaces ? graph.inputs()[*output.replaces] : nullptr;
-      return !old || old->as<Input>()->seeded || extends(output.value, old);
-    });
+  const Graph& graph = plan.entries.front().graph();
+  return std::ranges::all_of(graph.outputs(), [&](const Output& output) {
+    const Value old = output.replaces ? graph.inputs()[*output.replaces] : nullptr;
+    return !old || old->as<Input>()->seeded || extends(output.value, old);
   });
 }
 

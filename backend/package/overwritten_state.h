@@ -10,7 +10,7 @@ namespace salicon {
 /// that is only appended to is not among them, since its old extents hide the new rows.
 std::set<BufferId> overwrittenStateOf(const Plan& plan);
 
-/// Whether every run leaves all the state's elements where they were.
+/// Whether every run of the first entry leaves all the state's elements where they were.
 bool stateOnlyGrows(const Plan& plan);
 
 }  // namespace salicon

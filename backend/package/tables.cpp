@@ -8,8 +8,8 @@
 
 #include "backend/package/c_text.h"
 #include "backend/package/entry_table.h"
-#include "backend/package/overwritten_state.h"
 #include "backend/package/ports.h"
+#include "backend/package/state_table.h"
 #include "backend/package/weights_layout.h"
 #include "ir/support/error.h"
 
@@ -23,6 +23,8 @@ int x86LevelOf(const Target& target) {
 }
 
 std::string flagsOf(const EntryPlan& entry, const Port& port) {
+  if (Sequences::of(entry.graph()) && port.isInput && port.name == "slots")
+    return "SALICON_NAMES_SLOTS";
   const bool fromData = dependsOnData(entry.graph(), entry.shapeOf(port));
   return fmt::format("{}{}", fromData ? "SALICON_SHAPE_DEPENDS_ON_DATA" : "0",
                      entry.rankVaries(port) ? " | SALICON_RANK_VARIES" : "");
@@ -49,19 +51,6 @@ std::string entryInfo(const EntryPlan& entry, CArrays& arrays) {
   }
   return braced({cString(entry.name), arrays.addCounted("salicon_tensor_info", inputs),
                  arrays.addCounted("salicon_tensor_info", outputs)});
-}
-
-std::string stateFields(const Plan& plan, CArrays& arrays) {
-  Rows overwritten;
-  for (const BufferId id : overwrittenStateOf(plan)) {
-    const Buffer& buffer = plan.buffers[id];
-    overwritten.push_back(
-        braced({"kSaliconState", cInteger(buffer.offset), cInteger(buffer.bytes)}));
-  }
-  return fmt::format(".zeroedStateBytes = {}, .hasSeed = {}, .seedOffset = {}, .overwritten = {}",
-                     plan.zeroedStateBytes, plan.seed.has_value(),
-                     plan.seed ? plan.buffers[*plan.seed].offset : 0,
-                     arrays.addCounted("SaliconArgument", overwritten));
 }
 
 std::string checkFields(const Plan& plan, CArrays& arrays) {
@@ -210,7 +199,7 @@ const SaliconLibrary kSaliconLibrary = {{{}, kSaliconTablesVersion, kPlans, {}}}
                     entries.externalCallCount),
         fmt::format(".fatbinCount = {}", planned.code.parts),
         ".fatbinOfKernel = " + arrays_.add("uint8_t", parts),
-        fmt::format(".stateOnlyGrows = {}", stateOnlyGrows(planned.plan)),
+        fmt::format(".modelDigest = {:#x}ULL", library_.modelDigest),
         targetFields(index),
     };
     return fmt::format("{{\n  {}}}", fmt::join(fields, ",\n  "));

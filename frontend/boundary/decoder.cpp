@@ -1,7 +1,9 @@
 #include "frontend/boundary/decoder.h"
 
 #include <algorithm>
+#include <ranges>
 
+#include "frontend/boundary/cache_type.h"
 #include "ir/eval/evaluator.h"
 #include "ir/graph/rewrite.h"
 #include "ir/support/error.h"
@@ -9,8 +11,6 @@
 namespace salicon::frontend {
 namespace {
 
-constexpr const char* kNewTokens = "tokens";
-constexpr const char* kPastTokens = "past";
 /// Matmuls of this many rows run at full speed, and their arena is small beside the weights.
 constexpr int64_t kChunk = 512;
 
@@ -18,10 +18,11 @@ enum class Role : uint8_t { Mask, Positions, CacheSwitch, Other };
 
 Role roleOf(const std::string& input) {
   const auto has = [&](std::string_view word) { return input.find(word) != std::string::npos; };
-  return has("mask")        ? Role::Mask
-         : has("position")  ? Role::Positions
-         : has("use_cache") ? Role::CacheSwitch
-                            : Role::Other;
+  // Other masks, such as one of padding, may have ones for what is hidden.
+  return isAttentionMask(input) ? Role::Mask
+         : has("position")      ? Role::Positions
+         : has("use_cache")     ? Role::CacheSwitch
+                                : Role::Other;
 }
 
 /// ".0.key" of "past_key_values.0.key" and of "present.0.key".
@@ -47,6 +48,10 @@ std::vector<std::pair<std::string, std::string>> pairCaches(
     }
   }
   if (unpaired.empty()) return pairs;
+  if (const auto found = std::ranges::find_if(unpaired, isFromEncoder); found != unpaired.end()) {
+    throw Error(ErrorCode::OptionMismatch, "input '{}' comes from an encoder", *found)
+        .withOption({"encoder", "FILE"}, "with the encoder's model");
+  }
   if (!pairs.empty() || outputs.size() != inputs.size()) {
     throw Error(ErrorCode::OptionMismatch, "--decoder does not know what to give input '{}'",
                 unpaired.front())
@@ -54,6 +59,26 @@ std::vector<std::pair<std::string, std::string>> pairCaches(
         .withOption({"const", "FILE", unpaired.front()});
   }
   for (size_t i = 0; i < inputs.size(); ++i) pairs.emplace_back(outputs[i], inputs[i]);
+  return pairs;
+}
+
+std::map<std::string, std::string> pairCrossCache(const std::vector<std::string>& outputs,
+                                                  const std::vector<std::string>& inputs) {
+  if (std::ranges::none_of(inputs, isFromEncoder)) {
+    refuse(ErrorCode::OptionMismatch,
+           "--encoder needs a decoder with an input such as 'encoder_hidden_states'");
+  }
+  const bool isMerged = std::ranges::count(inputs, Role::CacheSwitch, roleOf) > 0;
+  std::map<std::string, std::string> pairs;
+  for (const std::string& input : inputs) {
+    if (!isFromEncoder(input) || placeInCache(input) == input) continue;
+    const auto output = std::ranges::find(outputs, placeInCache(input), placeInCache);
+    if (output == outputs.end() || !isMerged) {
+      throw Error(ErrorCode::OptionMismatch, "the decoder takes '{}', and cannot compute it", input)
+          .withAdvice("Optimum's decoder_model_merged.onnx, which can");
+    }
+    pairs[*output] = input;
+  }
   return pairs;
 }
 
@@ -80,9 +105,25 @@ void requireRunnable(const Graph& lastRun, int64_t tokens) {
 
 }  // namespace
 
+bool isAttentionMask(std::string_view name) {
+  return name == "mask" || name.find("attention_mask") != std::string_view::npos;
+}
+
+bool isFromEncoder(std::string_view name) {
+  return name.starts_with("encoder_") || name.find(".encoder.") != std::string_view::npos;
+}
+
 Decoder::Decoder(std::vector<std::string> inputs, std::vector<std::string> outputs,
-                 std::map<std::string, int64_t> headSizes, const ImportOptions& given)
-    : options_(given), keepsLastToken_(given.outputs.empty()), headSizes_(std::move(headSizes)) {
+                 std::map<std::string, int64_t> headSizes, const ImportOptions& given, Part part)
+    : options_(given),
+      part_(part),
+      keepsLastToken_(given.outputs.empty()),
+      headSizes_(std::move(headSizes)) {
+  if (!given.encoder.empty()) {
+    crossCache_ = pairCrossCache(outputs, inputs);
+    std::erase_if(inputs, isFromEncoder);
+    std::erase_if(outputs, isFromEncoder);
+  }
   std::erase_if(inputs, [&](const std::string& name) {
     return roleOf(name) != Role::Other || given.constants.contains(name);
   });
@@ -103,6 +144,11 @@ Decoder::Decoder(std::vector<std::string> inputs, std::vector<std::string> outpu
   const std::string logits = take(outputs, "logits");
   if (keepsLastToken_) options_.outputs = {logits};
   if (given.state.empty()) options_.state = pairCaches(outputs, inputs);
+  if (part == Part::CrossCache) {
+    options_.state.clear();
+    options_.outputs.clear();
+    std::ranges::copy(std::views::keys(crossCache_), std::back_inserter(options_.outputs));
+  }
   const int64_t context = *given.decoder;
   if (given.dimensions.contains(kPastTokens)) {
     refuse(ErrorCode::OptionMismatch, "--decoder bounds '{}' itself, so --dim cannot", kPastTokens);
@@ -139,8 +185,9 @@ std::vector<DeclaredInput> Decoder::declare(const std::vector<DeclaredInput>& in
   const auto tokens = std::ranges::find(inputs, tokens_, &DeclaredInput::name);
   const OutlinedShape shape =
       tokens == inputs.end() ? OutlinedShape() : tokens->shape.value_or(OutlinedShape(2));
-  if (shape.size() != 2 || isFloat(tokens->dtype) || shape[0].size.value_or(1) != 1 ||
-      shape[1].size) {
+  // The part that fills the cross cache has been cut off from the tokens and the cache.
+  if (part_ == Part::Step && (shape.size() != 2 || isFloat(tokens->dtype) ||
+                              shape[0].size.value_or(1) != 1 || shape[1].size)) {
     throw Error(ErrorCode::OptionMismatch,
                 "--decoder needs input '{}' to be integers of [1, n], for any n", tokens_)
         .withAdvice("export the model with a dynamic number of tokens");
@@ -152,14 +199,21 @@ std::vector<DeclaredInput> Decoder::declare(const std::vector<DeclaredInput>& in
     if (roleOf(input.name) != Role::Other && !isFrozen) continue;
     if (input.name == tokens_) {
       input.shape = {{1}, {std::nullopt, kNewTokens}};
+    } else if (!options_.encoder.empty() && isFromEncoder(input.name)) {
+      if (!input.shape || input.shape->size() < 3) {
+        refuse(ErrorCode::OptionMismatch,
+               "--encoder needs input '{}' to have a batch, positions and features", input.name);
+      }
+      input.shape->front() = {1};
+      input.shape->end()[-2] = {std::nullopt, kEncodedLength};
     } else if (!isFrozen) {
-      nameCacheExtents(input, shape[0].name);
+      nameCacheExtents(input, shape.empty() ? "" : shape[0].name);
       anyGrows |=
           input.shape && std::ranges::count(*input.shape, kPastTokens, &OutlinedExtent::name);
     }
     declared.push_back(std::move(input));
   }
-  if (anyGrows) return declared;
+  if (anyGrows || part_ == Part::CrossCache) return declared;
   throw Error(ErrorCode::OptionMismatch, "--decoder needs a cache that grows with the tokens")
       .withAdvice("export the model with a dynamic length of its cache");
 }
@@ -179,24 +233,30 @@ std::map<std::string, Value> Decoder::derivedInputs(const std::vector<DeclaredIn
       refuse(ErrorCode::OptionMismatch, "--decoder cannot make input '{}', which has {} axes", name,
              shape.size());
     }
-    if (role != Role::CacheSwitch) shape.back() = role == Role::Mask ? past + tokens : tokens;
+    if (role == Role::Positions) shape.back() = tokens;
+    if (role == Role::Mask)
+      shape.back() = isFromEncoder(name) && !options_.encoder.empty() ? dimension(kEncodedLength)
+                                                                      : past + tokens;
     b.setOrigin({"Input", name});
     // The branch that reads a cache serves for an empty one too.
-    const Value elements = role == Role::Positions ? b.iota(tokens, past) : b.scalar(dtype, 1);
+    const Value elements = role == Role::Positions
+                               ? b.iota(tokens, past)
+                               : b.scalar(dtype, role == Role::Mask || part_ == Part::Step ? 1 : 0);
     values[name] = b.broadcast(b.cast(elements, dtype), shape);
   }
   return values;
 }
 
-Value Decoder::output(Builder& b, Value value) const {
-  const Expr tokens = dimension(kNewTokens);
+void Decoder::addOutput(Builder& b, const std::string& name, Value value) const {
+  if (part_ == Part::CrossCache) return b.graph().addOutput(crossCache_.at(name), value);
   const int axis = value->rank() - 2;
-  if (!keepsLastToken_ || axis < 0) return value;
-  const Expr rows = value->shape()[axis];
-  return rows.dependsOn(tokens) ? b.slice(value, axis, rows - 1, 1) : value;
+  if (keepsLastToken_ && axis >= 0 && value->shape()[axis].dependsOn(dimension(kNewTokens)))
+    value = b.slice(value, axis, value->shape()[axis] - 1, 1);
+  b.graph().addOutput(name, value);
 }
 
 Graph Decoder::finish(const Graph& graph) const {
+  if (part_ == Part::CrossCache) return copyOf(graph);
   const Expr past = dimension(kPastTokens);
   const Expr tokens = dimension(kNewTokens);
   const int64_t context = *options_.decoder;
@@ -216,18 +276,19 @@ Graph Decoder::finish(const Graph& graph) const {
     }
   }
   requireRunnable(substitute(graph, inLastRun), context);
-  std::vector<Value> given;
-  for (int index = 0; Value input : graph.inputs()) {
-    if (!graph.replacementOf(index++)) given.push_back(input);
-  }
+  std::vector<Value> given = graph.givenInputs();
+  std::erase_if(given, [&](Value it) {
+    return !options_.encoder.empty() && isFromEncoder(it->as<Input>()->name);
+  });
   // On a GPU each chunk must start on 16 bytes.
   const bool takesChunks = keepsLastToken_ && given.size() == 1 && tokens.bounds().min == 1 &&
                            tokens.bounds().max < context &&
                            tokens.bounds().max >= 16 / bytesOf(given[0]->dtype());
-  return copyOf(graph, [&](Value, Op& op, Attributes&) {
+  Graph chunked = copyOf(graph, [&](Value, Op& op, Attributes&) {
     auto* input = std::get_if<Input>(&op);
     if (input && takesChunks && input->name == tokens_) input->longestInChunks = context;
   });
+  return options_.cacheType ? retypeCache(chunked, past, *options_.cacheType) : std::move(chunked);
 }
 
 }  // namespace salicon::frontend

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <set>
@@ -24,6 +25,15 @@ struct ImportOptions {
   std::vector<std::pair<std::string, std::string>> state;
   /// `--decoder`: the most tokens of a language model's context.
   std::optional<int64_t> decoder;
+  /// `--slots`: the sequences whose state a decoder's context keeps.
+  int64_t slots = 1;
+  /// `--cache`: how a decoder's cache is stored. I8 has a scale for each block.
+  std::optional<DType> cacheType;
+  /// `--encoder`: the model whose results a decoder attends to, if any. It is then the bounds and
+  /// the shapes of that one's inputs that are given.
+  std::filesystem::path encoder;
+  /// Of the two graphs that those make, the encoder's is wanted.
+  bool isEncoding = false;
   /// `--output`: the tensors to return in place of the model's own outputs.
   std::vector<std::string> outputs;
   /// `--io-type`: patterns for inputs and outputs, and the types that they take. The last wins.

@@ -8,7 +8,8 @@
 
 namespace salicon::frontend {
 
-Graph keepInFp32(const Graph& graph, const std::vector<std::string>& patterns) {
+void keepInFp32(const std::vector<Graph*>& graphs, const std::vector<std::string>& patterns) {
+  if (patterns.empty()) return;
   std::set<std::string> unmatched(patterns.begin(), patterns.end());
   const auto mark = [&](Value node, Op& /*op*/, Attributes& attributes) {
     if (node->as<Input>() || node->as<Constant>()) return;
@@ -19,8 +20,9 @@ Graph keepInFp32(const Graph& graph, const std::vector<std::string>& patterns) {
     }
   };
   // Not a `rewrite`, which would merge initializers that are equal now and are to be trained.
-  Graph marked = applyEverywhere(graph, [&](const Graph& body) { return copyOf(body, mark); });
-  if (unmatched.empty()) return marked;
+  for (Graph* graph : graphs)
+    *graph = applyEverywhere(*graph, [&](const Graph& body) { return copyOf(body, mark); });
+  if (unmatched.empty()) return;
   throw Error(
       ErrorCode::OptionMismatch,
       "--keep-fp32 '{}' matches no node\n  a node that has no name goes by its first output's",

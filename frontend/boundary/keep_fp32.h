@@ -7,8 +7,8 @@
 
 namespace salicon::frontend {
 
-/// The same graph, with `keepsFp32` set on the nodes whose names match a pattern, in its bodies
-/// too. Throws Error for a pattern that matches none.
-Graph keepInFp32(const Graph& graph, const std::vector<std::string>& patterns);
+/// Sets `keepsFp32` on the nodes whose names match a pattern, in bodies too. Throws Error for a
+/// pattern that matches none in any of the graphs.
+void keepInFp32(const std::vector<Graph*>& graphs, const std::vector<std::string>& patterns);
 
 }  // namespace salicon::frontend

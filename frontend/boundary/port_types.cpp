@@ -13,47 +13,48 @@ struct PortTypes {
   std::vector<DType> outputs;
 };
 
-PortTypes chooseTypes(const Graph& graph, const ImportOptions& options) {
+PortTypes typesOf(const Graph& graph) {
   PortTypes types;
   for (Value input : graph.inputs()) types.inputs.push_back(input->dtype());
   for (const Output& output : graph.outputs()) types.outputs.push_back(output.value->dtype());
+  return types;
+}
 
-  for (const auto& [pattern, dtype] : options.portTypes) {
-    std::string candidates;
-    bool matched = false;
-    const auto consider = [&](const std::string& name, DType& type) {
-      if (!isFloat(type)) return false;
-      candidates += fmt::format("{}'{}'", candidates.empty() ? "" : ", ", name);
-      if (!matchGlob(pattern, name)) return false;
-      type = dtype;
-      return matched = true;
-    };
-    for (size_t i = 0; Value input : graph.inputs()) {
-      DType& type = types.inputs[i++];
-      if (!isVariable(input)) consider(input->as<Input>()->name, type);
+/// One `--io-type`, and what it has met.
+struct Rule {
+  void apply(const Graph& graph, bool changesState, PortTypes& types) {
+    for (int i = 0; Value input : graph.inputs()) {
+      const bool isFixed = isVariable(input) || (!changesState && graph.replacementOf(i));
+      if (!isFixed) consider(input->as<Input>()->name, types.inputs[i]);
+      ++i;
     }
     for (size_t i = 0; const Output& output : graph.outputs()) {
       DType& type = types.outputs[i++];
-      if (output.replaces && isVariable(graph.inputs()[*output.replaces])) continue;
+      if (output.replaces && (!changesState || isVariable(graph.inputs()[*output.replaces])))
+        continue;
       const bool isNamed = consider(output.name, type);
       if (!output.replaces) continue;
       DType& replaced = types.inputs[*output.replaces];
       type = replaced = isNamed ? type : replaced;
     }
-    if (!matched) {
-      refuse(ErrorCode::OptionMismatch,
-             "--io-type '{}' matches no floating-point input or output\n  the model has {}",
-             pattern, candidates.empty() ? "none" : candidates);
-    }
   }
-  return types;
-}
 
-}  // namespace
+  bool consider(const std::string& name, DType& type) {
+    if (!isFloat(type)) return false;
+    candidates += fmt::format("{}'{}'", candidates.empty() ? "" : ", ", name);
+    if (!matchGlob(pattern, name)) return false;
+    type = dtype;
+    return hasMatched = true;
+  }
+
+  std::string pattern;
+  DType dtype;
+  std::string candidates;
+  bool hasMatched = false;
+};
 
 // Not a rewrite, which keeps the types of inputs and outputs.
-Graph retypePorts(const Graph& graph, const ImportOptions& options) {
-  const PortTypes types = chooseTypes(graph, options);
+Graph withTypes(const Graph& graph, const PortTypes& types) {
   // State that is appended to is joined in its own type, so that it still grows in place.
   ValueMap<std::optional<DType>> joinedAs(graph);
   for (size_t i = 0; const Output& output : graph.outputs()) {
@@ -87,6 +88,27 @@ Graph retypePorts(const Graph& graph, const ImportOptions& options) {
     result.addOutput(name, convert(twins[value], types.outputs[i++]), replaces);
   }
   return result;
+}
+
+}  // namespace
+
+void retypePorts(const std::vector<Graph*>& graphs, const ImportOptions& options) {
+  if (options.portTypes.empty()) return;
+  const bool changesState = graphs.size() == 1;
+  std::vector<PortTypes> types;
+  types.reserve(graphs.size());
+  for (const Graph* graph : graphs) types.push_back(typesOf(*graph));
+  for (const auto& [pattern, dtype] : options.portTypes) {
+    Rule rule{pattern, dtype};
+    for (size_t i = 0; i < graphs.size(); ++i) rule.apply(*graphs[i], changesState, types[i]);
+    if (rule.hasMatched) continue;
+    Error error(ErrorCode::OptionMismatch,
+                "--io-type '{}' matches no floating-point input or output\n  the model has {}",
+                pattern, rule.candidates.empty() ? "none" : rule.candidates);
+    if (changesState) throw std::move(error);
+    throw std::move(error).withOption({"cache", "fp16"}, "for the state");
+  }
+  for (size_t i = 0; i < graphs.size(); ++i) *graphs[i] = withTypes(*graphs[i], types[i]);
 }
 
 }  // namespace salicon::frontend

@@ -20,6 +20,10 @@ Value clamp(Builder& b, Value value, double lowest, double highest) {
   return b.min(b.max(value, lowest), highest);
 }
 
+Value swish(Builder& b, Value x, double alpha) {
+  return b.div(x, b.add(b.map(Opcode::Exp, {b.mul(x, -alpha)}), 1.0));
+}
+
 Value logOfOnePlus(Builder& b, Value x) {
   // Near 0 the sum loses low bits of x, which the first term of the series puts back.
   const Value sum = b.add(x, 1.0);

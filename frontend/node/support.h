@@ -16,6 +16,8 @@ Value isNaN(Builder& b, Value value);
 /// Neither infinite nor NaN.
 Value isFinite(Builder& b, Value value);
 Value clamp(Builder& b, Value value, double lowest, double highest);
+/// `x * sigmoid(alpha * x)`
+Value swish(Builder& b, Value x, double alpha);
 /// log(1 + x), accurate near 0.
 Value logOfOnePlus(Builder& b, Value x);
 /// exp(x) - 1, accurate near 0.

@@ -1,6 +1,7 @@
 #include "ir/graph/graph.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "ir/support/overloaded.h"
 
@@ -148,6 +149,31 @@ bool Graph::contains(Value value) const {
 const Output* Graph::replacementOf(int input) const {
   const auto found = std::ranges::find(outputs_, std::optional(input), &Output::replaces);
   return found == outputs_.end() ? nullptr : &*found;
+}
+
+std::vector<Value> Graph::givenInputs() const {
+  std::vector<Value> given;
+  for (int position = 0; Value input : inputs_) {
+    if (!replacementOf(position++)) given.push_back(input);
+  }
+  return given;
+}
+
+bool Graph::hasGrowingState() const {
+  const auto grows = [](Expr now, Expr next) {
+    return now.kind() == ExprKind::Symbol && next != now && next.dependsOn(now);
+  };
+  return std::ranges::any_of(outputs_, [&](const Output& output) {
+    return output.replaces && !std::ranges::equal(inputs_[*output.replaces]->shape(),
+                                                  output.value->shape(), std::not_fn(grows));
+  });
+}
+
+bool appendsToState(const Graph& graph, Value node) {
+  return node->as<Concat>() && std::ranges::any_of(graph.outputs(), [&](const Output& output) {
+           return output.value == node && output.replaces &&
+                  graph.inputs()[*output.replaces] == node->operands[0];
+         });
 }
 
 std::vector<Expr> Graph::dimensions() const {

@@ -123,6 +123,11 @@ class Graph {
   /// The output that replaces the input at this position, or null.
   const Output* replacementOf(int input) const;
 
+  /// The inputs that are no state, which the caller gives.
+  std::vector<Value> givenInputs() const;
+  /// Whether a run lengthens some state, as it does a KV cache.
+  bool hasGrowingState() const;
+
   /// The symbols in the inputs' shapes, in order of first appearance.
   std::vector<Expr> dimensions() const;
   /// The symbols that it mentions and that none of its own nodes binds.
@@ -140,6 +145,9 @@ class Graph {
   std::vector<ShapeGuard> shapeGuards_;
   std::map<Expr, Value, Expr::Order> binders_;
 };
+
+/// Whether it is a Concat that lengthens state in place.
+bool appendsToState(const Graph& graph, Value node);
 
 /// A fact for every value of one graph.
 template <typename Fact>

@@ -34,6 +34,9 @@ struct Input {
   /// The caller may give so many tokens along its last axis, which a run then takes in chunks of
   /// that axis's own upper bound. The outputs are those of the last chunk.
   std::optional<int64_t> longestInChunks;
+  /// If positive, a context keeps its state in so many slots, and this input names the slot of each
+  /// of a run's sequences. Only the runtime reads it. See sequences.h.
+  int64_t slots = 0;
   bool operator==(const Input&) const = default;
 };
 
@@ -143,6 +146,13 @@ struct Contract {
 /// Its operand, held in memory in row-major order. No pass looks through it.
 struct Materialize {
   bool operator==(const Materialize&) const = default;
+};
+
+/// What its operand is for each of a run's sequences, along a new first axis. See sequences.h.
+struct Stack {
+  /// The symbol that tells the sequences apart.
+  Expr index;
+  bool operator==(const Stack&) const = default;
 };
 
 /// Gives `symbol`, for the nodes that follow, the value of its operand, an I64 scalar. A value
@@ -391,7 +401,7 @@ struct Composite {
 };
 
 using Op = std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Scatter, Check, Reduce,
-                        Scan, Contract, Materialize, BindDim, If, Loop, Result, Composite>;
+                        Scan, Contract, Materialize, Stack, BindDim, If, Loop, Result, Composite>;
 
 /// The integer expressions that an operation needs, besides those that its result's shape shows.
 /// For an If or a Loop, they include the symbols that its bodies take from outside.

@@ -54,6 +54,9 @@ struct Needs {
   /// The kernel is launched so many times in a row, which is how all its tasks wait for one
   /// another. Its workspaces keep their contents meanwhile.
   Expr launches = 1;
+  /// The kernel is so short that its launch counts, and it can do the small groups before it too.
+  /// See `mergeLaunches`.
+  bool takesStages = false;
 
   /// What tells the kernel which of those it is.
   Expr launchIndex() const {

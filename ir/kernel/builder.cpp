@@ -186,15 +186,7 @@ Kernel Builder::finish() && {
     if (array(id).space != Space::Global) return;
     std::get<BufferParameter>(kernel_.parameters.at(id)).isWritten = true;
   });
-  auto used = symbolsUsedIn(kernel_.body);
-  for (const TensorMap& map : kernel_.tensorMaps) {
-    for (const Shape& exprs : {Shape{map.start}, map.extents, map.strides}) {
-      for (Expr expr : exprs) used.insert(expr.symbols().begin(), expr.symbols().end());
-    }
-  }
-  for (Expr symbol : dimensions_) {
-    if (used.contains(symbol)) kernel_.parameters.emplace_back(DimensionParameter{symbol});
-  }
+  takeDimensions(kernel_, dimensions_);
   verify(kernel_);
   return std::move(kernel_);
 }

@@ -24,6 +24,26 @@ std::vector<Expr> dimensionsOf(const Kernel& kernel) {
   return symbols;
 }
 
+void takeDimensions(Kernel& kernel, const std::vector<Expr>& symbols) {
+  auto used = symbolsUsedIn(kernel.body);
+  for (const TensorMap& map : kernel.tensorMaps) {
+    for (const Shape& exprs : {Shape{map.start}, map.extents, map.strides}) {
+      for (Expr expr : exprs) used.insert(expr.symbols().begin(), expr.symbols().end());
+    }
+  }
+  std::erase_if(kernel.parameters,
+                [](const Parameter& it) { return std::holds_alternative<DimensionParameter>(it); });
+  for (Expr symbol : symbols) {
+    if (used.contains(symbol)) kernel.parameters.emplace_back(DimensionParameter{symbol});
+  }
+}
+
+int lastValueId(const Kernel& kernel) {
+  int last = 0;
+  forEachStatement(kernel.body, [&](const Statement& it) { last = std::max(last, it.result.id); });
+  return last;
+}
+
 void forEachStatement(const Block& block, const std::function<void(const Statement&)>& visit) {
   for (const Statement& statement : block) {
     visit(statement);
@@ -45,7 +65,9 @@ std::vector<Expr> expressionsOf(const Statement& statement) {
                         [&](const If& branch) { exprs = {branch.condition}; },
                         [&](const Break& exit) { exprs = {exit.condition}; },
                         [&](const Barrier& barrier) { exprs = {barrier.id}; },
-                        [&](const Arrive& arrive) { exprs = {arrive.blocks, arrive.barrier.id}; },
+                        [&](const Arrive& arrive) {
+                          exprs = {arrive.blocks, arrive.barrier.id};
+                        },
                         [&](const WarpgroupMultiply& multiply) { exprs = {multiply.accumulates}; },
                         [&](const Intrinsic& call) { exprs = call.indices; }, [](const auto&) {}},
              statement.instruction);

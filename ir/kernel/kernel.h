@@ -260,6 +260,12 @@ struct Kernel {
 /// The symbols of its DimensionParameters.
 std::vector<Expr> dimensionsOf(const Kernel& kernel);
 
+/// Makes its DimensionParameters those of these symbols that it mentions.
+void takeDimensions(Kernel& kernel, const std::vector<Expr>& symbols);
+
+/// The highest id of its values, or 0.
+int lastValueId(const Kernel& kernel);
+
 /// Visits each statement before those in its body.
 void forEachStatement(const Block& block, const std::function<void(const Statement&)>& visit);
 

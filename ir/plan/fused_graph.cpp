@@ -27,10 +27,12 @@ void verifyPartition(const Partition& partition) {
     for (Value node : group.nodes) {
       expect(std::ranges::all_of(node->operands, isAtHand), "a group lacks an operand");
     }
-    for (Value result : group.results) {
-      expect(!isWritten[result], "two groups store one value");
+    for (Value result : group.epilogueResults()) {
       expect(group.nodes.empty() || result->shape() == group.results[0]->shape(),
              "a kernel's results differ in shape");
+    }
+    for (Value result : group.results) {
+      expect(!isWritten[result], "two groups store one value");
       isWritten[result] = true;
     }
   }

@@ -4,6 +4,11 @@
 
 namespace salicon {
 
+bool isPerSequence(const Group& group, const ValueMap<bool>& perSequence) {
+  return std::ranges::any_of(group.results,
+                             [&](Value it) { return perSequence[it] || it->as<Stack>(); });
+}
+
 std::vector<Origin> originsOf(const Group& group) {
   std::vector<Origin> origins;
   for (Value node : group.nodes) {

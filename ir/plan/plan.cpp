@@ -1,9 +1,7 @@
 #include "ir/plan/plan.h"
 
 #include <algorithm>
-
 #include <array>
-#include "ir/support/error.h"
 
 namespace salicon {
 
@@ -19,19 +17,13 @@ const ExternalTensor* ExternalCall::find(std::string_view role) const {
 
 std::vector<Port> portsOf(const Graph& graph) {
   std::vector<Port> ports;
-  for (int index = 0; Value input : graph.inputs()) {
-    if (graph.replacementOf(index++)) continue;
+  for (Value input : graph.givenInputs()) {
     const Input& given = *input->as<Input>();
     Shape& shape = ports.emplace_back(Port{given.name, input->type, true}).type.shape;
     if (given.longestInChunks) {
       shape.back() = Expr::symbol(shape.back().name(), {1, *given.longestInChunks});
     }
   }
-  expect(ports.size() == 1 ||
-             std::ranges::none_of(
-                 graph.inputs(),
-                 [](Value input) { return input->as<Input>()->longestInChunks.has_value(); }),
-         "an input that is taken in chunks is not the only one");
   for (const Output& output : graph.outputs()) {
     if (!output.replaces) ports.push_back({output.name, output.value->type});
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/graph/module.h"
+#include "ir/graph/sequences.h"
 #include "ir/plan/fused_graph.h"
 #include "ir/plan/upper_bounds.h"
 
@@ -40,6 +41,10 @@ struct Buffer {
   bool startsEmpty = false;
   /// For a weight: its Constant, which tells the parameters that it was made from.
   Value constant = nullptr;
+  /// For what is per sequence (see sequences.h): `bytes` holds so many, one for each slot.
+  int64_t copies = 1;
+
+  int64_t bytesOfACopy() const { return bytes / copies; }
 };
 
 /// An index into Plan::buffers.
@@ -99,6 +104,8 @@ struct Launch {
   std::optional<ExternalCall> external;
   /// Those of the loops around it. The kernel takes their pointers after its arguments.
   std::vector<LoopCounter> counters;
+  /// One grid runs the kernel for each sequence. It takes the plan's sequence table last.
+  bool isPerSequence = false;
 };
 
 /// Waits for an I64 scalar, and gives its value to a symbol. A value outside the symbol's bounds
@@ -209,6 +216,9 @@ struct Plan {
   int64_t stateBytes = 0;
   int64_t zeroedStateBytes = 0;
   std::optional<BufferId> seed;
+  /// I64 state that the runtime writes before a run. A sequence's row has its slot, and then the
+  /// values of the `heldDimensions`.
+  std::optional<BufferId> sequenceTable;
 
   /// A model's variables. The first `initialBytes` start as their contents, and the rest as zeros.
   int64_t variablesBytes = 0;

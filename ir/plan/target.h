@@ -24,6 +24,10 @@ struct CpuTarget {
   int vectorRegisters = 16;
   /// The second-level cache that one core can count on.
   int64_t cacheBytes = int64_t{256} << 10;
+
+  bool isX86() const { return triple.starts_with("x86"); }
+  /// Its fastest products of bytes are summed in pairs, which saturate in I16.
+  bool sumsBytesInI16() const { return isX86() && !dotsBytes; }
 };
 
 /// The GPUs that take one of a library's plans: those from its first architecture on, up to the

@@ -21,6 +21,10 @@ struct KernelRequest {
   /// need the same of the operands as that, and be right for any run that its guard admits.
   RunSize size;
   const KernelCandidate* beside = nullptr;
+  /// The graph has growing state, so that most runs are of one token.
+  bool decodes = false;
+  /// See Launch. Such a kernel has no tensor map, and is not persistent.
+  bool isPerSequence = false;
 };
 
 /// What the passes ask of a back end. It answers from shapes and the target's description, and runs
@@ -43,6 +47,8 @@ struct TargetHooks {
   bool hasFloat8 = false;
   /// Whether matmuls of one operand with several weights are better done as one.
   bool mergesMatmuls = false;
+  /// Whether launches cost so much that a decoder's run of one token needs a plan of its own.
+  bool plansOneToken = false;
   /// Whether its candidates depend on a request's size.
   bool hasSizeClasses = false;
   /// Whether it can run a loop without the host, if the plan has a LoopCounter for it.

@@ -45,6 +45,7 @@ void addRemarks(const Partition& partition, Remarks& remarks) {
 std::string bufferLine(const Buffer& buffer, BufferId id) {
   std::string text = fmt::format("@{}: {} in {} at {}", id, toString(buffer.type),
                                  nameOf(buffer.region), buffer.offset);
+  if (buffer.copies > 1) text += fmt::format(", for each of {} slots", buffer.copies);
   if (buffer.region == Region::Arena) {
     text += fmt::format(", steps {}..{}", buffer.firstStep, buffer.lastStep);
   }
@@ -67,6 +68,7 @@ std::string launchText(const Launch& launch) {
   std::string text =
       fmt::format("launch({}) -> {}", fmt::join(arguments.begin(), firstResult, ", "),
                   fmt::join(firstResult, arguments.end(), ", "));
+  if (launch.isPerSequence) text += " for each sequence";
   for (const char* joint = " by"; const KernelCandidate& kernel : launch.kernels) {
     text += fmt::format("{} {}", std::exchange(joint, " else"), toString(kernel));
   }

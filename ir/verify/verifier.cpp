@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph/builder.h"
+#include "ir/graph/sequences.h"
 #include "ir/graph/text/text.h"
 #include "ir/support/error.h"
 #include "ir/support/overloaded.h"
@@ -26,7 +27,9 @@ TensorType derivedType(Value node) {
       Overloaded{
           [&](const Input&) { return node->type; },
           [&](const Constant& constant) { return constant.tensor.type(); },
-          [&](const Iota&) { return TensorType{DType::I64, node->shape()}; },
+          [&](const Iota&) {
+            return TensorType{DType::I64, node->shape()};
+          },
           [&](const Map&) {
             sameShapes();
             return b.mapLike(node, in)->type;
@@ -51,6 +54,11 @@ TensorType derivedType(Value node) {
             return b.contract(in.at(0), contract.lhs, in.at(1), contract.rhs, node->rank())->type;
           },
           [&](const Materialize&) { return in.at(0)->type; },
+          [&](const Stack&) {
+            TensorType type = in.at(0)->type;
+            type.shape.insert(type.shape.begin(), node->shape().at(0));
+            return type;
+          },
           [&](const Composite& composite) {
             if (!std::ranges::equal(in, composite.body->inputs(), {}, &Node::type, &Node::type)) {
               refuse("its operands differ from its body's inputs");
@@ -117,7 +125,11 @@ void verifyGraph(const Graph& graph, std::vector<Expr> symbols) {
 
 }  // namespace
 
-void verify(const Graph& graph) { verifyGraph(graph, graph.dimensions()); }
+void verify(const Graph& graph) {
+  std::vector<Expr> symbols = graph.dimensions();
+  if (const auto sequences = Sequences::of(graph)) symbols.push_back(sequences->index);
+  verifyGraph(graph, std::move(symbols));
+}
 
 void verify(const Module& module) {
   std::map<std::string_view, TensorType> variables;

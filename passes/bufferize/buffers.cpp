@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph/parameters.h"
+#include "passes/bufferize/usage.h"
 
 namespace salicon {
 namespace {
@@ -10,11 +11,9 @@ namespace {
 /// Whether the state has an extent that starts at 0, because no caller's input gives it.
 bool startsEmpty(const Graph& graph, Value state) {
   const auto isGiven = [&](Expr extent) {
-    for (int i = 0; Value input : graph.inputs()) {
-      if (!graph.replacementOf(i++) && std::ranges::count(givenShape(input), extent) != 0)
-        return true;
-    }
-    return false;
+    return std::ranges::any_of(graph.givenInputs(), [&](Value input) {
+      return std::ranges::count(givenShape(input), extent) != 0;
+    });
   };
   return std::ranges::any_of(
       state->shape(), [&](Expr extent) { return extent.bounds().min == 0 && !isGiven(extent); });
@@ -30,6 +29,7 @@ std::string nameOfWeight(Value constant) {
 
 Placement Buffers::add(Buffer buffer) {
   buffer.bytes = entry_.bounds.bytesOf(buffer.type);
+  if (buffer.copies > 1) buffer.bytes = footprint(buffer) * buffer.copies;
   buffer.firstStep = buffer.lastStep = static_cast<int>(plan_.steps.size());
   if (buffer.order.empty()) buffer.order = allAxes(static_cast<int>(buffer.type.shape.size()));
   plan_.buffers.push_back(std::move(buffer));
@@ -57,7 +57,8 @@ Placement Buffers::addState(Value input, Value next) {
                                  .region = state.isVariable ? Region::Variables : Region::State,
                                  .type = {input->dtype(), capacity},
                                  .contents = state.initial ? *state.initial : Tensor(),
-                                 .startsEmpty = isEmpty},
+                                 .startsEmpty = isEmpty,
+                                 .copies = copiesOf(/*isPerSequence=*/true)},
                                 state.name);
   plan_.buffers[place.buffer].startsEmpty &= isEmpty;
   if (state.seeded) plan_.seed = place.buffer;
@@ -71,13 +72,24 @@ Placement Buffers::statusWord() {
   return adopt(*plan_.statusWord);
 }
 
-Placement Buffers::addWorkspace(const WorkspaceNeeds& needs) {
-  return needs.staysZero ? share({needs.name, Region::State, needs.type}, needs.name)
-                         : add({needs.name, Region::Arena, needs.type});
+Placement Buffers::addWorkspace(const WorkspaceNeeds& needs, bool isPerSequence) {
+  const Buffer buffer{.name = needs.name,
+                      .region = needs.staysZero ? Region::State : Region::Arena,
+                      .type = needs.type,
+                      .copies = copiesOf(isPerSequence)};
+  return needs.staysZero ? share(buffer, needs.name) : add(buffer);
+}
+
+void Buffers::addSequenceTable() {
+  constexpr std::string_view kName = "sequence table";
+  const Shape shape{sequences_.value().slots, 1 + std::ssize(heldDimensions(entry_.graph()))};
+  plan_.sequenceTable =
+      share({std::string(kName), Region::State, {DType::I64, shape}}, kName).buffer;
 }
 
 Placement Buffers::share(Buffer buffer, std::string_view identity) {
-  const auto [found, isNew] = shared_.try_emplace({buffer.region, toString(buffer.type), identity});
+  const auto [found, isNew] =
+      shared_.try_emplace({buffer.region, toString(buffer.type), identity, buffer.copies});
   if (isNew) found->second = add(std::move(buffer)).buffer;
   return adopt(found->second);
 }

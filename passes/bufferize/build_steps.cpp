@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "ir/support/error.h"
 #include "passes/bufferize/buffers.h"
 #include "passes/bufferize/passes.h"
 #include "passes/bufferize/share_storage.h"
@@ -46,6 +47,7 @@ class GraphSteps {
         partition_(fused.partitionOf(graph)),
         groups_(partition_.groups),
         sharing_(partition_.sharing),
+        perSequence_(findPerSequence(graph)),
         places_(graph) {
     for (size_t i = 0; i < inputs.size(); ++i) places_[graph.inputs()[i]] = inputs[i];
     for (size_t i = 0; i < outputs.size(); ++i) places_[graph.outputs()[i].value] = outputs[i];
@@ -56,6 +58,7 @@ class GraphSteps {
   void append() && {
     if (&graph_ != &entry_.graph()) require(nullptr);
     for (Group& group : groups_) {
+      if (group.anchor && perSequence_[group.anchor]) requireOneCourse(group.anchor);
       if (group.anchor && group.anchor->hasBodies()) {
         appendControl(group);
       } else if (const auto* bind = group.anchor ? group.anchor->as<BindDim>() : nullptr) {
@@ -72,6 +75,16 @@ class GraphSteps {
   }
 
  private:
+  /// The host takes the steps for all the sequences at once.
+  void requireOneCourse(Value anchor) const {
+    if (anchor->hasBodies() || anchor->as<BindDim>() ||
+        buffers_.sequences().value().varies(selectionOf(anchor).candidate().needs.launches)) {
+      refuse(ErrorCode::OptionMismatch,
+             "--slots cannot serve this model: {} needs a loop for each sequence",
+             toString(anchor->origin()));
+    }
+  }
+
   /// Drops the copy that replaces an input, where the new value is first written after the old one
   /// is last read, or over each element as it is read.
   void updateInPlace() {
@@ -160,10 +173,10 @@ class GraphSteps {
     if (places_[value].buffer < 0) {
       places_[value] = value->as<Constant>()
                            ? buffers_.addWeight(value)
-                           : buffers_.add({value->origin().name,
-                                           Region::Arena,
-                                           {partition_.storageTypes[value], value->shape()},
-                                           partition_.layouts[value]});
+                           : buffers_.add({.name = value->origin().name,
+                                           .type = {partition_.storageTypes[value], value->shape()},
+                                           .order = partition_.layouts[value],
+                                           .copies = buffers_.copiesOf(perSequence_[value])});
     }
     keep(places_[value], plan_.steps.size());
     return places_[value];
@@ -195,13 +208,16 @@ class GraphSteps {
     Placements arguments;
     for (Value source : group.sources) arguments.push_back(use(source));
     for (Value result : group.results) arguments.push_back(use(result));
+    const auto hasCopies = [&](const Placement& it) { return plan_.buffers[it.buffer].copies > 1; };
+    const bool forEach =
+        isPerSequence(group, perSequence_) || std::ranges::any_of(arguments, hasCopies);
     for (const WorkspaceNeeds& needs : selectionOf(group.anchor).candidate().needs.workspaces) {
-      arguments.push_back(buffers_.addWorkspace(needs));
+      arguments.push_back(buffers_.addWorkspace(needs, forEach));
     }
     const size_t checks = plan_.checks.size();
     std::ranges::copy_if(group.nodes, std::back_inserter(plan_.checks), &Node::as<Check>);
     if (plan_.checks.size() > checks) arguments.push_back(buffers_.statusWord());
-    return {std::move(group), std::move(arguments)};
+    return {.group = std::move(group), .arguments = std::move(arguments), .isPerSequence = forEach};
   }
 
   void appendControl(const Group& group) {
@@ -255,12 +271,17 @@ class GraphSteps {
   const Partition& partition_;
   std::vector<Group> groups_;
   Sharing sharing_;
+  ValueMap<bool> perSequence_;
   ValueMap<Placement> places_;
 };
 
 void appendEntry(Plan& plan, EntryPlan& entry, SharedBuffers& shared) {
   const Graph& graph = entry.graph();
   Buffers buffers(plan, entry, shared);
+  if (buffers.sequences()) {
+    addSymbol(entry.symbols, buffers.sequences()->index);
+    buffers.addSequenceTable();
+  }
 
   Placements inputs;
   for (int64_t port = 0; Value input : graph.inputs()) {

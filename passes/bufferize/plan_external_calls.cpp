@@ -75,7 +75,8 @@ void planExternalCalls(Plan& plan, const TargetHooks& hooks, int64_t spareBytes)
   for (EntryPlan& entry : plan.entries) {
     for (int step = entry.firstStep; step < entry.endStep; ++step) {
       const auto* launch = std::get_if<Launch>(&plan.steps[step]);
-      std::optional<ExternalCall> call = launch ? hooks.externalCall(plan, *launch) : std::nullopt;
+      if (!launch || launch->isPerSequence) continue;
+      std::optional<ExternalCall> call = hooks.externalCall(plan, *launch);
       if (call) spareBytes -= addCall(plan, entry, step, std::move(*call), spareBytes);
     }
   }

@@ -5,6 +5,7 @@
 #include <set>
 #include <span>
 
+#include "ir/graph/sequences.h"
 #include "passes/bufferize/passes.h"
 
 namespace salicon {
@@ -25,6 +26,7 @@ class Sharer {
         storageTypes_(storageTypes),
         holds_(graph),
         isSpokenFor_(graph),
+        perSequence_(findPerSequence(graph)),
         live_(groups.size()) {
     for (int now = 0; now < std::ssize(groups); ++now) {
       for (Value source : groups[now].sources) holds_[source].last = now;
@@ -124,7 +126,8 @@ class Sharer {
   }
 
   bool isLaidOutAlike(Value lhs, Value rhs) const {
-    return layouts_[lhs] == layouts_[rhs] && storageTypes_[lhs] == storageTypes_[rhs];
+    return layouts_[lhs] == layouts_[rhs] && storageTypes_[lhs] == storageTypes_[rhs] &&
+           perSequence_[lhs] == perSequence_[rhs];
   }
 
   bool canConcatInPlace(const Group& group) const {
@@ -165,6 +168,7 @@ class Sharer {
   ValueMap<Hold> holds_;
   /// Whether something else decides where the value lies.
   ValueMap<bool> isSpokenFor_;
+  ValueMap<bool> perSequence_;
   std::vector<int64_t> live_;
 };
 
@@ -192,7 +196,7 @@ bool readsElementwise(const Group& group, Value source) {
     if (!moved.contains(node) && (node->as<Map>() || node->as<Materialize>())) continue;
     moved.insert(node->operands.begin(), node->operands.end());
   }
-  return isKernel(group) && !moved.contains(source);
+  return isKernel(group) && group.stageResultCount == 0 && !moved.contains(source);
 }
 
 bool onlyReshapes(const Group& group) {

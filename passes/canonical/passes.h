@@ -14,6 +14,10 @@ Graph simplify(const Graph& graph);
 /// by their composites. Skips one whose intermediate values have other users.
 Graph raiseComposites(const Graph& graph);
 
+/// Replaces integers that are constant or evenly spaced at any dimensions by an Iota, and a Gather
+/// at such indices by a Slice. Drops the Checks that always hold, and the masks that hide nothing.
+Graph foldPositions(const Graph& graph);
+
 /// Folds a per-channel scale and shift into the constant filters and the bias of the convolution
 /// before it. Skips a convolution with other users, whose values would change, and one that is
 /// sensitive to rounding. It enters bodies itself.

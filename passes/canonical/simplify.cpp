@@ -22,6 +22,8 @@ Value simplifyView(Builder& b, const ViewStep& step, Value source) {
     return b.permute(original, std::move(order));
   }
   if (const auto* outer = std::get_if<Slice>(&step)) {
+    // A variant's dimensions may leave it the whole.
+    if (*outer == Slice{outer->axis, 0, source->shape()[outer->axis]}) return source;
     if (const auto* inner = source->asView<Slice>(); inner && inner->axis == outer->axis) {
       return b.slice(original, outer->axis, inner->start + outer->start * inner->step, outer->count,
                      outer->step * inner->step);

@@ -5,6 +5,8 @@
 #include <set>
 
 #include "ir/graph/contraction.h"
+#include "ir/graph/sequences.h"
+#include "ir/graph/viewed.h"
 #include "ir/graph/weights.h"
 #include "passes/fusion/passes.h"
 
@@ -49,8 +51,10 @@ bool comparesPositions(Value node) {
 
 /// Costs no more to compute again than to load.
 bool isFree(Value node) {
+  const bool isCondition =
+      node->isMap(Opcode::Cast) && node->dtype() == DType::Bool && node->operands[0]->as<Iota>();
   return widens(node) || node->as<View>() || node->as<Iota>() || isLiteral(node) ||
-         comparesPositions(node);
+         comparesPositions(node) || isCondition;
 }
 
 /// The values that a little arithmetic makes of positions and dimensions, such as the indices and
@@ -72,6 +76,23 @@ ValueMap<bool> findTables(const Graph& graph) {
     isTable[node] = length[node] <= kLongestFormula;
   }
   return isTable;
+}
+
+/// The caches, and the Maps that only widen or scale them. To store those would be to copy a whole
+/// cache in each run.
+ValueMap<bool> findCaches(const Graph& graph) {
+  ValueMap<bool> isCache(graph);
+  for (const Output& output : graph.outputs()) {
+    if (output.replaces && appendsToState(graph, output.value)) isCache[output.value] = true;
+  }
+  const auto shows = [&](Value in) -> bool { return isCache[in]; };
+  for (Value node : graph.nodes()) {
+    if (!node->as<View>() && !node->isMap(Opcode::Cast) && !node->isMap(Opcode::Mul)) continue;
+    const auto isOther = [&](Value in) { return !shows(in) && !Viewed(in).source->foldable; };
+    isCache[node] =
+        std::ranges::any_of(node->operands, shows) && std::ranges::none_of(node->operands, isOther);
+  }
+  return isCache;
 }
 
 /// Whether computing the node reads each element of this operand more than once.
@@ -115,7 +136,7 @@ class Fusion {
     for (Value node : graph.nodes()) {
       stored_[node] = uses_.isOutput(node) || node->as<Input>() || node->as<Materialize>() ||
                       (node->as<Constant>() && !isLiteral(node)) || isControl(node) ||
-                      node->as<Result>() || node->as<Scatter>();
+                      node->as<Result>() || node->as<Scatter>() || node->as<Stack>();
       for (int i = 0; Value operand : node->operands) {
         if (overwritingResult(node, i++) || isControl(node)) stored_[operand] = true;
       }
@@ -139,6 +160,7 @@ class Fusion {
   std::vector<Group> groups() const {
     std::vector<Group> groups;
     ValueMap<int> groupOf(graph_, -1);
+    const ValueMap<bool> perSequence = findPerSequence(graph_);
     int firstOpen = 0;
     for (Value node : graph_.nodes()) {
       if (!stored_[node] || node->as<Input>() || node->as<Constant>() || node->as<Result>())
@@ -151,7 +173,8 @@ class Fusion {
       }
       Group group = collect({node});
       const Value source = updatesInPlace_[node] ? nullptr : onlyElementwiseSource(group);
-      if (source && groupOf[source] >= firstOpen &&
+      if (source && groupOf[source] >= firstOpen && !source->as<Stack>() &&
+          perSequence[source] == perSequence[node] &&
           groups[groupOf[source]].results.size() < kMostResults) {
         // One more result of the kernel that has the source in registers.
         Group& producer = groups[groupOf[source]];
@@ -175,9 +198,9 @@ class Fusion {
       waiting.insert(uses_.users(region.back()).begin(), uses_.users(region.back()).end());
       const Value next = waiting.extract(waiting.begin()).value();
       // After a view the coordinates differ, so nothing from before it may still be waiting.
-      const bool movesAll = next->as<View>() &&
-                            (isInvertible(next->as<View>()->step) || isCrop(next)) &&
-                            waiting.empty() && complete == region.size();
+      const bool moves = next->as<Stack>() || isCrop(next) ||
+                         (next->as<View>() && isInvertible(next->as<View>()->step));
+      const bool movesAll = moves && waiting.empty() && complete == region.size();
       if (inEpilogue_[next] || !(next->as<Map>() || next->as<Materialize>() || movesAll)) break;
       region.push_back(next);
       if (waiting.empty()) complete = region.size();
@@ -214,6 +237,7 @@ class Fusion {
     // Work on weights that a kernel does as it reads them.
     ValueMap<bool> isDoneOnReading(graph_);
     const ValueMap<bool> isTable = findTables(graph_);
+    const ValueMap<bool> isCache = findCaches(graph_);
     int sites = 0;
     for (Value node : graph_.nodes() | std::views::reverse) {
       Demand own = demands[node];
@@ -224,7 +248,8 @@ class Fusion {
         for (Value operand : node->operands) isDoneOnReading[operand] = true;
         continue;
       }
-      const bool tooCostly = (own.repeated && !isFree(node)) || own.depth > kDeepestPrologue;
+      const bool tooCostly =
+          (own.repeated && !isFree(node) && !isCache[node]) || own.depth > kDeepestPrologue;
       if (tooCostly && !inEpilogue_[node] && !node->operands.empty()) stored_[node] = true;
       if (stored_[node]) own = {.site = sites++};
 

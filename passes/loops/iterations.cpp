@@ -5,32 +5,10 @@
 #include "ir/graph/axes.h"
 #include "ir/graph/rewrite.h"
 #include "ir/support/overloaded.h"
+#include "passes/loops/first_axis.h"
 
 namespace salicon {
 namespace {
-
-template <typename Item>
-std::vector<Item> prefixed(std::type_identity_t<Item> first, std::vector<Item> items) {
-  items.insert(items.begin(), first);
-  return items;
-}
-
-/// Makes room for a new axis or label at `first`.
-Axes shifted(Axes axes, int first = 0) {
-  for (int& axis : axes) axis += axis >= first ? 1 : 0;
-  return axes;
-}
-
-ViewStep stackedStep(ViewStep step, Expr tripCount) {
-  std::visit(
-      Overloaded{[&](Reshape& it) { it.shape = prefixed(tripCount, it.shape); },
-                 [&](Broadcast& it) { it.shape = prefixed(tripCount, it.shape); },
-                 [](Permute& it) { it.order = prefixed(0, shifted(it.order)); },
-                 [](Pad& it) { it = {prefixed(0, it.before), prefixed(0, it.after), it.fill}; },
-                 [](auto& alongOneAxis) { ++alongOneAxis.axis; }},
-      step);
-  return step;
-}
 
 bool mentionsBoundSymbol(Value node, const Graph& body) {
   return std::ranges::any_of(symbolsOf(node), [&](Expr symbol) { return body.binderOf(symbol); });

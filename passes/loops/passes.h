@@ -16,4 +16,8 @@ Graph hoistSlices(const Graph& graph);
 /// has the If's bodies replace it. It enters bodies itself.
 Graph sinkStateUpdates(const Graph& graph);
 
+/// Gives the graph of one sequence a first axis along a run's sequences, if it has slots. See
+/// ir/graph/sequences.h.
+Graph batchSequences(const Graph& graph);
+
 }  // namespace salicon

@@ -88,6 +88,7 @@ Axis naturalAxis(Value node, const ValueMap<Axis>& innermost) {
             return isKept ? Axis(contract.lhs[*read]) : lastLongAxis(node->shape());
           },
           [&](const Composite&) { return lastLongAxis(node->shape()); },
+          [&](const Stack&) { return first ? Axis(*first + 1) : Axis(); },
           [&](const View&) {
             // A broadcast can be read along any axis, and so prefers none.
             return first && !node->asView<Broadcast>() ? AxisRelation(node).toResult(*first)

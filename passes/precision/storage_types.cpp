@@ -58,7 +58,8 @@ ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>&
   }
   for (const Group& group : groups) {
     if (!isLayerWithWeights(group.anchor)) continue;
-    for (Value result : group.results) narrow(result, group.anchor->as<Contract>()->operandType);
+    for (Value result : group.epilogueResults())
+      narrow(result, group.anchor->as<Contract>()->operandType);
   }
   return types;
 }

@@ -7,21 +7,19 @@
 namespace salicon {
 namespace {
 
-/// Such state is a cache, which most runs extend by one token.
-bool hasGrowingState(const Graph& graph) {
-  return std::ranges::any_of(graph.outputs(), [&](const Output& output) {
-    return output.replaces && output.value->type != graph.inputs()[*output.replaces]->type;
-  });
-}
-
 KernelCandidates kernelsFor(const Plan& plan, const Launch& launch, const TargetHooks& hooks,
                             bool decodes) {
   const KernelCandidate& selected = selectionOf(launch.group.anchor).candidate();
   const bool isSettled = !selected.kernelTemplate.empty() && !selected.isFallback;
-  if (isSettled && isStatic(launch.group.anchor->shape())) return {selected};
+  if (selected.needs.takesStages || (isSettled && isStatic(launch.group.anchor->shape())))
+    return {selected};
 
   // It is too late to pack an operand or to plan a workspace.
-  KernelCandidates candidates = hooks.candidates({launch.group, &plan, &launch});
+  KernelCandidates candidates = hooks.candidates({.group = launch.group,
+                                                  .plan = &plan,
+                                                  .launch = &launch,
+                                                  .decodes = decodes,
+                                                  .isPerSequence = launch.isPerSequence});
   std::erase_if(candidates, [](const KernelCandidate& it) { return it.needs != Needs(); });
   const KernelCandidate* unguarded = isSettled ? &selected : bestOf(candidates);
   expect(unguarded != nullptr, "no template takes a launch");
@@ -40,10 +38,13 @@ KernelCandidates kernelsFor(const Plan& plan, const Launch& launch, const Target
 
 void selectLaunchKernels(Plan& plan, const TargetHooks& hooks) {
   for (const EntryPlan& entry : plan.entries) {
-    const bool decodes = hasGrowingState(entry.graph());
+    const bool decodes = entry.graph().hasGrowingState();
+    const std::optional<Sequences> sequences = Sequences::of(entry.graph());
     for (int step = entry.firstStep; step < entry.endStep; ++step) {
       auto* launch = std::get_if<Launch>(&plan.steps[step]);
-      if (launch) launch->kernels = kernelsFor(plan, *launch, hooks, decodes);
+      if (!launch) continue;
+      launch->kernels = kernelsFor(plan, *launch, hooks, decodes);
+      dropGuardsOnLengths(launch->kernels, sequences);
     }
   }
 }

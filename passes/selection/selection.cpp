@@ -14,13 +14,18 @@ Group groupOfOne(Value anchor) { return {anchor, {anchor}, anchor->operands, {an
 
 const KernelCandidate* bestOf(const KernelCandidates& candidates) {
   const auto rank = [](const KernelCandidate& it) {
-    return std::pair(it.isFallback, it.estimatedSeconds);
+    // An estimate does not count the launches that stages save.
+    return std::tuple(it.isFallback, !it.needs.takesStages, it.estimatedSeconds);
   };
   const KernelCandidate* best = nullptr;
   for (const KernelCandidate& candidate : candidates) {
     if (candidate.guard == always() && (!best || rank(candidate) < rank(*best))) best = &candidate;
   }
   return best;
+}
+
+void dropGuardsOnLengths(KernelCandidates& kernels, const std::optional<Sequences>& sequences) {
+  std::erase_if(kernels, [&](const auto& it) { return sequences && sequences->varies(it.guard); });
 }
 
 Graph reopenSelections(const Graph& graph) {
@@ -38,14 +43,22 @@ Graph selectKernels(const Graph& graph, const TargetHooks& hooks) {
   for (const Group& group : groups) {
     if (group.anchor) groupOf[group.anchor] = &group;
   }
+  const bool decodes = graph.hasGrowingState();
+  const std::optional<Sequences> sequences = Sequences::of(graph);
+  const ValueMap<bool> perSequence = findPerSequence(graph);
   return copyOf(graph, [&](Value node, Op& op, Attributes&) {
     Selection* selection = selectionIn(op);
     if (!selection || selection->isMade() || node->foldable) return;
     expect(groupOf[node] != nullptr, "an anchor has no group");
-    const KernelCandidates candidates = hooks.candidates({*groupOf[node]});
+    const KernelRequest request{.group = *groupOf[node],
+                                .decodes = decodes,
+                                .isPerSequence = isPerSequence(*groupOf[node], perSequence)};
+    const KernelCandidates candidates = hooks.candidates(request);
     const KernelCandidate* best = bestOf(candidates);
     expect(best != nullptr, "no template takes a group");
-    *selection = Selection(withSizeClasses(*best, *groupOf[node], hooks));
+    KernelCandidate chosen = withSizeClasses(*best, request, hooks);
+    dropGuardsOnLengths(chosen.smaller, sequences);
+    *selection = Selection(std::move(chosen));
   });
 }
 

@@ -14,4 +14,7 @@ const KernelCandidate* bestOf(const KernelCandidates& candidates);
 /// The graph with each selection reopened, for shapes that have changed.
 Graph reopenSelections(const Graph& graph);
 
+/// One launch serves all of a run's sequences, so no sequence's length can choose its kernel.
+void dropGuardsOnLengths(KernelCandidates& kernels, const std::optional<Sequences>& sequences);
+
 }  // namespace salicon

@@ -77,14 +77,16 @@ void shareWorkspaces(std::vector<WorkspaceNeeds>& shared, const std::vector<Work
   }
 }
 
-std::vector<Rung> ladderBelow(const KernelCandidate& largest, const Group& group,
+std::vector<Rung> ladderBelow(const KernelCandidate& largest, KernelRequest request,
                               const TargetHooks& hooks) {
+  const Group& group = request.group;
+  request.beside = &largest;
   const Expr results = elementCount(group.anchor->shape());
   std::vector<Rung> ladder;
   for (RunSize size; shrink(size, group.anchor->shape());) {
     if (size(results) >= (ladder.empty() ? RunSize()(results) : ladder.back().results)) continue;
-    KernelCandidates candidates =
-        hooks.candidates({.group = group, .size = size, .beside = &largest});
+    request.size = size;
+    KernelCandidates candidates = hooks.candidates(request);
     std::erase_if(candidates, [&](const KernelCandidate& it) {
       return it.isFallback || it.needs.operands != largest.needs.operands ||
              it.needs.launches != largest.needs.launches ||
@@ -168,11 +170,13 @@ std::vector<SizeClass> classesOf(const std::vector<Rung>& ladder, const KernelCa
 
 }  // namespace
 
-KernelCandidate withSizeClasses(KernelCandidate largest, const Group& group,
+KernelCandidate withSizeClasses(KernelCandidate largest, const KernelRequest& request,
                                 const TargetHooks& hooks) {
-  const Expr results = elementCount(group.anchor->shape());
-  if (results.isConstant() || largest.isFallback || !hooks.hasSizeClasses) return largest;
-  const std::vector<Rung> ladder = ladderBelow(largest, group, hooks);
+  const Expr results = elementCount(request.group.anchor->shape());
+  if (results.isConstant() || largest.isFallback || largest.needs.takesStages ||
+      !hooks.hasSizeClasses)
+    return largest;
+  const std::vector<Rung> ladder = ladderBelow(largest, request, hooks);
   for (const auto& [rung, chosen] : classesOf(ladder, largest)) {
     if (!canShareWorkspaces(chosen->needs, largest.needs)) continue;
     KernelCandidate kernel = *chosen;

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "runtime/checkpoint/replacement.h"
 #include "runtime/checkpoint/safetensors.h"
@@ -173,13 +172,8 @@ static salicon_status load(salicon_context* context, const char* path, uint32_t 
                 "a flag is set that this library does not have");
   }
   Checkpoint checkpoint = {context, path};
-  // Opening a pipe would wait for a writer.
-  struct stat kind;
-  if (stat(path, &kind) == 0 && !S_ISREG(kind.st_mode)) {
-    return refuseLoad(&checkpoint, "it is not a regular file");
-  }
-  checkpoint.file = fopen(path, "rbe");
-  if (!checkpoint.file) return refuseLoad(&checkpoint, strerror(errno));
+  const char* fault = safetensorsOpen(path, &checkpoint.file);
+  if (fault) return refuseLoad(&checkpoint, fault);
   checkpoint.piece = malloc(kPieceBytes);
   checkpoint.starts = calloc(context->plan->info.variable_count, sizeof(uint64_t));
   salicon_status status = checkpoint.piece && checkpoint.starts

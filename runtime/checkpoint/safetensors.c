@@ -1,8 +1,10 @@
 #include "runtime/checkpoint/safetensors.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { kLengthBytes = 8, kLongestHeader = 100 * 1000 * 1000 };
 
@@ -14,10 +16,33 @@ static const struct Type {
   uint32_t bytes;
   const char* name;
 } kTypes[] = {
-    {SALICON_F32, 4, "F32"},   {SALICON_F64, 8, "F64"}, {SALICON_F16, 2, "F16"},
-    {SALICON_BF16, 2, "BF16"}, {SALICON_I64, 8, "I64"}, {SALICON_U64, 8, "U64"},
+    {SALICON_F32, 4, "F32"},        {SALICON_F64, 8, "F64"},
+    {SALICON_F16, 2, "F16"},        {SALICON_BF16, 2, "BF16"},
+    {SALICON_I64, 8, "I64"},        {SALICON_U64, 8, "U64"},
+    {SALICON_I32, 4, "I32"},        {SALICON_U32, 4, "U32"},
+    {SALICON_I16, 2, "I16"},        {SALICON_U16, 2, "U16"},
+    {SALICON_I8, 1, "I8"},          {SALICON_U8, 1, "U8"},
+    {SALICON_BOOL, 1, "BOOL"},      {SALICON_F8E4M3FN, 1, "F8_E4M3"},
+    {SALICON_F8E5M2, 1, "F8_E5M2"},
 };
 enum { kTypeCount = sizeof kTypes / sizeof *kTypes };
+
+static const struct Type* findType(int32_t code) {
+  for (const struct Type* type = kTypes; type < kTypes + kTypeCount; ++type) {
+    if (type->code == code) return type;
+  }
+  return NULL;
+}
+
+bool safetensorsHasType(int32_t type) { return findType(type) != NULL; }
+
+const char* safetensorsOpen(const char* path, FILE** file) {
+  // Opening a pipe would wait for a writer.
+  struct stat kind;
+  if (stat(path, &kind) == 0 && !S_ISREG(kind.st_mode)) return "it is not a regular file";
+  *file = fopen(path, "rbe");
+  return *file ? NULL : strerror(errno);
+}
 
 // The parser takes just the JSON that the format allows. Its text ends in a zero byte, at which
 // every function stops, and strings are decoded in place.
@@ -201,9 +226,8 @@ static void writeEntry(FILE* file, const salicon_tensor_info* tensor, uint64_t s
   for (const unsigned char* letter = (const unsigned char*)tensor->name; *letter; ++letter) {
     fprintf(file, *letter < ' ' || *letter == '"' || *letter == '\\' ? "\\u%04x" : "%c", *letter);
   }
-  const struct Type* type = kTypes;
-  while (type->code != tensor->type && type + 1 < kTypes + kTypeCount) ++type;
-  fprintf(file, "\":{\"dtype\":\"%s\",\"shape\":[", type->name);
+  const struct Type* type = findType(tensor->type);
+  fprintf(file, "\":{\"dtype\":\"%s\",\"shape\":[", type ? type->name : "");
   for (int32_t axis = 0; axis < tensor->rank; ++axis) {
     fprintf(file, "%s%" PRId64, axis > 0 ? "," : "", tensor->shape[axis].max);
   }

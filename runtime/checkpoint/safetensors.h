@@ -14,7 +14,7 @@ extern "C" {
 
 typedef struct StoredTensor {
   const char* name;
-  /// 0 if it is none that a variable can have.
+  /// 0 if it is none that `safetensorsHasType`.
   int32_t type;
   int32_t rank;
   int64_t shape[SALICON_MAX_RANK];
@@ -28,6 +28,11 @@ typedef bool StoredTensorVisitor(void* user, const StoredTensor* tensor);
 
 /// The one fault that is not the file's.
 extern const char kSafetensorsNoMemory[];
+
+bool safetensorsHasType(int32_t type);
+
+/// For reading. Returns null, or why it cannot be opened.
+const char* safetensorsOpen(const char* path, FILE** file);
 
 /// Calls `visit` for each tensor in the file, which may be anything. Returns null, or what is wrong
 /// with the file.

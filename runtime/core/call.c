@@ -142,23 +142,33 @@ static salicon_status shapeOutput(salicon_context* context, const Call* call, si
   return SALICON_OK;
 }
 
-salicon_status bindShapes(salicon_context* context, const Call* call) {
-  TRY(checkCounts(call, &context->error));
+static salicon_status bindDimensions(salicon_context* context, const Call* call,
+                                     const int64_t* held) {
   const SaliconEntry* entry = entryOf(call);
-  const size_t portCount = call->inputCount + call->outputCount;
-  for (size_t port = 0; port < portCount; ++port) TRY(checkType(call, port, &context->error));
-
   for (size_t slot = 0; slot < entry->dimensionCount; ++slot) context->values[slot] = kUnbound;
   for (size_t port = 0; port < call->inputCount; ++port) TRY(bindInput(context, call, port));
-  TRY(bindState(context, entry));
+  TRY(bindState(context, entry, held));
   runProgram(entry, context->values);
+  return SALICON_OK;
+}
 
+salicon_status bindSlot(salicon_context* context, const Call* call, size_t slot) {
+  const SaliconEntry* entry = entryOf(call);
+  TRY(bindDimensions(context, call, heldBy(context, slot)));
   TRY(checkStateFits(context, entry));
   for (size_t index = 0; index < entry->shapeGuardCount; ++index) {
     TRY(checkShapeGuard(entry, context->values, &entry->shapeGuards[index], &context->error));
   }
+  return SALICON_OK;
+}
+
+salicon_status bindShapes(salicon_context* context, const Call* call) {
+  TRY(checkCounts(call, &context->error));
+  const size_t portCount = call->inputCount + call->outputCount;
+  for (size_t port = 0; port < portCount; ++port) TRY(checkType(call, port, &context->error));
+  TRY(hasSlots(call) ? bindDimensions(context, call, NULL) : bindSlot(context, call, 0));
   for (size_t port = call->inputCount; port < portCount; ++port) {
-    TRY(shapeOutput(context, call, port, &entry->ports[port].capacity));
+    TRY(shapeOutput(context, call, port, &entryOf(call)->ports[port].capacity));
   }
   return SALICON_OK;
 }
@@ -177,12 +187,13 @@ static salicon_status bindAddress(salicon_context* context, const Call* call, si
   const char* name = infoAt(call, port)->name;
   const uint64_t bytes = roomAt(context, call, port);
 
-  const bool onDevice = tensor->location == SALICON_DEVICE && kDeviceHasOwnMemory;
+  const bool mayBeOnDevice = kDeviceHasOwnMemory && !namesSlots(call, port);
+  const bool onDevice = tensor->location == SALICON_DEVICE && mayBeOnDevice;
   const bool onHost = tensor->location == SALICON_HOST;
-  const bool isStaged = onHost && kDeviceHasOwnMemory;
+  const bool isStaged = onHost && mayBeOnDevice;
   if (!onDevice && !onHost) {
     return fail(why, SALICON_INVALID_ARGUMENT, "%s '%s' must be in host%s memory", role, name,
-                kDeviceHasOwnMemory ? " or device" : "");
+                mayBeOnDevice ? " or device" : "");
   }
   if (isStaged && !context->staging) {
     return fail(why, SALICON_INVALID_ARGUMENT,

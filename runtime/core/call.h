@@ -23,9 +23,20 @@ static inline const SaliconEntry* entryOf(const Call* call) {
   return &call->plan->entries[call->entry];
 }
 
+static inline bool hasSlots(const Call* call) { return call->plan->slotCount > 1; }
+
+/// Only the host reads that input.
+static inline bool namesSlots(const Call* call, size_t port) {
+  return hasSlots(call) && port + 1 == call->inputCount;
+}
+
 /// Checks the inputs' types and shapes, runs the entry's program into the context's values, and
 /// sets the outputs' types and shapes. An extent that depends on data is set to its largest.
+/// With several slots it takes no account of the state, on which no output's shape depends.
 salicon_status bindShapes(salicon_context* context, const Call* call);
+
+/// Runs the program for the state of one slot, and checks the shape guards and that state's room.
+salicon_status bindSlot(salicon_context* context, const Call* call, size_t slot);
 
 /// Checks that kernels can use each tensor's memory, and sets the context's addresses.
 /// The shapes must be bound.

@@ -63,6 +63,8 @@ uint32_t* queueCapturedStatus(Queue* queue);
 /// These two may wait for the work before them.
 salicon_status queueCopyIn(Queue* queue, void* memory, const void* host, uint64_t bytes);
 salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64_t bytes);
+
+salicon_status queueCopyWithin(Queue* queue, void* to, const void* from, uint64_t bytes);
 salicon_status queueClear(Queue* queue, void* memory, uint64_t bytes);
 
 typedef struct Transfer {

@@ -26,6 +26,11 @@ const char* saliconLastError(const salicon_context* context);
 const char* saliconChoices(const salicon_context* context);
 salicon_status saliconReset(salicon_context* context);
 salicon_status saliconTruncate(salicon_context* context, size_t slot, int64_t length);
+salicon_status saliconResetSlot(salicon_context* context, size_t slot);
+salicon_status saliconCopySlot(salicon_context* context, size_t from, size_t to);
+salicon_status saliconSaveSlot(salicon_context* context, size_t slot, const char* path);
+salicon_status saliconLoadSlot(salicon_context* context, size_t slot, const char* path);
+salicon_status saliconSlotLength(salicon_context* context, size_t slot, int64_t* length);
 salicon_status saliconObserve(salicon_context* context, salicon_observer* observer, void* user);
 salicon_status saliconSetLearningRate(salicon_context* context, size_t entry, float rate);
 salicon_status saliconReadVariable(salicon_context* context, const char* name, void* data,

@@ -96,12 +96,13 @@ static salicon_status allocateScratch(salicon_context* context) {
   context->arguments = (void**)allocateArray(plan->maxArguments, sizeof(void*));
   context->tensors = allocateArray(plan->maxPorts, sizeof(salicon_tensor));
   context->dimensions = allocateArray(plan->maxDimensions, sizeof(int64_t));
-  context->held = allocateArray(plan->maxHeld, sizeof(int64_t));
-  context->committed = allocateArray(plan->maxHeld, sizeof(int64_t));
-  context->heldBeforeChunks = allocateArray(plan->maxHeld, sizeof(int64_t));
+  context->held = allocateArray(heldCountOf(plan), sizeof(int64_t));
+  context->committed = allocateArray(heldCountOf(plan), sizeof(int64_t));
+  context->heldBeforeChunks = allocateArray(heldCountOf(plan), sizeof(int64_t));
+  context->sequences = allocateArray(plan->slotCount + heldCountOf(plan), sizeof(int64_t));
   const bool isComplete = context->values && context->addresses && context->arguments &&
                           context->tensors && context->dimensions && context->held &&
-                          context->committed && context->heldBeforeChunks;
+                          context->committed && context->heldBeforeChunks && context->sequences;
   return isComplete ? SALICON_OK : outOfHostMemory(&context->error);
 }
 
@@ -232,6 +233,7 @@ void saliconContextDestroy(salicon_context* context) {
   releaseVariables(context);
   free(context->rollback.backup);
   free(context->staging);
+  free(context->sequences);
   free(context->heldBeforeChunks);
   free(context->committed);
   free(context->held);

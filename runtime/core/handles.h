@@ -74,12 +74,14 @@ struct salicon_context {
   char* variables;
   char* state;
   uint64_t seed;
-  /// The values of the held dimensions: after the runs that were enqueued, and after those that
-  /// are known to have succeeded. A reset leaves them kUnbound.
+  /// Each slot's values of the held dimensions: after the runs that were enqueued, and after those
+  /// that are known to have succeeded. A reset leaves them kUnbound.
   int64_t* held;
   int64_t* committed;
   /// What a prompt that fails after some of its chunks goes back to.
   int64_t* heldBeforeChunks;
+  /// The sequence table, as it is on its way to the state.
+  int64_t* sequences;
   Rollback rollback;
 
   /// Scratch for one run: the program's results, each port's address as kernels see it, one
@@ -102,6 +104,11 @@ struct salicon_context {
   bool pending;
   salicon_message error;
 };
+
+/// Of all slots together.
+static inline size_t heldCountOf(const SaliconPlan* plan) {
+  return plan->slotCount * plan->maxHeld;
+}
 
 static inline void useStream(salicon_context* context, void* stream) {
   context->stream = stream;

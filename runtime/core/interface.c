@@ -24,6 +24,11 @@ const salicon_interface* saliconInterface(void) {
       .save = saliconSave,
       .load = saliconLoad,
       .truncate = saliconTruncate,
+      .reset_slot = saliconResetSlot,
+      .copy_slot = saliconCopySlot,
+      .save_slot = saliconSaveSlot,
+      .load_slot = saliconLoadSlot,
+      .slot_length = saliconSlotLength,
   };
   return &kInterface;
 }

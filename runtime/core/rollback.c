@@ -62,6 +62,11 @@ static salicon_status copyState(salicon_context* context, int half, bool toHost)
   return SALICON_OK;
 }
 
+salicon_status refreshBackup(salicon_context* context) {
+  if (!context->rollback.backup) return SALICON_OK;
+  return copyState(context, context->rollback.half, /*toHost=*/true);
+}
+
 /// It leaves the message of the failure that called for it.
 static bool restore(salicon_context* context) {
   const salicon_message cause = context->error;

@@ -10,6 +10,9 @@ salicon_status allocateBackup(salicon_context* context);
 /// Zeroes the copy, and the state that it holds, even if that starts empty: it is copied whole.
 salicon_status resetBackup(salicon_context* context);
 
+/// For after the state has been written other than by a run. No run is pending.
+salicon_status refreshBackup(salicon_context* context);
+
 /// Refuses a run that would go on from lost state.
 salicon_status checkStateIsSound(salicon_context* context);
 

@@ -9,6 +9,7 @@
 #include "runtime/core/functions.h"
 #include "runtime/core/program.h"
 #include "runtime/core/rollback.h"
+#include "runtime/core/sequences.h"
 #include "runtime/core/state.h"
 #include "runtime/core/status.h"
 #include "runtime/core/steps.h"
@@ -17,7 +18,8 @@
 static salicon_status stage(salicon_context* context, const Call* call, size_t port, bool waits) {
   const salicon_tensor* tensor = tensorAt(call, port);
   const uint64_t bytes = (uint64_t)context->values[entryOf(call)->ports[port].size.bytes];
-  if (!context->staging || tensor->location != SALICON_HOST || bytes == 0) return SALICON_OK;
+  if (!context->staging || tensor->location != SALICON_HOST || bytes == 0 || namesSlots(call, port))
+    return SALICON_OK;
   const Transfer transfer = {context->addresses[port], tensor->data, bytes,
                              .toHost = port >= call->inputCount};
   // A plain copy is quickest for a caller who waits anyway, and only that can be replayed.
@@ -30,44 +32,80 @@ static salicon_status submit(salicon_context* context, const Call* call, bool wa
   context->pending = true;
 
   for (size_t port = 0; port < call->inputCount; ++port) TRY(stage(context, call, port, waits));
+  TRY(writeSequenceTable(context, call));
+  restartSequences(context, call);
   TRY(walkSteps(context, entryOf(call)));
   TRY(finalizeShapes(context, call));
   for (size_t port = call->inputCount; port < call->inputCount + call->outputCount; ++port) {
     TRY(stage(context, call, port, waits));
   }
   if (context->isCaptured) TRY(captureChecks(context));
-  return advanceState(context, entryOf(call));
+  return advanceSequences(context, call);
 }
 
-static salicon_status submitChunks(salicon_context* context, const Call* call, int64_t most,
-                                   bool waits) {
+/// A later sequence's part of a device tensor need not be aligned, and then goes through the memory
+/// that stands in for a host tensor.
+static void* alignedPlace(const salicon_context* context, const salicon_tensor* part, size_t port) {
+  const bool isAligned =
+      part->location != SALICON_DEVICE || (uintptr_t)part->data % kDeviceTensorAlignment == 0;
+  return isAligned ? part->data : context->staging[port].memory;
+}
+
+static salicon_status submitPart(salicon_context* context, const Call* part, uint64_t outputBytes,
+                                 bool waits) {
+  salicon_tensor inputs[2] = {part->inputs[0], part->inputs[part->inputCount - 1]};
+  salicon_tensor output = *part->outputs;
+  inputs[0].data = alignedPlace(context, inputs, 0);
+  output.data = alignedPlace(context, &output, part->inputCount);
+  const Call aligned = {part->plan, 0, inputs, part->inputCount, &output, 1};
+  TRY(bindShapes(context, &aligned));
+  TRY(bindMemory(context, &aligned));
+  if (inputs[0].data != part->inputs->data) {
+    TRY(queueCopyWithin(context->queue, inputs[0].data, part->inputs->data,
+                        (uint64_t)inputs[0].shape[1] * entryOf(part)->ports[0].elementBytes));
+  }
+  TRY(submit(context, &aligned, waits));
+  memcpy(part->outputs->shape, output.shape, sizeof output.shape);
+  if (output.data == part->outputs->data) return SALICON_OK;
+  return queueCopyWithin(context->queue, part->outputs->data, output.data, outputBytes);
+}
+
+/// Takes one sequence after another, each in chunks. Such a call has the tokens, perhaps the slots,
+/// and one output.
+static salicon_status submitChunks(salicon_context* context, const Call* call, bool waits) {
   const salicon_tensor* whole = call->inputs;
   const int64_t bytes = entryOf(call)->ports[0].elementBytes;
+  const int64_t most = call->plan->chunkTokens;
   const int64_t step = most - most % (kDeviceTensorAlignment / bytes);
-  salicon_tensor chunk = *whole;
-  Call part = *call;
-  part.inputs = &chunk;
-  for (int64_t first = 0; first < whole->shape[1]; first += step) {
-    chunk.data = (char*)whole->data + first * bytes;
-    chunk.shape[1] = whole->shape[1] - first < step ? whole->shape[1] - first : step;
-    TRY(bindShapes(context, &part));
-    TRY(bindMemory(context, &part));
-    TRY(submit(context, &part, waits));
+  const int64_t outputBytes =
+      context->values[entryOf(call)->ports[call->inputCount].size.bytes] / whole->shape[0];
+  salicon_tensor inputs[2] = {*whole, call->inputs[call->inputCount - 1]};
+  salicon_tensor output = *call->outputs;
+  const Call part = {
+      call->plan, 0, inputs, call->inputCount, hasSlots(call) ? &output : call->outputs, 1};
+  inputs[0].shape[0] = inputs[1].shape[0] = 1;
+  for (int64_t sequence = 0; sequence < whole->shape[0]; ++sequence) {
+    for (int64_t first = 0; first < whole->shape[1]; first += step) {
+      inputs[0].data = (char*)whole->data + (sequence * whole->shape[1] + first) * bytes;
+      inputs[0].shape[1] = whole->shape[1] - first < step ? whole->shape[1] - first : step;
+      TRY(submitPart(context, &part, (uint64_t)outputBytes, waits));
+    }
+    inputs[1].data = (int64_t*)inputs[1].data + 1;
+    output.data = (char*)output.data + outputBytes;
   }
   return SALICON_OK;
 }
 
-/// A decoder's only input may be longer than its dimension's own bound, and then goes in chunks.
 static salicon_status submitWhole(salicon_context* context, const Call* call, bool waits) {
-  const SaliconEntry* entry = entryOf(call);
-  if (call->inputCount != 1 || call->inputs->rank != 2) return submit(context, call, waits);
-  const SaliconSlot slot = entry->ports[0].size.extents[1];
-  if (slot >= entry->dimensionCount || call->inputs->shape[1] <= entry->symbols[slot].max) {
+  const SaliconPlan* plan = call->plan;
+  if (call->entry > 0 || plan->chunkTokens == 0) return submit(context, call, waits);
+  const int64_t* shape = call->inputs->shape;
+  if (shape[1] <= plan->chunkTokens && shape[0] * shape[1] <= plan->allChunkTokens) {
     return submit(context, call, waits);
   }
-  const size_t heldBytes = entry->heldCount * sizeof *context->held;
+  const size_t heldBytes = heldCountOf(plan) * sizeof *context->held;
   memcpy(context->heldBeforeChunks, context->held, heldBytes);
-  const salicon_status status = submitChunks(context, call, entry->symbols[slot].max, waits);
+  const salicon_status status = submitChunks(context, call, waits);
   if (status != SALICON_OK) memcpy(context->held, context->heldBeforeChunks, heldBytes);
   return status;
 }
@@ -127,6 +165,7 @@ static salicon_status perform(salicon_context* context, const Call* call, void* 
   TRY(checkStateIsSound(context));
   TRY(bindShapes(context, call));
   TRY(bindMemory(context, call));
+  TRY(checkSequences(context, call));
   const Access access = context->plan->changesVariables[call->entry] ? kWrites : kReads;
   TRY(waits ? claimVariables(context, access) : claimVariablesOnStream(context, access, stream));
   Visit visit;
@@ -203,13 +242,6 @@ salicon_status saliconRun(salicon_context* context, size_t entry, const salicon_
 salicon_status saliconReset(salicon_context* context) {
   TRY(enterContext(context));
   return leaveContext(context, reset(context));
-}
-
-salicon_status saliconTruncate(salicon_context* context, size_t slot, int64_t length) {
-  TRY(enterContext(context));
-  salicon_status status = waitForRuns(context);
-  if (status == SALICON_OK) status = truncateState(context, slot, length);
-  return leaveContext(context, status);
 }
 
 static void describeFixed(salicon_tensor* tensors, const salicon_tensor_info* infos,

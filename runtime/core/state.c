@@ -8,7 +8,7 @@
 #include "runtime/core/status.h"
 
 salicon_status resetState(salicon_context* context) {
-  for (size_t index = 0; index < context->plan->maxHeld; ++index) {
+  for (size_t index = 0; index < heldCountOf(context->plan); ++index) {
     context->held[index] = context->committed[index] = kUnbound;
   }
   const bool clears = context->plan->zeroedStateBytes > 0;
@@ -25,38 +25,12 @@ salicon_status resetState(salicon_context* context) {
   return queueWait(queue);
 }
 
-salicon_status truncateState(salicon_context* context, size_t slot, int64_t length) {
-  salicon_message* why = &context->error;
-  if (slot != 0) return fail(why, SALICON_INVALID_ARGUMENT, "there is no slot %zu, only 0", slot);
-  const SaliconEntry* entry = &context->plan->entries[0];
-  size_t growing = 0;
-  size_t found = 0;
-  for (size_t index = 0; index < entry->heldCount; ++index) {
-    if (entry->held[index].next == entry->held[index].symbol) continue;
-    ++growing;
-    found = index;
-  }
-  if (!context->plan->stateOnlyGrows || growing != 1) {
-    return fail(why, SALICON_UNSUPPORTED,
-                "this library's state cannot be rewound, which needs runs that only append to it, "
-                "along one dimension");
-  }
-  const SaliconSymbol* symbol = &entry->symbols[entry->held[found].symbol];
-  const int64_t held = context->held[found] == kUnbound ? symbol->min : context->held[found];
-  if (length < symbol->min || length > held) {
-    return fail(why, SALICON_INVALID_ARGUMENT,
-                "the state has %s=%" PRId64 ", and cannot be truncated to %" PRId64, symbol->name,
-                held, length);
-  }
-  context->held[found] = context->committed[found] = length;
-  return SALICON_OK;
-}
-
-salicon_status bindState(salicon_context* context, const SaliconEntry* entry) {
+salicon_status bindState(salicon_context* context, const SaliconEntry* entry,
+                         const int64_t* extents) {
   for (size_t index = 0; index < entry->heldCount; ++index) {
     const SaliconHeld* dimension = &entry->held[index];
     const SaliconSymbol* symbol = &entry->symbols[dimension->symbol];
-    const int64_t held = context->held[index];
+    const int64_t held = extents ? extents[index] : kUnbound;
     int64_t* value = &context->values[dimension->symbol];
     if (*value == kUnbound) {
       *value = held == kUnbound ? symbol->min : held;
@@ -96,17 +70,18 @@ salicon_status checkStateReplays(salicon_context* context, const SaliconEntry* e
   return SALICON_OK;
 }
 
-salicon_status advanceState(salicon_context* context, const SaliconEntry* entry) {
+salicon_status advanceState(salicon_context* context, const SaliconEntry* entry, size_t slot) {
   for (size_t index = 0; index < entry->heldCount; ++index) {
     TRY(checkNext(context, entry, &entry->held[index]));
   }
   for (size_t index = 0; index < entry->heldCount; ++index) {
-    context->held[index] = context->values[entry->held[index].next];
+    heldBy(context, slot)[index] = context->values[entry->held[index].next];
   }
   return SALICON_OK;
 }
 
 void commitState(salicon_context* context, bool succeeded) {
   memcpy(succeeded ? context->committed : context->held,
-         succeeded ? context->held : context->committed, context->plan->maxHeld * sizeof(int64_t));
+         succeeded ? context->held : context->committed,
+         heldCountOf(context->plan) * sizeof(int64_t));
 }

@@ -70,6 +70,24 @@ typedef struct SaliconHeld {
   const char* state;
 } SaliconHeld;
 
+typedef struct SaliconStateAxis {
+  int64_t capacity;
+  /// The position of its extent among the held dimensions, or -1 if that is the capacity.
+  int32_t held;
+} SaliconStateAxis;
+
+/// Row-major, and laid out for its capacities. Each slot's copy follows the one before.
+typedef struct SaliconStateTensor {
+  const char* name;
+  int32_t type;
+  uint32_t elementBytes;
+  uint64_t offset;
+  uint64_t bytesOfASlot;
+  bool startsEmpty;
+  const SaliconStateAxis* axes;
+  size_t rank;
+} SaliconStateTensor;
+
 typedef struct SaliconShapeGuard {
   SaliconSlot condition;
   const char* message;
@@ -268,6 +286,8 @@ typedef struct SaliconEntry {
   const SaliconPort* ports;
   const SaliconHeld* held;
   size_t heldCount;
+  /// Whether a run first empties its slots, so that a failure leaves them empty.
+  bool restartsSequences;
   /// Checked before any step.
   const SaliconShapeGuard* shapeGuards;
   size_t shapeGuardCount;
@@ -383,6 +403,19 @@ typedef struct SaliconPlan {
 
   /// Whether runs only append to the state, so that a shorter extent gives an earlier state.
   bool stateOnlyGrows;
+  /// What each slot holds. Every entry has the same held dimensions.
+  const SaliconStateTensor* stateTensors;
+  size_t stateTensorCount;
+  /// With more than one, each entry's last input names a slot for each of the run's sequences.
+  /// Their rows of the sequence table, in the state, are the slot and the values of its held
+  /// dimensions.
+  size_t slotCount;
+  uint64_t sequenceTableOffset;
+  /// Unless 0, the first entry's first input may have more tokens than its steps take at once: so
+  /// many of one sequence, and so many of all.
+  int64_t chunkTokens;
+  int64_t allChunkTokens;
+  uint64_t modelDigest;
 } SaliconPlan;
 
 /// A library of version 1 has only a SaliconPlan, with the address of its entries in place of this.

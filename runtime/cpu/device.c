@@ -185,6 +185,10 @@ salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64
   return queueCopyIn(queue, host, memory, bytes);
 }
 
+salicon_status queueCopyWithin(Queue* queue, void* to, const void* from, uint64_t bytes) {
+  return queueCopyIn(queue, to, from, bytes);
+}
+
 salicon_status queueTransfer(Queue* queue, const Transfer* transfer) {
   return queueCopy(queue, transfer);
 }

@@ -30,6 +30,7 @@
   X(cuPointerGetAttributes)            \
   X(cuMemcpyHtoDAsync)                 \
   X(cuMemcpyDtoHAsync)                 \
+  X(cuMemcpyDtoDAsync)                 \
   X(cuMemsetD8Async)                   \
   X(cuStreamCreate)                    \
   X(cuStreamSynchronize)               \

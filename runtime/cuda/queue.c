@@ -124,6 +124,12 @@ salicon_status queueCopyOut(Queue* queue, void* host, const void* memory, uint64
   return check(queue, result, "copying from the GPU");
 }
 
+salicon_status queueCopyWithin(Queue* queue, void* to, const void* from, uint64_t bytes) {
+  const CUresult result = driverOf(queue)->cuMemcpyDtoDAsync(
+      toDevicePointer(to), toDevicePointer(from), bytes, queue->stream);
+  return check(queue, result, "copying on the GPU");
+}
+
 salicon_status queueTransfer(Queue* queue, const Transfer* transfer) {
   bool pinned = false;
   TRY(check(queue, isPinned(queue->device, transfer->host, transfer->bytes, &pinned),

@@ -124,6 +124,37 @@ def speed(setting: Setting) -> None:
             print_row(work, name, *rates, min(peers) / times[name], f"{share:.0%}" if past else "")
 
 
+def seconds_a_step(model: Any, text: list[int], past: int, sequences: int) -> list[float]:
+    """For each token of runs that advance so many sequences, each a token longer than the last."""
+    time.sleep(PAUSE_SECONDS)
+    model.reset()
+
+    def run(rows: list[list[int]], slots: list[int]) -> None:
+        model.run({"input_ids": rows} | ({"slots": slots} if sequences > 1 else {}))[0].argmax(-1)
+
+    for slot in range(sequences):
+        run([text[: past - sequences // 2 + slot]], [slot])
+    times = []
+    for token in text[:DECODED]:
+        start = time.perf_counter()
+        run([[token]] * sequences, list(range(sequences)))
+        times.append((time.perf_counter() - start) / sequences)
+    return times
+
+
+def slots(setting: Setting) -> None:
+    """Tokens a second in all."""
+    text = setting.tokens(SCORED).ravel().tolist()
+    print_heading("Work", "Cache", "One slot", "Four slots", "Four over one")
+    for cache, flags in {"fp32": [], "fp16": ["--cache=fp16"], "int8": ["--cache=int8"]}.items():
+        counts = {1: [], 4: ["--slots=4"]}
+        models = {it: setting.compiled("int4", *more, *flags)[0] for it, more in counts.items()}
+        for past in (SHORT, LONG):
+            bursts = {str(it): partial(seconds_a_step, models[it], text, past, it) for it in models}
+            one, four = interleaved_medians(bursts, setting.rounds).values()
+            print_row(f"After {past} tokens", cache, round(1 / one), round(1 / four), one / four)
+
+
 def log_softmax(logits: NDArray[Any]) -> NDArray[Any]:
     shifted = logits - logits.max(-1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
@@ -167,7 +198,7 @@ def divergence(setting: Setting) -> None:
         print_row(name, f"{ours:.4f}", ours / builders, report["weights_bytes"] / 2**20)
 
 
-STUDIES = {"speed": speed, "divergence": divergence}
+STUDIES = {"speed": speed, "slots": slots, "divergence": divergence}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

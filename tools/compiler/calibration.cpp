@@ -29,7 +29,7 @@ struct SquaredError {
   void add(const Tensor& actual, const Tensor& expected) {
     // Data may decide how many results there are, and then they cannot be paired.
     if (actual.extents() != expected.extents()) return;
-    for (int64_t i = 0, size = std::min(actual.size(), expected.size()); i < size; ++i) {
+    for (int64_t i = 0; i < actual.size(); ++i) {
       const double wanted = expected.at(i).real;
       if (!std::isfinite(wanted)) continue;
       const double difference = actual.at(i).real - wanted;

@@ -15,9 +15,16 @@
 namespace salicon {
 namespace {
 
-/// Gives each entry its model, and each step the name that its variables go by.
+/// Adds an encoder's entry. Gives each entry its model, and each step the name that its variables
+/// go by.
 void completeEntries(const std::filesystem::path& source, std::vector<EntryOptions>& entries) {
   if (entries.empty()) refuseUsage("a library needs an entry");
+  if (!entries.front().import.encoder.empty()) {
+    EntryOptions encoding{
+        .name = "encode", .model = entries.front().model, .import = entries.front().import};
+    encoding.import.isEncoding = true;
+    entries.push_back(std::move(encoding));
+  }
   const auto isWordLetter = [](unsigned char it) { return std::isalnum(it) != 0 || it == '_'; };
   for (EntryOptions& entry : entries) {
     if (entry.name.empty() || !std::ranges::all_of(entry.name, isWordLetter)) {
@@ -29,6 +36,14 @@ void completeEntries(const std::filesystem::path& source, std::vector<EntryOptio
     if (entry.model.empty()) entry.model = source;
     if (entry.training.step) entry.training.step->entry = entry.name;
   }
+}
+
+/// Only state is saved with it.
+uint64_t digestOf(const EntryOptions& entry) {
+  const ImportOptions& import = entry.import;
+  if (!import.decoder && import.state.empty()) return 0;
+  return digestOfWeights(entry.model) +
+         (import.encoder.empty() ? 0 : digestOfWeights(import.encoder));
 }
 
 Artifact buildLibrary(CompileOptions& options) {
@@ -57,6 +72,7 @@ Artifact buildLibrary(CompileOptions& options) {
   }
   Library library = {plans, toolchain, options.library, options.externalWeights};
   library.description = describeLibrary(library, entrySummaries, options);
+  library.modelDigest = digestOf(options.entries.front());
 
   StagedFiles outputs;
   if (!options.report.empty()) {

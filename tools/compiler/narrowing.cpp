@@ -29,11 +29,10 @@ void checkNarrowing(const Graph& graph, const CompileOptions& options, const Ent
     refuseUsage("--calibrate is for a library of one entry");
 }
 
-/// Whether a target is x86 without VNNI.
-bool lacksDotProducts(const TargetRequest& request) {
+bool anySumsBytesInI16(const TargetRequest& request) {
   return std::ranges::any_of(chooseTarget(request).targets, [](const Target& target) {
     const auto* cpu = std::get_if<CpuTarget>(&target);
-    return cpu && cpu->triple.starts_with("x86") && !cpu->dotsBytes;
+    return cpu && cpu->sumsBytesInI16();
   });
 }
 
@@ -89,7 +88,7 @@ Graph narrow(Graph graph, const CompileOptions& options, const EntryOptions& ent
   if (options.quantize) {
     QuantizeOptions how = *options.quantize;
     how.fixesMatmulRanges = !entry.import.decoder;
-    how.sumsInI16 = lacksDotProducts(options.target);
+    how.sumsInI16 = anySumsBytesInI16(options.target);
     graph = quantize(graph, how,
                      calibration ? calibration->statisticsOf(graph) : std::span<const Statistics>(),
                      done.layers);

@@ -77,6 +77,17 @@ Plan planWithinLimit(const Module& module, const CompileOptions& options, const 
   return std::move(plan);
 }
 
+/// It comes after those of `--tune-for`, which may be narrower.
+void addOneTokenVariant(Entry& decoder) {
+  for (Expr dimension : decoder.graph.dimensions()) {
+    const Variant oneToken{{dimension, 1}};
+    if (dimension.name() == "tokens" && dimension.bounds().min == 1 &&
+        std::ranges::count(decoder.variants, oneToken) == 0) {
+      decoder.variants.push_back(oneToken);
+    }
+  }
+}
+
 Module copyOf(const Module& module) {
   Module copy;
   for (const auto& [name, graph, varyingShapes, variants] : module.entries) {
@@ -109,6 +120,14 @@ Entry importEntry(const CompileOptions& options, const EntryOptions& entry, Narr
   Graph graph = importModel(entry.model, entry.import, &varyingShapes);
   graph = narrow(std::move(graph), options, entry, narrowing);
   graph = addTraining(std::move(graph), entry.training, options.precision);
+  if (entry.import.slots > 1) {
+    if (options.memoryLimit || !varyingShapes.empty()) {
+      throw Error(ErrorCode::OptionMismatch,
+                  "--slots cannot go with --memory-limit, nor with outputs whose rank varies")
+          .withOption({"dim", "1..128", "tokens"}, "for a smaller arena");
+    }
+    graph = withSlots(graph, entry.import.slots);
+  }
   checkPorts(graph);
   const Dimensions dimensions = dimensionsOf(graph, entry.import.dimensions);
   const std::vector<ShapeGuard> assumptions =
@@ -145,6 +164,8 @@ PlannedLibrary planLibrary(const CompileOptions& options, std::span<const Target
     EntrySummaries entrySummaries = described;
     // The last plan frees the imported weights as it packs them.
     Module own = &target == &targets.back() ? std::exchange(module, {}) : copyOf(module);
+    if (options.entries.front().import.decoder && hooksFor(target, false).plansOneToken)
+      addOneTokenVariant(own.entries.front());
     Plan plan;
     try {
       plan = options.memoryLimit ? planWithinLimit(own, options, target, entrySummaries)

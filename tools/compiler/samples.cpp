@@ -41,10 +41,7 @@ std::vector<Tensor> samplesOf(const Tensor& array, Value input) {
 
 std::vector<std::vector<Tensor>> runsOver(const std::map<std::string, Tensor>& arrays,
                                           const Graph& graph) {
-  std::vector<Value> inputs;
-  for (int index = 0; Value input : graph.inputs()) {
-    if (!graph.replacementOf(index++)) inputs.push_back(input);
-  }
+  const std::vector<Value> inputs = graph.givenInputs();
   std::vector<std::vector<Tensor>> runs(inputs.empty() ? 1 : 0);
   for (Value input : inputs) {
     const std::string& name = input->as<Input>()->name;

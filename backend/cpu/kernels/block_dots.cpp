@@ -5,7 +5,7 @@
 // bytes of each of its columns, so a mask and a shift unpack it, and no lanes are ever added up.
 #include "backend/cpu/kernels/cycles.h"
 #include "backend/cpu/kernels/int8_blocks.h"
-#include "backend/cpu/kernels/vector_tiles_candidates.h"
+#include "backend/cpu/kernels/templates.h"
 #include "ir/graph/quantized_weights.h"
 
 namespace salicon::cpu {
@@ -74,7 +74,8 @@ class BlockDots {
     for (int64_t i = 0; i < height * vectors_; ++i) accumulator(i) = 0;
 
     b_.loop("block", lhs_.blocks(), [&](Expr block) {
-      if (height < tile_.m || height == 1) prefetch(block);
+      // The only tile of its columns is the first to read their weights.
+      if (height < tile_.m || upperBound(matmul_.m()) <= tile_.m) prefetch(block);
       const std::vector<Vector> sums = sumBlock(firstRow, height, block);
       for (int64_t v = 0; v < vectors_; ++v) {
         const MaskedIndex index = matmul_.ofRhs(0, block * tile_.k, columnsOf(v), lanes_);
@@ -168,25 +169,16 @@ class BlockDots {
 
   /// The bytes that hold the panel's codes from `k` on.
   kernel::Address codesAt(Expr k) const {
-    const Viewed codes(weights_.codes);
-    Value bytes = codes.source;
-    while (!bytes->as<Constant>()) bytes = bytes->operands.at(0);
-    const kernel::Address start = lowering_.reader.addressOf(bytes, {Coordinates(bytes->rank())});
-    const Expr code = codes.sourceIndex(matmul_.ofRhs(0, k, firstColumn_, 1).at);
-    return {start.array, start.offset + floorDiv(code, planes_)};
+    return matmul_.addressOfCodes(lowering_.reader, weights_, k, firstColumn_);
   }
 
   /// Memory bounds a few rows, and the processor's own prefetcher stops at the end of each page.
   void prefetch(Expr block) {
-    constexpr int64_t kLineBytes = 64;
     constexpr int64_t kBytesAhead = 2048;
     const int64_t blockBytes = tile_.n * tile_.k / planes_;
     const int64_t blocksAhead = tilesIn(kBytesAhead, blockBytes);
     const auto fetch = [&](const kernel::Address& address, int64_t elements) {
-      const int64_t line = kLineBytes / bytesOf(b_.array(address.array).dtype);
-      for (int64_t i = 0; i < elements; i += line) {
-        b_.emit(kernel::Prefetch{{address.array, address.offset + blocksAhead * elements + i}});
-      }
+      prefetchRun(b_, {address.array, address.offset + blocksAhead * elements}, elements);
     };
     fetch(codesAt(block * tile_.k), blockBytes);
     const MaskedIndex index = matmul_.ofRhs(0, block * tile_.k, firstColumn_, 1);
@@ -214,13 +206,8 @@ class BlockDots {
 
 /// The longest block of K, of those that it takes, whose weights have one scale and one zero point.
 std::optional<int64_t> blockSizeOf(const Matmul& matmul, const QuantizedWeights& weights) {
-  const Expr column = Expr::symbol("%column", {0, upperBound(matmul.n()) - 1});
   for (const int64_t size : {32, 16}) {
-    if (!isMultipleOf(matmul.k(), size)) continue;
-    const Expr block = Expr::symbol("%block", {0, upperBound(matmul.k()) / size - 1});
-    const Expr within = Expr::symbol("%within", {0, size - 1});
-    if (weights.sharesParameters(matmul.ofRhs(0, block * size + within, column, 1).at, within))
-      return size;
+    if (matmul.sharesParameters(weights, size)) return size;
   }
   return std::nullopt;
 }

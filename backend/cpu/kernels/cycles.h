@@ -24,6 +24,14 @@ inline double cyclesPerStep(int64_t rows, int64_t vectors) {
          0.2 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) + 0.5;
 }
 
+/// Asks for the cache lines of so many elements from an address on.
+inline void prefetchRun(kernel::Builder& b, const kernel::Address& first, int64_t elements) {
+  constexpr int64_t kCacheLineBytes = 64;
+  const int64_t line = kCacheLineBytes / bytesOf(b.array(first.array).dtype);
+  for (int64_t i = 0; i < elements; i += line)
+    b.emit(kernel::Prefetch{{first.array, first.offset + i}});
+}
+
 /// The least size that cuts `count` into as few pieces as a size of `most` does.
 inline int64_t evenShare(int64_t count, int64_t most) {
   return tilesIn(count, tilesIn(count, most));

@@ -4,6 +4,7 @@
 
 #include "backend/common/causality.h"
 #include "backend/common/online_softmax.h"
+#include "backend/cpu/kernels/cycles.h"
 #include "backend/cpu/kernels/shuffles.h"
 
 namespace salicon::cpu {
@@ -104,17 +105,13 @@ class OneQuery {
 
   /// Asks for a row of the keys or of the values. A cache comes from main memory in each run.
   void prefetch(size_t operand, Expr key) {
-    constexpr int64_t kLineBytes = 64;
-    constexpr int64_t kMostLines = 16;
+    constexpr int64_t kMostElements = 256;
     const Expr lane = kernel::lane(lanes_);
     const Value matrices = anchor_->operands[operand];
     const auto row = lowering_.reader.locate(matrices, inMatrix(operand, key, lane, 1));
     if (!row || strideOf(row->offset, lane) != 1) return;
-    const int64_t line = kLineBytes / bytesOf(b_.array(row->array).dtype);
-    const int64_t length = std::min(upperBound(matrices->shape().back()), kMostLines * line);
-    for (int64_t column = 0; column < length; column += line) {
-      b_.emit(kernel::Prefetch{{row->array, substitute(row->offset, lane, 0) + column}});
-    }
+    prefetchRun(b_, {row->array, substitute(row->offset, lane, 0)},
+                std::min(upperBound(matrices->shape().back()), kMostElements));
   }
 
   /// Of the query with a vector of keys. Those past the last give anything.

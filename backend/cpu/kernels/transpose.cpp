@@ -61,7 +61,7 @@ class TransposedTiles {
       const Expr column = isWhole ? firstColumn + i : min(firstColumn + i, matrix_.columns() - 1);
       const MaskedIndex at{matrix_.positionOf(batch_, firstRow + lane, column),
                            inside(firstRow + lane, matrix_.rows()), lanes_};
-      columns.push_back(lowering_.reader.computeResults(at, std::nullopt).front());
+      columns.push_back(lowering_.reader.computeResults(lowering_.group.results, at).front());
     }
     const Vectors rows = isNarrow() ? interleave(columns) : transposeSquare(columns);
     for (int64_t i = 0; i < count; ++i) {
@@ -85,7 +85,8 @@ class TransposedTiles {
 KernelCandidates transposeCandidates(const KernelRequest& request, const CpuTarget& target) {
   const Group& group = request.group;
   if (!request.launch || group.anchor || group.results.size() != 1 ||
-      group.nodes.size() > kMostFusedNodes || group.results[0]->rank() < 2) {
+      group.results[0]->as<Stack>() || group.nodes.size() > kMostFusedNodes ||
+      group.results[0]->rank() < 2) {
     return {};
   }
   Lowering lowering(*request.plan, *request.launch);

@@ -19,7 +19,6 @@ using kernel::Ref;
 using kernel::Space;
 using kernel::Vector;
 
-constexpr int64_t kCacheLineBytes = 64;
 /// Loops over K this short, such as over an image's three colours, are unrolled.
 constexpr int64_t kShortK = 4;
 /// Results are written along M if that fills part of a vector, and a few cache lines hold one.
@@ -332,11 +331,8 @@ class VectorTiles {
     if (!next) return;
     const Expr steps = elementCount(slabs_.inner) * slabs_.chunk;
     const int64_t share = tilesIn(tile_.n * tile_.k, tilesPerTask());
-    const int64_t line = kCacheLineBytes / bytesOf(b_.array(next->array).dtype);
     const Expr first = next->offset + steps * tile_.n * tile_.k + (tile * steps + step) * share;
-    for (int64_t ahead = 0; ahead < share; ahead += line) {
-      b_.emit(kernel::Prefetch{{next->array, first + ahead}});
-    }
+    prefetchRun(b_, {next->array, first}, share);
   }
 
   void writeTile(Expr firstRow) {

@@ -30,12 +30,10 @@ bool hasSevenBitWeights(const Matmul& matmul) {
                      [](std::byte code) { return std::abs(std::to_integer<int8_t>(code)) <= 64; });
 }
 
-bool isX86(const CpuTarget& target) { return target.triple.starts_with("x86"); }
-
 /// Whether x86 without VNNI may add the pairs of two dot products of bytes before it widens them,
 /// which saves a fifth of its time. `--quantize` chooses weights that allow it.
 bool sumsQuadsInI16(const Matmul& matmul, const CpuTarget& target) {
-  if (matmul.operandType() != DType::U8 || !isX86(target) || target.dotsBytes) return false;
+  if (matmul.operandType() != DType::U8 || !target.sumsBytesInI16()) return false;
   const Value rhs = matmul.rhs();
   const int axis = matmul.axisOf(1, matmul.parts().k.back());
   if (!rhs->foldable || rhs->dtype() != DType::I32 || !isMultipleOf(rhs->shape()[axis], 8))
@@ -50,7 +48,7 @@ bool sumsQuadsInI16(const Matmul& matmul, const CpuTarget& target) {
 /// How many terms one instruction multiplies and adds, for each lane.
 int64_t termsInDotProduct(DType operandType, const CpuTarget& target) {
   if (operandType == DType::U8) return 4;
-  if (operandType == DType::I16) return isX86(target) ? 2 : 1;
+  if (operandType == DType::I16) return target.isX86() ? 2 : 1;
   return operandType == DType::BF16 && target.dotsBF16 ? 2 : 1;
 }
 
@@ -165,7 +163,8 @@ bool stagesRhs(const Matmul& matmul, const Tile& block, const Tile& registers) {
 }
 
 bool multipliesBytes(const Matmul& matmul, const CpuTarget& target) {
-  return matmul.suitsTiles() && (target.dotsBytes || (isX86(target) && hasSevenBitWeights(matmul)));
+  return matmul.suitsTiles() &&
+         (target.dotsBytes || (target.isX86() && hasSevenBitWeights(matmul)));
 }
 
 KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTarget& target) {

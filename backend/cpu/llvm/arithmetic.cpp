@@ -39,8 +39,12 @@ Number truncateToSmallInteger(IRBuilder& ir, Number value, DType to) {
   if (isSigned(to)) value = ir.CreateSelect(ir.CreateFCmpUNO(value, value), bound(0), value);
   value = ir.CreateSelect(ir.CreateFCmpOGT(value, bound(-INFINITY)), value, bound(-INFINITY));
   value = ir.CreateSelect(ir.CreateFCmpOLT(value, bound(INFINITY)), value, bound(INFINITY));
-  return ir.CreateTrunc(ir.CreateFPToSI(value, valueType(ir, DType::I32, lanesOf(value))),
-                        valueType(ir, to, lanesOf(value)));
+  // To clamp again costs nothing, and lets LLVM narrow with the instructions that saturate.
+  value = ir.CreateFPToSI(value, valueType(ir, DType::I32, lanesOf(value)));
+  const auto end = [&](double it) { return integerLike(value, Scalar::of(to, it).integer); };
+  value = ir.CreateBinaryIntrinsic(intrinsic::smax, value, end(-INFINITY));
+  value = ir.CreateBinaryIntrinsic(intrinsic::smin, value, end(INFINITY));
+  return ir.CreateTrunc(value, valueType(ir, to, lanesOf(value)));
 }
 
 Number cast(IRBuilder& ir, Number value, DType from, DType to) {

@@ -115,7 +115,9 @@ class WarpgroupTilings {
 KernelCandidates warpgroupAttentionCandidates(const KernelRequest& request,
                                               const CudaTarget& target) {
   const Value anchor = request.group.anchor;
-  if (!target.isArchSpecific || request.launch || !isFusableAttention(anchor)) return {};
+  if (!target.isArchSpecific || request.isPerSequence || request.launch ||
+      !isFusableAttention(anchor))
+    return {};
   const AttentionShape shape(anchor, /*packsGroups=*/false);
   // Every tile of queries takes at least one step, and a tensor map has no empty axis.
   if (!isNarrowFloat(shape.op().operandType) || shape.keys().bounds().min < 1 ||

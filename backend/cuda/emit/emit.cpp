@@ -140,15 +140,16 @@ class KernelPrinter {
 
   /// No two of a step's buffers overlap unless both are only read, so all may be `restrict`. But
   /// that would also let a store move past the fence before an arrival, or past a barrier behind
-  /// which another thread reads a workspace. And it promises that nothing else writes the buffer
-  /// while the kernel runs, which the kernel before it may.
+  /// which another thread reads a workspace or a stage's result. And it promises that nothing else
+  /// writes the buffer while the kernel runs, which the kernel before it may.
   std::string declare(const BufferParameter& buffer) {
     bool arrives = false;
     forEachStatement(kernel_.body, [&](const Statement& statement) {
       arrives |= statement.as<Arrive>() != nullptr;
     });
-    const bool isShared = (buffer.isWritten && (arrives || buffer.role == "workspace")) ||
-                          (startsEarly_ && buffer.role != "weights");
+    const bool isShared =
+        (buffer.isWritten && (arrives || buffer.role == "workspace" || buffer.role == "stage")) ||
+        (startsEarly_ && buffer.role != "weights");
     arrayNames_[buffer.array] = identifiers_.add(buffer.role, buffer.tensor);
     return fmt::format("{}{}* {}{}", buffer.isWritten ? "" : "const ",
                        typeName(kernel_.arrays[buffer.array].dtype),

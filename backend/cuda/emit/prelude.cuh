@@ -108,6 +108,30 @@ HELPER Vec<T, N> narrow(Vec<float, N> wide) {
 #endif
 }
 
+// The codes of 4 or 8 bits in a word, each less Zero. As the low bits of a half of 1024 a code adds
+// its own value, so one instruction places two and one more subtracts from both, exactly. A code
+// that lies four bits higher counts sixteenths of a half of 64.
+template <int Bits, int Zero>
+HELPER Vec<float, 32 / Bits> unpackCodes(unsigned word) {
+  constexpr int kPairs = 16 / Bits;
+  Vec<float, 2 * kPairs> codes;
+  FOR_LANES(kPairs) {
+    const int shift = lane * Bits % 8;
+    const unsigned base = shift == 0 ? 0x6400 : 0x5400;
+    const unsigned mask = ((1U << Bits) - 1) * 0x10001U << shift;
+    unsigned pair;
+    asm("lop3.b32 %0, %1, %2, %3, 0xEA;"
+        : "=r"(pair)
+        : "r"(word >> (lane * Bits - shift)), "r"(mask), "r"(base * 0x10001U));
+    asm("{ .reg .b16 low, high; .reg .b32 both;\n"
+        "sub.f16x2 both, %2, %3; mov.b32 {low, high}, both;\n"
+        "cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+        : "=f"(codes[lane]), "=f"(codes[lane + kPairs])
+        : "r"(pair), "r"((base + (Zero << shift)) * 0x10001U));
+  }
+  return codes;
+}
+
 // Indices. udiv and urem take operands that are not negative, which makes them cheaper.
 HELPER int udiv(int a, int b) { return unsigned(a) / unsigned(b); }
 HELPER int urem(int a, int b) { return unsigned(a) % unsigned(b); }

@@ -223,7 +223,7 @@ KernelCandidates warpgroupCandidates(const KernelRequest& request, const CudaTar
                                      bool streams) {
   const std::optional<Matmul> matmul = Matmul::of(request.group);
   // One producer warpgroup could not dequantize weights as fast as the consumers multiply them.
-  if (!target.isArchSpecific || !matmul || !fillsTiles(*matmul) ||
+  if (!target.isArchSpecific || request.isPerSequence || !matmul || !fillsTiles(*matmul) ||
       !usesTensorCores(*matmul, target) || matmul->hasComputedWeights()) {
     return {};
   }

@@ -29,9 +29,11 @@ class RegisterTiles {
         threads_(partsIn(block_, own_)),
         lhsPitch_(block_.m + lanes_),
         lhsLiesAlongRows_(liesAlongRows(lowering, matmul_, lanes_)),
+        rhsLiesAlongK_(matmul_.rhsNeeds().panel.value().k > 1),
+        rhsPitch_(block_.n + (rhsLiesAlongK_ ? lanes_ : 0)),
         tile_(lowering, matmul_, tiling, threads_, target),
         lhs_(b_.declare("lhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * lhsPitch_)),
-        rhs_(b_.declare("rhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * block_.n)),
+        rhs_(b_.declare("rhs", Space::Shared, matmul_.accumulator(), 2 * block_.k * rhsPitch_)),
         nextLhs_(declareShare("next_lhs", block_.m)),
         nextRhs_(declareShare("next_rhs", block_.n)),
         accumulators_(declareFilled(b_, "accumulators", Scalar::of(matmul_.accumulator(), 0),
@@ -89,8 +91,17 @@ class RegisterTiles {
           [&](Expr iteration, Expr row, Expr vector) { body(iteration, row, lanesOf(vector)); });
     }
   }
-  void dealRhs(const std::function<void(Expr iteration, Expr k, Expr vector)>& body) {
-    dealToThreads(b_, threads_, block_.k, block_.n / lanes_, body);
+  void dealRhs(const std::function<void(Expr iteration, Expr k, Expr column)>& body) {
+    if (rhsLiesAlongK_) {
+      dealToThreads(b_, threads_, block_.n, block_.k / lanes_,
+                    [&](Expr iteration, Expr column, Expr vector) {
+                      body(iteration, lanesOf(vector), column);
+                    });
+    } else {
+      dealToThreads(
+          b_, threads_, block_.k, block_.n / lanes_,
+          [&](Expr iteration, Expr k, Expr vector) { body(iteration, k, lanesOf(vector)); });
+    }
   }
 
   void fetch(Expr step) {
@@ -100,9 +111,9 @@ class RegisterTiles {
           matmul_.ofLhs(tile_.batch(), tile_.firstRow() + row, firstK + k, lanes_);
       vectorOf(nextLhs_, iteration) = lowering_.reader.readOr(matmul_.lhs(), run, 0);
     });
-    dealRhs([&](Expr iteration, Expr k, Expr vector) {
+    dealRhs([&](Expr iteration, Expr k, Expr column) {
       MaskedIndex run =
-          matmul_.ofRhs(tile_.batch(), firstK + k, tile_.firstColumn() + lanesOf(vector), lanes_);
+          matmul_.ofRhs(tile_.batch(), firstK + k, tile_.firstColumn() + column, lanes_);
       run.mask = less(firstK + k, matmul_.k());
       vectorOf(nextRhs_, iteration) = lowering_.reader.readOr(matmul_.rhs(), run, 0);
     });
@@ -113,9 +124,8 @@ class RegisterTiles {
     dealLhs([&](Expr iteration, Expr row, Expr k) {
       b_.store({lhs_, stagedK(step, k) * lhsPitch_ + row}, vectorOf(nextLhs_, iteration));
     });
-    dealRhs([&](Expr iteration, Expr k, Expr vector) {
-      b_.store({rhs_, stagedK(step, k) * block_.n + lanesOf(vector)},
-               vectorOf(nextRhs_, iteration));
+    dealRhs([&](Expr iteration, Expr k, Expr column) {
+      b_.store({rhs_, stagedK(step, k) * rhsPitch_ + column}, vectorOf(nextRhs_, iteration));
     });
   }
 
@@ -126,7 +136,7 @@ class RegisterTiles {
           b_.load(Builder::run(lhs_, k * lhsPitch_ + firstOfRowRun(run), lanes_), lanes_);
     });
     b_.unroll("run", own_.n / lanes_, [&](Expr run) {
-      const Vector rhs = b_.load({rhs_, k * block_.n + columnsOfRun(run)}, lanes_);
+      const Vector rhs = b_.load({rhs_, k * rhsPitch_ + columnsOfRun(run)}, lanes_);
       b_.unroll("row", own_.m, [&](Expr row) {
         const Vector lhs = b_.load({column, row}, lanes_);
         accumulator(row, run) = fma(lhs, rhs, accumulator(row, run));
@@ -154,6 +164,8 @@ class RegisterTiles {
   /// Padded, so that the transposing stores of a warp fall in different banks.
   int64_t lhsPitch_;
   bool lhsLiesAlongRows_;
+  bool rhsLiesAlongK_;
+  int64_t rhsPitch_;
   BlockTile tile_;
   ArrayId lhs_;
   ArrayId rhs_;
@@ -185,6 +197,12 @@ Demands registerTileDemands(const Tile& block, const Tile& own, int64_t bytes, c
           .sharedBytesRead = threads * (own.m + own.n) * block.k * bytes / 2};
 }
 
+/// A decoder's weights have sectors of 32 bytes or more along K, which `matrix_vector` reads too.
+int64_t panelDepth(const KernelRequest& request, const Matmul& matmul) {
+  if (!request.decodes) return 1;
+  return matmul.hasComputedWeights() ? 64 : matmul.rhs()->foldable ? 16 : 1;
+}
+
 KernelCandidates registerTilesCandidates(const KernelRequest& request, const CudaTarget& target) {
   const std::optional<Matmul> matmul = Matmul::of(request.group);
   if (!matmul || !fillsTiles(*matmul) || usesTensorCores(*matmul, target)) return {};
@@ -194,8 +212,9 @@ KernelCandidates registerTilesCandidates(const KernelRequest& request, const Cud
   for (Tiling tiling : kRegisterTilings) {
     if (shared && shared->n % tiling.block.n != 0) continue;
     tiling.stages = 2;
-    const OperandNeeds rhs{.panel = Panel{shared ? shared->n : tiling.block.n, 1},
-                           .isComputed = matmul->hasComputedWeights()};
+    const OperandNeeds rhs{
+        .panel = shared.value_or(Panel{tiling.block.n, panelDepth(request, *matmul)}),
+        .isComputed = matmul->hasComputedWeights()};
     const Demands demands = registerTileDemands(tiling.block, tiling.registers,
                                                 bytesOf(matmul->accumulator()), candidates.rates());
     candidates.add(tiling, demands, {{{}, rhs}});

@@ -36,7 +36,7 @@ void transposeTiles(Lowering& lowering, const Transposition& matrix) {
       b.declare("tile", kernel::Space::Shared, computeType(result->dtype()), kSide * kPitch);
   dealToThreads(b, kTransposeThreads, kSide, kSide, [&](Expr, Expr across, Expr down) {
     b.store({shared, down * kPitch + across},
-            lowering.reader.computeResults(select(down, across), std::nullopt).front());
+            lowering.reader.computeResults(lowering.group.results, select(down, across)).front());
   });
   b.barrier();
   dealToThreads(b, kTransposeThreads, kSide, kSide, [&](Expr, Expr down, Expr across) {
@@ -48,6 +48,7 @@ void transposeTiles(Lowering& lowering, const Transposition& matrix) {
 
 KernelCandidates transposeCandidates(const KernelRequest& request, const CudaTarget& /*target*/) {
   if (!request.launch || request.group.anchor || request.group.results.size() != 1) return {};
+  if (request.group.results[0]->as<Stack>()) return {};
   Lowering lowering(*request.plan, *request.launch);
   const size_t rank = lowering.group.results[0]->rank();
   if (upperBound(elementCount(lowering.group.results[0]->shape())) < kSide * kSide) return {};

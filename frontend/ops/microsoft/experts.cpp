@@ -28,10 +28,6 @@ Value project(Builder& b, const Projection& layer, Value x, Value chosen) {
   return layer.bias ? b.add(y, b.cast(b.gather(layer.bias, chosen, 0), x->dtype())) : y;
 }
 
-Value swish(Builder& b, Value x, double alpha) {
-  return b.div(x, b.add(b.map(Opcode::Exp, {b.mul(x, -alpha)}), 1.0));
-}
-
 /// Of the first layer's results, and the third's, which may be null.
 Value activate(const OnnxNode& node, Builder& b, Value gate, Value linear) {
   const std::string kind = node.choice(

@@ -68,8 +68,8 @@ CacheLayout appendedCache(const OnnxNode& node, Builder& b, Expr past, Expr quer
   const Value count = b.add(perSample(node, b, kLastPositions), 1.0);
   const Value keys = b.dimension(past + added);
   const Expr fewest = select(less(0, past), past + added, 1);
-  const Value least = b.dimension(fewest);
-  const Value fits = bothOf(b, isAtMost(b, least, count), isAtMost(b, count, keys));
+  const Value isPadded = bothOf(b, isEqual(b, b.dimension(past), 0.0), b.less(count, keys));
+  const Value fits = bothOf(b, b.less(0.0, count), eitherOf(b, isEqual(b, count, keys), isPadded));
   const Expr firstRow = added == queries ? past : max(past + added - queries, 0);
   return {.queryRows = b.reshape(b.iota(queries, firstRow), {queries, 1}),
           .keyCount = b.check(fits, count,

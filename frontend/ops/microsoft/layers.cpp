@@ -70,8 +70,7 @@ Operator gelu(std::string_view name, bool approximate) {
 
 Value importQuickGelu(const OnnxNode& node, Builder& b) {
   const Value x = widen(b, node.input(0));
-  const Value decay = b.map(Opcode::Exp, {b.mul(x, -node.real("alpha", 1.702F))});
-  return b.cast(b.div(x, b.add(decay, 1.0)), node.input(0)->dtype());
+  return b.cast(swish(b, x, node.real("alpha", 1.702F)), node.input(0)->dtype());
 }
 
 }  // namespace

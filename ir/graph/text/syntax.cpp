@@ -34,6 +34,7 @@ std::vector<Spelling> spellingsFor(const TensorType& type) {
       {"scan", Scan{Opcode::Add}},
       {"contract", Contract{{}, {}, wide, type.dtype}},
       {"materialize", Materialize{}},
+      {"stack", Stack{}},
       {"bind_dim", BindDim{}},
       {"if", If{}},
       {"loop", Loop{}},

@@ -31,6 +31,7 @@ Spelling spellingOf(const Op& op, const TensorType& type);
 void fields(auto& f, Input& x) {
   f("", x.name); f("seeded", x.seeded); f("unpacked", x.unpacked); f("variable", x.isVariable);
   f("initial", x.initial); f("learning_rate", x.isLearningRate);
+  f("longest_in_chunks", x.longestInChunks); f("slots", x.slots);
 }
 /// Its recipe is not written.
 void fields(auto& f, Constant& x) { f("", x.tensor); f("parameter", x.parameter); }
@@ -49,6 +50,7 @@ void fields(auto& f, Contract& x) {
   f("tf32", x.allowsTF32); f("kernel", x.selection);
 }
 void fields(auto& /*f*/, Materialize& /*x*/) {}
+void fields(auto& f, Stack& x) { f("", x.index); }
 void fields(auto& f, BindDim& x) { f("", x.symbol); }
 void fields(auto& f, If& x) { f("", x.condition); }
 void fields(auto& f, Loop& x) {
@@ -116,6 +118,7 @@ void fields(auto& f, WorkspaceNeeds& x) { f("", x.name); f("", x.type); f("stays
 void fields(auto& f, KernelCandidate& x) {
   f("", x.kernelTemplate); f("config", x.config); f("operands", x.needs.operands);
   f("workspaces", x.needs.workspaces); f("launches", x.needs.launches);
+  f("takes_stages", x.needs.takesStages);
   f("guard", x.guard); f("utilization", x.utilization);
   f("seconds", x.estimatedSeconds); f("fallback", x.isFallback); f("smaller", x.smaller);
 }

@@ -128,6 +128,11 @@ class Interface(Structure):
         ("save", CFUNCTYPE(c_int32, c_void_p, c_char_p)),
         ("load", CFUNCTYPE(c_int32, c_void_p, c_char_p, c_uint32)),
         ("truncate", CFUNCTYPE(c_int32, c_void_p, c_size_t, c_int64)),
+        ("reset_slot", CFUNCTYPE(c_int32, c_void_p, c_size_t)),
+        ("copy_slot", CFUNCTYPE(c_int32, c_void_p, c_size_t, c_size_t)),
+        ("save_slot", CFUNCTYPE(c_int32, c_void_p, c_size_t, c_char_p)),
+        ("load_slot", CFUNCTYPE(c_int32, c_void_p, c_size_t, c_char_p)),
+        ("slot_length", CFUNCTYPE(c_int32, c_void_p, c_size_t, POINTER(c_int64))),
     )
 
 

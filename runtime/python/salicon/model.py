@@ -146,12 +146,28 @@ class Model:
 
     def truncate(self, length: int, slot: int = 0) -> None:
         """Rewinds state that only grows, such as a KV cache, to its first `length` positions."""
-        if not (0 <= length < 1 << 63 and 0 <= slot < 1 << 63):
-            raise Error(f"slot {slot} cannot be truncated to {length}", Status.INVALID_ARGUMENT)
-        with self._exclusive():
-            if self._interface.size <= _abi.Interface.truncate.offset:
-                raise Error("this library has no truncate: compile it again", Status.UNSUPPORTED)
-            self._check(self._interface.truncate(self._context, slot, length))
+        self._on_slots("truncate", slot, length)
+
+    def reset_slot(self, slot: int) -> None:
+        """Empties one slot for a new sequence, and leaves the others as they are."""
+        self._on_slots("reset_slot", slot)
+
+    def copy_slot(self, source: int, destination: int) -> None:
+        self._on_slots("copy_slot", source, destination)
+
+    def save_slot(self, path: str | os.PathLike[str], slot: int = 0) -> None:
+        """Writes a slot's state as a safetensors file, whole or not at all."""
+        self._on_slots("save_slot", slot, os.fsencode(path))
+
+    def load_slot(self, path: str | os.PathLike[str], slot: int = 0) -> None:
+        """The file may be from any library of the same model and the same types of state."""
+        self._on_slots("load_slot", slot, os.fsencode(path))
+
+    def slot_length(self, slot: int = 0) -> int:
+        """The positions that growing state has, such as the tokens in a KV cache."""
+        length = ctypes.c_int64()
+        self._on_slots("slot_length", slot, ctypes.byref(length))
+        return length.value
 
     def output_shapes(
         self, shapes: Mapping[str, Sequence[int]], *, entry: str = "main"
@@ -321,6 +337,16 @@ class Model:
         if not self.variables:
             raise Error("this library has no variables\n  try: compile it with --train")
         with self._exclusive():
+            self._check(getattr(self._interface, function)(self._context, *arguments))
+
+    def _on_slots(self, function: str, *arguments: object) -> None:
+        # ctypes would wrap a number round.
+        for each in arguments:
+            if isinstance(each, int | np.integer) and not 0 <= each < 1 << 63:
+                raise Error(f"{function} cannot take {each}", Status.INVALID_ARGUMENT)
+        with self._exclusive():
+            if self._interface.size <= getattr(_abi.Interface, function).offset:
+                raise Error(f"this library has no {function}: compile it again", Status.UNSUPPORTED)
             self._check(getattr(self._interface, function)(self._context, *arguments))
 
     def _check(self, status: int) -> None:

@@ -58,6 +58,9 @@ class Options(_EntryFlags, total=False):
     nvcc: StrPath
     state: Mapping[str, str]
     decoder: int
+    slots: int
+    cache: Literal["fp16", "bf16", "int8"]
+    encoder: StrPath
     tuning: StrPath
     no_size_classes: bool
     cudnn: bool
@@ -88,6 +91,9 @@ FLAGS = {
     "assume": "--assume",
     "state": "--state",
     "decoder": "--decoder",
+    "slots": "--slots",
+    "cache": "--cache",
+    "encoder": "--encoder",
     "tuning": "--tuning",
     "no_size_classes": "--no-size-classes",
     "cudnn": "--cudnn",

@@ -1,7 +1,6 @@
 """`--decoder` alone, on language models from each exporter, against PyTorch."""
 
 import runpy
-import subprocess
 import sys
 import warnings
 from io import StringIO
@@ -14,6 +13,7 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 
+from bench.language_engines import built_by_genai
 from e2e.models.test_open_architectures import build
 from support import compile_model, relative_error
 
@@ -23,6 +23,7 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHAT = Path(__file__).resolve().parents[3] / "examples/chat/chat.py"
 SIZES = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "vocab_size": 200}
 GROUPED = SIZES | {"intermediate_size": 96, "num_key_value_heads": 2, "head_dim": 16}
+PROMPTS = [list(range(count, 2 * count)) for count in (1, 36, 7, 19)]
 TINY = {
     "gpt2": SIZES | {"bos_token_id": 1, "eos_token_id": 2},
     "llama": GROUPED,
@@ -73,13 +74,6 @@ def export(network, path, dynamo):
     return path
 
 
-def built_by_genai(source, folder, precision):
-    command = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-i", source]
-    command += ["-o", folder / precision, "-c", folder / "cache", "-p", precision, "-e", "cpu"]
-    subprocess.run(command, check=True, capture_output=True)
-    return folder / precision / "model.onnx"
-
-
 @torch.no_grad()
 def assert_continues_as_pytorch(model, network, prompt, count):
     tokens, new = list(prompt), list(prompt)
@@ -93,6 +87,27 @@ def assert_continues_as_pytorch(model, network, prompt, count):
     assert relative_error(np.stack(rows), expected) < 1e-4
 
 
+@torch.no_grad()
+def assert_slots_continue_as_pytorch(model, network, prompts, count):
+    """All advance together, in another order than their slots'."""
+    slots = list(range(len(prompts)))[::-1]
+    pairs = zip(prompts, slots, strict=True)
+    rows = [np.concatenate([model.run({"input_ids": [a], "slots": [b]})[0] for a, b in pairs])]
+    while len(rows) < count:
+        rows += model.run({"input_ids": rows[-1].argmax(-1), "slots": slots})
+    for prompt, logits in zip(prompts, np.concatenate(rows, 1), strict=True):
+        tokens = [*prompt, *logits.argmax(1)[:-1]]
+        expected = network.eval()(torch.tensor([tokens])).logits[0, -count:].numpy()
+        assert expected.argmax(1).tolist() == logits.argmax(1).tolist()
+        assert relative_error(logits, expected) < 1e-4
+
+
+def kernels_of_a_token(model, **slots):
+    model.simulator.reset_counters()
+    model.run({"input_ids": [[1]]} | slots)
+    return model.simulator.counters()["launches"]
+
+
 @pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
 @pytest.mark.parametrize("name", TINY)
 def test_an_export_of_pytorchs_gives_its_greedy_tokens(name, dynamo, target, tmp_path):
@@ -101,6 +116,10 @@ def test_an_export_of_pytorchs_gives_its_greedy_tokens(name, dynamo, target, tmp
     path = export(network, tmp_path / "model.onnx", dynamo)
     model = compile_model(path, target, "--decoder=100", "--dim=tokens=1..16")
     assert_continues_as_pytorch(model, network, range(3, 39), 64)
+    assert not model.simulator or kernels_of_a_token(model) <= 5 * 2 + 5
+    if dynamo:
+        model = compile_model(path, target, "--decoder=100", "--dim=tokens=1..16", "--slots=4")
+        assert_slots_continue_as_pytorch(model, network, PROMPTS, 24)
 
 
 @pytest.mark.parametrize("name", ["llama", "qwen3"])
@@ -123,11 +142,14 @@ def test_a_mixture_of_experts_from_genai_gives_pytorchs_greedy_tokens(target, tm
         each.save_pretrained(tmp_path / "source")
     path = built_by_genai(tmp_path / "source", tmp_path, "fp32")
     assert_continues_as_pytorch(compile_model(path, target, "--decoder=99"), network, range(30), 64)
+    model = compile_model(path, target, "--decoder=99", "--slots=4")
+    assert_slots_continue_as_pytorch(model, network, PROMPTS, 24)
 
 
 @pytest.fixture(scope="module")
 def smol():
-    return snapshot_download(SMOL, allow_patterns=["config.json", "*token*.json", "*.safetensors"])
+    wanted = ["config.json", "*token*.json", "*.safetensors"]
+    return Path(snapshot_download(SMOL, allow_patterns=wanted))
 
 
 def test_smollm2_gives_pytorchs_greedy_tokens(smol, tmp_path):
@@ -135,13 +157,39 @@ def test_smollm2_gives_pytorchs_greedy_tokens(smol, tmp_path):
     network = transformers.AutoModelForCausalLM.from_pretrained(smol, dtype=torch.float32)
     prompt = transformers.AutoTokenizer.from_pretrained(smol).encode("The history of the bicycle")
     assert_continues_as_pytorch(model, network, prompt, 64)
+    model = compile_model(
+        built_by_genai(smol, tmp_path, "fp32"), "cpu", "--decoder=99", "--slots=4"
+    )
+    assert_slots_continue_as_pytorch(model, network, [prompt[:it] for it in (1, 5, 2, 4)], 64)
+
+
+def test_a_token_of_smollm2_reads_each_weight_once_with_the_whole_gpu(smol, cuda, tmp_path):
+    flags = "--decoder=1024", "--arch=sm_90", "--no-size-classes"
+    path = built_by_genai(smol, tmp_path, "int4")
+    model = compile_model(path, cuda, *flags, simulate=True)
+    # The simulator would take minutes over a long prompt.
+    on_cpu = compile_model(path, "cpu", "--decoder=1024", "--keep-fp32=*")
+    on_cpu.run({"input_ids": [range(800)]})
+    on_cpu.save_slot(tmp_path / "slot")
+    model.load_slot(tmp_path / "slot")
+    model.simulator.reset_counters()
+    token = {"input_ids": [[5]]}
+    assert relative_error(model.run(token)[0], on_cpu.run(token)[0]) < 1e-4
+    counts = model.simulator.counters()
+    assert counts["launches"] <= 5 * 30 + 5 and counts["graph_launches"] == 1
+    multiprocessors = 132
+    assert sum(it["blocks"] < multiprocessors * it["launches"] for it in counts["kernels"]) == 1
+    needed = model.report["weights_bytes"] + model.report["state_bytes"] * 801 / 1024
+    assert 0.95 * needed < counts["distinct_bytes_read"] < 1.05 * needed
 
 
 def test_smollm2_chats_from_the_builders_default_int4_file(smol, tmp_path, monkeypatch, capsys):
     model = compile_model(built_by_genai(smol, tmp_path, "int4"), "cpu", "--decoder=2048")
     questions = "What is the capital of France?\nAnd of Italy?\n"
     monkeypatch.setattr(sys, "stdin", StringIO(questions))
-    runpy.run_path(str(CHAT))["main"]([str(model.path), smol, "--temperature=0", "--tokens=24"])
+    runpy.run_path(str(CHAT))["main"](
+        [str(model.path), str(smol), "--temperature=0", "--tokens=24"]
+    )
     answers = capsys.readouterr().out
     assert 0 <= answers.find("Paris") < answers.find("Rome"), answers
 

@@ -85,6 +85,12 @@ SECTIONS = {
         is faster. The share is our weights and cache over what PyTorch sums in the same time.""",
         Benchmark("language.py speed --rounds 8", ("onnxruntime-genai", "llama-cpp-python")),
     ),
+    "slots": Section(
+        "Several sequences",
+        """Tokens a second of the builder's int4 file of SmolLM2-135M-Instruct, on two threads, for
+        one sequence and for four of different lengths.""",
+        Benchmark("language.py slots --rounds 8"),
+    ),
     "divergence": Section(
         "Quantised language models",
         """The mean KL divergence of SmolLM2-135M-Instruct's next token from that in fp32, on four

@@ -13,6 +13,8 @@ namespace {
 std::vector<std::filesystem::path> filesReadFor(const CompileFlags& flags,
                                                 const CompileOptions& options) {
   std::vector<std::filesystem::path> files;
+  if (const auto& encoder = options.entries.front().import.encoder; !encoder.empty())
+    std::ranges::copy(filesOfModel(encoder), std::back_inserter(files));
   for (size_t index = 0; index < options.entries.size(); ++index) {
     std::ranges::copy(filesOfModel(options.entries[index].model), std::back_inserter(files));
     const GivenFlags& given = index == 0 ? flags.given : flags.entries[index - 1];

@@ -54,14 +54,14 @@ std::optional<std::string> objectionTo(const Graph& graph, const Extents& values
   return std::nullopt;
 }
 
-double defaultTolerance(const Graph& graph, const CompileOptions& options) {
+double defaultTolerance(const Graph& graph, const CompileOptions& options, bool onCpu) {
   const Precision precision = options.precision;
   const auto uses = [&](DType dtype) {
     return std::ranges::count(graph.nodes(), dtype, &Node::dtype) > 0;
   };
   if (precision == Precision::BF16 || uses(DType::BF16)) return 1e-1;
   // An activation that is near the middle of two steps may go to either.
-  if (roundsToInt8(graph) || (options.quantize && options.calibration)) return 1e-1;
+  if ((onCpu && roundsToInt8(graph)) || (options.quantize && options.calibration)) return 1e-1;
   return precision != Precision::Model || uses(DType::F16) ? 1e-2 : 1e-4;
 }
 
@@ -102,8 +102,11 @@ class Subject {
     Graph imported = importModel(entry().model, entry().import, &varyingShapes_);
     if (options_.quantize) unquantized_ = copyOf(imported);
     graph_ = narrow(std::move(imported), options_, entry(), &narrowing_);
-    tolerance_ = {flags.tolerance > 0 ? flags.tolerance : defaultTolerance(graph_, options_),
-                  flags.absoluteTolerance};
+    const auto toleranceFor = [&](bool onCpu) {
+      return flags.tolerance > 0 ? flags.tolerance : defaultTolerance(graph_, options_, onCpu);
+    };
+    tolerance_ = {toleranceFor(!isCuda(*library_)), flags.absoluteTolerance};
+    peerTolerance_ = {toleranceFor(/*onCpu=*/true), flags.absoluteTolerance};
     if (flags.session.simulate && isCuda(*library_)) {
       printNote("running on the simulator, not on a GPU");
     }
@@ -170,19 +173,20 @@ class Subject {
     double worst = 0;
     for (size_t run = 0; run < runs.size(); ++run) {
       for (size_t i = 0; const Tensor& output : runs[run].outputs) {
-        const double error = relativeError(output, expected[run][i], tolerance_);
-        if (const auto excuse = error > tolerance_.relative ? excuseFor(output) : std::nullopt) {
+        const double error = relativeError(output, expected[run][i], peerTolerance_);
+        if (const auto excuse =
+                error > peerTolerance_.relative ? excuseFor(output) : std::nullopt) {
           printNote("output '{}' differs from onnxruntime's{}, but {}", graph_.outputs()[i].name,
                     runs[run].where, *excuse);
           return;
         }
-        if (error > tolerance_.relative) {
+        if (error > peerTolerance_.relative) {
           throw Error(ErrorCode::WrongResult,
                       "output '{}' differs from onnxruntime's{}\n  it is {}, its relative error is "
                       "{:.1e}, and the tolerance is {:.1e}\n  it matches the evaluator, so the "
                       "import or onnxruntime is at fault",
                       graph_.outputs()[i].name, runs[run].where, toString(output.type()), error,
-                      tolerance_.relative)
+                      peerTolerance_.relative)
               .withOption({"no-onnxruntime"}, "if it is onnxruntime");
         }
         worst = std::max(worst, error);
@@ -243,6 +247,8 @@ class Subject {
   Narrowing narrowing_;
   VaryingShapes varyingShapes_;
   Tolerance tolerance_;
+  /// For onnxruntime, which runs on the CPU.
+  Tolerance peerTolerance_;
 };
 
 void verifyAgainstEvaluator(const VerifyFlags& flags) {

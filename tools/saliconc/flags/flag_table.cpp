@@ -30,6 +30,12 @@ constexpr auto kIsExternal =
     std::to_array<FlagWord<bool>>({{"embedded", false}, {"external", true}});
 constexpr auto kPortTypes = std::to_array<FlagWord<DType>>(
     {{"fp16", DType::F16}, {"bf16", DType::BF16}, {"fp32", DType::F32}});
+constexpr auto kCacheTypes = std::to_array<FlagWord<DType>>(
+    {{"fp16", DType::F16}, {"bf16", DType::BF16}, {"int8", DType::I8}});
+
+void requireDecoder(std::string_view flag, const EntryOptions& entry) {
+  if (!entry.import.decoder) refuseUsage("{} is for --decoder, which is not given", flag);
+}
 
 std::pair<std::string, DType> parsePortType(const std::string& text) {
   const size_t sign = text.rfind('=');
@@ -250,6 +256,37 @@ constexpr Flag kFlags[] = {
            if (options.entries.size() > 1) refuseUsage("--decoder is for a library of one entry");
            entry.import.decoder = parseExtent("--decoder", texts[0]);
            if (entry.import.decoder < 2) refuseUsage("--decoder needs at least 2 tokens");
+         }},
+    {.name = "slots",
+     .form = "N",
+     .help = "Let a decoder keep this many sequences, and advance any of them in one run",
+     .pythonType = "int",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           constexpr int64_t kMostSlots = 1024;
+           requireDecoder("--slots", entry);
+           entry.import.slots = parseExtent("--slots", texts[0]);
+           if (entry.import.slots < 2 || entry.import.slots > kMostSlots)
+             refuseUsage("--slots is from 2 to {}: a library has one without it", kMostSlots);
+         }},
+    {.name = "cache",
+     .form = "fp16|bf16|int8",
+     .help = "Store a decoder's cache in this type",
+     .pythonType = R"(Literal["fp16", "bf16", "int8"])",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           requireDecoder("--cache", entry);
+           entry.import.cacheType = parseChoice("--cache", texts[0], kCacheTypes);
+         }},
+    {.name = "encoder",
+     .form = "MODEL",
+     .help = "Add an entry 'encode' for the model whose results a decoder attends to",
+     .recorded = Recorded::No,
+     .pythonType = "StrPath",
+     .read =
+         [](const FlagTexts& texts, CompileOptions&, EntryOptions& entry) {
+           requireDecoder("--encoder", entry);
+           entry.import.encoder = texts[0];
          }},
     {.name = "tuning",
      .form = "FILE.json",

@@ -109,7 +109,8 @@ Tensor seededTensor(const salicon_tensor_info& info, const Dimensions& dimension
   for (int64_t index = 0, size = tensor.size(); index < size; ++index) {
     const uint64_t bits = random();
     const double value = holdsReals(dtype) ? std::ldexp(bits >> 40, -24) : bits >> 63;
-    tensor.set(index, Scalar::of(tensor.dtype(), value));
+    const bool isSlot = (info.flags & SALICON_NAMES_SLOTS) != 0;
+    tensor.set(index, Scalar::of(tensor.dtype(), isSlot ? static_cast<double>(index) : value));
   }
   return convert(tensor, dtype);
 }
@@ -143,8 +144,9 @@ std::vector<Tensor> InputMaker::make(Sizes sizes) const {
 
 void InputMaker::noteSeeded(const std::vector<Tensor>& inputs) const {
   for (size_t index = 0; const Tensor& input : inputs) {
-    const char* name = infos_[index++].name;
-    if (given_.contains(name)) continue;
+    const salicon_tensor_info& info = infos_[index++];
+    const char* name = info.name;
+    if (given_.contains(name) || (info.flags & SALICON_NAMES_SLOTS) != 0) continue;
     printNote("input '{}' ({}) is filled with seeded values, {}", name, toString(input.type()),
               holdsReals(input.dtype()) ? "in 0..1" : "0 or 1");
   }

@@ -1,9 +1,7 @@
-#include "backend/package/upper_bound.h"
+#include "ir/expr/symbolic_bounds.h"
 
 #include <algorithm>
 #include <span>
-
-#include "backend/package/ports.h"
 
 namespace salicon {
 namespace {
@@ -13,9 +11,9 @@ struct Range {
   Expr most;
 };
 
-/// Interval arithmetic whose ends are expressions in the dimensions.
-Range rangeOf(const Graph& graph, Expr expr) {
-  if (!dependsOnData(graph, expr)) return {expr, expr};
+/// Interval arithmetic whose ends are expressions.
+Range rangeOf(Expr expr, const IsUnknown& isUnknown) {
+  if (!isUnknown(expr)) return {expr, expr};
   const Range plain = {expr.bounds().min, expr.bounds().max};
   // Beyond this the ends could wrap, where the constant bounds saturate.
   constexpr int64_t kLargest = int64_t{1} << 48;
@@ -26,7 +24,7 @@ Range rangeOf(const Graph& graph, Expr expr) {
   if (!selects && !std::ranges::all_of(expr.operands(), isModest)) return plain;
 
   std::vector<Range> operands;
-  for (const Expr operand : expr.operands()) operands.push_back(rangeOf(graph, operand));
+  for (const Expr operand : expr.operands()) operands.push_back(rangeOf(operand, isUnknown));
   const auto fold = [&](Expr (*rising)(Expr, Expr)) {
     Range result = operands.front();
     for (const auto& [least, most] : std::span(operands).subspan(1)) {
@@ -49,7 +47,7 @@ Range rangeOf(const Graph& graph, Expr expr) {
       return std::ranges::all_of(operands, isNatural) ? fold(operator*) : plain;
     }
     case ExprKind::FloorDiv:
-      return dependsOnData(graph, expr.operands()[1]) ? plain : fold(floorDiv);
+      return isUnknown(expr.operands()[1]) ? plain : fold(floorDiv);
     case ExprKind::Min:
       return fold(min);
     case ExprKind::Max:
@@ -61,9 +59,8 @@ Range rangeOf(const Graph& graph, Expr expr) {
 
 }  // namespace
 
-Expr upperBoundOf(const Graph& graph, Expr extent) {
-  if (!dependsOnData(graph, extent)) return extent;
-  return min(rangeOf(graph, extent).most, extent.bounds().max);
+Expr knownUpperBound(Expr expr, const IsUnknown& isUnknown) {
+  return isUnknown(expr) ? min(rangeOf(expr, isUnknown).most, expr.bounds().max) : expr;
 }
 
 }  // namespace salicon

@@ -1,0 +1,36 @@
+#include "frontend/onnx/digest.h"
+
+#include <llvm/ADT/ArrayRef.h>
+#include <llvm/Support/xxhash.h>
+
+#include "frontend/onnx/each_tensor.h"
+#include "frontend/onnx/tensors.h"
+
+namespace salicon::frontend {
+
+uint64_t digestOfTensors(onnx::ModelProto& model, const std::filesystem::path& path) {
+  TensorReader reader(path);
+  uint64_t digest = 0;
+  forEachTensor(model, [&](onnx::TensorProto& proto) {
+    using onnx::TensorProto;
+    const int type = proto.data_type();
+    if (type == TensorProto::STRING || type == TensorProto::COMPLEX64 ||
+        type == TensorProto::COMPLEX128)
+      return;
+    const uint64_t ofName = llvm::xxh3_64bits(llvm::StringRef(proto.name()));
+    const Tensor tensor = reader.take(proto);
+    const llvm::ArrayRef bytes(reinterpret_cast<const uint8_t*>(tensor.data()),
+                               static_cast<size_t>(tensor.bytes()));
+    digest += (ofName | 1) * llvm::xxh3_64bits(bytes);
+  });
+  for (const onnx::NodeProto& node : model.graph().node()) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (attribute.has_t() || attribute.has_g()) continue;
+      const std::string where = node.output().empty() ? "" : node.output(0);
+      digest += llvm::xxh3_64bits(llvm::StringRef(where + attribute.SerializeAsString()));
+    }
+  }
+  return digest;
+}
+
+}  // namespace salicon::frontend
