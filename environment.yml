@@ -18,6 +18,7 @@ dependencies:
   - ninja
   - nlohmann_json
   - numpy
+  - onnxruntime-cpp>=1.24
   - pip
   - python>=3.10
   - zlib

@@ -9,6 +9,7 @@
 #include "frontend/boundary/keep_fp32.h"
 #include "frontend/boundary/port_types.h"
 #include "frontend/boundary/state.h"
+#include "frontend/import_proto.h"
 #include "frontend/importer/walk.h"
 #include "frontend/onnx/cut.h"
 #include "frontend/onnx/digest.h"
@@ -231,6 +232,8 @@ Graph importWithEncoder(onnx::ModelProto& model, const std::filesystem::path& pa
   return given.isEncoding ? std::move(encoding) : std::move(decoding);
 }
 
+}  // namespace
+
 Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
                   const ImportOptions& options, VaryingShapes* varyingShapes) {
   if (!options.encoder.empty()) return importWithEncoder(model, path, options);
@@ -240,7 +243,6 @@ Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
   return graph;
 }
 
-}  // namespace
 }  // namespace frontend
 
 Graph importModel(const std::filesystem::path& path, const ImportOptions& options,

@@ -72,6 +72,14 @@ ModelOutline outlineModel(const std::filesystem::path& path) {
   }
   for (const auto& output : graph.output()) outline.outputs.push_back(outlineTensor(output));
   for (const auto& entry : model.metadata_props()) outline.metadata[entry.key()] = entry.value();
+  outline.boundable = frontend::boundableNames(model);
+  for (const auto& [cache, size] : frontend::headSizesOfCaches(graph)) {
+    const auto input = std::ranges::find(outline.inputs, cache, &OutlinedTensor::name);
+    const OutlinedShape shape =
+        input == outline.inputs.end() ? OutlinedShape() : input->shape.value_or(OutlinedShape());
+    if (!shape.empty() && !shape.back().name.empty())
+      outline.provenDimensions[shape.back().name] = size;
+  }
   countOperators(graph, outline);
   double bytes = 0;  // A damaged file may put them past any integer.
   frontend::forEachTensor(model, [&](const onnx::TensorProto& tensor) {

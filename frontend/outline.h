@@ -34,6 +34,10 @@ struct ModelOutline {
   /// The files of its external data, as it names them.
   std::set<std::string> dataFiles;
   std::map<std::string, std::string> metadata;
+  /// Every name that `--dim` may have.
+  std::set<std::string> boundable;
+  /// The sizes of the inputs' named dimensions that can have no other.
+  std::map<std::string, int64_t> provenDimensions;
 };
 
 /// Throws Error if the file is not a model.

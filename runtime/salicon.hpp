@@ -176,7 +176,7 @@ class Context {
 
   /// A function that an older library's interface ends before.
   template <typename Function>
-  Function newer(Function salicon_interface::*member) const {
+  Function newer(Function salicon_interface::* member) const {
     salicon_interface padded{};
     std::memcpy(&padded, library_, std::min<size_t>(library_->size, sizeof padded));
     if (!(padded.*member))

@@ -1,6 +1,8 @@
 """Fixtures for every test. Plain helpers are in tests/support."""
 
 import os
+import shutil
+import uuid
 
 import pytest
 
@@ -12,6 +14,15 @@ os.environ["SALICON_VERIFY"] = "1"
 os.environ.setdefault("SALICON_SIM_HAZARDS", "fail")
 # Keeps onnxruntime from reporting on the tests to its makers.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def library_cache(tmp_path_factory, monkeypatch):
+    """Where a session keeps what it compiles. Each test starts with none."""
+    folder = tmp_path_factory.getbasetemp() / f"libraries-{uuid.uuid4()}"
+    monkeypatch.setenv("SALICON_LIBRARY_CACHE", str(folder))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -91,10 +91,21 @@ install_cuda_12() {
   "$venv/bin/python" "$root/tools/dev/conda_install.py" "$prefix" 'cuda-nvcc-impl 12.*'
 }
 
+# The provider is built with the headers of the oldest release that it serves, and tested with that
+# release's library too. All else builds without them.
+install_onnxruntime() {
+  local prefix=$venv/onnxruntime
+  [[ -d $prefix/share/doc/onnxruntime-cpp ]] && return
+  say "installing onnxruntime 1.24 from conda-forge into $prefix"
+  "$venv/bin/python" "$root/tools/dev/conda_install.py" "$prefix" 'onnxruntime-cpp 1.24.* *cpu' ||
+    say "that failed, so the provider for onnxruntime will not be built"
+}
+
 setup_build() {
   install_packages "${build_packages[@]}"
   install_python_group build
   install_onnx
+  install_onnxruntime
 }
 
 setup_test() {

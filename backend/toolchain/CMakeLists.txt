@@ -10,7 +10,7 @@ endmacro()
 
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/runtime/*.[ch])
-list(FILTER runtime_sources EXCLUDE REGEX ^runtime/python/)
+list(FILTER runtime_sources EXCLUDE REGEX "^runtime/(python|ort)/")
 foreach(source ${runtime_sources})
   embed(${source} ${PROJECT_SOURCE_DIR}/${source})
 endforeach()

@@ -108,9 +108,27 @@ void checkConstant(DeclaredInput input, const Tensor& tensor) {
   applyShape(input, given, "--const", bounds);
 }
 
+/// Many that are alike, as a cache's are, share a line.
+std::string listInputs(const std::vector<const DeclaredInput*>& inputs) {
+  constexpr int kMostApart = 3;
+  std::map<std::string, int> counts;
+  for (const DeclaredInput* input : inputs) ++counts[describe(*input)];
+  std::string lines;
+  for (const DeclaredInput* input : inputs) {
+    const std::string type = describe(*input);
+    int& count = counts[type];
+    if (count > kMostApart) {
+      lines += fmt::format("\n  input '{}' and {} more are {}", input->name, count - 1, type);
+      count = 0;
+    }
+    if (count > 0) lines += fmt::format("\n  input '{}' is {}", input->name, type);
+  }
+  return lines;
+}
+
 void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds& bounds,
                           bool hasState) {
-  std::string details;
+  std::vector<const DeclaredInput*> open;
   SuggestedOptions suggested;
   for (const DeclaredInput& input : inputs) {
     Names named;
@@ -125,7 +143,7 @@ void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds
       if (isOpen) named.push_back(name);
     }
     if (!needsShape && named.empty()) continue;
-    details += fmt::format("\n  input '{}' is {}", input.name, describe(input));
+    open.push_back(&input);
     if (needsShape) {
       const std::string shape = input.shape ? fmt::to_string(fmt::join(sample, "x")) : "AxBx...";
       suggested.add({"shape", shape, input.name});
@@ -134,7 +152,8 @@ void refuseOpenDimensions(const std::vector<DeclaredInput>& inputs, const Bounds
     }
   }
   if (suggested.empty()) return;
-  throw Error(ErrorCode::UnboundedDimension, "the model has dimensions without a bound{}", details)
+  throw Error(ErrorCode::UnboundedDimension, "the model has dimensions without a bound{}",
+              listInputs(open))
       .withFixes({{suggested.values, "with your sizes for the 1s, or ranges such as 1..32",
                    hasState ? "state that grows needs a range from 0, such as 0..1024" : ""}});
 }

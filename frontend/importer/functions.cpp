@@ -252,7 +252,9 @@ void Functions::requireSupported(const onnx::GraphProto& graph, const Opsets& op
       count == 1 ? "an operator that is" : fmt::format("{} operators that are", count);
   const auto& [op, missing] = *survey.missing().begin();
   throw Error(ErrorCode::UnsupportedOperator, "the model uses {} not supported{}", some, list)
-      .withNode(op, missing.first);
+      .withNode(op, missing.first)
+      .withOption({"output", "NAME"}, "for a tensor that does not need it")
+      .withAdvice("the provider for onnxruntime (salicon.ort), which leaves it such nodes");
 }
 
 }  // namespace salicon::frontend

@@ -65,9 +65,7 @@ std::vector<Expr> expressionsOf(const Statement& statement) {
                         [&](const If& branch) { exprs = {branch.condition}; },
                         [&](const Break& exit) { exprs = {exit.condition}; },
                         [&](const Barrier& barrier) { exprs = {barrier.id}; },
-                        [&](const Arrive& arrive) {
-                          exprs = {arrive.blocks, arrive.barrier.id};
-                        },
+                        [&](const Arrive& arrive) { exprs = {arrive.blocks, arrive.barrier.id}; },
                         [&](const WarpgroupMultiply& multiply) { exprs = {multiply.accumulates}; },
                         [&](const Intrinsic& call) { exprs = call.indices; }, [](const auto&) {}},
              statement.instruction);

@@ -27,9 +27,7 @@ TensorType derivedType(Value node) {
       Overloaded{
           [&](const Input&) { return node->type; },
           [&](const Constant& constant) { return constant.tensor.type(); },
-          [&](const Iota&) {
-            return TensorType{DType::I64, node->shape()};
-          },
+          [&](const Iota&) { return TensorType{DType::I64, node->shape()}; },
           [&](const Map&) {
             sameShapes();
             return b.mapLike(node, in)->type;

@@ -33,8 +33,8 @@ Axes axesOf(Expr formula, const Shape& shape) {
 }
 
 bool hasAtMost(Expr expr, int& parts) {
-  return --parts >= 0 &&
-         std::ranges::all_of(expr.operands(), [&](Expr it) { return hasAtMost(it, parts); });
+  if (--parts < 0) return false;
+  return std::ranges::all_of(expr.operands(), [&](Expr it) { return hasAtMost(it, parts); });
 }
 
 class Formulas {

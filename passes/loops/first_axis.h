@@ -20,14 +20,13 @@ inline Axes shifted(Axes axes, int first = 0) {
 
 /// The same view of each of `count` values that lie along a new first axis.
 inline ViewStep stackedStep(ViewStep step, Expr count) {
-  std::visit(Overloaded{[&](Reshape& it) { it.shape = prefixed(count, it.shape); },
-                        [&](Broadcast& it) { it.shape = prefixed(count, it.shape); },
-                        [](Permute& it) { it.order = prefixed(0, shifted(it.order)); },
-                        [](Pad& it) {
-                          it = {prefixed(0, it.before), prefixed(0, it.after), it.fill};
-                        },
-                        [](auto& alongOneAxis) { ++alongOneAxis.axis; }},
-             step);
+  std::visit(
+      Overloaded{[&](Reshape& it) { it.shape = prefixed(count, it.shape); },
+                 [&](Broadcast& it) { it.shape = prefixed(count, it.shape); },
+                 [](Permute& it) { it.order = prefixed(0, shifted(it.order)); },
+                 [](Pad& it) { it = {prefixed(0, it.before), prefixed(0, it.after), it.fill}; },
+                 [](auto& alongOneAxis) { ++alongOneAxis.axis; }},
+      step);
   return step;
 }
 

@@ -34,7 +34,8 @@ PLAIN = f"""g ({INPUTS}) => (float[] logits, float[] present) {CONSTANTS} {{
   keys = MatMul(encoder_hidden_states, ten)
   {STEP}
 }}"""
-MERGED = f"""g ({INPUTS}, float[batch, 1, length, 1] "past_key_values.encoder.key", bool[1] use_cache_branch)
+MERGED = f"""g ({INPUTS}, bool[1] use_cache_branch,
+    float[batch, 1, length, 1] "past_key_values.encoder.key")
     => (float[] logits, float[] present, float[] "present.encoder.key") {CONSTANTS} {{
   keys = If(use_cache_branch) <
     then_branch = t () => (float[] kept) {{ kept = Identity("past_key_values.encoder.key") }},

@@ -17,6 +17,7 @@ from bench.gpu_check.jobs import machine  # noqa: E402
 PROGRAMS = (
     "build/bin/saliconc",
     "build/lib/gpusim/libcuda.so.1",
+    "build/lib/libsalicon_ort.so",
     "runtime/python/salicon/_call.abi3.so",
 )
 SOURCES = (

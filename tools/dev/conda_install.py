@@ -2,6 +2,8 @@
 
 import argparse
 import asyncio
+import json
+import shutil
 from pathlib import Path
 
 import rattler
@@ -11,6 +13,11 @@ async def install(prefix: Path, specs: list[str]) -> None:
     machine = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=machine)
     await rattler.install(records, prefix, show_progress=False)
+    for record in prefix.glob("conda-meta/*.json"):
+        package = json.loads(record.read_text())
+        notices = Path(package["extracted_package_dir"], "info/licenses")
+        if notices.is_dir():
+            shutil.copytree(notices, prefix / "share/doc" / package["name"], dirs_exist_ok=True)
 
 
 def main() -> None:

@@ -56,8 +56,10 @@ std::vector<OptionValue> fixOpenDimensions(const ModelOutline& outline, ImportOp
     bool lacksName = false;
     for (const auto& [size, name] : input.shape.value_or(OutlinedShape())) {
       if (!size && !name.empty() && bounded.insert(name).second) {
-        options.dimensions[name] = {1, 1};
-        flags.push_back({"dim", "1", name});
+        const auto proven = outline.provenDimensions.find(name);
+        const int64_t fixed = proven == outline.provenDimensions.end() ? 1 : proven->second;
+        options.dimensions[name] = {fixed, fixed};
+        flags.push_back({"dim", std::to_string(fixed), name});
       }
       lacksName |= !size && name.empty();
       const auto known = options.dimensions.find(name);

@@ -7,6 +7,7 @@
 
 #include "backend/package/ports.h"
 #include "backend/package/weights_layout.h"
+#include "ir/graph/sequences.h"
 #include "tools/options/targets.h"
 #include "tools/options/text.h"
 #include "tools/report/launch_sites.h"
@@ -52,12 +53,22 @@ bool failsNearBounds(Expr condition) {
       values, [&](int64_t value) { return failsNearBounds(substitute(condition, symbol, value)); });
 }
 
+/// That state is full, or not yet filled, says nothing of the inputs' shapes.
+bool isLimitOfState(const Graph& graph, Expr condition) {
+  return std::ranges::any_of(stateExtentsOf(graph), [&](const auto& extent) {
+    const auto& [state, now, next] = extent;
+    return condition == lessEqual(next, now.bounds().max) ||
+           (state == kHasEncoded && condition.dependsOn(now));
+  });
+}
+
 /// Why a run may refuse shapes that lie within the ranges.
 std::vector<std::string> restrictionsOf(const Graph& graph) {
   constexpr size_t kMostListed = 3;
   constexpr size_t kMostSymbols = 6;
   std::vector<std::string> messages;
   for (const auto& [condition, message, isAssumed] : graph.shapeGuardsAfter(nullptr)) {
+    if (isLimitOfState(graph, condition)) continue;
     if (condition.symbols().size() > kMostSymbols || failsNearBounds(condition))
       messages.push_back(printable(message.substr(0, message.find('\n'))));
   }
@@ -119,9 +130,10 @@ std::string describeMemory(const TargetPlan& planned) {
   text += labelled("arena", formatBytes(memory.arena));
   if (memory.state > 0) text += labelled("state", formatBytes(memory.state));
   const bool isCuda = std::holds_alternative<CudaTarget>(planned.target);
-  return text +
-         labelled("total", formatBytes(memory.total) +
-                               (isCuda ? " on the GPU, with room for the inputs and outputs" : ""));
+  if (memory.staging > 0)
+    text +=
+        labelled("staging", formatBytes(memory.staging) + " for inputs and outputs on the host");
+  return text + labelled("total", formatBytes(memory.total) + (isCuda ? " on the GPU" : ""));
 }
 
 std::string describeUncounted(const Library& library) {

@@ -5,7 +5,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(saliconc ${sources})
 salicon_unity(saliconc)
 target_link_libraries(saliconc
-  PRIVATE salicon_compiler salicon_tensor_files CLI11::CLI11 nlohmann_json::nlohmann_json
+  PRIVATE salicon_compiler salicon_specialize salicon_tensor_files CLI11::CLI11 nlohmann_json::nlohmann_json
     ${CMAKE_DL_LIBS})
 # LLVM's package names optional libraries that saliconc never calls.
 target_link_options(saliconc PRIVATE LINKER:--as-needed)

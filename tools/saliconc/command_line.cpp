@@ -169,6 +169,23 @@ void addInspect(CLI::App& app, InspectFlags& flags) {
   command.callback([&] { inspectCommand(flags); });
 }
 
+/// These two are for the sessions of this release alone, so the help leaves them out.
+void addSessionsCommands(CLI::App& app, SpecializeFlags& flags) {
+  CLI::App& specialize = *app.add_subcommand("specialize");
+  CLI::App& partition = *app.add_subcommand("partition");
+  for (CLI::App* command : {&specialize, &partition}) {
+    command->group("")->add_option("model", flags.compile.model)->required();
+    addFlagsOf(Flag::Commands::Compile, *command, flags.compile);
+  }
+  addList(specialize, "--run", flags.run, "INPUT=SHAPE", "");
+  addList(specialize, "--refused", flags.refused, "LIB", "");
+  addList(specialize, "--reason", flags.reasons, "TEXT", "");
+  specialize.add_flag("--strict", flags.isStrict);
+  specialize.add_flag("--part", flags.isPart);
+  specialize.callback([&] { specializeCommand(flags); });
+  partition.callback([&] { partitionCommand(flags.compile); });
+}
+
 void addDoctor(CLI::App& app, std::string& nvcc) {
   CLI::App& command = *app.add_subcommand("doctor", "Check this machine's tools, driver and GPU");
   addLike(command, flagNamed("nvcc"), nvcc);
@@ -258,6 +275,7 @@ void runCommandLine(Words words) {
   TuneFlags tuneFlags;
   ExportFlags exportFlags;
   InspectFlags inspectFlags;
+  SpecializeFlags specializeFlags;
   std::string doctorsNvcc;
   addCompile(app, compileFlags);
   addRun(app, runFlags);
@@ -267,6 +285,7 @@ void runCommandLine(Words words) {
   addExport(app, exportFlags);
   addInspect(app, inspectFlags);
   addDoctor(app, doctorsNvcc);
+  addSessionsCommands(app, specializeFlags);
   app.add_subcommand("operators", "List the operators, with their limits")
       ->callback(operatorsCommand);
   app.add_subcommand("python-keywords")->group("")->callback(keywordsCommand);
@@ -285,6 +304,7 @@ void runCommandLine(Words words) {
   try {
     if (command == "compile") takeEntries(words, compileFlags);
     if (command == "tune") takeEntries(words, tuneFlags.compile);
+    if (command == "specialize") takeEntries(words, specializeFlags.compile);
     std::ranges::reverse(words);  // As CLI11 takes them.
     app.parse(words);
   } catch (const CLI::Success& request) {

@@ -96,6 +96,22 @@ class _Speller:
         return self._folder / f"{len(list(self._folder.iterdir()))}{suffix}"
 
 
+def run_on_model(
+    command: str, model: Source, options: Mapping[str, Any], *more: StrPath, verbose: bool = False
+) -> str:
+    """Runs one of saliconc's commands that take `compile`'s options, and returns its output."""
+    with tempfile.TemporaryDirectory(prefix="salicon-") as folder:
+        speller = _Speller(Path(folder))
+        return run_saliconc(
+            command,
+            speller.path_of(model),
+            *more,
+            *speller.spell(options, Options.__optional_keys__),
+            verbose=verbose or bool(options.get("print_ir")),
+            prints_json=options.get("diagnostics") == "json",
+        )
+
+
 def compile(
     model: Source,
     library: StrPath | None = None,
@@ -115,16 +131,5 @@ def compile(
         name = Path(model).stem if isinstance(model, str | os.PathLike) else "model"
         library = f"lib{name}.so"
     path = Path(library).absolute()
-    with tempfile.TemporaryDirectory(prefix="salicon-") as folder:
-        speller = _Speller(Path(folder))
-        words = speller.spell(options, Options.__optional_keys__)
-        run_saliconc(
-            "compile",
-            speller.path_of(model),
-            "-o",
-            path,
-            *words,
-            verbose=verbose or bool(options.get("print_ir")),
-            prints_json=options.get("diagnostics") == "json",
-        )
+    run_on_model("compile", model, options, "-o", path, verbose=verbose)
     return path

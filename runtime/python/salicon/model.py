@@ -59,6 +59,10 @@ def _release(library: Library, model: ctypes.c_void_p, context: ctypes.c_void_p)
     library.close()
 
 
+def _release_context(owner: "Model", context: ctypes.c_void_p) -> None:
+    owner._interface.context_destroy(context)
+
+
 class Model:
     """A library with its weights loaded and one context. Threads that share it take turns.
 
@@ -262,6 +266,19 @@ class Model:
                 files["checkpoint"] = Path(folder, "saved").read_bytes()
         return _unpickle, (f"lib{self.name}.so", files, self._options)
 
+    def _sibling(self) -> "Model":
+        """Another context over the same weights. It keeps this model, and neither may be closed."""
+        other = object.__new__(Model)
+        vars(other).update(vars(self), _context=ctypes.c_void_p(), _in_use=[])
+        other._lock = threading.Lock()
+        weakref.finalize(other, _release_context, self, other._context).atexit = False
+        options = _abi.Options(ctypes.sizeof(_abi.Options), threads=self._options["threads"] or 0)
+        why = _abi.Message()
+        if status := self._interface.context_create(self._model, options, other._context, why):
+            raise self._error(status, why.text)
+        other._signatures = {name: other._signature(each) for name, each in self.entries.items()}
+        return other
+
     def _describe(self, info: _abi.Info) -> None:
         self.name = _abi.decode(info.name)
         self.target = _abi.decode(info.target)
@@ -275,6 +292,7 @@ class Model:
         can_train = info.size > _abi.Info.variables.offset
         variables = info.variables[: info.variable_count] if can_train else []
         self.variables = {_abi.decode(each.name): read_info(each) for each in variables}
+        self._keeps_state = bool(self.variables or info.state_bytes)
         self._raw_names = {_abi.decode(each.name): each.name for each in variables}
 
     def _signature(self, entry: Entry) -> tuple[KeysView[str], Signature]:

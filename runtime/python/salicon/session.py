@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from salicon._contexts import Contexts
 from salicon._seeds import seed_after
 from salicon._session_options import added_initializers
 from salicon._snapshot import (
@@ -21,7 +22,7 @@ from salicon._snapshot import (
     snapshot_model,
     snapshot_options,
 )
-from salicon.compiler import compile
+from salicon.compiler import compile, run_on_model
 from salicon.errors import Error, Status
 from salicon.model import Model
 from salicon.options import Options, StrPath
@@ -34,9 +35,9 @@ _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _TINY_MODEL = b"""<ir_version: 10, opset_import: ["" : 21]>
 g (float x) => (float y) { y = Neg (x) }"""
 _Provider = str | tuple[str, Mapping[str, Any]]
-_Bounds = dict[str, tuple[int, int]]
-_Axes = dict[str, list[tuple[str, int]]]
-"""Each input's extents, under names that they share with those that must equal them."""
+_OUTGROWN = Status.INVALID_SHAPE, Status.BOUND_EXCEEDED, Status.OUT_OF_MEMORY
+"""A library for other bounds may take a run that ends so."""
+_Refusals = dict[Path, Error]
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,8 @@ def _gpu_of(providers: Sequence[_Provider], settings: Sequence[Mapping[str, Any]
 class InferenceSession:
     """Compiles a model, and runs it through onnxruntime's calls.
 
-    It also takes the options of `salicon.compile`. With `dims` or `shapes`, or for a model of fixed
-    shapes, all compiling is done here. Otherwise the first run compiles for its own shapes, and a
-    run beyond those compiles again for wider ones.
+    It also takes the options of `salicon.compile`. If those and the model bound every shape, it
+    compiles here. Otherwise saliconc chooses the bounds from the runs, and keeps the libraries.
     """
 
     def __init__(
@@ -85,13 +85,13 @@ class InferenceSession:
         options.setdefault("target", "cpu" if gpu is None else "auto")
         self._gpu = 0 if options["target"] == "cpu" else gpu or 0
         self._threads = getattr(sess_options, "intra_op_num_threads", 0) or None
+        # It is held for a whole compile, and by each run of a model that keeps state.
         self._lock = threading.Lock()
-        self._model: Model | None = None
+        # The newest first.
+        self._loaded: list[Contexts] = []
         self._runs = 0
-        # The shapes that `_model` takes, and the ranges that the runs so far have called for.
-        self._bounds: _Bounds = {}
-        self._ranges: _Bounds = {}
-        self._ranged_library: Snapshot | None = None
+        # A new library would start without the state.
+        self._adapts = not (options.get("state") or options.get("decoder"))
 
         with contextlib.ExitStack() as files:
             if isinstance(path_or_bytes, bytes):
@@ -102,15 +102,12 @@ class InferenceSession:
             if added := added_initializers(sess_options, outline["initializers"]):
                 options["constants"] = {**added, **options.get("constants", {})}
             self._describe(outline, options)
-            self._adapts = not (options.get("dims") or options.get("shapes")) and any(
-                each.shape is None or not all(isinstance(size, int) for size in each.shape)
-                for each in self._inputs
-            )
             if self._adapts:
                 self._source = snapshot_model(source, outline)
                 self._options = snapshot_options(options)
-            else:
-                self._load(compile(source, _library_path(files), **options))
+            strict = [] if self._adapts else ["--strict"]
+            if library := run_on_model("specialize", source, options, *strict):
+                self._load(Path(library))
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._inputs)
@@ -123,7 +120,7 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """What the library runs on, or will."""
-        target = self._model.target if self._model else self._future_target
+        target = self._loaded[0].model.target if self._loaded else self._future_target
         return [_CPU] if target == "cpu" else [_CUDA, _CPU]
 
     def run(
@@ -133,25 +130,14 @@ class InferenceSession:
         run_options: object = None,
     ) -> list[Any]:
         """All the outputs are computed, whichever are named."""
+        refusals: _Refusals = {}
+        shared = [each for each in self._loaded if not each.model._keeps_state]
+        if (results := self._try(shared, output_names, input_feed, refusals)) is not None:
+            return results
         with self._lock:
-            if self._model and not self._adapts:
-                return self._run_on(self._model, output_names, input_feed)
-            axes = self._axes_of(input_feed)
-            exact = {name: (size, size) for pairs in axes.values() for name, size in pairs}
-            if self._model and self._bounds == exact:
-                return self._run_on(self._model, output_names, input_feed)
-            # Ranges may be refused where fixed sizes are not, when compiling or in the run. What
-            # a new session would answer, this one must.
-            if ranged := self._ranged_model(axes, exact):
-                try:
-                    return self._run_on(ranged, output_names, input_feed)
-                except Error as error:
-                    if error.status != Status.INVALID_SHAPE or self._bounds == exact:
-                        raise
-            with contextlib.ExitStack() as files:
-                model = self._load(self._compile(axes, exact, files))
-            self._bounds = exact
-            return self._run_on(model, output_names, input_feed)
+            while (results := self._try(self._loaded, output_names, input_feed, refusals)) is None:
+                self._adapt(input_feed, refusals)
+            return results
 
     def _describe(self, outline: Mapping[str, Any], options: Options) -> None:
         frozen = options.get("constants", {})
@@ -170,79 +156,76 @@ class InferenceSession:
             with Model(library, threads=1) as model:
                 return model.target
 
-    def _run_on(
-        self, model: Model, output_names: Sequence[str] | None, feed: Mapping[str, Any]
-    ) -> list[Any]:
-        names = [each.name for each in model.outputs] if output_names else []
-        for name in set(output_names).difference(names) if output_names else ():
-            raise Error(f"the model has no output '{name}'\n  its outputs are: {', '.join(names)}")
-        results = model.run(feed)
-        self._runs += 1
-        return [results[names.index(name)] for name in output_names] if output_names else results
+    def _try(
+        self,
+        loaded: Sequence[Contexts],
+        output_names: Sequence[str] | None,
+        feed: Mapping[str, Any],
+        refusals: _Refusals,
+    ) -> list[Any] | None:
+        """The results of the first of these that takes the run."""
+        for contexts in loaded:
+            if contexts.model.path in refusals:
+                continue
+            names = [each.name for each in contexts.model.outputs] if output_names else []
+            for name in set(output_names).difference(names) if output_names else ():
+                raise Error(
+                    f"the model has no output '{name}'\n  its outputs are: {', '.join(names)}"
+                )
+            try:
+                results = contexts.run(feed)
+            except Error as error:
+                if error.status not in _OUTGROWN or not self._adapts:
+                    raise
+                refusals[contexts.model.path] = error
+                continue
+            self._runs += 1
+            return [results[names.index(it)] for it in output_names] if output_names else results
+        return None
 
-    def _axes_of(self, feed: Mapping[str, Any]) -> _Axes:
-        axes: _Axes = {}
-        for each in self._inputs:
-            if each.name not in feed:
-                raise Error(f"input '{each.name}' is missing")
-            shape = np.shape(feed[each.name])
-            declared = each.shape if each.shape is not None else [None] * len(shape)
-            if len(declared) != len(shape):
-                raise Error(f"input '{each.name}' has shape {shape}, and must have {declared}")
-            axes[each.name] = [
-                (f"={size}", size)
-                if isinstance(size, int)
-                else (size or f"{each.name}_{axis}", shape[axis])
-                for axis, size in enumerate(declared)
-            ]
-        return axes
+    def _adapt(self, feed: Mapping[str, Any], refusals: _Refusals) -> None:
+        """Loads a library that has not refused the run yet."""
+        words = [f"--run={each.name}={_shape_in(feed, each)}" for each in self._inputs]
+        for path, error in refusals.items():
+            words += [f"--refused={path}", f"--reason={error}"]
+        with contextlib.ExitStack() as files:
+            source = files.enter_context(self._source.restored())
+            options = restore_options(self._options, files)
+            library = run_on_model("specialize", source, options, *words)
+        if not library or Path(library) in refusals:
+            raise next(reversed(refusals.values()), Error("no library takes these inputs"))
+        try:
+            self._load(Path(library))
+        except Error as error:
+            if error.status not in _OUTGROWN:
+                raise
+            refusals[Path(library)] = error
 
-    def _ranged_model(self, axes: _Axes, exact: _Bounds) -> Model | None:
-        """The model for ranges that hold these shapes and those before, if that compiles."""
-        wider = {name: _widened(self._ranges.get(name), size) for name, (size, _) in exact.items()}
-        if wider != self._ranges:
-            self._ranges, self._ranged_library = wider, None
-            if wider != exact:
-                with contextlib.suppress(Error), contextlib.ExitStack() as files:
-                    library = self._compile(axes, wider, files)
-                    weights = {each.name: each for each in library.parent.glob("*.weights")}
-                    self._ranged_library = Snapshot(library, weights)
-        if self._ranged_library is None:
-            return None
-        if self._bounds != wider:
-            with self._ranged_library.restored() as library:
-                self._load(library)
-            self._bounds = wider
-        return self._model
-
-    def _compile(self, axes: _Axes, bounds: _Bounds, files: contextlib.ExitStack) -> Path:
-        options = restore_options(self._options, files)
-        options["shapes"] = {key: [bounds[name] for name, _ in on] for key, on in axes.items()}
-        return compile(
-            files.enter_context(self._source.restored()), _library_path(files), **options
-        )
-
-    def _load(self, library: Path) -> Model:
+    def _load(self, library: Path) -> None:
         """The new model goes on from the old one's random numbers and trained weights."""
         # With no driver, "auto" has chosen the CPU.
         device = self._gpu if self._gpu and has_driver() else 0
         model = Model(library, threads=self._threads, device=device, seed=seed_after(self._runs))
-        if self._model and self._model.variables:
-            self._model.save_checkpoint(library.with_name("checkpoint"))
-            model.load_checkpoint(library.with_name("checkpoint"))
-        self._model = model
-        return model
+        if self._loaded and model.variables:
+            with tempfile.TemporaryDirectory(prefix="salicon-") as folder:
+                self._loaded[0].model.save_checkpoint(Path(folder, "checkpoint"))
+                model.load_checkpoint(Path(folder, "checkpoint"))
+        # Ranges do not serve every shape, so the one before is kept too.
+        kept = [
+            each for each in self._loaded[:1] if not (model._keeps_state or each.model._keeps_state)
+        ]
+        self._loaded = [Contexts(model), *kept]
+
+
+def _shape_in(feed: Mapping[str, Any], declared: NodeArg) -> str:
+    if declared.name not in feed:
+        raise Error(f"input '{declared.name}' is missing")
+    shape = np.shape(feed[declared.name])
+    if declared.shape is not None and len(declared.shape) != len(shape):
+        message = f"input '{declared.name}' has shape {shape}, and must have {declared.shape}"
+        raise Error(message, Status.INVALID_SHAPE)
+    return "x".join(map(str, shape)) or "scalar"
 
 
 def _library_path(files: contextlib.ExitStack) -> Path:
     return Path(files.enter_context(tempfile.TemporaryDirectory(prefix="salicon-")), "libmodel.so")
-
-
-def _widened(bounds: tuple[int, int] | None, size: int) -> tuple[int, int]:
-    """Once an extent is seen to vary, its range runs from 1 to a power of two."""
-    if bounds is None:
-        return size, size
-    least, most = bounds
-    if least <= size <= most:
-        return bounds
-    return min(least, size, 1), 1 << (max(most, size) - 1).bit_length()

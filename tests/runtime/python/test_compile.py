@@ -126,18 +126,12 @@ def test_session_answers_as_onnxruntimes_does(tmp_path):
         ours.run(["z"], feed(3))
 
 
-@pytest.mark.parametrize(("options", "count"), [({}, 3), ({"dims": {"n": (1, 16)}}, 1)])
+@pytest.mark.parametrize(("options", "count"), [({}, 2), ({"dims": {"n": (1, 16)}}, 1)])
 def test_session_compiles_again_only_for_shapes_beyond_those_seen(
-    tmp_path, monkeypatch, options, count
+    tmp_path, library_cache, options, count
 ):
-    calls = []
-    monkeypatch.setattr(
-        salicon.session,
-        "compile",
-        lambda *arguments, **given: calls.append(given) or salicon.compile(*arguments, **given),
-    )
     session = salicon.InferenceSession(to_file(DENSE, tmp_path), **options)
     for rows in (3, 3, 5, 1, 8, 9, 16, 2):
         (y,) = session.run(["y"], feed(rows))
         np.testing.assert_allclose(y, feed(rows)["x"] @ [[1, 2], [3, 4]] + 1, atol=1e-5)
-    assert len(calls) == count
+    assert len(list(library_cache.glob("*.so"))) == count

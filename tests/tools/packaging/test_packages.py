@@ -34,6 +34,8 @@ def assert_compiles_and_runs(programs, folder):
 
 
 def assert_refers_only_to_itself(prefix):
+    provider = subprocess.check_output(["ldd", prefix / "lib/libsalicon_ort.so"], text=True)
+    assert "onnxruntime" not in provider and "not found" not in provider
     for binary in ("bin/saliconc", "lib/gpusim/libcuda.so.1"):
         loaded = subprocess.check_output(["ldd", prefix / binary], text=True)
         assert str(ROOT) not in loaded

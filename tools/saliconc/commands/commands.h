@@ -53,6 +53,17 @@ struct ExportFlags {
   std::string destination;
 };
 
+struct SpecializeFlags {
+  CompileFlags compile;
+  /// Each input's shape, as for `--shape`.
+  std::vector<std::string> run;
+  std::vector<std::string> refused;
+  std::vector<std::string> reasons;
+  bool isStrict = false;
+  /// The model is a part of the one that the flags are for.
+  bool isPart = false;
+};
+
 void compileCommand(const CompileFlags& flags);
 void runCommand(const RunFlags& flags);
 void benchCommand(const BenchFlags& flags);
@@ -62,6 +73,10 @@ void inspectCommand(const InspectFlags& flags);
 void doctorCommand(const std::string& nvcc);
 void exportCommand(const ExportFlags& flags);
 void operatorsCommand();
+/// Prints the path of a cached library for a session's run, or nothing.
+void specializeCommand(const SpecializeFlags& flags);
+/// Prints a line "part NODE..." for each part that can be compiled, and "left REASON" for the rest.
+void partitionCommand(const CompileFlags& flags);
 /// Lists Python's keywords, for tools/dev/python_options.py.
 void keywordsCommand();
 

@@ -1,30 +1,22 @@
-#include <algorithm>
-
 #include "backend/toolchain/files.h"
+#include "ir/support/error.h"
 #include "tools/compiler/depfile.h"
+#include "tools/compiler/needed_bounds.h"
 #include "tools/saliconc/commands/commands.h"
 #include "tools/saliconc/console/messages.h"
 #include "tools/saliconc/console/progress.h"
-#include "tools/saliconc/flags/flag_values.h"
 
 namespace salicon {
+
 namespace {
 
-std::vector<std::filesystem::path> filesReadFor(const CompileFlags& flags,
-                                                const CompileOptions& options) {
-  std::vector<std::filesystem::path> files;
-  if (const auto& encoder = options.entries.front().import.encoder; !encoder.empty())
-    std::ranges::copy(filesOfModel(encoder), std::back_inserter(files));
-  for (size_t index = 0; index < options.entries.size(); ++index) {
-    std::ranges::copy(filesOfModel(options.entries[index].model), std::back_inserter(files));
-    const GivenFlags& given = index == 0 ? flags.given : flags.entries[index - 1];
-    for (const auto& [name, path] : parseAssignments("--const", textsOf(given, "const"))) {
-      files.emplace_back(path);
-    }
+Artifact compileOrExplain(const CompileOptions& options) {
+  try {
+    return compileWithProgress(options);
+  } catch (Error& error) {
+    if (options.entries.size() == 1) nameAllNeededBounds(error.diagnostic, options.entries.front());
+    throw;
   }
-  for (const char* flag : {"tuning", "calibrate"})
-    std::ranges::copy(textsOf(flags.given, flag), std::back_inserter(files));
-  return files;
 }
 
 }  // namespace
@@ -36,7 +28,7 @@ void compileCommand(const CompileFlags& flags) {
     const std::string rule = dependencyRule(options.library, filesReadFor(flags, options));
     writeFile(depfile.stage(path), rule);
   }
-  const Artifact artifact = compileWithProgress(options);
+  const Artifact artifact = compileOrExplain(options);
   depfile.commit();
   if (options.tuning) {
     for (const std::string& note :

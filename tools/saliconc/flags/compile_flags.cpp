@@ -7,7 +7,9 @@
 #include <set>
 
 #include "frontend/outline.h"
+#include "tools/compiler/depfile.h"
 #include "tools/options/usage_error.h"
+#include "tools/saliconc/flags/flag_values.h"
 
 namespace salicon {
 namespace {
@@ -77,6 +79,23 @@ GivenFlags withInherited(GivenFlags own, const CompileFlags& flags, const std::s
 FlagTexts textsOf(const GivenFlags& given, std::string_view flag) {
   const auto found = given.find(flagNamed(flag).name);
   return found == given.end() ? FlagTexts() : found->second;
+}
+
+std::vector<std::filesystem::path> filesReadFor(const CompileFlags& flags,
+                                                const CompileOptions& options) {
+  std::vector<std::filesystem::path> files;
+  if (const auto& encoder = options.entries.front().import.encoder; !encoder.empty())
+    std::ranges::copy(filesOfModel(encoder), std::back_inserter(files));
+  for (size_t index = 0; index < options.entries.size(); ++index) {
+    std::ranges::copy(filesOfModel(options.entries[index].model), std::back_inserter(files));
+    const GivenFlags& given = index == 0 ? flags.given : flags.entries[index - 1];
+    for (const auto& [name, path] : parseAssignments("--const", textsOf(given, "const"))) {
+      files.emplace_back(path);
+    }
+  }
+  for (const char* flag : {"tuning", "calibrate"})
+    std::ranges::copy(textsOf(flags.given, flag), std::back_inserter(files));
+  return files;
 }
 
 CompileOptions parseCompileOptions(const CompileFlags& flags) {

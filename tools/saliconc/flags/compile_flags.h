@@ -27,4 +27,8 @@ FlagTexts textsOf(const GivenFlags& given, std::string_view flag);
 /// and Error for a file that cannot be read.
 CompileOptions parseCompileOptions(const CompileFlags& flags);
 
+/// The models, their external data, and the files that flags name.
+std::vector<std::filesystem::path> filesReadFor(const CompileFlags& flags,
+                                                const CompileOptions& options);
+
 }  // namespace salicon

@@ -1,0 +1,37 @@
+"""One refusal names all the bounds that a model needs."""
+
+import re
+
+from support import compile_model, saliconc, to_file
+from support.tiny_decoder import TinyDecoder
+
+TWO_SIZES = """g (float[n] x, int64 a, int64 b) => (float[n] y, int64[?] p, int64[?] q)
+    <int64 zero = {0}, int64 one = {1}> {
+  y = Neg(x)
+  twice = Add(a, a)
+  square = Mul(b, b)
+  p = Range(zero, twice, one)
+  q = Range(zero, square, one)
+}"""
+
+
+def refusal_of(model, folder):
+    return saliconc(to_file(model, folder), "--target=cpu", status=1, cwd=folder).stderr
+
+
+def test_sizes_from_data_are_named_with_the_inputs_dimensions(tmp_path):
+    bounds = re.findall(r"--dim (\w+=[\w.]+)", refusal_of(TWO_SIZES, tmp_path))
+    assert bounds == ["n=1", "a=0..N", "b=0..N"]
+    model = compile_model(TWO_SIZES, "cpu", *(f"--dim={it.replace('N', '9')}" for it in bounds))
+    assert model.run({"x": [1.0], "a": 1, "b": 2})[2].tolist() == [0, 1, 2, 3]
+
+
+def test_inputs_that_are_alike_share_a_line(tmp_path):
+    refusal = refusal_of(TinyDecoder(layers=4).model(), tmp_path)
+    assert "input 'past_0_key' and 7 more are" in refusal and "past_1_key" not in refusal
+
+
+def test_a_summary_does_not_call_a_full_cache_a_refused_shape(tmp_path):
+    model = to_file(TinyDecoder(layers=1).model(), tmp_path)
+    summary = saliconc(model, "--target=cpu", "--decoder=8", cwd=tmp_path).stderr
+    assert "state" in summary and "refuses" not in summary
