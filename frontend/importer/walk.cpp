@@ -4,6 +4,7 @@
 
 #include "frontend/importer/fork.h"
 #include "frontend/importer/unread.h"
+#include "frontend/node/malformed.h"
 #include "frontend/onnx/node_order.h"
 #include "ir/types/limits.h"
 
@@ -13,7 +14,7 @@ const OnnxValue& Scope::find(const std::string& name) const {
   for (const Scope* scope = this; scope; scope = scope->outer) {
     if (auto found = scope->values.find(name); found != scope->values.end()) return found->second;
   }
-  refuse("nothing defines '{}'", name);
+  throw Malformed("nothing defines '{}'", name);
 }
 
 Tensor Walk::take(auto& proto, const Scope& scope) {

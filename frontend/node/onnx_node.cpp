@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/node/malformed.h"
 #include "ir/eval/evaluator.h"
 #include "ir/support/error.h"
 #include "ir/types/limits.h"
@@ -123,12 +124,12 @@ Kind OnnxNode::attribute(const std::string& name, std::optional<Kind> fallback,
                          const char* kind) const {
   const auto found = parts_.attributes.find(name);
   if (found == parts_.attributes.end()) {
-    if (!fallback) refuse("attribute '{}' is missing", name);
+    if (!fallback) throw Malformed("attribute '{}' is missing", name);
     return std::move(*fallback);
   }
   readAttributes_->insert(name);
   const auto* value = std::get_if<Kind>(&found->second);
-  if (!value) refuse("attribute '{}' must be {}", name, kind);
+  if (!value) throw Malformed("attribute '{}' must be {}", name, kind);
   return *value;
 }
 

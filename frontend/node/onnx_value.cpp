@@ -1,5 +1,6 @@
 #include "frontend/node/onnx_value.h"
 
+#include "frontend/node/malformed.h"
 #include "frontend/node/ragged.h"
 #include "ir/graph/axes.h"
 #include "ir/support/error.h"
@@ -61,7 +62,7 @@ Value Sequence::stack(Builder& b) const {
 }
 
 Value tensorOf(const OnnxValue& value, const std::string& what) {
-  if (isAbsent(value)) refuse("{} is missing", what);
+  if (isAbsent(value)) throw Malformed("{} is missing", what);
   if (const auto* tensor = std::get_if<Value>(&value)) return *tensor;
   refuse("{} is {}, but must be a tensor", what,
          std::holds_alternative<Sequence>(value) ? "a sequence" : "an empty optional");

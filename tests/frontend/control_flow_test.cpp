@@ -95,6 +95,16 @@ TEST(ControlFlow, ANameThatLooksLikeAdviceDoesNotHideIt) {
               AllOf(HasSubstr("'entry:0'"), HasSubstr("try: --const c=FILE")));
 }
 
+TEST(ControlFlow, AnIfIsRefusedOnlyIfNeitherBranchSuitsTheShapes) {
+  const std::string start = "g (float[2] x, float[3] z, bool c, bool d) => (float[] y) ";
+  const std::string neither = R"(If (d) <then_branch = t () => (float[] p) { p = Add (x, z) },
+                                         else_branch = e () => (float[] q) { q = Mul (x, z) }>)";
+  EXPECT_THAT(refusalOf(start + "{ y = " + neither + " }"), HasSubstr("Add 'p'"));
+  EXPECT_EQ(refusalOf(start + "{ y = If (c) <then_branch = u () => (float[] a) { a = " + neither +
+                      " }, else_branch = v () => (float[] b) { b = Neg (x) }> }"),
+            "nothing was refused");
+}
+
 TEST(ControlFlow, SequencesAndStringsAreRefusedAtTheBoundaryByName) {
   EXPECT_THAT(refusalOf("g (seq(float[2]) list) => (int64 n) { n = SequenceLength (list) }"),
               HasSubstr("input 'list' is a sequence"));

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "frontend/control_flow/loops.h"
+#include "frontend/node/malformed.h"
 #include "frontend/node/ragged.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/standard/operators.h"
@@ -39,6 +40,20 @@ std::vector<size_t> structureOf(const OnnxValue& value) {
 /// Thrown where an If's branches give tensors of different ranks, and the graph may fork instead.
 struct RanksDiffer {};
 
+/// Thrown where neither of an If's branches suits the shapes around it.
+struct BothBranchesFail : Error {
+  explicit BothBranchesFail(const Error& first) : Error(first) {}
+};
+
+/// Whether a refusal may come from the shapes alone. One that a flag would mend does not. Nor is it
+/// known in a loop, which tries other ways to build its body when one is refused.
+bool mayBeDueToShapes(const Error& error, const Builder& b) {
+  const bool hasFixes =
+      !error.diagnostic.fixes.empty() && !dynamic_cast<const BothBranchesFail*>(&error);
+  return error.diagnostic.code == ErrorCode::ModelRefused && !hasFixes &&
+         !dynamic_cast<const Malformed*>(&error) && b.tripCount().empty();
+}
+
 bool differInRank(const OnnxValue& lhs, const OnnxValue& rhs) {
   const auto* first = std::get_if<Value>(&lhs);
   const auto* second = std::get_if<Value>(&rhs);
@@ -46,7 +61,8 @@ bool differInRank(const OnnxValue& lhs, const OnnxValue& rhs) {
 }
 
 /// Builds an If. Where its branches give sequences of different lengths, it builds them again with
-/// those as stacks, whose extents may differ.
+/// those as stacks, whose extents may differ. A branch that does not suit the shapes around it
+/// fails only the runs that take it.
 class Branches {
  public:
   Branches(const OnnxNode& node, Builder& builder) : node_(node), b_(builder) {}
@@ -54,9 +70,14 @@ class Branches {
   OnnxValues build(Expr condition) {
     while (true) {
       results_.reset();
+      guard_.reset();
       try {
-        const std::vector<Value> tensors = b_.branch(
-            condition, [&] { return side("then_branch"); }, [&] { return side("else_branch"); });
+        // A branch that fails comes second, so that it can take on the other's types.
+        const Expr first = thenFailure_ ? negate(condition) : condition;
+        const std::vector<Value> tensors =
+            b_.branch(first, [&] { return firstSide(); }, [&] { return secondSide(first); });
+        // Checked outside too, it stops a run before any work, and the summary lists it.
+        if (guard_ && !b_.graph().binderOf(first)) b_.require(first, *guard_);
         auto next = tensors.begin();
         replaceTensors(*results_, [&](Value /*inBranch*/) { return *next++; });
         return *results_;
@@ -69,8 +90,54 @@ class Branches {
  private:
   struct Revised {};
 
-  std::vector<Value> side(const char* name) {
-    OnnxValues outputs = node_.subgraph(name)({});
+  /// The branch's outputs, or why it does not suit the shapes.
+  std::variant<OnnxValues, Error> tryBranch(const char* name) const {
+    const Subgraph branch = node_.subgraph(name);
+    const Attributes attributes = b_.attributes();
+    try {
+      return branch({});
+    } catch (const Error& error) {
+      if (!mayBeDueToShapes(error, b_)) throw;
+      b_.setAttributes(attributes);
+      return error;
+    }
+  }
+
+  std::vector<Value> firstSide() {
+    auto outcome = tryBranch(thenFailure_ ? "else_branch" : "then_branch");
+    if (const auto* error = std::get_if<Error>(&outcome)) {
+      if (thenFailure_) throw BothBranchesFail(*thenFailure_);
+      thenFailure_.emplace(*error);
+      throw Revised{};
+    }
+    std::vector<Value> tensors = tensorsOf(std::get<OnnxValues>(std::move(outcome)));
+    types_.clear();
+    for (Value tensor : tensors) {
+      for (Expr& extent : types_.emplace_back(tensor->type).shape)
+        extent = b_.graph().binderOf(extent) ? 0 : extent;
+    }
+    return tensors;
+  }
+
+  std::vector<Value> secondSide(Expr takesFirst) {
+    if (thenFailure_) return failing(takesFirst, *thenFailure_);
+    auto outcome = tryBranch("else_branch");
+    if (const auto* error = std::get_if<Error>(&outcome)) return failing(takesFirst, *error);
+    return tensorsOf(std::get<OnnxValues>(std::move(outcome)));
+  }
+
+  /// The If stays, because a guard alone would not keep a condition that is read from data alive.
+  std::vector<Value> failing(Expr takesOther, const Error& error) {
+    guard_ = fmt::format("the branch that it takes is refused: {}", error.what());
+    b_.require(takesOther, *guard_);
+    std::vector<Value> zeros;
+    zeros.reserve(types_.size());
+    for (const TensorType& type : types_)
+      zeros.push_back(b_.broadcast(b_.scalar(type.dtype, 0), type.shape));
+    return zeros;
+  }
+
+  std::vector<Value> tensorsOf(OnnxValues outputs) {
     if (results_ && results_->size() != outputs.size())
       refuse("its branches have {} and {} outputs", results_->size(), outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -110,6 +177,11 @@ class Branches {
   const OnnxNode& node_;
   Builder& b_;
   std::optional<OnnxValues> results_;
+  /// Those of the first side's tensors, as the second can state them.
+  std::vector<TensorType> types_;
+  std::optional<Error> thenFailure_;
+  /// Why a run that takes the second side fails, if it does.
+  std::optional<std::string> guard_;
   /// The outputs that must be stacks, and the type of a stack of no items for each that could be.
   std::set<size_t> stacked_;
   std::map<size_t, TensorType> emptyStacks_;
