@@ -15,6 +15,7 @@
 #include "frontend/onnx/dimensions.h"
 #include "frontend/onnx/model_file.h"
 #include "frontend/onnx/untie.h"
+#include "frontend/parted_dimensions.h"
 #include "ir/graph/rewrite.h"
 
 namespace salicon {
@@ -32,6 +33,8 @@ Opsets checkedOpsets(const onnx::ModelProto& model) {
 /// A library's inputs and outputs are numeric tensors. A type that is not declared passes.
 void requireTensor(const char* side, const onnx::ValueInfoProto& info) {
   const onnx::TypeProto& type = info.type();
+  // Only a ZipMap makes a sequence of maps, and its importer gives the matrix instead.
+  if (side == std::string_view("output") && type.sequence_type().elem_type().has_map_type()) return;
   const char* kind = type.has_sequence_type()        ? "a sequence"
                      : type.has_optional_type()      ? "an optional"
                      : type.has_map_type()           ? "a map"
@@ -234,6 +237,8 @@ Graph importWithEncoder(onnx::ModelProto& model, const std::filesystem::path& pa
 Graph importProto(onnx::ModelProto& model, const std::filesystem::path& path,
                   const ImportOptions& options, VaryingShapes* varyingShapes) {
   if (!options.encoder.empty()) return importWithEncoder(model, path, options);
+  partDimensions(model, options,
+                 [&](onnx::ModelProto& copy) { return importGraph(copy, path, options, nullptr); });
   Graph graph = importGraph(model, path, options, varyingShapes);
   keepInFp32({&graph}, options.keptInFp32);
   retypePorts({&graph}, options);

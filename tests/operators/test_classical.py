@@ -66,6 +66,16 @@ def test_a_classifier_that_returns_maps_compiles_once_they_are_cut_off():
     np.testing.assert_array_equal(model.run({"X": SAMPLES})[0], estimator.predict_proba(SAMPLES))
 
 
+def test_a_final_zipmap_gives_its_matrix_and_the_summary_says_so(target, tmp_path):
+    estimator = linear_model.LogisticRegression()
+    source = export(estimator, "many", zipmap=True)
+    flags = ("--target", target, "--shape", "X=150x6")
+    summary = saliconc(to_file(source, tmp_path), "-o", tmp_path / "libmodel.so", *flags).stderr
+    assert "output_probability is the matrix that its ZipMap takes" in summary
+    _, chances = compile_model(source, *flags[1:]).run({"X": SAMPLES})
+    np.testing.assert_allclose(chances, estimator.predict_proba(SAMPLES), atol=1e-5)
+
+
 def stumps(modes, **changes):
     """One tree a mode, which gives its own target 1 if the test of feature 0 against 2 holds."""
     count = len(modes)

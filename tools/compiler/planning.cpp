@@ -11,6 +11,7 @@
 #include "passes/memory_limit/fit_module.h"
 #include "tools/compiler/memory_limit.h"
 #include "tools/compiler/variables.h"
+#include "tools/options/text.h"
 #include "tools/report/model_description.h"
 
 namespace salicon {
@@ -28,6 +29,17 @@ void observe(const CompileOptions& options, std::string_view pass, AnyForm progr
 }
 
 /// Adds a summary of each entry.
+std::string describeZipMaps(const Graph& graph) {
+  std::string text;
+  for (const Output& output : graph.outputs()) {
+    if (output.value->origin().op != "ZipMap") continue;
+    text +=
+        labelled("note", printable(output.name) +
+                             " is the matrix that its ZipMap takes, with a column for each label");
+  }
+  return text;
+}
+
 Module importModule(const CompileOptions& options, EntrySummaries& entrySummaries) {
   Module module;
   for (const EntryOptions& entry : options.entries) {
@@ -40,7 +52,8 @@ Module importModule(const CompileOptions& options, EntrySummaries& entrySummarie
     entrySummaries.push_back({.memoryLimit = options.memoryLimit,
                               .training = step ? describeUnreached(graph, *step) : "",
                               .narrowing = narrowing.summary,
-                              .work = describeWork(graph)});
+                              .work = describeWork(graph),
+                              .outputs = describeZipMaps(graph)});
   }
   if (options.verifyPasses) verify(module);
   return module;

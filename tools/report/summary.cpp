@@ -96,7 +96,7 @@ std::string describeInterface(const EntryPlan& entry, const EntrySummary& entryS
     text += labelled("refuses", "some shapes within those ranges:");
     for (const std::string& each : reasons) text += labelled("", each);
   }
-  return text + entrySummary.training + entrySummary.narrowing;
+  return text + entrySummary.outputs + entrySummary.training + entrySummary.narrowing;
 }
 
 std::string describeKernels(const TargetPlan& planned, const EntryPlan& entry) {

@@ -18,6 +18,8 @@ struct EntrySummary {
   std::string training;
   std::string narrowing;
   std::string work;
+  /// Lines on the outputs that are not what the model declares.
+  std::string outputs;
 };
 
 /// One for each of a plan's entries. The functions that take several take one for each plan.

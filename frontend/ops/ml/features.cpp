@@ -273,6 +273,18 @@ Value importTfIdfVectorizer(const OnnxNode& node, Builder& b) {
   return b.mul(counts, tableOf(b, placed, DType::F32));
 }
 
+/// The matrix itself, with a column for each label. The product by 1 costs nothing, and leaves a
+/// node whose origin tells the summary what the output was.
+Value importZipMap(const OnnxNode& node, Builder& b) {
+  const Value scores = node.input(0, 1);
+  const int64_t labels = node.has("classlabels_strings")
+                             ? std::ssize(node.texts("classlabels_strings"))
+                             : std::ssize(node.integers("classlabels_int64s"));
+  b.require(equal(scores->shape().back(), labels),
+            fmt::format("{} does not have {} columns", toString(scores->type), labels));
+  return b.mul(scores, 1.0);
+}
+
 }  // namespace
 
 Operators featureOperators() {
@@ -285,6 +297,7 @@ Operators featureOperators() {
       {"ai.onnx.ml.Normalizer", importNormalizer},
       {"ai.onnx.ml.OneHotEncoder", importOneHotEncoder, "No strings"},
       {"ai.onnx.ml.Scaler", importScaler},
+      {"ai.onnx.ml.ZipMap", importZipMap, "It gives its matrix, and not a map for each row"},
       {"TfIdfVectorizer", importTfIdfVectorizer, "No strings"},
   };
 }
