@@ -17,10 +17,13 @@ constexpr std::array kOtherDomains{
     groupQueryAttentionOperators,
     linearModelOperators,
     microsoftAttentionOperators,
+    microsoftDiffusionOperators,
+    microsoftFusedOperators,
     microsoftLayerOperators,
     microsoftMatrixOperators,
     microsoftExpertOperators,
     microsoftQuantizationOperators,
+    microsoftRecurrentOperators,
     treeOperators,
 };
 // clang-format on

@@ -65,18 +65,6 @@ Value positionOfExtreme(Builder& b, Opcode combiner, Value x, int axis, bool las
   return b.reduce(last ? Opcode::Max : Opcode::Min, candidates, {axis}, true);
 }
 
-Shape jointShape(Builder& b, Shape lhs, Shape rhs) {
-  const std::string mismatch =
-      fmt::format("{} and {} cannot be broadcast together", toString(lhs), toString(rhs));
-  if (lhs.size() < rhs.size()) std::swap(lhs, rhs);
-  rhs.insert(rhs.begin(), lhs.size() - rhs.size(), 1);
-  for (size_t axis = 0; axis < lhs.size(); ++axis) {
-    if (lhs[axis] == 1) lhs[axis] = rhs[axis];
-    if (rhs[axis] != 1) b.require(equal(lhs[axis], rhs[axis]), mismatch);
-  }
-  return lhs;
-}
-
 std::vector<Value> splitAxis(Builder& b, Value x, int axis, const Shape& sizes) {
   const Expr extent = x->shape()[axis];
   Expr total = 0;

@@ -29,9 +29,6 @@ Value norm(Builder& b, Value x, int64_t p, const Axes& axes, bool keepAxes);
 /// The position of the first or last largest (Max) or smallest (Min) element, keeping the axis.
 Value positionOfExtreme(Builder& b, Opcode combiner, Value x, int axis, bool last);
 
-/// The shape that NumPy broadcasts two shapes to.
-Shape jointShape(Builder& b, Shape lhs, Shape rhs);
-
 /// Cuts an axis into pieces of these sizes, which must add up to it.
 std::vector<Value> splitAxis(Builder& b, Value x, int axis, const Shape& sizes);
 

@@ -253,6 +253,8 @@ def test_fused_normalizations(target):
     with_sum = {"results": [True, False, False, True], "epsilon": 0.1}
     model.output("com.microsoft.SkipLayerNormalization", x, skip, scale, shift, bias, **with_sum)
     model.output("com.microsoft.SkipLayerNormalization", x, model.random(QUERIES, 40), scale)
+    for name in ["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"]:
+        model.output(f"com.microsoft.{name}", x, skip, scale, results=4, epsilon=0.1)
     model.output("com.microsoft.SkipSimplifiedLayerNormalization", x, skip, scale, bias, **with_sum)
 
     tokens = model.input(ints([[3, 10, 0, 7, 7], [1, 2, 9, 0, 0]]))

@@ -110,3 +110,16 @@ def test_signed_shifts_extend_the_sign(target):
         for direction in ("LEFT", "RIGHT"):
             model.output("BitShift", x, amounts, direction=direction)
     model.check(target, by_specification=True)
+
+
+def test_withdrawn_operators_match_onnxruntime(target):
+    model = OperatorModel(opset=8)
+    x = model.random_input(2, 3, 5, 6)
+    model.output("ImageScaler", x, scale=0.25, bias=[-1.0, 0.5, 2.0])
+    model.output("Scale", x, scale=1.5)
+    for operator in ["Affine", "ParametricSoftplus", "ScaledTanh"]:
+        model.output(operator, x, alpha=0.7, beta=1.3)
+    model.output("Crop", x, border=[1, 2, 2, 0])
+    model.output("Crop", x, border=[2, 1, 0, 0], scale=[3, 2])
+    model.output("DynamicSlice", x, [1], [-1], [3])
+    model.check(target)

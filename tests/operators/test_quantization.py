@@ -151,6 +151,73 @@ def test_onnxruntime_quantised_layers(target):
     model.check(target)
 
 
+def test_onnxruntime_quantised_layers_with_channels_last_and_where(target):
+    model = OperatorModel()
+
+    def operand(*shape):
+        return model.input(integers(np.uint8, *shape)), scales(), integers(np.uint8)
+
+    x, result = operand(2, 6, 5, 3), (scales(around=0.03), np.uint8(120))
+    window = {"kernel_shape": [3, 3], "strides": [2, 1]}
+    model.output("com.microsoft.QLinearGlobalAveragePool", *x, *result, channels_last=1)
+    model.output("com.microsoft.QLinearAveragePool", *x, *result, channels_last=1, **window)
+    model.output("com.microsoft.NhwcMaxPool", x[0], **window)
+    filters = integers(np.uint8, 4, 3, 2, 2), scales(around=0.002), np.uint8(128)
+    model.output("com.microsoft.QLinearConv", *x, *filters, *result, channels_last=1)
+    condition = model.input(model.random(2, 6, 5, 3) > 0)
+    model.output("com.microsoft.QLinearWhere", condition, *x, *operand(5, 3), *result)
+    model.check(target)
+
+
+def test_a_quantised_mean_is_that_of_the_real_numbers(target):
+    text = """<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g (uint8[2,3] x) => (y) <float from = {0.5}, float to = {0.25}, uint8 zero = {10}> {
+      y = com.microsoft.QLinearReduceMean <axes = [1], keepdims = 0> (x, from, zero, to, zero)
+    }"""
+    (y,) = compile_model(text, target).run({"x": np.uint8([[10, 12, 20], [7, 8, 9]])})
+    assert y.tolist() == [18, 6]
+
+
+def test_onnxruntime_quantised_attention_and_embeddings(target):
+    model = OperatorModel()
+    x, weights = model.input(integers(np.uint8, 2, 5, 16)), integers(np.uint8, 16, 48)
+    layer = x, weights, model.random(48), scales()
+    lengths, past = model.input(np.int32([5, 3])), model.random_input(2, 2, 2, 3, 8)
+    columns = scales(48, around=0.002), lengths, np.uint8(120), integers(np.uint8, 48)
+    model.output("com.microsoft.QAttention", *layer, *columns, num_heads=2)
+    whole = scales(around=0.002), None, np.uint8(120), np.uint8(130), past
+    model.output(
+        "com.microsoft.QAttention", *layer, *whole, num_heads=2, unidirectional=1, results=2
+    )
+
+    tokens, flags = model.input(np.int32([[3, 6, 0], [1, 2, 2]])), np.int32([[1, 1, 0], [1, 0, 0]])
+    tables = [integers(np.uint8, *rows, 16) for rows in ([7], [4], [2], [], [])]
+    parameters = [*(scales() for _ in tables), *(integers(np.uint8) for _ in tables)]
+    operands = tokens, model.input(flags), *tables, model.input(flags), *parameters
+    model.output("com.microsoft.QEmbedLayerNormalization", *operands, epsilon=1e-5, results=2)
+    model.check(target, tolerance=1e-4)
+
+
+def test_a_dynamically_quantised_lstm_rounds_its_input_and_each_hidden_state(target):
+    model = OperatorModel()
+    x = model.input(model.random(5, 1, 6), ["steps", 1, 6])
+
+    def add(directions, columns, *optional, **attributes):
+        matrices = [integers(np.int8, directions, rows, 16) // 2 for rows in (6, 4)]
+        shape = (directions, *columns)
+        parameters = [scales(*shape, around=0.01), np.zeros(shape, np.int8)] * 2
+        operands = x, *matrices, *optional, *[None] * (5 - len(optional)), *parameters
+        lstm = "com.microsoft.DynamicQuantizeLSTM"
+        model.output(lstm, *operands, hidden_size=4, results=3, **attributes)
+
+    add(1, [])
+    add(1, [16], model.random(1, 32), direction="reverse", input_forget=1)
+    states = model.random_input(2, 1, 4), model.random_input(2, 1, 4)
+    optional = model.random(2, 32), model.input(np.int32([3])), *states, model.random(2, 12)
+    add(2, [], *optional, direction="bidirectional")
+    model.check(target, "--dim", "steps=1..8")
+
+
 def test_only_the_rows_that_are_looked_up_are_dequantised(target):
     model, indices = OperatorModel(), np.array([[3, 999], [-1, 0]])
     for parameters, attributes in [

@@ -5,6 +5,7 @@
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/microsoft/operators.h"
+#include "frontend/ops/microsoft/real_matmul.h"
 #include "frontend/ops/standard/attention.h"
 
 namespace salicon::frontend {
@@ -39,7 +40,7 @@ Value unidirectionalMask(Builder& b, Expr queries, Expr keys, Expr past) {
 
 /// Adds the scale and the masks, which Attention and MultiHeadAttention give alike.
 AttentionTerms withMasks(const OnnxNode& node, Builder& b, AttentionTerms terms, Value padding,
-                         Expr past) {
+                         Value bias, Expr past) {
   terms.scale = scaleUnlessZero(node);
   const double penalty = node.real("mask_filter_value", -10000);
   const Expr keys = terms.keys->shape()[2];
@@ -49,7 +50,7 @@ AttentionTerms withMasks(const OnnxNode& node, Builder& b, AttentionTerms terms,
     terms.masks.push_back(b.select(visibleKeys(b, padding, terms.queries->shape()[0], keys),
                                    b.scalar(wide, 0), b.scalar(wide, penalty)));
   }
-  if (node.hasInput(5)) terms.masks.push_back(node.input(5));
+  if (bias) terms.masks.push_back(maskInRun(b, bias, terms.queries));
   if (node.flag("unidirectional")) {
     terms.masks.push_back(unidirectionalMask(b, terms.queries->shape()[2], keys, past));
   }
@@ -63,16 +64,13 @@ AttentionTerms withMasks(const OnnxNode& node, Builder& b, AttentionTerms terms,
           "export the model without buffer sharing, and keep its cache in place with --state");
 }
 
-Results importAttention(const OnnxNode& node, Builder& b) {
+/// Attention among the queries, keys and values that one matmul has made. The rest may be null.
+Results attendProjected(const OnnxNode& node, Builder& b, Value projected, Value padding,
+                        Value past, Value bias) {
   if (node.flag("past_present_share_buffer")) refuseSharedCache();
   if (node.flag("do_rotary"))
     refuse(ErrorCode::UnsupportedOperator, "attribute 'do_rotary' is not supported");
-  // They belong to the two options above.
-  node.ignore({"rotary_embedding_dim"});
-  node.ignoreInputs({6});
   const int64_t heads = node.positive("num_heads");
-  Value projected = b.matmul(node.input(0, 3), node.input(1, 2));
-  if (node.hasInput(2)) projected = b.add(projected, node.input(2));
   const Shape sizes = node.has("qkv_hidden_sizes") ? toShape(node.integers("qkv_hidden_sizes"))
                                                    : Shape(3, floorDiv(projected->shape()[2], 3));
   requireLength("attribute 'qkv_hidden_sizes'", sizes.size(), 3);
@@ -80,7 +78,6 @@ Results importAttention(const OnnxNode& node, Builder& b) {
   for (Value& part : parts) part = splitHeads(b, part, heads);
 
   AttentionTerms terms{parts[0], parts[1], parts[2]};
-  const Value past = node.optionalInput(4);
   Value present = nullptr;
   if (past || node.hasOutput(1)) {
     const Value recent = b.concat({alignAt(b, parts[1], 1, 5), alignAt(b, parts[2], 1, 5)}, 0);
@@ -88,8 +85,25 @@ Results importAttention(const OnnxNode& node, Builder& b) {
     terms.keys = rowOf(b, present, 0, 0);
     terms.values = rowOf(b, present, 0, 1);
   }
-  terms = withMasks(node, b, terms, node.optionalInput(3), past ? past->shape()[3] : 0);
+  terms = withMasks(node, b, terms, padding, bias, past ? past->shape()[3] : 0);
   return std::vector{joinHeads(b, attend(b, terms)), present};
+}
+
+Results importAttention(const OnnxNode& node, Builder& b) {
+  // They belong to `do_rotary` and `past_present_share_buffer`.
+  node.ignore({"rotary_embedding_dim"});
+  node.ignoreInputs({6});
+  Value projected = b.matmul(node.input(0, 3), node.input(1, 2));
+  if (node.hasInput(2)) projected = b.add(projected, node.input(2));
+  return attendProjected(node, b, projected, node.optionalInput(3), node.optionalInput(4),
+                         node.optionalInput(5));
+}
+
+Results importQAttention(const OnnxNode& node, Builder& b) {
+  const Value projected =
+      realMatmul(b, {node.input(0, 3), node.input(3), node.optionalInput(6)},
+                 {node.input(1, 2), node.input(4), node.optionalInput(7)}, node.input(2));
+  return attendProjected(node, b, projected, node.optionalInput(5), node.optionalInput(8), nullptr);
 }
 
 /// Query, key or value (0, 1, 2) of a MultiHeadAttention, however the three are packed.
@@ -127,7 +141,8 @@ Results importMultiHeadAttention(const OnnxNode& node, Builder& b) {
   const Value past = node.optionalInput(6);
   AttentionTerms terms{parts[0], appendToCache(b, past, parts[1]),
                        appendToCache(b, node.optionalInput(7), parts[2])};
-  terms = withMasks(node, b, terms, node.optionalInput(4), past ? past->shape()[2] : 0);
+  terms = withMasks(node, b, terms, node.optionalInput(4), node.optionalInput(5),
+                    past ? past->shape()[2] : 0);
   Value scores = node.hasOutput(3) ? scoresOf(b, terms, ScoreStage::Masked) : nullptr;
   if (scores && node.flag("unidirectional")) {
     scores = onlyWhere(b, terms.masks.back(), scores, std::numeric_limits<float>::lowest());
@@ -176,6 +191,8 @@ Operators microsoftAttentionOperators() {
        "No `do_rotary`, `past_present_share_buffer` or mask of 4 axes"},
       {"com.microsoft.MultiHeadAttention", importMultiHeadAttention,
        "No buffer that past and present share"},
+      {"com.microsoft.QAttention", importQAttention,
+       "No `do_rotary`, `past_present_share_buffer` or mask of 4 axes"},
       {"com.microsoft.RotaryEmbedding", importRotaryEmbedding, "No `is_packed_batching`"},
   };
 }

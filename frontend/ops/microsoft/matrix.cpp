@@ -1,9 +1,11 @@
 // onnxruntime's matmuls.
 #include <algorithm>
 
+#include "frontend/node/broadcasting.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/microsoft/operators.h"
 #include "frontend/ops/microsoft/packed_weights.h"
+#include "frontend/ops/microsoft/real_matmul.h"
 #include "frontend/ops/standard/quantization.h"
 #include "ir/graph/weights.h"
 
@@ -22,7 +24,25 @@ Value importFusedMatMul(const OnnxNode& node, Builder& b) {
     return b.permute(value, order);
   };
   const Value lhs = operand(0, "A");
-  return b.mul(b.matmul(lhs, operand(1, "B")), node.real("alpha", 1));
+  const std::vector<Value> pair = broadcastTogetherInRun(b, {lhs, operand(1, "B")}, 2);
+  return b.mul(b.matmul(pair[0], pair[1]), node.real("alpha", 1));
+}
+
+Value importGemmFastGelu(const OnnxNode& node, Builder& b) {
+  const Value product = b.matmul(node.input(0, 1), node.input(1, 1));
+  return b.composite(Gelu{true}, {node.hasInput(2) ? b.add(product, node.input(2)) : product});
+}
+
+/// The distance from each row of one matrix to each row of the other.
+Value importCDist(const OnnxNode& node, Builder& b) {
+  for (const int index : {0, 1})
+    requireLength(fmt::format("the shape of input {}", index), node.input(index)->rank(), 2);
+  const Value lhs = withAxis(b, node.input(0), 1);
+  b.require(equal(lhs->shape()[2], node.input(1)->shape()[1]), "the rows differ in length");
+  const Value difference = b.sub(lhs, node.input(1));
+  const Value squares = b.reduce(Opcode::Add, b.mul(difference, difference), {2});
+  const bool isSquared = node.choice("metric", {"sqeuclidean", "euclidean"}) == "sqeuclidean";
+  return isSquared ? squares : b.map(Opcode::Sqrt, {squares});
 }
 
 Value importMatMulNBits(const OnnxNode& node, Builder& b) {
@@ -55,14 +75,6 @@ Value importMatMulNBits(const OnnxNode& node, Builder& b) {
   return node.hasInput(5) ? b.add(product, node.input(5)) : product;
 }
 
-/// The product as real numbers, plus a bias that may be null.
-Value realMatmul(Builder& b, const Quantized& lhs, const Quantized& rhs, Value bias) {
-  const Value sums = integerMatmul(b, lhs.values, lhs.zero, rhs.values, rhs.zero);
-  const Value scale = b.mul(perRow(b, lhs.scale), perColumn(b, rhs.scale));
-  const Value product = b.cast(dequantize(b, sums, scale, nullptr), scale->dtype());
-  return bias ? b.add(product, bias) : product;
-}
-
 Value importDynamicQuantizeMatMul(const OnnxNode& node, Builder& b) {
   return realMatmul(b, quantizeDynamically(b, node.input(0, 1)),
                     {node.input(1, 1), node.input(2), node.optionalInput(3)},
@@ -79,11 +91,14 @@ Value importMatMulIntegerToFloat(const OnnxNode& node, Builder& b) {
 
 Operators microsoftMatrixOperators() {
   return {
+      {"com.microsoft.CDist", importCDist, "The metric is Euclidean, or its square"},
       {"com.microsoft.DynamicQuantizeMatMul", importDynamicQuantizeMatMul},
       {"com.microsoft.FusedMatMul", importFusedMatMul},
+      {"com.microsoft.GemmFastGelu", importGemmFastGelu},
       {"com.microsoft.MatMulIntegerToFloat", importMatMulIntegerToFloat},
       {"com.microsoft.MatMulNBits", importMatMulNBits,
        "2, 4 or 8 bits, and no `g_idx` or `weight_prepacked`"},
+      {"com.microsoft.TransposeMatMul", importFusedMatMul},
   };
 }
 

@@ -5,7 +5,7 @@
 #include "frontend/node/support.h"
 #include "frontend/ops/microsoft/operators.h"
 #include "frontend/ops/microsoft/packed_weights.h"
-#include "frontend/ops/standard/operators.h"
+#include "frontend/ops/microsoft/plain.h"
 #include "ir/graph/weights.h"
 
 namespace salicon::frontend {
@@ -25,29 +25,36 @@ Value quantizedResult(const OnnxNode& node, Builder& b, Value real, int index, D
                   zero ? toScalar(b, zero) : nullptr, zero ? zero->dtype() : dtype);
 }
 
-/// Imports ONNX's operator `plain` on these operands, with the node's attributes.
-Value applyPlain(const OnnxNode& node, Builder& b, std::string_view plain,
-                 const std::vector<Value>& operands) {
-  if (node.flag("channels_last"))
-    refuse(ErrorCode::UnsupportedOperator, "attribute 'channels_last' is not supported");
-  constexpr int kOpset = 13;
-  const OnnxNode inner = node.withInputs(static_cast<int>(node.integer("opset", kOpset)), operands);
-  const auto entry = std::ranges::find(standardOperators(), plain, &Operator::name);
-  expect(entry != standardOperators().end(), "a quantized operator has no plain form");
-  return tensorOf(entry->import(inner, b).values.front(), "the result");
+/// The same as `applyPlain`, for a first operand and a result that may have their channels last.
+Value applyInLayout(const OnnxNode& node, Builder& b, std::string_view plain,
+                    std::vector<Value> operands) {
+  if (!node.flag("channels_last")) return applyPlain(node, b, plain, operands);
+  operands[0] = toChannelsFirst(b, operands[0]);
+  return toChannelsLast(b, applyPlain(node, b, plain, operands));
 }
 
 /// Its inputs are a tensor, a scale and a zero point for each operand, then the result's pair.
-Operator quantized(std::string_view name, std::string_view plain, int arity,
-                   std::string_view limits = {}) {
-  return {name,
-          [=](const OnnxNode& node, Builder& b) {
+Operator quantized(std::string_view name, std::string_view plain, int arity) {
+  return {name, [=](const OnnxNode& node, Builder& b) {
             std::vector<Value> operands(arity);
             for (int i = 0; i < arity; ++i) operands[i] = realInput(node, b, 3 * i);
-            return quantizedResult(node, b, applyPlain(node, b, plain, operands), 3 * arity,
+            return quantizedResult(node, b, applyInLayout(node, b, plain, operands), 3 * arity,
                                    node.input(0)->dtype());
-          },
-          limits};
+          }};
+}
+
+Value importQLinearConv(const OnnxNode& node, Builder& b) {
+  constexpr int kBias = 8;
+  std::vector<Value> operands(kBias);
+  for (int index = 0; index < kBias; ++index) operands[index] = node.input(index);
+  operands.push_back(node.optionalInput(kBias));
+  return applyInLayout(node, b, "QLinearConv", operands);
+}
+
+Value importQLinearWhere(const OnnxNode& node, Builder& b) {
+  const Value real =
+      applyPlain(node, b, "Where", {node.input(0), realInput(node, b, 1), realInput(node, b, 4)});
+  return quantizedResult(node, b, real, 7, node.input(1)->dtype());
 }
 
 /// Each piece is requantised before it is joined, so that only bytes are stored.
@@ -134,14 +141,16 @@ Operators microsoftQuantizationOperators() {
       {"com.microsoft.GatherBlockQuantized", importGatherBlockQuantized},
       {"com.microsoft.QGemm", importQGemm},
       quantized("com.microsoft.QLinearAdd", "Add", 2),
-      quantized("com.microsoft.QLinearAveragePool", "AveragePool", 1, "No `channels_last`"),
+      quantized("com.microsoft.QLinearAveragePool", "AveragePool", 1),
       {"com.microsoft.QLinearConcat", importQLinearConcat},
-      quantized("com.microsoft.QLinearGlobalAveragePool", "GlobalAveragePool", 1,
-                "No `channels_last`"),
+      {"com.microsoft.QLinearConv", importQLinearConv, "The filters' shape is fixed"},
+      quantized("com.microsoft.QLinearGlobalAveragePool", "GlobalAveragePool", 1),
       quantized("com.microsoft.QLinearLeakyRelu", "LeakyRelu", 1),
       quantized("com.microsoft.QLinearMul", "Mul", 2),
+      quantized("com.microsoft.QLinearReduceMean", "ReduceMean", 1),
       quantized("com.microsoft.QLinearSigmoid", "Sigmoid", 1),
       quantized("com.microsoft.QLinearSoftmax", "Softmax", 1),
+      {"com.microsoft.QLinearWhere", importQLinearWhere},
   };
 }
 

@@ -1,5 +1,6 @@
 #include "frontend/ops/standard/activation.h"
 
+#include "frontend/node/broadcasting.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/standard/operators.h"
 
@@ -85,7 +86,7 @@ Value importPRelu(const OnnxNode& node, Builder& b) {
   if (node.opset() < 7 && slope->rank() == 1 && x->rank() > 1) {
     slope = alignAt(b, slope, 1, x->rank());
   }
-  return b.select(isUpToZero(b, x), b.mul(x, slope), x);
+  return b.select(isUpToZero(b, x), b.mul(x, broadcastInRun(b, slope, x->shape())), x);
 }
 
 /// A Max or a Min, written so that `x` takes the whole gradient where it is on the bound, as in
@@ -133,6 +134,14 @@ Value smoothRamp(Builder& b, Value x) {
 }
 
 Value smoothSign(Builder& b, Value x) { return b.div(x, b.add(b.map(Opcode::Abs, {x}), 1.0)); }
+
+Value scaledTanh(Builder& b, Value x, double alpha, double beta) {
+  return b.mul(b.map(Opcode::Tanh, {b.mul(x, beta)}), alpha);
+}
+
+Value scaledSmoothRamp(Builder& b, Value x, double alpha, double beta) {
+  return b.mul(smoothRamp(b, b.mul(x, beta)), alpha);
+}
 
 Operators activationOperators() {
   return {

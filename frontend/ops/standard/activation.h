@@ -16,5 +16,9 @@ Value zeroUpTo(Builder& b, Value x, double threshold);
 Value smoothRamp(Builder& b, Value x);
 /// x / (1 + |x|)
 Value smoothSign(Builder& b, Value x);
+/// alpha * tanh(beta * x)
+Value scaledTanh(Builder& b, Value x, double alpha, double beta);
+/// alpha * log(1 + exp(beta * x))
+Value scaledSmoothRamp(Builder& b, Value x, double alpha, double beta);
 
 }  // namespace salicon::frontend

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/node/broadcasting.h"
 #include "frontend/node/conditions.h"
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
@@ -114,7 +115,8 @@ void addMasks(const OnnxNode& node, Builder& b, AttentionTerms& terms) {
   const Expr queries = terms.queries->shape()[2];
   const Expr keys = terms.keys->shape()[2];
   if (node.hasInput(3)) {
-    terms.masks.push_back(extendMask(b, node.input(3, 1), terms.queries->dtype(), keys));
+    const Value mask = maskInRun(b, node.input(3, 1), terms.queries);
+    terms.masks.push_back(extendMask(b, mask, terms.queries->dtype(), keys));
   }
   const Value lengths = node.optionalInput(6);
   if (lengths) terms.masks.push_back(isWithinLength(b, lengths, keys));
@@ -202,6 +204,12 @@ Value joinHeads(Builder& b, Value x) {
 
 Value appendToCache(Builder& b, Value past, Value recent) {
   return past ? b.concat({past, recent}, recent->rank() - 2) : recent;
+}
+
+Value maskInRun(Builder& b, Value mask, Value queries) {
+  Shape shape = queries->shape();
+  shape.back() = 1;
+  return broadcastInRun(b, mask, shape);
 }
 
 std::optional<double> scaleUnlessZero(const OnnxNode& node) {

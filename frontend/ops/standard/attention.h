@@ -36,6 +36,9 @@ struct AttentionTerms {
   bool zeroesMaskedRows = false;
 };
 
+/// Repeats a model's mask over the samples, the heads or the queries, in a run where it has one.
+Value maskInRun(Builder& b, Value mask, Value queries);
+
 /// The attribute `scale` of onnxruntime's operators, in which 0 stands for none.
 std::optional<double> scaleUnlessZero(const OnnxNode& node);
 

@@ -1,4 +1,5 @@
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/open_convolution.h"
 #include "frontend/ops/standard/operators.h"
 #include "frontend/ops/standard/transposed_convolution.h"
 #include "frontend/ops/standard/windows.h"
@@ -24,6 +25,8 @@ Value addBias(const OnnxNode& node, Builder& b, Value image) {
 Value importConv(const OnnxNode& node, Builder& b) {
   const Value image = node.input(0, 3);
   const Value filters = node.input(1);
+  if (!isStatic(filters->shape()))
+    return addBias(node, b, convolveByOpenFilters(node, b, image, filters));
   const Windows windows = slidingWindows(node, image, filterSizes(node, image, filters));
   return addBias(node, b, b.composite(windows.convolution(groupCount(node)), {image, filters}));
 }
@@ -122,7 +125,7 @@ Value importCol2Im(const OnnxNode& node, Builder& b) {
 
 Operators convolutionOperators() {
   return {{"Col2Im", importCol2Im, "The block shape is constant"},
-          {"Conv", importConv, "The filters' shape is fixed"},
+          {"Conv", importConv},
           {"ConvTranspose", importConvTranspose, "The filters' shape is fixed"}};
 }
 

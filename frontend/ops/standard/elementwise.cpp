@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "frontend/node/broadcasting.h"
 #include "frontend/node/conditions.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/standard/operators.h"
@@ -24,21 +25,27 @@ Value secondOperand(const OnnxNode& node, Builder& b) {
   return alignAt(b, node.input(1), node.axis(rank), rank);
 }
 
+/// The first two inputs, which broadcast together.
+std::vector<Value> operandPair(const OnnxNode& node, Builder& b) {
+  return broadcastTogetherInRun(b, {node.input(0), secondOperand(node, b)});
+}
+
 Operator binary(std::string_view name, Opcode opcode) {
-  return {name, [=](const OnnxNode& node, Builder& b) {
-            return b.map(opcode, {node.input(0), secondOperand(node, b)});
-          }};
+  return {name,
+          [=](const OnnxNode& node, Builder& b) { return b.map(opcode, operandPair(node, b)); }};
 }
 
 Operator mirrored(std::string_view name, Opcode opcode) {
   return {name, [=](const OnnxNode& node, Builder& b) {
-            return b.map(opcode, {secondOperand(node, b), node.input(0)});
+            const std::vector<Value> pair = operandPair(node, b);
+            return b.map(opcode, {pair[1], pair[0]});
           }};
 }
 
 Value combineInputs(const OnnxNode& node, Builder& b, Opcode opcode) {
   Value total = nullptr;
-  for (Value input : node.inputs()) total = total ? b.map(opcode, {total, input}) : input;
+  for (Value input : broadcastTogetherInRun(b, node.inputs()))
+    total = total ? b.map(opcode, {total, input}) : input;
   return total;
 }
 
@@ -124,8 +131,9 @@ Value importMean(const OnnxNode& node, Builder& b) {
 }
 
 Value importMod(const OnnxNode& node, Builder& b) {
-  const Value divisor = node.input(1);
-  const Value remainder = b.map(Opcode::Rem, {node.input(0), divisor});
+  const std::vector<Value> pair = operandPair(node, b);
+  const Value divisor = pair[1];
+  const Value remainder = b.map(Opcode::Rem, pair);
   if (node.flag("fmod")) return remainder;
   const Value signsDiffer = b.map(Opcode::Xor, {b.less(remainder, 0.0), b.less(divisor, 0.0)});
   const Value shifted = b.select(signsDiffer, b.add(remainder, divisor), remainder);
@@ -173,7 +181,7 @@ Value powerOfInteger(const OnnxNode& node, Builder& b, Value base, Value exponen
   // Plain products, which shape arithmetic can follow.
   if (const double known = isKnown ? node.scalarOf(1).toDouble() : 0;
       known == 1 || known == 2 || known == 3) {
-    return b.broadcast(power(b, base, known), jointShape(b, base->shape(), exponent->shape()));
+    return expand(b, power(b, base, known), exponent->shape());
   }
   if (!isFloat(exponent->dtype())) return integerPower(b, base, exponent);
   const Value real = b.cast(exponent, DType::F64);
@@ -185,8 +193,9 @@ Value powerOfInteger(const OnnxNode& node, Builder& b, Value base, Value exponen
 }
 
 Value importPow(const OnnxNode& node, Builder& b) {
-  const Value base = node.input(0);
-  const Value exponent = secondOperand(node, b);
+  const std::vector<Value> pair = operandPair(node, b);
+  const Value base = pair[0];
+  const Value exponent = pair[1];
   if (!isFloat(base->dtype())) return powerOfInteger(node, b, base, exponent);
   // A float's exponent may be trained, so a known one is left for the passes to simplify.
   const Value wide = widen(b, base);
@@ -202,15 +211,16 @@ Value importPow(const OnnxNode& node, Builder& b) {
 
 /// Multiplies or divides by a power of two. The table ends in 0, for shifts that leave no bits.
 Value importBitShift(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
-  if (isFloat(x->dtype()) || x->dtype() == DType::Bool || isFloat(node.input(1)->dtype())) {
+  const std::vector<Value> pair = operandPair(node, b);
+  const Value x = pair[0];
+  if (isFloat(x->dtype()) || x->dtype() == DType::Bool || isFloat(pair[1]->dtype())) {
     refuse("it takes only integers");
   }
   const int bits = 8 * bytesOf(x->dtype());
   Integers powers(bits + 1, 0);
   for (int bit = 0; bit < bits; ++bit) powers[bit] = static_cast<int64_t>(uint64_t{1} << bit);
   const Value table = b.constant(Tensor::ofIntegers(x->dtype(), {bits + 1}, powers));
-  const Value given = b.cast(node.input(1), DType::U64);
+  const Value given = b.cast(pair[1], DType::U64);
   const Value factor =
       b.gather(table, b.cast(b.min(given, static_cast<double>(bits)), DType::I64), 0);
   if (node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return b.mul(x, factor);
@@ -232,7 +242,8 @@ Value importIsInf(const OnnxNode& node, Builder& b) {
 Value importIsNaN(const OnnxNode& node, Builder& b) { return isNaN(b, decode(b, node.input(0))); }
 
 Value importWhere(const OnnxNode& node, Builder& b) {
-  return b.select(node.input(0), node.input(1), node.input(2));
+  return b.map(Opcode::Select,
+               broadcastTogetherInRun(b, {node.input(0), node.input(1), node.input(2)}));
 }
 
 }  // namespace

@@ -107,6 +107,7 @@ Operators generatorOperators() {
       {"Shape", importShape},
       {"Size", importSize},
       {"Trilu", importTrilu},
+      {"com.microsoft.Trilu", importTrilu},
   };
 }
 

@@ -141,6 +141,7 @@ Operators indexingOperators() {
       {"GatherND", importGatherND, "The indices' last extent is fixed"},
       {"ReverseSequence", importReverseSequence},
       {"Slice", importSlice, "The axes and steps are constant"},
+      {"DynamicSlice", importSlice, "The axes and steps are constant"},
   };
 }
 

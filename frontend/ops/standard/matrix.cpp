@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frontend/node/broadcasting.h"
 #include "frontend/node/conditions.h"
 #include "frontend/node/indices.h"
 #include "frontend/node/support.h"
@@ -9,7 +10,9 @@ namespace salicon::frontend {
 namespace {
 
 Value importMatMul(const OnnxNode& node, Builder& b) {
-  return b.matmul(node.input(0, 1), node.input(1, 1));
+  const std::vector<Value> pair =
+      broadcastTogetherInRun(b, {node.input(0, 1), node.input(1, 1)}, 2);
+  return b.matmul(pair[0], pair[1]);
 }
 
 Value importGemm(const OnnxNode& node, Builder& b) {
@@ -31,7 +34,8 @@ Value importGemm(const OnnxNode& node, Builder& b) {
   };
   Value sum = scaled(b.matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
   if (addend && beta != 0) {
-    sum = b.add(sum, b.broadcast(scaled(addend, "beta"), sum->shape()));
+    const Value repeated = broadcastInRun(b, scaled(addend, "beta"), sum->shape());
+    sum = b.add(sum, b.broadcast(repeated, sum->shape()));
   }
   return b.cast(sum, dtype);
 }

@@ -74,7 +74,7 @@ Value importGroupNormalization(const OnnxNode& node, Builder& b) {
   const Value normal = b.composite(Normalization{axesBetween(2, x->rank() + 1), epsilonOf(node)},
                                    {b.reshape(x, grouped)});
   // Opset 18 has parameters for each group, and opset 21 for each channel.
-  if (node.input(1)->shape() != Shape{x->shape()[1]}) {
+  if (node.opset() < 21) {
     return b.reshape(scaleAndShift(b, normal, node.input(1), node.input(2)), x->shape());
   }
   return scaleAndShift(b, b.reshape(normal, x->shape()), node.input(1), node.input(2));

@@ -35,6 +35,7 @@ const Operators& standardOperators() {
       shapeOperators,
       signalOperators,
       suppressionOperators,
+      withdrawnOperators,
   };
   // clang-format on
   static const Operators all = [] {

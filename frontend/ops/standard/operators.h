@@ -32,6 +32,7 @@ Operators sequenceOperators();
 Operators shapeOperators();
 Operators signalOperators();
 Operators suppressionOperators();
+Operators withdrawnOperators();
 
 /// All those sections.
 const Operators& standardOperators();

@@ -1,4 +1,6 @@
 // RNN, GRU and LSTM. Each direction is one product over all of its inputs, and then a Recurrence.
+#include "frontend/ops/standard/recurrent.h"
+
 #include <algorithm>
 #include <cctype>
 
@@ -60,7 +62,7 @@ Activation activationNamed(const std::string& written, Supply& alphas, Supply& b
   }
   if (name == "affine") return [=](Builder& b, Value x) { return b.add(b.mul(x, alpha), beta); };
   if (name == "scaledtanh") {
-    return [=](Builder& b, Value x) { return b.mul(hyperbolicTangent(b, b.mul(x, beta)), alpha); };
+    return [=](Builder& b, Value x) { return scaledTanh(b, x, alpha, beta); };
   }
   refuse("'{}' is not an activation of recurrent layers", written);
 }
@@ -127,6 +129,26 @@ Values stepLSTM(const Cell& cell) {
   return {b.mul(output, cell.activations[2](b, memory)), memory};
 }
 
+Kind kindOfLSTM() { return {4, 2, {"Sigmoid", "Tanh", "Tanh"}, stepLSTM}; }
+
+/// Those of the first directions, in order.
+std::vector<Activation> activationsOf(const OnnxNode& node, const Kind& kind, int directions) {
+  Supply alphas(node, "activation_alpha");
+  Supply betas(node, "activation_beta");
+  const std::vector<std::string> names =
+      node.has("activations") ? node.texts("activations") : kind.activations;
+  const size_t needed = directions * kind.activations.size();
+  if (node.has("activations") && names.size() < needed) {
+    requireLength("attribute 'activations'", names.size(), needed);
+  }
+  std::vector<Activation> activations;
+  activations.reserve(needed);
+  for (size_t i = 0; i < needed; ++i) {
+    activations.push_back(activationNamed(names[i % names.size()], alphas, betas));
+  }
+  return activations;
+}
+
 /// A layer's operands, checked, widened, and with time and directions before the batch.
 class Layer {
  public:
@@ -141,17 +163,7 @@ class Layer {
     if (node.has("hidden_size") && size_ != node.integer("hidden_size")) {
       refuse("attribute 'hidden_size' does not match {}", toString(node.input(kRecurrence)->type));
     }
-    Supply alphas(node, "activation_alpha");
-    Supply betas(node, "activation_beta");
-    const std::vector<std::string> names =
-        node.has("activations") ? node.texts("activations") : kind.activations;
-    const size_t needed = directions_ * kind.activations.size();
-    if (node.has("activations") && names.size() < needed) {
-      requireLength("attribute 'activations'", names.size(), needed);
-    }
-    for (size_t i = 0; i < needed; ++i) {
-      activations_.push_back(activationNamed(names[i % names.size()], alphas, betas));
-    }
+    activations_ = activationsOf(node, kind, directions_);
   }
 
   /// The outputs of all steps, and then the last of each state.
@@ -277,10 +289,22 @@ Operator recurrent(std::string_view name, const Kind& kind) {
 
 }  // namespace
 
+Values advanceLSTM(const OnnxNode& node, Builder& b, int direction, Values sums, Values states,
+                   Values peepholes) {
+  const Kind kind = kindOfLSTM();
+  const std::vector<Activation> activations = activationsOf(node, kind, direction + 1);
+  return stepLSTM({.node = node,
+                   .b = b,
+                   .activations = std::span(activations).last(kind.activations.size()),
+                   .sums = std::move(sums),
+                   .states = std::move(states),
+                   .parameters = std::move(peepholes)});
+}
+
 Operators recurrentOperators() {
   return {
       recurrent("GRU", {3, 1, {"Sigmoid", "Tanh"}, stepGRU}),
-      recurrent("LSTM", {4, 2, {"Sigmoid", "Tanh", "Tanh"}, stepLSTM}),
+      recurrent("LSTM", kindOfLSTM()),
       recurrent("RNN", {1, 1, {"Tanh"}, stepRNN}),
   };
 }

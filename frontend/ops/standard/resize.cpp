@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "frontend/node/support.h"
+#include "frontend/ops/standard/computed_scales.h"
 #include "frontend/ops/standard/operators.h"
+#include "ir/eval/evaluator.h"
 #include "ir/types/limits.h"
 
 // Resize is separable: along each axis a result is a weighted sum of a few source elements. The
@@ -29,13 +31,15 @@ struct Stretch {
   int axis = 0;
   Expr from;
   Expr to;
-  /// Absent where it is exactly `numerator / denominator`.
+  /// Absent where it is computed, or is exactly `numerator / denominator`.
   std::optional<double> scale;
   Expr numerator = to;
   Expr denominator = from;
   /// The part of the axis to take, if the method crops, as scalars from 0 to 1.
   Value regionStart = nullptr;
   Value regionEnd = nullptr;
+  /// An F32 scalar, if only a run knows the scale.
+  Value computedScale = nullptr;
 };
 
 Method readMethod(const OnnxNode& node) {
@@ -113,6 +117,33 @@ std::vector<Stretch> byScales(Value x, const Axes& axes, const Reals& scales) {
   return stretches;
 }
 
+/// Where a scale is computed, the size is too, and is read back. The product is rounded as a float,
+/// so even a scale of `H / h` does not always give `H`.
+std::vector<Stretch> byScalesAt(const OnnxNode& node, Builder& b, const Axes& axes, int index) {
+  const Value x = node.input(0);
+  const Value scales = node.input(index);
+  if (scales->foldable || !isStatic(scales->shape())) return byScales(x, axes, node.realsOf(index));
+  requireLength("the list of scales", elementCount(scales->shape()).value(), axes.size());
+  std::vector<Stretch> stretches;
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    const Value scale = b.cast(traceElement(b, scales, i), DType::F32);
+    if (scale->foldable) {
+      stretches.push_back(byScales(x, {axes[i]}, toReals(fold(scale)))[0]);
+      continue;
+    }
+    const Expr from = x->shape()[axes[i]];
+    std::optional<int64_t> most = boundOfScaled(node, b, from, scale);
+    if (!most) most = node.extentLimit();
+    // This is refused, with the flags that would fix the scales.
+    if (!most) return byScales(x, axes, node.realsOf(index));
+    const Value product = b.mul(b.cast(b.dimension(from), DType::F32), scale);
+    const Value size = b.select(b.less(0.0, scale), b.cast(product, DType::I64), b.dimension(-1));
+    stretches.push_back({axes[i], from, node.bindExtent(size, *most)});
+    stretches.back().computedScale = scale;
+  }
+  return stretches;
+}
+
 std::vector<Stretch> bySizes(const OnnxNode& node, const Axes& axes, const Shape& sizes) {
   requireLength("the list of sizes", sizes.size(), axes.size());
   const Shape extents = pick(node.input(0)->shape(), axes);
@@ -146,6 +177,7 @@ std::vector<Stretch> bySizes(const OnnxNode& node, const Axes& axes, const Shape
 
 /// The whole number that the axis is scaled by, if there is one.
 std::optional<int64_t> wholeScale(const Stretch& stretch) {
+  if (stretch.computedScale) return std::nullopt;
   const int64_t factor = stretch.to.bounds().max / std::max<int64_t>(stretch.from.bounds().max, 1);
   const bool isExact = stretch.to == stretch.from * factor &&
                        (stretch.scale ? *stretch.scale == factor
@@ -180,7 +212,8 @@ Value repeat(Builder& b, Value x, const Integers& factors) {
 
 /// Whether a position's numerator may have more digits than a float.
 bool outgrowsFloats(const Stretch& stretch) {
-  return !stretch.scale && (stretch.to * stretch.denominator).bounds().max > 1 << 23;
+  return !stretch.scale && !stretch.computedScale &&
+         (stretch.to * stretch.denominator).bounds().max > 1 << 23;
 }
 
 /// Resamples one axis.
@@ -225,6 +258,7 @@ class Sampler {
   /// Multiplies before it divides, so that a position that is a whole number comes out exact.
   Value unscale(Value x) const {
     if (stretch_.scale) return b_.div(x, *stretch_.scale);
+    if (stretch_.computedScale) return b_.div(x, b_.cast(stretch_.computedScale, real_));
     return b_.div(b_.mul(x, real(stretch_.denominator)), real(stretch_.numerator));
   }
 
@@ -232,6 +266,8 @@ class Sampler {
   /// one weight. A weight of 0 would spread a NaN, and make one of an infinity.
   Value unlessUnchanged(Value usual, Value unchanged) const {
     if (stretch_.scale || !isRepeat(method_, 1)) return usual;
+    if (stretch_.computedScale)
+      return b_.select(b_.map(Opcode::Equal, stretch_.computedScale, 1.0), unchanged, usual);
     const Expr stays = equal(stretch_.numerator, stretch_.denominator);
     return stays == 0 ? usual
                       : b_.select(b_.cast(counting(stays, 0), DType::Bool), unchanged, usual);
@@ -265,6 +301,11 @@ class Sampler {
 
   Value nearest() const {
     const std::string& rounding = method_.rounding;
+    if (method_.ceilsWhenShrinking && stretch_.computedScale) {
+      const Value above = b_.map(Opcode::Ceil, {positions_});
+      const Value below = b_.map(Opcode::Floor, {positions_});
+      return b_.select(b_.less(stretch_.computedScale, 1.0), above, below);
+    }
     if (method_.ceilsWhenShrinking && stretch_.scale < 1.0)
       return b_.map(Opcode::Ceil, {positions_});
     if (rounding == "floor") return b_.map(Opcode::Floor, {positions_});
@@ -382,13 +423,14 @@ Value resize(Builder& b, Value x, const Method& method, const std::vector<Stretc
 
 Value importUpsample(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
-  const Reals scales = node.hasInput(1) ? node.realsOf(1)
-                       : node.has("height_scale")
-                           ? Reals{1, 1, node.real("height_scale"), node.real("width_scale")}
-                           : node.reals("scales");
   const bool isNearest = node.choice("mode", {"nearest", "linear", "bilinear"}) == "nearest";
   const Method method{.mode = isNearest ? "nearest" : "linear", .ceilsWhenShrinking = true};
-  return resize(b, x, method, byScales(x, allAxes(x->rank()), scales));
+  const Axes axes = allAxes(x->rank());
+  if (node.hasInput(1)) return resize(b, x, method, byScalesAt(node, b, axes, 1));
+  const Reals scales = node.has("height_scale")
+                           ? Reals{1, 1, node.real("height_scale"), node.real("width_scale")}
+                           : node.reals("scales");
+  return resize(b, x, method, byScales(x, axes, scales));
 }
 
 Value importResize(const OnnxNode& node, Builder& b) {
@@ -404,7 +446,7 @@ Value importResize(const OnnxNode& node, Builder& b) {
   if (!method.crops()) node.ignoreInputs({1});
   std::vector<Stretch> stretches = hasSizes
                                        ? bySizes(node, axes, checkedShape(b, node.expressionsOf(3)))
-                                       : byScales(x, axes, node.realsOf(2));
+                                       : byScalesAt(node, b, axes, 2);
   if (method.crops()) {
     const int64_t count = std::ssize(axes);
     const Value region = b.reshape(node.input(1), {2 * count});
@@ -419,8 +461,8 @@ Value importResize(const OnnxNode& node, Builder& b) {
 }  // namespace
 
 Operators resizeOperators() {
-  return {{"Resize", importResize, "Scales are constant"},
-          {"Upsample", importUpsample, "Scales are constant"}};
+  constexpr std::string_view kLimits = "Scales that depend on data need a bound on the sizes";
+  return {{"Resize", importResize, kLimits}, {"Upsample", importUpsample, kLimits}};
 }
 
 }  // namespace salicon::frontend

@@ -214,6 +214,7 @@ Operators samplingOperators() {
   return {
       {"DeformConv", importDeformConv, "The filters' shape is fixed"},
       {"GridSample", importGridSample},
+      {"com.microsoft.GridSample", importGridSample},
       {"MaxRoiPool", importMaxRoiPool},
       {"RoiAlign", importRoiAlign},
   };

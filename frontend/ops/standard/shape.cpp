@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frontend/node/broadcasting.h"
 #include "frontend/node/support.h"
 #include "frontend/ops/standard/operators.h"
 
@@ -144,7 +145,7 @@ Value importTranspose(const OnnxNode& node, Builder& b) {
 
 Value importExpand(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
-  return b.broadcast(x, jointShape(b, x->shape(), checkedShape(b, node.expressionsOf(1))));
+  return expand(b, x, checkedShape(b, node.expressionsOf(1)));
 }
 
 Value importTile(const OnnxNode& node, Builder& b) {
