@@ -70,7 +70,8 @@ def test_a_mask_of_its_own_batch_leaves_attention_one_kernel(target):
     assert any("attention" in each["template"] for each in model.report["kernels"])
 
 
-CROSS = """g (float[batch,seq,4] target, float[batch,seq,4] memory, float[batch,1,seq] mask) => (y) {
+CROSS = """g (float[batch,seq,4] target, float[batch,seq,4] memory, float[batch,1,seq] mask)
+    => (y) {
   keys = Transpose <perm = [0, 2, 1]> (memory)
   scores = MatMul (target, keys)
   masked = Add (scores, mask)
