@@ -17,7 +17,8 @@ struct Factory : OrtEpFactory {
     CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*,
                   size_t, const OrtSessionOptions* options, const OrtLogger* logger,
                   OrtEp** provider) noexcept {
-      return guarded([&] { *provider = new Provider(Settings::of(options), logger); });
+      return guarded(
+          [&] { *provider = std::make_unique<Provider>(Settings::of(options), logger).release(); });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
       delete static_cast<Provider*>(provider);

@@ -22,7 +22,9 @@ TEST(Refusals, ListEveryUnsupportedOperatorWhereverItIs) {
             "  ImageDecoder: 1 node, 'inner'\n"
             "  RegexFullMatch: 2 nodes, the first 'first'\n"
             "  StringNormalizer: 1 node, 'e'\n"
-            "  local.Mystery: 1 node, 'p'");
+            "  local.Mystery: 1 node, 'p'\n"
+            "  try: --output NAME, for a tensor that does not need it\n"
+            "  or: the provider for onnxruntime (salicon.ort), which leaves it such nodes");
 }
 
 TEST(Refusals, GiveTheFlagsThatBoundEachOpenDimension) {

@@ -126,7 +126,8 @@ TEST_F(Hazards, AFenceAndAnAtomicHandWritesToAnotherBlock) {
   expectClean(lastBlockSums("bar.sync 0;", "atom.acq_rel.gpu.global.add.u32", ""), kFourBlocks);
   for (const char* tooLittle :
        {"bar.sync 0;", "membar.gl;", "membar.cta; bar.sync 0;", "@%p0 membar.gl; bar.sync 0;"}) {
-    expectHazard(lastBlockSums(tooLittle, add), kFourBlocks, {"data race: global read"});
+    // Blocks run on several threads, so either the read or the write may be the second.
+    expectHazard(lastBlockSums(tooLittle, add), kFourBlocks, {"data race: global"});
   }
 }
 

@@ -3,7 +3,9 @@
 
 #include <fmt/ranges.h>
 
+#include "backend/package/library.h"
 #include "backend/toolchain/cache.h"
+#include "backend/toolchain/files.h"
 #include "backend/toolchain/toolchain.h"
 #include "frontend/partition.h"
 #include "tools/options/text.h"
