@@ -10,6 +10,7 @@
 #include "ir/verify/verifier.h"
 #include "passes/memory_limit/fit_module.h"
 #include "tools/compiler/memory_limit.h"
+#include "tools/compiler/plain_guards.h"
 #include "tools/compiler/variables.h"
 #include "tools/options/text.h"
 #include "tools/report/model_description.h"
@@ -141,6 +142,7 @@ Entry importEntry(const CompileOptions& options, const EntryOptions& entry, Narr
     }
     graph = withSlots(graph, entry.import.slots);
   }
+  graph = withPlainGuards(std::move(graph));
   checkPorts(graph);
   const Dimensions dimensions = dimensionsOf(graph, entry.import.dimensions);
   const std::vector<ShapeGuard> assumptions =

@@ -69,8 +69,10 @@ std::vector<std::string> restrictionsOf(const Graph& graph) {
   std::vector<std::string> messages;
   for (const auto& [condition, message, isAssumed] : graph.shapeGuardsAfter(nullptr)) {
     if (isLimitOfState(graph, condition)) continue;
+    std::string line = printable(message.substr(0, message.find('\n')));
+    if (std::ranges::count(messages, line) > 0) continue;
     if (condition.symbols().size() > kMostSymbols || failsNearBounds(condition))
-      messages.push_back(printable(message.substr(0, message.find('\n'))));
+      messages.push_back(std::move(line));
   }
   if (const size_t count = messages.size(); count > kMostListed + 1) {
     messages.resize(kMostListed);

@@ -120,3 +120,32 @@ print(session.run(None, {"x": [1]})[0])
 def test_session_outlives_a_forked_worker(tmp_path):
     command = [sys.executable, "-c", FORKS, to_file(SCALE % 2, tmp_path)]
     assert subprocess.check_output(command, text=True).split() == ["[2.]", "[2.]"]
+
+
+def test_a_name_that_the_exporter_gave_two_lengths_is_parted():
+    text = "g (float[n] x, float[n] z) => (float[?] y) { y = Concat<axis = 0>(x, z) }"
+    session = salicon.InferenceSession(to_proto(text).SerializeToString())
+    for n, m in [(2, 2), (3, 3), (3, 5), (4, 1)]:
+        assert session.run(None, ones(n) | {"z": [2] * m})[0].tolist() == [1] * n + [2] * m
+
+
+def test_a_later_session_finds_the_libraries_of_an_earlier(library_cache):
+    text = """g (int64 n) => (int64[?] y) <int64 zero = {0}, int64 one = {1}> {
+      y = Range(zero, n, one)
+    }"""
+    written = []
+    for _ in range(2):
+        session = salicon.InferenceSession(to_proto(text).SerializeToString())
+        assert [len(session.run(None, {"n": n})[0]) for n in (5, 3000, 7)] == [5, 3000, 7]
+        written.append({it: it.stat().st_mtime_ns for it in library_cache.glob("*.so")})
+    assert len(written[0]) == 2 and written[0] == written[1]
+    assert library_cache.stat().st_mode & 0o077 == 0
+
+
+def test_other_weights_or_options_get_another_library():
+    models = [to_proto(SCALE % it).SerializeToString() for it in (2, 3)]
+    assert [salicon.InferenceSession(it).run(None, ones(1))[0] for it in models] == [2, 3]
+    sessions = [
+        salicon.InferenceSession(models[0], constants={"w": np.float32([w])}) for w in (4, 5)
+    ]
+    assert [it.run(None, ones(1))[0] for it in sessions] == [4, 5]

@@ -1,7 +1,10 @@
-"""One refusal names all the bounds that a model needs."""
+"""What the compiler says of the bounds that a model needs, and of the shapes that it refuses."""
 
 import re
 
+import pytest
+
+import salicon
 from support import compile_model, saliconc, to_file
 from support.tiny_decoder import TinyDecoder
 
@@ -35,3 +38,18 @@ def test_a_summary_does_not_call_a_full_cache_a_refused_shape(tmp_path):
     model = to_file(TinyDecoder(layers=1).model(), tmp_path)
     summary = saliconc(model, "--target=cpu", "--decoder=8", cwd=tmp_path).stderr
     assert "state" in summary and "refuses" not in summary
+
+
+def test_a_side_that_is_halved_and_doubled_must_be_a_multiple(tmp_path):
+    halve = "MaxPool<kernel_shape = [3], pads = [1, 1], strides = [2]>"
+    down = " ".join(f"d{n + 1} = {halve}(d{n})" for n in range(5))
+    up = " ".join(f"r{n} = Resize(u{n + 1}, , s) u{n} = Add(r{n}, d{n})" for n in range(4, -1, -1))
+    text = f"""g (float[1, 1, height] d0) => (float[] u0) <float[3] s = {{1, 1, 2}}> {{
+      {down} u5 = Relu(d5) {up}
+    }}"""
+    summary = saliconc(to_file(text, tmp_path), "--target=cpu", "--dim=height=1..512", cwd=tmp_path)
+    assert summary.stderr.count("height must be a multiple of 32\n") == 1
+    model = salicon.load(tmp_path / "libmodel.so")
+    assert model.run({"d0": [[[1.0] * 64]]})[0].shape == (1, 1, 64)
+    with pytest.raises(salicon.Error, match="height must be a multiple of 32"):
+        model.run({"d0": [[[1.0] * 48]]})
