@@ -55,6 +55,15 @@ void checkNvcc(const CudaTarget& target, const Toolchain& toolchain) {
       .withOption({"nvcc", "PATH"});
 }
 
+std::string identityOfNvcc(const Toolchain& toolchain) {
+  std::string identity = toolchain.nvccBuild;
+  for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"}) {
+    const char* value = std::getenv(variable);
+    (identity += '\0') += value ? value : "";
+  }
+  return identity;
+}
+
 std::string compileFatbins(const std::string& source, int parts, const CudaTarget& target,
                            const Toolchain& toolchain) {
   checkNvcc(target, toolchain);
@@ -62,11 +71,8 @@ std::string compileFatbins(const std::string& source, int parts, const CudaTarge
   append(command, flagsFor(target));
   append(command, parallelFlags(toolchain));
   std::vector<std::string_view> key(command.begin(), command.end());
-  key.insert(key.end(), {toolchain.nvccBuild, source});
-  for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"}) {
-    const char* value = std::getenv(variable);
-    key.emplace_back(value ? value : "");
-  }
+  const std::string identity = identityOfNvcc(toolchain);
+  key.insert(key.end(), {identity, source});
   return cached(key, [&] {
     Workspace workspace;
     workspace.write("kernels.cu", source);

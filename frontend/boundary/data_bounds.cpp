@@ -3,11 +3,10 @@
 namespace salicon {
 
 bool guessDataBounds(const Diagnostic& diagnostic, std::map<std::string, Interval>& bounds) {
-  constexpr Interval kFirstGuess{0, 1024};
   if (diagnostic.code != ErrorCode::UnboundedDimension || diagnostic.fixes.empty()) return false;
   bool isAnyNew = false;
   for (const auto& [option, value, key] : diagnostic.fixes.front().options) {
-    if (option == "dim" && value == "0..N") isAnyNew |= bounds.emplace(key, kFirstGuess).second;
+    if (option == "dim" && value == "0..N") isAnyNew |= bounds.emplace(key, kFirstDataBound).second;
   }
   return isAnyNew;
 }

@@ -22,14 +22,14 @@ Words namesOf(const Values& values) {
 
 class SavedPart final : public Part {
  public:
-  SavedPart(std::string_view bytes, Ports ports, const Settings& settings)
+  SavedPart(std::string_view bytes, Ports ports, const Settings& settings, uint64_t seed)
       : ports_(std::move(ports)) {
     UnnamedFile file;
     file.append(bytes);
     // The loader answers a name that it has seen with the library that it loaded then.
     const TemporaryFolder folder;
     std::filesystem::create_symlink(file.path(), folder.path() / "library");
-    library_ = std::make_unique<Library>(folder.path() / "library", settings);
+    library_ = std::make_unique<Library>(folder.path() / "library", settings, seed);
   }
 
   void run(const Ort::KernelContext& call) override { library_->run(call, ports_); }
@@ -85,7 +85,8 @@ std::unique_ptr<Part> loadContext(Ort::ConstNode node, Ort::ConstNode fused,
     const size_t position = std::ranges::find(outputs, name) - outputs.begin();
     ports.outputs.push_back(position < outputs.size() ? std::optional(position) : std::nullopt);
   }
-  return std::make_unique<SavedPart>(textOf(node, "ep_cache_context"), std::move(ports), settings);
+  return std::make_unique<SavedPart>(textOf(node, "ep_cache_context"), std::move(ports), settings,
+                                     seedOf(fused));
 }
 
 }  // namespace salicon::ort

@@ -26,10 +26,10 @@ Ort::UnownedValue makeOutput(const Ort::KernelContext& call, size_t position,
 
 }  // namespace
 
-Library::Library(const std::filesystem::path& path, const Settings& settings, uint32_t ordinal)
+Library::Library(const std::filesystem::path& path, const Settings& settings, uint64_t seed)
     : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL), dlclose),
       threads_(settings.threads),
-      nextSeed_(uint64_t{ordinal} << 32) {
+      nextSeed_(seed) {
   void* symbol = handle_ ? dlsym(handle_.get(), SALICON_GET_INTERFACE) : nullptr;
   if (!symbol) throw std::runtime_error(std::string("cannot load a compiled part: ") + dlerror());
   const salicon_interface* interface =
@@ -85,7 +85,11 @@ void Library::runOn(salicon::Context& context, const Ort::KernelContext& call,
       outputs[i].capacity = value.GetTensorSizeInBytes();
     } else {
       outputs[i].capacity = entry.outputs[i].max_bytes;
-      rooms[i] = std::make_unique_for_overwrite<std::byte[]>(outputs[i].capacity);
+      rooms[i].reset(new (std::nothrow) std::byte[outputs[i].capacity]);
+      if (!rooms[i]) {
+        throw salicon::Error(SALICON_OUT_OF_MEMORY,
+                             std::string("there is no memory for output ") + entry.outputs[i].name);
+      }
       outputs[i].data = rooms[i].get();
     }
   }

@@ -20,8 +20,8 @@ struct Ports {
 /// A compiled part. Concurrent runs each take a context, over one copy of the weights.
 class Library {
  public:
-  /// `ordinal` counts the part's earlier libraries, whose random numbers this must not repeat.
-  Library(const std::filesystem::path& path, const Settings& settings, uint32_t ordinal = 0);
+  /// Its contexts take the seeds from `seed` on.
+  Library(const std::filesystem::path& path, const Settings& settings, uint64_t seed);
 
   /// Throws salicon::Error. Any output that it has made by then has its right shape.
   void run(const Ort::KernelContext& call, const Ports& ports);

@@ -2,6 +2,12 @@
 
 namespace salicon::ort {
 
+uint64_t seedOf(Ort::ConstNode fused) {
+  std::string names;
+  for (const Ort::ConstValueInfo& output : fused.GetOutputs()) names += output.GetName() + '\n';
+  return std::hash<std::string>()(names);
+}
+
 /// Of one run.
 struct AdaptingPart::Refusals {
   /// Throws the error again unless a library for other bounds might take the run.
@@ -24,7 +30,7 @@ struct AdaptingPart::Refusals {
 };
 
 AdaptingPart::AdaptingPart(Ort::ConstGraph graph, Ort::ConstNode fused, Settings settings)
-    : settings_(std::move(settings)), files_(graph, fused) {
+    : settings_(std::move(settings)), files_(graph, fused), nextSeed_(seedOf(fused)) {
   for (const Ort::ConstValueInfo& input : fused.GetInputs()) {
     ports_.inputs.push_back(inputNames_.size());
     inputNames_.push_back(input.GetName());
@@ -84,7 +90,8 @@ std::string AdaptingPart::specialize(const Words& more) const {
 void AdaptingPart::load(const std::string& path) {
   // One for ranges, and one for shapes that those do not serve.
   constexpr size_t kMostLoaded = 2;
-  Loaded loaded{path, std::make_shared<Library>(path, settings_, loads_++)};
+  Loaded loaded{path, std::make_shared<Library>(path, settings_, nextSeed_)};
+  nextSeed_ += uint64_t{1} << 32;
   const std::lock_guard lock(mutex_);
   loaded_.insert(loaded_.begin(), std::move(loaded));
   if (loaded_.size() > kMostLoaded) loaded_.pop_back();

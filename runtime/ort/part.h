@@ -15,6 +15,9 @@ class Part {
   virtual void run(const Ort::KernelContext& call) = 0;
 };
 
+/// The same in every session, and unlike any other part's.
+uint64_t seedOf(Ort::ConstNode fused);
+
 /// Asks saliconc for a library whenever those that it has refuse a run.
 class AdaptingPart final : public Part {
  public:
@@ -44,7 +47,7 @@ class AdaptingPart final : public Part {
   std::string firstPath_;
   /// Held for a whole compile. A run that a loaded library takes never waits for it.
   std::mutex compiling_;
-  uint32_t loads_ = 0;
+  uint64_t nextSeed_;
   std::mutex mutex_;
   /// The newest first.
   std::vector<Loaded> loaded_;

@@ -74,6 +74,10 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
     return fuse({nodes.front()}, claims);
   }
   for (std::string kind, rest; lines >> kind && std::getline(lines, rest);) {
+    if (kind == "implied") {
+      implied_.push_back("--implied=" + rest.substr(1));
+      continue;
+    }
     if (kind == "left") {
       const std::string message = "Salicon leaves nodes to other providers:" + rest;
       Ort::ThrowOnError(Ort::GetApi().Logger_LogMessage(
@@ -92,7 +96,9 @@ OrtNodeComputeInfo* Provider::compile(Ort::ConstGraph graph, Ort::ConstNode fuse
   if (!failure_.empty()) throw std::runtime_error(failure_);
   const Ort::ConstNode first = graph.GetNodes().front();
   if (isOurContext(first)) return new Kernel(loadContext(first, fused, settings_));
-  auto part = std::make_unique<AdaptingPart>(graph, fused, settings_);
+  Settings own = settings_;
+  own.flags.insert(own.flags.end(), implied_.begin(), implied_.end());
+  auto part = std::make_unique<AdaptingPart>(graph, fused, std::move(own));
   if (settings_.savesContext && context) *context = makeContext(fused, part->firstPath()).release();
   return new Kernel(std::move(part));
 }

@@ -28,6 +28,8 @@ class Provider : public OrtEp {
 
   Settings settings_;
   const OrtLogger* logger_;
+  /// What the shapes that were given say of the dimensions, for parts that lack those inputs.
+  Words implied_;
   /// onnxruntime goes on without a provider that fails to claim nodes, so this waits for `compile`.
   std::string failure_;
 };

@@ -180,6 +180,7 @@ void addSessionsCommands(CLI::App& app, SpecializeFlags& flags) {
   addList(specialize, "--run", flags.run, "INPUT=SHAPE", "");
   addList(specialize, "--refused", flags.refused, "LIB", "");
   addList(specialize, "--reason", flags.reasons, "TEXT", "");
+  addList(specialize, "--implied", flags.implied, "NAME=RANGE", "");
   specialize.add_flag("--strict", flags.isStrict);
   specialize.add_flag("--part", flags.isPart);
   specialize.callback([&] { specializeCommand(flags); });

@@ -13,10 +13,6 @@ bool holds(Interval outer, Interval inner) {
   return outer.min <= inner.min && inner.max <= outer.max;
 }
 
-Interval hullOf(Interval lhs, Interval rhs) {
-  return {std::min(lhs.min, rhs.min), std::max(lhs.max, rhs.max)};
-}
-
 int64_t powerOfTwoFrom(int64_t least) {
   constexpr int64_t kLargest = int64_t{1} << 60;
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::min(least, kLargest))));
@@ -36,6 +32,10 @@ std::string spell(Interval it) {
 }
 
 }  // namespace
+
+Interval hullOf(Interval lhs, Interval rhs) {
+  return {std::min(lhs.min, rhs.min), std::max(lhs.max, rhs.max)};
+}
 
 bool SessionBounds::covers(const SessionBounds& other) const {
   const auto hasShape = [&](const auto& theirs) {

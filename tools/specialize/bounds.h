@@ -16,6 +16,8 @@ inline bool operator==(Interval lhs, Interval rhs) {
   return lhs.min == rhs.min && lhs.max == rhs.max;
 }
 
+Interval hullOf(Interval lhs, Interval rhs);
+
 /// What a library is compiled for, besides its user's flags.
 struct SessionBounds {
   /// By input. Empty if the flags bound them all.
@@ -38,6 +40,8 @@ class BoundsPolicy {
 
   /// Whether the model's declarations and the given bounds admit it.
   bool admits(const std::map<std::string, std::vector<Interval>>& run) const;
+
+  bool isGiven(const std::string& name) const { return given_.dimensions.contains(name); }
 
   /// Covers them all. An extent stays fixed until it varies, and then grows in a large step.
   SessionBounds widened(const std::vector<SessionBounds>& earlier, const SessionBounds& run) const;

@@ -60,7 +60,8 @@ bool makePrivate(const fs::path& folder) {
 
 fs::path folderOfLibraries() {
   if (const char* given = std::getenv("SALICON_LIBRARY_CACHE"); given && *given != '\0') {
-    if (makePrivate(fs::absolute(given))) return fs::absolute(given);
+    fs::path named = (fs::weakly_canonical(fs::absolute(given)) / "").parent_path();
+    if (makePrivate(named)) return named;
     refuse(ErrorCode::FileAccess,
            "SALICON_LIBRARY_CACHE is {}, which is not a folder that only you can write to", given);
   }
@@ -91,6 +92,7 @@ LibraryCache::LibraryCache(const std::string& key)
     : folder_(folderOfLibraries()), index_(folder_ / fmt::format("{}{}.json", kPrefix, key)) {
   const fs::path lock = fs::path(index_).replace_extension(".lock");
   lock_ = open(lock.c_str(), O_CREAT | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  futimens(lock_, nullptr);
   flock(lock_, LOCK_EX);
   try {
     for (const auto& item : nlohmann::json::parse(fs::exists(index_) ? readFile(index_) : "[]")) {
@@ -104,7 +106,11 @@ LibraryCache::LibraryCache(const std::string& key)
 
 LibraryCache::~LibraryCache() { close(lock_); }
 
-bool LibraryCache::isIntact(const Item& item) {
+bool LibraryCache::use(const Item& item) const {
+  // Pruning goes by the time of the last access, which a file system need not keep by itself.
+  constexpr timespec kAccessedNow[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
+  for (const fs::path& path : {index_, item.library})
+    utimensat(AT_FDCWD, path.c_str(), kAccessedNow, 0);
   return item.library.filename() == nameOfLibrary(item.library);
 }
 
@@ -116,8 +122,13 @@ fs::path LibraryCache::add(const SessionBounds& bounds, const fs::path& library)
 
   StagedFiles files;
   fs::path kept = library.empty() ? library : folder_ / nameOfLibrary(library);
-  if (!kept.empty())
-    fs::copy_file(library, files.stage(kept), fs::copy_options::overwrite_existing);
+  if (!kept.empty()) {
+    // The folder may be one that others can read.
+    fs::permissions(library, fs::perms::owner_all);
+    const fs::path staged = files.stage(kept);
+    fs::permissions(staged, fs::perms::owner_all);
+    fs::copy_file(library, staged, fs::copy_options::overwrite_existing);
+  }
   const auto same = std::ranges::find(items_, bounds, &Item::bounds);
   (same == items_.end() ? items_.emplace_back() : *same) = {bounds, kept};
   nlohmann::json index = nlohmann::json::array();

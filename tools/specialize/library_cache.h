@@ -31,8 +31,8 @@ class LibraryCache {
   /// The oldest first.
   const std::vector<Item>& items() const { return items_; }
 
-  /// Whether its library is still there, as it was written.
-  static bool isIntact(const Item& item);
+  /// Whether its library is still there, as it was written. It is then kept for another week.
+  bool use(const Item& item) const;
 
   /// Takes a copy of the library, if there is one, and returns the copy's path.
   std::filesystem::path add(const SessionBounds& bounds, const std::filesystem::path& library);

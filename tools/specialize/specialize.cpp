@@ -14,6 +14,27 @@ bool isOfTheMachine(ErrorCode code) {
          code == ErrorCode::ToolFailed || code == ErrorCode::OutOfMemory;
 }
 
+/// One huge run must not make every later one pay for its memory.
+bool isFarLarger(const SessionBounds& bounds, const SessionBounds& run) {
+  constexpr int64_t kMostTimes = 64;
+  return std::ranges::any_of(bounds.data, [&](const auto& size) {
+    const int64_t needed = run.data.contains(size.first) ? run.data.at(size.first).max : 0;
+    return size.second.max / kMostTimes > std::max(needed, kFirstDataBound.max);
+  });
+}
+
+std::map<std::string, Interval> dataBoundsFor(const SessionBounds& run,
+                                              const std::vector<SessionBounds>& earlier) {
+  std::map<std::string, Interval> data;
+  for (const SessionBounds& each : earlier) {
+    if (isFarLarger(each, run)) continue;
+    for (const auto& [name, range] : each.data) data[name] = hullOf(data[name], range);
+  }
+  for (const auto& [name, needed] : run.data)
+    data[name] = grownFor(grownFor(hullOf(data[name], kFirstDataBound), needed.min), needed.max);
+  return data;
+}
+
 class Specializer {
  public:
   Specializer(const LibraryRequest& request, const BoundsPolicy& policy, LibraryCache& cache,
@@ -29,29 +50,21 @@ class Specializer {
     SessionBounds run =
         request_.run && needsShapes ? policy_.exactly(*request_.run) : SessionBounds();
 
-    std::map<std::string, Interval> data;
-    for (const SessionBounds& each : earlier) {
-      for (const auto& [name, range] : each.data) {
-        Interval& widest = data.emplace(name, range).first->second;
-        widest = {std::min(widest.min, range.min), std::max(widest.max, range.max)};
-      }
-    }
     for (const std::string& reason : request_.reasons) {
       const auto exceeded = exceededIn(reason);
       if (!exceeded) continue;
       const auto& [name, value] = *exceeded;
-      // It is then the user's own bound.
-      if (!data.contains(name)) return {};
-      data[name] = grownFor(data[name], value);
-      run.data[name] = {value, value};
+      if (policy_.isGiven(name)) return {};
+      Interval& needed = run.data.emplace(name, Interval{value, value}).first->second;
+      needed = hullOf(needed, {value, value});
     }
     // The oldest is the smallest.
     for (const LibraryCache::Item& item : cache_.items()) {
-      if (!isOpen(item) || !item.bounds.covers(run)) continue;
-      const bool isAtHand = !request_.alwaysCompiles && LibraryCache::isIntact(item);
+      if (!isOpen(item) || !item.bounds.covers(run) || isFarLarger(item.bounds, run)) continue;
+      const bool isAtHand = !request_.alwaysCompiles && cache_.use(item);
       return isAtHand ? item.library : build(item.bounds, /*mustCompile=*/true);
     }
-    run.data = data;
+    run.data = dataBoundsFor(run, earlier);
     // Ranges may be refused where fixed sizes are not, when compiling or in the run.
     const SessionBounds wide = policy_.widened(earlier, run);
     if (wide != run && !wasTried(wide)) {
@@ -74,7 +87,7 @@ class Specializer {
   bool wasRefused(const SessionBounds& bounds) const {
     return std::ranges::any_of(cache_.items(), [&](const LibraryCache::Item& item) {
       return item.bounds.shapes == bounds.shapes && item.bounds.covers(bounds) &&
-             !item.library.empty() && !isOpen(item);
+             !isFarLarger(item.bounds, bounds) && !item.library.empty() && !isOpen(item);
     });
   }
 

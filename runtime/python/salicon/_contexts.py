@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from salicon.errors import Error, Status
 from salicon.model import Model
 
 
@@ -20,5 +21,7 @@ class Contexts:
             taken = self.model._sibling()
         try:
             return taken.run(feed)
+        except MemoryError as error:
+            raise Error(str(error), Status.OUT_OF_MEMORY) from None
         finally:
             self._idle.append(taken)

@@ -185,7 +185,12 @@ class InferenceSession:
 
     def _adapt(self, feed: Mapping[str, Any], refusals: _Refusals) -> None:
         """Loads a library that has not refused the run yet."""
-        words = [f"--run={each.name}={_shape_in(feed, each)}" for each in self._inputs]
+        inputs = self._inputs
+        if self._loaded:
+            # The option `outputs` may have cut some away.
+            taken = {each.name for each in self._loaded[0].model.inputs}
+            inputs = [each for each in inputs if each.name in taken]
+        words = [f"--run={each.name}={_shape_in(feed, each)}" for each in inputs]
         for path, error in refusals.items():
             words += [f"--refused={path}", f"--reason={error}"]
         with contextlib.ExitStack() as files:

@@ -118,6 +118,29 @@ def test_a_size_from_data_gets_a_bound_that_grows(library_cache):
     assert compiles_in(library_cache) == 2
 
 
+def test_a_size_from_data_still_grows_once_the_cache_is_gone(library_cache):
+    session = session_of(COUNTING)
+    shutil.rmtree(library_cache)
+    assert_agrees(session, COUNTING, {"count": np.array(5000)})
+
+
+def test_one_huge_run_does_not_size_the_later_ones(library_cache):
+    session_of(COUNTING).run(None, {"count": np.array(1 << 20)})
+    assert_agrees(session_of(COUNTING), COUNTING, {"count": np.array(600)})
+    assert compiles_in(library_cache) == 3
+
+
+def test_two_parts_draw_different_random_numbers():
+    text = """g (float[4] x) => (float[4] a, float[4] b) {
+      a = RandomNormalLike(x)
+      shown = Cast<to = 8>(a)
+      parsed = Cast<to = 1>(shown)
+      b = RandomNormalLike(parsed)
+    }"""
+    a, b = session_of(text).run(None, {"x": np.zeros(4, np.float32)})
+    assert not np.any(a == b)
+
+
 def test_one_bound_leaves_the_others_automatic():
     text = "g (float[n, m] x) => (float[n, m] y) { y = Exp(x) }"
     session = session_of(text, dims="n=1..4")
@@ -185,7 +208,7 @@ def test_a_saved_context_needs_no_compiler(tmp_path):
 
 
 def test_a_saved_context_keeps_the_nodes_that_were_left(target, tmp_path):
-    save_context(WITH_STRINGS, tmp_path / "saved.onnx", target, dims="n=1..8")
+    save_context(WITH_STRINGS, tmp_path / "saved.onnx", target, shapes="x=1..8")
     feed = {"x": np.float32([1, 2]), "words": np.array(["3", "4"], object)}
     assert_agrees(session_of(tmp_path / "saved.onnx", target), WITH_STRINGS, feed)
 

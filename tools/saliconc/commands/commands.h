@@ -62,6 +62,8 @@ struct SpecializeFlags {
   bool isStrict = false;
   /// The model is a part of the one that the flags are for.
   bool isPart = false;
+  /// As for `--dim`, where the part's own flags do not bound the name.
+  std::vector<std::string> implied;
 };
 
 void compileCommand(const CompileFlags& flags);
@@ -75,7 +77,8 @@ void exportCommand(const ExportFlags& flags);
 void operatorsCommand();
 /// Prints the path of a cached library for a session's run, or nothing.
 void specializeCommand(const SpecializeFlags& flags);
-/// Prints a line "part NODE..." for each part that can be compiled, and "left REASON" for the rest.
+/// Prints a line "part NODE..." for each part that can be compiled, "left REASON" for the rest,
+/// and "implied NAME=RANGE" for each dimension that a `--shape` bounds.
 void partitionCommand(const CompileFlags& flags);
 /// Lists Python's keywords, for tools/dev/python_options.py.
 void keywordsCommand();

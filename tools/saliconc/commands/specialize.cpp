@@ -5,9 +5,11 @@
 
 #include "backend/package/library.h"
 #include "backend/toolchain/cache.h"
+#include "backend/toolchain/fatbin.h"
 #include "backend/toolchain/files.h"
 #include "backend/toolchain/toolchain.h"
 #include "frontend/partition.h"
+#include "ir/support/error.h"
 #include "tools/options/text.h"
 #include "tools/saliconc/commands/commands.h"
 #include "tools/saliconc/console/messages.h"
@@ -23,20 +25,42 @@ std::string keyOfLibraries(const SpecializeFlags& flags, const CompileFlags& com
   for (const Target& target : chooseTarget(options.target).targets) {
     texts.push_back(archName(target));
     if (std::holds_alternative<CudaTarget>(target))
-      texts.push_back(findNvcc(options.target.nvcc).value_or(""));
+      texts.push_back(identityOfNvcc(findToolchain(target, options.target.nvcc)));
   }
   return cacheKeyOf(texts, filesReadFor(compile, options));
 }
 
-/// The bounds are those of the whole model.
-void dropOthersBounds(CompileFlags& flags) {
+/// The widest that the shapes give each named dimension.
+std::map<std::string, Interval> impliedBy(const ImportOptions& options, const ModelOutline& model) {
+  std::map<std::string, Interval> implied;
+  for (const OutlinedTensor& input : model.inputs) {
+    const auto given = options.shapes.find(input.name);
+    const OutlinedShape shape = input.shape.value_or(OutlinedShape());
+    if (given == options.shapes.end() || given->second.size() != shape.size()) continue;
+    for (size_t axis = 0; const Interval range : given->second) {
+      Interval& widest = implied.emplace(shape[axis++].name, range).first->second;
+      widest = hullOf(widest, range);
+    }
+  }
+  implied.erase("");
+  return implied;
+}
+
+/// The flags have the bounds of the whole model.
+void keepOwnBounds(CompileFlags& flags, const std::vector<std::string>& implied) {
   const ModelOutline part = outlineModel(flags.model);
   const auto nameIn = [](const std::string& text) { return text.substr(0, text.rfind('=')); };
-  std::erase_if(flags.given["dim"],
-                [&](const std::string& it) { return !part.boundable.contains(nameIn(it)); });
   std::erase_if(flags.given["shape"], [&](const std::string& it) {
     return std::ranges::count(part.inputs, nameIn(it), &OutlinedTensor::name) == 0;
   });
+  const auto own = impliedBy(parseCompileOptions(flags).entries.front().import, part);
+  FlagTexts& dimensions = flags.given["dim"];
+  for (const std::string& each : implied) {
+    if (!own.contains(nameIn(each)) && std::ranges::count(dimensions, nameIn(each), nameIn) == 0)
+      dimensions.push_back(each);
+  }
+  std::erase_if(dimensions,
+                [&](const std::string& it) { return !part.boundable.contains(nameIn(it)); });
 }
 
 }  // namespace
@@ -44,7 +68,7 @@ void dropOthersBounds(CompileFlags& flags) {
 void specializeCommand(const SpecializeFlags& flags) {
   CompileFlags base = flags.compile;
   base.given["weights"] = {"embedded"};
-  if (flags.isPart) dropOthersBounds(base);
+  if (flags.isPart) keepOwnBounds(base, flags.implied);
   const CompileOptions options = parseCompileOptions(base);
 
   LibraryRequest request{
@@ -57,7 +81,8 @@ void specializeCommand(const SpecializeFlags& flags) {
     request.alwaysCompiles |= base.given.contains(flag);
 
   const BoundsPolicy policy(outlineModel(base.model).inputs, options.entries.front().import);
-  LibraryCache cache(keyOfLibraries(flags, base, options));
+  const std::string key = keyOfLibraries(flags, base, options);
+  LibraryCache cache(key);
   const Workspace workspace;
   const auto compileWith = [&](const std::vector<std::pair<std::string, std::string>>& more) {
     CompileFlags all = base;
@@ -65,6 +90,8 @@ void specializeCommand(const SpecializeFlags& flags) {
     CompileOptions bounded = parseCompileOptions(all);
     bounded.library = workspace.file("libmodel.so");
     CompileResult result = compile(base.model, std::move(bounded));
+    if (keyOfLibraries(flags, base, options) != key)
+      refuse(ErrorCode::FileAccess, "one of the model's files changed while it was being compiled");
     if (result.artifact) printSummary(result.artifact->summary);
     return result;
   };
@@ -82,6 +109,9 @@ void partitionCommand(const CompileFlags& flags) {
       std::ranges::replace(reason, '\n', ' ');
       text += fmt::format("left {}\n", printable(reason));
     }
+    for (const auto& [name, range] :
+         impliedBy(options.entries.front().import, outlineModel(flags.model)))
+      text += fmt::format("implied {}={}..{}\n", name, range.min, range.max);
     return text;
   };
   fmt::print("{}", cached({"partition", keyOfLibraries({}, flags, options)}, describe));
