@@ -4,6 +4,9 @@
 
 namespace salicon::frontend {
 
+/// Starts the message of a guard that fails each run which takes a branch.
+constexpr std::string_view kRefusedBranch = "the branch that it takes is refused: ";
+
 /// A refusal of a graph that lacks something at any shape, so even in a branch that no run takes.
 struct Malformed : Error {
   template <typename... Arguments>

@@ -7,6 +7,7 @@
 
 #include "backend/package/ports.h"
 #include "backend/package/weights_layout.h"
+#include "frontend/node/malformed.h"
 #include "ir/graph/sequences.h"
 #include "tools/options/targets.h"
 #include "tools/options/text.h"
@@ -81,6 +82,28 @@ std::vector<std::string> restrictionsOf(const Graph& graph) {
   return messages;
 }
 
+/// Why each branch that no run can take is so.
+void addRefusedBranches(const Graph& graph, std::set<std::string>& reasons) {
+  for (const auto& [condition, message, isAssumed] : graph.shapeGuards()) {
+    const size_t found = message.rfind(frontend::kRefusedBranch);
+    if (found == std::string::npos) continue;
+    const size_t start = found + frontend::kRefusedBranch.size();
+    reasons.insert(printable(message.substr(start, message.find('\n', start) - start)));
+  }
+  for (Value node : graph.nodes()) {
+    for (const Graph* body : bodiesOf(node->op)) addRefusedBranches(*body, reasons);
+  }
+}
+
+std::string describeRefusedBranches(const Graph& graph) {
+  std::set<std::string> reasons;
+  addRefusedBranches(graph, reasons);
+  if (reasons.empty()) return "";
+  return labelled("fails", "any run that takes a branch which does not suit the shapes:") +
+         labelled("", *reasons.begin()) +
+         (reasons.size() > 1 ? labelled("", fmt::format("and {} more", reasons.size() - 1)) : "");
+}
+
 std::string describeLimit(const Plan& plan, const EntrySummaries& entrySummaries) {
   constexpr size_t kMostListed = 8;
   const std::optional<int64_t> limit = entrySummaries.front().memoryLimit;
@@ -109,6 +132,7 @@ std::string describeInterface(const EntryPlan& entry, const EntrySummary& entryS
     text += labelled("refuses", "some shapes within those ranges:");
     for (const std::string& each : reasons) text += labelled("", each);
   }
+  text += describeRefusedBranches(entry.graph());
   return text + entrySummary.outputs + entrySummary.training + entrySummary.narrowing;
 }
 

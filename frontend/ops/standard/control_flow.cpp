@@ -128,7 +128,7 @@ class Branches {
 
   /// The If stays, because a guard alone would not keep a condition that is read from data alive.
   std::vector<Value> failing(Expr takesOther, const Error& error) {
-    guard_ = fmt::format("the branch that it takes is refused: {}", error.what());
+    guard_ = fmt::format("{}{}", kRefusedBranch, error.what());
     b_.require(takesOther, *guard_);
     std::vector<Value> zeros;
     zeros.reserve(types_.size());

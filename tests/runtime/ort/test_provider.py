@@ -126,7 +126,7 @@ def test_a_size_from_data_still_grows_once_the_cache_is_gone(library_cache):
 
 def test_one_huge_run_does_not_size_the_later_ones(library_cache):
     session_of(COUNTING).run(None, {"count": np.array(1 << 20)})
-    assert_agrees(session_of(COUNTING), COUNTING, {"count": np.array(600)})
+    assert_agrees(session_of(COUNTING), COUNTING, {"count": np.array(2000)})
     assert compiles_in(library_cache) == 3
 
 

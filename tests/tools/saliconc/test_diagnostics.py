@@ -15,7 +15,7 @@ AXES = "g (float[2, 3] x, int64[1] axes) => (float[] y) { y = ReduceSum <keepdim
 UNKNOWN = "g (float[2] x) => (float[2] y) { y = Frobnicate (x) }"
 NESTED = """g (bool c, float[2] a, float[3] b) => (float[] y) {
   y = If (c) <then_branch = t () => (float[] sum) { sum = Add (a, b) },
-              else_branch = e () => (float[] same) { same = Identity (a) }>
+              else_branch = e () => (float[] product) { product = Mul (a, b) }>
 }"""
 
 

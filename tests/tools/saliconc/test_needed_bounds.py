@@ -53,3 +53,12 @@ def test_a_side_that_is_halved_and_doubled_must_be_a_multiple(tmp_path):
     assert model.run({"d0": [[[1.0] * 64]]})[0].shape == (1, 1, 64)
     with pytest.raises(salicon.Error, match="height must be a multiple of 32"):
         model.run({"d0": [[[1.0] * 48]]})
+
+
+def test_a_summary_names_a_branch_that_no_run_can_take(tmp_path):
+    text = """g (bool c, float[2] a, float[3] b) => (float[] y) {
+      y = If(c) <then_branch = t () => (float[] sum) { sum = Add(a, b) },
+                 else_branch = e () => (float[] same) { same = Neg(a) }>
+    }"""
+    summary = saliconc(to_file(text, tmp_path), "--target=cpu", cwd=tmp_path).stderr
+    assert re.search(r"fails .* takes a branch.*\n.*Add 'sum'", summary)
