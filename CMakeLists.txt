@@ -12,8 +12,8 @@ add_custom_target(salicon_tests)
 enable_testing()
 
 foreach(folder ir frontend passes runtime backend tools/options tools/report tools/tuning
-    tools/compiler tools/specialize tools/tensor_files tools/saliconc tools/gpusim tools/fuzz/files
-    runtime/ort tools/packaging)
+    tools/repack tools/compiler tools/specialize tools/tensor_files tools/saliconc tools/gpusim
+    tools/fuzz/files runtime/ort tools/packaging)
   add_subdirectory(${folder})
 endforeach()
 # Python could not load a sanitised extension.

@@ -22,6 +22,7 @@ salicon_folder(backend/cuda/kernels salicon_backend_common_signal salicon_backen
 salicon_folder(backend/cuda/emit salicon_backend_cuda_tile)
 salicon_folder(backend/cuda/cudnn salicon_backend_common)
 salicon_folder(backend/cuda salicon_backend_cuda_kernels)
+salicon_folder(backend/plugin salicon_backend_common salicon_toolchain)
 salicon_folder(backend ${folders})
 
 llvm_map_components_to_libnames(llvm_libraries Passes X86CodeGen AArch64CodeGen)

@@ -16,9 +16,11 @@ salicon_folder(frontend/control_flow salicon_frontend_node)
 salicon_folder(frontend/ops/standard salicon_frontend_control_flow)
 salicon_folder(frontend/ops/ml salicon_frontend_ops_standard)
 salicon_folder(frontend/ops/microsoft salicon_frontend_ops_standard)
+salicon_folder(frontend/ops/custom salicon_frontend_node)
 salicon_folder(frontend/onnx salicon_frontend_node)
 salicon_folder(frontend/boundary salicon_frontend_onnx)
-salicon_folder(frontend/importer salicon_frontend_onnx salicon_frontend_ops_ml salicon_frontend_ops_microsoft)
+salicon_folder(frontend/importer salicon_frontend_onnx salicon_frontend_ops_ml salicon_frontend_ops_microsoft
+  salicon_frontend_ops_custom)
 salicon_folder(frontend salicon_frontend_boundary salicon_frontend_importer)
 
 # The operators' importers do not see protobuf.

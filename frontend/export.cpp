@@ -16,10 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string_view bytesOf(const Tensor& tensor) {
-  return {reinterpret_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.bytes())};
-}
-
 Tensor convertedFor(const onnx::TensorProto& proto, const Tensor& value) {
   const std::optional<DType> dtype = dtypeFromCode(proto.data_type());
   const std::vector<int64_t> extents(proto.dims().begin(), proto.dims().end());
@@ -60,7 +56,7 @@ int exportModel(const fs::path& source, const std::map<std::string, Tensor>& val
     proto.clear_float_data();
     proto.clear_double_data();
     proto.clear_int32_data();
-    if (!isExternal) return proto.set_raw_data(std::string(bytesOf(tensor)));
+    if (!isExternal) return proto.set_raw_data(std::string(tensor.view()));
 
     if (!data.is_open()) data.open(stage(dataPath), std::ios::binary);
     constexpr int64_t kAlignment = 64;
@@ -73,7 +69,7 @@ int exportModel(const fs::path& source, const std::map<std::string, Tensor>& val
       entry.set_key(key);
       entry.set_value(text);
     }
-    data << bytesOf(tensor);
+    data << tensor.view();
   };
   frontend::forEachTensor(model, store);
   if (data.is_open()) finish(data, dataPath);

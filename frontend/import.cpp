@@ -15,6 +15,7 @@
 #include "frontend/onnx/digest.h"
 #include "frontend/onnx/dimensions.h"
 #include "frontend/onnx/model_file.h"
+#include "frontend/onnx/structure.h"
 #include "frontend/onnx/untie.h"
 #include "frontend/parted_dimensions.h"
 #include "ir/graph/rewrite.h"
@@ -125,6 +126,7 @@ Graph importGraph(onnx::ModelProto& model, const std::filesystem::path& path,
                   const ImportOptions& given, VaryingShapes* varyingShapes,
                   Decoder::Part part = Decoder::Part::Step) {
   if (!given.variables.empty()) untieInitializers(model);
+  if (given.guards) nameAllWeights(model);
   onnx::GraphProto& main = *model.mutable_graph();
   const std::optional<Decoder> decoder = decoderOf(main, given, part);
   const ImportOptions& options = decoder ? decoder->options() : given;
@@ -138,7 +140,7 @@ Graph importGraph(onnx::ModelProto& model, const std::filesystem::path& path,
   if (!options.outputs.empty()) cutToOptions(main, options, state);
   for (const onnx::ValueInfoProto& input : main.input()) requireTensor("input", input);
   for (const onnx::ValueInfoProto& output : main.output()) requireTensor("output", output);
-  const Functions functions(model);
+  const Functions functions(model, options.plugins);
   functions.requireSupported(main, scope.opsets);
   if (main.output().empty()) refuse("the model has no outputs");
 
@@ -148,7 +150,7 @@ Graph importGraph(onnx::ModelProto& model, const std::filesystem::path& path,
                         KnownIntegers(b),
                         {b, context.known, options.dimensions},
                         {graph, b},
-                        {graph, b, options.variables},
+                        {graph, b, options.variables, options.guards, options.scope},
                         options.mode};
   Walk walk(functions, path, context);
   walk.computedDimensions = computedDimensions(main);
@@ -197,7 +199,12 @@ Graph importGraph(onnx::ModelProto& model, const std::filesystem::path& path,
 /// With a batch of 1, and the options that are not for the decoder.
 Graph importEncoder(const ImportOptions& given) {
   onnx::ModelProto model = readModel(given.encoder);
-  ImportOptions options{.dimensions = given.dimensions, .shapes = given.shapes, .mode = given.mode};
+  ImportOptions options{.dimensions = given.dimensions,
+                        .shapes = given.shapes,
+                        .mode = given.mode,
+                        .plugins = given.plugins,
+                        .guards = given.guards,
+                        .scope = ImportOptions::kEncodersScope};
   if (!boundableNames(model).contains(Decoder::kNewTokens))
     options.dimensions.erase(Decoder::kNewTokens);
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
@@ -259,6 +266,13 @@ Graph importModel(const std::filesystem::path& path, const ImportOptions& option
 uint64_t digestOfWeights(const std::filesystem::path& path) {
   onnx::ModelProto model = frontend::readModel(path);
   return frontend::digestOfTensors(model, path);
+}
+
+ModelStructure readStructure(const std::filesystem::path& path,
+                             std::map<std::string, Tensor>& values) {
+  onnx::ModelProto model = frontend::readModel(path);
+  frontend::nameAllWeights(model);
+  return frontend::structureOf(model, path, values);
 }
 
 Graph importText(const std::string& text, const ImportOptions& options) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "frontend/boundary/import_options.h"
+#include "frontend/onnx/model_structure.h"
 #include "ir/graph/graph.h"
 #include "ir/types/varying_shape.h"
 
@@ -18,6 +19,10 @@ Graph importModel(const std::filesystem::path& path, const ImportOptions& option
 
 /// A hash of a model's tensors and their names, which tells it from one that was trained otherwise.
 uint64_t digestOfWeights(const std::filesystem::path& path);
+
+/// Sets `values` to its initializers, by the names that replaceable parameters have.
+ModelStructure readStructure(const std::filesystem::path& path,
+                             std::map<std::string, Tensor>& values);
 
 /// Imports a model written in ONNX's text form.
 Graph importText(const std::string& text, const ImportOptions& options = {});

@@ -80,7 +80,7 @@ class Partitioner {
   }
 
   void leaveUnknownOperators() {
-    const Functions functions(model_);
+    const Functions functions(model_, given_.plugins);
     const Opsets opsets = opsetsOf(model_.opset_import());
     for (int node = 0; node < graph().node_size(); ++node) {
       onnx::GraphProto alone;

@@ -103,6 +103,7 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   ADD("pack-sub-byte-weights", packSubByteWeights);
   // Late, since other passes take an If's results to have the same shapes in both bodies.
   addWhole("sink-state-updates", sinkStateUpdates);
+  addWhole("isolate-custom-operators", isolateCustomOperators);
   ADD("separate-storage", separateStorage);
 
   phase = Phase::Fuse;

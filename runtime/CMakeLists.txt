@@ -15,6 +15,9 @@ endfunction()
 
 salicon_runtime(cpu cpu/device.c cpu/pool.c cpu/processor.c cpu/quota.c)
 
+# saliconc compiles this for each processor that it links for.
+salicon_lint_only(salicon_runtime_glibc glibc/newer.c)
+
 if(CUDAToolkit_FOUND)
   file(GLOB cuda CONFIGURE_DEPENDS cuda/*.c)
   salicon_runtime(cuda ${cuda})

@@ -265,6 +265,13 @@ typedef struct salicon_interface {
   salicon_status (*load_slot)(salicon_context* context, size_t slot, const char* path);
   // The positions that such state has.
   salicon_status (*slot_length)(salicon_context* context, size_t slot, int64_t* length);
+
+  // As `info`, for the plan that `model_create` chose: `arch` is one of the library's, and the
+  // memory is that plan's. Null if the model is not this library's.
+  const salicon_info* (*model_info)(const salicon_model* model);
+  // `wait`, and then has the context use another of the library's models, on the same device. It
+  // keeps its memory and its state. If this fails, it keeps its model too.
+  salicon_status (*move_context)(salicon_context* context, salicon_model* model);
 } salicon_interface;
 
 // The one symbol that every library exports under the same name, for `dlsym`. Pass

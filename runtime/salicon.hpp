@@ -74,6 +74,16 @@ inline std::span<const int64_t> shapeOf(const salicon_tensor& tensor) {
   return {tensor.shape, static_cast<size_t>(tensor.rank)};
 }
 
+/// A function that an older library's interface ends before.
+template <typename Function>
+Function newer(const salicon_interface* library, Function salicon_interface::* member) {
+  salicon_interface padded{};
+  std::memcpy(&padded, library, std::min<size_t>(library->size, sizeof padded));
+  if (!(padded.*member))
+    throw Error(SALICON_UNSUPPORTED, "this library is too old for that: compile it again");
+  return padded.*member;
+}
+
 /// Copies share the weights, which last until no copy and no context is left.
 class Model {
  public:
@@ -90,6 +100,10 @@ class Model {
   }
 
   const salicon_info& info() const { return *library_->info(); }
+  /// The one of the library's architectures whose kernels it runs.
+  std::string_view arch() const {
+    return newer(library_, &salicon_interface::model_info)(model_.get())->arch;
+  }
 
   size_t entry(std::string_view name) const {
     for (size_t index = 0; index < info().entry_count; ++index) {
@@ -134,21 +148,27 @@ class Context {
   }
   void wait() { call(library_->wait); }
   void reset() { call(library_->reset); }
+  void moveTo(const Model& model) {
+    call(newer(library_, &salicon_interface::move_context), model.model_.get());
+    context_.get_deleter().model = model.model_;
+  }
 
   void truncate(int64_t length, size_t slot = 0) {
-    call(newer(&salicon_interface::truncate), slot, length);
+    call(newer(library_, &salicon_interface::truncate), slot, length);
   }
-  void resetSlot(size_t slot) { call(newer(&salicon_interface::reset_slot), slot); }
-  void copySlot(size_t from, size_t to) { call(newer(&salicon_interface::copy_slot), from, to); }
+  void resetSlot(size_t slot) { call(newer(library_, &salicon_interface::reset_slot), slot); }
+  void copySlot(size_t from, size_t to) {
+    call(newer(library_, &salicon_interface::copy_slot), from, to);
+  }
   void saveSlot(const std::string& path, size_t slot = 0) {
-    call(newer(&salicon_interface::save_slot), slot, path.c_str());
+    call(newer(library_, &salicon_interface::save_slot), slot, path.c_str());
   }
   void loadSlot(const std::string& path, size_t slot = 0) {
-    call(newer(&salicon_interface::load_slot), slot, path.c_str());
+    call(newer(library_, &salicon_interface::load_slot), slot, path.c_str());
   }
   int64_t slotLength(size_t slot = 0) {
     int64_t length = 0;
-    call(newer(&salicon_interface::slot_length), slot, &length);
+    call(newer(library_, &salicon_interface::slot_length), slot, &length);
     return length;
   }
 
@@ -173,16 +193,6 @@ class Context {
     std::shared_ptr<salicon_model> model;
     void operator()(salicon_context* context) const { library->context_destroy(context); }
   };
-
-  /// A function that an older library's interface ends before.
-  template <typename Function>
-  Function newer(Function salicon_interface::* member) const {
-    salicon_interface padded{};
-    std::memcpy(&padded, library_, std::min<size_t>(library_->size, sizeof padded));
-    if (!(padded.*member))
-      throw Error(SALICON_UNSUPPORTED, "this library has no slots: compile it again");
-    return padded.*member;
-  }
 
   void call(auto function, auto... arguments) const { check(function(get(), arguments...)); }
 

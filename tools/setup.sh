@@ -91,6 +91,14 @@ install_cuda_12() {
   "$venv/bin/python" "$root/tools/dev/conda_install.py" "$prefix" 'cuda-nvcc-impl 12.*'
 }
 
+# The slow tests run libraries in a root with the oldest glibc that they serve.
+install_old_glibc() {
+  local prefix=$cache/glibc-2.28
+  [[ -d $prefix/conda-meta || $(uname -m) != x86_64 ]] && return
+  say "installing glibc 2.28 from conda-forge into $prefix"
+  "$venv/bin/python" "$root/tools/dev/conda_install.py" "$prefix" 'sysroot_linux-64 2.28.*'
+}
+
 # The provider is built with the headers of the oldest release that it serves, and tested with that
 # release's library too. All else builds without them.
 install_onnxruntime() {
@@ -127,6 +135,7 @@ setup_test_all() {
   if apt-cache show chromium >/dev/null 2>&1; then install_packages chromium fonts-dejavu-core; fi
   install_python_group test-all
   install_cuda_12
+  install_old_glibc
 }
 
 setup_bench() {

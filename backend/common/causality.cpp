@@ -5,6 +5,7 @@
 
 #include "backend/common/attention_operands.h"
 #include "ir/graph/viewed.h"
+#include "ir/graph/weight_guards.h"
 
 namespace salicon {
 namespace {
@@ -105,6 +106,12 @@ Visibility visibilityOf(const Tensor& mask, const Coordinates& at) {
   return {isWithin(lowest, highest), below + 1 < above ? isWithin(below + 1, above - 1) : 0};
 }
 
+/// A table that hides nothing may be a bias, however many zeros it has now.
+bool mayBeLearnt(const Tensor& mask) {
+  if (mask.size() == 1) return !hides(mask.at(0)) && !isTransparent(mask.at(0));
+  return visibilityOf(mask, anyPosition(mask.type().shape)).mayShow == always();
+}
+
 Visibility opposite(const Visibility& condition) {
   return {negate(condition.surelyShows), negate(condition.mayShow)};
 }
@@ -129,7 +136,11 @@ Visibility visibilityOf(Value mask, const Coordinates& at, int depth = 0) {
   const auto operand = [&](int i) { return visibilityOf(mask->operands[i], at, depth + 1); };
   if (const auto source = throughView(mask, at))
     return visibilityOf(mask->operands[0], *source, depth + 1);
-  if (const auto* constant = mask->as<Constant>()) return visibilityOf(constant->tensor, at);
+  if (const auto* constant = mask->as<Constant>()) {
+    if (mask->isReplaceable && mayBeLearnt(constant->tensor)) return {};
+    pin(mask);
+    return visibilityOf(constant->tensor, at);
+  }
   if (mask->isMap(Opcode::Select)) return choice(operand(0), operand(1), operand(2));
   if (mask->dtype() != DType::Bool) return {};
   if (mask->isMap(Opcode::And)) return intersection(operand(0), operand(1));

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/graph/plugin.h"
 #include "ir/kernel/tensor_map.h"
 
 namespace salicon {
@@ -44,6 +45,15 @@ struct KernelCall {
   bool operator==(const KernelCall&) const = default;
 };
 
+/// The kernels that call one plugin's.
+struct PluginCode {
+  PluginFile file;
+  std::vector<std::string> symbols;
+  /// C or CUDA, to follow the plugin's own text.
+  std::string source;
+  bool operator==(const PluginCode&) const = default;
+};
+
 struct Code {
   /// For each step of the plan, one for each of its kernels.
   std::vector<std::vector<KernelCall>> calls;
@@ -55,6 +65,8 @@ struct Code {
   std::string object;
   /// For the CPU, the most scratch that a kernel needs.
   int64_t scratchBytes = 0;
+  /// On CUDA each is one more part.
+  std::vector<PluginCode> plugins;
 
   bool operator==(const Code&) const = default;
 };

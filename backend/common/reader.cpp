@@ -166,8 +166,9 @@ Vector Reader::evaluateOr(Value value, MaskedIndex maskedIndex, Expr inside, con
 Vector Reader::load(Value source, const MaskedIndex& maskedIndex) {
   // Such as the place values that unpack a byte. As literals they become shifts and masks.
   constexpr int64_t kFewElements = 4;
-  if (const auto* constant = source->as<Constant>();
-      constant && constant->tensor.size() <= kFewElements && !isFloat(source->dtype())) {
+  if (const auto* constant = source->as<Constant>(); constant && !constant->guards &&
+                                                     constant->tensor.size() <= kFewElements &&
+                                                     !isFloat(source->dtype())) {
     const std::optional<int64_t> index = flatten(maskedIndex.at, source->shape()).constant();
     if (index && *index >= 0 && *index < constant->tensor.size()) {
       return literal(constant->tensor.at(*index), maskedIndex.lanes);
@@ -267,7 +268,8 @@ Vector Reader::check(Value node, const MaskedIndex& maskedIndex) {
   const Vector isRead = b_.condition(maskedIndex.mask, lanes);
   const Vector fails = !holds;
   const Expr failed = b_.holds("failed", reduceLanes(Opcode::Or, fails & isRead));
-  const int64_t id = std::ranges::find(plan_.checks, node) - plan_.checks.begin() + 1;
+  const int64_t id =
+      std::ranges::find(plan_.failures, node, &Failure::node) - plan_.failures.begin() + 1;
   b_.store({status_, 0, failed}, b_.literal(Scalar::ofInteger(DType::I32, id), 1));
   return select(holds, evaluate(node->operands[1], maskedIndex), 0);
 }

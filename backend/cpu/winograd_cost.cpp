@@ -63,10 +63,14 @@ std::vector<int64_t> chooseWinogradTile(Value convolution, const CpuTarget& targ
       axes.push_back(axis);
     }
   }
-  // With dynamic shapes, the smallest and the largest count alike.
+  // With dynamic shapes, the smallest and the largest count alike. So do a fleet's processors.
   const auto cost = [&](const Extents& tile) {
-    return std::sqrt(cyclesFor(convolution, tile, &Interval::min, target) *
-                     cyclesFor(convolution, tile, &Interval::max, target));
+    double product = 1;
+    for (const CpuTarget& each : target.fleetOrSelf()) {
+      product *= std::sqrt(cyclesFor(convolution, tile, &Interval::min, each) *
+                           cyclesFor(convolution, tile, &Interval::max, each));
+    }
+    return std::pow(product, 1 / static_cast<double>(target.fleetOrSelf().size()));
   };
   const Extents direct(convolution->rank() - 2, 1);
   constexpr double kClearGain = 0.85;

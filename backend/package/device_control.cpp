@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/package/ports.h"
+#include "ir/plan/custom_launch.h"
 #include "ir/support/overloaded.h"
 
 namespace salicon {
@@ -20,6 +21,8 @@ std::vector<Expr> hostExpressionsOf(const TargetPlan& planned, int index) {
     std::ranges::transform(launch.kernels, std::back_inserter(exprs), &KernelCandidate::guard);
     for (const KernelCall& call : planned.code.calls[index]) {
       exprs.push_back(call.tasks);
+      // A plugin's kernel reads no counter.
+      if (customIn(launch.group)) std::ranges::copy(call.dimensions, std::back_inserter(exprs));
       for (const kernel::TensorMap& map : call.tensorMaps) {
         exprs.push_back(map.start);
         exprs.insert(exprs.end(), map.extents.begin(), map.extents.end());

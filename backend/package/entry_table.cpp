@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <map>
 
-#include "backend/package/c_text.h"
 #include "backend/package/device_control.h"
 #include "backend/package/overwritten_state.h"
 #include "backend/package/ports.h"
 #include "backend/package/program.h"
+#include "backend/toolchain/c_text.h"
 #include "ir/expr/symbolic_bounds.h"
 #include "ir/graph/coded_types.h"
 #include "ir/graph/sequences.h"
@@ -38,9 +38,10 @@ struct Numbering {
 /// Each method defines the arrays that a part of the entry needs, and returns its initialiser.
 class EntryWriter {
  public:
-  EntryWriter(const TargetPlan& planned, const EntryPlan& entry, CArrays& arrays,
-              EntryTables& tables, Numbering& numbering)
+  EntryWriter(const TargetPlan& planned, const WeightsLayout::Ranges& weights,
+              const EntryPlan& entry, CArrays& arrays, EntryTables& tables, Numbering& numbering)
       : planned_(planned),
+        weights_(weights),
         entry_(entry),
         plan_(planned.plan),
         calls_(planned.code.calls),
@@ -147,6 +148,13 @@ class EntryWriter {
     return arrays_.addCounted("SaliconShapeGuard", rows);
   }
 
+  /// A CPU reads a weight where the library stores it.
+  int64_t shiftOfWeight(int64_t offset) const {
+    if (std::holds_alternative<CudaTarget>(planned_.target)) return 0;
+    const auto after = std::ranges::upper_bound(weights_, offset, {}, &WeightsLayout::Range::to);
+    return after == weights_.begin() ? 0 : std::prev(after)->from - std::prev(after)->to;
+  }
+
   std::string argument(BufferId id, SaliconUse use = kSaliconReads) const {
     const Buffer& buffer = plan_.buffers[id];
     const auto in = [&](std::string region, int64_t first = 0) {
@@ -159,7 +167,7 @@ class EntryWriter {
       case Region::Output:
         return in("kSaliconPort", std::ranges::count_if(entry_.ports, &Port::isInput));
       case Region::Weights:
-        return in("kSaliconWeights");
+        return in("kSaliconWeights", shiftOfWeight(buffer.offset));
       case Region::Arena:
         return in("kSaliconArena");
       case Region::State:
@@ -386,6 +394,7 @@ class EntryWriter {
   }
 
   const TargetPlan& planned_;
+  const WeightsLayout::Ranges& weights_;
   const EntryPlan& entry_;
   const Plan& plan_;
   const std::vector<std::vector<KernelCall>>& calls_;
@@ -401,11 +410,12 @@ class EntryWriter {
 
 }  // namespace
 
-EntryTables generateEntries(const TargetPlan& planned, CArrays& arrays) {
+EntryTables generateEntries(const TargetPlan& planned, const WeightsLayout::Ranges& weights,
+                            CArrays& arrays) {
   EntryTables tables;
   Numbering numbering;
   for (const EntryPlan& entry : planned.plan.entries)
-    EntryWriter(planned, entry, arrays, tables, numbering).write();
+    EntryWriter(planned, weights, entry, arrays, tables, numbering).write();
   return tables;
 }
 

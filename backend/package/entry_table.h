@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backend/package/c_arrays.h"
-#include "backend/package/library.h"
+#include "backend/package/weights_layout.h"
 
 namespace salicon {
 
@@ -25,6 +25,7 @@ struct EntryTables {
   size_t maxTensorMaps = 0;
 };
 
-EntryTables generateEntries(const TargetPlan& planned, CArrays& arrays);
+EntryTables generateEntries(const TargetPlan& planned, const WeightsLayout::Ranges& weights,
+                            CArrays& arrays);
 
 }  // namespace salicon

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "backend/package/c_text.h"
 #include "backend/package/ports.h"
+#include "backend/toolchain/c_text.h"
 #include "backend/toolchain/runtime_files.h"
 
 namespace salicon {
@@ -84,6 +84,11 @@ std::vector<Function> commonFunctions() {
        "slot_length",
        "saliconSlotLength",
        {context, {"size_t", "slot"}, {"int64_t*", "length"}}},
+      {"const salicon_info*",
+       "model_info",
+       "saliconModelInfo",
+       {{"const salicon_model*", "model"}}},
+      {status, "move_context", "saliconMoveContext", {context, model}},
   };
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/package/c_text.h"
 #include "backend/package/ports.h"
+#include "backend/toolchain/c_text.h"
 #include "ir/support/error.h"
 #include "runtime/salicon.h"
 

@@ -10,6 +10,7 @@
 #include "backend/toolchain/toolchain.h"
 #include "ir/plan/plan.h"
 #include "ir/plan/target.h"
+#include "ir/support/digest.h"
 
 namespace salicon {
 
@@ -48,11 +49,14 @@ struct Library {
   std::string description;
   /// Tells the model from others, whatever it was compiled for. A saved slot has it too.
   uint64_t modelDigest = 0;
+  /// What `saliconc repack` needs. It is empty unless the weights are replaceable.
+  std::string recipes;
 
   const std::vector<EntryPlan>& entries() const { return plans.front().plan.entries; }
   std::vector<Target> targets() const;
   bool isCuda() const { return std::holds_alternative<CudaTarget>(plans.front().target); }
   bool isStatic() const { return path.extension() == ".a"; }
+  uint64_t recipesDigest() const { return recipes.empty() ? 0 : digestOf(recipes); }
   /// "FOLDER/NAME.h"
   std::filesystem::path headerPath() const;
   /// "FOLDER/NAME.weights"

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
-#include "backend/package/c_text.h"
 #include "backend/package/description.h"
 #include "backend/package/interface.h"
 #include "backend/package/tables.h"
 #include "backend/package/weights.h"
+#include "backend/toolchain/c_text.h"
 #include "backend/toolchain/fatbin.h"
+#include "backend/toolchain/glibc.h"
+#include "backend/toolchain/plugins.h"
 #include "backend/toolchain/process.h"
 #include "backend/toolchain/runtime_files.h"
 #include "ir/support/error.h"
@@ -31,14 +33,41 @@ std::string includeBlob(std::string_view section, std::string_view symbol, int64
       section, symbol, alignment, cString(path));
 }
 
+/// The same for a section that is not loaded into memory.
+std::string includeUnloaded(std::string_view section, std::string_view path) {
+  return fmt::format(".section {},\"\",%progbits\n.incbin {}\n", section, cString(path));
+}
+
+std::string fatbinsOf(const Code& code, const CudaTarget& target, const Toolchain& toolchain) {
+  if (code.plugins.size() > kSaliconMostPlugins)
+    refuse(ErrorCode::SizeLimit, "a CUDA library has at most {} plugins", +kSaliconMostPlugins);
+  std::string fatbins = compileFatbins(code.source, code.parts, target, toolchain);
+  for (const PluginCode& plugin : code.plugins)
+    fatbins += compilePluginForCuda(includeOf(plugin.file) + plugin.source, plugin.file, target,
+                                    toolchain);
+  return fatbins;
+}
+
+Command objectsOf(const Code& code, const CpuTarget& target, const Toolchain& toolchain,
+                  const Workspace& workspace) {
+  Command objects = {workspace.write(target.arch + ".o", code.object)};
+  for (const auto& [file, symbols, source] : code.plugins) {
+    objects.push_back(
+        workspace.write(fmt::format("{}.plugin{}.o", target.arch, objects.size()),
+                        compilePluginForCpu(includeOf(file) + source, symbols, target, toolchain)));
+  }
+  return objects;
+}
+
 std::string generateBlobs(const Library& library, const Workspace& workspace) {
   std::string text = ".file \"blobs.s\"\n.section .note.GNU-stack,\"\",%progbits\n";
-  text += fmt::format(".section {},\"\",%progbits\n.incbin {}\n", kDescriptionSection,
-                      cString(workspace.write("description.txt", library.description)));
+  text +=
+      includeUnloaded(kDescriptionSection, workspace.write("description.txt", library.description));
+  if (!library.recipes.empty())
+    text += includeUnloaded(kRecipesSection, workspace.write("recipes.bin", library.recipes));
   for (size_t index = 0; library.isCuda() && index < library.plans.size(); ++index) {
     const auto& [target, plan, code] = library.plans[index];
-    const std::string fatbin =
-        compileFatbins(code.source, code.parts, std::get<CudaTarget>(target), library.toolchain);
+    const std::string fatbin = fatbinsOf(code, std::get<CudaTarget>(target), library.toolchain);
     // cuobjdump and profilers look in this section, for fatbins with no gap between them.
     constexpr int64_t kFatbinAlignment = 8;
     text += includeBlob(".nv_fatbin", fatbinSymbol(index), kFatbinAlignment,
@@ -46,7 +75,7 @@ std::string generateBlobs(const Library& library, const Workspace& workspace) {
   }
   if (library.externalWeights) return text;
   const std::string weights = workspace.file(kWeightsBlobName);
-  writeWeightsBlob(library, weights);
+  writeWeightsBlob(blobOf(library), weights);
   return text + includeBlob(".salicon_weights", kWeightsSymbol, kBufferAlignment, weights);
 }
 
@@ -62,9 +91,8 @@ Command prepareParts(const Library& library, std::optional<uint64_t> checksum,
       workspace.write("blobs.s", generateBlobs(library, workspace))};
   bool callsCudnn = false;
   for (const auto& [target, plan, code] : library.plans) {
-    if (!code.object.empty()) {
-      parts.push_back(workspace.write(archName(target) + ".o", code.object));
-    }
+    if (const auto* cpu = std::get_if<CpuTarget>(&target))
+      append(parts, objectsOf(code, *cpu, library.toolchain, workspace));
     callsCudnn |= std::ranges::any_of(plan.steps, [](const Step& step) {
       const auto* launch = std::get_if<Launch>(&step);
       return launch && launch->external;
@@ -85,8 +113,8 @@ void linkShared(const Library& library, const Command& parts, const std::string&
   append(command, {"-Xlinker", "-soname=" + library.path.filename().string()});
   // Binding at load keeps the loader out of the first run. A build id would hash all the weights.
   command.emplace_back("-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,--build-id=none");
-  // Before glibc 2.34, threads and dlopen had libraries of their own.
-  append(command, {"-static-libgcc", "-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
+  command.emplace_back("-static-libgcc");
+  append(command, prepareOldestGlibc(library.toolchain, workspace));
   runToolOn(workspace, command);
 }
 
@@ -121,7 +149,8 @@ void link(const Library& library, StagedFiles& outputs) {
   }
   std::optional<uint64_t> checksum;
   if (library.externalWeights) {
-    checksum = writeWeightsFile(library, outputs.stage(library.weightsPath()));
+    checksum = writeWeightsFile(blobOf(library), library.recipesDigest(),
+                                outputs.stage(library.weightsPath()));
   }
   const std::filesystem::path output = outputs.stage(library.path);
   writeFile(outputs.stage(library.headerPath()), generateHeader(library));

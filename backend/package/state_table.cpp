@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "backend/package/c_text.h"
 #include "backend/package/overwritten_state.h"
+#include "backend/toolchain/c_text.h"
 #include "ir/support/error.h"
 
 namespace salicon {

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <map>
 
-#include "backend/package/c_text.h"
 #include "backend/package/entry_table.h"
 #include "backend/package/ports.h"
 #include "backend/package/state_table.h"
 #include "backend/package/weights_layout.h"
+#include "backend/toolchain/c_text.h"
 #include "ir/support/error.h"
 
 namespace salicon {
@@ -57,11 +57,11 @@ std::string checkFields(const Plan& plan, CArrays& arrays) {
   // The checks' kernels may all have been found to be dead.
   if (!plan.statusWord) return ".checkCount = 0";
   Rows checks;
-  for (Value node : plan.checks) {
-    const Check& check = *node->as<Check>();
+  for (const auto& [node, message] : plan.failures) {
+    const bool guardsStep = node->as<Check>() && node->as<Check>()->guardsStep;
     const std::string where = node->origin().op.empty() ? "" : toString(node->origin()) + ": ";
-    checks.push_back(braced({check.guardsStep ? "SALICON_NOT_FINITE" : "SALICON_CHECK_FAILED",
-                             cString(where + check.message)}));
+    checks.push_back(braced(
+        {guardsStep ? "SALICON_NOT_FINITE" : "SALICON_CHECK_FAILED", cString(where + message)}));
   }
   return fmt::format(".checks = {}, .statusWordOffset = {}",
                      arrays.addCounted("SaliconCheck", checks),
@@ -173,7 +173,7 @@ const SaliconLibrary kSaliconLibrary = {{{}, kSaliconTablesVersion, kPlans, {}}}
     const TargetPlan& planned = library_.plans[index];
     expect(variablesOf(planned.plan) == variablesOf(library_.plans.front().plan),
            "all plans lay out the variables alike");
-    const EntryTables entries = generateEntries(planned, arrays_);
+    const EntryTables entries = generateEntries(planned, weights_.ranges[index], arrays_);
     Rows parts;
     for (const KernelCall& call : entries.kernels) parts.push_back(cInteger(call.part));
     const Rows fields = {
@@ -197,9 +197,10 @@ const SaliconLibrary kSaliconLibrary = {{{}, kSaliconTablesVersion, kPlans, {}}}
         fmt::format(".cudnn = {}, .externalCallCount = {}",
                     entries.externalCallCount > 0 ? "&kSaliconCudnn" : "NULL",
                     entries.externalCallCount),
-        fmt::format(".fatbinCount = {}", planned.code.parts),
+        fmt::format(".fatbinCount = {}", planned.code.parts + planned.code.plugins.size()),
         ".fatbinOfKernel = " + arrays_.add("uint8_t", parts),
         fmt::format(".modelDigest = {:#x}ULL", library_.modelDigest),
+        fmt::format(".recipesDigest = {:#x}ULL", library_.recipesDigest()),
         targetFields(index),
     };
     return fmt::format("{{\n  {}}}", fmt::join(fields, ",\n  "));

@@ -4,6 +4,8 @@
 #include <map>
 #include <string_view>
 
+#include "ir/graph/text/provenance.h"
+
 namespace salicon {
 namespace {
 
@@ -29,8 +31,8 @@ void addRange(std::vector<WeightsLayout::Range>& ranges, const WeightsLayout::Ra
 
 WeightsLayout layOutWeights(std::span<const TargetPlan> plans) {
   WeightsLayout layout;
-  // By a weight's bytes with its padding, and its contents.
-  std::map<std::pair<int64_t, std::string_view>, int64_t> offsets;
+  // By a weight's bytes with its padding, its provenance and its contents.
+  std::map<std::tuple<int64_t, std::string, std::string_view>, int64_t> offsets;
   for (const TargetPlan& each : plans) {
     const bool isFirst = layout.ranges.empty();
     std::vector<WeightsLayout::Range>& ranges = layout.ranges.emplace_back();
@@ -39,12 +41,11 @@ WeightsLayout layOutWeights(std::span<const TargetPlan> plans) {
       const Buffer& weight = *weights[i];
       const int64_t end = i + 1 < weights.size() ? weights[i + 1]->offset : each.plan.weightsBytes;
       const int64_t bytes = end - weight.offset;
-      const std::string_view contents(reinterpret_cast<const char*>(weight.contents.data()),
-                                      weight.contents.bytes());
       int64_t from = layout.bytes;
-      if (const auto [found, isNew] = offsets.try_emplace({bytes, contents}, from);
+      if (const auto [found, isNew] = offsets.try_emplace(
+              {bytes, provenanceOf(weight.constant), weight.contents.view()}, from);
           isNew || isFirst) {
-        layout.stored.push_back({from, &weight.contents});
+        layout.stored.push_back({from, &weight});
         layout.bytes += bytes;
       } else {
         from = found->second;

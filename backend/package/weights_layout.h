@@ -12,7 +12,7 @@ namespace salicon {
 struct WeightsLayout {
   struct Stored {
     int64_t offset;
-    const Tensor* contents;
+    const Buffer* buffer;
   };
   /// Bytes of the blob, and where they go among a plan's own weights.
   struct Range {
@@ -20,11 +20,12 @@ struct WeightsLayout {
     int64_t to;
     int64_t bytes;
   };
+  using Ranges = std::vector<Range>;
 
   std::vector<Stored> stored;
   int64_t bytes = 0;
   /// For each plan.
-  std::vector<std::vector<Range>> ranges;
+  std::vector<Ranges> ranges;
 };
 
 WeightsLayout layOutWeights(std::span<const TargetPlan> plans);

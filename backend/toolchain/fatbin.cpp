@@ -6,6 +6,7 @@
 
 #include "backend/toolchain/cache.h"
 #include "backend/toolchain/files.h"
+#include "backend/toolchain/plugins.h"
 #include "backend/toolchain/process.h"
 #include "ir/support/error.h"
 
@@ -88,6 +89,25 @@ std::string compileFatbins(const std::string& source, int parts, const CudaTarge
     for (int part = 0; part < parts; ++part)
       fatbins += readFile(workspace.file(fmt::format("part{}.fatbin", part)));
     return fatbins;
+  });
+}
+
+std::string compilePluginForCuda(const std::string& source, const PluginFile& file,
+                                 const CudaTarget& target, const Toolchain& toolchain) {
+  Command command = {toolchain.nvcc};
+  append(command, flagsFor(target));
+  // Its author writes for nvcc's usual arithmetic.
+  std::erase(command, "-fmad=false");
+  std::vector<std::string_view> key(command.begin(), command.end());
+  const std::string identity = identityOfNvcc(toolchain) + std::to_string(file.digest);
+  key.insert(key.end(), {identity, source});
+  return cached(key, [&] {
+    const Workspace workspace;
+    Command whole = command;
+    append(whole, preparePluginHeaders(workspace));
+    append(whole, {"-o", workspace.file("plugin.fatbin"), workspace.write("plugin.cu", source)});
+    runTool(whole);
+    return readFile(workspace.file("plugin.fatbin"));
   });
 }
 

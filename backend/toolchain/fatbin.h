@@ -3,6 +3,7 @@
 #include <string>
 
 #include "backend/toolchain/toolchain.h"
+#include "ir/graph/plugin.h"
 
 namespace salicon {
 
@@ -20,5 +21,9 @@ std::string identityOfNvcc(const Toolchain& toolchain);
 /// compiled this source before.
 std::string compileFatbins(const std::string& source, int parts, const CudaTarget& target,
                            const Toolchain& toolchain);
+
+/// The same for the one part that includes a plugin.
+std::string compilePluginForCuda(const std::string& source, const PluginFile& file,
+                                 const CudaTarget& target, const Toolchain& toolchain);
 
 }  // namespace salicon

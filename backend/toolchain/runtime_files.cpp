@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/toolchain/process.h"
+#include "backend/toolchain/preprocessor.h"
 #include "ir/support/error.h"
 
 namespace salicon {
@@ -14,34 +14,36 @@ const EmbeddedFile* findEmbedded(std::string_view path) {
   return found == files.end() ? nullptr : &*found;
 }
 
-bool isSourceFor(const std::filesystem::path& path, std::string_view target) {
-  const std::filesystem::path folder = path.parent_path().filename();
-  return path.extension() == ".c" &&
-         (folder == "core" || folder == "checkpoint" || folder == target);
+/// The options by which the C compiler, which may be another processor's, finds a header that nvcc
+/// does. The driver's and cuDNN's are the same for every processor.
+Command findingHeader(std::string_view name, const Toolchain& toolchain) {
+  const Workspace scratch;
+  const std::string source = scratch.write("probe.c", fmt::format("#include <{}>\n", name));
+  Command options;
+  for (const std::filesystem::path& file : preprocess({toolchain.nvcc, source}, scratch).files) {
+    if (file.filename() == name || file.filename() == "cuda_runtime_api.h")
+      append(options, {"-idirafter", file.parent_path()});
+  }
+  return options;
 }
 
-/// With the options of runtime/CMakeLists.txt. nvcc passes C to the host's compiler, and knows
-/// where cuda.h is.
-std::string compileSource(const EmbeddedFile& file, const Toolchain& toolchain,
-                          const Workspace& workspace) {
-  const std::string source = workspace.write(file.path, file.contents);
-  std::string object = workspace.file(std::string(file.path) + ".o");
-  const bool throughNvcc = !toolchain.nvcc.empty();
-  Command command = {throughNvcc ? toolchain.nvcc : toolchain.cc,
-                     "-c",
-                     source,
-                     "-o",
-                     object,
-                     "-I",
-                     workspace.folder(),
-                     "-D_GNU_SOURCE"};
-  for (const char* option :
-       {"-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden", "-fstack-clash-protection"}) {
-    if (throughNvcc) command.emplace_back("-Xcompiler");
-    command.emplace_back(option);
+/// With the options of runtime/CMakeLists.txt.
+Command compileSources(std::string_view target, bool withCore, const Command& options,
+                       const Toolchain& toolchain, const Workspace& workspace) {
+  Command objects;
+  for (const EmbeddedFile& file : embeddedFiles()) {
+    const std::filesystem::path path = file.path;
+    const std::filesystem::path folder = path.parent_path().filename();
+    const bool isCore = folder == "core" || folder == "checkpoint";
+    if (path.extension() != ".c" || (folder != target && !(withCore && isCore))) continue;
+    Command command = {toolchain.cc, "-c", workspace.write(file.path, file.contents), "-o",
+                       objects.emplace_back(workspace.file(path.string() + ".o"))};
+    append(command, {"-I", workspace.folder(), "-D_GNU_SOURCE", "-std=gnu11", "-O2", "-fPIC",
+                     "-fvisibility=hidden", "-fstack-clash-protection"});
+    append(command, options);
+    runTool(command);
   }
-  runTool(command);
-  return object;
+  return objects;
 }
 
 }  // namespace
@@ -54,17 +56,14 @@ std::string_view runtimeFile(std::string_view path) {
 
 std::vector<std::string> prepareCudnnRuntime(const Toolchain& toolchain,
                                              const Workspace& workspace) {
-  std::vector<std::string> objects;
   try {
-    for (const EmbeddedFile& file : embeddedFiles()) {
-      if (!file.path.starts_with("runtime/cudnn/") || !file.path.ends_with(".c")) continue;
-      objects.push_back(compileSource(file, toolchain, workspace));
-    }
+    Command options = findingHeader("cuda.h", toolchain);
+    append(options, findingHeader("cudnn_graph.h", toolchain));
+    return compileSources("cudnn", /*withCore=*/false, options, toolchain, workspace);
   } catch (const Error& error) {
     throw Error(ErrorCode::MissingTool, "--cudnn needs the headers of cuDNN 9: {}", error.what())
         .withAdvice("put their folder in CPATH");
   }
-  return objects;
 }
 
 std::vector<std::string> prepareRuntime(std::string_view target, const Toolchain& toolchain,
@@ -74,13 +73,8 @@ std::vector<std::string> prepareRuntime(std::string_view target, const Toolchain
   }
   const EmbeddedFile* archive = findEmbedded(fmt::format("lib{}.a", target));
   if (archive && !toolchain.isCross) return {workspace.write("runtime.a", archive->contents)};
-
-  std::vector<std::string> objects;
-  for (const EmbeddedFile& file : embeddedFiles()) {
-    if (!isSourceFor(file.path, target)) continue;
-    objects.push_back(compileSource(file, toolchain, workspace));
-  }
-  return objects;
+  const Command options = target == "cuda" ? findingHeader("cuda.h", toolchain) : Command();
+  return compileSources(target, /*withCore=*/true, options, toolchain, workspace);
 }
 
 }  // namespace salicon

@@ -24,7 +24,7 @@ std::span<const EmbeddedFile> embeddedFiles();
 std::string_view runtimeFile(std::string_view path);
 
 /// Writes the runtime's headers into the workspace, and returns the files to link for "cpu" or
-/// "cuda". They are prebuilt, unless the target is another processor or saliconc was built
+/// "cuda". They are prebuilt, unless the library is for another processor or saliconc was built
 /// without the CUDA toolkit.
 std::vector<std::string> prepareRuntime(std::string_view target, const Toolchain& toolchain,
                                         const Workspace& workspace);

@@ -19,15 +19,20 @@ std::string findNativeCompiler() {
       .withAdvice("apt install gcc");
 }
 
-Toolchain findCpuToolchain(const CpuTarget& target) {
-  std::string processor = target.triple.substr(0, target.triple.find('-'));
-  if (processor == SALICON_HOST_PROCESSOR) return {.cc = findNativeCompiler()};
+/// `option` is what asked for the processor. An empty one is this machine's.
+Toolchain findCompilerFor(std::string processor, const std::string& option) {
+  if (processor.empty() || processor == SALICON_HOST_PROCESSOR) return {.cc = findNativeCompiler()};
 
   const std::string name = processor + "-linux-gnu-gcc";
   if (auto path = findProgram(name)) return {.cc = *path, .isCross = true};
   std::ranges::replace(processor, '_', '-');
-  throw Error(ErrorCode::MissingTool, "--arch {} needs {}, which is not on PATH", target.arch, name)
+  throw Error(ErrorCode::MissingTool, "{} needs {}, which is not on PATH", option, name)
       .withAdvice(fmt::format("apt install gcc-{}-linux-gnu", processor));
+}
+
+std::string firstLineFrom(const Command& command) {
+  const std::string answer = runTool(command);
+  return answer.substr(0, answer.find('\n'));
 }
 
 /// Reads "Cuda compilation tools, release 13.0, V13.0.88".
@@ -55,7 +60,8 @@ std::optional<std::string> findNvcc(const std::string& given) {
 }
 
 Toolchain findToolchain(const Target& target, const std::string& givenNvcc) {
-  if (const auto* cpu = std::get_if<CpuTarget>(&target)) return findCpuToolchain(*cpu);
+  if (const auto* cpu = std::get_if<CpuTarget>(&target))
+    return findCompilerFor(cpu->triple.substr(0, cpu->triple.find('-')), "--arch " + cpu->arch);
   const std::optional<std::string> nvcc = findNvcc(givenNvcc);
   if (!nvcc) {
     throw Error(ErrorCode::MissingTool,
@@ -64,20 +70,22 @@ Toolchain findToolchain(const Target& target, const std::string& givenNvcc) {
         .withOption({"nvcc", "PATH"})
         .withOption({"target", "cpu"});
   }
-  const std::string build = runTool({*nvcc, "--version"});
-  return {.cc = findNativeCompiler(),
-          .nvcc = *nvcc,
-          .cudaVersion = versionOf(*nvcc, build),
-          .nvccBuild = build};
+  const std::string& host = std::get<CudaTarget>(target).host;
+  Toolchain toolchain = findCompilerFor(host, "--host " + host);
+  toolchain.nvcc = *nvcc;
+  toolchain.nvccBuild = runTool({*nvcc, "--version"});
+  toolchain.cudaVersion = versionOf(*nvcc, toolchain.nvccBuild);
+  return toolchain;
 }
 
 std::string findBinutil(const Toolchain& toolchain, const std::string& name) {
-  const std::string answer = runTool({toolchain.cc, "-print-prog-name=" + name});
-  const std::optional<std::string> path = findProgram(answer.substr(0, answer.find('\n')));
-  if (!path)
-    throw Error(ErrorCode::MissingTool, "a static library needs {}", name)
-        .withAdvice("install binutils");
-  return *path;
+  if (auto path = findProgram(firstLineFrom({toolchain.cc, "-print-prog-name=" + name})))
+    return *path;
+  throw Error(ErrorCode::MissingTool, "this library needs {}", name).withAdvice("install binutils");
+}
+
+std::filesystem::path fileOfCompiler(const Toolchain& toolchain, std::string_view name) {
+  return firstLineFrom({toolchain.cc, fmt::format("-print-file-name={}", name)});
 }
 
 }  // namespace salicon

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -11,7 +12,7 @@ namespace salicon {
 struct Toolchain {
   /// The C compiler that links for the target.
   std::string cc;
-  /// Whether the target is another kind of processor than this one.
+  /// Whether the library is for another kind of processor than this one.
   bool isCross = false;
   /// For CUDA: nvcc, and its version as 13000 for 13.0.
   std::string nvcc;
@@ -29,5 +30,8 @@ Toolchain findToolchain(const Target& target, const std::string& givenNvcc);
 
 /// A program of the target's binutils, such as "ar". Throws Error if it is missing.
 std::string findBinutil(const Toolchain& toolchain, const std::string& name);
+
+/// Where the C compiler finds a library's file. It is only the name if there is none.
+std::filesystem::path fileOfCompiler(const Toolchain& toolchain, std::string_view name);
 
 }  // namespace salicon

@@ -2,15 +2,19 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 #include "frontend/node/mode.h"
+#include "ir/graph/plugin.h"
 #include "ir/types/tensor.h"
 
 namespace salicon {
+
+struct WeightGuards;
 
 struct ImportOptions {
   /// `--dim`: bounds for symbolic dimensions, by name. Equal bounds fix a dimension. The name of a
@@ -44,6 +48,13 @@ struct ImportOptions {
   /// The initializers that become variables, by the names that `surveyInitializers` gives. Each
   /// replaces itself, unless it is a running statistic that the model updates.
   std::set<std::string> variables;
+  /// `--plugin`. Of two declarations of one operator, the later counts.
+  std::vector<Plugin> plugins;
+  /// If set, the weights are replaceable, and this is where their guards go. See Constant for the
+  /// scopes of the model's and the encoder's.
+  std::shared_ptr<WeightGuards> guards;
+  std::string scope;
+  static constexpr const char* kEncodersScope = "--encoder ";
 };
 
 }  // namespace salicon

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "frontend/importer/unread.h"
+#include "frontend/ops/custom/declaration.h"
 #include "ir/types/limits.h"
 
 namespace salicon::frontend {
@@ -117,7 +118,7 @@ class Survey {
       }
       if (const onnx::FunctionProto* function = functions_.findLocal(node)) {
         include(visitOnce(*function, opsets, depth + 1));
-      } else if (!findOperator(node) && !hasSupportedBody(node, opsets)) {
+      } else if (!functions_.findOperator(node) && !hasSupportedBody(node, opsets)) {
         Missing& entry = missing_[qualifiedName(node)];
         if (entry.count++ == 0) entry.first = originOf(node).name;
       }
@@ -195,22 +196,32 @@ std::string qualifiedName(const onnx::NodeProto& node) {
   return domainOf(node).empty() ? node.op_type() : node.domain() + "." + node.op_type();
 }
 
-const Operator* findOperator(const onnx::NodeProto& node) {
-  return findOperator(qualifiedName(node));
-}
-
 Origin originOf(const onnx::NodeProto& node) {
   return {node.op_type(),
           node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name()};
 }
 
-Functions::Functions(const onnx::ModelProto& model) {
+const Operator* Functions::findOperator(const onnx::NodeProto& node) const {
+  const std::string name = qualifiedName(node);
+  return custom_.contains(name) ? &custom_.at(name) : frontend::findOperator(name);
+}
+
+Functions::Functions(const onnx::ModelProto& model, const std::vector<Plugin>& plugins) {
+  for (const Plugin& plugin : plugins) {
+    for (const Plugin::Declaration& declaration : plugin.declarations) {
+      auto& [name, entry] = *custom_.try_emplace(declaredName(plugin.file, declaration)).first;
+      entry = {name, [&](const OnnxNode& node, Builder& b) {
+                 return importCustom(plugin.file, declaration, node, b);
+               }};
+    }
+  }
   for (const onnx::FunctionProto& function : model.functions()) {
     local_[{domainOf(function), function.name(), function.overload()}] = &function;
   }
 }
 
 const onnx::FunctionProto* Functions::findLocal(const onnx::NodeProto& call) const {
+  if (custom_.contains(qualifiedName(call))) return nullptr;
   const auto found = local_.find({domainOf(call), call.op_type(), call.overload()});
   return found == local_.end() ? nullptr : found->second;
 }
@@ -253,6 +264,8 @@ void Functions::requireSupported(const onnx::GraphProto& graph, const Opsets& op
   const auto& [op, missing] = *survey.missing().begin();
   throw Error(ErrorCode::UnsupportedOperator, "the model uses {} not supported{}", some, list)
       .withNode(op, missing.first)
+      .withAdvice("an ONNX function of that name in the model, which fuses and needs no code")
+      .withOption({"plugin", "FILE"}, "with a kernel of your own in C or CUDA")
       .withOption({"output", "NAME"}, "for a tensor that does not need it")
       .withAdvice("the provider for onnxruntime (salicon.ort), which leaves it such nodes");
 }

@@ -31,15 +31,15 @@ int opsetOf(const onnx::NodeProto& node, const Opsets& opsets);
 /// The node's type, after its domain unless that is ONNX's own: "com.microsoft.Gelu".
 std::string qualifiedName(const onnx::NodeProto& node);
 
-/// The node's entry in the table of operators, or null.
-const Operator* findOperator(const onnx::NodeProto& node);
-
-/// Operators that are defined by other operators: the model's own functions, and the bodies that
-/// come with ONNX.
+/// What defines each operator. In this order: a plugin, one of the model's own functions, the table
+/// of operators, or a body that comes with ONNX.
 class Functions {
  public:
-  explicit Functions(const onnx::ModelProto& model);
+  /// Both must outlive it.
+  Functions(const onnx::ModelProto& model, const std::vector<Plugin>& plugins);
 
+  /// A plugin's or the table's, or null.
+  const Operator* findOperator(const onnx::NodeProto& node) const;
   const onnx::FunctionProto* findLocal(const onnx::NodeProto& call) const;
 
   /// The body for this call, with its attributes filled in, if there is one. Some of ONNX's depend
@@ -54,6 +54,7 @@ class Functions {
  private:
   /// By domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> local_;
+  std::map<std::string, Operator> custom_;
 };
 
 /// The node's type, with its name or else that of its first output.

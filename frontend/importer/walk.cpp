@@ -34,7 +34,7 @@ void Walk::defineInitializers(onnx::GraphProto& graph, Scope& scope) {
     const Origin origin{"Initializer", name};
     context_.builder.setOrigin(origin);
     const Tensor tensor = at(origin, [&] { return take(proto, scope); });
-    scope.values[name] = scope.outer ? context_.builder.parameter(name, tensor)
+    scope.values[name] = scope.outer ? context_.variables.parameter(name, tensor)
                                      : context_.variables.define(name, tensor);
   };
   for (auto& dense : *graph.mutable_initializer()) define(dense.name(), dense);
@@ -80,7 +80,7 @@ void Walk::importNode(onnx::NodeProto& node, const Origin& origin, Scope& scope)
     inputs.push_back(name.empty() ? OnnxValue() : scope.find(name));
   }
   context_.builder.setOrigin(origin);
-  const Operator* entry = functions_.findLocal(node) ? nullptr : findOperator(node);
+  const Operator* entry = functions_.findLocal(node) ? nullptr : functions_.findOperator(node);
   OnnxValues results;
   if (entry) {
     const OnnxNode wrapped = wrap(node, origin, std::move(inputs), scope);

@@ -1,12 +1,20 @@
 #include "frontend/node/variables.h"
 
 #include "ir/eval/evaluator.h"
+#include "ir/graph/parameters.h"
 #include "ir/support/error.h"
 
 namespace salicon::frontend {
 
+Value Variables::parameter(const std::string& name, const Tensor& tensor) {
+  return b_.constant(Constant{.tensor = tensor,
+                              .parameter = name,
+                              .guards = canBeReplaced(tensor) ? guards_ : nullptr,
+                              .scope = scope_});
+}
+
 Value Variables::define(const std::string& name, const Tensor& tensor) {
-  if (!names_.contains(name)) return b_.parameter(name, tensor);
+  if (!names_.contains(name)) return parameter(name, tensor);
   const Value variable = b_.variable(name, convert(tensor, computeType(tensor.dtype())));
   latest_[variable] = variable;
   return b_.cast(variable, tensor.dtype());

@@ -9,11 +9,20 @@
 
 namespace salicon::frontend {
 
-/// The initializers that outlive a run, and the values that the run leaves in them.
+/// A model's initializers: its parameters, the variables that outlive a run, and the values that it
+/// leaves in those.
 class Variables {
  public:
-  Variables(Graph& graph, Builder& builder, std::set<std::string> names)
-      : graph_(graph), b_(builder), names_(std::move(names)) {}
+  Variables(Graph& graph, Builder& builder, std::set<std::string> names,
+            std::shared_ptr<WeightGuards> guards, std::string scope)
+      : graph_(graph),
+        b_(builder),
+        names_(std::move(names)),
+        guards_(std::move(guards)),
+        scope_(std::move(scope)) {}
+
+  /// One that is no variable.
+  Value parameter(const std::string& name, const Tensor& tensor);
 
   /// An initializer of the model's own graph, as its nodes read it. A variable of a narrow type is
   /// kept in F32.
@@ -28,6 +37,8 @@ class Variables {
   Graph& graph_;
   Builder& b_;
   std::set<std::string> names_;
+  std::shared_ptr<WeightGuards> guards_;
+  std::string scope_;
   std::map<Value, Value> latest_;
 };
 

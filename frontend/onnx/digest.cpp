@@ -1,10 +1,8 @@
 #include "frontend/onnx/digest.h"
 
-#include <llvm/ADT/ArrayRef.h>
-#include <llvm/Support/xxhash.h>
-
 #include "frontend/onnx/each_tensor.h"
 #include "frontend/onnx/tensors.h"
+#include "ir/support/digest.h"
 
 namespace salicon::frontend {
 
@@ -17,17 +15,14 @@ uint64_t digestOfTensors(onnx::ModelProto& model, const std::filesystem::path& p
     if (type == TensorProto::STRING || type == TensorProto::COMPLEX64 ||
         type == TensorProto::COMPLEX128)
       return;
-    const uint64_t ofName = llvm::xxh3_64bits(llvm::StringRef(proto.name()));
-    const Tensor tensor = reader.take(proto);
-    const llvm::ArrayRef bytes(reinterpret_cast<const uint8_t*>(tensor.data()),
-                               static_cast<size_t>(tensor.bytes()));
-    digest += (ofName | 1) * llvm::xxh3_64bits(bytes);
+    const uint64_t ofName = digestOf(proto.name());
+    digest += (ofName | 1) * digestOf(reader.take(proto).view());
   });
   for (const onnx::NodeProto& node : model.graph().node()) {
     for (const onnx::AttributeProto& attribute : node.attribute()) {
       if (attribute.has_t() || attribute.has_g()) continue;
       const std::string where = node.output().empty() ? "" : node.output(0);
-      digest += llvm::xxh3_64bits(llvm::StringRef(where + attribute.SerializeAsString()));
+      digest += digestOf(where + attribute.SerializeAsString());
     }
   }
   return digest;

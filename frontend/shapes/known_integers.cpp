@@ -1,6 +1,7 @@
 #include "frontend/shapes/known_integers.h"
 
 #include "ir/eval/evaluator.h"
+#include "ir/graph/weight_guards.h"
 
 namespace salicon::frontend {
 namespace {
@@ -95,6 +96,7 @@ class ElementRule {
 std::optional<Elements> KnownIntegers::elementsOf(Value value) {
   const Fractions* fractions = isFloat(value->dtype()) ? nullptr : fractionsOf(value, 0);
   if (!fractions) return std::nullopt;
+  if (weightsBehind_.contains(value)) std::ranges::for_each(weightsBehind_.at(value), pin);
   Elements elements;
   for (const Fraction& fraction : *fractions) elements.push_back(fraction.numerator);
   return elements;
@@ -123,16 +125,19 @@ const Fractions* KnownIntegers::fractionsOf(Value value, int depth) {
 std::optional<Fractions> KnownIntegers::derive(Value value, int depth) {
   if (const Value outer = b_.capturedBy(value)) {
     const Fractions* fractions = fractionsOf(outer, depth);
+    inheritWeights(value, outer);
     return fractions ? std::optional(*fractions) : std::nullopt;
   }
   if (value->as<Input>() || value->as<Result>() || depth > kMaxDepth) return std::nullopt;
   const int64_t count = elementCount(value->shape()).value();
-  const Tensor folded = value->foldable ? fold(value) : Tensor();
+  const Tensor folded = value->foldable ? foldUnpinned(value) : Tensor();
+  if (value->isReplaceable) weightsBehind_[value] = {value};
   std::vector<Fractions> operands;
   for (size_t i = 0; !value->foldable && i < value->operands.size(); ++i) {
     const Fractions* operand = fractionsOf(value->operands[i], depth + 1);
     if (!operand) return std::nullopt;
     operands.push_back(*operand);
+    inheritWeights(value, value->operands[i]);
   }
   Fractions fractions;
   for (int64_t i = 0; i < count; ++i) {
@@ -145,6 +150,11 @@ std::optional<Fractions> KnownIntegers::derive(Value value, int depth) {
   return fractions;
 }
 
+void KnownIntegers::inheritWeights(Value value, Value source) {
+  if (!weightsBehind_.contains(source)) return;
+  weightsBehind_[value].merge(std::set(weightsBehind_.at(source)));
+}
+
 Value KnownIntegers::build(const TensorType& type, const Elements& elements) {
   if (isStatic(elements)) {
     return b_.constant(Tensor::ofIntegers(type.dtype, toExtents(type.shape), toExtents(elements)));
@@ -155,7 +165,7 @@ Value KnownIntegers::build(const TensorType& type, const Elements& elements) {
 }
 
 Value KnownIntegers::simplify(Value value) {
-  if (value->as<Constant>()) return value;
+  if (value->as<Constant>() || value->isReplaceable) return value;
   const std::optional<Elements> elements = elementsOf(value);
   return elements ? build(value->type, *elements) : value;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -38,10 +39,13 @@ class KnownIntegers {
   /// Null if they are not known.
   const std::vector<Fraction>* fractionsOf(Value value, int depth);
   std::optional<std::vector<Fraction>> derive(Value value, int depth);
+  void inheritWeights(Value value, Value source);
 
   Builder& b_;
   std::unordered_map<Value, std::vector<Fraction>> known_;
   std::unordered_set<Value> unknown_;
+  /// The replaceable values that each was derived from. They are pinned once a caller sees it.
+  std::unordered_map<Value, std::set<Value>> weightsBehind_;
 };
 
 /// The I64 vector of these elements.

@@ -7,6 +7,8 @@
 #include "ir/eval/kernels.h"
 #include "ir/graph/builder.h"
 #include "ir/graph/coded_types.h"
+#include "ir/graph/parameters.h"
+#include "ir/graph/weight_guards.h"
 #include "ir/support/error.h"
 #include "ir/support/overloaded.h"
 #include "ir/types/limits.h"
@@ -244,6 +246,11 @@ class Evaluator {
             },
             [&](const Result& op) { return operands[op.index]; },
             [&](const Composite& op) { return run(*op.body, operands)[0]; },
+            [&](const Custom&) -> Array {
+              refuse(ErrorCode::UnsupportedOperator,
+                     "{} is a custom operator, which has no reference to compare with",
+                     toString(node->origin()));
+            },
             [&](const auto&) -> Array { internalError("this node is not one array's formula"); }},
         node->op);
   }
@@ -319,6 +326,13 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
 }
 
 Tensor fold(Value value) {
+  pin(value);
+  return foldUnpinned(value);
+}
+
+Constant foldedConstant(Value value) { return constantFor(value, foldUnpinned(value)); }
+
+Tensor foldUnpinned(Value value) {
   expect(value->foldable, "only a foldable value can be folded");
   evaluator::requireModestFold(value);
   return evaluator::Evaluator(Arithmetic::Typed).run({value})[0].toTensor(value->dtype());

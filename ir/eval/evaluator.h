@@ -32,8 +32,13 @@ using Watcher = std::function<void(const Computed&)>;
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
                              Arithmetic arithmetic = Arithmetic::Typed, const Watcher& watch = {});
 
-/// Computes a foldable value, visiting only the nodes that it depends on.
+/// Computes a foldable value, visiting only the nodes that it depends on. The caller may do
+/// anything with the result, so the parameters behind it can no longer be replaced.
 Tensor fold(Value value);
+/// The same for a caller that leaves its own guard, or whose result keeps a recipe.
+Tensor foldUnpinned(Value value);
+/// One constant, with its recipe, that can stand for a foldable value.
+Constant foldedConstant(Value value);
 
 /// Builder::cast, on the host.
 Tensor convert(const Tensor& tensor, DType dtype);

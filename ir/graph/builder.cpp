@@ -96,6 +96,13 @@ Value Builder::constant(Constant constant) {
   return append(std::move(constant), {}, std::move(type));
 }
 
+std::vector<Value> Builder::custom(Custom call, const std::vector<Value>& operands) {
+  std::vector<Value> outputs;
+  for (call.output = 0; call.output < std::ssize(call.outputs); ++call.output)
+    outputs.push_back(append(call, operands, call.outputs[call.output]));
+  return outputs;
+}
+
 Value Builder::scalar(DType dtype, double value) {
   return constant(Tensor::of(Scalar::of(dtype, value)));
 }

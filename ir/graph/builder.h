@@ -35,9 +35,6 @@ class Builder {
   Value variable(std::string name, TensorType type);
   Value constant(Constant constant);
   Value constant(Tensor tensor) { return constant(Constant{std::move(tensor)}); }
-  Value parameter(std::string name, Tensor tensor) {
-    return constant(Constant{std::move(tensor), std::move(name)});
-  }
   Value scalar(DType dtype, double value);
   /// The I64 vector `start, start + step, ...`
   Value iota(Expr count, Expr start = 0, Expr step = 1);
@@ -98,6 +95,8 @@ class Builder {
   Value materialize(Value value);
   /// Builds the body that defines `kind` for these operands (ir/graph/composites.cpp).
   Value composite(CompositeKind kind, std::vector<Value> operands);
+  /// A node for each of its outputs.
+  std::vector<Value> custom(Custom call, const std::vector<Value>& operands);
 
   // Control flow (ir/graph/control_flow.cpp). A body is built with this same Builder. It may use
   // any value from around it, which is captured, and its own values must not leave it.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -17,6 +18,9 @@ struct Config {
   };
   std::vector<Setting> settings;
 
+  bool has(std::string_view name) const {
+    return std::ranges::count(settings, name, &Setting::name) > 0;
+  }
   /// The setting must exist.
   const std::vector<int64_t>& list(std::string_view name) const;
   int64_t operator[](std::string_view name) const { return list(name).at(0); }

@@ -12,7 +12,8 @@ bool areSameGraphs(const Graph& lhs, const Graph& rhs);
 /// Of nodes of one type. Loops are compared as if both had the first one's index.
 bool areSameOps(const Op& lhs, const Op& rhs) {
   // Each body has its own copy of a table.
-  if (std::holds_alternative<Constant>(lhs) && std::holds_alternative<Constant>(rhs)) {
+  if (std::holds_alternative<Constant>(lhs) && std::holds_alternative<Constant>(rhs) &&
+      !std::get<Constant>(lhs).guards && !std::get<Constant>(rhs).guards) {
     const Tensor& table = std::get<Constant>(lhs).tensor;
     return std::equal(table.data(), table.data() + table.bytes(),
                       std::get<Constant>(rhs).tensor.data());
@@ -42,6 +43,10 @@ bool areSameGraphs(const Graph& lhs, const Graph& rhs) {
 bool Constant::operator==(const Constant& other) const {
   if (tensor.dtype() != other.tensor.dtype() || tensor.extents() != other.tensor.extents()) {
     return false;
+  }
+  if (guards || other.guards) {
+    return guards == other.guards && tensor.data() == other.tensor.data() && scope == other.scope &&
+           parameter == other.parameter && recipe.result == other.recipe.result;
   }
   return tensor.data() == other.tensor.data() || tensor.size() == 0 ||
          (tensor.bytes() <= kMostBytesCompared &&

@@ -9,7 +9,8 @@ namespace salicon {
 namespace {
 
 bool isFoldable(const Node& node) {
-  if (node.as<Input>() || node.as<Materialize>() || node.as<BindDim>() || node.hasBodies()) {
+  if (node.as<Input>() || node.as<Materialize>() || node.as<BindDim>() || node.as<Custom>() ||
+      node.hasBodies()) {
     return false;
   }
   return isStatic(expressionsOf(node.op)) && isStatic(node.shape()) &&
@@ -36,6 +37,11 @@ std::vector<Expr> expressionsOf(const Op& op) {
     if (const auto* conv = std::get_if<Convolution>(&composite->kind)) return conv->padBefore;
   }
   std::vector<Expr> exprs;
+  if (const auto* custom = std::get_if<Custom>(&op)) {
+    for (const TensorType& output : custom->outputs) addSymbols(exprs, output.shape);
+    addSymbols(exprs, custom->tasks);
+    addSymbols(exprs, {custom->workspaceBytes});
+  }
   for (const Graph* body : bodiesOf(op)) addSymbols(exprs, body->freeSymbols());
   if (const auto* branch = std::get_if<If>(&op)) exprs.push_back(branch->condition);
   if (const auto* loop = std::get_if<Loop>(&op)) {
@@ -122,6 +128,10 @@ Value Graph::append(Op op, std::vector<Value> operands, TensorType type, Attribu
   auto node = std::make_unique<Node>(Node{std::move(op), std::move(operands), std::move(type),
                                           std::move(attributes), static_cast<int>(nodes_.size())});
   node->foldable = isFoldable(*node);
+  const auto* constant = node->as<Constant>();
+  node->isReplaceable =
+      constant ? constant->guards != nullptr
+               : node->foldable && std::ranges::any_of(node->operands, &Node::isReplaceable);
   nodes_.push_back(node.get());
   if (node->as<Input>()) inputs_.push_back(node.get());
   if (const auto* bind = node->as<BindDim>()) binders_[bind->symbol] = node.get();

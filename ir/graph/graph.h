@@ -23,6 +23,8 @@ struct Node {
   int id = 0;
   /// Whether the evaluator can compute it now: it depends on no input, dimension, If or Loop.
   bool foldable = false;
+  /// Whether it is foldable, and follows from a Constant that has guards.
+  bool isReplaceable = false;
 
   const Origin& origin() const { return attributes.origin; }
   DType dtype() const { return type.dtype; }

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/graph/plugin.h"
 #include "ir/graph/selection.h"
 #include "ir/graph/view.h"
 #include "ir/types/opcode.h"
@@ -17,6 +18,7 @@ namespace salicon {
 
 class Graph;
 struct Node;
+struct WeightGuards;
 
 struct Input {
   std::string name;
@@ -52,6 +54,11 @@ struct Constant {
   std::string parameter;
   /// Empty unless it was folded (see parameters.h).
   Recipe recipe;
+  /// Set if it is a parameter that `repack` may replace, or is folded from one. Then `tensor` must
+  /// be read only as weight_guards.h allows.
+  std::shared_ptr<WeightGuards> guards;
+  /// Goes before the parameter's name in a recipe, and tells apart those of a library's files.
+  std::string scope;
   /// Larger tensors are equal only if they share storage, so that comparing them stays cheap.
   static constexpr int64_t kMostBytesCompared = 64;
   bool operator==(const Constant& other) const;
@@ -195,6 +202,24 @@ struct Loop {
 struct Result {
   int index = 0;
   bool operator==(const Result&) const = default;
+};
+
+/// One output of a custom operator. Its kernel writes all of them, so nodes that differ only in
+/// `output` share a launch. It has no effect besides those, and no meaning that a pass could use.
+struct Custom {
+  PluginFile file;
+  std::string kernel;
+  int output = 0;
+  std::vector<TensorType> outputs;
+  std::vector<CustomAttribute> attributes;
+  Expr workspaceBytes;
+  /// For each phase.
+  std::vector<Expr> tasks;
+  /// Of a CUDA block.
+  int threads = 128;
+  /// What its kernel means by returning 1, 2 and so on.
+  std::vector<std::string> failures;
+  bool operator==(const Custom&) const = default;
 };
 
 /// Operands: an image [N, C, spatial...] and filters [O, C / groups, window...].
@@ -400,8 +425,9 @@ struct Composite {
   bool operator==(const Composite& other) const;
 };
 
-using Op = std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Scatter, Check, Reduce,
-                        Scan, Contract, Materialize, Stack, BindDim, If, Loop, Result, Composite>;
+using Op =
+    std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Scatter, Check, Reduce, Scan,
+                 Contract, Materialize, Stack, BindDim, If, Loop, Result, Composite, Custom>;
 
 /// The integer expressions that an operation needs, besides those that its result's shape shows.
 /// For an If or a Loop, they include the symbols that its bodies take from outside.

@@ -36,7 +36,8 @@ Value RecipeRecorder::twinOf(Value node) {
   if (const auto* parameter = node->as<Input>()) return input(parameter->name, node->type);
   const auto* constant = node->as<Constant>();
   if (constant && constant->recipe.result) return record(constant->recipe.result).result;
-  if (constant && !constant->parameter.empty()) return input(constant->parameter, node->type);
+  if (constant && !constant->parameter.empty())
+    return input(constant->scope + constant->parameter, node->type);
   std::vector<Value> operands = node->operands;
   for (Value& operand : operands) operand = twins_.at(operand);
   return Builder(*graph_).copy(node, std::move(operands));
@@ -48,18 +49,39 @@ Value RecipeRecorder::input(const std::string& name, const TensorType& type) {
   return found;
 }
 
-Graph recipeGraphOf(Value constant) {
-  const Recipe recipe = RecipeRecorder().record(constant);
-  Graph graph = copyOf(*recipe.graph);
-  graph.addOutput("", graph.nodes()[recipe.result->id]);
+const Constant& replaceableSourceOf(Value value) {
+  while (!value->as<Constant>())
+    value = *std::ranges::find_if(value->operands, &Node::isReplaceable);
+  return *value->as<Constant>();
+}
+
+Constant constantFor(Value value, Tensor elements, RecipeRecorder* recorder) {
+  Constant constant{.tensor = std::move(elements),
+                    .recipe = recorder ? recorder->record(value) : RecipeRecorder().record(value)};
+  if (value->isReplaceable) constant.guards = replaceableSourceOf(value).guards;
+  return constant;
+}
+
+bool canBeReplaced(const Tensor& initializer) {
+  return initializer.dtype() != DType::I64 && initializer.dtype() != DType::Bool &&
+         initializer.size() > 0;
+}
+
+Graph graphOf(const Recipe& recipe) {
+  const Recipe alone = RecipeRecorder().record(recipe.result);
+  Graph graph = copyOf(*alone.graph);
+  graph.addOutput("", graph.nodes()[alone.result->id]);
   return graph;
 }
 
 std::vector<std::string> parametersOf(Value constant) {
   const Constant& op = *constant->as<Constant>();
   if (!op.parameter.empty()) return {op.parameter};
-  if (!op.recipe.result) return {};
-  std::vector<Value> inputs = withAncestors(op.recipe.result);
+  return op.recipe.result ? parametersOf(op.recipe) : std::vector<std::string>();
+}
+
+std::vector<std::string> parametersOf(const Recipe& recipe) {
+  std::vector<Value> inputs = withAncestors(recipe.result);
   std::erase_if(inputs, [](Value node) { return !node->as<Input>(); });
   std::ranges::stable_sort(inputs, std::greater{}, [](Value it) { return maxBytes(it->type); });
   std::vector<std::string> names;

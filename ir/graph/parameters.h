@@ -9,8 +9,8 @@
 
 // A parameter is a weight that the model names: a Constant with `parameter` set.
 //
-// A recipe holds for other values of the parameters only as far as no pass has relied on the given
-// ones. Of parameters that were merged because they are equal, it names the first.
+// A recipe holds for other values of the parameters only if they are replaceable, and then as far
+// as the guards allow (see weight_guards.h). Other parameters are merged if they are equal.
 namespace salicon {
 
 /// Records how foldable values of one graph are computed. Their recipes share one graph, so a node
@@ -28,10 +28,20 @@ class RecipeRecorder {
   std::map<std::pair<std::string, std::string>, Value> inputs_;
 };
 
-/// A constant's recipe as a graph of its own, with an input for each parameter and one output.
-Graph recipeGraphOf(Value constant);
+/// The constant that holds a foldable value's elements, and knows how they came about.
+Constant constantFor(Value value, Tensor elements, RecipeRecorder* recorder = nullptr);
 
-/// The parameters that a constant is computed from, the largest first.
+/// Whether an initializer may be a replaceable parameter. The others are shapes, indices and masks.
+bool canBeReplaced(const Tensor& initializer);
+
+/// A recipe as a graph of its own, with an input for each parameter and one output.
+Graph graphOf(const Recipe& recipe);
+
+/// One of the constants with guards that a replaceable value follows from.
+const Constant& replaceableSourceOf(Value value);
+
+/// The parameters that it is computed from, the largest first.
+std::vector<std::string> parametersOf(const Recipe& recipe);
 std::vector<std::string> parametersOf(Value constant);
 
 }  // namespace salicon

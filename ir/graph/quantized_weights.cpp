@@ -46,7 +46,7 @@ std::optional<int64_t> QuantizedWeights::commonZero() const {
   Value source = zero;
   while (source->as<View>() || widens(source)) source = source->operands[0];
   const auto* constant = source->as<Constant>();
-  if (!constant || constant->tensor.size() != 1) return std::nullopt;
+  if (!constant || constant->guards || constant->tensor.size() != 1) return std::nullopt;
   const double value = constant->tensor.at(0).toDouble();
   if (value != std::round(value) || std::abs(value) > UINT8_MAX) return std::nullopt;
   return static_cast<int64_t>(value);

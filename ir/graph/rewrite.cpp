@@ -42,6 +42,10 @@ void forEachExpression(Op& op, const std::function<void(Expr&)>& visit) {
                         [&](View& view) { std::visit(visitStep, view.step); },
                         [&](If& branch) { visit(branch.condition); },
                         [&](Loop& loop) { visit(loop.tripCount); },
+                        [&](Custom& custom) {
+                          for (TensorType& output : custom.outputs) visitAll(output.shape);
+                          visitAll(custom.tasks), visit(custom.workspaceBytes);
+                        },
                         [&](Composite& composite) { std::visit(visitKind, composite.kind); },
                         [](auto&) {}},
              op);

@@ -125,8 +125,8 @@ struct MatrixMultiply {
 };
 /// Operands: `n` elements, `n` elements for each lane of the accumulators, and the accumulators, to
 /// which it adds the products. `n` elements fill 32 bits: two I16, two BF16, or four U8 by four I8.
-/// Four I8 go with four U8. Without an instruction for those, the accumulators are twice as many
-/// I16, and each takes two products, which must fit.
+/// Four I8 go with four U8. For bytes the accumulators may instead be twice as many I16, which is
+/// faster without an instruction for four. Each then takes two products, which must fit.
 struct DotProduct {};
 
 // Statements that act.

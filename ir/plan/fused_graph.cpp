@@ -28,7 +28,8 @@ void verifyPartition(const Partition& partition) {
       expect(std::ranges::all_of(node->operands, isAtHand), "a group lacks an operand");
     }
     for (Value result : group.epilogueResults()) {
-      expect(group.nodes.empty() || result->shape() == group.results[0]->shape(),
+      expect(group.nodes.empty() || result->as<Custom>() ||
+                 result->shape() == group.results[0]->shape(),
              "a kernel's results differ in shape");
     }
     for (Value result : group.results) {

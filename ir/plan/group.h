@@ -9,10 +9,10 @@ namespace salicon {
 
 /// The nodes that one kernel computes.
 ///
-/// The anchor is the Contract, Reduce, Scan, Scatter, Concat or Composite whose loops shape the
-/// kernel; a group of Maps and Views alone has none. Everything between the anchor and the results
-/// is the epilogue, and holds only Maps and invertible Views and slices from 0. Everything between
-/// memory and those is read on the fly, or is an earlier *stage* with an anchor of its own.
+/// The anchor is the Contract, Reduce, Scan, Scatter, Concat, Composite or Custom whose loops shape
+/// the kernel; a group of Maps and Views alone has none. Everything between the anchor and the
+/// results is the epilogue, and holds only Maps and invertible Views and slices from 0. Everything
+/// between memory and those is read on the fly, or is an earlier *stage* with an anchor of its own.
 struct Group {
   Value anchor = nullptr;
   /// The values written to memory. The epilogue's come first, and have one shape.

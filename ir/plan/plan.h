@@ -63,9 +63,9 @@ struct Placement {
 struct ExternalTensor {
   /// What the function does with it: "filters".
   std::string role;
-  /// Without one, planning makes a weight of `contents`.
+  /// Without one, planning makes a weight of the Constant that is the only node of `weight`.
   BufferId buffer = -1;
-  Tensor contents;
+  std::shared_ptr<const Graph> weight;
   /// In elements, as are the strides.
   int64_t start = 0;
   std::vector<int64_t> shape;
@@ -95,7 +95,7 @@ struct LoopCounter {
 struct Launch {
   Group group;
   /// The kernel's pointer arguments: one for each source, one for each result, the workspaces
-  /// that its selection needs, and then the status word if the group holds a Check.
+  /// that its selection needs, and then the status word if the group can fail.
   std::vector<Placement> arguments;
   /// A run takes the first whose guard holds. The last has none.
   std::vector<KernelCandidate> kernels;
@@ -189,6 +189,12 @@ struct EntryPlan {
   VaryingShape shapeOf(const Port& port) const;
 };
 
+/// One way for a Check or a custom operator to end a run.
+struct Failure {
+  Value node = nullptr;
+  std::string message;
+};
+
 /// Everything that a library does on one target, and all the memory that it touches.
 ///
 /// Entries never run at once in a context, so they share the arena as steps do. They also share
@@ -201,9 +207,9 @@ struct Plan {
   /// Those of all the entries.
   std::vector<Expr> symbols;
 
-  /// The Check nodes. One that fails writes its position plus 1 to the status word, an I32 in the
-  /// arena that the runtime clears before a run. There is no word if there are no checks.
-  std::vector<Value> checks;
+  /// A kernel that meets one writes its position plus 1 to the status word, an I32 in the arena
+  /// that the runtime clears before a run. There is no word if there are none.
+  std::vector<Failure> failures;
   std::optional<BufferId> statusWord;
 
   int64_t weightsBytes = 0;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -24,7 +25,13 @@ struct CpuTarget {
   int vectorRegisters = 16;
   /// The second-level cache that one core can count on.
   int64_t cacheBytes = int64_t{256} << 10;
+  /// Empty, or all the processors that the library serves, this one too. They read one copy of the
+  /// weights, so whatever decides how those are packed must be decided for all of them.
+  std::vector<CpuTarget> fleet;
 
+  std::span<const CpuTarget> fleetOrSelf() const {
+    return fleet.empty() ? std::span(this, 1) : std::span(fleet);
+  }
   bool isX86() const { return triple.starts_with("x86"); }
   /// Its fastest products of bytes are summed in pairs, which saturate in I16.
   bool sumsBytesInI16() const { return isX86() && !dotsBytes; }
@@ -42,6 +49,8 @@ struct CudaTarget {
   bool isArchSpecific = false;
   /// The first capability that takes a later plan.
   int nextArch = std::numeric_limits<int>::max();
+  /// The processor beside them, as `uname -m` names it. Empty for this machine's.
+  std::string host;
 
   bool serves(int capability) const {
     return isArchSpecific ? capability == archs.front()

@@ -18,6 +18,7 @@ std::string_view toString(ErrorCode code) {
     case ErrorCode::SizeLimit: return "size-limit";
     case ErrorCode::MemoryLimit: return "memory-limit";
     case ErrorCode::CannotTrain: return "cannot-train";
+    case ErrorCode::WeightsMismatch: return "weights-mismatch";
     case ErrorCode::MissingTool: return "missing-tool";
     case ErrorCode::ToolFailed: return "tool-failed";
     case ErrorCode::UnsupportedMachine: return "unsupported-machine";

@@ -24,6 +24,8 @@ enum class ErrorCode : uint8_t {
   SizeLimit,
   MemoryLimit,
   CannotTrain,
+  /// New weights do not fit a library.
+  WeightsMismatch,
   MissingTool,
   ToolFailed,
   UnsupportedMachine,

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "ir/types/type.h"
@@ -31,6 +32,9 @@ class Tensor {
   int64_t bytes() const { return size() * bytesOf(dtype_); }
 
   const std::byte* data() const { return data_.get(); }
+  std::string_view view() const {
+    return {reinterpret_cast<const char*>(data()), static_cast<size_t>(bytes())};
+  }
   /// For filling a tensor that was just allocated and is not yet shared.
   std::byte* mutableData() { return const_cast<std::byte*>(data_.get()); }
 

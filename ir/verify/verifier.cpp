@@ -51,6 +51,7 @@ TensorType derivedType(Value node) {
           [&](const Contract& contract) {
             return b.contract(in.at(0), contract.lhs, in.at(1), contract.rhs, node->rank())->type;
           },
+          [&](const Custom& custom) { return custom.outputs.at(custom.output); },
           [&](const Materialize&) { return in.at(0)->type; },
           [&](const Stack&) {
             TensorType type = in.at(0)->type;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph/parameters.h"
+#include "ir/graph/text/provenance.h"
 #include "passes/bufferize/usage.h"
 
 namespace salicon {
@@ -43,7 +44,7 @@ Placement Buffers::addWeight(Value constant) {
                 .type = constant->type,
                 .contents = tensor,
                 .constant = constant},
-               {reinterpret_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.bytes())});
+               tensor.view());
 }
 
 Placement Buffers::addState(Value input, Value next) {
@@ -88,8 +89,9 @@ void Buffers::addSequenceTable() {
 }
 
 Placement Buffers::share(Buffer buffer, std::string_view identity) {
+  const std::string made = buffer.constant ? provenanceOf(buffer.constant) : "";
   const auto [found, isNew] =
-      shared_.try_emplace({buffer.region, toString(buffer.type), identity, buffer.copies});
+      shared_.try_emplace({buffer.region, toString(buffer.type) + made, identity, buffer.copies});
   if (isNew) found->second = add(std::move(buffer)).buffer;
   return adopt(found->second);
 }

@@ -14,8 +14,8 @@ inline Placement whole(BufferId buffer, const Shape& shape) {
   return {buffer, shape, Coordinates(shape.size())};
 }
 
-/// The buffers that outlive a run, by what makes two the same: a weight's type and bytes, or the
-/// region, type, name and copies of any other.
+/// The buffers that outlive a run, by what makes two the same: a weight's type, provenance and
+/// bytes, or the region, type, name and copies of any other.
 using SharedBuffers =
     std::map<std::tuple<Region, std::string, std::string_view, int64_t>, BufferId>;
 

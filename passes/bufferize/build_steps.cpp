@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "ir/plan/custom_launch.h"
 #include "ir/support/error.h"
 #include "passes/bufferize/buffers.h"
 #include "passes/bufferize/passes.h"
@@ -23,6 +24,21 @@ bool isBit(Value value) {
   const bool keepsValues = value->isMap(Opcode::Cast) || value->as<Materialize>() ||
                            (value->as<View>() && !value->asView<Pad>());
   return keepsValues && isBit(value->operands[0]);
+}
+
+Needs needsOfKernel(const Group& group) {
+  return customIn(group) ? customKernelOf(group).needs
+                         : selectionOf(group.anchor).candidate().needs;
+}
+
+void addFailures(const Group& group, std::vector<Failure>& failures) {
+  for (Value node : group.nodes) {
+    if (const auto* check = node->as<Check>()) failures.push_back({node, check->message});
+  }
+  if (!customIn(group)) return;
+  failures.push_back({group.anchor, "its kernel returned an error"});
+  for (const std::string& each : customIn(group)->failures)
+    failures.push_back({group.anchor, each});
 }
 
 /// Appends an IfStep or a LoopStep, and the steps that it governs.
@@ -77,7 +93,7 @@ class GraphSteps {
  private:
   /// The host takes the steps for all the sequences at once.
   void requireOneCourse(Value anchor) const {
-    if (anchor->hasBodies() || anchor->as<BindDim>() ||
+    if (anchor->hasBodies() || anchor->as<BindDim>() || anchor->as<Custom>() ||
         buffers_.sequences().value().varies(selectionOf(anchor).candidate().needs.launches)) {
       refuse(ErrorCode::OptionMismatch,
              "--slots cannot serve this model: {} needs a loop for each sequence",
@@ -194,7 +210,7 @@ class GraphSteps {
 
   /// The buffers of a kernel that is launched several times begin with the loop that does that.
   void appendLaunches(Launch launch) {
-    const Needs needs = selectionOf(launch.group.anchor).candidate().needs;
+    const Needs needs = needsOfKernel(launch.group);
     if (needs.launchIndex() != 0) {
       addSymbol(entry_.symbols, needs.launchIndex());
       plan_.steps.emplace_back(
@@ -211,12 +227,13 @@ class GraphSteps {
     const auto hasCopies = [&](const Placement& it) { return plan_.buffers[it.buffer].copies > 1; };
     const bool forEach =
         isPerSequence(group, perSequence_) || std::ranges::any_of(arguments, hasCopies);
-    for (const WorkspaceNeeds& needs : selectionOf(group.anchor).candidate().needs.workspaces) {
-      arguments.push_back(buffers_.addWorkspace(needs, forEach));
+    const Needs needs = needsOfKernel(group);
+    for (const WorkspaceNeeds& workspace : needs.workspaces) {
+      arguments.push_back(buffers_.addWorkspace(workspace, forEach));
     }
-    const size_t checks = plan_.checks.size();
-    std::ranges::copy_if(group.nodes, std::back_inserter(plan_.checks), &Node::as<Check>);
-    if (plan_.checks.size() > checks) arguments.push_back(buffers_.statusWord());
+    const size_t failures = plan_.failures.size();
+    addFailures(group, plan_.failures);
+    if (plan_.failures.size() > failures) arguments.push_back(buffers_.statusWord());
     return {.group = std::move(group), .arguments = std::move(arguments), .isPerSequence = forEach};
   }
 

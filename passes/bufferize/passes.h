@@ -25,4 +25,7 @@ void placeBuffers(Plan& plan);
 /// weights of its own. It skips a call that would take the plan's growth past `spareBytes`.
 void planExternalCalls(Plan& plan, const TargetHooks& hooks, int64_t spareBytes);
 
+/// Gives each tensor of a custom operator a dense buffer. It enters bodies.
+Graph isolateCustomOperators(const Graph& graph);
+
 }  // namespace salicon

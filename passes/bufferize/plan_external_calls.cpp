@@ -34,12 +34,15 @@ Buffer findWorkspace(const Plan& plan, int step, const ExternalCall& call) {
 }
 
 Buffer weightFor(const ExternalCall& call, const ExternalTensor& tensor) {
+  const Value constant = tensor.weight->nodes().front();
+  const Tensor& contents = constant->as<Constant>()->tensor;
   return {.name = call.library + " " + tensor.role,
           .region = Region::Weights,
-          .type = tensor.contents.type(),
+          .type = contents.type(),
           .order = {0},
-          .bytes = tensor.contents.bytes(),
-          .contents = tensor.contents};
+          .bytes = contents.bytes(),
+          .contents = contents,
+          .constant = constant};
 }
 
 /// Returns the bytes that it has added to the plan, which are none if it would exceed `spareBytes`.

@@ -141,7 +141,8 @@ class Sharer {
     }
     return std::ranges::all_of(concat->operands, [&](Value piece) {
       return holds_[piece].first >= 0 && !isSpokenFor_[piece] && !piece->as<Result>() &&
-             !piece->as<Scatter>() && !piece->as<Materialize>() && isLaidOutAlike(piece, concat);
+             !piece->as<Scatter>() && !piece->as<Materialize>() && !piece->as<Custom>() &&
+             isLaidOutAlike(piece, concat);
     });
   }
 

@@ -1,6 +1,4 @@
-#include <cmath>
-
-#include "ir/eval/evaluator.h"
+#include "ir/eval/weight_properties.h"
 #include "ir/graph/rewrite.h"
 #include "passes/canonical/passes.h"
 #include "passes/precision/sensitivity.h"
@@ -15,14 +13,6 @@ Value perChannel(Value value) {
     if (axis != 1 && value->shape()[axis] != 1) return nullptr;
   }
   return value->foldable ? value : nullptr;
-}
-
-bool isFinite(Value constant) {
-  const Tensor values = fold(constant);
-  for (int64_t i = 0; i < values.size(); ++i) {
-    if (!std::isfinite(values.at(i).toDouble())) return false;
-  }
-  return true;
 }
 
 bool hasConstantFilters(Value value) {
@@ -53,7 +43,7 @@ Value absorb(Builder& b, const Layer& layer, Opcode opcode, Value constant) {
   }
   if (opcode != Opcode::Mul && opcode != Opcode::Div) return nullptr;
   const Value scale = opcode == Opcode::Div ? b.div(1.0, constant) : constant;
-  return isFinite(scale) ? scaled(b, layer, scale) : nullptr;
+  return relyOn({WeightProperty::Finite}, {scale}) ? scaled(b, layer, scale) : nullptr;
 }
 
 Graph foldExceptIn(const std::set<Value>& sensitive, const Graph& graph) {

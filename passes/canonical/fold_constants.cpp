@@ -58,9 +58,10 @@ Graph foldConstants(const Graph& graph, const Folding& folding) {
     if (!foldedFrom[node]) return nullptr;
     const Value value = foldedFrom[node];
     if (const auto* given = value->as<Constant>()) return b.constant(*given);
-    return b.constant(
-        Constant{.tensor = folding.compute ? folding.compute(value) : fold(value),
-                 .recipe = folding.recordsRecipes ? recipes.record(value) : Recipe()});
+    Tensor elements = folding.compute ? folding.compute(value) : foldUnpinned(value);
+    // Its recipe decides what a replaceable weight shares a buffer with.
+    if (!folding.recordsRecipes && !value->isReplaceable) return b.constant(std::move(elements));
+    return b.constant(constantFor(value, std::move(elements), &recipes));
   });
 }
 

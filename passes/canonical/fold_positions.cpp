@@ -64,7 +64,9 @@ class Formulas {
   Formula formulaOf(Value node) const {
     const Coordinates at = anyPosition(node->shape());
     if (const auto* constant = node->as<Constant>())
-      return constant->tensor.size() == 1 ? Formula(constant->tensor.at(0).integer) : Formula();
+      return constant->tensor.size() == 1 && !constant->guards
+                 ? Formula(constant->tensor.at(0).integer)
+                 : Formula();
     if (const auto* iota = node->as<Iota>())
       return iota->start + (at.empty() ? 0 : at[iota->axis]) * iota->step;
     std::vector<Expr> in;

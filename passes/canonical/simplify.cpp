@@ -45,17 +45,15 @@ Value simplifyArithmetic(Builder& b, Value node, const std::vector<Value>& in) {
       }
       return nullptr;
     case Opcode::Mul:
-      if (uniformValue(in[0]) == 1) return in[1];
+      if (fixedUniformValue(in[0]) == 1) return in[1];
       [[fallthrough]];
     case Opcode::Div:
-      return uniformValue(in[1]) == 1 ? in[0] : nullptr;
-    case Opcode::Pow: {
-      const std::optional<double> exponent = uniformValue(in[1]);
-      if (exponent == 1) return in[0];
-      if (exponent == 0.5) return b.map(Opcode::Sqrt, {in[0]});
-      if (exponent == 2) return b.mul(in[0], in[0]);
-      return exponent == 3 ? b.mul(b.mul(in[0], in[0]), in[0]) : nullptr;
-    }
+      return fixedUniformValue(in[1]) == 1 ? in[0] : nullptr;
+    case Opcode::Pow:
+      if (isUniformly(in[1], 1)) return in[0];
+      if (isUniformly(in[1], 0.5)) return b.map(Opcode::Sqrt, {in[0]});
+      if (isUniformly(in[1], 2)) return b.mul(in[0], in[0]);
+      return isUniformly(in[1], 3) ? b.mul(b.mul(in[0], in[0]), in[0]) : nullptr;
     case Opcode::Select: {
       // `y == x ? x : y` only steers a gradient, where y is a Max or a Min.
       const bool isExtreme = in[2]->isMap(Opcode::Max) || in[2]->isMap(Opcode::Min);

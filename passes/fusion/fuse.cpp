@@ -8,6 +8,7 @@
 #include "ir/graph/sequences.h"
 #include "ir/graph/viewed.h"
 #include "ir/graph/weights.h"
+#include "ir/plan/custom_launch.h"
 #include "passes/fusion/passes.h"
 
 namespace salicon {
@@ -37,7 +38,9 @@ bool isCrop(Value node) {
   return slice && slice->start == 0 && slice->step == 1;
 }
 
-bool isLiteral(Value node) { return node->as<Constant>() && elementCount(node->shape()) == 1; }
+bool isLiteral(Value node) {
+  return node->as<Constant>() && !node->isReplaceable && elementCount(node->shape()) == 1;
+}
 
 bool isPosition(Value node) {
   return node->as<View>() ? isPosition(node->operands[0]) : node->as<Iota>() != nullptr;
@@ -136,9 +139,11 @@ class Fusion {
     for (Value node : graph.nodes()) {
       stored_[node] = uses_.isOutput(node) || node->as<Input>() || node->as<Materialize>() ||
                       (node->as<Constant>() && !isLiteral(node)) || isControl(node) ||
-                      node->as<Result>() || node->as<Scatter>() || node->as<Stack>();
+                      node->as<Result>() || node->as<Scatter>() || node->as<Stack>() ||
+                      node->as<Custom>();
       for (int i = 0; Value operand : node->operands) {
-        if (overwritingResult(node, i++) || isControl(node)) stored_[operand] = true;
+        if (overwritingResult(node, i++) || isControl(node) || node->as<Custom>())
+          stored_[operand] = true;
       }
       updatesInPlace_[node] = node->as<Scatter>() != nullptr;
     }
@@ -171,6 +176,10 @@ class Fusion {
         if (node->as<BindDim>()) firstOpen = static_cast<int>(groups.size());
         continue;
       }
+      if (node->as<Custom>()) {
+        addCustomOutput(node, groups);
+        continue;
+      }
       Group group = collect({node});
       const Value source = updatesInPlace_[node] ? nullptr : onlyElementwiseSource(group);
       if (source && groupOf[source] >= firstOpen && !source->as<Stack>() &&
@@ -189,6 +198,18 @@ class Fusion {
   }
 
  private:
+  /// It joins the group of the call's other outputs.
+  void addCustomOutput(Value node, std::vector<Group>& groups) const {
+    const auto isSibling = [&](Value other) { return areOutputsOfOneCall(node, other); };
+    const auto found = std::ranges::find_if(groups, [&](const Group& each) {
+      return customIn(each) && std::ranges::all_of(each.results, isSibling);
+    });
+    Group& group = found == groups.end() ? groups.emplace_back() : *found;
+    group.results.push_back(node);
+    group = collect(group.results);
+    group.anchor = group.results.front();
+  }
+
   /// Stores the furthest value that every path from the anchor reaches element by element.
   void growEpilogue(Value anchor) {
     std::vector<Value> region{anchor};

@@ -55,8 +55,8 @@ ValueMap<Varies> classify(const Loop& loop) {
     if (node->as<Input>()) continue;
     Varies own = Varies::Never;
     for (Value operand : node->operands) own = std::max(own, varies[operand]);
-    const bool mayLeave = !node->as<Check>() && !node->as<BindDim>() && !node->hasBodies() &&
-                          isLoopInvariant(node, loop);
+    const bool mayLeave = !node->as<Check>() && !node->as<Custom>() && !node->as<BindDim>() &&
+                          !node->hasBodies() && isLoopInvariant(node, loop);
     if (!mayLeave || (own == Varies::ByIndex && !canStack(node, loop))) own = Varies::Otherwise;
     varies[node] = rowStep(node, loop, varies) != 0 ? Varies::ByIndex : own;
   }

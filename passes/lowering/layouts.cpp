@@ -153,7 +153,7 @@ ValueMap<Axes> chooseLayouts(const Graph& graph) {
   ValueMap<Axes> layouts(graph);
   for (Value node : graph.nodes()) {
     const bool isRowMajor = node->operands.empty() || node->as<Materialize>() ||
-                            node->hasBodies() || uses.isOutput(node);
+                            node->as<Custom>() || node->hasBodies() || uses.isOutput(node);
     // The consumer's layout wins: it reads each element many times, and the producer writes it
     // once.
     if (!isRowMajor) innermost[node] = wanted[node] ? wanted[node] : naturalAxis(node, innermost);

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <map>
 
 #include "ir/eval/evaluator.h"
+#include "ir/eval/weight_properties.h"
 #include "ir/graph/contraction.h"
 #include "ir/graph/recurrence.h"
 #include "ir/graph/rewrite.h"
@@ -165,20 +165,13 @@ Value packRecurrentWeights(Builder& b, Value node, std::vector<Value> operands) 
   return b.copy(node, std::move(operands));
 }
 
-/// Whether two constant matrices are the same, or with `transposes` each other's transpose.
-bool areEqual(Value lhs, Value rhs, bool transposes) {
-  if (!lhs->foldable || !rhs->foldable || lhs->dtype() != rhs->dtype()) return false;
-  const Tensor left = fold(lhs);
-  const Tensor right = fold(rhs);
-  const int64_t rows = left.extents()[0];
-  const int64_t columns = left.extents()[1];
-  const int64_t bytes = bytesOf(lhs->dtype());
-  for (int64_t i = 0; i < rows * columns; ++i) {
-    const int64_t other = transposes ? i % columns * rows + i / columns : i;
-    if (std::memcmp(left.data() + i * bytes, right.data() + other * bytes, bytes) != 0)
-      return false;
-  }
-  return true;
+/// Whether a constant matrix, with its axes in this order, is the same as another.
+bool areEqual(Value table, const Axes& order, Value weights) {
+  if (!table->foldable || !weights->foldable || table->dtype() != weights->dtype()) return false;
+  Graph scratch;
+  Builder b(scratch);
+  const Value ordered = b.permute(b.constant(foldedConstant(table)), order);
+  return relyOn({WeightProperty::Equal}, {ordered, weights});
 }
 
 /// The order that takes a table's axes to those of a matmul's weights, if they are the same, as an
@@ -197,7 +190,7 @@ std::optional<Axes> orderIfTied(Value table, Value matmul) {
   const bool isTied = needsOf(matmul, 1).isComputed
                           ? keptConstant(Viewed(table).source)->as<Constant>() &&
                                 shape[0].value() > 2 * shape[1].value()
-                          : areEqual(table, weights, transposes);
+                          : areEqual(table, order, weights);
   return isTied ? std::optional(order) : std::nullopt;
 }
 
@@ -214,7 +207,11 @@ Value lookUpInPacked(Builder& b, Value node, const std::vector<Value>& operands,
   for (Value matmul : matmuls) {
     const std::optional<Axes> order = orderIfTied(table, matmul);
     if (!order) continue;
-    const Value packed = Packer(b, matmul).pack(b.permute(operands[0], *order));
+    // Replaceable weights share a buffer only if they are made alike.
+    const Value weights = matmul->operands[1];
+    const Value packed =
+        Packer(b, matmul).pack(weights->isReplaceable ? b.constant(foldedConstant(weights))
+                                                      : b.permute(operands[0], *order));
     return b.copy(node, {b.permute(packed, *order), operands[1]});
   }
   return nullptr;

@@ -10,8 +10,7 @@ Graph packSubByteWeights(const Graph& graph) {
   return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>&) -> Value {
     const auto* constant = node->as<Constant>();
     if (!constant || !isSubByte(node->dtype()) || constant->tensor.size() <= 1) return nullptr;
-    const Constant bytes{.tensor = pack(constant->tensor),
-                         .recipe = RecipeRecorder().record(pack(b, b.copy(node, {})))};
+    const Constant bytes = constantFor(pack(b, b.copy(node, {})), pack(constant->tensor));
     return unpack(b, b.constant(bytes), node->type);
   });
 }

@@ -12,7 +12,7 @@ Tensor FoldedConstants::fold(Value value) {
   if (const auto* constant = value->as<Constant>()) return constant->tensor;
   std::map<Value, Value> seen;
   const Value known = intern(value, seen);
-  if (!folded_.contains(known)) folded_[known] = salicon::fold(known);
+  if (!folded_.contains(known)) folded_[known] = foldUnpinned(known);
   return folded_[known];
 }
 

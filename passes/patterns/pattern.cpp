@@ -5,6 +5,7 @@
 
 #include "ir/eval/evaluator.h"
 #include "ir/graph/rewrite.h"
+#include "ir/graph/weight_guards.h"
 
 namespace salicon {
 namespace {
@@ -22,9 +23,16 @@ bool collectInterior(Value value, const std::vector<Value>& leaves, std::set<Val
   return interior.contains(value);
 }
 
+Value repeatedNumber(Value value) {
+  while (value && (value->asView<Broadcast>() || value->asView<Reshape>())) {
+    value = value->operands[0];
+  }
+  return value && value->foldable && elementCount(value->shape()) == 1 ? value : nullptr;
+}
+
 }  // namespace
 
-bool isReplaceable(Value root, const Match& match, const Uses& uses) {
+bool canReplace(Value root, const Match& match, const Uses& uses) {
   std::set<Value> interior;
   collectInterior(root, match.leaves, interior);
   const auto keepsPrecision = [&](Value inner) {
@@ -44,11 +52,20 @@ bool isReplaceable(Value root, const Match& match, const Uses& uses) {
 }
 
 std::optional<double> uniformValue(Value value) {
-  while (value && (value->asView<Broadcast>() || value->asView<Reshape>())) {
-    value = value->operands[0];
-  }
-  if (!value || !value->foldable || elementCount(value->shape()) != 1) return std::nullopt;
-  return fold(value).at(0).toDouble();
+  const Value number = repeatedNumber(value);
+  return number ? std::optional(fold(number).at(0).toDouble()) : std::nullopt;
+}
+
+std::optional<double> fixedUniformValue(Value value) {
+  value = repeatedNumber(value);
+  return value && !value->isReplaceable ? uniformValue(value) : std::nullopt;
+}
+
+bool isUniformly(Value value, double number) {
+  value = repeatedNumber(value);
+  if (!value || foldUnpinned(value).at(0).toDouble() != number) return false;
+  pin(value);
+  return true;
 }
 
 Value unwiden(Value value) {
@@ -94,12 +111,18 @@ Graph replaceMatches(const Graph& graph, const std::vector<Matcher>& matchers) {
   const Uses uses(graph);
   // A leaf is an operand of the root or of a node before it, so its twin is known in time.
   ValueMap<Value> twins(graph);
+  WeightGuards* guards = guardsOf(graph);
   return rewrite(graph, [&](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
     for (size_t i = 0; i < operands.size(); ++i) twins[node->operands[i]] = operands[i];
     if (node->foldable || !isFloat(node->dtype()) || node->isMap(Opcode::Cast)) return nullptr;
     for (const Matcher& matcher : matchers) {
+      // What a matcher has read matters only if its match is taken.
+      const size_t pins = guards ? guards->pinned.size() : 0;
       const std::optional<Match> match = matcher(node, uses);
-      if (!match || !isReplaceable(node, *match, uses)) continue;
+      if (!match || !canReplace(node, *match, uses)) {
+        if (guards) guards->pinned.resize(pins);
+        continue;
+      }
       std::vector<Value> leaves = match->leaves;
       for (Value& leaf : leaves) leaf = twins[leaf];
       return b.cast(b.conform(match->build(b, leaves), node->shape(), "extents"), node->dtype());

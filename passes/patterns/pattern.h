@@ -10,8 +10,13 @@
 // for null, so that a chain of them needs one test at its end.
 namespace salicon {
 
-/// The number that fills a value, if it is one constant repeated.
+/// The number that fills a value, if it is one constant repeated. As `fold` does, it pins a
+/// replaceable one.
 std::optional<double> uniformValue(Value value);
+/// This pins it only if it is that number.
+bool isUniformly(Value value, double number);
+/// This takes a replaceable one to be unknown.
+std::optional<double> fixedUniformValue(Value value);
 
 /// What a value was cast from, by casts that lose nothing or, for `uncast`, by any between floats.
 Value unwiden(Value value);
@@ -39,7 +44,7 @@ using Matcher = std::function<std::optional<Match>(Value root, const Uses& uses)
 
 /// False if a value inside the formula has a user outside it, or is rounded to a type that is
 /// narrower than its leaves and its root.
-bool isReplaceable(Value root, const Match& match, const Uses& uses);
+bool canReplace(Value root, const Match& match, const Uses& uses);
 
 /// Replaces each node by the first of its matches that may replace it.
 Graph replaceMatches(const Graph& graph, const std::vector<Matcher>& matchers);

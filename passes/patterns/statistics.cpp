@@ -145,7 +145,7 @@ std::optional<Match> matchNormalization(Value root, const Uses& uses) {
 
   if (const Value x = uncentered(*scale)) {
     Match centered = unaryMatch(Normalization{scale->axes, scale->epsilon}, x, root);
-    if (isReplaceable(root, centered, uses)) return centered;
+    if (canReplace(root, centered, uses)) return centered;
   }
   return unaryMatch(Normalization{scale->axes, scale->epsilon, false}, scale->deviation, root);
 }

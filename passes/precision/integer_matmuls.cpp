@@ -5,7 +5,7 @@
 // So the matmul runs on the codes as they are stored, and the rest joins its epilogue.
 #include <algorithm>
 
-#include "ir/eval/evaluator.h"
+#include "ir/eval/weight_properties.h"
 #include "ir/graph/contraction.h"
 #include "ir/graph/rewrite.h"
 #include "ir/graph/viewed.h"
@@ -129,7 +129,8 @@ class IntegerMatmul {
     } else {
       const Viewed repeated(side.zero);
       const Value zero = b_.add(repeated.source, shift);
-      side.zero = zero->foldable && fold(zero).isZero() ? nullptr : repeated.of(b_, zero);
+      side.zero = zero->foldable && relyOn({WeightProperty::Zero}, {zero}) ? nullptr
+                                                                           : repeated.of(b_, zero);
     }
     return side;
   }

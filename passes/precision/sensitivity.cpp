@@ -52,7 +52,9 @@ bool escapes(Value comparison, const Uses& uses) {
 }
 
 std::optional<Hazard> hazardOfComparison(Value node, const Uses& uses) {
-  const auto isInfinite = [](Value side) { return std::isinf(uniformValue(side).value_or(0)); };
+  const auto isInfinite = [](Value side) {
+    return isUniformly(side, HUGE_VAL) || isUniformly(side, -HUGE_VAL);
+  };
   if (node->operands[0] == node->operands[1] || std::ranges::any_of(node->operands, isInfinite)) {
     return std::nullopt;
   }
@@ -95,7 +97,7 @@ std::optional<Hazard> hazardOf(Value node, size_t operand, const Uses& uses) {
       return operand == 1 ? std::optional(Hazard::Pole) : std::nullopt;
     case Opcode::Pow: {
       // A fractional power of noise below 0 is NaN.
-      const double exponent = uniformValue(node->operands[1]).value_or(0);
+      const double exponent = fixedUniformValue(node->operands[1]).value_or(0);
       const bool isPolynomial = exponent >= 1 && exponent == std::floor(exponent);
       return operand == 0 && !isPolynomial ? std::optional(Hazard::Pole) : std::nullopt;
     }
@@ -124,7 +126,7 @@ bool isFunctionOf(Value value, Value argument, int depth) {
 bool isActivation(Value node) {
   constexpr int kLongestGate = 8;
   const Values& in = node->operands;
-  if (node->isMap(Opcode::Max)) return uniformValue(in[0]) == 0 || uniformValue(in[1]) == 0;
+  if (node->isMap(Opcode::Max)) return isUniformly(in[0], 0) || isUniformly(in[1], 0);
   if (node->isMap(Opcode::Select)) return isSameOperator(node, in[0]);
   return node->isMap(Opcode::Mul) &&
          (isFunctionOf(in[0], in[1], kLongestGate) || isFunctionOf(in[1], in[0], kLongestGate));

@@ -11,7 +11,8 @@ bool isLayerWithWeights(Value anchor) {
 }
 
 /// The results and the operands of the nodes that `--keep-fp32` names, through any views. So are
-/// the results of Scatters that combine their updates in memory, and of those that overwrite them.
+/// the results of Scatters that combine their updates in memory, and of those that overwrite them,
+/// and the tensors of custom operators.
 ValueMap<bool> findKeptInFp32(const Graph& graph) {
   ValueMap<bool> isKept(graph);
   for (Value node : graph.nodes()) {
@@ -24,6 +25,9 @@ ValueMap<bool> findKeptInFp32(const Graph& graph) {
   for (Value node : graph.nodes()) {
     const auto* scatter = node->as<Scatter>();
     if (scatter && (scatter->combiner || isKept[node->operands[0]])) isKept[node] = true;
+    if (!node->as<Custom>()) continue;
+    isKept[node] = true;
+    for (Value operand : node->operands) isKept[operand] = true;
   }
   return isKept;
 }
@@ -45,7 +49,8 @@ ValueMap<DType> chooseStorageTypes(const Graph& graph, const std::vector<Group>&
     if (const auto* contract = node->as<Contract>()) {
       narrow(node->operands[0], contract->operandType);
       if (!isFloat(node->dtype()) && contract->operandType != node->dtype()) {
-        for (Value value = node->operands[0]; !value->as<Result>(); value = value->operands[0]) {
+        for (Value value = node->operands[0]; !value->as<Result>() && !value->as<Custom>();
+             value = value->operands[0]) {
           types[value] = contract->operandType;
           if (!value->as<View>() && !widens(value)) break;
         }

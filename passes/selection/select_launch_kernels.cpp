@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/plan/custom_launch.h"
 #include "ir/support/error.h"
 #include "passes/selection/passes.h"
 #include "passes/selection/selection.h"
@@ -9,6 +10,7 @@ namespace {
 
 KernelCandidates kernelsFor(const Plan& plan, const Launch& launch, const TargetHooks& hooks,
                             bool decodes) {
+  if (customIn(launch.group)) return {customKernelOf(launch.group)};
   const KernelCandidate& selected = selectionOf(launch.group.anchor).candidate();
   const bool isSettled = !selected.kernelTemplate.empty() && !selected.isFallback;
   if (selected.needs.takesStages || (isSettled && isStatic(launch.group.anchor->shape())))

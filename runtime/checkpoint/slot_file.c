@@ -70,7 +70,7 @@ static salicon_status writeRun(void* user, char* memory, uint64_t bytes) {
 static salicon_status writeAll(SlotFile* saved, size_t slot, salicon_tensor_info* infos,
                                salicon_extent* extents) {
   const SaliconPlan* plan = saved->context->plan;
-  uint64_t stamp[kStampWords] = {kSlotVersion, plan->modelDigest, 0};
+  uint64_t stamp[kStampWords] = {kSlotVersion, saved->context->model->weights.modelDigest, 0};
   for (size_t index = 0; index < plan->maxHeld && index < kStampBits; ++index) {
     stamp[2] |= (uint64_t)(heldBy(saved->context, slot)[index] == kUnbound) << index;
   }
@@ -165,7 +165,7 @@ static salicon_status locateAll(SlotFile* saved) {
     return refuseLoad(saved, "it is not a saved slot");
   }
   if (stamp[0] != kSlotVersion) return refuseLoad(saved, "it is from a newer version of saliconc");
-  if (stamp[1] != plan->modelDigest)
+  if (stamp[1] != saved->context->model->weights.modelDigest)
     return refuseLoad(saved, "it is from a model with other weights");
   saved->unbound = stamp[2];
   for (size_t index = 0; index < plan->stateTensorCount && !saved->fault; ++index) {

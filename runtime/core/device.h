@@ -20,6 +20,8 @@ salicon_status deviceOpen(const SaliconPlan* plan, const salicon_options* option
                           const unsigned char* weights, Device** device, salicon_message* why);
 void deviceClose(Device* device);
 const void* deviceWeights(const Device* device);
+/// Whether one's memory serves the other.
+bool deviceIsSame(const Device* device, const Device* other);
 
 /// What the calling thread's settings were before it entered.
 typedef struct Visit {

@@ -11,6 +11,8 @@ salicon_status saliconModelCreate(const salicon_options* options, salicon_model*
                                   salicon_message* why);
 salicon_status saliconContextCreate(salicon_model* model, const salicon_options* options,
                                     salicon_context** context, salicon_message* why);
+const salicon_info* saliconModelInfo(const salicon_model* model);
+salicon_status saliconMoveContext(salicon_context* context, salicon_model* model);
 void saliconModelDestroy(salicon_model* model);
 void saliconContextDestroy(salicon_context* context);
 salicon_status saliconOutputShapes(salicon_context* context, size_t entry,

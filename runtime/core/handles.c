@@ -84,6 +84,10 @@ void saliconModelDestroy(salicon_model* model) {
   free(model);
 }
 
+const salicon_info* saliconModelInfo(const salicon_model* model) {
+  return model && isOwnPlan(model->plan) ? &model->plan->info : NULL;
+}
+
 /// Never null for want of elements, so that null means failure.
 static void* allocateArray(size_t count, size_t elementBytes) {
   return calloc(count ? count : 1, elementBytes);
@@ -170,6 +174,7 @@ static salicon_status acquire(salicon_context* context, const salicon_options* o
   if (kDeviceHasOwnMemory && !(options->flags & SALICON_DEVICE_TENSORS_ONLY)) {
     TRY(allocateStaging(context));
   }
+  context->queueOptions = (salicon_options){.threads = options->threads, .flags = options->flags};
   TRY(queueCreate(context->device, options, &context->queue, &context->error));
   context->seed = options->seed;
   TRY(resetState(context));
@@ -204,9 +209,7 @@ salicon_status saliconContextCreate(salicon_model* model, const salicon_options*
   salicon_context* context = calloc(1, sizeof *context);
   if (!context) return outOfHostMemory(why);
   context->plan = model->plan;
-  context->model = model;
-  context->device = model->device;
-  context->variables = model->variables;
+  useModel(context, model);
   Visit visit;
   salicon_status status = deviceEnter(context->device, &visit, &context->error);
   if (status == SALICON_OK) {

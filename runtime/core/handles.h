@@ -60,6 +60,8 @@ struct salicon_context {
 
   Device* device;
   Queue* queue;
+  /// The options that made it, but for their pointers.
+  salicon_options queueOptions;
   /// The one that the queue is using.
   void* stream;
   /// Whether the caller was capturing it, when that was last asked.
@@ -108,6 +110,12 @@ struct salicon_context {
 /// Of all slots together.
 static inline size_t heldCountOf(const SaliconPlan* plan) {
   return plan->slotCount * plan->maxHeld;
+}
+
+static inline void useModel(salicon_context* context, salicon_model* model) {
+  context->model = model;
+  context->device = model->device;
+  context->variables = model->variables;
 }
 
 static inline void useStream(salicon_context* context, void* stream) {

@@ -29,6 +29,8 @@ const salicon_interface* saliconInterface(void) {
       .save_slot = saliconSaveSlot,
       .load_slot = saliconLoadSlot,
       .slot_length = saliconSlotLength,
+      .model_info = saliconModelInfo,
+      .move_context = saliconMoveContext,
   };
   return &kInterface;
 }

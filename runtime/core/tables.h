@@ -135,7 +135,8 @@ typedef struct SaliconKernel {
   bool awaitsPredecessor;
 } SaliconKernel;
 
-enum { kSaliconMostFatbins = 8, kSaliconMostMapAxes = 5 };
+/// Each plugin has a fatbin besides those of the compiler's own kernels.
+enum { kSaliconMostFatbins = 8, kSaliconMostPlugins = 64, kSaliconMostMapAxes = 5 };
 
 /// What a CUtensorMap is encoded from. See ir/kernel/tensor_map.h.
 typedef struct SaliconTensorMap {
@@ -388,8 +389,8 @@ typedef struct SaliconPlan {
   size_t tensorMapCount;
   size_t maxTensorMaps;
 
-  /// The stored weights of all plans, and the ranges of them that make up this one's. Those of the
-  /// first plan are one range from the start, so that they can be used in place.
+  /// The stored weights of all plans, and the ranges of them that make up this one's. A GPU
+  /// gets a copy of those. A CPU uses them in place, so its arguments have the stored offsets.
   uint64_t storedWeightsBytes;
   const SaliconRange* weightRanges;
   size_t weightRangeCount;
@@ -416,6 +417,8 @@ typedef struct SaliconPlan {
   int64_t chunkTokens;
   int64_t allChunkTokens;
   uint64_t modelDigest;
+  /// Unless 0, the weights are replaceable: any file serves that was packed by these recipes.
+  uint64_t recipesDigest;
 } SaliconPlan;
 
 /// A library of version 1 has only a SaliconPlan, with the address of its entries in place of this.

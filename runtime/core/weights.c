@@ -29,9 +29,11 @@ __attribute__((constructor)) static void locateWeights(void) {
 }
 
 static salicon_status refuseFile(const char* path, const char* fault, salicon_message* why) {
-  return fail(why, SALICON_INVALID_WEIGHTS,
-              "cannot use the weights in %s: %s\n  try: the %s that was written with this library",
-              path, fault, saliconInfo()->weights_file);
+  return fail(
+      why, SALICON_INVALID_WEIGHTS,
+      "cannot use the weights in %s: %s\n  try: the %s that was written with this library%s", path,
+      fault, saliconInfo()->weights_file,
+      kSaliconLibrary.plans[0]->recipesDigest ? ", or saliconc repack" : "");
 }
 
 static salicon_status mapFile(int file, const char* path, Weights* weights, salicon_message* why) {
@@ -57,8 +59,11 @@ static const char* faultOf(const SaliconPlan* plan, const Weights* weights) {
   if (memcmp(header->magic, SALICON_WEIGHTS_MAGIC, sizeof header->magic) != 0) {
     return "it is not a file of weights";
   }
-  if (header->version != kSaliconWeightsVersion) return "it is from another version of saliconc";
-  if (header->bytes != bytes || header->checksum != plan->weightsChecksum) {
+  if (header->version != kSaliconWeightsVersion && header->version != kSaliconReplaceableVersion) {
+    return "it is from another version of saliconc";
+  }
+  if (header->bytes != bytes || header->recipesDigest != plan->recipesDigest ||
+      (!plan->recipesDigest && header->checksum != plan->weightsChecksum)) {
     return "they are another library's";
   }
   if (weights->mappedBytes < kSaliconWeightsOffset + bytes) return "it is cut short";
@@ -68,6 +73,7 @@ static const char* faultOf(const SaliconPlan* plan, const Weights* weights) {
 
 salicon_status weightsOpen(const SaliconPlan* plan, const salicon_options* options,
                            Weights* weights, salicon_message* why) {
+  weights->modelDigest = plan->modelDigest;
   if (!plan->info.weights_file) {
     weights->data = plan->weights;
     if (!options->weights_path) return SALICON_OK;
@@ -90,10 +96,12 @@ salicon_status weightsOpen(const SaliconPlan* plan, const salicon_options* optio
   const char* fault = faultOf(plan, weights);
   if (fault) return refuseFile(path, fault, why);
   weights->data = (const unsigned char*)weights->mapping + kSaliconWeightsOffset;
+  const SaliconWeightsHeader* header = weights->mapping;
+  if (header->checksum != plan->weightsChecksum) weights->modelDigest = header->checksum;
   return SALICON_OK;
 }
 
 void weightsClose(Weights* weights) {
   if (weights->mapping) munmap(weights->mapping, weights->mappedBytes);
-  *weights = (Weights){0};
+  *weights = (Weights){.modelDigest = weights->modelDigest};
 }

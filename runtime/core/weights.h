@@ -7,6 +7,8 @@ typedef struct Weights {
   const unsigned char* data;
   void* mapping;
   size_t mappedBytes;
+  /// The plan's, unless these have replaced its own. It outlasts closing.
+  uint64_t modelDigest;
 } Weights;
 
 /// A file is checked from end to end. `weights` starts zeroed, and must be closed even if this

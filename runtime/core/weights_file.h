@@ -2,18 +2,20 @@
 
 #include <stdint.h>
 
-// The file that `--weights external` writes: this header, then zeros, then the weights as a
-// library would hold them. Every target is little-endian.
+// The file that `--weights external` or `replaceable` writes: this header, then zeros, then the
+// weights as a library would hold them. Every target is little-endian.
 
 #define SALICON_WEIGHTS_MAGIC "SALICONW"
 
-enum { kSaliconWeightsVersion = 1, kSaliconWeightsOffset = 4096 };
+enum { kSaliconWeightsVersion = 1, kSaliconReplaceableVersion = 2, kSaliconWeightsOffset = 4096 };
 
 typedef struct SaliconWeightsHeader {
   char magic[8];
   uint64_t version;
   uint64_t bytes;
   uint64_t checksum;
+  /// Of the recipes by which it was packed. It is 0 in version 1.
+  uint64_t recipesDigest;
 } SaliconWeightsHeader;
 
 /// One-to-one in each argument, so a change to one word always reaches the checksum.

@@ -29,16 +29,23 @@ struct Queue {
   void* library;
 };
 
+static bool canRun(const SaliconPlan* plan) {
+  return x86Level() >= plan->x86Level && hasExtensionsOf(plan->info.arch);
+}
+
 salicon_status deviceChoosePlan(const SaliconLibrary* library, const salicon_options* options,
                                 const SaliconPlan** chosen, salicon_message* why) {
-  const SaliconPlan* plan = *chosen = library->plans[0];
+  // If it can run none, the first is the one to refuse it.
+  size_t index = library->planCount - 1;
+  while (index > 0 && !canRun(library->plans[index])) --index;
+  const SaliconPlan* plan = *chosen = library->plans[index];
   if (options->device != 0) {
     return fail(why, SALICON_INVALID_ARGUMENT, "a CPU library has no device %d", options->device);
   }
+  if (canRun(plan)) return SALICON_OK;
   const int level = x86Level();
   if (level >= plan->x86Level) {
     const char* arch = plan->info.arch;
-    if (hasExtensionsOf(arch)) return SALICON_OK;
     return fail(why, SALICON_UNSUPPORTED,
                 "this library needs %s, and this processor lacks some of those extensions\n"
                 "  try: compile it with --arch %.*s",
@@ -59,8 +66,11 @@ salicon_status deviceOpen(const SaliconPlan* plan, const salicon_options* option
 
   // The weights stay in their file's mapping, which processes share. Reading them in now keeps
   // page faults out of the first run.
-  for (uint64_t byte = 0; byte < plan->info.weights_bytes; byte += (*device)->pageBytes) {
-    (void)((const volatile unsigned char*)weights)[byte];
+  for (size_t index = 0; index < plan->weightRangeCount; ++index) {
+    const SaliconRange* range = &plan->weightRanges[index];
+    for (uint64_t byte = 0; byte < range->bytes; byte += (*device)->pageBytes) {
+      (void)((const volatile unsigned char*)weights)[range->from + byte];
+    }
   }
   return SALICON_OK;
 }
@@ -68,6 +78,12 @@ salicon_status deviceOpen(const SaliconPlan* plan, const salicon_options* option
 void deviceClose(Device* device) { free(device); }
 
 const void* deviceWeights(const Device* device) { return device->weights; }
+
+bool deviceIsSame(const Device* device, const Device* other) {
+  (void)device;
+  (void)other;
+  return true;
+}
 
 salicon_status deviceEnter(Device* device, Visit* visit, salicon_message* why) {
   *visit = (Visit){0};

@@ -127,7 +127,7 @@ void deviceClose(Device* device) {
     if (deviceEnter(device, &visit, NULL) == SALICON_OK) {
       if (device->uploads) device->driver.cuStreamDestroy(device->uploads);
       if (device->weights) deviceFree(device, device->weights, device->plan->info.weights_bytes);
-      for (size_t index = 0; index < kSaliconMostFatbins && device->modules[index]; ++index) {
+      for (size_t index = 0; index < kMostModules && device->modules[index]; ++index) {
         device->driver.cuModuleUnload(device->modules[index]);
       }
       if (device->control) device->driver.cuModuleUnload(device->control);
@@ -139,6 +139,10 @@ void deviceClose(Device* device) {
 }
 
 const void* deviceWeights(const Device* device) { return device->weights; }
+
+bool deviceIsSame(const Device* device, const Device* other) {
+  return device->context == other->context && device->process == other->process;
+}
 
 salicon_status deviceEnter(Device* device, Visit* visit, salicon_message* why) {
   if (device->process != getpid()) {

@@ -5,6 +5,8 @@
 #include "runtime/core/device.h"
 #include "runtime/cuda/driver.h"
 
+enum { kMostModules = kSaliconMostFatbins + kSaliconMostPlugins };
+
 struct Device {
   const SaliconPlan* plan;
   Driver driver;
@@ -13,7 +15,7 @@ struct Device {
   Gpu gpu;
   int ordinal;
   CUcontext context;
-  CUmodule modules[kSaliconMostFatbins];
+  CUmodule modules[kMostModules];
   /// Null unless graphs may have conditional nodes. See control.h.
   CUmodule control;
   CUfunction chooseArm;

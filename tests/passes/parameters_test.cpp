@@ -42,7 +42,7 @@ TEST(Recipes, PackOtherValuesAsAFreshCompileWould) {
   std::vector<std::string> repacked;
   for (size_t id = 0; id < first.buffers.size(); ++id) {
     if (!first.buffers[id].constant) continue;
-    const Graph recipe = recipeGraphOf(first.buffers[id].constant);
+    const Graph recipe = graphOf(RecipeRecorder().record(first.buffers[id].constant));
     std::vector<Tensor> values;
     for (Value input : recipe.inputs()) {
       values.push_back(others.at(repacked.emplace_back(input->as<Input>()->name)));

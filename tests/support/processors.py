@@ -12,13 +12,15 @@ import pytest
 from support.compiler import compile_library, compile_model
 
 ROOT = Path(__file__).resolve().parents[2]
-# One with each kind of dot product.
+# One with each kind of dot product, and two that read weights which are packed for such a one.
 ARCHS = [
     "x86-64-v2",
     "x86-64-v3",
     "x86-64-v3+vnni",
     "x86-64-v4",
     "x86-64-v4+vnni+bf16",
+    "x86-64-v2,x86-64-v4+vnni+bf16",
+    "x86-64-v3,x86-64-v4+vnni+bf16",
     "aarch64",
     "aarch64+i8mm+bf16",
 ]

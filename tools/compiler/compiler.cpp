@@ -9,6 +9,7 @@
 #include "tools/compiler/planning.h"
 #include "tools/compiler/variables.h"
 #include "tools/options/usage_error.h"
+#include "tools/repack/recording.h"
 #include "tools/report/report.h"
 #include "tools/report/summary.h"
 
@@ -39,11 +40,33 @@ void completeEntries(const std::filesystem::path& source, std::vector<EntryOptio
 }
 
 /// Only state is saved with it.
-uint64_t digestOf(const EntryOptions& entry) {
+uint64_t digestOfModel(const EntryOptions& entry) {
   const ImportOptions& import = entry.import;
   if (!import.decoder && import.state.empty()) return 0;
   return digestOfWeights(entry.model) +
          (import.encoder.empty() ? 0 : digestOfWeights(import.encoder));
+}
+
+using ModelsByScope = std::map<std::string, std::filesystem::path>;
+
+/// Gives the entries their guards, and each file a scope.
+ModelsByScope makeWeightsReplaceable(CompileOptions& options) {
+  if (options.quantize) {
+    throw Error(ErrorCode::OptionMismatch,
+                "--quantize rounds by the weights' values, so they cannot be replaceable")
+        .withAdvice("a model that is quantised in its ONNX file")
+        .withOption({"weights", "external"});
+  }
+  const auto guards = std::make_shared<WeightGuards>();
+  ModelsByScope models;
+  for (EntryOptions& entry : options.entries) {
+    const auto& first = *std::ranges::find(options.entries, entry.model, &EntryOptions::model);
+    entry.import.guards = guards;
+    entry.import.scope = &first == options.entries.data() ? "" : "--entry " + first.name + " ";
+    models[entry.import.scope] = entry.model;
+    if (!entry.import.encoder.empty()) models[ImportOptions::kEncodersScope] = entry.import.encoder;
+  }
+  return models;
 }
 
 Artifact buildLibrary(CompileOptions& options) {
@@ -65,14 +88,19 @@ Artifact buildLibrary(CompileOptions& options) {
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
 
   const std::vector<std::string> choices = chooseVariables(options.entries);
+  ModelsByScope models;
+  if (options.weights == WeightsStorage::Replaceable) models = makeWeightsReplaceable(options);
   auto [plans, entrySummaries] = planLibrary(options, targets);
   if (options.isDryRun) return {};
   for (EntrySummaries& ofPlan : entrySummaries) {
     for (size_t i = 0; i < choices.size(); ++i) ofPlan[i].training.insert(0, choices[i]);
   }
-  Library library = {plans, toolchain, options.library, options.externalWeights};
+  Library library = {plans, toolchain, options.library,
+                     options.weights != WeightsStorage::Embedded};
   library.description = describeLibrary(library, entrySummaries, options);
-  library.modelDigest = digestOf(options.entries.front());
+  library.modelDigest = digestOfModel(options.entries.front());
+  if (const auto& guards = options.entries.front().import.guards)
+    library.recipes = encode(recipesOf(library, *guards, models));
 
   StagedFiles outputs;
   if (!options.report.empty()) {

@@ -34,6 +34,9 @@ struct EntryOptions {
   std::vector<NamedValues> variants;
 };
 
+/// Replaceable weights are external too.
+enum class WeightsStorage : uint8_t { Embedded, External, Replaceable };
+
 struct CompileOptions {
   /// "FOLDER/libNAME.so", or "FOLDER/libNAME.a" for a static one.
   std::filesystem::path library;
@@ -45,7 +48,7 @@ struct CompileOptions {
   std::shared_ptr<Calibration> calibration;
   /// The most that `totalBytes` may be.
   std::optional<int64_t> memoryLimit;
-  bool externalWeights = false;
+  WeightsStorage weights = WeightsStorage::Embedded;
   bool callsCudnn = false;
   bool hasSizeClasses = true;
   /// May be null. A compile notes in it which of its groups it has met.

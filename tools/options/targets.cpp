@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "backend/cuda/tile/gpus.h"
@@ -25,18 +27,16 @@ struct CpuRow {
   int vectorRegisters;
   int cacheKibibytes;
   std::string_view machines;
-  /// The next architecture down, which runs on more machines.
-  std::string_view wider;
 };
 
 constexpr std::string_view kX86 = "x86_64-unknown-linux-gnu";
 constexpr std::string_view kArm = "aarch64-unknown-linux-gnu";
 
 constexpr std::array<CpuRow, 4> kCpus = {{
-    {"x86-64-v2", kX86, "x86-64-v2", 16, 16, 256, "x86-64 with SSE4.2", ""},
-    {"x86-64-v3", kX86, "x86-64-v3", 32, 16, 256, "x86-64 with AVX2 and FMA", "x86-64-v2"},
-    {"x86-64-v4", kX86, "x86-64-v4", 64, 32, 1024, "x86-64 with AVX-512", "x86-64-v3"},
-    {"aarch64", kArm, "generic", 16, 32, 512, "any 64-bit Arm processor", ""},
+    {"x86-64-v2", kX86, "x86-64-v2", 16, 16, 256, "x86-64 with SSE4.2"},
+    {"x86-64-v3", kX86, "x86-64-v3", 32, 16, 256, "x86-64 with AVX2 and FMA"},
+    {"x86-64-v4", kX86, "x86-64-v4", 64, 32, 1024, "x86-64 with AVX-512"},
+    {"aarch64", kArm, "generic", 16, 32, 512, "any 64-bit Arm processor"},
 }};
 
 /// Instructions for dot products, which `--arch` adds to a base as "x86-64-v4+vnni+bf16".
@@ -141,11 +141,27 @@ ChosenTarget nativeGpu(const LocalGpu& gpu) {
 }
 
 ChosenTarget chooseCpu(const std::vector<std::string>& archs) {
-  if (archs.size() > 1) refuseUsage("a CPU library has one --arch, not {}", archs.size());
-  if (archs.empty() || archs.front() == "native")
+  if (archs.empty() || archs == std::vector<std::string>{"native"})
     return {{nativeCpu()}, "this machine's processor"};
-  if (isGpuArch(archs.front())) refuseUsage("--arch {} is not for --target cpu", archs.front());
-  return {{cpuTarget(archs.front())}, "as --arch says"};
+  // From the plainest to the best: by the base, and then by the extensions.
+  std::map<std::tuple<std::string, bool, bool>, CpuTarget> ranked;
+  for (const std::string& arch : archs) {
+    if (isGpuArch(arch)) refuseUsage("--arch {} is not for --target cpu", arch);
+    const CpuTarget each = arch == "native" ? nativeCpu() : cpuTarget(arch);
+    if (!ranked.empty() && ranked.begin()->second.triple != each.triple) {
+      refuseUsage("a library is for x86-64 or for Arm, and --arch names both {} and {}",
+                  ranked.begin()->second.arch, each.arch);
+    }
+    ranked.try_emplace({each.cpu, each.dotsBytes, each.dotsBF16}, each);
+  }
+  std::vector<CpuTarget> fleet;
+  std::ranges::copy(ranked | std::views::values, std::back_inserter(fleet));
+  std::vector<Target> targets;
+  for (CpuTarget each : fleet) {
+    if (fleet.size() > 1) each.fleet = fleet;
+    targets.emplace_back(std::move(each));
+  }
+  return {targets, "as --arch says"};
 }
 
 std::vector<Target> gpuTargets(const std::vector<std::string>& archs) {
@@ -181,6 +197,23 @@ ChosenTarget chooseCuda(const std::vector<std::string>& archs) {
   return {gpuTargets(archs), "as --arch says"};
 }
 
+/// This machine's GPU says nothing of another's.
+ChosenTarget chooseCudaBeside(const std::string& host, const TargetRequest& request) {
+  if (host != "aarch64" && host != "x86-64")
+    refuseUsage("--host is aarch64 or x86-64, not '{}'", host);
+  if (request.target == "cpu") {
+    throw Error(ErrorCode::Usage, "--host is for CUDA, and the target is the CPU")
+        .withOption({"arch", host == "aarch64" ? host : "x86-64-v3"});
+  }
+  ChosenTarget chosen =
+      request.archs.empty()
+          ? ChosenTarget{gpuTargets({gpuArchName(kDefaultCapability)}), "the default"}
+          : chooseCuda(request.archs);
+  for (Target& each : chosen.targets)
+    std::get<CudaTarget>(each).host = host == "aarch64" ? host : "x86_64";
+  return chosen;
+}
+
 ChosenTarget chooseForThisMachine(const std::string& givenNvcc) {
   const std::optional<LocalGpu> gpu = findLocalGpu();
   if (isUsable(gpu) && findNvcc(givenNvcc)) return nativeGpu(*gpu);
@@ -201,24 +234,36 @@ std::string driverFor(int cudaVersion) {
 }  // namespace
 
 ChosenTarget chooseTarget(const TargetRequest& request) {
+  if (request.target != "auto" && request.target != "cuda" && request.target != "cpu")
+    refuseUsage("--target is auto, cuda or cpu, not '{}'", request.target);
+  if (!request.host.empty()) return chooseCudaBeside(request.host, request);
   if (request.target == "cpu") return chooseCpu(request.archs);
   if (request.target == "cuda") return chooseCuda(request.archs);
-  if (request.target != "auto")
-    refuseUsage("--target is auto, cuda or cpu, not '{}'", request.target);
   if (std::ranges::any_of(request.archs, isGpuArch)) return chooseCuda(request.archs);
   return request.archs.empty() ? chooseForThisMachine(request.nvcc) : chooseCpu(request.archs);
+}
+
+const Target& targetOfThisProcessor(std::span<const Target> targets) {
+  const std::string base = nativeCpu().cpu;
+  for (const Target& target : targets | std::views::reverse) {
+    const auto& cpu = std::get<CpuTarget>(target);
+    if (cpu.cpu <= base && hasExtensionsOf(cpu.arch.c_str())) return target;
+  }
+  return targets.front();
 }
 
 Reach reachOf(std::span<const Target> targets, int cudaVersion) {
   if (const auto* cpu = std::get_if<CpuTarget>(&targets.front())) {
     const CpuRow& row = cpuRow(cpu->arch);
-    if (cpu->arch != row.arch) {
-      return {fmt::format("Linux on {}, if it has the extensions {}", row.machines,
-                          cpu->arch.substr(row.arch.size())),
-              fmt::format("--arch {}", row.arch)};
+    const std::string extensions = cpu->arch.substr(row.arch.size());
+    std::string plainer;
+    for (const CpuRow& each : kCpus) {
+      const bool isPlainer = each.arch < row.arch || (&each == &row && !extensions.empty());
+      if (each.triple == row.triple && isPlainer) plainer += fmt::format("{},", each.arch);
     }
-    return {fmt::format("Linux on {}", row.machines),
-            row.wider.empty() ? "" : fmt::format("--arch {}", row.wider)};
+    return {fmt::format("Linux on {}{}", row.machines,
+                        extensions.empty() ? "" : ", if it has the extensions " + extensions),
+            plainer.empty() ? "" : fmt::format("--arch {}{}", plainer, archName(targets))};
   }
   const auto gpuOf = [&](size_t index) { return std::get<CudaTarget>(targets[index]); };
   const int first = gpuOf(0).archs.front();
@@ -227,6 +272,7 @@ Reach reachOf(std::span<const Target> targets, int cudaVersion) {
       : targets.size() == 1    ? fmt::format("of sm_{} only", first)
                             : fmt::format("of sm_{} and from sm_{} on", first, gpuOf(1).archs[0]);
   Reach reach = {fmt::format("NVIDIA GPUs {}, with {}", gpus, driverFor(cudaVersion))};
+  if (!gpuOf(0).host.empty()) reach.machines += ", on " + gpuOf(0).host;
   if (const int oldest = cuda::knownGpus().front().capability; first > oldest) {
     reach.widening = fmt::format("--arch {},{}", gpuArchName(oldest), archName(targets));
   }

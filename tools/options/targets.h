@@ -8,11 +8,12 @@
 
 namespace salicon {
 
-/// `--target`, `--arch` and `--nvcc`, as given.
+/// `--target`, `--arch`, `--nvcc` and `--host`, as given.
 struct TargetRequest {
   std::string target = "auto";
   std::vector<std::string> archs;
   std::string nvcc;
+  std::string host;
 };
 
 struct ChosenTarget {
@@ -24,6 +25,9 @@ struct ChosenTarget {
 
 /// Throws a usage error if the flags contradict each other or name no known architecture.
 ChosenTarget chooseTarget(const TargetRequest& request);
+
+/// Of CPU targets, the one whose plan this machine takes.
+const Target& targetOfThisProcessor(std::span<const Target> targets);
 
 /// The machines that a library runs on.
 struct Reach {

@@ -28,6 +28,7 @@ else()
 endif()
 
 install(FILES ${PROJECT_SOURCE_DIR}/runtime/salicon.h ${PROJECT_SOURCE_DIR}/runtime/salicon.hpp
+  ${PROJECT_SOURCE_DIR}/runtime/plugin.h
   DESTINATION include/salicon)
 
 write_basic_package_version_file(SaliconConfigVersion.cmake COMPATIBILITY AnyNewerVersion

@@ -5,11 +5,14 @@ find_package(Salicon) gives:
   Salicon::cpp        the C++ wrapper, <salicon/salicon.hpp>
 
   salicon_add_model(<target> <model.onnx> [STATIC] [NAME <name>] [TARGET auto|cuda|cpu]
-                    [OPTIONS <flags of saliconc>...])
+                    [ARCH <arch>...] [PLUGINS <file>...] [OPTIONS <flags of saliconc>...])
 
 Linking <target> links lib<name>.so, or lib<name>.a, and finds <name>.h. The name, which is also the
 functions' prefix, defaults to the target's. The library is compiled again when the model, its
-external weights, a file in the options, the options or the compiler change.
+external weights, a plugin, a file in the options, the options or the compiler change.
+
+Without ARCH the library is for this machine alone. For one that runs on any x86-64 server, with
+the best kernels for each, give ARCH x86-64-v2 x86-64-v3 x86-64-v4.
 ]]
 if(CMAKE_VERSION VERSION_LESS 3.20)
   set(Salicon_FOUND FALSE)
@@ -30,7 +33,7 @@ if(NOT TARGET Salicon::saliconc)
 endif()
 
 function(salicon_add_model target model)
-  cmake_parse_arguments(PARSE_ARGV 2 arg STATIC "NAME;TARGET" OPTIONS)
+  cmake_parse_arguments(PARSE_ARGV 2 arg STATIC "NAME;TARGET" "ARCH;PLUGINS;OPTIONS")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "salicon_add_model does not take: ${arg_UNPARSED_ARGUMENTS}\n"
       "  try: put the flags of saliconc after OPTIONS")
@@ -41,6 +44,12 @@ function(salicon_add_model target model)
   if(arg_TARGET)
     list(PREPEND arg_OPTIONS --target ${arg_TARGET})
   endif()
+  foreach(arch IN LISTS arg_ARCH)
+    list(PREPEND arg_OPTIONS --arch ${arch})
+  endforeach()
+  foreach(plugin IN LISTS arg_PLUGINS)
+    list(APPEND arg_OPTIONS --plugin ${plugin})
+  endforeach()
   get_filename_component(model "${model}" ABSOLUTE)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${target}.salicon)
   if(arg_STATIC)

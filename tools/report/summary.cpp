@@ -23,8 +23,8 @@ std::string countLaunches(const Plan& plan, const std::vector<LaunchSite>& sites
   for (const LaunchSite& site : sites) {
     if (site.variant != variant) continue;
     // A kernel that is launched several times in a row has a loop of its own.
-    const Value anchor = std::get<Launch>(plan.steps[site.step]).group.anchor;
-    const int64_t times = selectionOf(anchor).candidate().needs.launches.constant().value_or(1);
+    const KernelCandidate& kernel = std::get<Launch>(plan.steps[site.step]).kernels.back();
+    const int64_t times = kernel.needs.launches.constant().value_or(1);
     if (site.within.size() == (times > 1 ? 1 : 0)) {
       once += times;
     } else {

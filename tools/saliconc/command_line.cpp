@@ -201,6 +201,17 @@ void addExport(CLI::App& app, ExportFlags& flags) {
   command.callback([&] { exportCommand(flags); });
 }
 
+void addRepack(CLI::App& app, RepackFlags& flags) {
+  CLI::App& command = *app.add_subcommand("repack", "Pack other weights for a compiled library");
+  addValue(command, "library", flags.library, "LIB", "Compiled with --weights replaceable")
+      ->required();
+  addValue(command, "source", flags.sources, "MODEL|CHECKPOINT...",
+           "ONNX files of the same graphs, or safetensors files; later ones prevail")
+      ->required();
+  addValue(command, "-o", flags.destination, "FILE.weights", "The file to write")->required();
+  command.callback([&] { repackCommand(flags); });
+}
+
 void addSession(CLI::App& command, SessionFlags& flags) {
   addValue(command, "library", flags.library, "LIB", "A compiled model")->required();
   addValue(command, "--entry", flags.entry, "NAME", "Its function (default: main)");
@@ -275,6 +286,7 @@ void runCommandLine(Words words) {
   VerifyFlags verifyFlags;
   TuneFlags tuneFlags;
   ExportFlags exportFlags;
+  RepackFlags repackFlags;
   InspectFlags inspectFlags;
   SpecializeFlags specializeFlags;
   std::string doctorsNvcc;
@@ -284,6 +296,7 @@ void runCommandLine(Words words) {
   addVerify(app, verifyFlags);
   addTune(app, tuneFlags);
   addExport(app, exportFlags);
+  addRepack(app, repackFlags);
   addInspect(app, inspectFlags);
   addDoctor(app, doctorsNvcc);
   addSessionsCommands(app, specializeFlags);
@@ -291,7 +304,7 @@ void runCommandLine(Words words) {
       ->callback(operatorsCommand);
   app.add_subcommand("python-keywords")->group("")->callback(keywordsCommand);
   std::string unread;
-  for (const char* name : {"run", "bench", "export", "doctor", "operators"}) {
+  for (const char* name : {"run", "bench", "export", "repack", "doctor", "operators"}) {
     addLike(*app.get_subcommand(name), flagNamed("diagnostics"), unread);
   }
   takeDiagnostics(words);

@@ -5,6 +5,7 @@
 // bytes of each of its columns, so a mask and a shift unpack it, and no lanes are ever added up.
 #include "backend/cpu/kernels/cycles.h"
 #include "backend/cpu/kernels/int8_blocks.h"
+#include "backend/cpu/kernels/panels.h"
 #include "backend/cpu/kernels/templates.h"
 #include "ir/graph/quantized_weights.h"
 
@@ -67,6 +68,10 @@ class BlockDots {
     return firstColumn_ + vector * lanes_ + kernel::lane(lanes_);
   }
 
+  Expr columnToRead(int64_t offset) const {
+    return columnInPanels(matmul_, firstColumn_, tile_.n, offset);
+  }
+
   void computeTile(Expr firstRow, int64_t height) {
     const kernel::ArrayId accumulators =
         b_.declare("accumulators", kernel::Space::Register, DType::F32, height * tile_.n);
@@ -78,7 +83,8 @@ class BlockDots {
       if (height < tile_.m || upperBound(matmul_.m()) <= tile_.m) prefetch(block);
       const std::vector<Vector> sums = sumBlock(firstRow, height, block);
       for (int64_t v = 0; v < vectors_; ++v) {
-        const MaskedIndex index = matmul_.ofRhs(0, block * tile_.k, columnsOf(v), lanes_);
+        const Expr columns = columnToRead(v * lanes_) + kernel::lane(lanes_);
+        const MaskedIndex index = matmul_.ofRhs(0, block * tile_.k, columns, lanes_);
         const Vector scale = lowering_.reader.read(weights_.scale, index);
         const Vector zero = lowering_.reader.read(weights_.zero, index);
         for (int64_t row = 0; row < height; ++row) {
@@ -156,35 +162,37 @@ class BlockDots {
   std::vector<Vector> codesOf(Expr k, int shift, int bits) const {
     const double mask = 0x01010101U * ((1U << bits) - 1);
     const int bytes = lanes_ * kBytesOfADot;
-    const kernel::Address panel = codesAt(k);
     std::vector<Vector> codes(vectors_);
     for (int64_t v = 0; v < vectors_; ++v) {
+      const kernel::Address start = codesAt(k, v * lanes_);
       const Vector words = reinterpret(
-          b_.load(kernel::Builder::run(panel.array, panel.offset + v * bytes, bytes), bytes),
-          DType::U32);
+          b_.load(kernel::Builder::run(start.array, start.offset, bytes), bytes), DType::U32);
       codes[v] = reinterpret((words >> shift) & mask, DType::U8);
     }
     return codes;
   }
 
-  /// The bytes that hold the panel's codes from `k` on.
-  kernel::Address codesAt(Expr k) const {
-    return matmul_.addressOfCodes(lowering_.reader, weights_, k, firstColumn_);
+  /// The bytes that hold the codes of one of the tile's columns from `k` on.
+  kernel::Address codesAt(Expr k, int64_t column) const {
+    return matmul_.addressOfCodes(lowering_.reader, weights_, k, columnToRead(column));
   }
 
   /// Memory bounds a few rows, and the processor's own prefetcher stops at the end of each page.
   void prefetch(Expr block) {
     constexpr int64_t kBytesAhead = 2048;
-    const int64_t blockBytes = tile_.n * tile_.k / planes_;
+    const int64_t width = matmul_.rhsNeeds().panel.value().n;
+    const int64_t blockBytes = width * tile_.k / planes_;
     const int64_t blocksAhead = tilesIn(kBytesAhead, blockBytes);
     const auto fetch = [&](const kernel::Address& address, int64_t elements) {
       prefetchRun(b_, {address.array, address.offset + blocksAhead * elements}, elements);
     };
-    fetch(codesAt(block * tile_.k), blockBytes);
-    const MaskedIndex index = matmul_.ofRhs(0, block * tile_.k, firstColumn_, 1);
-    for (Value parameter : {weights_.scale, weights_.zero}) {
-      while (parameter->as<Map>()) parameter = parameter->operands[0];
-      if (const auto address = lowering_.reader.locate(parameter, index)) fetch(*address, tile_.n);
+    for (int64_t column = 0; column < tile_.n; column += width) {
+      fetch(codesAt(block * tile_.k, column), blockBytes);
+      const MaskedIndex index = matmul_.ofRhs(0, block * tile_.k, columnToRead(column), 1);
+      for (Value parameter : {weights_.scale, weights_.zero}) {
+        while (parameter->as<Map>()) parameter = parameter->operands[0];
+        if (const auto address = lowering_.reader.locate(parameter, index)) fetch(*address, width);
+      }
     }
   }
 
@@ -234,7 +242,8 @@ KernelCandidates blockDotsCandidates(const KernelRequest& request, const CpuTarg
   const int64_t height = std::clamp<int64_t>(m, 1, target.vectorRegisters > 16 ? 6 : 5);
   const int64_t vectors = 2;
   const Tile registers{height, vectors * lanes, *blockSize};
-  const Panel panel{registers.n, kBytesOfADot * 8 / weights->bits()};
+  const Panel panel{target.fleet.empty() ? registers.n : kColumnsOfFleet,
+                    kBytesOfADot * 8 / weights->bits()};
   if (matmul->sharedPanel().value_or(panel) != panel) return {};
   const Tile block{evenShare(tilesIn(m, height), kMostRowsOfATask / height) * height, registers.n,
                    upperBound(matmul->k())};

@@ -102,14 +102,23 @@ class RecurrentTask {
   kernel::ArrayId products_;
 };
 
+int64_t lanesOfUnits(const RecurrentLayer& layer, const CpuTarget& target) {
+  return lanesFor(target, layer.size) * 4 / bytesOf(layer.node->dtype());
+}
+
+/// Of a tile. It is a power of two, and so divides that of any processor with longer vectors.
+int64_t unitsAtOnce(const RecurrentLayer& layer, const CpuTarget& target) {
+  const int64_t lanes = lanesOfUnits(layer, target);
+  return layer.gatesOf(0) <= 2 && layer.size >= 2 * lanes ? 2 * lanes : lanes;
+}
+
 KernelCandidates recurrenceCandidates(const KernelRequest& request, const CpuTarget& target) {
   const std::optional<RecurrentLayer> layer = RecurrentLayer::of(request.group);
   if (!layer) return {};
   const int bytes = bytesOf(layer->node->dtype());
-  const int64_t lanes = lanesFor(target, layer->size) * 4 / bytes;
-  const int64_t vectors = layer->gatesOf(0) <= 2 && layer->size >= 2 * lanes ? 2 : 1;
-  const int64_t units = lanes * vectors;
-  const int64_t registersOfARow = layer->gatesOf(0) * vectors;
+  const int64_t units = unitsAtOnce(*layer, target);
+  const Panel panel{unitsAtOnce(*layer, target.fleetOrSelf().back())};
+  const int64_t registersOfARow = layer->gatesOf(0) * units / lanesOfUnits(*layer, target);
   const int64_t mostRows = target.vectorRegisters * 3 / 4 / registersOfARow;
   const int64_t rows =
       std::min<int64_t>({mostRows >= 8 ? 8 : 4, mostRows, upperBound(layer->batch)});
@@ -127,7 +136,7 @@ KernelCandidates recurrenceCandidates(const KernelRequest& request, const CpuTar
                      {"units", {units}},
                      {"rows", {rows}},
                      {"chains", {tilesIn(8, registersOfARow)}}}},
-         .needs = layer->needs(Panel{units, 1}, isStepwise, tilesIn(layer->size, units) * units),
+         .needs = layer->needs(panel, isStepwise, tilesIn(layer->size, units) * units),
          .utilization = isStepwise == prefersWhole ? 0.5 : 1});
   }
   return candidates;

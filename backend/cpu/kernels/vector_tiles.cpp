@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "backend/cpu/kernels/cycles.h"
+#include "backend/cpu/kernels/panels.h"
 #include "backend/cpu/kernels/shuffles.h"
 #include "backend/cpu/kernels/vector_tiles_candidates.h"
 
@@ -73,6 +74,8 @@ class VectorTiles {
         tile_(tileIn(config, "register_tile")),
         lanes_(accumulatorLanes(matmul_, matmul_.n(), target)),
         isPacked_(matmul_.rhsNeeds().panel.has_value()),
+        sumsPairs_(matmul_.operandType() == DType::U8 && target.sumsBytesInI16() &&
+                   !config.has("widens_bytes")),
         vectors_(tile_.n / lanes_),
         slabs_(stepsOf(matmul_, tile_), block_.k / tile_.k),
         accumulators_(
@@ -150,8 +153,13 @@ class VectorTiles {
 
   Expr firstKOf(Expr slab, Expr step) const { return (slabs_.firstStep(slab) + step) * tile_.k; }
 
+  Expr columnToRead(int64_t offset) const {
+    return columnInPanels(matmul_, firstColumn_, tile_.n, offset);
+  }
+
   Vector readRhs(Expr k, int64_t vector) {
-    MaskedIndex maskedIndex = matmul_.ofRhs(batch_, k, columnsOf(vector), lanes_);
+    MaskedIndex maskedIndex =
+        matmul_.ofRhs(batch_, k, columnToRead(vector * lanes_) + kernel::lane(lanes_), lanes_);
     if (!isPacked_) maskedIndex.mask = less(columnsOf(vector), matmul_.n());
     return lowering_.reader.read(matmul_.rhs(), maskedIndex);
   }
@@ -291,13 +299,14 @@ class VectorTiles {
     const auto together = static_cast<int>(matmul_.lhsNeeds().alignmentOfK);
     const int64_t dots = tile_.k / together;
     const DType operandType = matmul_.operandType();
-    // A panel has K innermost, and the columns one after another.
-    const kernel::Address panel =
-        reader.locate(matmul_.rhs(), matmul_.ofRhs(batch_, firstK, firstColumn_, 1)).value();
     std::vector<Vector> rhs(dots * vectors_);
     for (int64_t v = 0; v < dots * vectors_; ++v) {
+      // A panel has K innermost, and the columns one after another.
+      const MaskedIndex first = matmul_.ofRhs(batch_, firstK + v / vectors_ * together,
+                                              columnToRead(v % vectors_ * lanes_), 1);
+      const kernel::Address start = reader.locate(matmul_.rhs(), first).value();
       const int lanes = lanes_ * together;
-      rhs[v] = cast(b_.load(Builder::run(panel.array, panel.offset + v * lanes, lanes), lanes),
+      rhs[v] = cast(b_.load(Builder::run(start.array, start.offset, lanes), lanes),
                     operandType == DType::U8 ? DType::I8 : operandType);
     }
     b_.unroll("row", tile_.m, [&](Expr row) {
@@ -310,11 +319,10 @@ class VectorTiles {
                       operandType);
       }
       for (int64_t v = 0; v < vectors_; ++v) {
-        if (dots == 1) {
+        if (!sumsPairs_) {
           accumulator(row, v) = dotProduct(lhs[0], rhs[v], accumulator(row, v));
           continue;
         }
-        // The candidate has seen that these fit I16.
         Vector pairs = b_.literal(Scalar::of(DType::I16, 0), 2 * lanes_);
         for (int64_t i = 0; i < dots; ++i) pairs = dotProduct(lhs[i], rhs[i * vectors_ + v], pairs);
         const Vector ones = b_.literal(Scalar::of(DType::I16, 1), 2);
@@ -326,13 +334,19 @@ class VectorTiles {
   /// Each tile asks for its share of the slab that follows in memory, so that weights arrive from
   /// main memory while the arithmetic runs.
   void prefetchNextSlab(Expr slab, Expr tile, Expr step) {
-    auto next = lowering_.reader.locate(matmul_.rhs(),
-                                        matmul_.ofRhs(batch_, firstKOf(slab, 0), firstColumn_, 1));
-    if (!next) return;
+    const int64_t width = matmul_.rhsNeeds().panel.value().n;
     const Expr steps = elementCount(slabs_.inner) * slabs_.chunk;
-    const int64_t share = tilesIn(tile_.n * tile_.k, tilesPerTask());
-    const Expr first = next->offset + steps * tile_.n * tile_.k + (tile * steps + step) * share;
-    prefetchRun(b_, {next->array, first}, share);
+    const int64_t share = tilesIn(width * tile_.k, tilesPerTask());
+    // After its last slab, each panel of a wide tile is followed by one of the next tile's.
+    const Expr skipped =
+        select(isLast(slab), std::max<int64_t>(tile_.n - width, 0) * matmul_.k(), 0);
+    for (int64_t column = 0; column < tile_.n; column += width) {
+      const auto next = lowering_.reader.locate(
+          matmul_.rhs(), matmul_.ofRhs(batch_, firstKOf(slab, 0), columnToRead(column), 1));
+      if (!next) return;
+      const Expr first = next->offset + skipped + steps * width * tile_.k;
+      prefetchRun(b_, {next->array, first + (tile * steps + step) * share}, share);
+    }
   }
 
   void writeTile(Expr firstRow) {
@@ -354,6 +368,8 @@ class VectorTiles {
   Tile tile_;
   int lanes_;
   bool isPacked_;
+  /// Whether products of bytes are summed in I16 first, which the candidate has seen that they fit.
+  bool sumsPairs_;
   int64_t vectors_;
   Slabs slabs_;
   kernel::ArrayId accumulators_;

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "backend/cpu/kernels/cycles.h"
-#include "ir/eval/evaluator.h"
+#include "backend/cpu/kernels/panels.h"
+#include "ir/eval/weight_properties.h"
 #include "ir/graph/viewed.h"
 #include "ir/graph/weights.h"
-#include "ir/types/quad_sums.h"
 
 namespace salicon::cpu {
 namespace {
@@ -24,10 +24,12 @@ bool hasSevenBitWeights(const Matmul& matmul) {
   while (bytesOf(codes->dtype()) > 1 && !codes->operands.empty() && !codes->asView<Pad>()) {
     codes = codes->operands[0];
   }
-  if (codes->dtype() != DType::I8 || !keptConstant(codes)->foldable) return false;
-  const Tensor weights = fold(keptConstant(codes));
-  return std::all_of(weights.data(), weights.data() + weights.bytes(),
-                     [](std::byte code) { return std::abs(std::to_integer<int8_t>(code)) <= 64; });
+  return codes->dtype() == DType::I8 && keptConstant(codes)->foldable &&
+         relyOn({WeightProperty::SevenBits}, {keptConstant(codes)});
+}
+
+bool anyDotsBytes(std::span<const CpuTarget> processors) {
+  return std::ranges::any_of(processors, &CpuTarget::dotsBytes);
 }
 
 /// Whether x86 without VNNI may add the pairs of two dot products of bytes before it widens them,
@@ -38,11 +40,8 @@ bool sumsQuadsInI16(const Matmul& matmul, const CpuTarget& target) {
   const int axis = matmul.axisOf(1, matmul.parts().k.back());
   if (!rhs->foldable || rhs->dtype() != DType::I32 || !isMultipleOf(rhs->shape()[axis], 8))
     return false;
-  const Tensor weights = fold(rhs);
-  const std::span codes(reinterpret_cast<const int32_t*>(weights.data()), weights.size());
-  QuadSums sums(weights.size(), elementCount(std::span(rhs->shape()).subspan(axis + 1)).value());
-  for (int64_t i = 0; i < weights.size(); ++i) sums.add(i, static_cast<float>(codes[i]));
-  return sums.largest() <= QuadSums::kMostInI16;
+  const int64_t stride = elementCount(std::span(rhs->shape()).subspan(axis + 1)).value();
+  return relyOn({WeightProperty::SmallQuadSums, stride}, {rhs});
 }
 
 /// How many terms one instruction multiplies and adds, for each lane.
@@ -50,6 +49,18 @@ int64_t termsInDotProduct(DType operandType, const CpuTarget& target) {
   if (operandType == DType::U8) return 4;
   if (operandType == DType::I16) return target.isX86() ? 2 : 1;
   return operandType == DType::BF16 && target.dotsBF16 ? 2 : 1;
+}
+
+/// The panel that a tile of any width must read: a variant's, or a fleet's.
+std::optional<Panel> givenPanel(const Matmul& matmul, const CpuTarget& target) {
+  if (matmul.sharedPanel() || target.fleet.empty() || !isFromWeights(matmul.rhs()))
+    return matmul.sharedPanel();
+  Panel panel{kColumnsOfFleet};
+  for (const CpuTarget& each : target.fleet) {
+    if (!matmul.hasComputedWeights())
+      panel.k = std::max(panel.k, termsInDotProduct(matmul.operandType(), each));
+  }
+  return panel;
 }
 
 /// The kernel tests for padding outside its innermost loop, which must be long to hide that. It
@@ -163,8 +174,10 @@ bool stagesRhs(const Matmul& matmul, const Tile& block, const Tile& registers) {
 }
 
 bool multipliesBytes(const Matmul& matmul, const CpuTarget& target) {
-  return matmul.suitsTiles() &&
-         (target.dotsBytes || (target.isX86() && hasSevenBitWeights(matmul)));
+  // A processor that has to widen bytes does so in registers, if another wants them as they are.
+  const bool dots =
+      isFromWeights(matmul.rhs()) ? anyDotsBytes(target.fleetOrSelf()) : target.dotsBytes;
+  return matmul.suitsTiles() && (dots || (target.isX86() && hasSevenBitWeights(matmul)));
 }
 
 KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTarget& target) {
@@ -176,9 +189,12 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
   const bool computesRhs = matmul->hasComputedWeights();
   const int64_t together = computesRhs ? 1 : termsInDotProduct(matmul->operandType(), target);
   const int64_t dots = together > 1 && !request.launch && sumsQuadsInI16(*matmul, target) ? 2 : 1;
+  const bool widensBytes = together == 4 && dots == 1 && !target.dotsBytes &&
+                           anyDotsBytes(target.fleet) &&
+                           !(target.isX86() && hasSevenBitWeights(*matmul));
   const int64_t spare = spareRegisters(matmul->operandType(), together, target) + dots - 1;
   const int64_t step = stepOfK(*matmul, together * dots);
-  const std::optional<Panel> shared = matmul->sharedPanel();
+  const std::optional<Panel> given = givenPanel(*matmul, target);
   // Otherwise an element would be converted again for each panel.
   const OperandNeeds lhs =
       together > 1
@@ -197,25 +213,32 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
 
   KernelCandidates candidates;
   for (int64_t vectors = 1; vectors <= 4; ++vectors) {
-    if (shared && shared->n != vectors * lanes) continue;
+    if (given && (target.fleet.empty() ? given->n != vectors * lanes
+                                       : !fitsPanels(vectors * lanes, given->n))) {
+      continue;
+    }
     // Besides its accumulators, a tile holds a row of the right operand and a broadcast of the left
     // for each dot product.
+    const int64_t operands = (widensBytes ? 2 : dots) * (vectors + 1);
     const int64_t mostRows =
-        std::min(kMostRows, (target.vectorRegisters - dots * (vectors + 1) - spare) / vectors);
+        std::min(kMostRows, (target.vectorRegisters - operands - spare) / vectors);
     for (int64_t height = 1; height <= mostRows; ++height) {
       const Tile registers{height, vectors * lanes, step};
       const int64_t tiles = tilesIn(m, registers.m) * tilesIn(n, registers.n);
       const double cycles =
           static_cast<double>(tiles) * cyclesPerStep(dots * height, vectors) * steps;
       const auto add = [&](const Tile& block, const OperandNeeds& rhs, double extraCycles) {
+        Config config{{settingOf("block_tile", block), settingOf("register_tile", registers)}};
+        if (widensBytes) config.settings.push_back({"widens_bytes", {1}});
         candidates.push_back(
-            {.config = {{settingOf("block_tile", block), settingOf("register_tile", registers)}},
+            {.config = std::move(config),
              .needs = {{lhs, rhs}},
              .estimatedSeconds = (cycles + extraCycles) / kCyclesPerSecond + fusedSeconds});
       };
       if (matmul->suitsTiles()) {
         add(blockFor(*matmul, registers, together, target),
-            {.panel = Panel{registers.n, together}, .isComputed = computesRhs}, packing);
+            {.panel = given.value_or(Panel{registers.n, together}), .isComputed = computesRhs},
+            packing);
       }
       if (readsInPlace) {
         const Tile block = blockInPlace(*matmul, registers, target);

@@ -52,6 +52,12 @@ llvm::Value* sumsOfPairs(IRBuilder& ir, llvm::Value* lhs, llvm::Value* rhs, bool
   return ir.CreateAdd(even, every(1));
 }
 
+llvm::Value* sumsOfHalves(IRBuilder& ir, const CpuTarget& target, llvm::Value* lhs,
+                          llvm::Value* rhs, llvm::FixedVectorType* type) {
+  if (!target.isX86()) return sumsOfPairs(ir, lhs, rhs, /*isRhsSigned=*/true, type);
+  return call(ir, kX86Halves.at(std::countr_zero(type->getNumElements() / 4)), {}, {lhs, rhs});
+}
+
 }  // namespace
 
 llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType operandType, llvm::Value* lhs,
@@ -60,9 +66,22 @@ llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType operandTyp
   const bool sumsPairs = type->getScalarSizeInBits() == 16;
   const unsigned lanes = type->getNumElements() / (sumsPairs ? 2 : 1);
   lhs = ir.CreateVectorSplat(lanes, ir.CreateBitCast(lhs, ir.getInt32Ty()));
+  if (operandType == DType::U8 && !sumsPairs && !target.dotsBytes) {
+    // The even bytes as I16, and then the odd ones.
+    auto* halves = llvm::FixedVectorType::get(ir.getInt16Ty(), 2 * lanes);
+    lhs = ir.CreateBitCast(lhs, halves);
+    rhs = ir.CreateBitCast(rhs, halves);
+    for (const int shift : {8, 0}) {
+      sums = ir.CreateAdd(sums, sumsOfHalves(ir, target, ir.CreateLShr(ir.CreateShl(lhs, shift), 8),
+                                             ir.CreateAShr(ir.CreateShl(rhs, shift), 8), type));
+    }
+    return sums;
+  }
+  if (!sumsPairs && operandType == DType::I16)
+    return ir.CreateAdd(sums, sumsOfHalves(ir, target, lhs, rhs, type));
   const bool isArm = target.triple.starts_with("aarch64");
-  if (isArm && (sumsPairs || operandType == DType::I16))
-    return ir.CreateAdd(sums, sumsOfPairs(ir, lhs, rhs, !sumsPairs, type));
+  if (isArm && sumsPairs)
+    return ir.CreateAdd(sums, sumsOfPairs(ir, lhs, rhs, /*isRhsSigned=*/false, type));
   // The instructions take their unsigned bytes first.
   if (operandType == DType::I8) std::swap(lhs, rhs);
   if (isArm) {
@@ -74,14 +93,6 @@ llvm::Value* dotProduct(IRBuilder& ir, const CpuTarget& target, DType operandTyp
   }
   const int width = std::countr_zero(lanes / 4);
   if (sumsPairs) return ir.CreateAdd(sums, call(ir, kX86BytePairs.at(width), {}, {lhs, rhs}));
-  if (operandType == DType::U8 && !target.dotsBytes) {
-    // The cost model allows this only for weights whose pairs of products fit I16.
-    lhs = call(ir, kX86BytePairs.at(width), {}, {lhs, rhs});
-    rhs = llvm::ConstantInt::get(lhs->getType(), 1);
-    operandType = DType::I16;
-  }
-  if (operandType == DType::I16)
-    return ir.CreateAdd(sums, call(ir, kX86Halves.at(width), {}, {lhs, rhs}));
   return call(ir, (operandType == DType::BF16 ? kX86BF16 : kX86Bytes).at(width), {},
               {sums, lhs, rhs});
 }

@@ -247,8 +247,9 @@ class Translator {
   llvm::Value* zeros() {
     auto* type = llvm::ArrayType::get(ir_.getInt8Ty(), kZerosBytes);
     return module_.getOrInsertGlobal(kZerosName, type, [&] {
+      // Weak, since each plan of a library defines it.
       auto* global =
-          new llvm::GlobalVariable(module_, type, false, llvm::GlobalValue::ExternalLinkage,
+          new llvm::GlobalVariable(module_, type, false, llvm::GlobalValue::WeakAnyLinkage,
                                    llvm::Constant::getNullValue(type), kZerosName);
       global->setVisibility(llvm::GlobalValue::HiddenVisibility);
       global->setAlignment(llvm::Align(64));

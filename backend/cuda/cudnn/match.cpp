@@ -5,6 +5,7 @@
 
 #include "backend/common/lowering.h"
 #include "ir/eval/evaluator.h"
+#include "ir/graph/builder.h"
 #include "ir/graph/contraction.h"
 #include "ir/graph/viewed.h"
 
@@ -211,11 +212,10 @@ class Matcher {
     }
     const int64_t channels = term->shape[1];
     bias_ = ExternalTensor{.shape = {1, channels, 1, 1}};
-    bias_->contents = Tensor(dtype_, {channels});
-    for (int64_t index = 0; index < channels; ++index) {
-      const double bias = buffer.contents.at(term->start + index * channel).toDouble();
-      bias_->contents.set(index, Scalar::of(dtype_, bias));
-    }
+    bias_->weight = weightFrom(buffer.constant, [&](Builder& b, Value all) {
+      return b.gather(b.reshape(all, {elementCount(all->shape())}),
+                      b.iota(channels, term->start, channel), 0);
+    });
     return true;
   }
 
@@ -263,16 +263,21 @@ class Matcher {
     filters_.shape = {extent(Grouping) * extent(Filter), extent(Channel), extent(TapRow),
                       extent(TapColumn)};
     completeStrides(filters_, isChannelsLast(image_));
-    const Tensor given = fold(anchor_->operands[1]);
-    filters_.contents = Tensor(dtype_, {given.size()});
-    for (int64_t index = 0; index < given.size(); ++index) {
-      int64_t rest = index;
-      int64_t offset = 0;
-      for (int axis = 3; axis >= 0; rest /= filters_.shape[axis--]) {
-        offset += rest % filters_.shape[axis] * filters_.strides[axis];
-      }
-      filters_.contents.set(offset, Scalar::of(dtype_, given.at(index).toDouble()));
-    }
+    filters_.weight = weightFrom(anchor_->operands[1], [&](Builder& b, Value given) {
+      const Value filters = b.reshape(given, toShape(filters_.shape));
+      return isChannelsLast(image_) ? b.permute(filters, {0, 2, 3, 1}) : filters;
+    });
+  }
+
+  /// A vector in the call's type.
+  std::shared_ptr<const Graph> weightFrom(Value source, const auto& arrange) const {
+    Graph scratch;
+    Builder b(scratch);
+    const Value arranged = b.cast(arrange(b, b.constant(foldedConstant(source))), dtype_);
+    auto weight = std::make_shared<Graph>();
+    Builder(*weight).constant(
+        foldedConstant(b.reshape(arranged, {elementCount(arranged->shape())})));
+    return weight;
   }
 
   const Plan& plan_;

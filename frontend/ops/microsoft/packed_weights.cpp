@@ -3,6 +3,7 @@
 #include "frontend/ops/standard/quantization.h"
 #include "ir/eval/evaluator.h"
 #include "ir/graph/coded_types.h"
+#include "ir/graph/parameters.h"
 
 namespace salicon::frontend {
 
@@ -17,13 +18,11 @@ Value unpackRows(Builder& b, Value bytes, int64_t rows, int64_t count, int64_t b
                         : bits == 4 ? DType::U4
                                     : DType::U8,
                         {rows, width * fields}};
-  Value codes = nullptr;
-  if (bits == 8) {
-    codes = b.reshape(bytes, type.shape);
-  } else if (bytes->foldable) {
-    codes = b.constant(unpack(fold(bytes).data(), type.dtype, toExtents(type.shape)));
-  } else {
-    codes = unpack(b, b.reshape(bytes, {rows * width}), type);
+  Value codes =
+      bits == 8 ? b.reshape(bytes, type.shape) : unpack(b, b.reshape(bytes, {rows * width}), type);
+  if (bits < 8 && bytes->foldable) {
+    codes = b.constant(
+        constantFor(codes, unpack(foldUnpinned(bytes).data(), type.dtype, toExtents(type.shape))));
   }
   return b.slice(keepNarrow(b, codes), 1, 0, count);
 }

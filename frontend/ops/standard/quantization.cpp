@@ -3,7 +3,7 @@
 #include "frontend/node/support.h"
 #include "frontend/ops/standard/operators.h"
 #include "frontend/ops/standard/windows.h"
-#include "ir/eval/evaluator.h"
+#include "ir/eval/weight_properties.h"
 #include "ir/graph/coded_types.h"
 #include "ir/graph/weights.h"
 
@@ -13,7 +13,9 @@ namespace {
 bool isSingle(Value parameter) { return elementCount(parameter->shape()) == 1; }
 
 /// Whether a zero point is left out, or is a constant that holds only zeros.
-bool isZero(Value zero) { return !zero || (zero->foldable && fold(zero).isZero()); }
+bool isZero(Value zero) {
+  return !zero || (zero->foldable && relyOn({WeightProperty::Zero}, {zero}));
+}
 
 /// A parameter with one element, or one for each position along `axis`, ready to broadcast.
 Value alongAxis(Builder& b, Value parameter, Value x, int axis) {

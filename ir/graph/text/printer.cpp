@@ -17,7 +17,7 @@ std::string joined(const Words& words, std::string_view separator = ", ") {
   return fmt::to_string(fmt::join(words, separator));
 }
 
-std::string quoted(std::string_view text) {
+std::string inQuotes(std::string_view text) {
   std::string result = "\"";
   for (const char letter : text) {
     const auto byte = static_cast<unsigned char>(letter);
@@ -39,10 +39,10 @@ class Printer {
     for (Value node : graph.nodes()) text += line(node, indent);
     for (const auto& [condition, message, isAssumed] : graph.shapeGuards()) {
       text += fmt::format("{}{}({}, {})\n", indent, isAssumed ? "assume" : "require",
-                          write(condition), quoted(message));
+                          write(condition), inQuotes(message));
     }
     for (const auto& [name, value, replaces] : graph.outputs()) {
-      text += fmt::format("{}output({}) %{}", indent, quoted(name), value->id);
+      text += fmt::format("{}output({}) %{}", indent, inQuotes(name), value->id);
       text += replaces ? fmt::format(" replaces %{}\n", graph.inputs()[*replaces]->id) : "\n";
     }
     return text;
@@ -69,7 +69,7 @@ class Printer {
     if (node->attributes.keepsFp32) text += " keep_fp32";
     if (node->attributes.allowsInt8) text += " allow_int8";
     if (options_.origins && !op.empty())
-      text += fmt::format(" from {} {}", quoted(op), quoted(name));
+      text += fmt::format(" from {} {}", inQuotes(op), inQuotes(name));
     const std::string comment = options_.comment ? options_.comment(node) : "";
     return comment.empty() ? text + '\n' : fmt::format("{}  // {}\n", text, comment);
   }
@@ -126,11 +126,11 @@ class Printer {
   std::string write(const std::shared_ptr<const Graph>& cell) {
     return cell ? "{\n" + graph(*cell, "    ") + "  }" : "";
   }
-  static std::string write(const std::string& text) { return quoted(text); }
+  static std::string write(const std::string& text) { return inQuotes(text); }
   static std::string write(DType dtype) { return std::string(toString(dtype)); }
   static std::string write(Opcode opcode) { return std::string(infoOf(opcode).name); }
   static std::string write(const Scalar& scalar) { return toString(scalar); }
-  static std::string write(const Config& config) { return quoted(toString(config)); }
+  static std::string write(const Config& config) { return inQuotes(toString(config)); }
   std::string write(const Selection& selection) { return write(selection.candidate()); }
   std::string write(const TensorType& type) { return write(type.dtype) + write(type.shape); }
 
@@ -205,7 +205,7 @@ class Printer {
     if (label.empty() || std::isdigit(label.front()) != 0) label.insert(0, "_");
     while (!taken_.insert(label).second) label += '_';
     declarations_ += fmt::format("symbol {}{} in {}..{}\n", label,
-                                 label == symbol.name() ? "" : " " + quoted(symbol.name()),
+                                 label == symbol.name() ? "" : " " + inQuotes(symbol.name()),
                                  symbol.bounds().min, symbol.bounds().max);
     return label;
   }

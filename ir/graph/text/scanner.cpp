@@ -46,6 +46,11 @@ void Scanner::skipBlankLines() {
   }
 }
 
+void Scanner::skipItem() {
+  for (int depth = 0; !atEnd() && (depth > 0 || (!sees(",") && !sees("]"))); rest_.remove_prefix(1))
+    depth += sees("(") ? 1 : sees(")") ? -1 : 0;
+}
+
 bool Scanner::seesDigit() {
   return !atEnd() && std::isdigit(static_cast<unsigned char>(rest_.front())) != 0;
 }

@@ -18,6 +18,9 @@ class Scanner {
   bool accept(std::string_view token);
   void require(std::string_view token);
   void skipBlankLines();
+  /// Up to the next comma or closing bracket that is outside all parentheses.
+  void skipItem();
+  std::string_view rest() const { return rest_; }
 
   bool seesDigit();
   /// Letters, digits and underscores.

@@ -39,6 +39,7 @@ std::vector<Spelling> spellingsFor(const TensorType& type) {
       {"if", If{}},
       {"loop", Loop{}},
       {"result", Result{}},
+      {"custom", Custom{.outputs = {type}, .tasks = {1}}},
       {"reshape", View{Reshape{type.shape}}},
       {"permute", View{Permute{}}},
       {"slice", View{Slice{}}},

@@ -58,6 +58,11 @@ void fields(auto& f, Loop& x) {
   f("trade", x.trade);
 }
 void fields(auto& f, Result& x) { f("", x.index); }
+void fields(auto& f, Custom& x) {
+  f("", x.kernel); f("output", x.output); f("outputs", x.outputs); f("attributes", x.attributes);
+  f("workspace", x.workspaceBytes); f("tasks", x.tasks); f("threads", x.threads);
+  f("failures", x.failures); f("file", x.file);
+}
 
 void fields(auto& f, Reshape& x) { f("shape", x.shape); }
 void fields(auto& f, Permute& x) { f("", x.order); }
@@ -108,6 +113,10 @@ void fields(auto& f, RoiAlign& x) {
 
 void fields(auto& f, Transform::Factor& x) { f("axis", x.axis); f("matrix", x.rows); }
 void fields(auto& f, Recurrence::Direction& x) { f("", x.cell); f("reversed", x.isReversed); }
+void fields(auto& f, CustomAttribute& x) {
+  f("integers", x.integers); f("reals", x.reals); f("text", x.text);
+}
+void fields(auto& f, PluginFile& x) { f("", x.path); f("digest", x.digest); f("cuda", x.isCuda); }
 void fields(auto& f, Panel& x) { f("", x.n); f("", x.k); }
 void fields(auto& f, OperandNeeds& x) {
   f("innermost", x.innermost); f("storage", x.storage); f("converts_once", x.convertsOnce);

@@ -6,7 +6,7 @@ model = salicon.load(salicon.compile("resnet.onnx"))
 
 from salicon._command import cmake_prefix
 from salicon.checkpoints import Skipped
-from salicon.compiler import compile
+from salicon.compiler import compile, repack
 from salicon.diagnostics import Diagnostic, Fix
 from salicon.errors import Error, Status
 from salicon.model import Model, load
@@ -33,4 +33,5 @@ __all__ = [
     "cmake_prefix",
     "compile",
     "load",
+    "repack",
 ]

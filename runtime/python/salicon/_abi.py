@@ -133,6 +133,8 @@ class Interface(Structure):
         ("save_slot", CFUNCTYPE(c_int32, c_void_p, c_size_t, c_char_p)),
         ("load_slot", CFUNCTYPE(c_int32, c_void_p, c_size_t, c_char_p)),
         ("slot_length", CFUNCTYPE(c_int32, c_void_p, c_size_t, POINTER(c_int64))),
+        ("model_info", CFUNCTYPE(POINTER(Info), c_void_p)),
+        ("move_context", CFUNCTYPE(c_int32, c_void_p, c_void_p)),
     )
 
 

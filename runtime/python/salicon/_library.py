@@ -46,7 +46,10 @@ class Library:
 
     def hold(self, role: str, path: Path) -> None:
         """Keeps a file open, so that `contents` has it even after it is removed or replaced."""
+        earlier = self._files.get(role)
         self._files[role] = path.open("rb")
+        if earlier:
+            earlier.close()
 
     def contents(self) -> dict[str, bytes]:
         for file in self._files.values():

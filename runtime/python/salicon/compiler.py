@@ -1,4 +1,4 @@
-"""saliconc's `compile`, as a function. docs/command-line.md says what each option does."""
+"""saliconc's `compile` and `repack`, as functions. docs/command-line.md has their options."""
 
 import difflib
 import os
@@ -132,4 +132,19 @@ def compile(
         library = f"lib{name}.so"
     path = Path(library).absolute()
     run_on_model("compile", model, options, "-o", path, verbose=verbose)
+    return path
+
+
+def repack(library: StrPath, source: Source | Sequence[Source], weights: StrPath) -> Path:
+    """Packs other weights for a library that was compiled with `weights="replaceable"`.
+
+        model.load_weights(salicon.repack("libnet.so", "retrained.onnx", "new.weights"))
+
+    A source is an ONNX model of the same graph, or a checkpoint. It returns the path of `weights`.
+    """
+    sources = source if isinstance(source, list | tuple) else [source]
+    path = Path(weights).absolute()
+    with tempfile.TemporaryDirectory(prefix="salicon-") as folder:
+        paths = map(_Speller(Path(folder)).path_of, sources)
+        run_saliconc("repack", Path(library).absolute(), *paths, "-o", path)
     return path

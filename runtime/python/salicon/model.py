@@ -94,6 +94,7 @@ class Model:
         self._model = ctypes.c_void_p()
         self._context = ctypes.c_void_p()
         self._lock = threading.Lock()
+        self._loading = threading.Lock()
         self._is_open = True
         self._signatures: dict[str, tuple[KeysView[str], Signature]] = {}
         self._in_use: list[Call] = []
@@ -105,9 +106,7 @@ class Model:
             info = self._interface.info().contents
             self._describe(info)
             self.simulator = Simulator() if simulate and self.target == "cuda" else None
-            options = _abi.Options(device=self._device, threads=threads or 0, seed=seed)
-            options.weights_path = None if weights is None else os.fsencode(weights)
-            self._create(options)
+            self._create(self._c_options(weights))
             self._signatures = {name: self._signature(each) for name, each in self.entries.items()}
             if info.weights_file:
                 beside = self.path.resolve().with_name(os.fsdecode(info.weights_file))
@@ -147,6 +146,26 @@ class Model:
         """Puts the state and the random numbers back as they were when the model was loaded."""
         with self._exclusive():
             self._check(self._interface.reset(self._context))
+
+    def load_weights(self, path: str | os.PathLike[str]) -> None:
+        """Changes to a file of weights that `repack` wrote, between two runs. The state stays.
+
+        Other threads go on running while it is read. If it is refused, the old weights stay.
+        """
+        new = ctypes.c_void_p()
+        why = _abi.Message()
+        with self._loading:
+            self._require("move_context")
+            if status := self._interface.model_create(self._c_options(path), new, why):
+                raise self._error(status, why.text)
+            try:
+                with self._exclusive():
+                    self._finish()
+                    self._check(self._interface.move_context(self._context, new))
+                    self._model.value, new.value = new.value, self._model.value
+                    self._library.hold("weights", Path(path))
+            finally:
+                self._interface.model_destroy(new)
 
     def truncate(self, length: int, slot: int = 0) -> None:
         """Rewinds state that only grows, such as a KV cache, to its first `length` positions."""
@@ -247,7 +266,7 @@ class Model:
 
     def close(self) -> None:
         """Frees the model's memory and threads now, rather than when it is collected."""
-        with self._lock:
+        with self._loading, self._lock:
             self._is_open = False
             self._finalizer()
 
@@ -315,11 +334,18 @@ class Model:
         self._in_use.clear()
         self._check(status)
 
+    def _c_options(self, weights: str | os.PathLike[str] | None) -> _abi.Options:
+        return _abi.Options(
+            size=ctypes.sizeof(_abi.Options),
+            device=self._device,
+            driver=os.fsencode(self.simulator.path) if self.simulator else None,
+            threads=self._options["threads"] or 0,
+            seed=self._options["seed"],
+            weights_path=None if weights is None else os.fsencode(weights),
+        )
+
     def _create(self, options: _abi.Options) -> None:
-        options.size = ctypes.sizeof(options)
-        if self.simulator:
-            options.driver = os.fsencode(self.simulator.path)
-        elif self.target == "cuda" and not has_driver():
+        if self.target == "cuda" and not self.simulator and not has_driver():
             raise self._error(Status.UNSUPPORTED, b"this library needs NVIDIA's driver")
         why = _abi.Message()
         status = self._interface.model_create(options, self._model, why)
@@ -327,6 +353,9 @@ class Model:
             status = self._interface.context_create(self._model, options, self._context, why)
         if status != Status.OK:
             raise self._error(status, why.text)
+        self.chosen_arch = self.arch
+        if self._interface.size > _abi.Interface.model_info.offset:
+            self.chosen_arch = _abi.decode(self._interface.model_info(self._model).contents.arch)
 
     @contextlib.contextmanager
     def _exclusive(self) -> Iterator[None]:
@@ -340,6 +369,11 @@ class Model:
     def _require_open(self) -> None:
         if not self._is_open:
             raise Error("the model is closed")
+
+    def _require(self, function: str) -> None:
+        self._require_open()
+        if self._interface.size <= getattr(_abi.Interface, function).offset:
+            raise Error(f"this library has no {function}: compile it again", Status.UNSUPPORTED)
 
     def _refuse_entry(self, name: str) -> NoReturn:
         raise Error(f"the library has no entry '{name}'\n  it has: {', '.join(self.entries)}")
@@ -363,8 +397,7 @@ class Model:
             if isinstance(each, int | np.integer) and not 0 <= each < 1 << 63:
                 raise Error(f"{function} cannot take {each}", Status.INVALID_ARGUMENT)
         with self._exclusive():
-            if self._interface.size <= getattr(_abi.Interface, function).offset:
-                raise Error(f"this library has no {function}: compile it again", Status.UNSUPPORTED)
+            self._require(function)
             self._check(getattr(self._interface, function)(self._context, *arguments))
 
     def _check(self, status: int) -> None:

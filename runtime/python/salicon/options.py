@@ -56,6 +56,8 @@ class Options(_EntryFlags, total=False):
     calibrate: StrPath
     memory_limit: int | str
     nvcc: StrPath
+    host: Literal["aarch64", "x86-64"]
+    plugin: StrPath | Sequence[StrPath]
     state: Mapping[str, str]
     decoder: int
     slots: int
@@ -64,7 +66,7 @@ class Options(_EntryFlags, total=False):
     tuning: StrPath
     no_size_classes: bool
     cudnn: bool
-    weights: Literal["embedded", "external"]
+    weights: Literal["embedded", "external", "replaceable"]
     report: StrPath
     emit_source: StrPath
     depfile: StrPath
@@ -87,6 +89,8 @@ FLAGS = {
     "calibrate": "--calibrate",
     "memory_limit": "--memory-limit",
     "nvcc": "--nvcc",
+    "host": "--host",
+    "plugin": "--plugin",
     "io_types": "--io-type",
     "assume": "--assume",
     "state": "--state",

@@ -38,7 +38,7 @@ class Compiler : public testing::Test {
 };
 
 TEST_F(Compiler, ReturnsTheFilesThatItWrote) {
-  options_.externalWeights = true;
+  options_.weights = WeightsStorage::External;
   const auto [artifact, diagnostics] = compileDense();
   ASSERT_TRUE(artifact);
   EXPECT_TRUE(diagnostics.empty());

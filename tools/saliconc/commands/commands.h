@@ -53,6 +53,12 @@ struct ExportFlags {
   std::string destination;
 };
 
+struct RepackFlags {
+  std::string library;
+  std::vector<std::string> sources;
+  std::string destination;
+};
+
 struct SpecializeFlags {
   CompileFlags compile;
   /// Each input's shape, as for `--shape`.
@@ -74,6 +80,7 @@ void tuneCommand(const TuneFlags& flags);
 void inspectCommand(const InspectFlags& flags);
 void doctorCommand(const std::string& nvcc);
 void exportCommand(const ExportFlags& flags);
+void repackCommand(const RepackFlags& flags);
 void operatorsCommand();
 /// Prints the path of a cached library for a session's run, or nothing.
 void specializeCommand(const SpecializeFlags& flags);

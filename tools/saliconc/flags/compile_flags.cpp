@@ -93,6 +93,8 @@ std::vector<std::filesystem::path> filesReadFor(const CompileFlags& flags,
       files.emplace_back(path);
     }
   }
+  for (const Plugin& plugin : options.entries.front().import.plugins)
+    std::ranges::copy(plugin.filesRead, std::back_inserter(files));
   for (const char* flag : {"tuning", "calibrate"})
     std::ranges::copy(textsOf(flags.given, flag), std::back_inserter(files));
   return files;

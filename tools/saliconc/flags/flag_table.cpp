@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ir/plan/text.h"
+#include "tools/compiler/plugins.h"
 #include "tools/options/usage_error.h"
 #include "tools/saliconc/console/messages.h"
 #include "tools/saliconc/flags/flag_values.h"
@@ -26,8 +27,10 @@ constexpr auto kPrecisions = std::to_array<FlagWord<Precision>>({{"model", Preci
                                                                  {"bf16", Precision::BF16}});
 constexpr auto kModes = std::to_array<FlagWord<Mode>>(
     {{"model", Mode::Model}, {"train", Mode::Train}, {"eval", Mode::Eval}});
-constexpr auto kIsExternal =
-    std::to_array<FlagWord<bool>>({{"embedded", false}, {"external", true}});
+constexpr auto kStorages =
+    std::to_array<FlagWord<WeightsStorage>>({{"embedded", WeightsStorage::Embedded},
+                                             {"external", WeightsStorage::External},
+                                             {"replaceable", WeightsStorage::Replaceable}});
 constexpr auto kPortTypes = std::to_array<FlagWord<DType>>(
     {{"fp16", DType::F16}, {"bf16", DType::BF16}, {"fp32", DType::F32}});
 constexpr auto kCacheTypes = std::to_array<FlagWord<DType>>(
@@ -92,8 +95,8 @@ constexpr Flag kFlags[] = {
                 EntryOptions&) { options.target.target = texts[0]; }},
     {.name = "arch",
      .form = "LIST",
-     .help =
-         "sm_75,sm_90,... or one of native, x86-64-v2/v3/v4[+vnni][+bf16], aarch64[+i8mm][+bf16]",
+     .help = "native, or any of sm_75, sm_90, ..., of x86-64-v2/v3/v4[+vnni][+bf16] or of "
+             "aarch64[+i8mm][+bf16]",
      .arity = Arity::CommaList,
      .commands = Commands::AlsoVerify,
      .recorded = Recorded::No,
@@ -214,6 +217,21 @@ constexpr Flag kFlags[] = {
      .pythonType = "StrPath",
      .read = [](const FlagTexts& texts, CompileOptions& options,
                 EntryOptions&) { options.target.nvcc = texts[0]; }},
+    {.name = "host",
+     .form = "aarch64|x86-64",
+     .help = "The processor beside a CUDA library's GPU (default: this machine's)",
+     .pythonType = R"(Literal["aarch64", "x86-64"])",
+     .read = [](const FlagTexts& texts, CompileOptions& options,
+                EntryOptions&) { options.target.host = texts[0]; }},
+    {.name = "plugin",
+     .form = "FILE",
+     .help = "C or CUDA source of custom operators",
+     .arity = Arity::Repeated,
+     .commands = Commands::AlsoInspect,
+     .recorded = Recorded::No,
+     .pythonType = "StrPath | Sequence[StrPath]",
+     .read = [](const FlagTexts& texts, CompileOptions& options,
+                EntryOptions&) { addPlugins({texts.begin(), texts.end()}, options); }},
     {.name = "io-type",
      .form = "GLOB=fp16|bf16|fp32",
      .help = "Change the type of floating-point inputs, outputs or state",
@@ -311,12 +329,12 @@ constexpr Flag kFlags[] = {
      .read = [](const FlagTexts&, CompileOptions& options,
                 EntryOptions&) { options.callsCudnn = true; }},
     {.name = "weights",
-     .form = "embedded|external",
-     .help = "external: in NAME.weights, beside the library",
-     .pythonType = R"(Literal["embedded", "external"])",
+     .form = "embedded|external|replaceable",
+     .help = "external: in NAME.weights, beside the library; replaceable: for `repack` too",
+     .pythonType = R"(Literal["embedded", "external", "replaceable"])",
      .read =
          [](const FlagTexts& texts, CompileOptions& options, EntryOptions&) {
-           options.externalWeights = parseChoice("--weights", texts[0], kIsExternal);
+           options.weights = parseChoice("--weights", texts[0], kStorages);
          }},
     {.name = "report",
      .form = "FILE.json|FILE.html",

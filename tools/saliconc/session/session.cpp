@@ -102,6 +102,10 @@ void Session::create(const SessionFlags& flags) {
     context_.reset(context);
   }
   check(status, why.text);
+  if (!flags.quiet && library_.size > offsetof(salicon_interface, model_info)) {
+    const std::string_view arch = library_.model_info(model)->arch;
+    if (arch != library_.info()->arch) printNote("this machine takes the kernels for {}", arch);
+  }
   if (!flags.quiet && library_.size > offsetof(salicon_interface, choices)) {
     noteChoices(library_.choices(context_.get()));
   }

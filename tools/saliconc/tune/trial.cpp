@@ -12,7 +12,7 @@ namespace salicon {
 Trial::Trial(CompileOptions options) : options_(std::move(options)) {
   options_.library = workspace_.file("libtrial.so");
   // A library is never unloaded, and would keep weights of its own.
-  options_.externalWeights = true;
+  options_.weights = WeightsStorage::External;
   options_.afterPass = [this](std::string_view pass, AnyForm program) {
     if (pass != "check-plan") return;
     launches_.clear();

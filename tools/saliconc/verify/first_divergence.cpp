@@ -257,6 +257,7 @@ bool hasPackedInputOfOpenShape(const Plan& plan) {
 /// That of the plan which the library's run has taken.
 Target targetOfRun(const std::vector<Target>& targets, const SessionFlags& flags) {
   if (targets.size() == 1) return targets.front();
+  if (std::holds_alternative<CpuTarget>(targets.front())) return targetOfThisProcessor(targets);
   int capability = 0;
   if (!flags.simulate) {
     capability = findLocalGpu(flags.device).value_or(LocalGpu{}).capability;

@@ -1,4 +1,4 @@
-#include "backend/package/c_text.h"
+#include "backend/toolchain/c_text.h"
 
 #include <fmt/format.h>
 

@@ -1,0 +1,4 @@
+find_package(nlohmann_json REQUIRED)
+
+salicon_folder(tools/repack salicon_frontend salicon_package salicon_tensor_files)
+target_link_libraries(salicon_tools_repack PRIVATE nlohmann_json::nlohmann_json)
