@@ -270,7 +270,8 @@ typedef struct salicon_interface {
   // memory is that plan's. Null if the model is not this library's.
   const salicon_info* (*model_info)(const salicon_model* model);
   // `wait`, and then has the context use another of the library's models, on the same device. It
-  // keeps its memory and its state. If this fails, it keeps its model too.
+  // keeps its memory and its state, and sees that model's variables. If this fails, nothing
+  // changes.
   salicon_status (*move_context)(salicon_context* context, salicon_model* model);
 } salicon_interface;
 

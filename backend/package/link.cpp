@@ -115,7 +115,13 @@ void linkShared(const Library& library, const Command& parts, const std::string&
   command.emplace_back("-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,--build-id=none");
   command.emplace_back("-static-libgcc");
   append(command, prepareOldestGlibc(library.toolchain, workspace));
-  runToolOn(workspace, command);
+  try {
+    runToolOn(workspace, command);
+  } catch (Error& error) {
+    if (error.diagnostic.message.find("undefined") == std::string::npos) throw;
+    throw std::move(error).withAdvice(
+        fmt::format("in a plugin, call only what glibc {} has", kOldestGlibc));
+  }
 }
 
 /// One object in which only the interface is global, so that each model of a program has a runtime

@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/StringExtras.h>
 
+#include <algorithm>
+
 #include "backend/toolchain/preprocessor.h"
 #include "backend/toolchain/runtime_files.h"
 #include "ir/support/digest.h"
@@ -25,6 +27,7 @@ std::vector<Plugin::Declaration> declarationsIn(llvm::StringRef text) {
       declaration.text += takeStringLiteral(rest);
       text = llvm::StringRef(rest).ltrim();
     }
+    std::ranges::replace_if(declaration.text, llvm::isSpace, ' ');
   }
   return declarations;
 }

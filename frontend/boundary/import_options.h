@@ -54,7 +54,7 @@ struct ImportOptions {
   /// scopes of the model's and the encoder's.
   std::shared_ptr<WeightGuards> guards;
   std::string scope;
-  static constexpr const char* kEncodersScope = "--encoder ";
+  static constexpr const char* kEncodersScope = "encoder=";
 };
 
 }  // namespace salicon

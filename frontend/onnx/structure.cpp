@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "frontend/node/located.h"
@@ -20,13 +21,21 @@ bool holdsNumbers(const onnx::TensorProto& tensor) {
   return dtypeFromCode(tensor.data_type()).has_value();
 }
 
-/// A single number in a Constant node is part of a formula, unless it is a scale or a zero point.
+/// Whether a single number among its inputs may be learnt or calibrated.
+bool takesWeights(const onnx::NodeProto& node) {
+  const auto isNamed = [&](std::string_view part) {
+    return node.op_type().find(part) != std::string::npos;
+  };
+  return std::ranges::any_of(
+      std::array{"uantize", "QLinear", "Conv", "Gemm", "MatMul", "Normalization", "PRelu"},
+      isNamed);
+}
+
+/// Any other single number in a Constant node is part of a formula.
 void hoistConstants(onnx::GraphProto& graph) {
-  std::set<std::string> ofQuantizers;
+  std::set<std::string> ofLayers;
   for (const onnx::NodeProto& node : graph.node()) {
-    if (node.op_type().find("uantize") != std::string::npos ||
-        node.op_type().starts_with("QLinear"))
-      ofQuantizers.insert(node.input().begin(), node.input().end());
+    if (takesWeights(node)) ofLayers.insert(node.input().begin(), node.input().end());
   }
   NodeProtos kept;
   for (onnx::NodeProto& node : *graph.mutable_node()) {
@@ -35,7 +44,7 @@ void hoistConstants(onnx::GraphProto& graph) {
                             node.attribute(0).has_t() && holdsNumbers(node.attribute(0).t());
     const auto isLong = [](int64_t extent) { return extent > 1; };
     if (isConstant && (std::ranges::any_of(node.attribute(0).t().dims(), isLong) ||
-                       ofQuantizers.contains(node.output(0)))) {
+                       ofLayers.contains(node.output(0)))) {
       onnx::TensorProto& tensor = *graph.add_initializer();
       tensor.Swap(node.mutable_attribute(0)->mutable_t());
       tensor.set_name(node.output(0));
@@ -52,12 +61,14 @@ void nameApart(onnx::GraphProto& graph, NameMap renamed, std::set<std::string>& 
   for (const onnx::NodeProto& node : graph.node()) {
     for (const std::string& output : node.output()) renamed.erase(output);
   }
-  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
+  const auto nameAnew = [&](onnx::TensorProto& tensor) {
     std::string name = tensor.name();
     for (int copy = 2; !taken.insert(name).second; ++copy)
       name = fmt::format("{} ({})", tensor.name(), copy);
     tensor.set_name(renamed[tensor.name()] = name);
-  }
+  };
+  std::ranges::for_each(*graph.mutable_initializer(), nameAnew);
+  for (auto& sparse : *graph.mutable_sparse_initializer()) nameAnew(*sparse.mutable_values());
   const auto rename = [&](std::string& name) {
     if (renamed.contains(name)) name = renamed.at(name);
   };
@@ -212,6 +223,16 @@ void nameAllWeights(onnx::ModelProto& model) {
   untieInitializers(model);
   std::set<std::string> taken;
   nameApart(*model.mutable_graph(), {}, taken);
+  for (onnx::FunctionProto& function : *model.mutable_functions()) {
+    for (onnx::NodeProto& node : *function.mutable_node()) {
+      for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+        if (attribute.has_g()) nameApart(*attribute.mutable_g(), {}, taken);
+      }
+    }
+    for (onnx::AttributeProto& fallback : *function.mutable_attribute_proto()) {
+      if (fallback.has_g()) nameApart(*fallback.mutable_g(), {}, taken);
+    }
+  }
 }
 
 ModelStructure structureOf(onnx::ModelProto& model, const std::filesystem::path& path,

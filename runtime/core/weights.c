@@ -29,11 +29,9 @@ __attribute__((constructor)) static void locateWeights(void) {
 }
 
 static salicon_status refuseFile(const char* path, const char* fault, salicon_message* why) {
-  return fail(
-      why, SALICON_INVALID_WEIGHTS,
-      "cannot use the weights in %s: %s\n  try: the %s that was written with this library%s", path,
-      fault, saliconInfo()->weights_file,
-      kSaliconLibrary.plans[0]->recipesDigest ? ", or saliconc repack" : "");
+  return fail(why, SALICON_INVALID_WEIGHTS,
+              "cannot use the weights in %s: %s\n  try: the %s that was written with this library",
+              path, fault, saliconInfo()->weights_file);
 }
 
 static salicon_status mapFile(int file, const char* path, Weights* weights, salicon_message* why) {

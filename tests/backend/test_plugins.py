@@ -234,6 +234,13 @@ def test_a_node_that_does_not_fit_is_refused(tmp_path, plugin, node, flags, mess
         ("operator test.A; input f32[n]; output f32[m];", "return 0;", "declared as m"),
         ("operator test.A; input f32[n; output f32[n];", "return 0;", "expected ','"),
         ("operator test.A; input f32[n];", "return 0;", "declares no output"),
+        ("operator test.A; input f32[n]; output f32[n / 0];", "return 0;", "must be positive"),
+        ("operator test.A; input f32[n]; attribute int n = 2;", "return 0;", "a meaning already"),
+        (
+            "operator\ttest.A; input f32[3]; output f32[3];",
+            "int gettid(); return gettid();",
+            "2.28",
+        ),
         ("operator test.A; input f32[n]; output f32[n];", "return missing;", "bad.c:2"),
     ],
 )

@@ -8,6 +8,7 @@
 #include "tools/compiler/library_description.h"
 #include "tools/compiler/planning.h"
 #include "tools/compiler/variables.h"
+#include "tools/options/text.h"
 #include "tools/options/usage_error.h"
 #include "tools/repack/recording.h"
 #include "tools/report/report.h"
@@ -47,26 +48,45 @@ uint64_t digestOfModel(const EntryOptions& entry) {
          (import.encoder.empty() ? 0 : digestOfWeights(import.encoder));
 }
 
-using ModelsByScope = std::map<std::string, std::filesystem::path>;
-
 /// Gives the entries their guards, and each file a scope.
-ModelsByScope makeWeightsReplaceable(CompileOptions& options) {
+std::vector<ModelFile> makeWeightsReplaceable(CompileOptions& options) {
   if (options.quantize) {
     throw Error(ErrorCode::OptionMismatch,
                 "--quantize rounds by the weights' values, so they cannot be replaceable")
         .withAdvice("a model that is quantised in its ONNX file")
         .withOption({"weights", "external"});
   }
+  const bool hasOneFile = std::ranges::all_of(options.entries, [&](const EntryOptions& each) {
+    return each.model == options.entries.front().model && each.import.encoder.empty();
+  });
   const auto guards = std::make_shared<WeightGuards>();
-  ModelsByScope models;
+  std::vector<ModelFile> models;
   for (EntryOptions& entry : options.entries) {
+    if (!entry.training.gradients.empty()) {
+      throw Error(ErrorCode::OptionMismatch, "--gradients cannot go with replaceable weights")
+          .withOption({"weights", "external"});
+    }
     const auto& first = *std::ranges::find(options.entries, entry.model, &EntryOptions::model);
     entry.import.guards = guards;
-    entry.import.scope = &first == options.entries.data() ? "" : "--entry " + first.name + " ";
-    models[entry.import.scope] = entry.model;
-    if (!entry.import.encoder.empty()) models[ImportOptions::kEncodersScope] = entry.import.encoder;
+    entry.import.scope = hasOneFile ? "" : first.name + "=";
+    if (&first != &entry) continue;
+    models.push_back({entry.name, entry.import.scope, entry.model});
+    if (!entry.import.encoder.empty())
+      models.push_back({"encoder", ImportOptions::kEncodersScope, entry.import.encoder});
   }
   return models;
+}
+
+std::string describePinned(const std::shared_ptr<WeightGuards>& guards) {
+  constexpr size_t kMostListed = 12;
+  if (!guards || guards->pinned.empty()) return "";
+  std::vector<std::string> names = guards->pinned;
+  if (const size_t count = names.size(); count > kMostListed + 1) {
+    names.resize(kMostListed);
+    names.push_back(fmt::format("and {} more", count - kMostListed));
+  }
+  return labelled(
+      "pinned", "tensors that shaped the kernels, which repack cannot change:\n" + wrapped(names));
 }
 
 Artifact buildLibrary(CompileOptions& options) {
@@ -88,7 +108,7 @@ Artifact buildLibrary(CompileOptions& options) {
   const Toolchain toolchain = findToolchain(target, options.target.nvcc);
 
   const std::vector<std::string> choices = chooseVariables(options.entries);
-  ModelsByScope models;
+  std::vector<ModelFile> models;
   if (options.weights == WeightsStorage::Replaceable) models = makeWeightsReplaceable(options);
   auto [plans, entrySummaries] = planLibrary(options, targets);
   if (options.isDryRun) return {};
@@ -99,8 +119,8 @@ Artifact buildLibrary(CompileOptions& options) {
                      options.weights != WeightsStorage::Embedded};
   library.description = describeLibrary(library, entrySummaries, options);
   library.modelDigest = digestOfModel(options.entries.front());
-  if (const auto& guards = options.entries.front().import.guards)
-    library.recipes = encode(recipesOf(library, *guards, models));
+  const ImportOptions& import = options.entries.front().import;
+  if (import.guards) library.recipes = encode(recipesOf(library, import, models));
 
   StagedFiles outputs;
   if (!options.report.empty()) {
@@ -123,7 +143,7 @@ Artifact buildLibrary(CompileOptions& options) {
   return {.library = library.path,
           .header = library.headerPath(),
           .weights = library.externalWeights ? library.weightsPath() : std::filesystem::path(),
-          .summary = summarize(library, entrySummaries, reason)};
+          .summary = summarize(library, entrySummaries, reason) + describePinned(import.guards)};
 }
 
 }  // namespace

@@ -28,28 +28,56 @@ size_t partsInCommon(const ModelStructure& lhs, const ModelStructure& rhs) {
       .withAdvice("export it as the first was exported, or compile it");
 }
 
-/// What an optimiser keeps is named ENTRY/KIND or ENTRY/KIND/WEIGHT.
-bool isStateOfTraining(const std::string& name) {
-  return name == "random_state" || (name.find('/') != std::string::npos && !name.starts_with('/'));
+[[noreturn]] void refuseAmbiguous(const std::string& subject, const Recipes::Model& one,
+                                  const Recipes::Model& other) {
+  throw Error(ErrorCode::WeightsMismatch, "{} fits both '{}' and '{}'", subject, one.name,
+              other.name)
+      .withAdvice(fmt::format("say which, as in {}=FILE", other.name));
+}
+
+const Recipes::Model& modelLike(const ModelStructure& structure,
+                                std::span<const Recipes::Model> candidates) {
+  const auto likeness = [&](const Recipes::Model& it) {
+    return partsInCommon(structure, it.structure);
+  };
+  const Recipes::Model& best = *std::ranges::max_element(candidates, {}, likeness);
+  for (const Recipes::Model& other : candidates) {
+    if (&other != &best && likeness(other) == structure.parts.size())
+      refuseAmbiguous("its graph", best, other);
+  }
+  return best;
+}
+
+/// A step keeps ENTRY/learning_rate, and all else of its own under that same ENTRY.
+bool isStateOfStep(const std::string& name, const std::map<std::string, Tensor>& checkpoint) {
+  return checkpoint.contains(name.substr(0, name.find('/')) + "/learning_rate");
 }
 
 }  // namespace
 
-const Recipes::Model& NewValues::modelLike(const ModelStructure& structure) {
-  const auto likeness = [&](const Recipes::Model& model) {
-    return std::pair(partsInCommon(structure, model.structure), !matched_.contains(&model));
-  };
-  const Recipes::Model& best = *std::ranges::max_element(recipes_.models, {}, likeness);
-  matched_.insert(&best);
-  return best;
+void NewValues::add(const std::string& source) {
+  Models candidates = recipes_.models;
+  std::filesystem::path path = source;
+  for (const Recipes::Model& model : recipes_.models) {
+    if (!source.starts_with(model.name + "=")) continue;
+    candidates = {&model, 1};
+    path = source.substr(model.name.size() + 1);
+  }
+  try {
+    isCheckpoint(path) ? addCheckpoint(path, candidates) : addModel(path, candidates);
+  } catch (Error& error) {
+    if (error.diagnostic.code == ErrorCode::WeightsMismatch)
+      error.diagnostic.message.insert(0, path.string() + ": ");
+    throw;
+  }
 }
 
-void NewValues::addModel(const std::filesystem::path& path) {
+void NewValues::addModel(const std::filesystem::path& path, Models candidates) {
   std::map<std::string, Tensor> given;
   const ModelStructure structure = readStructure(path, given);
-  const auto& [scope, compiled] = modelLike(structure);
-  // A weight of another shape is a better reason than the shapes of the outputs that follow from
-  // it.
+  const Recipes::Model& model = modelLike(structure, candidates);
+  const ModelStructure& compiled = model.structure;
+  // A weight of another shape is a better reason than the outputs' shapes that follow from it.
   constexpr size_t kLastParts = 2;
   const size_t common = partsInCommon(structure, compiled);
   if (common + kLastParts < structure.parts.size() ||
@@ -58,7 +86,7 @@ void NewValues::addModel(const std::filesystem::path& path) {
 
   std::map<std::string, std::string> sources;
   for (size_t place = 0; const std::string& name : structure.reads) {
-    const std::string parameter = scope + compiled.reads[place++];
+    const std::string parameter = recipes_.parameterOf(model, compiled.reads[place++]);
     const auto [source, isFirst] = sources.try_emplace(parameter, name);
     if (isFirst) set(parameter, name, given.at(name));
     const Tensor& first = given.at(source->second);
@@ -72,24 +100,35 @@ void NewValues::addModel(const std::filesystem::path& path) {
         .withAdvice("compile this model, whose weights the exporter has kept apart");
   }
   if (common < structure.parts.size()) refuseGraph(structure, compiled);
+  // One that no node reads may be a library's output.
+  for (const auto& [name, value] : given) {
+    const std::string parameter = recipes_.parameterOf(model, name);
+    if (recipes_.parameters.contains(parameter) && !sources.contains(parameter))
+      set(parameter, name, value);
+  }
 }
 
-void NewValues::addCheckpoint(const std::filesystem::path& path) {
+void NewValues::addCheckpoint(const std::filesystem::path& path, Models candidates) {
+  const std::map<std::string, Tensor> checkpoint = readCheckpoint(path);
   bool hasAny = false;
-  for (const auto& [name, value] : readCheckpoint(path)) {
-    bool isKnown = false;
-    for (const Recipes::Model& model : recipes_.models) {
-      const auto parameter = recipes_.parameters.find(model.scope + name);
-      if (parameter == recipes_.parameters.end()) continue;
-      // A variable is trained in F32, whatever its initializer's type.
-      const DType dtype = parameter->second.dtype;
-      set(parameter->first, name,
-          isFloat(dtype) && isFloat(value.dtype()) ? convert(value, dtype) : value);
-      hasAny = isKnown = true;
+  for (const auto& [name, value] : checkpoint) {
+    const Recipes::Model* owner = nullptr;
+    for (const Recipes::Model& model : candidates) {
+      if (!recipes_.parameters.contains(recipes_.parameterOf(model, name))) continue;
+      if (owner && !recipes_.variables.contains(name))
+        refuseAmbiguous("'" + name + "'", *owner, model);
+      owner = &model;
     }
-    if (isKnown || !isFloat(value.dtype()) || isStateOfTraining(name)) continue;
-    throw Error(ErrorCode::WeightsMismatch, "the library has no weight '{}'", name)
-        .withAdvice("compile the library from the file that was trained");
+    if (!owner) {
+      if (!isFloat(value.dtype()) || isStateOfStep(name, checkpoint)) continue;
+      throw Error(ErrorCode::WeightsMismatch, "the library has no weight '{}'", name)
+          .withAdvice("compile the library from the file that was trained");
+    }
+    // A variable is trained in F32, whatever its initializer's type.
+    const std::string parameter = recipes_.parameterOf(*owner, name);
+    const DType dtype = recipes_.parameters.at(parameter).dtype;
+    set(parameter, name, isFloat(dtype) && isFloat(value.dtype()) ? convert(value, dtype) : value);
+    hasAny = true;
   }
   if (!hasAny) refuse(ErrorCode::WeightsMismatch, "it has none of the library's weights");
 }

@@ -1,20 +1,21 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 
 #include "tools/repack/recipes.h"
 
 namespace salicon {
 
-/// The values that files give a library's parameters. Each method throws Error, with a tensor's
-/// name, if its file does not fit.
+/// The values that files give a library's parameters. A file that does not fit is refused, with a
+/// tensor's name.
 class NewValues {
  public:
   explicit NewValues(const Recipes& recipes) : recipes_(recipes) {}
 
-  /// A later file's values take the place of an earlier one's.
-  void addModel(const std::filesystem::path& path);
-  void addCheckpoint(const std::filesystem::path& path);
+  /// "FILE", or "NAME=FILE" for one of the library's several models. A later source's values take
+  /// the place of an earlier one's.
+  void add(const std::string& source);
 
   /// Null if no file has it.
   const Tensor* find(const std::string& parameter) const;
@@ -25,13 +26,15 @@ class NewValues {
   std::string nameOf(const std::string& parameter) const;
 
  private:
+  using Models = std::span<const Recipes::Model>;
+
+  void addModel(const std::filesystem::path& path, Models candidates);
+  void addCheckpoint(const std::filesystem::path& path, Models candidates);
   void set(const std::string& parameter, const std::string& nameInFile, const Tensor& value);
-  const Recipes::Model& modelLike(const ModelStructure& structure);
 
   const Recipes& recipes_;
   std::map<std::string, std::pair<std::string, Tensor>> values_;
   std::set<std::string> changed_;
-  std::set<const Recipes::Model*> matched_;
 };
 
 }  // namespace salicon

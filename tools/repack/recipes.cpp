@@ -48,12 +48,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WeightTest, property, stride)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelStructure::Part, description, digest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelStructure, parts, reads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipes::Formula, graph, literals)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipes::Model, scope, structure)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipes::Model, name, scope, structure)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipes::Parameter, dtype, shape, digest, isPinned, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipes::Guard, test, values)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipes::Stored, offset, bytes, digest, formula)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipes, weightsFile, blobBytes, models, parameters, guards,
-                                   stored)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipes, weightsFile, blobBytes, models, parameters, variables,
+                                   guards, stored)
 // NOLINTEND(readability-identifier-naming, misc-use-internal-linkage)
 
 namespace {
@@ -77,10 +77,11 @@ std::string encode(const Recipes& recipes) {
 
 Recipes decodeRecipes(const std::string& bytes) {
   const std::string cbor = bytes.substr(std::min(sizeof(uint64_t), bytes.size()));
-  if (withDigest(cbor) != bytes) refuse(ErrorCode::InvalidFile, "its recipes are damaged");
+  if (withDigest(cbor) != bytes)
+    refuse(ErrorCode::InvalidFile, "the library's recipes are damaged");
   const json all = json::from_cbor(cbor);
   if (all.at("version") != kRecipesVersion)
-    refuse(ErrorCode::InvalidFile, "its recipes are from a later saliconc");
+    refuse(ErrorCode::InvalidFile, "the library's recipes are from a later saliconc");
   return all;
 }
 

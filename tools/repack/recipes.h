@@ -23,6 +23,8 @@ struct Recipes {
 
   /// One of the files that the library was compiled from.
   struct Model {
+    /// That of its first entry, or "encoder".
+    std::string name;
     /// What goes before the names of its initializers, to make those of parameters.
     std::string scope;
     ModelStructure structure;
@@ -56,8 +58,14 @@ struct Recipes {
   int64_t blobBytes = 0;
   std::vector<Model> models;
   std::map<std::string, Parameter> parameters;
+  /// The initializers that the library trains. Its files share these by name, with no scope.
+  std::set<std::string> variables;
   std::vector<Guard> guards;
   std::vector<Stored> stored;
+
+  std::string parameterOf(const Model& model, const std::string& initializer) const {
+    return variables.contains(initializer) ? initializer : model.scope + initializer;
+  }
 };
 
 std::string encode(const Recipes& recipes);

@@ -31,71 +31,56 @@ Recipes::Formula formulaOfLiteral(const Tensor& contents) {
 }
 
 /// A variable starts as its initializer, in the type that it is trained in.
-Recipes::Formula formulaOfVariable(const Buffer& variable, const std::string& parameter,
-                                   const Tensor& initializer) {
+Recipes::Formula formulaOfVariable(const Buffer& variable, const Recipes::Parameter& initializer) {
   Graph graph;
   Builder b(graph);
-  return formulaOf(
-      RecipeRecorder().record(b.cast(b.input(parameter, initializer.type()), variable.type.dtype)));
+  const Value given = b.input(variable.name, {initializer.dtype, toShape(initializer.shape)});
+  return formulaOf(RecipeRecorder().record(b.cast(given, variable.type.dtype)));
 }
 
-class Recorder {
- public:
-  void addModel(const std::string& scope, const std::filesystem::path& path,
-                const WeightGuards& guards) {
-    constexpr int64_t kMostBytesKept = 16 << 10;
-    std::map<std::string, Tensor> values;
-    const auto& model =
-        recipes.models.emplace_back(Recipes::Model{scope, readStructure(path, values)});
-    for (const std::string& name : model.structure.reads) {
-      const Tensor& value = values.at(name);
-      if (recipes.parameters.contains(scope + name)) continue;
-      recipes.parameters[scope + name] = {
-          .dtype = value.dtype(),
-          .shape = value.extents(),
-          .digest = digestOf(value.view()),
-          .isPinned = !canBeReplaced(value) || std::ranges::count(guards.pinned, scope + name) > 0,
-          .value = value.bytes() <= kMostBytesKept ? std::optional(value) : std::nullopt};
-      initializers_.try_emplace(name, scope + name, value);
-    }
+void addModel(const ModelFile& file, const WeightGuards& guards, Recipes& recipes) {
+  constexpr int64_t kMostBytesKept = 16 << 10;
+  std::map<std::string, Tensor> values;
+  recipes.models.push_back({file.name, file.scope, readStructure(file.path, values)});
+  const std::vector<std::string>& reads = recipes.models.back().structure.reads;
+  const std::set<std::string> read(reads.begin(), reads.end());
+  for (const auto& [name, value] : values) {
+    const std::string parameter = recipes.parameterOf(recipes.models.back(), name);
+    recipes.parameters[parameter] = {
+        .dtype = value.dtype(),
+        .shape = value.extents(),
+        .digest = digestOf(value.view()),
+        .isPinned = (read.contains(name) && !canBeReplaced(value)) ||
+                    std::ranges::count(guards.pinned, parameter) > 0,
+        .value = value.bytes() <= kMostBytesKept ? std::optional(value) : std::nullopt};
   }
+}
 
-  void addStored(int64_t offset, const Buffer& buffer) {
-    const Tensor& contents = buffer.contents;
-    Recipes::Stored& stored = recipes.stored.emplace_back(
-        Recipes::Stored{offset, contents.bytes(), digestOf(contents.view())});
-    if (buffer.constant && buffer.constant->isReplaceable) {
-      stored.formula = formulaOf(RecipeRecorder().record(buffer.constant));
-    } else if (buffer.region == Region::Variables && initializers_.contains(buffer.name)) {
-      const auto& [parameter, value] = initializers_.at(buffer.name);
-      stored.formula = formulaOfVariable(buffer, parameter, value);
-    } else {
-      stored.formula = formulaOfLiteral(contents);
-    }
-  }
-
-  Recipes recipes;
-
- private:
-  /// The first of each name, with its name as a parameter.
-  std::map<std::string, std::pair<std::string, Tensor>> initializers_;
-};
+Recipes::Formula formulaOfStored(const Buffer& buffer, const Recipes& recipes) {
+  if (buffer.constant && buffer.constant->isReplaceable)
+    return formulaOf(RecipeRecorder().record(buffer.constant));
+  if (buffer.region == Region::Variables && recipes.variables.contains(buffer.name))
+    return formulaOfVariable(buffer, recipes.parameters.at(buffer.name));
+  return formulaOfLiteral(buffer.contents);
+}
 
 }  // namespace
 
-Recipes recipesOf(const Library& library, const WeightGuards& guards,
-                  const std::map<std::string, std::filesystem::path>& models) {
-  Recorder recorder;
-  Recipes& recipes = recorder.recipes;
-  recipes.weightsFile = library.weightsPath().filename();
-  recipes.blobBytes = blobBytes(library);
-  for (const auto& [scope, path] : models) recorder.addModel(scope, path, guards);
-  for (const auto& [offset, buffer] : storedBuffersOf(library)) recorder.addStored(offset, *buffer);
-  for (const auto& [key, guard] : guards.guards) {
+Recipes recipesOf(const Library& library, const ImportOptions& options,
+                  std::span<const ModelFile> models) {
+  Recipes recipes{.weightsFile = library.weightsPath().filename(),
+                  .blobBytes = blobBytes(library),
+                  .variables = options.variables};
+  for (const ModelFile& file : models) addModel(file, *options.guards, recipes);
+  for (const auto& [offset, buffer] : storedBuffersOf(library)) {
+    recipes.stored.push_back({offset, buffer->contents.bytes(), digestOf(buffer->contents.view()),
+                              formulaOfStored(*buffer, recipes)});
+  }
+  for (const auto& [key, guard] : options.guards->guards) {
     Recipes::Guard& recorded = recipes.guards.emplace_back(Recipes::Guard{guard.test});
     for (const Recipe& value : guard.values) recorded.values.push_back(formulaOf(value));
   }
-  return std::move(recipes);
+  return recipes;
 }
 
 }  // namespace salicon

@@ -1,17 +1,24 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
+#include <span>
 #include <string>
 
 #include "backend/package/library.h"
+#include "frontend/boundary/import_options.h"
 #include "tools/repack/recipes.h"
 
 namespace salicon {
 
-/// For a library whose kernels have been generated, so that all its guards are there. `models` has
-/// the file of each scope.
-Recipes recipesOf(const Library& library, const WeightGuards& guards,
-                  const std::map<std::string, std::filesystem::path>& models);
+/// See Recipes::Model.
+struct ModelFile {
+  std::string name;
+  std::string scope;
+  std::filesystem::path path;
+};
+
+/// For a library whose kernels have been generated, so that all its guards are there.
+Recipes recipesOf(const Library& library, const ImportOptions& options,
+                  std::span<const ModelFile> models);
 
 }  // namespace salicon

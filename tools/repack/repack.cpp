@@ -15,7 +15,6 @@
 #include "ir/support/error.h"
 #include "runtime/core/weights_file.h"
 #include "tools/repack/new_values.h"
-#include "tools/tensor_files/checkpoint.h"
 
 namespace salicon {
 namespace {
@@ -32,17 +31,6 @@ std::string readRecipes(const fs::path& library) {
     return std::move(*recipes);
   throw Error(ErrorCode::OptionMismatch, "the weights of {} cannot be replaced", library.string())
       .withOption({"weights", "replaceable"}, "when compiling it");
-}
-
-/// Says which file a refusal is about.
-auto about(const fs::path& path, const auto& action) {
-  try {
-    return action();
-  } catch (Error& error) {
-    if (error.diagnostic.message.find(path.string()) == std::string::npos)
-      error.diagnostic.message.insert(0, path.string() + ": ");
-    throw;
-  }
 }
 
 std::string_view requirementOf(WeightProperty property) {
@@ -143,15 +131,12 @@ class Packer {
 
 }  // namespace
 
-Repacked repack(const fs::path& library, std::span<const fs::path> sources,
+Repacked repack(const fs::path& library, std::span<const std::string> sources,
                 const fs::path& destination) {
   const std::string encoded = readRecipes(library);
-  const Recipes recipes = about(library, [&] { return decodeRecipes(encoded); });
+  const Recipes recipes = decodeRecipes(encoded);
   NewValues values(recipes);
-  for (const fs::path& source : sources) {
-    about(source,
-          [&] { isCheckpoint(source) ? values.addCheckpoint(source) : values.addModel(source); });
-  }
+  for (const std::string& source : sources) values.add(source);
   const Packer packer(recipes, values, fs::canonical(library).parent_path() / recipes.weightsFile);
   packer.checkGuards();
 

@@ -206,7 +206,7 @@ void addRepack(CLI::App& app, RepackFlags& flags) {
   addValue(command, "library", flags.library, "LIB", "Compiled with --weights replaceable")
       ->required();
   addValue(command, "source", flags.sources, "MODEL|CHECKPOINT...",
-           "ONNX files of the same graphs, or safetensors files; later ones prevail")
+           "ONNX files of the same graphs, or checkpoints; ENTRY=FILE says for which")
       ->required();
   addValue(command, "-o", flags.destination, "FILE.weights", "The file to write")->required();
   command.callback([&] { repackCommand(flags); });

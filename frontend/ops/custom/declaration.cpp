@@ -106,7 +106,7 @@ class Interpreter {
     const std::string name = in.word();
     in.require("=");
     std::vector<DType> allowed;
-    do allowed.push_back(typesNamed(in).front());
+    do std::ranges::copy(typesNamed(in), std::back_inserter(allowed));
     while (in.accept(","));
     types_[name] = allowed;
   }
@@ -166,6 +166,7 @@ class Interpreter {
   void attribute(Scanner& in) {
     const std::string kind = in.word();
     const std::string name = in.word();
+    if (symbols_.contains(name)) refuse("'{}' has a meaning already", name);
     const bool hasDefault = in.accept("=");
     const auto fallback = [&](const auto& read) {
       return hasDefault ? std::optional(read()) : std::nullopt;

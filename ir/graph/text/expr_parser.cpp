@@ -52,7 +52,10 @@ Expr parseFrom(int precedence, Scanner& in, const Symbols& symbols) {
         std::ranges::find_if(kInfixes, [&](const Infix& each) { return in.sees(each.token); });
     if (infix == kInfixes.end() || infix->precedence < precedence) return result;
     in.require(infix->token);
-    result = infix->apply(result, parseFrom(infix->precedence + 1, in, symbols));
+    const Expr operand = parseFrom(infix->precedence + 1, in, symbols);
+    if ((infix->token == "/" || infix->token == "%") && operand.bounds().max <= 0)
+      in.fail("a divisor must be positive");
+    result = infix->apply(result, operand);
   }
 }
 

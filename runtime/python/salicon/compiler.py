@@ -135,16 +135,23 @@ def compile(
     return path
 
 
-def repack(library: StrPath, source: Source | Sequence[Source], weights: StrPath) -> Path:
+def repack(
+    library: StrPath, source: Source | Sequence[Source] | Mapping[str, Source], weights: StrPath
+) -> Path:
     """Packs other weights for a library that was compiled with `weights="replaceable"`.
 
         model.load_weights(salicon.repack("libnet.so", "retrained.onnx", "new.weights"))
 
-    A source is an ONNX model of the same graph, or a checkpoint. It returns the path of `weights`.
+    A source is an ONNX model of the same graph, or a checkpoint. A dict says which entry each is
+    for. It returns the path of `weights`.
     """
-    sources = source if isinstance(source, list | tuple) else [source]
     path = Path(weights).absolute()
     with tempfile.TemporaryDirectory(prefix="salicon-") as folder:
-        paths = map(_Speller(Path(folder)).path_of, sources)
+        path_of = _Speller(Path(folder)).path_of
+        if isinstance(source, Mapping):
+            paths = [f"{entry}={path_of(each)}" for entry, each in source.items()]
+        else:
+            sources = source if isinstance(source, list | tuple) else [source]
+            paths = [str(path_of(each)) for each in sources]
         run_saliconc("repack", Path(library).absolute(), *paths, "-o", path)
     return path

@@ -148,9 +148,10 @@ class Model:
             self._check(self._interface.reset(self._context))
 
     def load_weights(self, path: str | os.PathLike[str]) -> None:
-        """Changes to a file of weights that `repack` wrote, between two runs. The state stays.
+        """Changes to a file of weights that `repack` wrote, between two runs.
 
-        Other threads go on running while it is read. If it is refused, the old weights stay.
+        Other threads go on running while it is read. If it is refused, the old weights stay. The
+        state stays too, but variables start anew, an optimiser's among them.
         """
         new = ctypes.c_void_p()
         why = _abi.Message()

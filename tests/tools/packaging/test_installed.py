@@ -1,5 +1,6 @@
 """The installed tree: its CMake package, its manual and its completion."""
 
+import platform
 import re
 import subprocess
 from pathlib import Path
@@ -8,7 +9,8 @@ import numpy as np
 import onnx
 import pytest
 
-from support import compile_library, saliconc
+from support import compile_library, compile_model, saliconc
+from support.tiny_models import PICK
 
 PROJECT = Path(__file__).resolve().parents[3] / "examples/cmake"
 
@@ -42,6 +44,34 @@ def test_project_links_two_models_and_follows_their_weights(prefix, tmp_path, st
     weights.write_bytes(np.float32(8).tobytes())
     assert compiled() == ["scale"]
     assert output_of(build / "from_c").endswith("darkest pixel 2\n")
+
+
+def test_a_project_has_a_plugin_a_fleet_and_new_weights(prefix, tmp_path):
+    example = PROJECT.with_name("plugin")
+    arch = "x86-64-v2 native" if platform.machine() == "x86_64" else "aarch64 native"
+    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.20)
+        project(peaks CXX)
+        find_package(Salicon REQUIRED)
+        salicon_add_model(peaks {example}/peaks.onnx.txt STATIC ARCH {arch}
+            PLUGINS {example}/soft_argmax.c OPTIONS --dim batch=1 --dim length=3)
+        add_executable(app main.cpp)
+        target_link_libraries(app PRIVATE peaks Salicon::cpp)""")
+    (tmp_path / "main.cpp").write_text("""#include <iostream>
+        #include <salicon/salicon.hpp>
+        #include "peaks.h"
+        int main() {
+          salicon::Context context{salicon::Model(peaks_interface())};
+          std::cout << salicon::Model(peaks_interface()).arch();
+          context.moveTo(salicon::Model(peaks_interface()));
+          float signal[] = {0, 0, 3}, position = 0;
+          int64_t peak = 0;
+          context.check(peaks_infer(context.get(), signal, &position, &peak));
+          std::cout << ' ' << peak;
+        }""")
+    output_of("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", tmp_path / "build")
+    with compile_model(PICK, "cpu") as native:
+        assert output_of(tmp_path / "build/app") == f"{native.arch} 2"
 
 
 def test_static_library_exports_only_its_interface_and_is_reproducible(target, tmp_path):

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -290,6 +291,71 @@ def test_what_a_checkpoint_lacks_stays_as_it_was_compiled(tmp_path):
 def test_a_checkpoint_of_another_model_is_refused(fresh, tmp_path):
     checkpoint, _ = train(training.export(training.small_network(), tmp_path / "m.onnx"), tmp_path)
     assert "has no weight '0.bias'" in refusal(fresh, checkpoint)
+
+
+SCALE = "m (float[1, 1] x) => (float[1, 1] y) <float[1, 1] w = {1}> { y = MatMul(x, w) }"
+
+
+def test_a_source_that_fits_two_entries_must_name_one(tmp_path):
+    other = to_file(with_values(SCALE, w=2), tmp_path)
+    with compile_model(SCALE, "cpu", "--train=sgd:lr=4") as step:
+        step.run({"x": [[1]]})
+        step.save_checkpoint(tmp_path / "trained")
+
+    with compile_replaceable(SCALE, "cpu", f"--entry=other={other}") as compiled:
+        assert "its graph fits both 'main' and 'other'" in refusal(compiled, to_proto(SCALE))
+        assert "'w' fits both 'main' and 'other'" in refusal(compiled, tmp_path / "trained")
+        sources = {"other": with_values(SCALE, w=20), "main": tmp_path / "trained"}
+        compiled.load_weights(salicon.repack(compiled.path, sources, tmp_path / "new.weights"))
+        assert [compiled.run({"x": [[1]]}, entry=each)[0] for each in sources] == [20, -3]
+
+
+def test_a_variable_comes_from_either_of_its_files(tmp_path):
+    flags = f"--entry=step={to_file(SCALE, tmp_path)}", "--train=sgd"
+    with compile_replaceable(SCALE, "cpu", *flags) as compiled:
+        sources = {"step": with_values(SCALE, w=9)}
+        compiled.load_weights(salicon.repack(compiled.path, sources, tmp_path / "new.weights"))
+        assert compiled.run({"x": [[1]]})[0] == 9
+
+
+def test_a_name_with_slashes_is_not_taken_for_an_optimisers(tmp_path):
+    with compile_model(
+        onnx.compose.add_prefix(to_proto(SCALE), "dense/"), "cpu", "--train=adam"
+    ) as step:
+        step.save_checkpoint(tmp_path / "trained")
+    with compile_replaceable(SCALE, "cpu") as compiled:
+        assert "has no weight 'dense/w'" in refusal(compiled, tmp_path / "trained")
+
+
+def test_weights_in_a_functions_branch_and_in_no_node_are_replaced():
+    text = """<ir_version: 10, opset_import: ["" : 21, "own" : 1]>
+    m (bool c, float[2] x) => (float[2] y) <float[2] w = {{1, 2}}, float[2] unread = {{{0}}}> {{
+        a = Mul(x, w)
+        y = own.Scale(c, a)
+    }}
+    <domain: "own", opset_import: ["" : 21]>
+    Scale (c, a) => (b) {{
+        b = If(c) <then_branch = t () => (float[2] r) <float[2] w = {{{0}}}> {{ r = Mul(a, w) }},
+                   else_branch = e () => (float[2] s) {{ s = Neg(a) }}>
+    }}"""
+    with compile_replaceable(
+        text.format("3, 4"), "cpu", "--output=y", "--output=unread"
+    ) as compiled:
+        repack_into(compiled, to_proto(text.format("10, 20")))
+        outputs = compiled.run({"c": np.array(True), "x": np.ones(2, np.float32)})
+        assert np.concatenate(outputs).tolist() == [10, 40, 10, 20]
+
+
+def test_recipes_of_format_1_still_pack_the_same_bytes(tmp_path):
+    """The file has only the two sections that `repack` reads, of a library for this model."""
+    text = """m (float[1, 2, 1] x) => (float[] y) <float[1, 2, 1] w = {3, 5}, float s = {2}> {
+        a = Conv(x, w)
+        y = Mul(a, s)
+    }"""
+    packed = salicon.repack(
+        Path(__file__).with_name("recipes-1.elf"), to_proto(text), tmp_path / "a.weights"
+    )
+    assert np.frombuffer(packed.read_bytes(), np.float32, 2, 4096).tolist() == [6, 10]
 
 
 def test_a_library_takes_only_its_own_weights(fresh, tmp_path):
