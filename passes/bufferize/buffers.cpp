@@ -43,8 +43,7 @@ Placement Buffers::addWeight(Value constant) {
                 .region = Region::Weights,
                 .type = constant->type,
                 .contents = tensor,
-                .constant = constant},
-               tensor.view());
+                .constant = constant});
 }
 
 Placement Buffers::addState(Value input, Value next) {
@@ -59,8 +58,7 @@ Placement Buffers::addState(Value input, Value next) {
                                  .type = {input->dtype(), capacity},
                                  .contents = state.initial ? *state.initial : Tensor(),
                                  .startsEmpty = isEmpty,
-                                 .copies = copiesOf(/*isPerSequence=*/true)},
-                                state.name);
+                                 .copies = copiesOf(/*isPerSequence=*/true)});
   plan_.buffers[place.buffer].startsEmpty &= isEmpty;
   if (state.seeded) plan_.seed = place.buffer;
   if (state.isLearningRate) entry_.learningRate = place.buffer;
@@ -78,20 +76,19 @@ Placement Buffers::addWorkspace(const WorkspaceNeeds& needs, bool isPerSequence)
                       .region = needs.staysZero ? Region::State : Region::Arena,
                       .type = needs.type,
                       .copies = copiesOf(isPerSequence)};
-  return needs.staysZero ? share(buffer, needs.name) : add(buffer);
+  return needs.staysZero ? share(buffer) : add(buffer);
 }
 
 void Buffers::addSequenceTable() {
-  constexpr std::string_view kName = "sequence table";
   const Shape shape{sequences_.value().slots, 1 + std::ssize(heldDimensions(entry_.graph()))};
-  plan_.sequenceTable =
-      share({std::string(kName), Region::State, {DType::I64, shape}}, kName).buffer;
+  plan_.sequenceTable = share({"sequence table", Region::State, {DType::I64, shape}}).buffer;
 }
 
-Placement Buffers::share(Buffer buffer, std::string_view identity) {
-  const std::string made = buffer.constant ? provenanceOf(buffer.constant) : "";
-  const auto [found, isNew] =
-      shared_.try_emplace({buffer.region, toString(buffer.type) + made, identity, buffer.copies});
+Placement Buffers::share(Buffer buffer) {
+  const bool isWeight = buffer.region == Region::Weights;
+  const auto [found, isNew] = shared_.try_emplace(
+      {buffer.region, toString(buffer.type), isWeight ? provenanceOf(buffer.constant) : buffer.name,
+       isWeight ? buffer.contents.view() : "", buffer.copies});
   if (isNew) found->second = add(std::move(buffer)).buffer;
   return adopt(found->second);
 }

@@ -17,7 +17,7 @@ inline Placement whole(BufferId buffer, const Shape& shape) {
 /// The buffers that outlive a run, by what makes two the same: a weight's type, provenance and
 /// bytes, or the region, type, name and copies of any other.
 using SharedBuffers =
-    std::map<std::tuple<Region, std::string, std::string_view, int64_t>, BufferId>;
+    std::map<std::tuple<Region, std::string, std::string, std::string_view, int64_t>, BufferId>;
 
 /// Adds one entry's buffers to a plan. A new one is alive from the plan's next step.
 class Buffers {
@@ -41,8 +41,7 @@ class Buffers {
   void addSequenceTable();
 
  private:
-  /// `identity` outlives the plan's making.
-  Placement share(Buffer buffer, std::string_view identity);
+  Placement share(Buffer buffer);
   Placement adopt(BufferId id);
 
   Plan& plan_;

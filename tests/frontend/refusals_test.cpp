@@ -23,7 +23,9 @@ TEST(Refusals, ListEveryUnsupportedOperatorWhereverItIs) {
             "  RegexFullMatch: 2 nodes, the first 'first'\n"
             "  StringNormalizer: 1 node, 'e'\n"
             "  local.Mystery: 1 node, 'p'\n"
-            "  try: --output NAME, for a tensor that does not need it\n"
+            "  try: an ONNX function of that name in the model, which fuses and needs no code, or "
+            "--plugin FILE, with a kernel of your own in C or CUDA\n"
+            "  or: --output NAME, for a tensor that does not need it\n"
             "  or: the provider for onnxruntime (salicon.ort), which leaves it such nodes");
 }
 

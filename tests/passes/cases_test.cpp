@@ -47,10 +47,12 @@ PipelineOptions eagerOptions(Precision precision) {
   };
   hooks.externalCall = [](const Plan&, const Launch& launch) -> std::optional<ExternalCall> {
     if (!launch.group.results[0]->isMap(Opcode::Tanh)) return std::nullopt;
+    auto table = std::make_shared<Graph>();
+    Builder(*table).constant(Tensor(DType::F32, {4}));
     return ExternalCall{
         .library = "other",
         .tensors = {{.role = "x", .buffer = launch.arguments.front().buffer},
-                    {.role = "table", .contents = Tensor(DType::F32, {4})},
+                    {.role = "table", .weight = table},
                     {.role = "y", .buffer = launch.arguments.back().buffer, .isWritten = true}},
         .leastWorkspaceBytes = 256};
   };
@@ -129,7 +131,9 @@ std::string textAfter(const std::string& pass, const std::string& text, Precisio
   if (!run) return textAfterFusion(pass, copyOf(before), options);
   const Graph after = run(before);
   verify(after);
-  if (hasSameInterface(before, after)) expectSameResults(before, after, 1e-4);
+  // The evaluator cannot run a plugin's kernel.
+  const bool hasCustom = std::ranges::any_of(before.nodes(), &Node::as<Custom>);
+  if (hasSameInterface(before, after) && !hasCustom) expectSameResults(before, after, 1e-4);
   return toString(after) == toString(before) ? "unchanged\n" : toString(after);
 }
 

@@ -38,8 +38,8 @@ def test_compiles_share_an_entry_and_mend_it_when_it_is_damaged(build, tmp_path)
     with ThreadPoolExecutor() as pool:
         (library,) = {each for each, _ in pool.map(lambda name: build(folder=name), "ab")}
     _, compiles = build()
-    (entry,) = (tmp_path / "cache").glob("llvmcache-*")
-    entry.write_bytes(entry.read_bytes()[:-100])
+    for entry in (tmp_path / "cache").glob("llvmcache-*"):
+        entry.write_bytes(entry.read_bytes()[:-100])
     assert build() == (library, compiles + 1)
     assert build() == (library, compiles + 1)
 

@@ -56,12 +56,16 @@ class Scene:
         (self.tools / name).write_text("#!/bin/sh\n" + script.replace("{cc}", shutil.which("cc")))
         (self.tools / name).chmod(0o755)
 
+    def add_linker(self, script):
+        """A `cc` that runs the script in place of the library's link."""
+        self.add_tool("cc", 'case "$*" in *plan.c*) ;; *) exec {cc} "$@" ;; esac\n' + script)
+
     def contents(self):
         return {path: path.is_file() and path.read_bytes() for path in self.work.rglob("*")}
 
     def start_linking(self, **options):
         """The compile, and the id of the process that its linker started."""
-        self.add_tool("cc", WAITING_TOOL)
+        self.add_linker(WAITING_TOOL)
         command = ["saliconc", *COMPILE, "--target=cpu", "--weights=external"]
         return subprocess.Popen(command, **self.options, **options), int(self.started.read_text())
 
@@ -150,7 +154,7 @@ def kept_folder(scene, *flags):
 
 
 def test_the_linker_s_first_error_is_shown_and_its_source_kept(scene):
-    scene.add_tool("cc", 'echo "warning: cannot matter"; exec {cc} "$@" -lno_such_library')
+    scene.add_linker('echo "warning: cannot matter"; exec {cc} "$@" -lno_such_library')
     message, kept = kept_folder(scene, "--target=cpu")
     assert "cannot find -lno_such_library" in message.splitlines()[1]
     assert "kSaliconPlan" in (kept / "plan.c").read_text()
@@ -185,5 +189,5 @@ def test_a_long_compile_shows_progress_on_a_terminal_and_erases_it(scene):
 
 
 def test_a_pipe_gets_no_progress(scene):
-    scene.add_tool("cc", 'sleep 1.1; exec {cc} "$@"')
+    scene.add_linker('sleep 1.1; exec {cc} "$@"')
     assert "\x1b" not in saliconc(*COMPILE, "--target=cpu", **scene.options).stderr

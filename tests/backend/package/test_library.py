@@ -25,10 +25,11 @@ def library(target, tmp_path_factory):
     return compile_library(AFFINE, target, path, "--dim", "N=4")
 
 
-def test_a_library_needs_only_libc_and_libm(library):
+def test_a_library_needs_only_glibc(library):
+    """Its threads and its loader were libraries of their own until 2.34."""
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", output_of("readelf", "--dynamic", library))
     assert "libc.so.6" in needed
-    assert set(needed) <= {"libc.so.6", "libm.so.6"}
+    assert set(needed) <= {"libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2"}
 
 
 def test_a_library_exports_what_its_header_declares_and_one_fixed_symbol(library):
