@@ -237,8 +237,12 @@ class Translator {
   llvm::Value* advance(const Address& address, llvm::Value* base, llvm::Value* elements) {
     return ir_.CreateGEP(memoryType(dtypeAt(address), 1), base, elements);
   }
+  /// The constant comes last, to be an instruction's displacement. Otherwise neighbouring accesses
+  /// would each have a pointer, and a matmul's tile would run out of registers.
   llvm::Value* pointerTo(const Address& address, Expr offset) {
-    return advance(address, arrays_[address.array], indices_.scalar(offset));
+    const int64_t constant = offset.kind() == ExprKind::Sum ? offset.offset() : 0;
+    llvm::Value* base = advance(address, arrays_[address.array], indices_.scalar(offset - constant));
+    return advance(address, base, ir_.getInt64(constant));
   }
   llvm::Value* pointersTo(const Address& address, int lanes) {
     return advance(address, arrays_[address.array], indices_.vector(address.offset, lanes));
