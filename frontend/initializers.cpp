@@ -102,6 +102,12 @@ Initializers surveyInitializers(const std::filesystem::path& path, Mode mode) {
                           .tensor = frontend::at({"Initializer", proto.name()},
                                                  [&] { return reader.take(proto); })});
   }
+  std::set<std::string_view> read;
+  for (const onnx::NodeProto& node : model.graph().node()) {
+    for (const std::string& input : node.input()) {
+      if (!read.insert(input).second) result.shared.insert(input);
+    }
+  }
   const frontend::ExporterRecord record(model.graph());
   result.hasRecord = !record.empty();
   frontend::judgeByUse(

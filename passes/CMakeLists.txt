@@ -9,7 +9,7 @@ salicon_folder(passes/lowering salicon_passes_precision salicon_passes_selection
 salicon_folder(passes/quantization salicon_passes_precision salicon_passes_fusion)
 # Its searches visit each weight many times.
 target_compile_options(salicon_passes_quantization PRIVATE -O3)
-salicon_folder(passes/autodiff salicon_passes_loops)
+salicon_folder(passes/autodiff salicon_passes_loops salicon_passes_canonical)
 salicon_folder(passes/training salicon_passes_autodiff)
 salicon_library(salicon_pipeline pipeline.cpp)
 target_link_libraries(salicon_pipeline PUBLIC ${folders})

@@ -94,6 +94,7 @@ std::vector<PipelinePass> pipeline(const PipelineOptions& options) {
   ADD("split-scans", splitScans);
   add("align-k", with(alignK, hooks));
   ADD("transpose-inputs", transposeInputs);
+  ADD("repeat-dequantising", repeatDequantising);
   add("pack-operands", packOperands);
   if (options.hoists) ADD("hoist-packing", hoistPacking);
   // Until here, work on weights has only been described. It is done once, scaling and packing

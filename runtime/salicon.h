@@ -273,6 +273,11 @@ typedef struct salicon_interface {
   // keeps its memory and its state, and sees that model's variables. If this fails, nothing
   // changes.
   salicon_status (*move_context)(salicon_context* context, salicon_model* model);
+  // `wait`, and then gives the sums of an entry with `--split-step`, as one array on the target. To
+  // join several workers' gradients, add their arrays element by element. It lasts as the model
+  // does.
+  salicon_status (*gradients)(salicon_context* context, size_t entry, float** data,
+                              uint64_t* count);
 } salicon_interface;
 
 // The one symbol that every library exports under the same name, for `dlsym`. Pass

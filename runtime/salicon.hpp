@@ -175,6 +175,13 @@ class Context {
   void setLearningRate(float rate, size_t entry = 0) {
     call(library_->set_learning_rate, entry, rate);
   }
+  /// The sums of `--split-step`, on the target.
+  std::span<float> gradients(size_t entry = 0) {
+    float* data = nullptr;
+    uint64_t count = 0;
+    call(newer(library_, &salicon_interface::gradients), entry, &data, &count);
+    return {data, count};
+  }
   void save(const std::string& path) { call(library_->save, path.c_str()); }
   void load(const std::string& path, uint32_t flags = 0) {
     call(library_->load, path.c_str(), flags);

@@ -10,20 +10,36 @@ namespace salicon {
 /// The score of a key that has no weight.
 inline constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
+/// Of an Attention, or of a part of its gradient. The functions that follow take either.
+inline const Attention& attentionOf(Value node) {
+  const auto* gradient = node->asComposite<AttentionGradient>();
+  return gradient ? gradient->attention : *node->asComposite<Attention>();
+}
+
 /// The queries, the keys and the values come first. The masks follow, and then any sinks.
 inline std::span<const Value> matricesOf(Value attention) {
-  return std::span(attention->operands).first(3);
+  const auto* gradient = attention->asComposite<AttentionGradient>();
+  return std::span(attention->operands).first(gradient ? gradient->matrices() : 3);
 }
 /// Null if it has none.
 inline Value sinksOf(Value attention) {
-  return attention->asComposite<Attention>()->hasSinks ? attention->operands.back() : nullptr;
+  return attentionOf(attention).hasSinks ? attention->operands.back() : nullptr;
 }
 inline std::span<const Value> masksOf(Value attention) {
-  const size_t end = attention->operands.size() - (sinksOf(attention) ? 1 : 0);
-  return std::span(attention->operands).first(end).subspan(3);
+  const auto* gradient = attention->asComposite<AttentionGradient>();
+  const size_t after = gradient ? gradient->operandsAfterMasks() : sinksOf(attention) ? 1 : 0;
+  return std::span(attention->operands)
+      .first(attention->operands.size() - after)
+      .subspan(matricesOf(attention).size());
 }
 
-inline Expr keyCountOf(Value attention) { return attention->operands[1]->shape().end()[-2]; }
+inline Expr rowsOf(Value matrices) { return matrices->shape().end()[-2]; }
+inline Expr keyCountOf(Value attention) { return rowsOf(attention->operands[1]); }
+
+inline Coordinates inHead(Coordinates head, Expr row, Expr column) {
+  head.insert(head.end(), {row, column});
+  return head;
+}
 
 /// A position among the Attention's own axes, in an operand that is broadcast as NumPy does.
 Coordinates positionIn(Value operand, Coordinates position);

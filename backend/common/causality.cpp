@@ -192,7 +192,7 @@ Expr leastProduct(int64_t factor, const IndexRange& range) {
 IndexRange keysSeenBy(Value attention, const IndexRange& queries) {
   IndexRange seen{0, keyCountOf(attention)};
   // A key masked with a finite score still has weight if all the query's keys are masked.
-  if (attention->asComposite<Attention>()->masked != kHidden) return seen;
+  if (attentionOf(attention).masked != kHidden) return seen;
   for (Value mask : masksOf(attention)) {
     const Coordinates at = anyPosition(mask->shape());
     for (const auto& plane : halfPlanesOf(visibilityOf(mask, at).mayShow, at)) {

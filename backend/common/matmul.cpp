@@ -64,6 +64,10 @@ bool Matmul::rhsLiesAlongN() const {
   return liesAlong(rhs(), ofRhs(0, 0, column, 1).at, column);
 }
 
+bool Matmul::rhsLiesAlongK() const {
+  return parts_.k.size() == 1 && liesAlong(rhs(), axisOf(1, parts_.k.back()));
+}
+
 int Matmul::axisOf(size_t operand, int label) const {
   const Axes& labels = operand == 0 ? lhsLabels() : anchor_->as<Contract>()->rhs;
   return static_cast<int>(std::ranges::find(labels, label) - labels.begin());

@@ -49,6 +49,7 @@ class Matmul {
 
   /// Whether neighbouring columns of the right operand are expected to be neighbours in memory.
   bool rhsLiesAlongN() const;
+  bool rhsLiesAlongK() const;
   /// The axis of an operand, 0 or 1, that has this label.
   int axisOf(size_t operand, int label) const;
 

@@ -63,6 +63,7 @@ class EntryWriter {
         ".symbols = " + symbols(),
         fmt::format(".dimensionCount = {}", graph_.dimensions().size()),
         ".learningRate = " + learningRate(),
+        gradientSums(),
     }));
     tables_.changesVariables.push_back(fmt::to_string(changesVariables_));
     tables_.maxPorts = std::max(tables_.maxPorts, entry_.ports.size());
@@ -72,6 +73,15 @@ class EntryWriter {
  private:
   std::string learningRate() const {
     return entry_.learningRate ? cString(plan_.buffers[*entry_.learningRate].name) : "NULL";
+  }
+
+  std::string gradientSums() const {
+    const std::set<BufferId>& sums = entry_.gradientSums;
+    if (sums.empty()) return ".gradientsBytes = 0";
+    const int64_t start = plan_.buffers[*sums.begin()].offset;
+    const Buffer& last = plan_.buffers[*sums.rbegin()];
+    return fmt::format(".gradientsOffset = {}, .gradientsBytes = {}", start,
+                       last.offset + last.bytes - start);
   }
 
   std::string slot(Expr expr) { return std::to_string(program_.slotOf(expr)); }

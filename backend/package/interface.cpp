@@ -89,6 +89,10 @@ std::vector<Function> commonFunctions() {
        "saliconModelInfo",
        {{"const salicon_model*", "model"}}},
       {status, "move_context", "saliconMoveContext", {context, model}},
+      {status,
+       "gradients",
+       "saliconGradients",
+       {context, {"size_t", "entry"}, {"float**", "data"}, {"uint64_t*", "count"}}},
   };
 }
 

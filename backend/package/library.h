@@ -49,6 +49,8 @@ struct Library {
   std::string description;
   /// Tells the model from others, whatever it was compiled for. A saved slot has it too.
   uint64_t modelDigest = 0;
+  /// As in runtime/core/tables.h.
+  std::string checkpointMetadata;
   /// What `saliconc repack` needs. It is empty unless the weights are replaceable.
   std::string recipes;
 

@@ -200,6 +200,7 @@ const SaliconLibrary kSaliconLibrary = {{{}, kSaliconTablesVersion, kPlans, {}}}
         fmt::format(".fatbinCount = {}", planned.code.parts + planned.code.plugins.size()),
         ".fatbinOfKernel = " + arrays_.add("uint8_t", parts),
         fmt::format(".modelDigest = {:#x}ULL", library_.modelDigest),
+        ".checkpointMetadata = " + cString(library_.checkpointMetadata),
         fmt::format(".recipesDigest = {:#x}ULL", library_.recipesDigest()),
         targetFields(index),
     };

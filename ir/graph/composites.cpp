@@ -128,42 +128,6 @@ Value define(Builder& b, const Gelu& gelu, const std::vector<Value>& operands) {
   return b.cast(b.mul(b.mul(x, 0.5), b.add(sigmoid, 1.0)), dtype);
 }
 
-Value define(Builder& b, const Attention& attention, const std::vector<Value>& operands) {
-  const Value keys = operands[1];
-  const Value values = operands[2];
-  if (keys->rank() < 2) refuse("keys of {} are not a matrix", toString(keys->type));
-  const DType wide = computeType(values->dtype());
-  const Axes transposed = movingAxis(keys->rank(), keys->rank() - 2, keys->rank() - 1);
-  Value scores = b.matmul(b.cast(operands[0], wide), b.cast(b.permute(keys, transposed), wide));
-  scores = b.mul(scores, attention.scale);
-  if (attention.cap > 0) {
-    scores = b.mul(b.map(Opcode::Tanh, {b.div(scores, attention.cap)}), attention.cap);
-  }
-  if (attention.hasSinks && operands.size() < 4) refuse("attention with sinks needs their scores");
-  for (Value mask : std::span(operands).first(operands.size() - attention.hasSinks).subspan(3)) {
-    mask = b.broadcast(mask, scores->shape());
-    scores = mask->dtype() == DType::Bool ? b.select(mask, scores, b.scalar(wide, attention.masked))
-                                          : b.add(scores, b.cast(mask, wide));
-    if (attention.zeroesMaskedRows && mask->dtype() != DType::Bool) {
-      scores = b.select(b.map(Opcode::Equal, mask, -HUGE_VAL), b.scalar(wide, -HUGE_VAL), scores);
-    }
-  }
-  const int last = scores->rank() - 1;
-  if (attention.hasSinks) {
-    Shape column = scores->shape();
-    column[last] = 1;
-    scores = b.concat({scores, b.broadcast(b.cast(operands.back(), wide), column)}, last);
-  }
-  // It stays a composite, so that it is one kernel where the whole attention cannot be.
-  Value weights =
-      b.composite(Softmax{.axis = last, .zeroesMaskedRows = attention.zeroesMaskedRows}, {scores});
-  if (attention.hasSinks) weights = b.slice(weights, last, 0, scores->shape()[last] - 1);
-  if (attention.clearsNaN) {
-    weights = b.select(b.map(Opcode::Equal, {weights, weights}), weights, b.scalar(wide, 0));
-  }
-  return b.matmul(b.cast(weights, values->dtype()), values);
-}
-
 /// Two more operands are a *fallback*: their product is the same result by a slower way, and stands
 /// wherever the transform's is not finite.
 Value define(Builder& b, const Transform& transform, const std::vector<Value>& operands) {

@@ -14,6 +14,8 @@ Value define(Builder& b, const TreeLookup& lookup, const std::vector<Value>& ope
 Value define(Builder& b, const Determinant& determinant, const std::vector<Value>& operands);
 Value define(Builder& b, const Fourier& fourier, const std::vector<Value>& operands);
 Value define(Builder& b, const Recurrence& op, const std::vector<Value>& operands);
+Value define(Builder& b, const Attention& attention, const std::vector<Value>& operands);
+Value define(Builder& b, const AttentionGradient& gradient, const std::vector<Value>& operands);
 Value define(Builder& b, const RoiAlign& pooling, const std::vector<Value>& operands);
 
 /// How often a vector of Bools holds up to and at each position, as I64.

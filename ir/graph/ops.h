@@ -33,6 +33,8 @@ struct Input {
   std::shared_ptr<const Tensor> initial;
   /// It is the variable that a training step's `set_learning_rate` writes.
   bool isLearningRate = false;
+  /// It is one of the F32 sums that a step in two calls hands from the first to the second.
+  bool isGradientSum = false;
   /// The caller may give so many tokens along its last axis, which a run then takes in chunks of
   /// that axis's own upper bound. The outputs are those of the last chunk.
   std::optional<int64_t> longestInChunks;
@@ -152,6 +154,9 @@ struct Contract {
 
 /// Its operand, held in memory in row-major order. No pass looks through it.
 struct Materialize {
+  /// For a constant: no pass takes it for weights and packs it. Kernels read it as they read a
+  /// trained weight, so one copy serves a matmul and the gradient that passes through that.
+  bool isFrozen = false;
   bool operator==(const Materialize&) const = default;
 };
 
@@ -192,8 +197,8 @@ struct Loop {
   /// The position of a Bool scalar among the inputs. The loop ends early once that is false.
   std::optional<int> condition;
   std::shared_ptr<const Graph> body;
-  /// The number of the `--memory-limit` trade that made it. Such a loop is there to save memory, so
-  /// nothing is hoisted out of it.
+  /// The number of the `--memory-limit` trade that made it, or 0 for slices of logits. Such a loop
+  /// is there to save memory, so nothing is hoisted out of it.
   std::optional<int> trade;
   bool operator==(const Loop&) const = default;
 };
@@ -275,6 +280,27 @@ struct Attention {
   /// As in a Contract.
   bool allowsTF32 = false;
   bool operator==(const Attention&) const = default;
+};
+
+/// A part of the backward pass of an Attention with no cap and no sinks. Each computes the scores
+/// again, and has a result of the compute type. All but the masks have the same leading axes.
+struct AttentionGradient {
+  enum Part : uint8_t {
+    /// Operands: queries, keys and the masks. For each query, what its scores are shifted by and
+    /// what their exponentials are then multiplied by: [..., 2, Q].
+    kStatistics,
+    /// Operands: queries, keys, values, the masks, those statistics, the gradient by the
+    /// Attention's result, and that gradient's dot products with the result, [..., Q].
+    kQueries,
+    /// The same operands. The gradients lie side by side: [..., K, D + E].
+    kKeysAndValues,
+  };
+  Attention attention;
+  int part = kStatistics;
+
+  size_t matrices() const { return part == kStatistics ? 2 : 3; }
+  size_t operandsAfterMasks() const { return part == kStatistics ? 0 : 3; }
+  bool operator==(const AttentionGradient&) const = default;
 };
 
 /// The I64 positions along `axis` that put its operand in order. Equal elements keep their order,
@@ -412,9 +438,10 @@ struct RoiAlign {
   bool operator==(const RoiAlign&) const = default;
 };
 
-using CompositeKind = std::variant<Convolution, Softmax, Normalization, Gelu, Attention, Sort,
-                                   MergeRuns, SearchSorted, NonZero, NonMaxSuppression, TreeLookup,
-                                   Transform, Fourier, Recurrence, Determinant, RoiAlign>;
+using CompositeKind =
+    std::variant<Convolution, Softmax, Normalization, Gelu, Attention, AttentionGradient, Sort,
+                 MergeRuns, SearchSorted, NonZero, NonMaxSuppression, TreeLookup, Transform,
+                 Fourier, Recurrence, Determinant, RoiAlign>;
 
 /// An operation that passes may recognise by its kind. Its meaning is its body, which has one
 /// input for each operand and one output.

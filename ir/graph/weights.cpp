@@ -5,7 +5,9 @@
 
 namespace salicon {
 
-Value keptConstant(Value value) { return isKeptConstant(value) ? value->operands[0] : value; }
+Value keptConstant(Value value) {
+  return isKeptConstant(value) && !value->as<Materialize>()->isFrozen ? value->operands[0] : value;
+}
 
 bool isFromWeights(Value value) {
   std::set<Value> seen;

@@ -5,7 +5,8 @@
 // Weights that are kept from folding, because they are smaller than what is computed from them.
 namespace salicon {
 
-/// The constant that a Materialize node keeps as it is. Any other value is returned itself.
+/// The constant that a Materialize node keeps as it is, unless that is frozen. Any other value is
+/// returned itself.
 Value keptConstant(Value value);
 
 /// Whether it is a constant, or elementwise work on constants that are kept from folding.

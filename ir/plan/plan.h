@@ -178,6 +178,8 @@ struct EntryPlan {
   /// Its own, and those that it shares.
   std::set<BufferId> buffers;
   std::optional<BufferId> learningRate;
+  /// Those of a step in two calls. They lie one after another.
+  std::set<BufferId> gradientSums;
 
   /// Has the inputs, the outputs, the state and the dimensions. The shape guards that it has at
   /// its start are checked before any step; all others are steps.

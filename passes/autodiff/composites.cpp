@@ -56,6 +56,37 @@ Value ofFourier(Builder& b, Value node, const Fourier& fourier, Value g) {
   return complexProduct(b, back, conjugate(b, node->operands[Fourier::kFactors]));
 }
 
+/// The rules for keys and for values build the same nodes, which are merged later.
+Value ofAttention(Builder& b, Value node, const Attention& attention, Value g, int operand) {
+  const auto isMatrix = [](Value each) { return each->rank() >= 2; };
+  const auto given = std::span(node->operands).first(3);
+  if (operand > 2 || attention.cap > 0 || attention.hasSinks ||
+      !std::ranges::all_of(given, isMatrix))
+    return nullptr;
+  const int last = node->rank() - 1;
+  std::vector<Value> operands = node->operands;
+  for (Value& matrices : std::span(operands).first(3)) {
+    Shape shape = node->shape();
+    std::ranges::copy(std::span(matrices->shape()).last(2), shape.end() - 2);
+    matrices = b.broadcast(matrices, shape);
+  }
+  const Value whole = operands[operand];
+  std::vector<Value> withoutValues = operands;
+  withoutValues.erase(withoutValues.begin() + 2);
+  const DType wide = computeType(node->dtype());
+  const Value dots = b.reduce(Opcode::Add, b.mul(b.cast(g, wide), b.cast(node, wide)), {last});
+  operands.insert(operands.end(),
+                  {b.composite(AttentionGradient{attention}, withoutValues), g, dots});
+
+  const auto part = operand == 0 ? AttentionGradient::kQueries : AttentionGradient::kKeysAndValues;
+  Value result = b.composite(AttentionGradient{attention, part}, operands);
+  const Expr start = operand == 2 ? operands[1]->shape().back() : 0;
+  if (operand > 0) result = b.slice(result, last, start, whole->shape().back());
+  if (whole == given[operand]) return result;
+  return b.reshape(whole->asView<Broadcast>() ? ofView(b, whole, result) : result,
+                   given[operand]->shape());
+}
+
 bool hidesControlFlow(Value node) {
   const auto* composite = node->as<Composite>();
   return composite && isFloat(node->dtype()) &&
@@ -78,7 +109,6 @@ Value pieceTakenBy(const Slice& slice, Value concat) {
 
 }  // namespace
 
-// Not a rewrite, which would merge variables that start out equal.
 Graph exposeControlFlow(const Graph& graph) {
   Graph result;
   ValueMap<Value> twins(graph);
@@ -111,11 +141,14 @@ Value ofComposite(Builder& b, Value node, Value gradient, int operand) {
           [&](const Normalization& norm) {
             return ofNormalization(b, wide(node->operands[0]), wide(node), norm, wide(gradient));
           },
+          [&](const Attention& attention) {
+            return ofAttention(b, node, attention, gradient, operand);
+          },
           [&](const Fourier& fourier) { return ofFourier(b, node, fourier, gradient); },
           [](const auto&) -> Value { return nullptr; },
       },
       node->as<Composite>()->kind);
-  return result ? b.cast(result, node->dtype()) : nullptr;
+  return result ? b.cast(result, node->operands[operand]->dtype()) : nullptr;
 }
 
 }  // namespace salicon::gradients

@@ -5,24 +5,20 @@ namespace salicon::gradients {
 
 void Sweep::throughIf(Value node, const Values& seeds) {
   const If& op = *node->as<If>();
-  const Values used = variablesIn(node);
   std::vector<bool> varying;
   Values targets;
   for (Value operand : node->operands) {
     varying.push_back(varying_.contains(operand) && isFloat(operand->dtype()));
     if (varying.back()) targets.push_back(operand);
   }
-  targets.insert(targets.end(), used.begin(), used.end());
 
   const auto back = [&](const Graph& body) {
-    Sweep sweep(b_, variables_, body, node->operands, varying);
+    Sweep sweep(b_, body, node->operands, varying);
     sweep.run(seeds);
     Values results;
     for (size_t i = 0; i < varying.size(); ++i) {
       if (varying[i]) results.push_back(orZeros(sweep.takeInput(i), node->operands[i]->type));
     }
-    for (Value variable : used)
-      results.push_back(orZeros(sweep.takeVariable(variable), variable->type));
     return results;
   };
   const Values results =

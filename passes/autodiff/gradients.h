@@ -11,16 +11,23 @@ namespace salicon {
 
 enum class Loss : uint8_t { MeanSquaredError, BinaryCrossEntropy, CrossEntropy };
 
-/// Adds an input "target" and a first output "loss": the mean loss of the first output so far.
-/// Where that is a sigmoid or a softmax, the loss is computed from the logits.
-/// `classAxis` is for cross-entropy, and counts from the back if it is negative.
-Graph addLoss(const Graph& graph, Loss loss, std::optional<int64_t> classAxis = std::nullopt);
+struct LossOptions {
+  Loss kind = Loss::MeanSquaredError;
+  /// These three are for cross-entropy, as in PyTorch. A negative axis counts from the back.
+  std::optional<int64_t> classAxis;
+  int64_t ignoredTarget = -100;
+  double smoothing = 0;
+};
 
-/// Adds an output "NAME.grad" for each variable: the gradient of the first output, a scalar.
-/// Variables are floating-point Constant nodes, and are named by their origins. Nothing is built
-/// for a value that no variable reaches or that does not reach the loss. Throws Error, naming the
-/// operator, if one between them has no gradient.
-Graph addGradients(const Graph& graph, const std::vector<Value>& variables);
+/// Adds an input "target" and a first output "loss": the mean loss of the first output so far.
+/// Where that is a sigmoid or a softmax, the loss is computed from the logits. With `countsTerms`,
+/// the last output is how many terms it is the mean of.
+Graph addLoss(const Graph& graph, const LossOptions& loss, bool countsTerms = false);
+
+/// Adds an output "NAME.grad" for each of these floating-point Constant nodes: the gradient of the
+/// first output, a scalar. Nothing is built for a value that none of them reaches or that does not
+/// reach the loss. Throws Error, naming the operator, if one between them has no gradient.
+Graph addGradients(const Graph& graph, const std::vector<Value>& parameters);
 
 struct Differentiated {
   std::vector<Value> outputs;

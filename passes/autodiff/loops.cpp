@@ -132,16 +132,6 @@ void substituteValues(Builder& b, std::map<Value, Value> twins, Builder::LoopVal
   replace(results.stacked);
 }
 
-/// The gradient by a table that is looked up goes straight into its rows of the sum.
-Value accumulate(Builder& b, Value sum, Value gradient) {
-  if (!gradient) return sum;
-  const auto* scatter = gradient->as<Scatter>();
-  if (!scatter || scatter->combiner != Opcode::Add || uniformValue(gradient->operands[0]) != 0) {
-    return b.add(sum, gradient);
-  }
-  return b.scatter(sum, gradient->operands[1], gradient->operands[2], *scatter);
-}
-
 /// The loop that takes a Loop's iterations in reverse.
 class ReverseLoop {
  public:
@@ -166,15 +156,14 @@ class ReverseLoop {
     varying_.resize(body_.inputs().size(), true);
   }
 
-  /// The gradients by the operands, by the variables in `used`, and by the rows, which may have
+  /// The gradients by the operands, and by the rows, which may have
   /// another shape. Null is zeros.
-  Values run(const Values& variables, const Values& used) {
+  Values run() {
     Values initial;
     for (size_t i = 0; i < node_->operands.size(); ++i) {
       if (!varying_[i]) continue;
       initial.push_back(lastGradient(i) ? lastGradient(i) : zeros(b_, node_->operands[i]->type));
     }
-    for (Value variable : used) initial.push_back(zeros(b_, variable->type));
     for (int i = 0; i < std::ssize(body_.outputs()); ++i) {
       results_.push_back(
           b_.graph().append(Result{i}, {node_}, resultType(node_, i), node_->attributes));
@@ -184,7 +173,7 @@ class ReverseLoop {
     std::vector<std::optional<size_t>> places;
     auto [results, stacked] =
         b_.loop(loop_.tripCount, initial, [&](Expr index, const Values& carried) {
-          return iterate(max(loop_.tripCount - 1 - index, 0), carried, variables, used, places);
+          return iterate(max(loop_.tripCount - 1 - index, 0), carried, places);
         });
     for (Value all : stacked) results.push_back(reverse(b_, all, 0));
     Values gradients;
@@ -243,11 +232,11 @@ class ReverseLoop {
     return kept;
   }
 
-  Builder::LoopValues iterate(Expr iteration, const Values& carried, const Values& variables,
-                              const Values& used, std::vector<std::optional<size_t>>& places) {
+  Builder::LoopValues iterate(Expr iteration, const Values& carried,
+                              std::vector<std::optional<size_t>>& places) {
     const Graph thisIteration =
         substitute(body_, [&](Expr symbol) { return symbol == loop_.index ? iteration : symbol; });
-    Sweep sweep(b_, variables, thisIteration, inputsOf(iteration), varying_);
+    Sweep sweep(b_, thisIteration, inputsOf(iteration), varying_);
     sweep.run(seedsOf(iteration, carried));
 
     Builder::LoopValues next;
@@ -261,7 +250,6 @@ class ReverseLoop {
     for (size_t i = 0; i < node_->operands.size(); ++i) {
       varying_[i] ? carry(sweep.takeInput(i), !outputOf(i)) : places.push_back(std::nullopt);
     }
-    for (Value variable : used) carry(sweep.takeVariable(variable), true);
     for (size_t i = node_->operands.size(); i < varying_.size(); ++i) {
       const Value gradient = sweep.takeInput(i);
       const size_t place = carried.size() + next.stacked.size();
@@ -291,7 +279,6 @@ class ReverseLoop {
 
 }  // namespace
 
-// Not a rewrite, which would merge variables that start out equal.
 Graph keepCarriedValues(const Graph& graph) {
   return copyOf(graph, [](Value, Op& op, Attributes&) {
     op = withBodies(op, keepCarriedValues);
@@ -309,7 +296,7 @@ void Sweep::throughLoop(Value node, const Values& seeds) {
   for (Value operand : node->operands) varying.push_back(varying_.contains(operand));
 
   const Values everyRow = rowsReadBy(loop);
-  Sweep toRows(b_, variables_, stackingRows(loop, everyRow), node->operands, varying);
+  Sweep toRows(b_, stackingRows(loop, everyRow), node->operands, varying);
   const auto rowVaries = [&](size_t i) { return toRows.varying_.contains(toRows.outputs()[i]); };
   Values rows;
   Values allRows;
@@ -319,11 +306,9 @@ void Sweep::throughLoop(Value node, const Values& seeds) {
     allRows.push_back(toRows.outputs()[i]);
   }
 
-  const Values used = variablesIn(node);
-  const Values gradients =
-      ReverseLoop(b_, node, seeds, rows, allRows, varying).run(variables_, used);
+  const Values gradients = ReverseLoop(b_, node, seeds, rows, allRows, varying).run();
   Values ofRows(everyRow.size());
-  for (size_t i = 0, next = varying.size() + used.size(); i < ofRows.size(); ++i) {
+  for (size_t i = 0, next = varying.size(); i < ofRows.size(); ++i) {
     const Value all = rowVaries(i) ? gradients[next++] : nullptr;
     if (all) ofRows[i] = b_.reshape(all, toRows.outputs()[i]->shape());
   }
@@ -332,10 +317,6 @@ void Sweep::throughLoop(Value node, const Values& seeds) {
     if (!varying[i]) continue;
     add(node->operands[i], gradients[i]);
     add(node->operands[i], toRows.takeInput(i));
-  }
-  for (size_t i = 0; i < used.size(); ++i) {
-    add(used[i], gradients[varying.size() + i]);
-    add(used[i], toRows.takeVariable(used[i]));
   }
 }
 

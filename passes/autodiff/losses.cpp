@@ -119,7 +119,13 @@ int classAxisOf(Value predicted, std::optional<int> ofSoftmax, std::optional<int
   return axis;
 }
 
-Value crossEntropy(Builder& b, Value predicted, std::optional<int64_t> classAxis) {
+struct Terms {
+  Value each = nullptr;
+  /// Whether each is in the mean. Null if all are.
+  Value counts = nullptr;
+};
+
+Terms crossEntropy(Builder& b, Value predicted, const LossOptions& loss) {
   if (predicted->rank() == 0)
     refuse(ErrorCode::OptionMismatch,
            "--loss cross-entropy needs classes, and the first output is a scalar");
@@ -127,7 +133,7 @@ Value crossEntropy(Builder& b, Value predicted, std::optional<int64_t> classAxis
     return b.composite(Softmax{along, true}, {b.cast(logits, computeType(logits->dtype()))});
   };
   const std::optional<int> given = softmaxAxisOf(predicted);
-  const int axis = classAxisOf(predicted, given, classAxis);
+  const int axis = classAxisOf(predicted, given, loss.classAxis);
   const auto ofSoftmax = [&](Value node) {
     return logarithms(node->operands[0], node->asComposite<Softmax>()->axis);
   };
@@ -139,28 +145,34 @@ Value crossEntropy(Builder& b, Value predicted, std::optional<int64_t> classAxis
   Value target = addTarget(b, {DType::I64, shape});
   const Value isClass = b.map(
       Opcode::And, {b.map(Opcode::LessEqual, 0.0, target), b.less(target, b.dimension(classes))});
-  target = b.check(isClass, target, "a target is not one of the classes");
+  const Value isIgnored = b.map(Opcode::Equal, {target, b.dimension(loss.ignoredTarget)});
+  target = b.check(b.map(Opcode::Or, {isClass, isIgnored}), target,
+                   "a target is not one of the classes");
 
   shape.insert(shape.begin() + axis, 1);
   Shape alongClasses(shape.size(), 1);
   alongClasses[axis] = classes;
   const Value isTarget =
       b.map(Opcode::Equal, {b.reshape(b.iota(classes), alongClasses), b.reshape(target, shape)});
-  return b.map(Opcode::Neg, {b.reduce(Opcode::Add, where(b, isTarget, scores), {axis})});
+  Value score = b.reduce(Opcode::Add, where(b, isTarget, scores), {axis});
+  if (loss.smoothing > 0) {
+    score = b.add(b.mul(score, 1 - loss.smoothing), b.mul(b.mean(scores, {axis}), loss.smoothing));
+  }
+  return {b.map(Opcode::Neg, {score}), b.map(Opcode::Not, {isIgnored})};
 }
 
-Value lossOfEach(Builder& b, Value predicted, Loss loss, std::optional<int64_t> classAxis) {
-  if (loss == Loss::CrossEntropy) return crossEntropy(b, predicted, classAxis);
+Terms termsOf(Builder& b, Value predicted, const LossOptions& loss) {
+  if (loss.kind == Loss::CrossEntropy) return crossEntropy(b, predicted, loss);
   const DType wide = computeType(predicted->dtype());
   const Value target = b.cast(addTarget(b, predicted->type), wide);
-  if (loss == Loss::BinaryCrossEntropy) return binaryCrossEntropy(b, predicted, target);
+  if (loss.kind == Loss::BinaryCrossEntropy) return {binaryCrossEntropy(b, predicted, target)};
   const Value difference = b.sub(b.cast(predicted, wide), target);
-  return b.mul(difference, difference);
+  return {b.mul(difference, difference)};
 }
 
 }  // namespace
 
-Graph addLoss(const Graph& graph, Loss loss, std::optional<int64_t> classAxis) {
+Graph addLoss(const Graph& graph, const LossOptions& loss, bool countsTerms) {
   const auto [name, first, replaced] = graph.outputs().at(0);
   if (!isFloat(first->dtype())) {
     throw Error(ErrorCode::CannotTrain, "--loss needs numbers as the first output, and '{}' is {}",
@@ -173,13 +185,19 @@ Graph addLoss(const Graph& graph, Loss loss, std::optional<int64_t> classAxis) {
   for (Value input : graph.inputs()) inputs.push_back(b.copy(input, {}));
   const std::vector<Value> outputs = inlineGraph(result, graph, inputs);
   b.setOrigin({"Loss", ""});
-  const Value each = lossOfEach(b, outputs[0], loss, classAxis);
-  result.addOutput("loss", b.mean(each, allAxes(each->rank())));
+  const auto [each, counts] = termsOf(b, outputs[0], loss);
+  const Axes all = allAxes(each->rank());
+  const Value count = b.cast(counts ? b.reduce(Opcode::Add, b.cast(counts, DType::I64), all)
+                                    : b.dimension(elementCount(each->shape())),
+                             each->dtype());
+  result.addOutput("loss", counts ? b.div(b.reduce(Opcode::Add, where(b, counts, each), all), count)
+                                  : b.mean(each, all));
   for (size_t i = 0; const Output& output : graph.outputs()) {
     if (output.name == "loss")
       refuse(ErrorCode::OptionMismatch, "--loss adds an output 'loss', and the model has one");
     result.addOutput(output.name, outputs[i++], output.replaces);
   }
+  if (countsTerms) result.addOutput("terms", count);
   return result;
 }
 

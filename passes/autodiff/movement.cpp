@@ -5,6 +5,7 @@
 #include "ir/graph/axes.h"
 #include "ir/support/overloaded.h"
 #include "passes/autodiff/rules.h"
+#include "passes/patterns/pattern.h"
 
 namespace salicon::gradients {
 namespace {
@@ -109,6 +110,15 @@ Value ofGather(Builder& b, Value node, Value gradient) {
   shape[axis] = elementCount(indices->shape());
   const Value targets = alongAxis(b, b.reshape(indices, {shape[axis]}), axis, data->rank());
   return b.scatter(zeros(b, data->type), targets, b.reshape(gradient, shape), {axis, Opcode::Add});
+}
+
+Value accumulate(Builder& b, Value sum, Value gradient) {
+  if (!gradient) return sum;
+  const auto* scatter = gradient->as<Scatter>();
+  if (!scatter || scatter->combiner != Opcode::Add || uniformValue(gradient->operands[0]) != 0) {
+    return b.add(sum, gradient);
+  }
+  return b.scatter(sum, gradient->operands[1], gradient->operands[2], *scatter);
 }
 
 Value ofScatter(Builder& b, Value node, Value gradient, int operand) {

@@ -28,6 +28,10 @@ Value logitsOf(Value value);
 /// Throws the Error for a node that has no rule.
 [[noreturn]] void refuseGradient(Value node, std::string_view reason = "");
 
+/// Adds a gradient, which may be null. That by a table that is looked up goes straight into its
+/// rows.
+Value accumulate(Builder& b, Value sum, Value gradient);
+
 Value zeros(Builder& b, const TensorType& type);
 /// `value` where the condition holds, and 0 elsewhere.
 Value where(Builder& b, Value condition, Value value);

@@ -62,6 +62,11 @@ Value ofContract(Builder& b, Value node, Value gradient, int operand) {
   // The labels in their new order: the result's as kernels like them, and then the summed ones.
   const Contraction parts(node);
   const bool batchLast = parts.isBatchInnermost();
+  // The gradient by a matrix that is stored transposed is made as it is stored, by the operands in
+  // the other order. Its update then reads along rows.
+  const bool swaps = wanted.size() == 2 && node->operands[operand]->asView<Permute>() &&
+                     node->operands[operand]->operands[0]->as<Input>();
+  if (swaps) std::swap(lhs, rhs);
   const auto rank = [&](int label) {
     if (!contains(wanted, label)) return 4;
     if (contains(lhs, label) && contains(rhs, label)) return batchLast ? 3 : 0;
@@ -76,8 +81,9 @@ Value ofContract(Builder& b, Value node, Value gradient, int operand) {
   }
   const auto count = static_cast<int>(axes.size());
   if (!std::ranges::is_permutation(axes, allAxes(count))) refuseGradient(node, "along a diagonal");
-  const Value product = operand == 0 ? b.contract(gradient, lhs, node->operands[1], rhs, count)
-                                     : b.contract(node->operands[0], lhs, gradient, rhs, count);
+  std::vector<Value> factors = node->operands;
+  factors[operand] = gradient;
+  const Value product = b.contract(factors[swaps ? 1 : 0], lhs, factors[swaps ? 0 : 1], rhs, count);
   return b.permute(product, axes);
 }
 

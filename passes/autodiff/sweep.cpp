@@ -18,9 +18,8 @@ void refuseGradient(Value node, std::string_view reason) {
       .withAdvice("name only the weights that come after it");
 }
 
-Sweep::Sweep(Builder& b, const Values& variables, const Graph& graph, const Values& inputs,
-             const std::vector<bool>& varying)
-    : b_(b), variables_(variables) {
+Sweep::Sweep(Builder& b, const Graph& graph, const Values& inputs, const std::vector<bool>& varying)
+    : b_(b) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputs_.push_back(b.capture(inputs[i]));
     if (varying[i]) varying_.insert(inputs_.back());
@@ -33,31 +32,9 @@ Sweep::Sweep(Builder& b, const Values& variables, const Graph& graph, const Valu
   }
 }
 
-Value Sweep::variableOf(Value node) const {
-  if (!node->as<Constant>()) return nullptr;
-  const auto found = std::ranges::find_if(variables_, [&](Value variable) {
-    return variable->as<Constant>()->parameter == node->as<Constant>()->parameter &&
-           variable->op == node->op;
-  });
-  return found == variables_.end() ? nullptr : *found;
-}
-
-Sweep::Values Sweep::variablesIn(Value control) const {
-  Values found;
-  for (const Graph* body : bodiesOf(control->op)) {
-    for (Value node : body->nodes()) {
-      for (Value variable : node->hasBodies() ? variablesIn(node) : Values{variableOf(node)}) {
-        if (variable && std::ranges::count(found, variable) == 0) found.push_back(variable);
-      }
-    }
-  }
-  return found;
-}
-
 // A comparison or an index is a decision, through which no gradient is expected. Bytes that are
 // made from numbers are those numbers quantised, and a loss that reaches them is refused.
 bool Sweep::varies(Value node) const {
-  if (variableOf(node) || !variablesIn(node).empty()) return true;
   if (node->dtype() == DType::Bool && !node->hasBodies()) return false;
   const bool keepsNumbers =
       isFloat(node->dtype()) || node->hasBodies() || bytesOf(node->dtype()) == 1;
@@ -71,7 +48,7 @@ void Sweep::add(Value value, Value gradient) {
   if (!gradient) return;
   gradient = b_.conform(gradient, value->shape(), "the extents of a value and of its gradient");
   Value& sum = gradients_[value];
-  sum = sum ? b_.add(sum, gradient) : gradient;
+  sum = sum ? accumulate(b_, sum, gradient) : gradient;
 }
 
 Value Sweep::take(Value value) {
@@ -88,7 +65,9 @@ void Sweep::run(const Values& seeds) {
     if (varying_.contains(outputs_[i])) add(outputs_[i], seeds[i]);
   }
   for (Value node : nodes_ | std::views::reverse) {
-    b_.setAttributes(node->attributes);
+    Attributes attributes = node->attributes;
+    attributes.allowsInt8 = false;
+    b_.setAttributes(std::move(attributes));
     if (const auto entry = seeds_.extract(node)) {
       node->as<If>() ? throughIf(node, entry.mapped()) : throughLoop(node, entry.mapped());
     } else if (const Value gradient = take(node)) {
@@ -98,7 +77,6 @@ void Sweep::run(const Values& seeds) {
 }
 
 void Sweep::through(Value node, Value gradient) {
-  if (const Value variable = variableOf(node)) return add(variable, gradient);
   if (node->as<Composite>()) return throughComposite(node, gradient);
   if (const auto* result = node->as<Result>()) {
     Values& seeds = seeds_[node->operands[0]];
@@ -150,8 +128,7 @@ void Sweep::throughComposite(Value node, Value gradient) {
                                     operands[i]->type, node->attributes);
       std::vector<bool> varying(operands.size());
       varying[i] = true;
-      const Values none;
-      Sweep body(b_, none, *node->as<Composite>()->body, inputs, varying);
+      Sweep body(b_, *node->as<Composite>()->body, inputs, varying);
       body.run({gradient});
       result = body.takeInput(i);
     }

@@ -16,25 +16,18 @@ class Sweep {
  public:
   using Values = std::vector<Value>;
 
-  /// `inputs` stand for the graph's own, and `varying` says which of them depend on a variable.
-  /// `variables` are Constant nodes of any graph: a copy of one counts as that one.
-  Sweep(Builder& b, const Values& variables, const Graph& graph, const Values& inputs,
-        const std::vector<bool>& varying);
+  /// `inputs` stand for the graph's own, and `varying` says which of them depend on a weight.
+  Sweep(Builder& b, const Graph& graph, const Values& inputs, const std::vector<bool>& varying);
 
   const Values& outputs() const { return outputs_; }
 
-  /// Takes the gradient by each output, or null, to the inputs and the variables.
+  /// Takes the gradient by each output, or null, to the inputs.
   void run(const Values& seeds);
 
-  /// These give null for zeros. Inputs that are one value have its gradient in the first.
+  /// It gives null for zeros. Inputs that are one value have its gradient in the first.
   Value takeInput(size_t position) { return take(inputs_[position]); }
-  Value takeVariable(Value variable) { return take(variable); }
 
  private:
-  /// The variable that the node is a copy of, or null.
-  Value variableOf(Value node) const;
-  /// The variables that the bodies of an If or a Loop have copies of.
-  Values variablesIn(Value control) const;
   bool varies(Value node) const;
 
   void add(Value value, Value gradient);
@@ -50,7 +43,6 @@ class Sweep {
   void throughLoop(Value node, const Values& seeds);
 
   Builder& b_;
-  const Values& variables_;
   Values inputs_;
   Values nodes_;
   Values outputs_;

@@ -62,6 +62,7 @@ Placement Buffers::addState(Value input, Value next) {
   plan_.buffers[place.buffer].startsEmpty &= isEmpty;
   if (state.seeded) plan_.seed = place.buffer;
   if (state.isLearningRate) entry_.learningRate = place.buffer;
+  if (state.isGradientSum) entry_.gradientSums.insert(place.buffer);
   return place;
 }
 

@@ -204,8 +204,18 @@ void placeBuffers(Plan& plan) {
   plan.zeroedStateBytes = append(plan, Region::State, 0, std::not_fn(&Buffer::startsEmpty));
   plan.stateBytes = append(plan, Region::State, plan.zeroedStateBytes, &Buffer::startsEmpty);
   plan.initialBytes = append(plan, Region::Variables, 0, hasContents);
-  plan.variablesBytes =
-      append(plan, Region::Variables, plan.initialBytes, std::not_fn(hasContents));
+  plan.variablesBytes = plan.initialBytes;
+  std::set<const Buffer*> sums;
+  for (const EntryPlan& entry : plan.entries) {
+    for (const BufferId id : entry.gradientSums) {
+      if (!sums.insert(&plan.buffers[id]).second) continue;
+      plan.buffers[id].offset = plan.variablesBytes;
+      plan.variablesBytes += footprint(plan.buffers[id]);
+    }
+  }
+  plan.variablesBytes = append(plan, Region::Variables, plan.variablesBytes, [&](const Buffer& it) {
+    return !hasContents(it) && !sums.contains(&it);
+  });
   placeArena(plan);
 }
 

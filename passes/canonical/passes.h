@@ -9,6 +9,8 @@ namespace salicon {
 /// Merges neighbouring views, computes on a broadcast's source rather than on its repeats, and
 /// drops operations that change nothing. No result changes beyond rounding; NaN stays NaN.
 Graph simplify(const Graph& graph);
+/// The same, but for what would change a gradient where two values tie.
+Graph simplifyKeepingSlopes(const Graph& graph);
 
 /// Replaces softmax, normalization, GELU and attention, where a simplified graph spells them out,
 /// by their composites. Skips one whose intermediate values have other users.

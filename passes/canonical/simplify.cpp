@@ -32,6 +32,12 @@ Value simplifyView(Builder& b, const ViewStep& step, Value source) {
   return nullptr;
 }
 
+/// Whether a Select is `y == x ? x : y`, where y is a Max or a Min.
+bool onlySteersGradient(const std::vector<Value>& in) {
+  const bool isExtreme = in[2]->isMap(Opcode::Max) || in[2]->isMap(Opcode::Min);
+  return isExtreme && in[0]->isMap(Opcode::Equal) && in[0]->operands == std::vector{in[2], in[1]};
+}
+
 Value simplifyArithmetic(Builder& b, Value node, const std::vector<Value>& in) {
   switch (node->as<Map>()->opcode) {
     case Opcode::Cast:
@@ -55,12 +61,7 @@ Value simplifyArithmetic(Builder& b, Value node, const std::vector<Value>& in) {
       if (isUniformly(in[1], 2)) return b.mul(in[0], in[0]);
       return isUniformly(in[1], 3) ? b.mul(b.mul(in[0], in[0]), in[0]) : nullptr;
     case Opcode::Select: {
-      // `y == x ? x : y` only steers a gradient, where y is a Max or a Min.
-      const bool isExtreme = in[2]->isMap(Opcode::Max) || in[2]->isMap(Opcode::Min);
-      if (isExtreme && in[0]->isMap(Opcode::Equal) &&
-          in[0]->operands == std::vector{in[2], in[1]}) {
-        return in[2];
-      }
+      if (onlySteersGradient(in)) return in[2];
       const std::optional<double> condition = uniformValue(in[0]);
       return condition ? in[*condition != 0 ? 1 : 2] : nullptr;
     }
@@ -119,5 +120,12 @@ Value simplifyNode(Builder& b, Value node, const std::vector<Value>& operands) {
 }  // namespace
 
 Graph simplify(const Graph& graph) { return rewrite(graph, simplifyNode); }
+
+Graph simplifyKeepingSlopes(const Graph& graph) {
+  return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>& operands) {
+    const bool steers = node->isMap(Opcode::Select) && onlySteersGradient(operands);
+    return steers ? nullptr : simplifyNode(b, node, operands);
+  });
+}
 
 }  // namespace salicon

@@ -103,7 +103,7 @@ bool rereads(Value node, size_t operand) {
   if (const auto* view = node->as<View>()) return repeatsElements(view->step);
   // A table of packed weights is unpacked only where it is looked up.
   if (node->as<Gather>()) return operand == 0 && !isFromWeights(node->operands[0]);
-  if (node->asComposite<Attention>()) return true;
+  if (node->asComposite<Attention>() || node->asComposite<AttentionGradient>()) return true;
   if (node->asComposite<Transform>() || node->asComposite<Fourier>()) return operand > 0;
   if (node->asComposite<Recurrence>()) return true;
   if (node->asComposite<RoiAlign>()) return operand == 0;
@@ -135,7 +135,9 @@ class Fusion {
         stored_(graph),
         inEpilogue_(graph),
         anchorOf_(graph),
-        updatesInPlace_(graph) {
+        updatesInPlace_(graph),
+        companions_(graph),
+        isCompanion_(graph) {
     for (Value node : graph.nodes()) {
       stored_[node] = uses_.isOutput(node) || node->as<Input>() || node->as<Materialize>() ||
                       (node->as<Constant>() && !isLiteral(node)) || isControl(node) ||
@@ -168,7 +170,8 @@ class Fusion {
     const ValueMap<bool> perSequence = findPerSequence(graph_);
     int firstOpen = 0;
     for (Value node : graph_.nodes()) {
-      if (!stored_[node] || node->as<Input>() || node->as<Constant>() || node->as<Result>())
+      if (!stored_[node] || node->as<Input>() || node->as<Constant>() || node->as<Result>() ||
+          isCompanion_[node])
         continue;
       if (isControl(node)) {
         groups.push_back({node, uses_.users(node), node->operands});
@@ -180,8 +183,11 @@ class Fusion {
         addCustomOutput(node, groups);
         continue;
       }
-      Group group = collect({node});
-      const Value source = updatesInPlace_[node] ? nullptr : onlyElementwiseSource(group);
+      std::vector<Value> results(companions_[node].rbegin(), companions_[node].rend());
+      results.push_back(node);
+      Group group = collect(results);
+      const Value source =
+          updatesInPlace_[node] || results.size() > 1 ? nullptr : onlyElementwiseSource(group);
       if (source && groupOf[source] >= firstOpen && !source->as<Stack>() &&
           perSequence[source] == perSequence[node] &&
           groups[groupOf[source]].results.size() < kMostResults) {
@@ -260,7 +266,17 @@ class Fusion {
     const ValueMap<bool> isTable = findTables(graph_);
     const ValueMap<bool> isCache = findCaches(graph_);
     int sites = 0;
+    ValueMap<bool> isNextVariable(graph_);
+    ValueMap<bool> isItsCopy(graph_);
+    for (const auto& [name, copy, replaces] : graph_.outputs()) {
+      if (!replaces || !isVariable(graph_.inputs()[*replaces]) || !copy->as<Materialize>())
+        continue;
+      const Value next = copy->operands[0];
+      isNextVariable[next] = isItsCopy[copy] = next->as<Map>() && !inEpilogue_[next];
+    }
+    std::map<int, Value> updateAt;
     for (Value node : graph_.nodes() | std::views::reverse) {
+      if (isItsCopy[node]) continue;
       Demand own = demands[node];
       for (size_t i = node->as<Contract>() ? 1 : 0; i < node->operands.size(); ++i) {
         if (needsOf(node, i).isComputed) isDoneOnReading[node->operands[i]] = true;
@@ -272,7 +288,15 @@ class Fusion {
       const bool tooCostly =
           (own.repeated && !isFree(node) && !isCache[node]) || own.depth > kDeepestPrologue;
       if (tooCostly && !inEpilogue_[node] && !node->operands.empty()) stored_[node] = true;
-      if (stored_[node]) own = {.site = sites++};
+      const auto update =
+          isNextVariable[node] && !tooCostly ? updateAt.find(own.site) : updateAt.end();
+      if (update != updateAt.end() && companions_[update->second].size() + 1 < kMostResults) {
+        companions_[update->second].push_back(node);
+        isCompanion_[node] = true;
+      } else if (stored_[node]) {
+        own = {.site = sites++};
+        if (isNextVariable[node]) updateAt[own.site] = node;
+      }
 
       const bool sameCoordinates = node->as<Map>() || node->as<Check>() || node->as<Materialize>();
       for (size_t i = 0; i < node->operands.size(); ++i) {
@@ -335,6 +359,10 @@ class Fusion {
   ValueMap<Value> anchorOf_;
   /// Its kernel may write only part of it, or must come last, and so has no other result.
   ValueMap<bool> updatesInPlace_;
+  /// For a variable's next value: those of other variables that only it reads, element by element,
+  /// as a weight's update reads an optimiser's moments. One kernel stores them all.
+  ValueMap<std::vector<Value>> companions_;
+  ValueMap<bool> isCompanion_;
 };
 
 }  // namespace

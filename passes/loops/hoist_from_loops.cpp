@@ -70,7 +70,8 @@ Graph splitMatmuls(const Loop& loop) {
 /// value. Each is done for all iterations at once, so that its weights are read once.
 Graph hoistFromLoops(const Graph& graph) {
   return rewrite(graph, [](Builder& b, Value node, const std::vector<Value>& operands) -> Value {
-    if (!node->as<Loop>() || !isCounted(*node->as<Loop>())) return nullptr;
+    if (!node->as<Loop>() || node->as<Loop>()->trade || !isCounted(*node->as<Loop>()))
+      return nullptr;
     Loop loop = *node->as<Loop>();
     loop.body = std::make_shared<Graph>(splitMatmuls(loop));
     return hoist(b, node, loop, operands, [&](Value each, const ValueMap<Varies>& varies) {

@@ -230,7 +230,8 @@ Graph sinkFromLoops(const Graph& graph) {
   return rewrite(graph, [&](Builder& b, Value node, const Values& operands) -> Value {
     if (const auto* result = node->as<Result>()) return results[node->operands[0]][result->index];
     const auto* loop = node->as<Loop>();
-    return loop && isCounted(*loop) ? sink(b, node, operands, results[node]) : nullptr;
+    return loop && !loop->trade && isCounted(*loop) ? sink(b, node, operands, results[node])
+                                                    : nullptr;
   });
 }
 

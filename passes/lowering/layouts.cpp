@@ -54,7 +54,8 @@ class AxisRelation {
 ValueMap<Axis> findWantedAxes(const Graph& graph) {
   ValueMap<Axis> wanted(graph);
   for (Value node : graph.nodes() | std::views::reverse) {
-    if (const auto* contract = node->as<Contract>(); contract && !needsOf(node, 0).innermost) {
+    if (const auto* contract = node->as<Contract>();
+        contract && !needsOf(node, 0).innermost && !needsOf(node, 0).panel) {
       const Contraction parts(node);
       const bool alongBatch = !needsOf(node, 1).panel && parts.isBatchInnermost();
       const Axes& labels = alongBatch ? parts.batch : parts.k;

@@ -149,6 +149,16 @@ class Packer {
   std::map<std::pair<Value, std::vector<Value>>, Value> packed_;
 };
 
+Value packLhs(Builder& b, Value node, Value lhs) {
+  const Contraction parts(node);
+  const Axes order = axesInOrder(node->as<Contract>()->lhs, {parts.batch, parts.m, parts.k});
+  const Value ordered = b.permute(lhs, order);
+  const Value matrices =
+      b.reshape(ordered, {parts.count(parts.batch), parts.count(parts.m), parts.count(parts.k)});
+  const Value stored = storeInPanels(b, matrices, needsOf(node, 0).panel.value(), lhs->dtype());
+  return b.permute(b.reshape(stored, ordered->shape()), inversePermutation(order));
+}
+
 Value packRecurrentWeights(Builder& b, Value node, std::vector<Value> operands) {
   const Recurrence& layer = *node->asComposite<Recurrence>();
   for (size_t direction = 0; direction < layer.directions.size(); ++direction) {
@@ -233,13 +243,14 @@ Graph packOperands(const Graph& graph) {
       return lookUpInPacked(b, node, operands, matmuls);
     }
     if (node->asComposite<Recurrence>()) return packRecurrentWeights(b, node, operands);
-    const auto* contract = node->as<Contract>();
-    if (!contract || node->foldable) return nullptr;
+    if (!node->as<Contract>() || node->foldable) return nullptr;
+    const Value lhs = needsOf(node, 0).panel ? packLhs(b, node, operands[0]) : operands[0];
     // Only panels repay a copy at run time.
-    if (!needsOf(node, 1).panel && !node->operands[1]->foldable) return nullptr;
+    if (!needsOf(node, 1).panel && !node->operands[1]->foldable)
+      return b.copy(node, {lhs, operands[1]});
     const Value rhs = Packer(b, node).pack(operands[1]);
     if (needsOf(node, 1).isComputed) packed[node->operands[1]] = rhs;
-    return b.copy(node, {operands[0], rhs});
+    return b.copy(node, {lhs, rhs});
   });
 }
 

@@ -11,7 +11,8 @@ Graph withKeptInFp32(const Graph& graph, const std::set<Value>& kept) {
   return copyOf(graph, [&](Value node, Op& op, Attributes& attributes) {
     op = withBodies(op, [&](const Graph& body) { return withKeptInFp32(body, kept); });
     // Only an attention's result matters, and the node that reads it keeps that.
-    attributes.keepsFp32 |= kept.contains(node) && !node->asComposite<Attention>();
+    attributes.keepsFp32 |= kept.contains(node) && !node->asComposite<Attention>() &&
+                            !node->asComposite<AttentionGradient>();
   });
 }
 
@@ -36,12 +37,15 @@ Graph setPrecision(const Graph& graph, Precision precision) {
     if (node->foldable) return nullptr;
     const Precision allowed = node->attributes.keepsFp32 ? Precision::Model : precision;
     Op op = node->op;
-    if (node->asComposite<Attention>()) {
-      const bool isUniform = std::ranges::all_of(std::span(operands).first(3), [&](Value operand) {
-        return originalType(operand) == originalType(operands[2]);
-      });
-      const DType given = isUniform ? originalType(operands[2]) : computeType(node->dtype());
-      auto& attention = std::get<Attention>(std::get<Composite>(op).kind);
+    if (node->asComposite<Attention>() || node->asComposite<AttentionGradient>()) {
+      CompositeKind& kind = std::get<Composite>(op).kind;
+      auto* gradient = std::get_if<AttentionGradient>(&kind);
+      const auto matrices = std::span(operands).first(gradient ? gradient->matrices() : 3);
+      const DType first = originalType(operands[0]);
+      const bool isUniform =
+          std::ranges::count(matrices, first, originalType) == std::ssize(matrices);
+      const DType given = isUniform ? first : computeType(node->dtype());
+      Attention& attention = gradient ? gradient->attention : std::get<Attention>(kind);
       attention.operandType = operandTypeFor(given, allowed);
       attention.allowsTF32 = attention.operandType == DType::F32 && allowed == Precision::TF32;
     } else if (node->asComposite<Recurrence>()) {

@@ -1,5 +1,6 @@
 // Saves and loads a model's variables. They pass through a small buffer, whatever their size.
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,13 +14,19 @@
 
 enum { kPieceBytes = 1 << 20 };
 
+typedef struct Place {
+  /// In the file, or 0 if that lacks the variable.
+  uint64_t start;
+  int32_t type;
+} Place;
+
 typedef struct Checkpoint {
   salicon_context* context;
   const char* path;
   FILE* file;
   char* piece;
-  /// When loading: where each variable is in the file, or 0, and the first that does not fit.
-  uint64_t* starts;
+  /// When loading: where each variable is, and the first that does not fit.
+  Place* places;
   const salicon_tensor_info* misfit;
   /// The file's tensors that are no variables: how many, and the name of the first.
   size_t ignored;
@@ -45,7 +52,8 @@ static salicon_status refuseSave(const Checkpoint* checkpoint) {
 
 static salicon_status writeAll(const Checkpoint* checkpoint) {
   const salicon_info* info = &checkpoint->context->plan->info;
-  if (!safetensorsWriteHeader(checkpoint->file, info->variables, info->variable_count)) {
+  if (!safetensorsWriteHeader(checkpoint->file, info->variables, info->variable_count,
+                              checkpoint->context->plan->checkpointMetadata)) {
     return refuseSave(checkpoint);
   }
   for (size_t index = 0; index < info->variable_count; ++index) {
@@ -89,12 +97,14 @@ static bool noteTensor(void* user, const StoredTensor* tensor) {
     return true;
   }
   const salicon_tensor_info* variable = &info->variables[index];
-  bool fits = tensor->type == variable->type && tensor->rank == variable->rank;
+  const bool widens = variable->type == SALICON_F32 &&
+                      (tensor->type == SALICON_F16 || tensor->type == SALICON_BF16);
+  bool fits = (tensor->type == variable->type || widens) && tensor->rank == variable->rank;
   for (int32_t axis = 0; fits && axis < tensor->rank; ++axis) {
     fits = tensor->shape[axis] == variable->shape[axis].max;
   }
   if (!fits) checkpoint->misfit = variable;
-  checkpoint->starts[index] = tensor->start;
+  checkpoint->places[index] = (Place){tensor->start, tensor->type};
   return fits;
 }
 
@@ -113,7 +123,8 @@ static salicon_status locateAll(Checkpoint* checkpoint, bool isPartial) {
   size_t missing = 0;
   const char* example = NULL;
   for (size_t index = 0; index < info->variable_count; ++index) {
-    if (checkpoint->starts[index] == 0 && missing++ == 0) example = info->variables[index].name;
+    if (checkpoint->places[index].start == 0 && missing++ == 0)
+      example = info->variables[index].name;
   }
   if (missing == info->variable_count) {
     return refuseLoad(checkpoint, "it has none of the model's variables");
@@ -127,15 +138,47 @@ static salicon_status locateAll(Checkpoint* checkpoint, bool isPartial) {
   return SALICON_INVALID_WEIGHTS;
 }
 
+static float widen(uint16_t bits, int32_t type) {
+  if (type == SALICON_BF16) {
+    const uint32_t wide = (uint32_t)bits << 16;
+    float value = 0;
+    memcpy(&value, &wide, sizeof value);
+    return value;
+  }
+  const int exponent = bits >> 10 & 31;
+  const int fraction = bits & 1023;
+  const float size = exponent == 31  ? (fraction ? NAN : INFINITY)
+                     : exponent == 0 ? (float)fraction * 0x1p-24F
+                                     : (float)(fraction + 1024) * (float)(1 << exponent) * 0x1p-25F;
+  return bits >> 15 ? -size : size;
+}
+
+/// `start` and `bytes` are those of the variable, whose elements may be wider than the file's.
+static bool readPiece(const Checkpoint* checkpoint, size_t index, uint64_t start, uint64_t bytes) {
+  const Place place = checkpoint->places[index];
+  const uint64_t ratio =
+      place.type == checkpoint->context->plan->info.variables[index].type ? 1 : 2;
+  if (fseeko(checkpoint->file, (off_t)(place.start + start / ratio), SEEK_SET) != 0 ||
+      fread(checkpoint->piece, bytes / ratio, 1, checkpoint->file) != 1) {
+    return false;
+  }
+  // From the end, so that none is overwritten before it is read.
+  for (uint64_t each = ratio == 1 ? 0 : bytes / sizeof(float); each-- > 0;) {
+    uint16_t bits = 0;
+    memcpy(&bits, checkpoint->piece + each * sizeof bits, sizeof bits);
+    const float value = widen(bits, place.type);
+    memcpy(checkpoint->piece + each * sizeof value, &value, sizeof value);
+  }
+  return true;
+}
+
 static salicon_status readAll(const Checkpoint* checkpoint) {
   const salicon_info* info = &checkpoint->context->plan->info;
   for (size_t index = 0; index < info->variable_count; ++index) {
-    const uint64_t first = checkpoint->starts[index];
-    for (uint64_t start = 0; first && start < info->variables[index].max_bytes;
-         start += kPieceBytes) {
+    if (checkpoint->places[index].start == 0) continue;
+    for (uint64_t start = 0; start < info->variables[index].max_bytes; start += kPieceBytes) {
       const uint64_t bytes = pieceAt(&info->variables[index], start);
-      if (fseeko(checkpoint->file, (off_t)(first + start), SEEK_SET) != 0 ||
-          fread(checkpoint->piece, bytes, 1, checkpoint->file) != 1) {
+      if (!readPiece(checkpoint, index, start, bytes)) {
         return refuseLoad(checkpoint, "reading failed part way, so load again before a run");
       }
       TRY(writeVariable(checkpoint->context, index, start, checkpoint->piece, bytes));
@@ -150,7 +193,7 @@ static void noteSkipped(const Checkpoint* checkpoint) {
   salicon_message* note = &checkpoint->context->error;
   size_t missing = 0;
   for (size_t index = 0; index < info->variable_count; ++index) {
-    missing += checkpoint->starts[index] == 0;
+    missing += checkpoint->places[index].start == 0;
   }
   note->text[0] = '\0';
   atomic_store(&checkpoint->context->wasBusy, false);
@@ -161,7 +204,8 @@ static void noteSkipped(const Checkpoint* checkpoint) {
   if (missing == 0) return;
   appendMessage(note, "skipped %zu of the model's %zu variables:", missing, info->variable_count);
   for (size_t index = 0; index < info->variable_count; ++index) {
-    if (checkpoint->starts[index] == 0) appendMessage(note, " '%s'", info->variables[index].name);
+    if (checkpoint->places[index].start == 0)
+      appendMessage(note, " '%s'", info->variables[index].name);
   }
 }
 
@@ -175,13 +219,13 @@ static salicon_status load(salicon_context* context, const char* path, uint32_t 
   const char* fault = safetensorsOpen(path, &checkpoint.file);
   if (fault) return refuseLoad(&checkpoint, fault);
   checkpoint.piece = malloc(kPieceBytes);
-  checkpoint.starts = calloc(context->plan->info.variable_count, sizeof(uint64_t));
-  salicon_status status = checkpoint.piece && checkpoint.starts
+  checkpoint.places = calloc(context->plan->info.variable_count, sizeof(Place));
+  salicon_status status = checkpoint.piece && checkpoint.places
                               ? locateAll(&checkpoint, flags & SALICON_LOAD_PARTIAL)
                               : outOfHostMemory(&context->error);
   if (status == SALICON_OK) status = readAll(&checkpoint);
   if (status == SALICON_OK && (flags & SALICON_LOAD_PARTIAL)) noteSkipped(&checkpoint);
-  free(checkpoint.starts);
+  free(checkpoint.places);
   free(checkpoint.piece);
   fclose(checkpoint.file);
   return status;

@@ -234,9 +234,10 @@ static void writeEntry(FILE* file, const salicon_tensor_info* tensor, uint64_t s
   fprintf(file, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", start, start + tensor->max_bytes);
 }
 
-bool safetensorsWriteHeader(FILE* file, const salicon_tensor_info* tensors, size_t count) {
+bool safetensorsWriteHeader(FILE* file, const salicon_tensor_info* tensors, size_t count,
+                            const char* metadata) {
   if (fseeko(file, kLengthBytes, SEEK_SET) != 0) return false;
-  fputs("{\"__metadata__\":{\"" VERSION_KEY "\":\"" VERSION "\"}", file);
+  fprintf(file, "{\"__metadata__\":{\"" VERSION_KEY "\":\"" VERSION "\"%s}", metadata);
   uint64_t start = 0;
   for (const salicon_tensor_info* tensor = tensors; tensor < tensors + count; ++tensor) {
     writeEntry(file, tensor, start);

@@ -39,8 +39,9 @@ const char* safetensorsOpen(const char* path, FILE** file);
 const char* safetensorsRead(FILE* file, StoredTensorVisitor* visit, void* user);
 
 /// Writes all that comes before the data of these tensors, which then follows in their order.
-/// Returns false if the file fails.
-bool safetensorsWriteHeader(FILE* file, const salicon_tensor_info* tensors, size_t count);
+/// `metadata` is JSON that follows the version's member. Returns false if the file fails.
+bool safetensorsWriteHeader(FILE* file, const salicon_tensor_info* tensors, size_t count,
+                            const char* metadata);
 
 #ifdef __cplusplus
 }

@@ -86,7 +86,7 @@ static salicon_status writeAll(SlotFile* saved, size_t slot, salicon_tensor_info
       info->max_bytes *= (uint64_t)extents++->max;
     }
   }
-  if (!safetensorsWriteHeader(saved->file, infos, 1 + plan->stateTensorCount) ||
+  if (!safetensorsWriteHeader(saved->file, infos, 1 + plan->stateTensorCount, "") ||
       fwrite(stamp, sizeof stamp, 1, saved->file) != 1) {
     return refuseSave(saved);
   }

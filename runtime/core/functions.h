@@ -35,6 +35,8 @@ salicon_status saliconLoadSlot(salicon_context* context, size_t slot, const char
 salicon_status saliconSlotLength(salicon_context* context, size_t slot, int64_t* length);
 salicon_status saliconObserve(salicon_context* context, salicon_observer* observer, void* user);
 salicon_status saliconSetLearningRate(salicon_context* context, size_t entry, float rate);
+salicon_status saliconGradients(salicon_context* context, size_t entry, float** data,
+                                uint64_t* count);
 salicon_status saliconReadVariable(salicon_context* context, const char* name, void* data,
                                    uint64_t bytes);
 salicon_status saliconWriteVariable(salicon_context* context, const char* name, const void* data,

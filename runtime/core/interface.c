@@ -31,6 +31,7 @@ const salicon_interface* saliconInterface(void) {
       .slot_length = saliconSlotLength,
       .model_info = saliconModelInfo,
       .move_context = saliconMoveContext,
+      .gradients = saliconGradients,
   };
   return &kInterface;
 }

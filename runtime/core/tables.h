@@ -300,6 +300,9 @@ typedef struct SaliconEntry {
   size_t dimensionCount;
   /// The variable that holds it, or null if the entry is no training step.
   const char* learningRate;
+  /// Where among the variables a step in two calls has its sums.
+  uint64_t gradientsOffset;
+  uint64_t gradientsBytes;
 } SaliconEntry;
 
 typedef struct SaliconCheck {
@@ -417,6 +420,8 @@ typedef struct SaliconPlan {
   int64_t chunkTokens;
   int64_t allChunkTokens;
   uint64_t modelDigest;
+  /// Further members of a checkpoint's metadata, as JSON with a comma before each.
+  const char* checkpointMetadata;
   /// Unless 0, the weights are replaceable: any file serves that was packed by these recipes.
   uint64_t recipesDigest;
 } SaliconPlan;

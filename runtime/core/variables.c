@@ -124,6 +124,26 @@ static salicon_status setLearningRate(salicon_context* context, size_t entry, fl
   return writeNamed(context, context->plan->entries[entry].learningRate, &rate, sizeof rate);
 }
 
+static salicon_status findGradients(salicon_context* context, size_t entry, float** data,
+                                    uint64_t* count) {
+  TRY(waitForRuns(context));
+  const SaliconPlan* plan = context->plan;
+  if (!data || !count) return fail(&context->error, SALICON_INVALID_ARGUMENT, "a pointer is null");
+  if (entry >= plan->info.entry_count || plan->entries[entry].gradientsBytes == 0) {
+    return fail(&context->error, SALICON_INVALID_ARGUMENT,
+                "entry %zu keeps no gradients\n  try: compile it with --split-step", entry);
+  }
+  *data = (void*)(context->variables + plan->entries[entry].gradientsOffset);
+  *count = plan->entries[entry].gradientsBytes / sizeof(float);
+  return SALICON_OK;
+}
+
+salicon_status saliconGradients(salicon_context* context, size_t entry, float** data,
+                                uint64_t* count) {
+  TRY(enterContext(context));
+  return leaveContext(context, findGradients(context, entry, data, count));
+}
+
 salicon_status saliconReadVariable(salicon_context* context, const char* name, void* data,
                                    uint64_t bytes) {
   TRY(enterContext(context));

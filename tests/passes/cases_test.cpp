@@ -82,7 +82,7 @@ Graph recomputeFirstOperand(const Graph& graph) {
 /// The passes that flags call for, outside the pipeline.
 std::map<std::string, Pass> otherPasses() {
   return {
-      {"add-loss", [](const Graph& graph) { return addLoss(graph, Loss::MeanSquaredError); }},
+      {"add-loss", [](const Graph& graph) { return addLoss(graph, {Loss::MeanSquaredError}); }},
       {"add-gradients", [](const Graph& graph) { return addGradients(graph, {graph.nodes()[0]}); }},
       {"add-step", trainingStep},
       {"recompute", recomputeFirstOperand},

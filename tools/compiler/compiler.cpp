@@ -17,8 +17,8 @@
 namespace salicon {
 namespace {
 
-/// Adds an encoder's entry. Gives each entry its model, and each step the name that its variables
-/// go by.
+/// Adds an encoder's entry, and those of updates. Gives each entry its model, and each step the
+/// name that its variables go by.
 void completeEntries(const std::filesystem::path& source, std::vector<EntryOptions>& entries) {
   if (entries.empty()) refuseUsage("a library needs an entry");
   if (!entries.front().import.encoder.empty()) {
@@ -26,6 +26,18 @@ void completeEntries(const std::filesystem::path& source, std::vector<EntryOptio
         .name = "encode", .model = entries.front().model, .import = entries.front().import};
     encoding.import.isEncoding = true;
     entries.push_back(std::move(encoding));
+  }
+  for (size_t i = 0, given = entries.size(); i < given; ++i) {
+    std::optional<StepOptions>& step = entries[i].training.step;
+    if (!step) continue;
+    step->entry = entries[i].name;
+    if (step->part != StepPart::Backward) continue;
+    EntryOptions update{.name = i == 0 ? "update" : entries[i].name + "_update",
+                        .model = entries[i].model,
+                        .import = entries[i].import,
+                        .training = entries[i].training};
+    update.training.step.value().part = StepPart::Update;
+    entries.push_back(std::move(update));
   }
   const auto isWordLetter = [](unsigned char it) { return std::isalnum(it) != 0 || it == '_'; };
   for (EntryOptions& entry : entries) {
@@ -36,7 +48,6 @@ void completeEntries(const std::filesystem::path& source, std::vector<EntryOptio
       refuseUsage("--entry names '{}', which the library already has", entry.name);
     }
     if (entry.model.empty()) entry.model = source;
-    if (entry.training.step) entry.training.step->entry = entry.name;
   }
 }
 
@@ -110,7 +121,7 @@ Artifact buildLibrary(CompileOptions& options) {
   const std::vector<std::string> choices = chooseVariables(options.entries);
   std::vector<ModelFile> models;
   if (options.weights == WeightsStorage::Replaceable) models = makeWeightsReplaceable(options);
-  auto [plans, entrySummaries] = planLibrary(options, targets);
+  auto [plans, entrySummaries, adapters] = planLibrary(options, targets);
   if (options.isDryRun) return {};
   for (EntrySummaries& ofPlan : entrySummaries) {
     for (size_t i = 0; i < choices.size(); ++i) ofPlan[i].training.insert(0, choices[i]);
@@ -118,6 +129,7 @@ Artifact buildLibrary(CompileOptions& options) {
   Library library = {plans, toolchain, options.library,
                      options.weights != WeightsStorage::Embedded};
   library.description = describeLibrary(library, entrySummaries, options);
+  library.checkpointMetadata = metadataOf(adapters);
   library.modelDigest = digestOfModel(options.entries.front());
   const ImportOptions& import = options.entries.front().import;
   if (import.guards) library.recipes = encode(recipesOf(library, import, models));

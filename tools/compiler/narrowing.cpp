@@ -19,11 +19,11 @@ void checkNarrowing(const Graph& graph, const CompileOptions& options, const Ent
   }
   if (!options.quantize && !options.calibration) return;
   if (!rounds) refuseUsage("--calibrate is for --quantize or --precision, which is not given");
-  const auto trains = [](const EntryOptions& it) {
-    return it.training.step || !it.training.gradients.empty();
-  };
-  if (std::ranges::any_of(options.entries, trains)) {
-    refuseUsage("--quantize and --calibrate are for inference, and not for --train or --gradients");
+  for (const EntryOptions& each : options.entries) {
+    if (!each.training.gradients.empty() || (each.training.step && options.calibration))
+      refuseUsage(
+          "--calibrate is for inference, and --quantize for that or for the weights that --train "
+          "leaves");
   }
   if (options.calibration && options.entries.size() > 1)
     refuseUsage("--calibrate is for a library of one entry");
@@ -73,10 +73,13 @@ std::string describeKept(const std::vector<Origin>& kept) {
 Graph narrow(Graph graph, const CompileOptions& options, const EntryOptions& entry,
              Narrowing* report) {
   checkNarrowing(graph, options, entry);
+  const std::optional<StepOptions>& step = entry.training.step;
   if (!options.quantize && !options.calibration) return graph;
+  if (step && step->part == StepPart::Update) return graph;
   if (options.onProgress) options.onProgress(options.calibration ? "calibrating" : "quantising");
   // So that a layer's weights are those that its kernel will read, batch normalisation included.
-  graph = foldChannelScales(applyEverywhere(applyEverywhere(graph, simplify), raiseComposites));
+  graph = foldChannelScales(applyEverywhere(
+      applyEverywhere(graph, step ? simplifyKeepingSlopes : simplify), raiseComposites));
 
   Narrowing done;
   Calibration* calibration = options.calibration.get();

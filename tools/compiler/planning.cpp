@@ -175,6 +175,13 @@ PlannedLibrary planLibrary(const CompileOptions& options, std::span<const Target
   EntrySummaries described;
   Module module = importModule(options, described);
   PlannedLibrary library;
+  for (const Entry& entry : module.entries) {
+    for (Adapter& each : findAdapters(entry.graph)) {
+      const auto isSame = [&](const Adapter& it) { return it.up.variable == each.up.variable; };
+      if (std::ranges::none_of(library.adapters, isSame))
+        library.adapters.push_back(std::move(each));
+    }
+  }
   for (const Target& target : targets) {
     EntrySummaries entrySummaries = described;
     // The last plan frees the imported weights as it packs them.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/pipeline.h"
+#include "tools/compiler/adapters.h"
 #include "tools/compiler/narrowing.h"
 #include "tools/report/summary.h"
 
@@ -18,6 +19,7 @@ struct PlannedLibrary {
   std::vector<TargetPlan> plans;
   /// For each plan.
   std::vector<EntrySummaries> entrySummaries;
+  std::vector<Adapter> adapters;
 };
 
 /// Plans for each target, and generates its kernels. Neighbours whose kernels come out the same

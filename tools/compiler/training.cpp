@@ -5,7 +5,11 @@
 #include <algorithm>
 
 #include "frontend/boundary/glob.h"
+#include "ir/graph/rewrite.h"
 #include "ir/support/error.h"
+#include "passes/canonical/passes.h"
+#include "passes/memory_limit/slice_logits.h"
+#include "passes/training/frozen_weights.h"
 
 namespace salicon {
 namespace {
@@ -18,26 +22,6 @@ std::string listFew(std::vector<std::string> names) {
     names.push_back(fmt::format("and {} more", count - kMostNamed));
   }
   return names.empty() ? "none" : fmt::to_string(fmt::join(names, ", "));
-}
-
-/// Patterns that match these names and none of the others. Many names share a pattern that leaves
-/// out their numbers, as 'layers.*.mlp.weight' does.
-std::set<std::string> patternsFor(const std::set<std::string>& names,
-                                  const std::set<std::string>& others) {
-  if (names.size() <= kMostNamed) return names;
-  std::set<std::string> patterns;
-  for (const std::string& name : names) {
-    std::string pattern;
-    for (const char letter : name) {
-      const bool isDigit = letter >= '0' && letter <= '9';
-      if (!isDigit || !pattern.ends_with('*')) pattern += isDigit ? '*' : letter;
-    }
-    const bool isTooWide = std::ranges::any_of(others, [&](const std::string& other) {
-      return frontend::matchGlob(pattern, other).has_value();
-    });
-    patterns.insert(isTooWide ? name : pattern);
-  }
-  return patterns;
 }
 
 void requireNoDoubt(const Graph& step, const TrainingOptions& options) {
@@ -75,6 +59,34 @@ std::vector<Value> matchInitializers(const Graph& graph, const std::vector<std::
   return initializers;
 }
 
+/// State is no output that the caller sees, and so stays.
+Graph withOnlyLoss(const Graph& graph) {
+  Graph result;
+  Builder b(result);
+  std::vector<Value> inputs;
+  for (Value input : graph.inputs()) inputs.push_back(b.copy(input, {}));
+  const std::vector<Value> values = inlineGraph(result, graph, inputs);
+  for (size_t i = 0; const auto& [name, value, replaces] : graph.outputs()) {
+    if (i == 0 || replaces) result.addOutput(name, values[i], replaces);
+    ++i;
+  }
+  return withoutRedundantNodes(result);
+}
+
+Graph stepOf(const Graph& graph, const TrainingOptions& options, Precision precision) {
+  StepOptions step = options.step.value();
+  step.scalesLoss = precision == Precision::FP16 ||
+                    std::ranges::count(graph.nodes(), DType::F16, &Node::dtype) > 0;
+  step.countsTerms = options.loss && step.part == StepPart::Backward;
+  // Simplifying first looks rows up in a quantised table while that is still known for weights.
+  Graph result = freezeWeights(simplifyKeepingSlopes(graph), step.trained);
+  if (options.loss) result = addLoss(result, *options.loss, step.countsTerms);
+  result = addStep(result, step);
+  if (step.part != StepPart::Backward) requireNoDoubt(result, options);
+  if (!options.returnsOnlyLoss) return result;
+  return sliceLogits(withOnlyLoss(result));
+}
+
 }  // namespace
 
 std::vector<std::string> matchNames(std::string_view flag, const std::vector<std::string>& patterns,
@@ -96,6 +108,24 @@ std::vector<std::string> matchNames(std::string_view flag, const std::vector<std
   return matched;
 }
 
+std::set<std::string> patternsFor(const std::set<std::string>& names,
+                                  const std::set<std::string>& others) {
+  if (names.size() <= kMostNamed) return names;
+  std::set<std::string> patterns;
+  for (const std::string& name : names) {
+    std::string pattern;
+    for (const char letter : name) {
+      const bool isDigit = letter >= '0' && letter <= '9';
+      if (!isDigit || !pattern.ends_with('*')) pattern += isDigit ? '*' : letter;
+    }
+    const bool isTooWide = std::ranges::any_of(others, [&](const std::string& other) {
+      return frontend::matchGlob(pattern, other).has_value();
+    });
+    patterns.insert(isTooWide ? name : pattern);
+  }
+  return patterns;
+}
+
 std::set<std::string> variablesUpdatedBy(const Graph& step) {
   std::set<std::string> names;
   for (const auto& [name, value, replaces] : step.outputs()) {
@@ -106,15 +136,8 @@ std::set<std::string> variablesUpdatedBy(const Graph& step) {
 }
 
 Graph addTraining(Graph graph, const TrainingOptions& options, Precision precision) {
-  if (options.loss) graph = addLoss(graph, *options.loss, options.classAxis);
-  if (options.step) {
-    StepOptions step = *options.step;
-    step.scalesLoss = precision == Precision::FP16 ||
-                      std::ranges::count(graph.nodes(), DType::F16, &Node::dtype) > 0;
-    graph = addStep(graph, step);
-    requireNoDoubt(graph, options);
-    return graph;
-  }
+  if (options.step) return stepOf(graph, options, precision);
+  if (options.loss) graph = addLoss(graph, *options.loss);
   if (options.gradients.empty()) return graph;
   return addGradients(graph, matchInitializers(graph, options.gradients));
 }

@@ -14,15 +14,17 @@ namespace salicon {
 
 struct TrainingOptions {
   /// `--loss`.
-  std::optional<Loss> loss;
-  std::optional<int64_t> classAxis;
+  std::optional<LossOptions> loss;
+  /// `--loss-only`.
+  bool returnsOnlyLoss = false;
   /// `--gradients`: patterns for the names of initializers.
   std::vector<std::string> gradients;
   /// `--train`, and the flags that go with it. What it trains is left to `chooseVariables`.
   std::optional<StepOptions> step;
-  /// `--trainable` and `--max-norm`, with their patterns.
+  /// `--trainable`, `--max-norm` and `--group`, with their patterns.
   std::vector<std::string> trainable;
   std::vector<std::pair<std::string, NormCap>> caps;
+  std::vector<std::pair<std::vector<std::string>, Settings>> groups;
   /// Those among the step's weights that may be fixed tables instead. The loss must not depend on
   /// them, which only the finished step shows.
   std::set<std::string> doubtful;
@@ -34,6 +36,11 @@ struct TrainingOptions {
 /// Throws Error if a pattern matches no floating-point initializer, or the step would train one
 /// that is in doubt.
 Graph addTraining(Graph graph, const TrainingOptions& options, Precision precision);
+
+/// The names, with as few patterns as can stand for them: 'layers.*.mlp.weight' leaves out the
+/// numbers, if that takes in none of the others.
+std::set<std::string> patternsFor(const std::set<std::string>& names,
+                                  const std::set<std::string>& others);
 
 /// The variables that a step changes.
 std::set<std::string> variablesUpdatedBy(const Graph& step);

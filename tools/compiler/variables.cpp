@@ -60,6 +60,28 @@ void resolveCaps(const Initializers& file, const Names& trained, TrainingOptions
   }
 }
 
+/// A later group's settings override an earlier one's.
+void resolveGroups(const Names& trained, TrainingOptions& options) {
+  StepOptions& step = options.step.value();
+  for (const auto& [patterns, settings] : options.groups) {
+    for (const std::string& name : matchNames("--group", patterns, trained, "trained weight")) {
+      Settings& own = step.ownSettings.try_emplace(name, step.settings).first->second;
+      for (const auto& [key, value] : settings) own[key] = value;
+    }
+  }
+}
+
+/// Those of repeated layers share a pattern, which matches no other of the file's.
+std::string grouped(const Names& names, const Initializers& file) {
+  const std::set<std::string> own(names.begin(), names.end());
+  std::set<std::string> others;
+  for (const Initializer& each : file.all) {
+    if (!own.contains(each.name)) others.insert(each.name);
+  }
+  const std::set<std::string> patterns = patternsFor(own, others);
+  return wrapped(patterns == own ? names : Names(patterns.begin(), patterns.end()));
+}
+
 std::string describeConfig(const Initializers& file, const Names& trained, const std::string& why) {
   const std::set<std::string> isTrained(trained.begin(), trained.end());
   int64_t elements = 0;
@@ -67,11 +89,11 @@ std::string describeConfig(const Initializers& file, const Names& trained, const
     if (isTrained.contains(each.name)) elements += each.tensor.size();
   }
   std::string text = labelled("trains", fmt::format("{} values in {} tensors, {}:\n{}", elements,
-                                                    trained.size(), why, wrapped(trained)));
+                                                    trained.size(), why, grouped(trained, file)));
   const auto list = [&](std::string_view label, Role role, std::string_view kind) {
     Names names = namesWith(file, role);
     std::erase_if(names, [&](const std::string& name) { return isTrained.contains(name); });
-    if (!names.empty()) text += labelled(label, fmt::format("{}:\n{}", kind, wrapped(names)));
+    if (!names.empty()) text += labelled(label, fmt::format("{}:\n{}", kind, grouped(names, file)));
   };
   list("updates", Role::RunningStatistic, "running statistics");
   list("leaves", Role::Weight, "other weights");
@@ -126,8 +148,10 @@ std::vector<std::string> chooseVariables(std::vector<EntryOptions>& entries) {
     }
     entry.training.step->trained = {trained.begin(), trained.end()};
     resolveCaps(file, trained, entry.training);
+    resolveGroups(trained, entry.training);
     variables.insert(trained.begin(), trained.end());
-    texts[i] = describeConfig(file, trained, why);
+    if (entry.training.step->part != StepPart::Update)
+      texts[i] = describeConfig(file, trained, why);
   }
   requireAgreement(entries, files, variables);
   for (EntryOptions& entry : entries) {
@@ -141,6 +165,7 @@ std::vector<std::string> chooseVariables(std::vector<EntryOptions>& entries) {
 }
 
 std::string describeUnreached(const Graph& step, const StepOptions& options) {
+  if (options.part == StepPart::Backward) return "";
   std::set<std::string> unreached = options.trained;
   for (const std::string& name : variablesUpdatedBy(step)) unreached.erase(name);
   if (unreached.empty()) return "";

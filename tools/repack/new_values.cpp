@@ -48,11 +48,6 @@ const Recipes::Model& modelLike(const ModelStructure& structure,
   return best;
 }
 
-/// A step keeps ENTRY/learning_rate, and all else of its own under that same ENTRY.
-bool isStateOfStep(const std::string& name, const std::map<std::string, Tensor>& checkpoint) {
-  return checkpoint.contains(name.substr(0, name.find('/')) + "/learning_rate");
-}
-
 }  // namespace
 
 void NewValues::add(const std::string& source) {

@@ -42,4 +42,10 @@ std::map<std::string, Tensor> readCheckpoint(const std::string& path) {
   return tensors;
 }
 
+// A step keeps ENTRY/learning_rate, and all else of its own under that same ENTRY.
+bool isStateOfStep(const std::string& name, const std::map<std::string, Tensor>& checkpoint) {
+  return name == "random_state" ||
+         checkpoint.contains(name.substr(0, name.find('/')) + "/learning_rate");
+}
+
 }  // namespace salicon

@@ -12,6 +12,8 @@ inline constexpr double kCyclesPerSecond = 3e9;
 inline constexpr double kLaunchCycles = 1000;
 /// To load a vector that is not in the nearest cache, and store it.
 inline constexpr double kCopyCycles = 2;
+/// The same, where squares of them are transposed on the way.
+inline constexpr double kTransposedCopyCycles = 4;
 /// For each lane of an access whose lanes are no neighbours.
 inline constexpr double kScatteredCycles = 1.5;
 

@@ -3,8 +3,8 @@
 // A tile of accumulators stays in vector registers while each index of K adds a row of the packed
 // right operand times one broadcast element of the left. The left operand is read in place, through
 // its windows and padding, so a convolution copies nothing. Narrow operands go two or four indices
-// of K at a time, by the processor's dot products. A right operand that few rows read, and whose
-// columns are neighbours, is not packed but read in place too.
+// of K at a time, by the processor's dot products. A right operand that changes from run to run,
+// such as a trained weight, need not be packed: it is read in place, or a task stages each slab.
 #include <algorithm>
 
 #include "backend/cpu/kernels/cycles.h"
@@ -22,6 +22,8 @@ using kernel::Vector;
 
 /// Loops over K this short, such as over an image's three colours, are unrolled.
 constexpr int64_t kShortK = 4;
+/// Fewer would each ask for more than the processor can have under way.
+constexpr int64_t kFewestTilesToPrefetch = 16;
 /// Results are written along M if that fills part of a vector, and a few cache lines hold one.
 constexpr int64_t kShortestTransposedLine = 6;
 constexpr int64_t kLongestTransposedStride = 16;
@@ -74,6 +76,8 @@ class VectorTiles {
         tile_(tileIn(config, "register_tile")),
         lanes_(accumulatorLanes(matmul_, matmul_.n(), target)),
         isPacked_(matmul_.rhsNeeds().panel.has_value()),
+        transposesRhs_(!isPacked_ &&
+                       matmul_.rhsNeeds().innermost == matmul_.axisOf(1, matmul_.parts().k.back())),
         sumsPairs_(matmul_.operandType() == DType::U8 && target.sumsBytesInI16() &&
                    !config.has("widens_bytes")),
         vectors_(tile_.n / lanes_),
@@ -85,10 +89,12 @@ class VectorTiles {
                             block_.m * block_.n + (isTransposed_ ? lanes_ * tile_.n : 0))) {
     if (matmul_.lhsNeeds().alignmentOfK > 1) return;
     const auto scratch = [&](const std::string& name, int64_t width) {
-      return b_.declare(name, Space::Register, matmul_.accumulator(), block_.k * width);
+      return b_.declare(name, Space::Register, matmul_.accumulator(),
+                        (block_.k + (transposesRhs_ ? lanes_ : 0)) * width);
     };
     const bool convertsRhs = matmul_.rhsNeeds().isComputed || isNarrow(matmul_.rhs());
-    if ((convertsRhs && tilesPerTask() > 1) || (!isPacked_ && stagesRhs(matmul_, block_, tile_))) {
+    if (transposesRhs_ || (convertsRhs && tilesPerTask() > 1) ||
+        (!isPacked_ && stagesRhs(matmul_, block_, tile_))) {
       staged_ = scratch("staged", tile_.n);
     }
     if (isNarrow(matmul_.lhs()) && tile_.k > 1 && tile_.m * 2 <= tile_.n) {
@@ -115,7 +121,7 @@ class VectorTiles {
     b_.loop("slab", slabs_.count(), [&](Expr slab) {
       b_.loop("strip", block_.n == tile_.n ? 1 : strips, [&](Expr strip) {
         firstColumn_ = firstColumn + strip * tile_.n;
-        if (staged_) stage(slab);
+        if (staged_) transposesRhs_ ? stageTransposed(slab) : stage(slab);
         b_.loop("tile", tiles, [&](Expr tile) { computeTile(slab, strip, tile); });
         if (isTransposed_) b_.when(isLast(slab), [&] { writeTransposed(strip); });
       });
@@ -179,6 +185,48 @@ class VectorTiles {
     });
   }
 
+  void stageTransposed(Expr slab) {
+    b_.loop("square", ceilDiv(slabs_.shape(slab)[0] * tile_.k, lanes_), [&](Expr square) {
+      const Expr k = firstKOf(slab, 0) + square * lanes_ + kernel::lane(lanes_);
+      for (int64_t v = 0; v < vectors_; ++v) {
+        Vectors columns;
+        for (int i = 0; i < lanes_; ++i) {
+          const Expr column = min(firstColumn_ + v * lanes_ + i, matmul_.n() - 1);
+          MaskedIndex at = matmul_.ofRhs(batch_, k, column, lanes_);
+          at.mask = less(k, matmul_.k());
+          columns.push_back(lowering_.reader.read(matmul_.rhs(), at));
+        }
+        for (int i = 0; const Vector& row : transposeSquare(std::move(columns)))
+          b_.vectorAt(*staged_, (square * lanes_ + i++) * vectors_ + v, lanes_) = row;
+      }
+    });
+  }
+
+  /// Each tile asks for its share of the slab that is likely to be staged next: this strip's next,
+  /// or the next strip's first.
+  void prefetchUnpacked(Expr slab, Expr tile) {
+    if (matmul_.parts().k.size() != 1 || block_.n != tile_.n ||
+        tilesPerTask() < kFewestTilesToPrefetch)
+      return;
+    const Expr firstK = select(isLast(slab), 0, firstKOf(slab + 1, 0));
+    const Expr firstColumn = firstColumn_ + select(isLast(slab), tile_.n, 0);
+    const int64_t depth = slabs_.chunk * tile_.k;
+    const int64_t lines = transposesRhs_ ? tile_.n : depth;
+    const int64_t share = tilesIn(lines, tilesPerTask());
+    // With more tiles than lines, several share each.
+    const int64_t pieces = std::max<int64_t>(tilesPerTask() / lines, 1);
+    const int64_t length = tilesIn(transposesRhs_ ? depth : tile_.n, pieces);
+    b_.loop("line", share, [&](Expr each) {
+      const Expr line = min(floorDiv(tile, pieces) * share + each, lines - 1);
+      const Expr along = mod(tile, pieces) * length;
+      const Expr k = min(firstK + (transposesRhs_ ? along : line), matmul_.k() - 1);
+      const Expr column = min(firstColumn + (transposesRhs_ ? line : along), matmul_.n() - 1);
+      const auto first =
+          lowering_.reader.locate(matmul_.rhs(), matmul_.ofRhs(batch_, k, column, 1));
+      if (first) prefetchRun(b_, *first, length);
+    });
+  }
+
   /// Converts a tile's rows of the left operand a step at a time, which one element at a time would
   /// take longer than multiplying them.
   void widen(Expr slab, Expr firstRow) {
@@ -199,6 +247,7 @@ class VectorTiles {
       return b_.vectorAt(partial_, inBlock * vectors_ + vector, lanes_);
     };
     const Expr firstRow = firstRow_ + tile * tile_.m;
+    if (staged_ && !isPacked_) prefetchUnpacked(slab, tile);
     if (widened_) widen(slab, firstRow);
     forEachVector([&](Expr row, Expr vector) { accumulator(row, vector) = 0; });
     b_.when(less(0, slab), [&] {
@@ -368,6 +417,8 @@ class VectorTiles {
   Tile tile_;
   int lanes_;
   bool isPacked_;
+  /// Whether it lies along K.
+  bool transposesRhs_;
   /// Whether products of bytes are summed in I16 first, which the candidate has seen that they fit.
   bool sumsPairs_;
   int64_t vectors_;

@@ -7,6 +7,7 @@
 #include "backend/cpu/kernels/cycles.h"
 #include "backend/cpu/kernels/panels.h"
 #include "ir/eval/weight_properties.h"
+#include "ir/graph/contiguity.h"
 #include "ir/graph/viewed.h"
 #include "ir/graph/weights.h"
 
@@ -15,6 +16,8 @@ namespace {
 
 /// Each row of a tile needs a pointer in a general register.
 constexpr int64_t kMostRows = 8;
+/// With fewer, inner products need no transposed operand at all.
+constexpr int64_t kFewestRowsToTranspose = 32;
 
 /// x86 without VNNI sums two products of bytes with saturation, which weights of seven bits never
 /// reach. onnxruntime's quantiser writes those when it is asked to reduce their range.
@@ -92,9 +95,12 @@ int64_t stepOfK(const Matmul& matmul, int64_t together) {
 }
 
 /// Long columns of tiles fetch the fewest slabs, but a few tasks are not shared evenly by threads.
-int64_t tilesInATask(int64_t tiles, int64_t columns) {
-  constexpr int64_t kMostTiles = 16;
-  constexpr double kTilesToFetchASlab = 0.5;
+/// A slab costs more if the task stages it.
+int64_t tilesInATask(int64_t tiles, int64_t columns, const Tile& registers, bool stages) {
+  constexpr int64_t kMostSumsHeld = 6 << 10;
+  const int64_t mostTiles =
+      std::max<int64_t>(stages ? kMostSumsHeld / (registers.m * registers.n) : 0, 16);
+  const double tilesToFetchASlab = stages ? 2 : 0.5;
   const auto cost = [&](int64_t share) {
     const int64_t tasks = columns * tilesIn(tiles, share);
     double waited = 0;
@@ -102,9 +108,9 @@ int64_t tilesInATask(int64_t tiles, int64_t columns) {
     for (const int64_t threads : {1, 2, 2, 4, 8}) {
       waited += real(tilesIn(tasks, threads) * threads) / (threads > 2 ? real(threads) : 1);
     }
-    return waited * (real(tiles) / real(tilesIn(tiles, share)) + kTilesToFetchASlab);
+    return waited * (real(tiles) / real(tilesIn(tiles, share)) + tilesToFetchASlab);
   };
-  int64_t best = evenShare(tiles, kMostTiles);
+  int64_t best = evenShare(tiles, mostTiles);
   for (int64_t most = best - 1; most > 1; --most) {
     if (const int64_t share = evenShare(tiles, most); cost(share) < cost(best)) best = share;
   }
@@ -114,10 +120,11 @@ int64_t tilesInATask(int64_t tiles, int64_t columns) {
 /// A task is a column of tiles. They share a slab of the right operand, which must stay in the
 /// second-level cache along with the next slab and the rows of the left.
 Tile blockFor(const Matmul& matmul, const Tile& registers, int64_t together,
-              const CpuTarget& target) {
+              const CpuTarget& target, bool stages = false) {
   const int64_t tilesPerTask =
       tilesInATask(tilesIn(upperBound(matmul.m()), registers.m),
-                   upperBound(matmul.batches()) * tilesIn(upperBound(matmul.n()), registers.n));
+                   upperBound(matmul.batches()) * tilesIn(upperBound(matmul.n()), registers.n),
+                   registers, stages);
   const int64_t slabBytes = target.cacheBytes / 8;
   return {tilesPerTask * registers.m, registers.n,
           slabBytes / (registers.n * bytesOf(matmul.accumulator())) * together};
@@ -132,7 +139,7 @@ Tile blockInPlace(const Matmul& matmul, const Tile& registers, const CpuTarget& 
   constexpr int64_t kStreams = 8;
   constexpr int64_t kLongestPieceBytes = 4 << 10;
   constexpr int64_t kWantedTasks = 4;
-  const Tile block = blockFor(matmul, registers, 1, target);
+  const Tile block = blockFor(matmul, registers, 1, target, hasLongRows(matmul, registers));
   const int64_t bytes = bytesOf(matmul.accumulator());
   if (!hasLongRows(matmul, registers) || stagesRhs(matmul, block, registers) ||
       upperBound(matmul.batches() * matmul.k() * matmul.n()) <= target.cacheBytes / bytes) {
@@ -142,6 +149,18 @@ Tile blockInPlace(const Matmul& matmul, const Tile& registers, const CpuTarget& 
   const int64_t tasks = tilesIn(kWantedTasks, upperBound(matmul.batches()));
   const int64_t most = std::min(kLongestPieceBytes / (registers.n * bytes), tilesIn(strips, tasks));
   return {block.m, evenShare(strips, most) * registers.n, kStreams};
+}
+
+/// A tile takes a few elements from each line of the cache that it touches, if the left operand
+/// lies along M, as in a weight's gradient. Those lines are a row apart, and so evict one another.
+bool packsLhs(const Matmul& matmul) {
+  constexpr int64_t kLeastExtent = 128;
+  const Value lhs = matmul.lhs();
+  return !isFromWeights(lhs) && matmul.parts().m.size() == 1 &&
+         std::ranges::none_of(Viewed(lhs).views, &Node::asView<Window>) &&
+         std::min({upperBound(matmul.m()), upperBound(matmul.n()), upperBound(matmul.k())}) >=
+             kLeastExtent &&
+         liesAlong(lhs, matmul.axisOf(0, matmul.parts().m.back()));
 }
 
 /// For one pass over the right operand, a vector at a time.
@@ -196,17 +215,21 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
   const int64_t step = stepOfK(*matmul, together * dots);
   const std::optional<Panel> given = givenPanel(*matmul, target);
   // Otherwise an element would be converted again for each panel.
-  const OperandNeeds lhs =
+  OperandNeeds lhs =
       together > 1
           ? OperandNeeds{.storage = matmul->operandType(),
                          .convertsOnce = true,
                          .alignmentOfK = together}
           : OperandNeeds{.storesPadding = testsPaddingOften(request.group.anchor, matmul->parts())};
+  if (together == 1 && !request.launch && packsLhs(*matmul))
+    lhs = {.panel = Panel{kColumnsOfFleet}};
   const auto steps = static_cast<double>(upperBound(matmul->batches())) *
                      static_cast<double>(tilesIn(upperBound(matmul->k()), together * dots));
   const double fusedSeconds = rooflineOf(target).secondsBesideMatmul(request.group);
   const bool isLive = !isFromWeights(matmul->rhs());
   const bool readsInPlace = isLive && together == 1 && matmul->rhsLiesAlongN();
+  const bool transposes = isLive && together == 1 && !readsInPlace && matmul->rhsLiesAlongK() &&
+                          m >= kFewestRowsToTranspose;
   const double copying = isLive ? cyclesToCopyRhs(*matmul, lanes) : 0;
   // A packed copy is written to memory and read again, by a kernel of its own.
   const double packing = isLive ? 2 * copying + kLaunchCycles : 0;
@@ -244,6 +267,12 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
         const Tile block = blockInPlace(*matmul, registers, target);
         add(block, {.innermost = matmul->axisOf(1, matmul->parts().n.back())},
             hasLongRows(*matmul, registers) ? real(tilesIn(m, block.m)) * copying : 0);
+      }
+      if (transposes) {
+        const Tile block = blockFor(*matmul, registers, 1, target, /*stages=*/true);
+        add(block, {.innermost = matmul->axisOf(1, matmul->parts().k.back())},
+            real(tilesIn(m, block.m)) * copying * kTransposedCopyCycles /
+                (kScatteredCycles * real(lanes)));
       }
     }
   }

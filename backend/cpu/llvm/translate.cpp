@@ -57,11 +57,15 @@ class Translator {
     const auto loadArgument = [&](llvm::Type* type, int table, size_t position) {
       return ir_.CreateLoad(type, ir_.CreateConstGEP1_64(type, function_->getArg(table), position));
     };
-    for (const Array& array : kernel_.arrays) {
-      arrays_.push_back(array.space == Space::Global
-                            ? loadArgument(ir_.getPtrTy(), 0, arrays_.size())
-                            : allocate(array));
-      arrays_.back()->setName(array.name);
+    // The smallest first, since those are the accumulators.
+    Axes order = allAxes(static_cast<int>(kernel_.arrays.size()));
+    std::ranges::stable_sort(order, {}, [&](int id) { return kernel_.arrays[id].size; });
+    arrays_.resize(order.size());
+    for (const int id : order) {
+      const Array& array = kernel_.arrays[id];
+      arrays_[id] =
+          array.space == Space::Global ? loadArgument(ir_.getPtrTy(), 0, id) : allocate(array);
+      arrays_[id]->setName(array.name);
     }
     for (size_t i = 0; Expr dimension : dimensionsOf(kernel_)) {
       indices_.bind(dimension, loadArgument(ir_.getInt64Ty(), 1, i++));
@@ -241,7 +245,8 @@ class Translator {
   /// would each have a pointer, and a matmul's tile would run out of registers.
   llvm::Value* pointerTo(const Address& address, Expr offset) {
     const int64_t constant = offset.kind() == ExprKind::Sum ? offset.offset() : 0;
-    llvm::Value* base = advance(address, arrays_[address.array], indices_.scalar(offset - constant));
+    llvm::Value* base =
+        advance(address, arrays_[address.array], indices_.scalar(offset - constant));
     return advance(address, base, ir_.getInt64(constant));
   }
   llvm::Value* pointersTo(const Address& address, int lanes) {

@@ -5,14 +5,10 @@
 namespace salicon::cuda {
 namespace {
 
-int64_t elementBytesOf(const AttentionShape& shape, const AttentionTiling& tiling) {
-  return tiling.usesTensorCores ? bytesOf(shape.op().operandType) : kWordBytes;
-}
-
 /// The values are read this many columns at a time, by all the threads of a row together.
-int64_t columnsTogether(const AttentionShape& shape, const AttentionTiling& tiling) {
-  if (tiling.usesTensorCores) return isNarrowFloat(shape.op().operandType) ? 16 : 32;
-  return int64_t{tiling.team()} * (shape.width() > tiling.team() ? 2 : 1);
+int64_t columnsTogether(int64_t columns, DType operandType, const AttentionTiling& tiling) {
+  if (tiling.usesTensorCores) return isNarrowFloat(operandType) ? 16 : 32;
+  return int64_t{tiling.team()} * (columns > tiling.team() ? 2 : 1);
 }
 
 }  // namespace
@@ -32,11 +28,17 @@ Config AttentionTiling::toConfig() const {
 }
 
 AttentionMemory::AttentionMemory(const AttentionShape& shape, const AttentionTiling& tiling,
-                                 kernel::ArrayId array) {
-  const int64_t bytes = elementBytesOf(shape, tiling);
+                                 kernel::ArrayId array)
+    : AttentionMemory(shape.depth(), shape.width(), shape.op().operandType, tiling, array, 0) {}
+
+AttentionMemory::AttentionMemory(int64_t depth, int64_t columns, DType operandType,
+                                 const AttentionTiling& tiling, kernel::ArrayId array,
+                                 int64_t firstWord) {
+  const int64_t bytes = tiling.usesTensorCores ? bytesOf(operandType) : kWordBytes;
   const Tile& block = tiling.block;
-  width = tilesIn(shape.width(), columnsTogether(shape, tiling)) * columnsTogether(shape, tiling);
-  queries = {array, 0, 1, block.m, 2 * tilesIn(shape.depth() * bytes, kFragmentBytes)};
+  const int64_t together = columnsTogether(columns, operandType, tiling);
+  width = tilesIn(columns, together) * together;
+  queries = {array, firstWord, 1, block.m, 2 * tilesIn(depth * bytes, kFragmentBytes)};
   keys = {array, queries.endWord(), tiling.stages, block.n, queries.chunks};
   values = {array, keys.endWord(), tiling.stages, block.n, width * bytes / kVectorBytes};
   firstWeight = values.endWord();

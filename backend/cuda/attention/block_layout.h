@@ -33,6 +33,9 @@ struct AttentionTiling : Tiling {
 struct AttentionMemory {
   AttentionMemory(const AttentionShape& shape, const AttentionTiling& tiling,
                   kernel::ArrayId array = 0);
+  /// For queries and keys of `depth` columns, and values of `columns`.
+  AttentionMemory(int64_t depth, int64_t columns, DType operandType, const AttentionTiling& tiling,
+                  kernel::ArrayId array, int64_t firstWord);
 
   /// The columns of the values and of the results, with their padding.
   int64_t width;

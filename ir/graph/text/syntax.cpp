@@ -51,6 +51,7 @@ std::vector<Spelling> spellingsFor(const TensorType& type) {
       {"normalization", Composite{Normalization{}}},
       {"gelu", Composite{Gelu{}}},
       {"attention", Composite{Attention{}}},
+      {"attention_gradient", Composite{AttentionGradient{}}},
       {"sort", Composite{Sort{}}},
       {"merge_runs", Composite{MergeRuns{}}},
       {"search_sorted", Composite{SearchSorted{}}},

@@ -31,6 +31,7 @@ Spelling spellingOf(const Op& op, const TensorType& type);
 void fields(auto& f, Input& x) {
   f("", x.name); f("seeded", x.seeded); f("unpacked", x.unpacked); f("variable", x.isVariable);
   f("initial", x.initial); f("learning_rate", x.isLearningRate);
+  f("gradient_sum", x.isGradientSum);
   f("longest_in_chunks", x.longestInChunks); f("slots", x.slots);
 }
 /// Its recipe is not written.
@@ -49,7 +50,7 @@ void fields(auto& f, Contract& x) {
   f("", x.lhs); f("", x.rhs); f("accumulator", x.accumulator); f("operand_type", x.operandType);
   f("tf32", x.allowsTF32); f("kernel", x.selection);
 }
-void fields(auto& /*f*/, Materialize& /*x*/) {}
+void fields(auto& f, Materialize& x) { f("frozen", x.isFrozen); }
 void fields(auto& f, Stack& x) { f("", x.index); }
 void fields(auto& f, BindDim& x) { f("", x.symbol); }
 void fields(auto& f, If& x) { f("", x.condition); }
@@ -91,6 +92,7 @@ void fields(auto& f, Attention& x) {
   f("zeroes_masked_rows", x.zeroesMaskedRows); f("operand_type", x.operandType);
   f("cap", x.cap); f("sinks", x.hasSinks); f("tf32", x.allowsTF32);
 }
+void fields(auto& f, AttentionGradient& x) { f("part", x.part); fields(f, x.attention); }
 void fields(auto& f, Sort& x) {
   f("axis", x.axis); f("descending", x.descending); f("count", x.count);
 }

@@ -135,6 +135,7 @@ class Interface(Structure):
         ("slot_length", CFUNCTYPE(c_int32, c_void_p, c_size_t, POINTER(c_int64))),
         ("model_info", CFUNCTYPE(POINTER(Info), c_void_p)),
         ("move_context", CFUNCTYPE(c_int32, c_void_p, c_void_p)),
+        ("gradients", CFUNCTYPE(c_int32, c_void_p, c_size_t, POINTER(c_void_p), POINTER(c_uint64))),
     )
 
 

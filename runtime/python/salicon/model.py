@@ -234,6 +234,23 @@ class Model:
         called = self.entries.get(entry) or self._refuse_entry(entry)
         self._on_variables("set_learning_rate", called.index, rate)
 
+    @contextlib.contextmanager
+    def gradients(self, *, entry: str = "main") -> Iterator[NDArray[np.float32] | DeviceTensor]:
+        """The sums of `--split-step`, as one flat tensor of the model's own memory.
+
+        It must not be used after the block, since `close` and `load_weights` may then free it.
+        """
+        called = self.entries.get(entry) or self._refuse_entry(entry)
+        data, count = ctypes.c_void_p(), ctypes.c_uint64()
+        with self._loading:
+            self._require("gradients")
+            self._on_variables("gradients", called.index, data, count)
+            if self.target == "cuda":
+                yield DeviceTensor(data.value or 0, (count.value,))
+            else:
+                floats = ctypes.cast(data, ctypes.POINTER(ctypes.c_float))
+                yield np.ctypeslib.as_array(floats, (count.value,))
+
     def read_variable(self, name: str) -> NDArray[Any]:
         """A copy of a trained weight, or of another of `variables`."""
         info = self._variable(name)

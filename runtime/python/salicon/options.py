@@ -33,6 +33,9 @@ class _EntryFlags(TypedDict, total=False):
     loss: str
     train: str
     trainable: Names
+    groups: Names
+    loss_only: bool
+    split_step: bool
     clip_norm: float
     clip_value: float
     max_norm: Mapping[str, float | tuple[float, int]]
@@ -110,6 +113,9 @@ FLAGS = {
     "loss": "--loss",
     "train": "--train",
     "trainable": "--trainable",
+    "groups": "--group",
+    "loss_only": "--loss-only",
+    "split_step": "--split-step",
     "clip_norm": "--clip-norm",
     "clip_value": "--clip-value",
     "max_norm": "--max-norm",

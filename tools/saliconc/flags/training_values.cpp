@@ -11,7 +11,24 @@
 namespace salicon {
 namespace {
 
-constexpr std::string_view kWithClassAxis = "cross-entropy:axis=";
+int64_t parseSigned(std::string_view flag, std::string_view text) {
+  return text.starts_with('-') ? -parseExtent(flag, text.substr(1)) : parseExtent(flag, text);
+}
+
+/// Those that follow the text's first colon.
+Settings settingsOf(const Optimizer& optimizer, std::string_view flag, std::string_view text) {
+  Settings settings;
+  for (const auto& [key, value] : parseSettings(flag, text)) {
+    if (!optimizer.defaults.contains(key)) {
+      refuseUsage("--train {} has no setting '{}'\n  it has: {}", optimizer.name, key,
+                  fmt::join(std::views::keys(optimizer.defaults), ", "));
+    }
+    const double amount = settings[key] = parseAmount(key, value);
+    const bool isShare = key.starts_with("beta") || key == "rho" || key == "alpha";
+    if (isShare && amount >= 1) refuseUsage("{} must be below 1, and is {}", key, value);
+  }
+  return settings;
+}
 
 }  // namespace
 
@@ -21,19 +38,28 @@ double parsePositive(std::string_view flag, std::string_view text) {
   return bound;
 }
 
-std::optional<int64_t> parseClassAxis(std::string_view loss) {
-  if (!loss.starts_with(kWithClassAxis)) return std::nullopt;
-  loss.remove_prefix(kWithClassAxis.size());
-  return loss.starts_with('-') ? -parseExtent("--loss", loss.substr(1))
-                               : parseExtent("--loss", loss);
-}
-
-std::optional<Loss> parseLoss(const std::string& name) {
-  if (name.empty()) return std::nullopt;
-  if (name == "mse") return Loss::MeanSquaredError;
-  if (name == "bce") return Loss::BinaryCrossEntropy;
-  if (name == "cross-entropy" || name.starts_with(kWithClassAxis)) return Loss::CrossEntropy;
-  refuseUsage("--loss is mse, bce, cross-entropy or cross-entropy:axis=N, not '{}'", name);
+std::optional<LossOptions> parseLoss(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  if (text == "mse") return LossOptions{Loss::MeanSquaredError};
+  if (text == "bce") return LossOptions{Loss::BinaryCrossEntropy};
+  if (text.substr(0, text.find(':')) != "cross-entropy")
+    refuseUsage("--loss is mse, bce or cross-entropy[:SETTING=X,...], not '{}'", text);
+  LossOptions loss{Loss::CrossEntropy};
+  for (const auto& [key, value] : parseSettings("--loss", text)) {
+    if (key == "axis") {
+      loss.classAxis = parseSigned("--loss", value);
+    } else if (key == "ignore_index") {
+      loss.ignoredTarget = parseSigned(key, value);
+    } else if (key == "label_smoothing") {
+      loss.smoothing = parseAmount(key, value);
+      if (loss.smoothing > 1) refuseUsage("{} must be at most 1, and is {}", key, value);
+    } else {
+      refuseUsage(
+          "--loss cross-entropy has no setting '{}'\n  it has: axis, ignore_index, label_smoothing",
+          key);
+    }
+  }
+  return loss;
 }
 
 StepOptions parseOptimizer(const std::string& text) {
@@ -43,17 +69,24 @@ StepOptions parseOptimizer(const std::string& text) {
     refuseUsage("--train is one of {}, not '{}'",
                 fmt::join(std::views::transform(optimizers(), &Optimizer::name), ", "), name);
   }
-  StepOptions step{&*found, found->defaults};
-  for (const auto& [key, value] : parseSettings("--train " + name, text)) {
-    if (!step.settings.contains(key)) {
-      refuseUsage("--train {} has no setting '{}'\n  it has: {}", name, key,
-                  fmt::join(std::views::keys(step.settings), ", "));
-    }
-    const double amount = step.settings[key] = parseAmount(key, value);
-    const bool isShare = key.starts_with("beta") || key == "rho" || key == "alpha";
-    if (isShare && amount >= 1) refuseUsage("{} must be below 1, and is {}", key, value);
-  }
+  StepOptions step{&*found, settingsOf(*found, "--train " + name, text)};
+  step.settings.insert(found->defaults.begin(), found->defaults.end());
   return step;
+}
+
+std::pair<std::vector<std::string>, Settings> parseGroup(const std::string& text,
+                                                         const StepOptions& step) {
+  // A name may hold a colon, and a setting may not.
+  const size_t colon = text.rfind(':');
+  if (colon == 0 || colon == std::string::npos || colon + 1 == text.size())
+    refuseUsage("--group takes GLOB[,GLOB]:SETTING=X[,...], not '{}'", text);
+  const Settings settings = settingsOf(*step.optimizer, "--group", text.substr(colon));
+  if (settings.contains("lr") && step.settings.at("lr") == 0)
+    refuseUsage("a group's lr keeps its ratio to that of --train, which so cannot be 0");
+  std::vector<std::string> patterns;
+  for (const auto part : std::views::split(std::string_view(text).substr(0, colon), ','))
+    patterns.emplace_back(part.begin(), part.end());
+  return {patterns, settings};
 }
 
 std::pair<std::string, NormCap> parseCap(const std::string& text) {
