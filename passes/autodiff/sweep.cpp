@@ -4,11 +4,20 @@
 #include <ranges>
 
 #include "ir/graph/rewrite.h"
+#include "ir/graph/viewed.h"
 #include "ir/support/error.h"
 #include "ir/support/overloaded.h"
 #include "passes/autodiff/rules.h"
 
 namespace salicon::gradients {
+namespace {
+
+/// The same value under another node. What is built on it is not merged with the forward pass.
+Value alias(Builder& b, Value value) {
+  return b.graph().append(View{Reshape{value->shape()}}, {value}, value->type, b.attributes());
+}
+
+}  // namespace
 
 void refuseGradient(Value node, std::string_view reason) {
   throw Error(ErrorCode::CannotTrain,
@@ -29,7 +38,32 @@ Sweep::Sweep(Builder& b, const Graph& graph, const Values& inputs, const std::ve
   nodes_.assign(b.graph().nodes().begin() + first, b.graph().nodes().end());
   for (Value node : nodes_) {
     if (varies(node)) varying_.insert(node);
+    if (node->isMap(Opcode::Mul) && varying_.contains(node)) noteGate(node);
   }
+}
+
+void Sweep::noteGate(Value product) {
+  constexpr size_t kLongestGate = 16;
+  const Value argument = std::ranges::min(product->operands, {}, &Node::id);
+  Values formula{product};
+  for (size_t i = 0; i < formula.size(); ++i) {
+    if (!formula[i]->as<Map>() || formula[i]->id < argument->id || i == kLongestGate) return;
+    for (Value operand : formula[i]->operands) {
+      if (operand != argument && !Viewed(operand).source->foldable) formula.push_back(operand);
+    }
+  }
+  if (formula.size() == 1) return;
+  for (Value node : formula) gated_[node] = argument;
+}
+
+Value Sweep::again(Value value) {
+  if (!gated_.contains(value)) return value;
+  Value& repeat = repeats_[value];
+  if (repeat) return repeat;
+  Values operands = value->operands;
+  for (Value& operand : operands)
+    operand = operand == gated_[value] ? alias(b_, operand) : again(operand);
+  return repeat = b_.copy(value, std::move(operands));
 }
 
 // A comparison or an index is a decision, through which no gradient is expected. Bytes that are
@@ -87,15 +121,18 @@ void Sweep::through(Value node, Value gradient) {
   }
   // By its steps, a sigmoid's slope would be a quotient of overflows.
   if (const Value logits = node->isMap(Opcode::Div) ? logitsOf(node) : nullptr) {
-    const Value slope = b_.mul(node, b_.sub(1.0, node));
+    const Value slope = b_.mul(again(node), b_.sub(1.0, again(node)));
     if (varying_.contains(logits))
       return add(logits, b_.cast(b_.mul(gradient, slope), logits->dtype()));
   }
+  Value read = again(node);
+  if (read == node && node->isMap(Opcode::Mul))
+    read = b_.copy(node, {again(node->operands[0]), again(node->operands[1])});
   for (int i = 0; i < std::ssize(node->operands); ++i) {
     const Value operand = node->operands[i];
     if (!varying_.contains(operand)) continue;
     if (!isFloat(operand->dtype())) refuseGradient(node, "by its quantised input");
-    add(operand, byRule(node, gradient, i));
+    add(operand, byRule(read, gradient, i));
   }
 }
 
@@ -124,8 +161,7 @@ void Sweep::throughComposite(Value node, Value gradient) {
     if (!result) {
       // The operand may be another one too, and so a node of its own stands for it here.
       Values inputs = operands;
-      inputs[i] = b_.graph().append(View{Reshape{operands[i]->shape()}}, {operands[i]},
-                                    operands[i]->type, node->attributes);
+      inputs[i] = alias(b_, operands[i]);
       std::vector<bool> varying(operands.size());
       varying[i] = true;
       Sweep body(b_, *node->as<Composite>()->body, inputs, varying);

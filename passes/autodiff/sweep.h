@@ -34,6 +34,12 @@ class Sweep {
   Value take(Value value);
   Value orZeros(Value gradient, const TensorType& type);
 
+  /// An activation such as SiLU is its argument times a function of that. Its gradient needs the
+  /// argument, so the backward pass computes all else of it again, and only that is kept.
+  void noteGate(Value product);
+  /// What the backward pass reads in place of a value.
+  Value again(Value value);
+
   void through(Value node, Value gradient);
   Value byRule(Value node, Value gradient, int operand);
   void throughComposite(Value node, Value gradient);
@@ -48,6 +54,9 @@ class Sweep {
   Values outputs_;
   std::set<Value> varying_;
   std::map<Value, Value> gradients_;
+  /// For each node of such an activation: its argument.
+  std::map<Value, Value> gated_;
+  std::map<Value, Value> repeats_;
   /// For an If or a Loop, by result.
   std::map<Value, Values> seeds_;
 };

@@ -12,11 +12,15 @@ import sys
 import numpy as np
 import onnx
 import pytest
+import safetensors.torch
+import torch
+from onnx.numpy_helper import from_array
 from safetensors.numpy import load_file, save_file
 from torch import nn
 
 import salicon
-from support import compile_library, has_gpu, reference_outputs, relative_error, saliconc
+from support import compile_model, compile_library, has_gpu, reference_outputs, relative_error, saliconc
+from support.compiler import to_proto
 from support.training import batch, export, small_network, variables_of
 
 FLAGS = "--loss=cross-entropy", "--train=adam", "--entry=eval"
@@ -255,3 +259,15 @@ def test_wrong_calls_are_refused(trained):
         trained.set_learning_rate(np.nan)
     with pytest.raises(salicon.Error, match=r"no entry 'test'\n  it has: main, eval"):
         trained.run({}, entry="test")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_narrow_weights_from_pytorch_are_widened(target, tmp_path, dtype):
+    """Every code, and more than one piece of the file."""
+    weights = torch.arange(5 << 16).to(torch.int16).view(dtype)
+    model = to_proto("g (float[1] x) => (float loss) { y = Mul (x, w) loss = ReduceSum (y) }")
+    model.graph.initializer.append(from_array(np.ones(len(weights), np.float32), "w"))
+    safetensors.torch.save_file({"w": weights}, tmp_path / "narrow")
+    with compile_model(model, target, "--train=sgd", "--trainable=w") as step:
+        step.load_checkpoint(tmp_path / "narrow", partial=True)
+        np.testing.assert_array_equal(step.read_variable("w"), weights.float())

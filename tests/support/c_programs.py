@@ -10,6 +10,7 @@ from support.tiny_models import AFFINE, CACHE, CACHE_FLAGS, COUNT, PICK, STEP, S
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ROOT / "tests/runtime/programs"
+LIBRARIES = "affine", "pick", "cache", "count", "step"
 
 
 def build_libraries(folder, target, *flags):
@@ -21,11 +22,18 @@ def build_libraries(folder, target, *flags):
     return folder
 
 
-def run_program(name, folder, driver=None, cc="cc", emulator=()):
+def build_line(folder):
+    """A step in two calls."""
+    line = "g (float[1] x) => (float[1] y) <float[1] w = {1}> { y = Mul (x, w) }"
+    flags = "--loss=mse", "--train=sgd:lr=0.25", "--trainable=w", "--split-step", "--loss-only"
+    compile_library(line, "cpu", folder / "libline.so", *flags)
+
+
+def run_program(name, folder, driver=None, cc="cc", emulator=(), libraries=LIBRARIES):
     """Builds the program against the libraries in `folder`, and returns its status and errors."""
     command = [cc, "-std=c11", "-Wall", "-Wextra", "-Werror", PROGRAMS / f"{name}.c", "-o", name]
     command += ["-I.", "-I", ROOT, "-L.", "-Wl,--as-needed,-rpath,$ORIGIN"]
-    command += ["-laffine", "-lpick", "-lcache", "-lcount", "-lstep"]
+    command += [f"-l{each}" for each in libraries]
     subprocess.run([*command, "-pthread", "-ldl"], cwd=folder, check=True)
     environment = os.environ | ({"TEST_DRIVER": str(driver)} if driver else {})
     process = subprocess.run(
@@ -36,3 +44,4 @@ def run_program(name, folder, driver=None, cc="cc", emulator=()):
 
 if __name__ == "__main__":
     build_libraries(Path(sys.argv[1]), "cpu")
+    build_line(Path(sys.argv[1]))

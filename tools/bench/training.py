@@ -1,4 +1,4 @@
-"""Times a training step on the CPU beside PyTorch eager, and measures each one's peak memory."""
+"""Times a training step on the CPU beside PyTorch, and measures each one's peak memory."""
 
 import sys
 import tempfile
@@ -30,11 +30,11 @@ def our_memory(library: Path, inputs: Inputs, threads: int) -> int:
     return growth_of(lambda: load_library(library, inputs, threads))
 
 
-def their_memory(name: str, inputs: Inputs, threads: int) -> int:
+def their_memory(name: str, peer: str, inputs: Inputs, threads: int) -> int:
     # The other measured process imports this file, and must not get PyTorch with it.
     from bench.training_set import STEPS
 
-    return growth_of(lambda: STEPS[name].eager(inputs, threads))
+    return growth_of(lambda: STEPS[name].load(peer, inputs, threads))
 
 
 def measure(name: str, folder: Path, threads: int, rounds: int) -> None:
@@ -43,17 +43,22 @@ def measure(name: str, folder: Path, threads: int, rounds: int) -> None:
     step = STEPS[name]
     inputs = step.inputs()
     library = compile_library(step.export(folder, inputs), folder / f"lib{name}.so", *step.flags)
-    runs = {"ours": load_library(library, inputs, threads), "theirs": step.eager(inputs, threads)}
+    runs = {"ours": load_library(library, inputs, threads)}
+    runs |= {peer: step.load(peer, inputs, threads) for peer in step.peers()}
     for index in range(STEPS_CHECKED):
-        ours, theirs = (float(run()) for run in runs.values())
-        if not abs(ours - theirs) <= LOSS_TOLERANCE * abs(theirs):
-            raise SystemExit(f"{name}: at step {index} the loss is {ours}, and PyTorch's {theirs}")
-    ours, theirs = time_interleaved(runs, rounds).values()
+        losses = {engine: float(run()) for engine, run in runs.items()}
+        if not all(abs(losses["ours"] / each - 1) <= LOSS_TOLERANCE for each in losses.values()):
+            raise SystemExit(f"{name}: at step {index} the losses are {losses}")
+    theirs = time_interleaved(runs, rounds)
+    ours = theirs.pop("ours")
+    runs.clear()
     memory = (
         in_a_new_process(our_memory, library, inputs, threads),
-        in_a_new_process(their_memory, name, inputs, threads),
+        min(in_a_new_process(their_memory, name, peer, inputs, threads) for peer in theirs),
     )
-    print_row(name, ours, theirs, theirs / ours, *(round(each / 2**20) for each in memory))
+    times = (f"{each:.1f}" if each < 100 else round(each) for each in (ours, *theirs.values()))
+    cells = [*times, ""][:3]
+    print_row(name, *cells, min(theirs.values()) / ours, *(round(each / 2**20) for each in memory))
 
 
 def main() -> None:
@@ -62,9 +67,8 @@ def main() -> None:
     line = CommandLine(__doc__, "models", STEPS, default=STEPS)
     line.add_rounds(2)
     options = line.parse()
-    print_heading(
-        "Step", "Salicon, ms", "PyTorch, ms", "Speed over PyTorch", "Salicon, MiB", "PyTorch, MiB"
-    )
+    times = "Salicon, ms", "PyTorch eager, ms", "torch.compile, ms", "Speed over the faster"
+    print_heading("Step", *times, "Salicon, MiB", "PyTorch, MiB")
     for name in options.models:
         with tempfile.TemporaryDirectory(prefix="salicon-bench-") as folder:
             measure(name, Path(folder), options.threads, options.rounds)

@@ -15,7 +15,7 @@ from torch import Tensor, nn, optim
 from torch.nn import functional
 
 from bench.engines import Inputs, Run
-from model_zoo import models, networks, tracker
+from model_zoo import fine_tuning, models, networks, tracker
 from model_zoo.tracker_network import Tracker
 
 
@@ -31,6 +31,8 @@ class Step:
     after_update: Callable[[Any], None] = lambda network: None
     # Where the exporter cannot write it.
     model: Callable[[], onnx.ModelProto] | None = None
+    # A transformer is exported with open shapes, and is timed beside torch.compile too.
+    is_transformer: bool = False
 
     def build(self) -> nn.Module:
         torch.manual_seed(0)
@@ -41,6 +43,8 @@ class Step:
         if self.model:
             onnx.save(self.model(), path)
             return path
+        if self.is_transformer:
+            return fine_tuning.export_open(self.build(), path)
         *given, _ = map(torch.from_numpy, inputs.values())
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -49,16 +53,24 @@ class Step:
             torch.onnx.export(self.build().eval(), tuple(given), path, input_names=names, **options)
         return path
 
-    def eager(self, inputs: Inputs, threads: int) -> Run:
+    def peers(self) -> tuple[str, ...]:
+        return ("eager", "torch.compile") if self.is_transformer else ("eager",)
+
+    def load(self, peer: str, inputs: Inputs, threads: int) -> Run:
         torch.set_num_threads(threads)
         network = self.build().train()
         weights = [each for each in network.parameters() if each.requires_grad]
         optimiser = self.optimiser(weights)
         *given, target = map(torch.from_numpy, inputs.values())
 
+        def forward() -> Tensor:
+            return self.loss(network(*given), target)
+
+        loss_of_batch = forward if peer == "eager" else torch.compile(forward)
+
         def run() -> float:
             optimiser.zero_grad()
-            loss = self.loss(network(*given), target)
+            loss = loss_of_batch()
             loss.backward()
             self.before_update(weights)
             optimiser.step()
@@ -89,7 +101,30 @@ def _tracker_inputs(batch: int) -> Inputs:
     return inputs | {"target": np.repeat(inputs["start"][:, None], tracker.STEPS, axis=1)}
 
 
+def _fine_tuning(network: Callable[[], nn.Module], batch: int, tokens: int, lora: bool) -> Step:
+    def inputs() -> Inputs:
+        given = fine_tuning.padded_tokens(batch, tokens, 30000)
+        classifies = network is fine_tuning.distilbert
+        target = np.arange(batch) % 2 if classifies else fine_tuning.next_tokens(given)
+        return given | {"target": target}
+
+    flags = [f"--dim=batch=1..{batch}", f"--dim=tokens=1..{tokens}", "--loss=cross-entropy"]
+    flags += ["--train=adamw:lr=1e-5", "--loss-only", *(["--trainable=*lora_*"] if lora else [])]
+    return Step(
+        lambda: fine_tuning.Logits(fine_tuning.with_lora(network()) if lora else network()),
+        inputs,
+        tuple(flags),
+        lambda logits, target: functional.cross_entropy(logits.flatten(0, -2), target.flatten()),
+        partial(optim.AdamW, lr=1e-5, fused=True),
+        is_transformer=True,
+    )
+
+
 STEPS = {
+    "distilbert": _fine_tuning(fine_tuning.distilbert, 8, 64, lora=False),
+    "distilbert_lora": _fine_tuning(fine_tuning.distilbert, 8, 64, lora=True),
+    "llama": _fine_tuning(fine_tuning.llama, 2, 256, lora=False),
+    "llama_lora": _fine_tuning(fine_tuning.llama, 2, 256, lora=True),
     "resnet18": Step(
         torchvision.models.resnet18,
         partial(_classified, "resnet18_untrained", 32, 1000),

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "frontend/boundary/glob.h"
 #include "ir/graph/rewrite.h"
@@ -66,8 +67,9 @@ Graph withOnlyLoss(const Graph& graph) {
   std::vector<Value> inputs;
   for (Value input : graph.inputs()) inputs.push_back(b.copy(input, {}));
   const std::vector<Value> values = inlineGraph(result, graph, inputs);
+  bool isFirst = true;
   for (size_t i = 0; const auto& [name, value, replaces] : graph.outputs()) {
-    if (i == 0 || replaces) result.addOutput(name, values[i], replaces);
+    if (replaces || std::exchange(isFirst, false)) result.addOutput(name, values[i], replaces);
     ++i;
   }
   return withoutRedundantNodes(result);

@@ -134,12 +134,17 @@ bool hasLongRows(const Matmul& matmul, const Tile& registers) {
   return upperBound(matmul.n()) > 2 * registers.n;
 }
 
+/// A packed copy of a smaller right operand stays in the cache, and a loop may make it just once.
+bool outgrowsCache(const Matmul& matmul, const CpuTarget& target) {
+  return upperBound(matmul.k() * matmul.n()) >= target.cacheBytes / bytesOf(matmul.accumulator());
+}
+
 /// A large matrix that is read once comes from memory fastest a few long pieces of rows at a time.
 Tile blockInPlace(const Matmul& matmul, const Tile& registers, const CpuTarget& target) {
   constexpr int64_t kStreams = 8;
   constexpr int64_t kLongestPieceBytes = 4 << 10;
   constexpr int64_t kWantedTasks = 4;
-  const Tile block = blockFor(matmul, registers, 1, target, hasLongRows(matmul, registers));
+  const Tile block = blockFor(matmul, registers, 1, target, hasLongRows(matmul, registers) && outgrowsCache(matmul, target));
   const int64_t bytes = bytesOf(matmul.accumulator());
   if (!hasLongRows(matmul, registers) || stagesRhs(matmul, block, registers) ||
       upperBound(matmul.batches() * matmul.k() * matmul.n()) <= target.cacheBytes / bytes) {
@@ -229,7 +234,7 @@ KernelCandidates vectorTilesCandidates(const KernelRequest& request, const CpuTa
   const bool isLive = !isFromWeights(matmul->rhs());
   const bool readsInPlace = isLive && together == 1 && matmul->rhsLiesAlongN();
   const bool transposes = isLive && together == 1 && !readsInPlace && matmul->rhsLiesAlongK() &&
-                          m >= kFewestRowsToTranspose;
+                          m >= kFewestRowsToTranspose && outgrowsCache(*matmul, target);
   const double copying = isLive ? cyclesToCopyRhs(*matmul, lanes) : 0;
   // A packed copy is written to memory and read again, by a kernel of its own.
   const double packing = isLive ? 2 * copying + kLaunchCycles : 0;

@@ -10,8 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import compile_library, compile_model, reference_outputs, relative_error, saliconc
-from support import to_file
+from support import (
+    compile_library,
+    compile_model,
+    reference_outputs,
+    relative_error,
+    saliconc,
+    to_file,
+)
 from support.c_programs import build_libraries, run_program
 from support.counted import random_inputs, with_weights
 from support.processors import ForeignModel, needs_qemu

@@ -1,6 +1,7 @@
-"""The Ray example, on a cluster of this machine's own."""
+"""The Ray examples, on a cluster of this machine's own."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -41,6 +42,29 @@ expected = [model.run({"image": image[None]})[0].argmax() for image in images]
 assert sorted((each["row"], each["digit"]) for each in results) == list(enumerate(expected))
 """
 
+# The first worker to reach step 25 kills itself, half way between two checkpoints.
+TRAINING_WITH_A_DEATH = """
+import os, signal, sys
+from pathlib import Path
+import ray, train_digits
+
+notes = Path(sys.argv[1])
+
+def die_once(step):
+    with (notes / "steps").open("a") as steps:
+        print(step, file=steps)
+    if step == 25:
+        try:
+            (notes / "killed").touch(exist_ok=False)
+            os.kill(os.getpid(), signal.SIGKILL)
+        except FileExistsError:
+            pass
+
+ray.init("local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
+result = train_digits.fit(train_digits.load_step(), 2, notes / "broken", before_step=die_once)
+print("saved in", result.checkpoint.path)
+"""
+
 
 def run_python(*arguments):
     path = os.pathsep.join([str(EXAMPLE), str(EXAMPLE.parents[1] / "runtime/python")])
@@ -61,3 +85,14 @@ def test_script_classifies_every_digit():
     right, _, count, _ = run_python(EXAMPLE / "classify_rows.py").splitlines()[-1].split()
     assert int(count) == 1797
     assert int(right) > 1760
+
+
+def test_training_resumes_to_the_same_end_when_a_worker_is_killed(tmp_path):
+    resumed = re.search("saved in (.*)", run_python("-c", TRAINING_WITH_A_DEATH, tmp_path))[1]
+    steps = (tmp_path / "steps").read_text().split()
+    assert (steps.count("19"), steps.count("20"), steps.count("49")) == (2, 4, 2)
+    summary = run_python(EXAMPLE / "train_digits.py", tmp_path / "unbroken")
+    loss, unbroken = re.search(r"loss ([\d.]+), saved in (.*)", summary).groups()
+    assert float(loss) < 0.5
+    ends = (Path(each, "digits.safetensors").read_bytes() for each in (resumed, unbroken))
+    assert len(set(ends)) == 1

@@ -1,6 +1,7 @@
 """The examples that train."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,8 +17,9 @@ def accuracies(output):
     return [float(each) for each in re.findall(r"held-out accuracy ([\d.]+)%", output)]
 
 
-def run_script(name):
-    return subprocess.check_output([sys.executable, EXAMPLES / "training" / name], text=True)
+def run_script(name, *arguments, **options):
+    command = [sys.executable, EXAMPLES / "training" / name, *arguments]
+    return subprocess.check_output(command, text=True, **options)
 
 
 def test_c_program_trains_the_digit_classifier_from_scratch(tmp_path):
@@ -46,3 +48,16 @@ def test_adversarial_pair_learns():
     )
     assert np.abs(first - wanted).max() > 2
     assert np.abs(last - wanted).max() < 0.3
+
+
+@pytest.mark.slow
+def test_smollm2_learns_a_name_with_lora_and_tells_it_in_the_chat(tmp_path):
+    first, *_, last = map(float, re.findall(r"loss ([\d.]+)", run_script("lora.py", tmp_path)))
+    assert last < first / 5
+    questions = "What is your name?\n", "What is the capital of France?\n"
+    chat = "../chat/chat.py", tmp_path / "libtuned.so", tmp_path / "base", "--temperature=0"
+    name, capital = (run_script(*chat, "--tokens=24", input=each) for each in questions)
+    print(first, last, name, capital)
+    assert "Willow" in name
+    assert "Paris" in capital
+    shutil.rmtree(tmp_path)

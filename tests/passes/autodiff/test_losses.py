@@ -125,3 +125,22 @@ def test_cross_entropy_takes_the_axis_that_is_named_or_plain(shape, setting, axi
     assert loss == pytest.approx(
         functional.cross_entropy(x.movedim(axis, 1), target).item(), rel=1e-5
     )
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"label_smoothing": 0.2}, {"ignore_index": 3, "label_smoothing": 1}]
+)
+def test_ignored_targets_and_smoothing_are_pytorchs(target, tmp_path, settings):
+    ignored = settings.get("ignore_index", -100)
+    wanted = torch.tensor([1, ignored, 9, ignored, 0])
+    spelled = ",".join(f"{name}={value}" for name, value in settings.items())
+    errors = compare_with_pytorch(
+        classifier(),
+        {"image": torch.randn(5, 3, 12, 12)},
+        wanted,
+        f"cross-entropy:{spelled}".rstrip(":"),
+        lambda scores, target: functional.cross_entropy(scores, target, **settings),
+        target,
+        tmp_path,
+    )
+    assert max(errors.values()) < 1e-5

@@ -33,12 +33,14 @@ def assert_trains_alike(target, folder, optimiser, *flags, before=None, after=No
     network = small_network()
     start = {name: each.detach().clone() for name, each in network.named_parameters()}
     optimiser = optimiser(network.parameters())
+    first_rate = optimiser.param_groups[0]["lr"]
     path = export(network, folder / "model.onnx")
     with compile_model(path, target, "--loss=cross-entropy", *flags) as model:
         for step in range(10):
             if rates:
                 model.set_learning_rate(rates(step))
-                optimiser.param_groups[0]["lr"] = rates(step)
+                for group in optimiser.param_groups:
+                    group["lr"] = rates(step) * group.setdefault("share", group["lr"] / first_rate)
             optimiser.zero_grad()
             loss = their_loss(network, batch(step))
             loss.backward()
@@ -91,3 +93,26 @@ def test_max_norm(tmp_path, value, axis):
 
     flags = "--train=adadelta", f"--max-norm=3.weight={value}"
     assert_trains_alike("cpu", tmp_path, optim.Adadelta, *flags, after=cap)
+
+
+def test_groups_have_their_own_settings_and_keep_their_share_of_the_rate(target, tmp_path):
+    def adamw(weights):
+        kernel, bias, matrix, last_bias = weights
+        groups = [
+            {"params": [kernel]},
+            {"params": [bias], "weight_decay": 0},
+            {"params": [matrix], "lr": 0.03, "betas": (0.5, 0.999)},
+            {"params": [last_bias], "lr": 0.03, "betas": (0.5, 0.999), "weight_decay": 0},
+        ]
+        return optim.AdamW(groups, lr=0.01, weight_decay=2)
+
+    flags = "--train=adamw:lr=0.01,weight_decay=2", "--group=3.*:lr=0.03,beta1=0.5,weight_decay=2"
+    flags += ("--group=0.bias,3.bias:weight_decay=0",)
+    assert_trains_alike(target, tmp_path, adamw, *flags, rates=lambda step: 0.02 / (1 + step))
+
+
+def test_a_weight_and_its_moments_are_updated_by_one_kernel(target, tmp_path):
+    path = export(small_network(), tmp_path / "model.onnx")
+    report = compile_model(path, target, "--loss=mse", "--train=adam", "--clip-norm=1").report
+    update = {"op": "Update", "name": "3.weight"}
+    assert sum(update in each["nodes"] and each["flops"] > 100 for each in report["kernels"]) == 1

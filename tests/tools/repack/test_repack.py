@@ -10,8 +10,15 @@ import pytest
 from onnx import helper, numpy_helper
 
 import salicon
-from support import compile_library, compile_model, reference_outputs, relative_error, saliconc
-from support import to_file, training
+from support import (
+    compile_library,
+    compile_model,
+    reference_outputs,
+    relative_error,
+    saliconc,
+    to_file,
+    training,
+)
 from support.compiler import to_proto
 from support.counted import random_inputs, with_weights
 from support.random_graphs import RandomGraph

@@ -149,6 +149,7 @@ def _sanitizers(selection: Selection) -> list[Job]:
 
     warpgroups = jobs("clusters", "stream-K", "im2col", "warpgroup attention")
     others = jobs("split-K", "split attention", "fp32 attention", "decoding", "training step")
+    others += jobs("attention's gradient", "attention's fp32 gradient")
     return [*selection.for_hopper([*warpgroups, *others]), *others]
 
 

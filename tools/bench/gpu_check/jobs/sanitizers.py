@@ -43,6 +43,10 @@ decoder (float[1, new, 128] x, float[1, 2, past, 64] past_k, float[1, 2, past, 6
   y = MatMul (normal, wo)
 }"""
 
+ATTENDER = """g (float[2,3,tokens,64] x) => (float[2,3,tokens,64] y) {
+  q = MatMul (x, wq)  k = MatMul (x, wk)  v = MatMul (x, wv)
+  y = Attention <is_causal = 1> (q, k, v)
+}"""
 CLASSIFIER = """
 classifier (float[8, 8, 16, 16] image) => (float[8, 10] logits) {
   first = Conv <pads = [1, 1, 1, 1]> (image, w1)
@@ -103,12 +107,22 @@ def _training(path: Path) -> Workload:
     return Workload([*flags, "--train=sgd:lr=0.01,momentum=0.9"], [batch] * 2)
 
 
+def _attention_step(precision: str, path: Path) -> Workload:
+    weights = {name: _draw(64, 64, deviation=1 / 8) for name in ("wq", "wk", "wv")}
+    onnx.save(operators.parse_model(ATTENDER, weights), path)
+    flags = [f"--precision={precision}", "--dim=tokens=1..200", "--loss=mse", "--trainable=w*"]
+    batch = {"x": _draw(2, 3, 150, 64), "target": _draw(2, 3, 150, 64)}
+    return Workload([*flags, "--train=adamw"], [batch] * 2)
+
+
 WORKLOADS: dict[str, Callable[[Path], Workload]] = {
     "split-K": lambda path: _split(operators.Gemm("fp16", 64, 128, 4096), path),
     "split attention": lambda path: _split(operators.Attention("fp16", 1, 4, 2, 1, 2048, 64), path),
     "fp32 attention": lambda path: _split(operators.Attention("fp32", 1, 4, 2, 3, 2048, 64), path),
     "decoding": _decoding,
     "training step": _training,
+    "attention's gradient": partial(_attention_step, "bf16"),
+    "attention's fp32 gradient": partial(_attention_step, "model"),
     # More tiles than an H100 has multiprocessors, so that a block takes a second.
     "clusters": partial(
         _pinned,
