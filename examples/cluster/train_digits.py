@@ -81,7 +81,11 @@ def main() -> None:
     parser.add_argument("--address", default="local", help="default: a cluster on this machine")
     parser.add_argument("--workers", type=int, default=2, help="default: 2")
     options = parser.parse_args()
-    ray.init(options.address, include_dashboard=False, runtime_env={"working_dir": str(Path(__file__).parent)})
+    ray.init(
+        options.address,
+        include_dashboard=False,
+        runtime_env={"working_dir": str(Path(__file__).parent)},
+    )
     result = fit(load_step(), options.workers, options.storage)
     print(f"loss {result.metrics['loss']:.3f}, saved in {result.checkpoint.path}")
 

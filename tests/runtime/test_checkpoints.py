@@ -19,7 +19,14 @@ from safetensors.numpy import load_file, save_file
 from torch import nn
 
 import salicon
-from support import compile_model, compile_library, has_gpu, reference_outputs, relative_error, saliconc
+from support import (
+    compile_model,
+    compile_library,
+    has_gpu,
+    reference_outputs,
+    relative_error,
+    saliconc,
+)
 from support.compiler import to_proto
 from support.training import batch, export, small_network, variables_of
 

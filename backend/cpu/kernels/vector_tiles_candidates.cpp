@@ -144,7 +144,8 @@ Tile blockInPlace(const Matmul& matmul, const Tile& registers, const CpuTarget& 
   constexpr int64_t kStreams = 8;
   constexpr int64_t kLongestPieceBytes = 4 << 10;
   constexpr int64_t kWantedTasks = 4;
-  const Tile block = blockFor(matmul, registers, 1, target, hasLongRows(matmul, registers) && outgrowsCache(matmul, target));
+  const Tile block = blockFor(matmul, registers, 1, target,
+                              hasLongRows(matmul, registers) && outgrowsCache(matmul, target));
   const int64_t bytes = bytesOf(matmul.accumulator());
   if (!hasLongRows(matmul, registers) || stagesRhs(matmul, block, registers) ||
       upperBound(matmul.batches() * matmul.k() * matmul.n()) <= target.cacheBytes / bytes) {

@@ -35,7 +35,9 @@ def test_logits_are_never_whole_under_loss_only(target):
     for shape in [(2, 3), (1, 190)] + ([(2, 600)] if target == "cpu" else []):
         data = batch(0, *shape)
         x = torch.tensor(data["x"])
-        assert_gradients(model, data, lambda w1, w2, bias, x=x: (x @ w1).tanh() @ w2 + bias, weights)
+        assert_gradients(
+            model, data, lambda w1, w2, bias, x=x: (x @ w1).tanh() @ w2 + bias, weights
+        )
 
 
 FROZEN = """<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
@@ -51,13 +53,17 @@ BOUNDS = "--dim=B=1..3", "--dim=T=1..50", "--trainable=w"
 def assert_frozen_step(model, frozen, limit=1e-4):
     data, last = batch(0, 3, 45), torch.tensor(draw(404, 300))
     x, frozen = torch.tensor(data["x"]), torch.tensor(frozen)
-    assert_gradients(model, data, lambda w: (x @ w @ frozen).tanh() @ last, {"w": draw(4, 512)}, limit)
+    assert_gradients(
+        model, data, lambda w: (x @ w @ frozen).tanh() @ last, {"w": draw(4, 512)}, limit
+    )
 
 
 @pytest.mark.parametrize("is_transposed", [False, True])
 def test_frozen_weights_are_stored_once(target, is_transposed):
     frozen = draw(512, 404)
-    layer = "t = Transpose (frozen) f = MatMul (h, t)" if is_transposed else "f = MatMul (h, frozen)"
+    layer = (
+        "t = Transpose (frozen) f = MatMul (h, t)" if is_transposed else "f = MatMul (h, frozen)"
+    )
     weights = {"w": draw(4, 512), "frozen": frozen.T if is_transposed else frozen}
     proto = with_weights(FROZEN.format(layer), **weights, last=draw(404, 300))
     model = compile_model(proto, target, *BOUNDS, *STEP)
