@@ -1,6 +1,8 @@
 // ONNX does not say which initializers are weights. Some exporters do, and otherwise use tells.
 #include "frontend/initializers.h"
 
+#include <ranges>
+
 #include <algorithm>
 #include <ranges>
 #include <set>
@@ -90,6 +92,27 @@ std::vector<std::string> splitNames(const std::string& text) {
 }  // namespace
 }  // namespace frontend
 
+namespace {
+
+/// Returns all that the graph reads. What a node's bodies read counts as one reading by that node.
+std::set<std::string> noteShared(const onnx::GraphProto& graph, std::set<std::string>& shared) {
+  static const std::set<std::string> kPassing = {"Transpose", "Cast", "Identity", "Reshape"};
+  std::set<std::string> read;
+  for (const onnx::NodeProto& node : graph.node() | std::views::reverse) {
+    std::set<std::string> own(node.input().begin(), node.input().end());
+    for (const onnx::AttributeProto& each : node.attribute())
+      own.merge(noteShared(each.g(), shared));
+    const bool passesShared = kPassing.contains(node.op_type()) && node.output_size() > 0 &&
+                              shared.contains(node.output(0));
+    for (const std::string& name : own) {
+      if (!read.insert(name).second || passesShared) shared.insert(name);
+    }
+  }
+  return read;
+}
+
+}  // namespace
+
 Initializers surveyInitializers(const std::filesystem::path& path, Mode mode) {
   onnx::ModelProto model = frontend::readModel(path);
   frontend::untieInitializers(model);
@@ -102,12 +125,7 @@ Initializers surveyInitializers(const std::filesystem::path& path, Mode mode) {
                           .tensor = frontend::at({"Initializer", proto.name()},
                                                  [&] { return reader.take(proto); })});
   }
-  std::set<std::string_view> read;
-  for (const onnx::NodeProto& node : model.graph().node()) {
-    for (const std::string& input : node.input()) {
-      if (!read.insert(input).second) result.shared.insert(input);
-    }
-  }
+  noteShared(model.graph(), result.shared);
   const frontend::ExporterRecord record(model.graph());
   result.hasRecord = !record.empty();
   frontend::judgeByUse(

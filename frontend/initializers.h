@@ -41,7 +41,8 @@ struct Initializers {
   std::vector<Initializer> all;
   /// The file's `trainable` metadata.
   std::optional<std::vector<std::string>> trainable;
-  /// The tensors that several of the main graph's nodes read, as with an embedding that is tied.
+  /// The tensors that several nodes read, even through a Transpose, as with an embedding that is
+  /// tied.
   std::set<std::string> shared;
   /// Whether the exporter marked its parameters and buffers.
   bool hasRecord = false;

@@ -248,7 +248,7 @@ def test_verify_checks_the_kernels_and_names_the_layers_that_cost_most(tmp_path)
         (["--quantize=int4:group=24"], None, 2, "power of two"),
         (["--quantize=int4:wide=2"], None, 2, "from 0 to 1"),
         (["--quantize=fp8:group=32"], None, 2, "no setting 'group'"),
-        (["--quantize=int8", "--loss=mse", "--train=sgd"], None, 2, "for inference"),
+        (["--quantize=int8", "--loss=mse", "--gradients=c0"], None, 2, "for inference"),
         ([], {"x0": normal(2, 32)}, 2, "--calibrate is for --quantize or --precision"),
         (["--quantize=int8"], {"a": normal(2), "b": normal(2)}, 1, "no samples of input 'x0'"),
         (["--quantize=int8"], {"x0": normal(32)}, 1, "has 32 f32 for input 'x0'"),

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "frontend/initializers.h"
 #include "ir/eval/evaluator.h"
@@ -10,8 +11,10 @@
 namespace salicon {
 namespace {
 
-/// Of the samples' squares. Rounding to four bits leaves a hundredth, and another matrix has 2.
-constexpr double kMostSquaredDifference = 0.1;
+/// Shares of the samples' squares. Rounding to bf16 leaves a tenth of the first, and rounding to
+/// four bits a tenth of the second. Another matrix has 2.
+constexpr double kMostOfRounding = 1e-4;
+constexpr double kMostOfQuantizing = 0.1;
 
 /// A run of columns of an initializer, which may hold several layers side by side.
 struct LayerPlace {
@@ -42,7 +45,7 @@ LayerPlace locateLayer(const Adapter& adapter, int64_t rows, int64_t columns,
   for (const auto& [row, column, value] : adapter.samples) {
     if (row < 0 || row >= rows || column < 0 || column >= columns)
       refuse(ErrorCode::InvalidFile, "the record of '{}' is damaged", adapter.down.variable);
-    most += kMostSquaredDifference * value * value;
+    most += (adapter.isQuantized ? kMostOfQuantizing : kMostOfRounding) * value * value;
   }
   std::vector<LayerPlace> places;
   for (const Initializer& each : file.all) {
@@ -82,11 +85,51 @@ Value matrixOf(Builder& b, const Adapter::Factor& factor,
   return factor.isTransposed ? b.permute(matrix, {1, 0}) : matrix;
 }
 
+void requireUnadapted(const Adapter& adapter, const LayerPlace& place, const Tensor& change,
+                      int64_t rank, const Initializers& file) {
+  Adapter merged = adapter;
+  for (auto& [row, column, value] : merged.samples)
+    value += static_cast<float>(change.at(row * change.extents()[1] + column).real);
+  const auto hasFactor = [&](int64_t extent) {
+    return std::ranges::any_of(file.all, [&](const Initializer& each) {
+      return &each != place.weights &&
+             std::ranges::is_permutation(each.tensor.extents(), std::array{extent, rank});
+    });
+  };
+  if (2 * differenceAt(place, merged, place.difference) < place.difference ||
+      std::ranges::all_of(change.extents(), hasFactor)) {
+    throw Error(ErrorCode::WeightsMismatch,
+                "the model seems to have the adapter '{}' already, merged or under another name",
+                adapter.down.variable)
+        .withAdvice("an export of the model before it was adapted");
+  }
+}
+
+/// A checkpoint may hold the weights of several models, so others may be left out of a plain
+/// export.
+void requireNothingLost(const std::map<std::string, Tensor>& tensors,
+                        const std::set<std::string>& placed, bool hasMerged) {
+  for (const auto& [name, tensor] : tensors) {
+    if (placed.contains(name) || isStateOfStep(name, tensors)) continue;
+    if (name.find("lora") != std::string::npos) {
+      throw Error(
+          ErrorCode::WeightsMismatch,
+          "the model lacks '{}', and the checkpoint does not record it as an adapter of one "
+          "matmul",
+          name)
+          .withAdvice("the model that was trained, which keeps its adapters apart");
+    }
+    if (!hasMerged) continue;
+    throw Error(ErrorCode::WeightsMismatch,
+                "'{}' was trained beside the adapters, and the model has no such weight", name)
+        .withAdvice("an export that keeps the weights' names");
+  }
+}
+
 }  // namespace
 
 int mergeAdapters(const std::vector<Adapter>& adapters, const std::filesystem::path& model,
                   std::map<std::string, Tensor>& tensors) {
-  if (adapters.empty()) return 0;
   const Initializers file = surveyInitializers(model, Mode::Model);
   std::set<std::string> placed;
   for (const Initializer& each : file.all) placed.insert(each.name);
@@ -95,14 +138,15 @@ int mergeAdapters(const std::vector<Adapter>& adapters, const std::filesystem::p
     if (placed.contains(adapter.down.variable) || placed.contains(adapter.up.variable)) continue;
     Graph scratch;
     Builder b(scratch);
-    Value change =
-        b.mul(b.matmul(matrixOf(b, adapter.down, tensors), matrixOf(b, adapter.up, tensors)),
-              adapter.scale);
-    const int64_t columns = change->shape()[1].value();
-    const auto [weights, isTransposed, first, difference] =
-        locateLayer(adapter, change->shape()[0].value(), columns, file);
+    const Value down = matrixOf(b, adapter.down, tensors);
+    const Tensor product =
+        fold(b.mul(b.matmul(down, matrixOf(b, adapter.up, tensors)), adapter.scale));
+    const int64_t columns = product.extents()[1];
+    const LayerPlace place = locateLayer(adapter, product.extents()[0], columns, file);
+    requireUnadapted(adapter, place, product, down->shape()[1].value(), file);
+    const auto [weights, isTransposed, first, difference] = place;
     const int64_t all = weights->tensor.extents()[isTransposed ? 0 : 1];
-    change = b.padAxis(change, 1, first, all - first - columns);
+    const Value change = b.padAxis(b.constant(product), 1, first, all - first - columns);
     Tensor& sum = tensors.try_emplace(weights->name, weights->tensor).first->second;
     const Value before = b.cast(b.constant(sum), DType::F64);
     sum = fold(b.cast(b.add(before, isTransposed ? b.permute(change, {1, 0}) : change),
@@ -110,12 +154,7 @@ int mergeAdapters(const std::vector<Adapter>& adapters, const std::filesystem::p
     placed.insert({adapter.down.variable, adapter.up.variable});
     ++merged;
   }
-  for (const auto& [name, tensor] : tensors) {
-    if (merged == 0 || placed.contains(name) || isStateOfStep(name, tensors)) continue;
-    throw Error(ErrorCode::WeightsMismatch,
-                "'{}' was trained beside the adapters, and the model has no such weight", name)
-        .withAdvice("an export that keeps the weights' names");
-  }
+  requireNothingLost(tensors, placed, merged > 0);
   return merged;
 }
 

@@ -14,7 +14,7 @@ constexpr int kAdaptersVersion = 1;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter::Factor, variable, isTransposed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter::Sample, row, column, value)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter, down, up, scale, samples)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter, down, up, scale, isQuantized, samples)
 
 std::string metadataOf(const std::vector<Adapter>& adapters) {
   if (adapters.empty()) return "";

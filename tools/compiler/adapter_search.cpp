@@ -74,6 +74,10 @@ Value foldableCopy(Builder& b, Value value) {
   return b.copy(value, std::move(operands));
 }
 
+bool hasCodes(Value weights) {
+  return bytesOf(weights->dtype()) == 1 || std::ranges::any_of(weights->operands, hasCodes);
+}
+
 std::vector<Adapter::Sample> samplesOf(Value dense) {
   constexpr int kSamples = 48;
   Graph scratch;
@@ -99,12 +103,20 @@ std::vector<Adapter> findAdapters(const Graph& step) {
   const Uses uses(step);
   std::vector<Adapter> adapters;
   std::set<std::string> seen;
+  std::map<std::pair<std::string, bool>, int> layers;
+  for (Value node : step.nodes()) {
+    if (const auto factor = factorOf(node)) ++layers[{factor->variable, factor->isTransposed}];
+  }
+  const auto isShared = [&](const Adapter::Factor& it) {
+    return layers[{it.variable, it.isTransposed}] > 1;
+  };
   for (Value node : step.nodes()) {
     const std::optional<Adapter::Factor> up = factorOf(node);
     const Value inner = up ? beforeReshaping(node->operands[0]) : nullptr;
     const std::optional<Adapter::Factor> down = inner ? factorOf(inner) : std::nullopt;
     // The backward pass has the same two the other way round.
     if (!down || !seen.insert(up->variable).second || !seen.insert(down->variable).second) continue;
+    if (isShared(*down) || isShared(*up)) continue;
     double scale = 1;
     Value term = node;
     for (; uses.hasOneUser(term); term = uses.users(term)[0]) {
@@ -119,7 +131,8 @@ std::vector<Adapter> findAdapters(const Graph& step) {
     const Value base = denseTermOf(sum->operands[sum->operands[0] == term ? 1 : 0],
                                    beforeDropout(inner->operands[0]));
     std::vector<Adapter::Sample> samples = base ? samplesOf(base) : std::vector<Adapter::Sample>();
-    if (!samples.empty()) adapters.push_back({*down, *up, scale, std::move(samples)});
+    if (!samples.empty())
+      adapters.push_back({*down, *up, scale, hasCodes(base->operands[1]), std::move(samples)});
   }
   return adapters;
 }

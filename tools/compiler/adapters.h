@@ -26,6 +26,8 @@ struct Adapter {
   Factor down;
   Factor up;
   double scale = 1;
+  /// Then the samples are only near the model's own weights.
+  bool isQuantized = false;
   std::vector<Sample> samples;
 };
 
