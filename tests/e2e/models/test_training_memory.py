@@ -24,7 +24,7 @@ from support.tracker_loss import LOSS_FLAGS, loss_and_gradients
 pytestmark = pytest.mark.slow
 
 BATCH = 32
-SALGAN_LIMIT, TRACKER_LIMIT = 1536 << 20, 1 << 30
+SALGAN_LIMIT, TRACKER_LIMIT = 768 << 20, 1 << 30
 
 
 def compile_within(limit, model, target, folder, *flags):

@@ -66,7 +66,7 @@ def test_an_export_gives_the_trained_results(tmp_path, merges):
     [
         (joined(first=draw(25, 4)[1:]), [], "no weights like those that 'q_lora_a' adapts"),
         (joined(first=QUERY * 1.1), [], "no weights like those"),
-        (with_weights(TIED, q=QUERY), [], "several of the model's have the weights 'q'"),
+        (with_weights(TIED, q=QUERY, v=VALUE), [], "several of the model's have the weights 'q'"),
         (joined(a=draw(4, 2), b=draw(2, 24)), [], "'q_lora_a' already"),
         (joined(beside=QUERY), [], "several of the model's have the weights 'joined'"),
         (joined(), ["--trainable=bias"], "'bias' was trained beside the adapters"),
