@@ -1,6 +1,6 @@
-"""Fine-tunes SmolLM2 with LoRA on 512 tokens in 1 GiB, and compiles the result for the chat example.
+"""Fine-tunes SmolLM2 with LoRA on 512 tokens in 1 GiB, and compiles the result for a chat.
 
-The adapters are peft's. The model that chats is another export, which has a KV cache and no adapters.
+The adapters are peft's. The model that chats is another export, with a KV cache and no adapters.
 """
 
 import argparse

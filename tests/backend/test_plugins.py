@@ -151,7 +151,7 @@ def test_it_runs_in_a_loop_and_on_state(target, plugin):
 def test_attributes_types_and_optional_inputs_reach_the_kernel(target, plugin):
     text = """m (float[4] x, int32[6] i) => (float[] a, float[] b, float[] c, int32[] d) {
         a, b = test.Settings <repeats = 3> (x)
-        c, d = test.Settings <repeats = 1, gain = 2.0, steps = [9], gains = [0.25], mode = "z"> (i, i)
+    c, d = test.Settings <repeats = 1, gain = 2.0, steps = [9], gains = [0.25], mode = "z"> (i, i)
     }"""
     with compile_model(PREAMBLE + text, target, plugin) as model:
         a, b, c, d = model.run({"x": np.zeros(4, np.float32), "i": np.zeros(6, np.int32)})
@@ -172,7 +172,7 @@ def test_it_joins_the_cuda_graph(cuda, plugin):
 def test_a_cu_file_takes_the_place_of_a_c_file_on_cuda(target, plugin, tmp_path):
     path = tmp_path / "fast.cu"
     path.write_text("""#include <salicon/plugin.h>
-        SALICON_OPERATOR(shares, "operator test.Shares; input f32[m, n]; output f32[m]; threads 2;") {
+    SALICON_OPERATOR(shares, "operator test.Shares; input f32[m, n]; output f32[m]; threads 2;") {
           static_cast<float*>(call->outputs[0].data)[threadIdx.x] = 7;
           return 0;
         }""")

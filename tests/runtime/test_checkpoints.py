@@ -20,8 +20,8 @@ from torch import nn
 
 import salicon
 from support import (
-    compile_model,
     compile_library,
+    compile_model,
     has_gpu,
     reference_outputs,
     relative_error,

@@ -39,7 +39,8 @@ def llama(**sizes: int) -> Any:
         "num_key_value_heads": 4,
         "vocab_size": 32000,
     }
-    config = transformers.LlamaConfig(tie_word_embeddings=True, use_cache=False, **settings | sizes)
+    settings |= sizes
+    config = transformers.LlamaConfig(tie_word_embeddings=True, use_cache=False, **settings)
     return transformers.LlamaForCausalLM(config)
 
 

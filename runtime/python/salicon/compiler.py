@@ -151,7 +151,7 @@ def repack(
         if isinstance(source, Mapping):
             paths = [f"{entry}={path_of(each)}" for entry, each in source.items()]
         else:
-            sources = source if isinstance(source, list | tuple) else [source]
+            sources: Any = source if isinstance(source, list | tuple) else [source]
             paths = [str(path_of(each)) for each in sources]
         run_saliconc("repack", Path(library).absolute(), *paths, "-o", path)
     return path
