@@ -1,8 +1,6 @@
 // ONNX does not say which initializers are weights. Some exporters do, and otherwise use tells.
 #include "frontend/initializers.h"
 
-#include <ranges>
-
 #include <algorithm>
 #include <ranges>
 #include <set>

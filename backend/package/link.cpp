@@ -13,6 +13,7 @@
 #include "backend/toolchain/process.h"
 #include "backend/toolchain/runtime_files.h"
 #include "ir/support/error.h"
+#include "runtime/core/tables.h"
 
 namespace salicon {
 namespace {

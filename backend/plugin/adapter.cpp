@@ -111,6 +111,7 @@ class AdapterWriter {
   std::string inputs() {
     const std::vector<Value>& sources = launch_.group.sources;
     std::vector<std::string> items;
+    items.reserve(launch_.group.anchor->operands.size());
     for (Value value : launch_.group.anchor->operands)
       items.push_back(operand(std::ranges::find(sources, value) - sources.begin(), value->type));
     return array("salicon_operand", items);
@@ -118,6 +119,7 @@ class AdapterWriter {
 
   std::string outputs() {
     std::vector<std::string> items;
+    items.reserve(op_.outputs.size());
     for (const TensorType& type : op_.outputs)
       items.push_back(operand(argumentOfOutput(launch_.group, items.size()), type));
     return array("salicon_operand", items);

@@ -2,6 +2,7 @@
 // has.
 #include "backend/toolchain/glibc.h"
 
+#include <llvm/ADT/StringRef.h>
 #include <llvm/Support/VersionTuple.h>
 
 #include <array>

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/toolchain/files.h"
 #include "backend/toolchain/toolchain.h"
 #include "ir/graph/plugin.h"
 

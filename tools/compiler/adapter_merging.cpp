@@ -25,7 +25,7 @@ struct LayerPlace {
 };
 
 /// It gives up at `most`.
-double differenceAt(const LayerPlace& place, const Adapter& adapter, double most) {
+double differenceAt(const LayerPlace& place, const LoraAdapter& adapter, double most) {
   const Tensor& tensor = place.weights->tensor;
   const int64_t pitch = tensor.extents()[1];
   double sum = 0;
@@ -39,7 +39,7 @@ double differenceAt(const LayerPlace& place, const Adapter& adapter, double most
   return sum;
 }
 
-LayerPlace locateLayer(const Adapter& adapter, int64_t rows, int64_t columns,
+LayerPlace locateLayer(const LoraAdapter& adapter, int64_t rows, int64_t columns,
                        const Initializers& file) {
   double most = 0;
   for (const auto& [row, column, value] : adapter.samples) {
@@ -76,7 +76,7 @@ LayerPlace locateLayer(const Adapter& adapter, int64_t rows, int64_t columns,
   return places[0];
 }
 
-Value matrixOf(Builder& b, const Adapter::Factor& factor,
+Value matrixOf(Builder& b, const LoraAdapter::Factor& factor,
                const std::map<std::string, Tensor>& tensors) {
   const auto found = tensors.find(factor.variable);
   if (found == tensors.end() || found->second.extents().size() != 2)
@@ -85,9 +85,9 @@ Value matrixOf(Builder& b, const Adapter::Factor& factor,
   return factor.isTransposed ? b.permute(matrix, {1, 0}) : matrix;
 }
 
-void requireUnadapted(const Adapter& adapter, const LayerPlace& place, const Tensor& change,
+void requireUnadapted(const LoraAdapter& adapter, const LayerPlace& place, const Tensor& change,
                       int64_t rank, const Initializers& file) {
-  Adapter merged = adapter;
+  LoraAdapter merged = adapter;
   for (auto& [row, column, value] : merged.samples)
     value += static_cast<float>(change.at(row * change.extents()[1] + column).real);
   const auto hasFactor = [&](int64_t extent) {
@@ -128,13 +128,13 @@ void requireNothingLost(const std::map<std::string, Tensor>& tensors,
 
 }  // namespace
 
-int mergeAdapters(const std::vector<Adapter>& adapters, const std::filesystem::path& model,
+int mergeAdapters(const std::vector<LoraAdapter>& adapters, const std::filesystem::path& model,
                   std::map<std::string, Tensor>& tensors) {
   const Initializers file = surveyInitializers(model, Mode::Model);
   std::set<std::string> placed;
   for (const Initializer& each : file.all) placed.insert(each.name);
   int merged = 0;
-  for (const Adapter& adapter : adapters) {
+  for (const LoraAdapter& adapter : adapters) {
     if (placed.contains(adapter.down.variable) || placed.contains(adapter.up.variable)) continue;
     Graph scratch;
     Builder b(scratch);

@@ -12,11 +12,11 @@ constexpr int kAdaptersVersion = 1;
 
 }  // namespace
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter::Factor, variable, isTransposed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter::Sample, row, column, value)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter, down, up, scale, isQuantized, samples)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraAdapter::Factor, variable, isTransposed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraAdapter::Sample, row, column, value)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraAdapter, down, up, scale, isQuantized, samples)
 
-std::string metadataOf(const std::vector<Adapter>& adapters) {
+std::string metadataOf(const std::vector<LoraAdapter>& adapters) {
   if (adapters.empty()) return "";
   const nlohmann::json record = {{"version", kAdaptersVersion}, {"adapters", adapters}};
   // The values of safetensors' metadata are strings.
@@ -24,7 +24,7 @@ std::string metadataOf(const std::vector<Adapter>& adapters) {
   return fmt::format(",\"{}\":{}", kAdaptersKey, text.dump());
 }
 
-std::vector<Adapter> adaptersOf(const std::filesystem::path& checkpoint) {
+std::vector<LoraAdapter> adaptersOf(const std::filesystem::path& checkpoint) {
   std::ifstream file(checkpoint, std::ios::binary);
   file.seekg(sizeof(uint64_t));
   try {

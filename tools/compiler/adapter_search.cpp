@@ -37,14 +37,14 @@ bool isDense(Value node) {
 
 bool hasResultsFirst(Value dense) { return dense->as<Contract>()->rhs[0] == dense->rank() - 1; }
 
-std::optional<Adapter::Factor> factorOf(Value node) {
+std::optional<LoraAdapter::Factor> factorOf(Value node) {
   if (!isDense(node)) return std::nullopt;
   bool isTransposed = hasResultsFirst(node);
   Value matrix = node->operands[1];
   for (; matrix->asView<Permute>() || matrix->isMap(Opcode::Cast); matrix = matrix->operands[0])
     isTransposed ^= matrix->as<View>() != nullptr;
   if (!isVariable(matrix)) return std::nullopt;
-  return Adapter::Factor{matrix->as<Input>()->name, isTransposed};
+  return LoraAdapter::Factor{matrix->as<Input>()->name, isTransposed};
 }
 
 /// The dense layer of `x` among the terms of a sum.
@@ -78,7 +78,7 @@ bool hasCodes(Value weights) {
   return bytesOf(weights->dtype()) == 1 || std::ranges::any_of(weights->operands, hasCodes);
 }
 
-std::vector<Adapter::Sample> samplesOf(Value dense) {
+std::vector<LoraAdapter::Sample> samplesOf(Value dense) {
   constexpr int kSamples = 48;
   Graph scratch;
   Builder b(scratch);
@@ -88,7 +88,7 @@ std::vector<Adapter::Sample> samplesOf(Value dense) {
   const Tensor weights = fold(matrix);
   const int64_t columns = weights.extents()[1];
   std::minstd_rand places;  // NOLINT(cert-msc*,bugprone-random-generator-seed): builds repeat.
-  std::vector<Adapter::Sample> samples;
+  std::vector<LoraAdapter::Sample> samples;
   for (int i = 0; i < kSamples && weights.size() > 0; ++i) {
     const int64_t index = static_cast<int64_t>(places()) % weights.size();
     samples.push_back(
@@ -99,21 +99,21 @@ std::vector<Adapter::Sample> samplesOf(Value dense) {
 
 }  // namespace
 
-std::vector<Adapter> findAdapters(const Graph& step) {
+std::vector<LoraAdapter> findAdapters(const Graph& step) {
   const Uses uses(step);
-  std::vector<Adapter> adapters;
+  std::vector<LoraAdapter> adapters;
   std::set<std::string> seen;
   std::map<std::pair<std::string, bool>, int> layers;
   for (Value node : step.nodes()) {
     if (const auto factor = factorOf(node)) ++layers[{factor->variable, factor->isTransposed}];
   }
-  const auto isShared = [&](const Adapter::Factor& it) {
+  const auto isShared = [&](const LoraAdapter::Factor& it) {
     return layers[{it.variable, it.isTransposed}] > 1;
   };
   for (Value node : step.nodes()) {
-    const std::optional<Adapter::Factor> up = factorOf(node);
+    const std::optional<LoraAdapter::Factor> up = factorOf(node);
     const Value inner = up ? beforeReshaping(node->operands[0]) : nullptr;
-    const std::optional<Adapter::Factor> down = inner ? factorOf(inner) : std::nullopt;
+    const std::optional<LoraAdapter::Factor> down = inner ? factorOf(inner) : std::nullopt;
     // The backward pass has the same two the other way round.
     if (!down || !seen.insert(up->variable).second || !seen.insert(down->variable).second) continue;
     if (isShared(*down) || isShared(*up)) continue;
@@ -130,7 +130,8 @@ std::vector<Adapter> findAdapters(const Graph& step) {
     if (!sum->isMap(Opcode::Add)) continue;
     const Value base = denseTermOf(sum->operands[sum->operands[0] == term ? 1 : 0],
                                    beforeDropout(inner->operands[0]));
-    std::vector<Adapter::Sample> samples = base ? samplesOf(base) : std::vector<Adapter::Sample>();
+    std::vector<LoraAdapter::Sample> samples =
+        base ? samplesOf(base) : std::vector<LoraAdapter::Sample>();
     if (!samples.empty())
       adapters.push_back({*down, *up, scale, hasCodes(base->operands[1]), std::move(samples)});
   }

@@ -11,7 +11,7 @@
 namespace salicon {
 
 /// A layer that gives `x W + scale * x down up`, where only the last two are trained.
-struct Adapter {
+struct LoraAdapter {
   struct Factor {
     std::string variable;
     /// Whether it is stored with its results' axis first, as PyTorch's are.
@@ -31,17 +31,17 @@ struct Adapter {
   std::vector<Sample> samples;
 };
 
-std::vector<Adapter> findAdapters(const Graph& step);
+std::vector<LoraAdapter> findAdapters(const Graph& step);
 
 /// For Library::checkpointMetadata.
-std::string metadataOf(const std::vector<Adapter>& adapters);
+std::string metadataOf(const std::vector<LoraAdapter>& adapters);
 /// Throws Error if the record is damaged or too new.
-std::vector<Adapter> adaptersOf(const std::filesystem::path& checkpoint);
+std::vector<LoraAdapter> adaptersOf(const std::filesystem::path& checkpoint);
 
 /// Adds to a checkpoint's tensors the model's weights with the adapters merged in, unless the model
 /// has the adapters itself. Returns how many it merged. Throws Error if that would lose anything
 /// that was trained.
-int mergeAdapters(const std::vector<Adapter>& adapters, const std::filesystem::path& model,
+int mergeAdapters(const std::vector<LoraAdapter>& adapters, const std::filesystem::path& model,
                   std::map<std::string, Tensor>& tensors);
 
 }  // namespace salicon

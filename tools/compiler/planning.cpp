@@ -176,8 +176,8 @@ PlannedLibrary planLibrary(const CompileOptions& options, std::span<const Target
   Module module = importModule(options, described);
   PlannedLibrary library;
   for (const Entry& entry : module.entries) {
-    for (Adapter& each : findAdapters(entry.graph)) {
-      const auto isSame = [&](const Adapter& it) { return it.up.variable == each.up.variable; };
+    for (LoraAdapter& each : findAdapters(entry.graph)) {
+      const auto isSame = [&](const LoraAdapter& it) { return it.up.variable == each.up.variable; };
       if (std::ranges::none_of(library.adapters, isSame))
         library.adapters.push_back(std::move(each));
     }

@@ -19,7 +19,7 @@ struct PlannedLibrary {
   std::vector<TargetPlan> plans;
   /// For each plan.
   std::vector<EntrySummaries> entrySummaries;
-  std::vector<Adapter> adapters;
+  std::vector<LoraAdapter> adapters;
 };
 
 /// Plans for each target, and generates its kernels. Neighbours whose kernels come out the same
