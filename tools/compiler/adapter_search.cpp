@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "ir/eval/evaluator.h"
 #include "ir/graph/contraction.h"
