@@ -25,6 +25,8 @@ pytestmark = pytest.mark.slow
 
 BATCH = 32
 SALGAN_LIMIT, TRACKER_LIMIT = 768 << 20, 1 << 30
+# The code and the threads' scratch and stacks, which a limit does not count.
+BESIDES = 4 << 20
 
 
 def compile_within(limit, model, target, folder, *flags):
@@ -60,7 +62,7 @@ def check_step(limit, library, entry, samples, loss, slot, expected, recover):
     error = np.max(list(map(relative_error, map(recover, held), expected.values())))
     print(f"{entry}: {peak / 2**20:.0f} MiB resident, of which Python has {before / 2**20:.0f}")
     print(f"worst error {error:.1e}")
-    assert peak - before <= limit
+    assert peak - before <= limit + BESIDES
     assert our_loss == pytest.approx(loss, rel=1e-3)
     return error
 
