@@ -54,6 +54,8 @@ def die_once(step):
     with (notes / "steps").open("a") as steps:
         print(step, file=steps)
     if step == 25:
+        # Waits for Ray's controller, which learns of a checkpoint some time after its report.
+        ray.train.get_all_reported_checkpoints()
         try:
             (notes / "killed").touch(exist_ok=False)
             os.kill(os.getpid(), signal.SIGKILL)
