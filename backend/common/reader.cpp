@@ -82,6 +82,7 @@ Address Reader::addressOf(Value value, const MaskedIndex& maskedIndex) const {
 }
 
 std::optional<Address> Reader::locate(Value value, const MaskedIndex& maskedIndex) const {
+  if (isSource(value) && providers_.contains(value)) return std::nullopt;
   if (isSource(value)) return addressOf(value, maskedIndex);
   if (widens(value)) return locate(value->operands[0], maskedIndex);
   const auto* pad = value->asView<Pad>();

@@ -73,7 +73,11 @@ Mapping bestMapping(Lowering& lowering, const LoopNest& nest, const CudaTarget& 
 
   // Neighbouring threads take neighbouring results, so a team's members lie far apart.
   const int resultLanes = lanesFor(lowering, results);
-  const int size = growTeam(1, floorDiv(results, resultLanes), terms, target);
+  const Expr resultVectors = floorDiv(results, resultLanes);
+  int size = growTeam(1, resultVectors, terms, target);
+  // A block that held one team would read half of each sector.
+  if (resultVectors.bounds().max >= kWarpThreads)
+    size = std::min(size, kBlockThreads * kVectorBytes / kSectorBytes);
   Mapping alongResults = mapToTeams(b, nest, {size, kBlockThreads / size}, resultLanes, 1);
   if (terms.bounds().max < kWarpThreads) return alongResults;
 

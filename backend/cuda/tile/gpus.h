@@ -11,6 +11,8 @@ namespace salicon::cuda {
 inline constexpr int kWarpThreads = 32;
 /// The most that one thread loads or stores with one instruction.
 inline constexpr int kVectorBytes = 16;
+/// The least that global memory moves.
+inline constexpr int kSectorBytes = 32;
 /// The registers of one multiprocessor.
 inline constexpr int kRegisterFile = 64 << 10;
 

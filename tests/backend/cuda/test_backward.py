@@ -108,4 +108,5 @@ def test_a_step_of_a_network_does_its_arithmetic_in_tiles(
     )
     assert tiled > 0.999
     assert precision == "model" or counts.tensor_core_share > 0.95
+    assert counts.global_efficiency > 0.9
     assert counts.shared_excess < 1.1

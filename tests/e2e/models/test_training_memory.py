@@ -8,16 +8,14 @@ import os
 import pickle
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-import torch
 
-from e2e.models.salgan_losses import ContentLoss, DiscriminatorLoss, GeneratorLoss
-from model_zoo import models, tracker
+from model_zoo import salgan_training, tracker
+from model_zoo.salgan_training import ContentLoss, DiscriminatorLoss, GeneratorLoss, export
 from support import compile_library, relative_error
 from support.tracker_loss import LOSS_FLAGS, loss_and_gradients
 
@@ -69,25 +67,7 @@ def check_step(limit, library, entry, samples, loss, slot, expected, recover):
 
 @pytest.fixture(scope="module")
 def pictures():
-    inputs = models.WORKLOADS["discriminator"].inputs(2)
-    return {"image": inputs["image"], "target": inputs["saliency"]}
-
-
-def export(network, pictures, path):
-    """Returns the flag that names what the network trains."""
-    with torch.no_grad(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            network,
-            tuple(each[:1] for each in pictures.values()),
-            path,
-            input_names=list(pictures),
-            dynamic_axes={name: {0: "batch"} for name in pictures},
-            dynamo=False,
-            do_constant_folding=False,
-        )
-    trained = [name for name, each in network.named_parameters() if each.requires_grad]
-    return f"--trainable={','.join(trained)}"
+    return salgan_training.pictures(2)
 
 
 def check_salgan_step(library, entry, network, pictures, trace):
@@ -103,7 +83,7 @@ def check_salgan_step(library, entry, network, pictures, trace):
 
 def test_salgans_content_step(target, pictures, tmp_path):
     network, path = ContentLoss(), tmp_path / "content.onnx"
-    flags = f"--dim=batch={BATCH}", "--train=nesterov:momentum=0.5", export(network, pictures, path)
+    flags = f"--dim=batch={BATCH}", "--train=nesterov:momentum=0.5", export(network, path)
     library = compile_within(SALGAN_LIMIT, path, target, tmp_path, *flags)
     if target == "cpu":
         check_salgan_step(library, "main", network, pictures, momentum)
@@ -111,12 +91,10 @@ def test_salgans_content_step(target, pictures, tmp_path):
 
 def test_salgans_adversarial_steps_in_one_library(target, pictures, tmp_path):
     networks = {"main": DiscriminatorLoss(), "generator": GeneratorLoss()}
-    first, second = (tmp_path / f"{entry}.onnx" for entry in networks)
-    adagrad = "--train=adagrad:lr=3e-4"
-    flags = [f"--dim=batch={BATCH}", adagrad, export(networks["main"], pictures, first)]
-    flags += [f"--entry=generator={second}", adagrad]
-    flags += [export(networks["generator"], pictures, second)]
-    library = compile_within(SALGAN_LIMIT, first, target, tmp_path, *flags)
+    first, flags = salgan_training.export_adversarial(
+        *networks.values(), tmp_path, "adagrad:lr=3e-4"
+    )
+    library = compile_within(SALGAN_LIMIT, first, target, tmp_path, f"--dim=batch={BATCH}", *flags)
     for entry, network in networks.items() if target == "cpu" else ():
         check_salgan_step(library, entry, network, pictures, sum_of_squares)
 

@@ -90,12 +90,15 @@ def _memory(record: Record) -> str:
 
 def _training(record: Record) -> str:
     table = record.tables["training"][HEADLINE_VECTORS]
-    speed, ours, theirs = (
-        table.column(heading)["resnet18"]
-        for heading in ("Speed over PyTorch", "Salicon, MiB", "PyTorch, MiB")
+    speed, ours, theirs = map(
+        table.column, ("Speed over the faster", "Salicon, MiB", "PyTorch, MiB")
     )
-    return f"""**Training.** A CPU step of ResNet-18 is {speed:.2f} times as fast as
-        {_versions(table)} eager, in {ours / theirs:.0%} of the memory."""
+    tuned = [each for name, each in speed.items() if name.startswith(("distilbert", "llama"))]
+    memory = max(ours[name] / theirs[name] for name in ours)
+    return f"""**Training.** A CPU step of DistilBERT or a small Llama, in full or with LoRA, is
+        {min(tuned):.2f} to {max(tuned):.2f} times as fast as the faster of {_versions(table)} eager
+        and `torch.compile`. ResNet-18's is {speed["resnet18"]:.2f} times as fast as eager. None
+        takes over {memory:.0%} of PyTorch's memory."""
 
 
 def _conformance(record: Record) -> str:

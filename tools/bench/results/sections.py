@@ -124,11 +124,13 @@ SECTIONS = {
     ),
     "training": Section(
         "Training",
-        """One step in fp32 on two threads, beside PyTorch eager. `resnet18` is at batch 32, with
-        batch normalisation training, and SGD with momentum. `sentence` is a CNN at batch 50, with
-        no dropout, Adadelta and `--max-norm`. `tracker` is recurrent, at batch 32, with RMSProp and
-        clipping. Three steps must first give PyTorch's losses. Memory is how far a new process's
-        peak rises from after its imports to after three steps.""",
+        """One step in fp32 on two threads. DistilBERT has 8 x 64 tokens, and a Llama of 40 million
+        weights 2 x 256. Both are compiled for open shapes, and take AdamW, which PyTorch fuses.
+        LoRA has rank 8, on queries and values. `resnet18` is at batch 32, with batch normalisation
+        training, and SGD with momentum. `sentence` is a CNN at batch 50, with no dropout, Adadelta
+        and `--max-norm`. `tracker` is recurrent, at batch 32, with RMSProp and clipping. Three
+        steps must first give PyTorch's losses. Memory is how far a new process's peak rises from
+        after its imports to after three steps, and PyTorch's is the lesser of its two.""",
         Benchmark("training.py", ("torch",), takes_exports=False),
     ),
     "memory": Section(
@@ -147,6 +149,12 @@ SECTIONS = {
         library. The tracker carries a history of 195 MiB that its loss does not read. The peak is
         that of a Python process that takes one step on two threads. The CUDA libraries are
         compiled for sm_80, and not run.""",
+    ),
+    "training-limit-time": Section(
+        "What that limit costs",
+        """Seconds for SalGAN's adversarial steps at batch 32 on two threads, from a library with
+        `--memory-limit 768MiB` and from one with none. They take turns, a step at a time.""",
+        Benchmark("training_limit.py", (), takes_exports=False),
     ),
     "cliffs": Section(
         "Cliffs on the CPU",

@@ -95,11 +95,11 @@ def _decoding(path: Path) -> Workload:
 
 def _training(path: Path) -> Workload:
     weights = {
-        "w1": _draw(16, 8, 3, 3, deviation=0.1),
-        "w2": _draw(16, 16, 3, 3, deviation=0.1),
+        "w1": _draw(32, 8, 3, 3, deviation=0.1),
+        "w2": _draw(16, 32, 3, 3, deviation=0.07),
         "w3": _draw(10, 1024, deviation=0.03),
     }
-    statistics = 1 + _draw(4, 16, deviation=0.1)
+    statistics = 1 + _draw(4, 32, deviation=0.1)
     weights |= zip(("scale", "shift", "mean", "variance"), statistics, strict=True)
     onnx.save(operators.parse_model(CLASSIFIER, weights), path)
     flags = ["--precision=fp16", "--loss=cross-entropy", "--mode=train", "--clip-norm=1"]
