@@ -60,6 +60,18 @@ bool isFree(Value node) {
          comparesPositions(node) || isCondition;
 }
 
+/// Marks one position of each row, or puts a row's one number there, as a loss does for its target.
+/// It is far larger than what it is made from.
+bool isOneHot(Value node) {
+  const auto isRepeated = [](Value in) { return in->asView<Broadcast>() != nullptr; };
+  if (node->isMap(Opcode::Select)) {
+    return isOneHot(node->operands[0]) &&
+           std::ranges::all_of(std::span(node->operands).subspan(1), isRepeated);
+  }
+  return node->isMap(Opcode::Equal) && std::ranges::any_of(node->operands, isPosition) &&
+         std::ranges::all_of(node->operands, isRepeated);
+}
+
 /// The values that a little arithmetic makes of positions and dimensions, such as the indices and
 /// the weights of an open Resize.
 ValueMap<bool> findTables(const Graph& graph) {
@@ -256,6 +268,8 @@ class Fusion {
   struct Demand {
     int site = -1;
     bool repeated = false;
+    /// Within one kernel.
+    bool reread = false;
     int depth = 0;
   };
 
@@ -285,8 +299,8 @@ class Fusion {
         for (Value operand : node->operands) isDoneOnReading[operand] = true;
         continue;
       }
-      const bool tooCostly =
-          (own.repeated && !isFree(node) && !isCache[node]) || own.depth > kDeepestPrologue;
+      const bool isCheap = isFree(node) || isCache[node] || (isOneHot(node) && !own.reread);
+      const bool tooCostly = (own.repeated && !isCheap) || own.depth > kDeepestPrologue;
       if (tooCostly && !inEpilogue_[node] && !node->operands.empty()) stored_[node] = true;
       const auto update =
           isNextVariable[node] && !tooCostly ? updateAt.find(own.site) : updateAt.end();
@@ -305,6 +319,7 @@ class Fusion {
         // Two tables compute what they share twice, which costs less than a launch.
         const bool isShared = demand.site >= 0 && demand.site != site && !isTable[node];
         demand.repeated |= own.repeated || rereads(node, i) || isShared;
+        demand.reread |= own.reread || rereads(node, i);
         demand.site = site;
         demand.depth = std::max(demand.depth, own.depth + 1);
       }

@@ -133,6 +133,49 @@ class AttentionGradientCode {
     }
   }
 
+  AttentionBackward::Masks masksAt(Expr first, Expr row, Expr vector) {
+    AttentionBackward::Masks masks;
+    for (Value mask : masksOf(lowering_.group.anchor)) {
+      const auto staged = masks_.find(mask);
+      if (staged == masks_.end()) {
+        masks.push_back(readMask(lowering_, mask, scoresAt(first + row, vector)));
+      } else {
+        const Vector elements = tiles_.at(staged->second, row, vector);
+        masks.push_back(mask->dtype() == DType::Bool ? 0 < elements : elements);
+      }
+    }
+    return masks;
+  }
+
+  AttentionBackward::QueryTerms termsAt(Expr row, Expr vector) {
+    return pass_.termsOf(lowering_, tiles_.head(), scoresAt(row, vector).at.end()[-2], lanes_);
+  }
+
+  /// Returns the part's rows outside which all weights are 0, and so add nothing to a gradient. A
+  /// causal mask that is made from an input is known only by that.
+  IndexRange findWeights(Expr first, Expr count) {
+    multiply(0, first, count, weights_);
+    transposeMasks(first, count);
+    const kernel::Ref start = b_.variable("start", b_.index(kRowsInAPart, 1));
+    const kernel::Ref end = b_.variable("end", b_.index(0, 1));
+    b_.loop("row", count, [&](Expr row) {
+      Vector sum = b_.literal(Scalar::of(DType::F32, 0), lanes_);
+      for (int64_t v = 0; v < vectors_; ++v) {
+        const auto terms = termsAt(first + row, v);
+        const Vector score = pass_.scoresOf(tiles_.at(weights_, row, v), masksAt(first, row, v));
+        const Vector weight = weightOf(score - terms.shift) * terms.factor;
+        tiles_.at(weights_, row, v) = weight;
+        sum = sum + weight;
+      }
+      const Vector counts = reduceLanes(Opcode::Or, !(sum == 0));
+      const Vector here = b_.index(row, 1);
+      start = select(counts & (here < start), here, start);
+      end = select(counts, here + 1, end);
+    });
+    return {b_.bind("start", start.load(), kRowsInAPart + 1),
+            b_.bind("end", end.load(), kRowsInAPart + 1)};
+  }
+
   void findGradients() {
     const Expr rows = own_.end - own_.first;
     const ArrayId slopes = tiles_.declareRows("slopes", kRowsInAPart);
@@ -140,33 +183,27 @@ class AttentionGradientCode {
     for (int which = 0; which < pass_.gradients(); ++which)
       tiles_.clear(sums.emplace_back(tiles_.declareSums(pass_.widthOf(which))), rows);
 
-    forEachPart([&](Expr first, Expr count) {
-      multiply(0, first, count, weights_);
-      multiply(1, first, count, slopes);
-      transposeMasks(first, count);
-      b_.loop("row", count, [&](Expr row) {
-        for (int64_t v = 0; v < vectors_; ++v) {
-          const MaskedIndex at = scoresAt(first + row, v);
-          const auto terms = pass_.termsOf(lowering_, tiles_.head(), at.at.end()[-2], lanes_);
-          AttentionBackward::Masks masks;
-          for (Value mask : masksOf(lowering_.group.anchor)) {
-            const auto staged = masks_.find(mask);
-            masks.push_back(staged == masks_.end() ? readMask(lowering_, mask, at)
-                            : mask->dtype() == DType::Bool
-                                ? 0 < tiles_.at(staged->second, row, v)
-                                : tiles_.at(staged->second, row, v).load());
+    forEachPart([&](Expr partStart, Expr partRows) {
+      const IndexRange weighty = findWeights(partStart, partRows);
+      const Expr count = weighty.end - weighty.first;
+      b_.when(less(0, count), [&] {
+        const Expr first = b_.bind("first", partStart + weighty.first, rowsOf(pass_.other(0)));
+        multiply(1, first, count, slopes);
+        b_.loop("row", count, [&](Expr row) {
+          const Expr inPart = b_.bind("in_part", weighty.first + row, kRowsInAPart);
+          for (int64_t v = 0; v < vectors_; ++v) {
+            const Vector weight = tiles_.at(weights_, inPart, v);
+            tiles_.at(weights_, row, v) = weight;
+            tiles_.at(slopes, row, v) =
+                pass_.slopesOf(weight, tiles_.at(slopes, row, v), termsAt(first + row, v),
+                               masksAt(partStart, inPart, v));
           }
-          const Vector score = pass_.scoresOf(tiles_.at(weights_, row, v), masks);
-          const Vector weight = weightOf(score - terms.shift) * terms.factor;
-          tiles_.at(weights_, row, v) = weight;
-          tiles_.at(slopes, row, v) =
-              pass_.slopesOf(weight, tiles_.at(slopes, row, v), terms, masks);
+        });
+        for (int which = 0; which < pass_.gradients(); ++which) {
+          tiles_.addWeighted(sums[which], rows, which == 0 ? slopes : weights_, pass_.other(which),
+                             first, count);
         }
       });
-      for (int which = 0; which < pass_.gradients(); ++which) {
-        tiles_.addWeighted(sums[which], rows, which == 0 ? slopes : weights_, pass_.other(which),
-                           first, count);
-      }
     });
     for (int which = 0; which < pass_.gradients(); ++which) {
       b_.loop("row", rows, [&](Expr row) {

@@ -43,11 +43,12 @@ def model_of(form, depth, width):
     return model
 
 
-def inputs_of(form, batch, queries, keys, width):
+def inputs_of(form, batch, queries, keys, width, window=np.inf):
     """The mask hides every key from the last query."""
     _, heads, kind = FORMS[form]
     random = np.random.default_rng(1)
     shows = random.random((batch, 1, queries, keys)) < 0.7
+    shows &= np.abs(np.arange(queries)[:, None] - np.arange(keys)) < window
     shows[:, :, 0, 0], shows[:, :, -1] = True, queries == 1
     bias = np.where(shows, random.standard_normal(shows.shape), LOWEST).astype(np.float32)
     return {
@@ -84,8 +85,11 @@ def worst_error(form, target, depth, width, *flags):
         assert not any({"Q", "K"} <= set(each["shape"]) and 4 in each["shape"] for each in stored)
         errors = []
         # The first causal query sees one key, and has no gradient to compare with.
-        for shape in (2, 37, 83), (1, 150, 19), (1, 2 if form == "causal" else 1, 5):
-            inputs = inputs_of(form, *shape, width)
+        shapes = (2, 37, 83), (1, 150, 19), (1, 2 if form == "causal" else 1, 5)
+        runs = [inputs_of(form, *shape, width) for shape in shapes]
+        # The CPU leaves out the rows that turn out to have no weight.
+        runs += [inputs_of(form, 1, 190, 200, width, window=20)] * (target == "cpu")
+        for inputs in runs:
             _, *ours = compiled.run(inputs)
             errors += map(relative_error, ours, their_gradients(form, model, inputs))
     return np.max(errors)

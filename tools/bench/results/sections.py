@@ -131,7 +131,7 @@ SECTIONS = {
         and `--max-norm`. `tracker` is recurrent, at batch 32, with RMSProp and clipping. Three
         steps must first give PyTorch's losses. Memory is how far a new process's peak rises from
         after its imports to after three steps, and PyTorch's is the lesser of its two.""",
-        Benchmark("training.py", ("torch",), takes_exports=False),
+        Benchmark("training.py --rounds 3", ("torch",), takes_exports=False),
     ),
     "memory": Section(
         "Process memory",
