@@ -19,7 +19,7 @@ using Side = Permutation::Side;
 
 constexpr int kPermuteThreads = 256;
 constexpr int64_t kFewestElements = 4096;
-/// Of a tile of all the staged sources. Padding adds at most a half.
+/// Of a tile of all the staged sources.
 constexpr int64_t kMostTileBytes = 24 << 10;
 
 struct Read {
@@ -113,7 +113,7 @@ void lowerPermute(Lowering& lowering, const Config& /*config*/, const CudaTarget
   for (const Read& read : staging.reads) {
     const DType dtype = computeType(read.source->dtype());
     const kernel::ArrayId shared =
-        b.declare("tile", kernel::Space::Shared, dtype, tiles.paddedElements());
+        b.declare("tile", kernel::Space::Shared, dtype, tiles.tileElements());
     forEachElement(Side::Source, [&](const Permutation::Element& element) {
       const auto here = [&](Expr symbol) {
         return element.at[std::ranges::find(staging.position, symbol) - staging.position.begin()];

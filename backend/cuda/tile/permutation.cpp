@@ -98,15 +98,15 @@ void Permutation::grow(int64_t mostElements) {
 }
 
 /// The side whose innermost digit is shorter has a warp span several digits, and gets neighbouring
-/// slots. The other moves along one digit, which gets an odd stride.
+/// slots. The other moves along one digit, which decides the swizzle.
 void Permutation::assignSlots() {
   const size_t ofSource = orderOf(Side::Source).front();
   const bool followsSource = digits_[ofSource].inTile < digits_[0].inTile;
-  paddedElements_ = 1;
+  across_ = followsSource ? 0 : ofSource;
+  int64_t stride = 1;
   for (size_t i : orderOf(followsSource ? Side::Source : Side::Result)) {
-    if (i == (followsSource ? 0 : ofSource)) paddedElements_ |= 1;
-    digits_[i].slotStride = paddedElements_;
-    paddedElements_ *= digits_[i].inTile;
+    digits_[i].slotStride = stride;
+    stride *= digits_[i].inTile;
   }
 }
 
@@ -129,14 +129,20 @@ Permutation::Element Permutation::elementOf(Expr tile, Side side, Expr index) co
     element.at[digit.axis] = element.at[digit.axis] + mod(tile, count) * digit.inTile * digit.step;
     tile = floorDiv(tile, count);
   }
+  Expr row;
   for (size_t i : orderOf(side)) {
     const Digit& digit = digits_[i];
     Expr within = mod(index, digit.inTile);
     if (digit.stride(side) < 0) within = digit.inTile - 1 - within;
     element.at[digit.axis] = element.at[digit.axis] + within * digit.step;
     element.slot = element.slot + within * digit.slotStride;
+    if (i == across_) row = within;
     index = floorDiv(index, digit.inTile);
   }
+  // So many of a warp's rows would share a bank. They rotate apart, within groups of that size.
+  const int64_t group = std::gcd(digits_[across_].slotStride, int64_t{kWarpThreads});
+  element.slot = floorDiv(element.slot, group) * group +
+                 mod(element.slot + floorDiv(row, kWarpThreads / group), group);
   return element;
 }
 

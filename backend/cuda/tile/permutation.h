@@ -31,12 +31,10 @@ class Permutation {
 
   int64_t tiles() const;
   int64_t tileElements() const;
-  /// With the padding that spreads a warp over the banks of shared memory.
-  int64_t paddedElements() const { return paddedElements_; }
 
   struct Element {
     Coordinates at;
-    /// Where it is staged, of `paddedElements`.
+    /// Where in the tile it is staged.
     Expr slot;
   };
   /// Counting a tile's elements forwards in that side's memory.
@@ -68,7 +66,8 @@ class Permutation {
   int rank_ = 0;
   /// From the result's innermost.
   std::vector<Digit> digits_;
-  int64_t paddedElements_ = 0;
+  /// The digit along which a warp strides through the slots.
+  size_t across_ = 0;
 };
 
 }  // namespace salicon::cuda

@@ -62,4 +62,6 @@ def test_a_step_packs_and_updates_filters_in_whole_sectors(precision, limit):
     for name in ("first", "second", "main/momentum_buffer/first", "main/momentum_buffer/second"):
         assert relative_error(ours.read_variable(name), reference.read_variable(name)) < limit
     assert "permute" in templates_of(ours)
-    assert Counts(ours.simulator.counters()).global_efficiency > 0.9
+    counts = Counts(ours.simulator.counters())
+    assert counts.global_efficiency > 0.9
+    assert counts.shared_excess < 1.05
