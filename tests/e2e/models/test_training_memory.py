@@ -71,8 +71,8 @@ def pictures():
 
 
 def check_salgan_step(library, entry, network, pictures, trace):
-    """Rounding switches a few ReLUs in either engine."""
-    loss = network(**pictures)
+    """Rounding switches a few ReLUs. In fp32 that moves PyTorch's gradients as far as ours."""
+    loss = network.double()(**{name: each.double() for name, each in pictures.items()})
     loss.backward()
     gradients = {
         name: each.grad.numpy() for name, each in network.named_parameters() if each.requires_grad
