@@ -90,7 +90,7 @@ def test_pretrained_resnet50_names_a_photograph(dry_run, tmp_path):
 
 
 def test_the_sanitizers_workloads_repeat_exactly(dry_run):
-    assert len(passed(dry_run("sanitizers"), "sanitizers")) == 14
+    assert len(passed(dry_run("sanitizers"), "sanitizers")) == 18
 
 
 def test_every_kind_of_model_is_checked_and_goes_through_the_timing_code(dry_run):
