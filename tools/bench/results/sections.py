@@ -153,7 +153,7 @@ SECTIONS = {
     "training-limit-time": Section(
         "What that limit costs",
         """Seconds for SalGAN's adversarial steps at batch 32 on two threads, from a library with
-        `--memory-limit 768MiB` and from one with none. They take turns, a step at a time.""",
+        `--memory-limit 768MiB` and from one with none. Their steps are interleaved.""",
         Benchmark("training_limit.py", (), takes_exports=False),
     ),
     "cliffs": Section(
